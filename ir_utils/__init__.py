@@ -1,0 +1,1 @@
+"""Dims, shapes, graph editing and model files: what the passes are built from."""

@@ -1,0 +1,1 @@
+"""Shape rules for operators outside the standard."""

@@ -1,0 +1,1 @@
+"""Shape rules for the standard operators."""

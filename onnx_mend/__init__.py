@@ -1,0 +1,1 @@
+"""Repair broken ONNX exports."""

@@ -1,0 +1,1 @@
+"""Dynamic-axes contracts."""

@@ -1,0 +1,1 @@
+"""The pass manager, the named pipelines and the passes."""
