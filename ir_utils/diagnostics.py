@@ -1,0 +1,69 @@
+"""What a pass has to tell the user: faults, repairs, and the limits that a repair brings."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.dims import Dim
+
+
+class Severity(enum.StrEnum):
+    """What a diagnostic means for the result."""
+
+    ERROR = "error"  # a fault remains, or a check failed
+    REPAIR = "repair"  # a fault was found and mended
+    WARNING = "warning"
+    NOTE = "note"
+
+
+class Grade(enum.StrEnum):
+    """How sure a repair is."""
+
+    FORCED = "forced"  # no other choice makes the graph consistent
+    ASSUMED = "assumed"  # a named rule picked one of several
+    UNRESOLVED = "unresolved"  # no evidence, or a contradiction
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diagnostic:
+    """One finding. `code` is stable; the wording of `message` and `hint` is not."""
+
+    code: str
+    severity: Severity
+    message: str
+    node: str | None = None
+    hint: str | None = None
+    grade: Grade | None = None
+    rule: str | None = None
+    """The rule behind an assumed repair."""
+    forced_by: str | None = None
+    """The node whose requirement gave the answer."""
+    dims: tuple[str, ...] = ()
+    """The input dims that the answer is computed from."""
+
+    def __str__(self) -> str:
+        where = f" {self.node}:" if self.node else ""
+        hint = f" ({self.hint})" if self.hint else ""
+        return f"{self.severity} [{self.code}]{where} {self.message}{hint}"
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A condition on the input dims, such as `seq <= 128`. Outside it the model fails loudly."""
+
+    left: Dim
+    relation: Literal["<=", "=="]
+    right: Dim
+    node: str | None = None
+
+    def holds(self, sizes: Mapping[str, int]) -> bool:
+        """Whether the condition is met at these sizes, which must cover its dims."""
+        left, right = dims.evaluate(self.left, sizes), dims.evaluate(self.right, sizes)
+        return left <= right if self.relation == "<=" else left == right
+
+    def __str__(self) -> str:
+        return f"{self.left!r} {self.relation} {self.right!r}"

@@ -1,0 +1,195 @@
+"""Adds and replaces nodes, with unique names and in the form that the model's opset needs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import onnx_ir as ir
+
+NAME_PREFIX = "mend"
+
+
+class Editor:
+    """Edits one graph and its subgraphs. Use one for the length of a pass.
+
+    New nodes go before the node last given to `before`, or else at the end of the graph.
+    """
+
+    def __init__(self, graph: ir.Graph, opset: int | None = None) -> None:
+        self.graph = graph
+        self.opset: int = opset or graph.opset_imports[""]
+        self._anchor: ir.Node | None = None
+        self._taken: set[str | None] | None = None
+        self._suffixes: dict[str, int] = {}
+        self._constants: dict[tuple[str, tuple[int, ...], bytes], ir.Value] = {}
+
+    def before(self, node: ir.Node | None) -> Editor:
+        """Moves the insertion point, also into a subgraph."""
+        self._anchor = node
+        return self
+
+    def unique_name(self, stem: str) -> str:
+        """`stem`, with a number if a node or a value has that name already."""
+        if self._taken is None:
+            self._taken = set(_names(self.graph))
+        name = stem
+        while name in self._taken:
+            self._suffixes[stem] = self._suffixes.get(stem, 0) + 1
+            name = f"{stem}_{self._suffixes[stem]}"
+        self._taken.add(name)
+        return name
+
+    def constant(self, content: npt.ArrayLike, dtype: npt.DTypeLike | None = None) -> ir.Value:
+        """An initializer with this content. Python integers become int64; small ones are shared."""
+        array = np.asarray(content, dtype)
+        if array.size == 0 and dtype is None and not isinstance(content, np.ndarray):
+            array = array.astype(np.int64)
+        key = (array.dtype.name, array.shape, array.tobytes()) if array.size <= 64 else None
+        if key is not None and key in self._constants and self._constants[key].is_initializer():
+            return self._constants[key]
+        is_short = array.dtype == np.int64 and array.size <= 6
+        label = "_".join(["const", *map(str, array.ravel() if is_short else ())])
+        name = self.unique_name(f"{NAME_PREFIX}/{label}")
+        tensor = ir.tensor(array, name=name)
+        value = ir.Value(
+            name=name,
+            shape=ir.Shape(array.shape),
+            type=ir.TensorType(tensor.dtype),
+            const_value=tensor,
+        )
+        self.graph.register_initializer(value)
+        if key is not None:
+            self._constants[key] = value
+        return value
+
+    def make_node(
+        self,
+        op_type: str,
+        inputs: Sequence[ir.Value | None],
+        label: str,
+        outputs: int = 1,
+        /,
+        **attributes: Any,
+    ) -> ir.Node:
+        """A named node that is in no graph yet."""
+        node = ir.node(op_type, inputs, attributes, num_outputs=outputs)
+        node.name = self.unique_name(f"{NAME_PREFIX}/{label}")
+        for index, value in enumerate(node.outputs):
+            value.name = self.unique_name(f"{node.name}:{index}")
+        return node
+
+    def insert(self, node: ir.Node) -> ir.Node:
+        """Puts a node at the insertion point."""
+        if self._anchor is None:
+            self.graph.append(node)
+        else:
+            self._anchor.prepend(node)
+        return node
+
+    def add(self, op_type: str, *inputs: ir.Value | None, **attributes: Any) -> ir.Value:
+        """Inserts a standard node with one output, and returns that."""
+        return self.insert(self.make_node(op_type, inputs, op_type, **attributes)).outputs[0]
+
+    def add_with_axes(
+        self, op_type: str, value: ir.Value, axes: Sequence[int], **attributes: Any
+    ) -> ir.Value:
+        """Inserts a Squeeze, Unsqueeze or Reduce node, whose axes became an input at some opset."""
+        since = 13 if op_type in ("Squeeze", "Unsqueeze", "ReduceSum") else 18
+        if self.opset >= since:
+            return self.add(op_type, value, self.constant(list(axes)), **attributes)
+        return self.add(op_type, value, axes=list(axes), **attributes)
+
+    def cast(self, value: ir.Value, dtype: ir.DataType) -> ir.Value:
+        """Inserts a Cast."""
+        return self.add("Cast", value, to=int(dtype))
+
+    def replace(self, old: ir.Value, new: ir.Value) -> None:
+        """Makes every reader of `old` read `new`. A graph output keeps its name and metadata.
+
+        `new` must not be computed from `old`. The producer of `old` stays, unused.
+        """
+        for user, index in tuple(old.uses()):
+            user.replace_input_with(index, new)
+        graph = old.graph
+        if graph is None or not old.is_graph_output():
+            return
+        if new.producer() is None or new.graph is not graph or new.is_graph_output():
+            identity = self.make_node("Identity", [new], "Identity")
+            graph.append(identity)
+            new = identity.outputs[0]
+        name, old.name = old.name, self.unique_name(f"{NAME_PREFIX}/replaced")
+        new.name, new.type, new.shape, new.doc_string = name, old.type, old.shape, old.doc_string
+        new.metadata_props.update(old.metadata_props)
+        for index, output in enumerate(graph.outputs):
+            if output is old:
+                graph.outputs[index] = new
+
+    def replace_node(self, node: ir.Node, *values: ir.Value) -> None:
+        """Replaces a node's outputs by `values`, and removes it. Further outputs must be unused."""
+        for old, new in zip(node.outputs, values):
+            self.replace(old, new)
+        if node.graph is not None:
+            node.graph.remove(node, safe=True)
+
+
+def all_nodes(graph: ir.Graph) -> Iterator[ir.Node]:
+    """Every node in order, each followed by those of its subgraphs. Edits on the way are safe."""
+    for node in graph:
+        yield node
+        if node.attributes:
+            for subgraph in subgraphs(node):
+                yield from all_nodes(subgraph)
+
+
+def all_graphs(graph: ir.Graph) -> list[ir.Graph]:
+    """The graph and every subgraph in it."""
+    return [graph, *(subgraph for node in all_nodes(graph) for subgraph in subgraphs(node))]
+
+
+def subgraphs(node: ir.Node) -> list[ir.Graph]:
+    """The graphs that a node holds in its attributes."""
+    found: list[ir.Graph] = []
+    for attribute in node.attributes.values():
+        if attribute.type is ir.AttributeType.GRAPH and not attribute.is_ref():
+            found.append(attribute.value)
+        elif attribute.type is ir.AttributeType.GRAPHS and not attribute.is_ref():
+            found.extend(attribute.value)
+    return found
+
+
+def is_standard(node: ir.Node | None, *op_types: str) -> bool:
+    """Whether the node is one of these operators of the default domain."""
+    return node is not None and node.op_type in op_types and node.domain == ""
+
+
+def constant_tensor(value: ir.Value | None) -> ir.TensorProtocol | None:
+    """The tensor of a Constant node, or of an initializer that the caller cannot override."""
+    if value is None or value.is_graph_input():
+        return None
+    producer = value.producer()
+    if producer is None:
+        return value.const_value
+    if not is_standard(producer, "Constant"):
+        return None
+    if any(a.is_ref() or a.name == "sparse_value" for a in producer.attributes.values()):
+        return None
+    return ir.convenience.get_const_tensor(value)
+
+
+def set_input(node: ir.Node, index: int, value: ir.Value | None) -> None:
+    """Sets an input, also one past the node's last."""
+    if index >= len(node.inputs):
+        node.resize_inputs(index + 1)
+    node.replace_input_with(index, value)
+
+
+def _names(root: ir.Graph) -> Iterator[str | None]:
+    for graph in all_graphs(root):
+        yield from graph.initializers
+        yield from (value.name for value in graph.inputs)
+        for node in graph:
+            yield node.name
+            yield from (value.name for value in node.outputs)

@@ -1,0 +1,73 @@
+"""What a pass is, and what the passes of one run share."""
+
+from __future__ import annotations
+
+import abc
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.diagnostics import Diagnostic, Limit, Severity
+from onnx_mend.ir_utils.errors import PassError
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.ir_utils.shapes.registry import ShapeRules
+from onnx_mend.passes.request import SizeRequest
+
+
+@dataclass(kw_only=True)
+class PassContext:
+    """The request, the findings and the cached analysis of one pipeline run."""
+
+    request: SizeRequest = field(default_factory=SizeRequest)
+    rules: ShapeRules | None = None
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+    limits: list[Limit] = field(default_factory=list)
+    statistics: Counter[str] = field(default_factory=Counter)
+    sample: dict[str, int] = field(default_factory=dict)
+    """The export-time size of each input dim, as far as the passes found it."""
+    baked_dims: set[str] = field(default_factory=set)
+    """Input dims for which the original is right at the sample only."""
+    has_alternative: bool = False
+    """Whether the next `request.attempt` would give another repair."""
+    _analysis: ShapeAnalysis | None = field(default=None, init=False, repr=False)
+
+    def analysis(self, model: ir.Model) -> ShapeAnalysis:
+        """The shape analysis of the model, computed once until `invalidate`."""
+        if self._analysis is None or self._analysis.model is not model:
+            self._analysis = ShapeAnalysis(model, self.rules).run()
+        return self._analysis
+
+    def invalidate(self) -> None:
+        """Forgets the analysis. The manager does so after each pass that changes the model."""
+        self._analysis = None
+
+    def report(self, diagnostic: Diagnostic) -> None:
+        """Adds a finding."""
+        self.diagnostics.append(diagnostic)
+
+
+class Pass(ir.passes.InPlacePass):
+    """A named onnx-ir pass. Subclass it as a dataclass: the fields are its typed options.
+
+    The first line of the subclass's docstring is its summary in `onnx-mend opt --list`.
+    """
+
+    name: ClassVar[str]
+    preserves_analysis: ClassVar[bool] = False
+    """Whether every value that the pass keeps has the same fact afterwards."""
+
+    @abc.abstractmethod
+    def run(self, model: ir.Model, context: PassContext) -> bool:
+        """Edits the model in place, and says whether it changed."""
+
+    def call(self, model: ir.Model) -> ir.passes.PassResult:
+        """Runs the pass outside our manager, as any onnx-ir pipeline does."""
+        context = PassContext()
+        modified = self.run(model, context)
+        # There is no one to read diagnostics here, and a fault that remains must not go unseen.
+        errors = [str(found) for found in context.diagnostics if found.severity is Severity.ERROR]
+        if errors:
+            raise PassError(self.name, "; ".join(errors))
+        return ir.passes.PassResult(model, modified)
