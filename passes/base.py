@@ -29,6 +29,8 @@ class PassContext:
     """The export-time size of each input dim, as far as the passes found it."""
     baked_dims: set[str] = field(default_factory=set)
     """Input dims for which the original is right at the sample only."""
+    dynamic_form: ir.Model | None = None
+    """For a model moved to another static size: the repair before its dims were fixed again."""
     has_alternative: bool = False
     """Whether the next `request.attempt` would give another repair."""
     _analysis: ShapeAnalysis | None = field(default=None, init=False, repr=False)

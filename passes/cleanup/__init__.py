@@ -1,1 +1,6 @@
 """Passes that make a graph smaller."""
+
+from onnx_mend.passes.base import Pass
+
+PASSES: tuple[type[Pass], ...] = ()
+PIPELINE = ""
