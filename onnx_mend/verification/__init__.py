@@ -1,1 +1,5 @@
-"""Verification with onnxruntime."""
+"""Checks models by running them, with onnxruntime in a child process."""
+
+from onnx_mend.verification.results import CheckResult, VerifyOptions, load_inputs
+
+__all__ = ["CheckResult", "VerifyOptions", "load_inputs"]
