@@ -1,0 +1,203 @@
+"""Builds run-time shape tensors from lists such as `[3, builder.dim(ids, 1), -1, 1]`."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import onnx_ir as ir
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.dim_emitter import DimEmitter
+from onnx_mend.ir_utils.dim_text import suggest
+from onnx_mend.ir_utils.dims import Dim, Expr
+from onnx_mend.ir_utils.editing import Editor
+from onnx_mend.ir_utils.errors import UsageError
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.ir_utils.shapes.facts import Fact
+
+Entry: TypeAlias = "int | Expr | ir.Value | str"
+"""A number, an expression of dims, a value with one element, or the name of such a value."""
+
+
+class ShapeBuilder:
+    """Emits the Shape, Gather, Concat and arithmetic nodes behind a shape, and shares them.
+
+    Shape nodes go right after the values that they read. The Expand, Reshape or Resize itself
+    goes at the end of the graph, or where `editor` points. With an `analysis`, its dims are entries
+    too.
+    """
+
+    def __init__(
+        self, graph: ir.Graph, analysis: ShapeAnalysis | None = None, editor: Editor | None = None
+    ) -> None:
+        if editor is None and "" not in graph.opset_imports:
+            raise UsageError('the graph has no default opset: give it opset_imports={"": 18}')
+        self._graph, self._analysis = graph, analysis
+        self._editor = editor or Editor(graph)
+        self._emitter = DimEmitter(self._editor, self._source_of)
+        self._symbols: dict[tuple[ir.Value, int], Expr] = {}
+        self._sources: dict[str, tuple[ir.Value, int]] = {}
+        self._own_analysis: ShapeAnalysis | None = None
+
+    def dim(self, value: ir.Value | str, axis: int) -> Dim:
+        """`value.shape[axis]`, to use in a shape list as it is or with `+ - * // %`."""
+        value = self._find(value)
+        shape = self._fact(value).shape
+        if shape is not None:
+            if not -len(shape) <= axis < len(shape):
+                raise UsageError(f"{value.name!r} has rank {len(shape)}, so it has no axis {axis}")
+            axis %= len(shape)
+            is_shared = self._analysis is not None and self.can_build(shape[axis])
+            if is_shared or isinstance(shape[axis], int):
+                return shape[axis]
+        elif axis < 0 and self._editor.opset < 11:
+            raise UsageError(f"the rank of {value.name!r} is unknown: count its axes from 0")
+        if (value, axis) not in self._symbols:
+            name = f"{value.name}.shape[{axis}]"
+            name += f"#{len(self._sources)}" if name in self._sources else ""
+            self._sources[name], self._symbols[value, axis] = (value, axis), dims.symbol(name)
+        return self._symbols[value, axis]
+
+    def can_build(self, dim: Dim) -> bool:
+        """Whether every symbol of the dim can be read from some value."""
+        return all(self._find_source(name) is not None for name in dims.symbols_of(dim))
+
+    def shape(self, entries: Sequence[Entry]) -> ir.Value:
+        """The entries as one int64 vector."""
+        checked = [self._checked(entry) for entry in entries]
+        pieces = [
+            piece
+            for kind, run in itertools.groupby(checked, self._kind_of)
+            for piece in self._pieces(kind, list(run))
+        ]
+        if len(pieces) <= 1:
+            return pieces[0] if pieces else self._editor.constant([])
+        label = ",".join(str(e.name if isinstance(e, ir.Value) else e) for e in checked)
+        return self._emitter.node("Concat", f"[{label}]", *pieces, axis=0)
+
+    def scalar(self, entry: Entry) -> ir.Value:
+        """One entry as an int64 of rank 0, as Range and Loop take it."""
+        checked = self._checked(entry)
+        if isinstance(checked, int):
+            return self._editor.constant(checked)
+        name = None if isinstance(checked, ir.Value) else dims.symbol_name(checked)
+        if name is not None:
+            return self._emitter.scalar_axis_of(*self._source_of(name))
+        return self._emitter.with_axis_0("Squeeze", self.shape([checked]))
+
+    def expand(self, value: ir.Value | str, entries: Sequence[Entry]) -> ir.Value:
+        """PyTorch's `value.expand(*entries)`: -1 keeps a dim."""
+        self._require_opset("Expand", 8)
+        shape = self.shape([1 if _is_minus_one(entry) else entry for entry in entries])
+        return self._editor.add("Expand", self._find(value), shape)
+
+    def reshape(self, value: ir.Value | str, entries: Sequence[Entry]) -> ir.Value:
+        """PyTorch's `value.reshape(*entries)`: one -1 takes the rest."""
+        inferred = sum(map(_is_minus_one, entries))
+        if inferred > 1:
+            raise UsageError("a Reshape can infer only one dim, and more than one entry is -1")
+        # Without allowzero, a dim that is 0 at run time would copy the input's dim.
+        may_be_zero = any(not isinstance(entry, int) or entry == 0 for entry in entries)
+        allow = may_be_zero and not inferred and self._editor.opset >= 14
+        attributes = {"allowzero": 1} if allow else {}
+        return self._editor.add("Reshape", self._find(value), self.shape(entries), **attributes)
+
+    def resize(
+        self, value: ir.Value | str, entries: Sequence[Entry], **attributes: Any
+    ) -> ir.Value:
+        """A Resize to these sizes, one for each axis or for each of `axes`: -1 keeps a dim."""
+        self._require_opset("Resize by sizes", 11)
+        value = self._find(value)
+        axes = attributes.get("axes", range(len(entries)))
+        wanted = len(axes) if "axes" in attributes else self._fact(value).rank
+        if wanted not in (None, len(entries)):
+            raise UsageError(f"resizing {value.name!r} takes {wanted} sizes, not {len(entries)}")
+        sizes = [self.dim(value, a) if _is_minus_one(e) else e for a, e in zip(axes, entries)]
+        unused = None if self._editor.opset >= 13 else self._editor.constant([], np.float32)
+        return self._editor.add("Resize", value, unused, unused, self.shape(sizes), **attributes)
+
+    def _require_opset(self, what: str, opset: int) -> None:
+        if self._editor.opset < opset:
+            raise UsageError(f"{what} needs opset {opset}, and the graph has {self._editor.opset}")
+
+    def _checked(self, entry: object) -> Dim | ir.Value:
+        if isinstance(entry, int | np.integer) and not isinstance(entry, bool):
+            return int(entry)
+        if isinstance(entry, ir.Value | str):
+            return self._find(entry)
+        if not isinstance(entry, Expr):
+            raise UsageError(
+                f"{entry!r} cannot be in a shape: give an integer, a dim, a value or a value's name"
+            )
+        if not self.can_build(entry):
+            raise UsageError(f"{entry} has a dim that is not from this builder's dim()")
+        return entry
+
+    def _kind_of(self, entry: Dim | ir.Value) -> ir.Value | str:
+        """Neighbours of one kind share a node: numbers, or dims of the same value."""
+        if isinstance(entry, int):
+            return "numbers"
+        name = None if isinstance(entry, ir.Value) else dims.symbol_name(entry)
+        return "single" if name is None else self._source_of(name)[0]
+
+    def _pieces(self, kind: ir.Value | str, run: list[Any]) -> list[ir.Value]:
+        if isinstance(kind, ir.Value):
+            axes = [self._source_of(str(entry))[1] for entry in run]
+            return [self._emitter.axes_of(kind, axes, self._fact(kind).rank)]
+        if kind == "numbers":
+            return [self._editor.constant(run)]
+        return [self._emitter.vector(e) if isinstance(e, Expr) else self._as_vector(e) for e in run]
+
+    def _as_vector(self, value: ir.Value) -> ir.Value:
+        fact = self._fact(value)
+        if fact.static_shape is not None and math.prod(fact.static_shape) != 1:
+            raise UsageError(
+                f"{value.name!r} has shape {list(fact.static_shape)}, and an entry is one number"
+            )
+        node, int64 = self._emitter.node, ir.DataType.INT64
+        if fact.dtype != int64:
+            value = node("Cast", f"Cast({value.name})", value, to=int(int64))
+        if fact.rank == 0:
+            return self._emitter.with_axis_0("Unsqueeze", value)
+        if fact.rank == 1:
+            return value
+        return node("Reshape", f"Reshape({value.name})", value, self._editor.constant([1]))
+
+    def _fact(self, value: ir.Value) -> Fact:
+        if self._analysis is not None:
+            return self._analysis.fact(value)
+        is_new_input = value.is_graph_input() and self._own_analysis is not None
+        if self._own_analysis is None or (is_new_input and value not in self._own_analysis.facts):
+            self._own_analysis = ShapeAnalysis(ir.Model(self._graph, ir_version=10)).run()
+        return self._own_analysis.fact(value)
+
+    def _find(self, value: ir.Value | str) -> ir.Value:
+        if isinstance(value, ir.Value):
+            return value
+        known = ir.convenience.create_value_mapping(self._graph)
+        if value not in known:
+            raise UsageError(f"the graph has no value named {value!r}. {suggest(value, known)}")
+        return known[value]
+
+    def _find_source(self, name: str) -> tuple[ir.Value, int] | None:
+        if name in self._sources or self._analysis is None:
+            return self._sources.get(name)
+        source = self._analysis.input_symbols.get(name)
+        source = source or self._analysis.sources.get(dims.symbol(name))
+        if source is None:
+            return None
+        producer = source[0].producer()
+        return None if producer is not None and producer.graph is None else source
+
+    def _source_of(self, name: str) -> tuple[ir.Value, int]:
+        source = self._find_source(name)
+        assert source is not None
+        return source
+
+
+def _is_minus_one(entry: Entry) -> bool:
+    return isinstance(entry, int | np.integer) and entry == -1
