@@ -1,0 +1,81 @@
+"""Write a file so that its path holds either all of the old content or all of the new."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import onnx_ir as ir
+from google.protobuf.message import Error as ProtobufError
+
+from onnx_mend.ir_utils.errors import ModelError, WriteError
+from onnx_mend.ir_utils.files.serializing import root_cause
+from onnx_mend.ir_utils.files.stored import DataFile
+
+
+def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
+    """Replace the file at ``path`` with ``data``, or raise WriteError and leave it as it was."""
+    with writing_to(path) as target, replacing(target) as stream:
+        stream.write(data)
+
+
+@contextlib.contextmanager
+def writing_to(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Check that a file can go to ``path``, and turn every failure into a WriteError."""
+    failed = f"cannot write {os.fspath(path)!r}"
+    try:
+        target = Path(path).absolute()
+        if not target.parent.is_dir():
+            raise WriteError(f"{failed}: its folder does not exist. Create the folder first.")
+        # /dev/stdout is a link, which may lead to a regular file.
+        if (target.exists() and not target.is_file()) or target.parent == Path("/dev"):
+            raise WriteError(f"{failed}: it is a folder or a device. Name a file.")
+        yield target
+    except OSError as error:
+        raise WriteError(
+            f"{failed}: {error.strerror or error}. Check the free space and the permissions "
+            "there, or choose another path."
+        ) from error
+    except (ModelError, ValueError, ProtobufError, ir.serde.SerdeError) as error:
+        raise WriteError(f"{failed}: {root_cause(error)}.") from error
+
+
+@contextlib.contextmanager
+def replacing(target: Path) -> Iterator[BinaryIO]:
+    """A stream whose content takes the place of ``target`` if the block ends without an error."""
+    draft = draft_beside(target)
+    try:
+        with drafting(draft, target) as stream:
+            yield stream
+        commit(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def draft_beside(target: Path) -> Path:
+    return target.with_name(f".onnx-mend-{os.urandom(6).hex()}.tmp")
+
+
+@contextlib.contextmanager
+def drafting(draft: Path, target: Path) -> Iterator[BinaryIO]:
+    """Create a file that is to replace, or to go with, ``target``."""
+    replaces = target.exists()
+    with draft.open("xb") as stream:
+        if replaces:
+            with contextlib.suppress(PermissionError):  # Some file systems have no modes.
+                shutil.copymode(target, draft)
+        yield stream
+        # Waiting for the disk is slow, and matters only when there is an old file to lose.
+        if replaces:
+            stream.flush()
+            os.fsync(stream.fileno())
+
+
+def commit(draft: Path, target: Path) -> None:
+    """A link at ``target`` is replaced, never written through: it may lead into a cache."""
+    DataFile.outlive(target)
+    os.replace(draft, target)

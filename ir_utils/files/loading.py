@@ -1,0 +1,126 @@
+"""Load a model from a file or from memory into a private, checked and normalised ir.Model."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TypeAlias
+
+import onnx
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.errors import ModelError
+from onnx_mend.ir_utils.files import carried, limits
+from onnx_mend.ir_utils.files.external import DataFolder
+from onnx_mend.ir_utils.files.header import check_header
+from onnx_mend.ir_utils.files.messages import check_fields
+from onnx_mend.ir_utils.files.reading import read_proto
+from onnx_mend.ir_utils.files.serializing import (
+    EXTERNAL_SOURCE,
+    ExternalTensors,
+    bulk_conversion,
+    hollow_proto,
+    root_cause,
+)
+from onnx_mend.ir_utils.files.stored import Extent, StoredTensor, labels
+from onnx_mend.ir_utils.files.structure import Normaliser
+from onnx_mend.ir_utils.files.tensor_protos import TensorPreparer
+from onnx_mend.ir_utils.files.value_names import separate_value_names
+from onnx_mend.ir_utils.files.weights import Placeholders, swap_tensors
+
+ModelSource: TypeAlias = str | os.PathLike[str] | onnx.ModelProto | ir.Model
+
+
+def load_model(source: ModelSource) -> ir.Model:
+    """Return a private copy of a model, or raise ModelError saying what is wrong with it.
+
+    In the copy, nodes are sorted and uniquely named, the standard domain is spelled ``""``, the IR
+    version is at least 4, and sparse constants are dense. Large weights stay in their files.
+    """
+    with bulk_conversion():
+        if isinstance(source, ir.Model):
+            return _from_ir(source)
+        if isinstance(source, onnx.ModelProto):
+            copy = onnx.ModelProto()
+            copy.CopyFrom(source)
+            return _from_proto(copy, Placeholders())
+        if not isinstance(source, str | os.PathLike):
+            raise ModelError(
+                f"cannot load a model from a {type(source).__name__} object. "
+                "Pass a path, an onnx.ModelProto or an onnx_ir.Model."
+            )
+        try:
+            # Not resolved: in a Hugging Face cache, the data lies beside the link.
+            path = Path(source).absolute()
+            placeholders = Placeholders()
+            return _from_proto(read_proto(path, placeholders), placeholders, path)
+        except ModelError as error:
+            name = os.fspath(source)
+            shown = name if name.isprintable() else repr(name)
+            raise ModelError(f"{shown}: {error}") from error.__cause__
+
+
+def _from_ir(source: ir.Model) -> ir.Model:
+    """Going through a proto gives a model in memory the same checks as a file."""
+    placeholders = Placeholders()
+    try:
+        proto = hollow_proto(source, placeholders)
+    except (ir.serde.SerdeError, RecursionError, ValueError) as error:
+        raise limits.malformed(f"the model cannot be serialized: {root_cause(error)}") from error
+    model = _from_proto(proto, placeholders)
+    if EXTERNAL_SOURCE in source.graph.meta or ExternalTensors(source):
+        model.graph.meta[EXTERNAL_SOURCE] = source.graph.meta.get(EXTERNAL_SOURCE)
+    return model
+
+
+def _from_proto(
+    proto: onnx.ModelProto, placeholders: Placeholders, path: Path | None = None
+) -> ir.Model:
+    check_header(proto)
+    check_fields(proto)
+    preparer = TensorPreparer(placeholders, DataFolder(path.parent, path) if path else None)
+    normaliser = Normaliser(proto, preparer)
+    normaliser.run()
+    try:
+        model = ir.serde.deserialize_model(proto)
+    except (ir.serde.SerdeError, ValueError) as error:
+        raise limits.malformed(f"the model is invalid: {root_cause(error)}") from error
+    _restore_declarations(model, proto)
+    if placeholders:
+        swap_tensors(model, lambda tensor: _fill_placeholder(tensor, placeholders))
+    carried.remember_quantization_tensors(model.graph, proto.graph)
+    if normaliser.found_shadowed_names:
+        separate_value_names(model)
+    if normaliser.found_unsorted_nodes:
+        for graph in (model.graph, *model.functions.values()):
+            graph.sort()
+    if preparer.found_external_data:
+        model.graph.meta[EXTERNAL_SOURCE] = path
+    return model
+
+
+def _fill_placeholder(tensor: ir.TensorProtocol, placeholders: Placeholders) -> ir.TensorProtocol:
+    if not isinstance(tensor, ir.serde.TensorProtoTensor):
+        return tensor
+    weight = placeholders.get(tensor.raw.raw_data)
+    if weight is None:
+        return tensor
+    if isinstance(weight, Extent):
+        return StoredTensor(weight, tensor)
+    # A view of its own, because renaming an initializer renames its tensor.
+    return ir.LazyTensor(lambda: weight.tensor, tensor.dtype, tensor.shape, **labels(tensor))
+
+
+def _restore_declarations(model: ir.Model, proto: onnx.ModelProto) -> None:
+    """onnx-ir lets an output's declaration overwrite an input's, and skips function inputs."""
+    for value, declaration in zip(model.graph.inputs, proto.graph.input):
+        if value.is_graph_output():
+            output_doc = value.doc_string
+            ir.serde.deserialize_value_info_proto(declaration, value)
+            docs = dict.fromkeys(filter(None, (value.doc_string, output_doc)))
+            value.doc_string = "\n".join(docs) or None
+    for function, function_proto in zip(model.functions.values(), proto.functions):
+        declarations = {item.name: item for item in function_proto.value_info}
+        for value in function.inputs:
+            if value.name in declarations:
+                ir.serde.deserialize_value_info_proto(declarations[value.name], value)

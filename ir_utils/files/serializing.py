@@ -1,0 +1,155 @@
+"""Turn an ir.Model into a ModelProto, with its weights left out or put in."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+import onnx
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.errors import WriteError
+from onnx_mend.ir_utils.files import carried, limits
+from onnx_mend.ir_utils.files.external import DataFolder
+from onnx_mend.ir_utils.files.messages import all_messages
+from onnx_mend.ir_utils.files.stored import StoredTensor, labels
+from onnx_mend.ir_utils.files.value_names import separate_value_names
+from onnx_mend.ir_utils.files.weights import (
+    Placeholders,
+    Swap,
+    strings_of,
+    swap_tensors,
+    tensors,
+    weight_of,
+)
+
+# In the graph's meta, which a clone keeps: the path of a source that had external data, or None.
+EXTERNAL_SOURCE = "onnx_mend.external_source"
+
+
+def to_proto(model: ir.Model) -> onnx.ModelProto:
+    """The model as one self-contained message, with everything that it was loaded with."""
+    placeholders = Placeholders()
+    try:
+        proto = hollow_proto(model, placeholders)
+        for message in all_messages(proto) if placeholders else ():
+            if isinstance(message, onnx.TensorProto) and (
+                weight := placeholders.get(message.raw_data)
+            ):
+                message.raw_data = weight.read()
+    except (ValueError, ir.serde.SerdeError) as error:
+        raise WriteError(f"cannot serialize the model: {root_cause(error)}.") from error
+    return proto
+
+
+def hollow_proto(model: ir.Model, placeholders: Placeholders) -> onnx.ModelProto:
+    """Serialize the model with placeholders for its large tensors."""
+
+    def hold_back(tensor: ir.TensorProtocol) -> ir.TensorProtocol:
+        if tensor.nbytes < limits.STREAMED_BYTES:
+            return tensor
+        return _as_proto_tensor(tensor, raw_data=placeholders.add(weight_of(tensor)))
+
+    return serialize(model, hold_back)
+
+
+def serialize(model: ir.Model, place: Swap) -> onnx.ModelProto:
+    """Serialize with ``place(tensor)`` for each numeric tensor, leaving the model as it was."""
+    external = ExternalTensors(model)
+
+    def prepare(tensor: ir.TensorProtocol) -> ir.TensorProtocol:
+        if tensor.dtype == ir.DataType.STRING:
+            return _writable_strings(tensor)
+        return _with_metadata_once(place(external.stored(tensor)))
+
+    with bulk_conversion(), contextlib.ExitStack() as undo:
+        separate_value_names(model, undo)
+        swap_tensors(model, prepare, undo)
+        proto = ir.serde.serialize_model(model)
+    carried.restore_quantization_tensors(model.graph, proto.graph)
+    carried.restore(proto)
+    return proto
+
+
+@contextlib.contextmanager
+def bulk_conversion() -> Iterator[None]:
+    """Pause the collector, which would scan the growing graph again and again, and the warnings
+    that onnx-ir logs about things that we check or carry ourselves."""
+    logger = logging.getLogger(ir.serde.__name__)
+    collecting, silenced = gc.isenabled(), logger.disabled
+    gc.disable()
+    logger.disabled = True
+    try:
+        yield
+    finally:
+        logger.disabled = silenced
+        if collecting:
+            gc.enable()
+
+
+def root_cause(error: BaseException) -> str:
+    """onnx-ir wraps an error once for each level of the model; the reason is the innermost."""
+    while isinstance(error, ir.serde.SerdeError) and error.__cause__ is not None:
+        error = error.__cause__
+    return " ".join(str(error).split())[:300].rstrip(".") or type(error).__name__
+
+
+class ExternalTensors:
+    """Reads the tensors of a model from ir.load under our own checks."""
+
+    def __init__(self, model: ir.Model) -> None:
+        found = [tensor for tensor in tensors(model) if isinstance(tensor, ir.ExternalTensor)]
+        self._found = bool(found)
+        # ir.load gives the tensors inside functions no folder.
+        self._model_folder = next((tensor.base_dir for tensor in found if tensor.base_dir), "")
+        self._folders: dict[str, DataFolder] = {}
+
+    def __bool__(self) -> bool:
+        return self._found
+
+    def stored(self, tensor: ir.TensorProtocol) -> ir.TensorProtocol:
+        if not isinstance(tensor, ir.ExternalTensor):
+            return tensor
+        key = str(tensor.base_dir)
+        if key not in self._folders:
+            self._folders[key] = DataFolder(Path(key or self._model_folder).absolute())
+        entries = {
+            "location": str(tensor.location),
+            "offset": str(tensor.offset or 0),
+            "length": str(tensor.length or 0),
+        }
+        return StoredTensor(self._folders[key].extent(tensor.name, entries, tensor.nbytes), tensor)
+
+
+def _as_proto_tensor(like: ir.TensorProtocol, **data: object) -> ir.TensorProtocol:
+    proto = onnx.TensorProto(
+        name=like.name or None,
+        doc_string=like.doc_string or None,
+        data_type=like.dtype,
+        dims=like.shape.numpy(),
+        **data,
+    )
+    tensor = _UncheckedTensor(proto)
+    tensor.metadata_props.update(like.metadata_props)
+    return tensor
+
+
+class _UncheckedTensor(ir.serde.TensorProtoTensor):
+    def _validate_float6_data(self) -> None:
+        """A placeholder is not as long as the data that it stands for."""
+
+
+def _with_metadata_once(tensor: ir.TensorProtocol) -> ir.TensorProtocol:
+    """onnx-ir writes the metadata of a tensor that it read from a proto twice."""
+    if isinstance(tensor, ir.serde.TensorProtoTensor) and tensor.raw.metadata_props:
+        return _as_proto_tensor(tensor, raw_data=tensor.tobytes())
+    return tensor
+
+
+def _writable_strings(tensor: ir.TensorProtocol) -> ir.TensorProtocol:
+    """onnx-ir cannot write strings that are held in a plain ir.Tensor."""
+    shape = ir.Shape(tensor.shape.numpy())
+    return ir.StringTensor(strings_of(tensor), shape=shape, **labels(tensor))

@@ -1,0 +1,139 @@
+"""Tensors whose bytes stay in a file until someone asks for them.
+
+They are read, never mapped: a mapping costs address space and a descriptor for each tensor, and
+kills the process if the file shrinks.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import weakref
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO, ClassVar
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.errors import ModelError
+
+_CHUNK_BYTES = 2**20
+_LARGEST_READ = 2**30
+# A model may have a file for each tensor, and descriptors are scarce. Windows cannot replace
+# an open file.
+_MAX_HELD_FILES = 32 if os.name == "posix" else 0
+
+
+def _identity(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+
+
+class DataFile:
+    """A file as it was when the model was loaded. Reading it once it has changed is an error."""
+
+    _all: ClassVar[weakref.WeakSet[DataFile]] = weakref.WeakSet()
+    _held: ClassVar[weakref.WeakSet[DataFile]] = weakref.WeakSet()
+
+    def __init__(self, path: Path) -> None:
+        status = path.stat()
+        self.path, self.size = path, status.st_size
+        self._identity = _identity(status)
+        self._stream: BinaryIO | None = None
+        self._all.add(self)
+        if len(self._held) < _MAX_HELD_FILES:
+            self._hold()
+
+    def __deepcopy__(self, memo: object) -> DataFile:
+        return self
+
+    @classmethod
+    def outlive(cls, path: Path) -> None:
+        """Keep the tensors in ``path`` readable after it is replaced or deleted."""
+        if os.name == "posix" and path.is_file():
+            identity = _identity(path.stat())
+            for file in list(cls._all):
+                if file._identity == identity and file._stream is None:
+                    file._hold(path)
+
+    def _hold(self, path: Path | None = None) -> None:
+        self._stream = (path or self.path).open("rb", buffering=0)
+        weakref.finalize(self, self._stream.close)
+        self._held.add(self)
+
+    def chunks(self, offset: int, length: int, chunk_bytes: int) -> Iterator[bytes]:
+        end = offset + length
+        try:
+            with contextlib.ExitStack() as stack:
+                stream = self._stream or stack.enter_context(self.path.open("rb", buffering=0))
+                while offset < end:
+                    chunk = _read_at(stream, offset, min(chunk_bytes, end - offset))
+                    if not chunk or _identity(os.fstat(stream.fileno())) != self._identity:
+                        raise self._lost("it has changed")
+                    offset += len(chunk)
+                    yield chunk
+        except OSError as error:
+            raise self._lost(error.strerror) from error
+
+    def _lost(self, reason: str | None) -> ModelError:
+        return ModelError(
+            f"the weights in {str(self.path)!r} can no longer be read: {reason}. "
+            "Load the model again, and leave its files alone while it is in use."
+        )
+
+
+def _read_at(stream: BinaryIO, offset: int, length: int) -> bytes:
+    if hasattr(os, "pread"):  # Threads and forks share the position of a held file.
+        return os.pread(stream.fileno(), length, offset)
+    stream.seek(offset)
+    return stream.read(length)
+
+
+class Extent:
+    """A run of bytes in a file."""
+
+    def __init__(self, file: DataFile, offset: int, length: int) -> None:
+        self._file, self._offset, self._length = file, offset, length
+
+    def __len__(self) -> int:
+        return self._length
+
+    def read(self) -> bytes:
+        return b"".join(self._file.chunks(self._offset, self._length, _LARGEST_READ))
+
+    def write_to(self, stream: BinaryIO) -> None:
+        for chunk in self._file.chunks(self._offset, self._length, _CHUNK_BYTES):
+            stream.write(chunk)
+
+
+class StoredTensor(ir.LazyTensor):
+    """A tensor that reads its extent on every use and keeps nothing in memory."""
+
+    def __init__(self, extent: Extent, like: ir.TensorProtocol) -> None:
+        dtype, shape = like.dtype, ir.Shape(like.shape.numpy(), frozen=True)
+        super().__init__(lambda: _decode(extent.read(), dtype, shape), dtype, shape, **labels(like))
+        self.extent = extent
+
+    def tobytes(self) -> bytes:
+        return self.extent.read()
+
+    def tofile(self, file: BinaryIO) -> None:
+        self.extent.write_to(file)
+
+
+def labels(tensor: ir.TensorProtocol) -> dict[str, Any]:
+    """The arguments that give another tensor this one's name, doc string and metadata."""
+    return {
+        "name": tensor.name,
+        "doc_string": tensor.doc_string,
+        "metadata_props": dict(tensor.metadata_props),
+    }
+
+
+def _decode(data: bytes, dtype: ir.DataType, shape: ir.Shape) -> ir.TensorProtocol:
+    if dtype.bitwidth < 8:
+        packed = onnx.TensorProto(data_type=dtype, dims=shape.numpy(), raw_data=data)
+        return ir.serde.deserialize_tensor(packed)
+    array = np.frombuffer(data, dtype.numpy().newbyteorder("<"))
+    return ir.Tensor(array.reshape(shape.numpy()), dtype)
