@@ -1,0 +1,130 @@
+"""The library's functions other than `repair`."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+from onnx_mend.ir_utils.errors import UsageError
+from onnx_mend.ir_utils.files import ModelSource, load_model
+from onnx_mend.ir_utils.shapes.registry import ShapeRules
+from onnx_mend.passes.adapters import PipelineLike, as_pipeline
+from onnx_mend.passes.hooks import Hook
+from onnx_mend.passes.pipeline_text import parse_pipeline, passes_named
+from onnx_mend.passes.registry import TARGETS
+from onnx_mend.planning import (
+    BACKENDS,
+    FilePath,
+    InputRanges,
+    Inputs,
+    Progress,
+    Testing,
+    check_choice,
+    read_contract,
+    size_request,
+)
+from onnx_mend.results import Diagnosis, RepairError, Result, Verdict
+from onnx_mend.running import Run
+
+if TYPE_CHECKING:
+    from onnx_mend.contracts import Contract
+
+
+def check(
+    model: ModelSource,
+    *,
+    input_shapes: Mapping[str, Sequence[int | str]] | None = None,
+    dynamic_axes: Mapping[str, Mapping[int, str] | Sequence[int]] | None = None,
+    sample: Mapping[str, int] | None = None,
+    overrides: Mapping[str, Mapping[int, int | str]] | None = None,
+    contract: Contract | FilePath | None = None,
+    target: Literal["iree"] | None = None,
+    inputs: Inputs | None = None,
+    input_ranges: InputRanges | None = None,
+    seed: int | None = None,
+    time_limit: float | None = None,
+    shape_rules: ShapeRules | None = None,
+    progress: Progress | None = None,
+) -> Diagnosis:
+    """Finds what `repair` would mend or refuse, and what breaks a contract or a target."""
+    check_choice("target", target, TARGETS)
+    agreed = read_contract(contract)
+    run = Run((), shape_rules, progress)
+    run.start(model, size_request(input_shapes, dynamic_axes, sample, overrides))
+    if agreed is not None:
+        from onnx_mend.contracts import check_contract
+
+        options = Testing(inputs, input_ranges, seed, time_limit, progress).options()
+        with run.step("check the contract"):
+            run.context.diagnostics += check_contract(run.model, agreed, options)
+    run.apply(parse_pipeline(f"repair,check-{target}" if target else "repair"))
+    return Diagnosis(run.result().diagnostics)
+
+
+def inspect(model: ModelSource) -> dict[str, Any]:
+    """The inputs and outputs with their types and dims, as `onnx-mend inspect --json` has them."""
+    from onnx_mend.contracts import describe
+
+    return describe(load_model(model))
+
+
+def verify(
+    first: ModelSource,
+    second: ModelSource | None = None,
+    *,
+    backend: Literal["onnxruntime", "iree"] = "onnxruntime",
+    inputs: Inputs | None = None,
+    input_ranges: InputRanges | None = None,
+    seed: int | None = None,
+    time_limit: float | None = None,
+    progress: Progress | None = None,
+) -> Verdict:
+    """Tests two models against each other at many sizes.
+
+    With the IREE backend, IREE runs the last model given and onnxruntime runs the first.
+    """
+    check_choice("backend", backend, BACKENDS)
+    options = Testing(inputs, input_ranges, seed, time_limit, progress).options()
+    if backend == "iree":
+        from onnx_mend.verification.iree import verify_with_iree
+
+        reference = load_model(first)
+        if second is None:
+            return Verdict(verify_with_iree(reference, options), options.seed)
+        return Verdict(verify_with_iree(load_model(second), options, reference), options.seed)
+    if second is None:
+        raise UsageError("verify needs two models, or one model and --backend iree")
+    from onnx_mend.verification import compare_models
+
+    found = compare_models(first, second, options)
+    return Verdict(list(found.checks), found.seed, found.sizes, found.first_divergence)
+
+
+def run_passes(
+    model: ModelSource,
+    passes: PipelineLike,
+    *,
+    input_shapes: Mapping[str, Sequence[int | str]] | None = None,
+    dynamic_axes: Mapping[str, Mapping[int, str] | Sequence[int]] | None = None,
+    sample: Mapping[str, int] | None = None,
+    overrides: Mapping[str, Mapping[int, int | str]] | None = None,
+    force: bool = False,
+    skip_passes: Collection[str] = (),
+    shape_rules: ShapeRules | None = None,
+    hooks: Sequence[Hook] = (),
+    progress: Progress | None = None,
+) -> Result:
+    """Runs chosen passes on a copy of a model, and verifies nothing.
+
+    Raises RepairError if a pass reports a fault that remains; with `force`, returns that result.
+    """
+    pipeline = as_pipeline(passes)
+    pipeline = pipeline.without(passes_named(skip_passes, pipeline))
+    run = Run(hooks, shape_rules, progress)
+    run.start(model, size_request(input_shapes, dynamic_axes, sample, overrides))
+    run.apply(pipeline)
+    run.settle_limits()
+    result = run.result()
+    if not result.ok and not force:
+        raise RepairError(result)
+    return result

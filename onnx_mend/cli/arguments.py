@@ -1,0 +1,197 @@
+"""The commands and their flags."""
+
+from __future__ import annotations
+
+import argparse
+import math
+from typing import Any, NoReturn
+
+from onnx_mend.ir_utils.errors import UsageError
+
+_EPILOG = """\
+examples:
+  onnx-mend repair broken.onnx -o fixed.onnx
+  onnx-mend repair static.onnx -o dynamic.onnx --input-shape pixel_values:batch,3,height,width
+  onnx-mend repair model.onnx -o ready.onnx --target iree
+
+exit status:
+  0  done
+  1  a fault remains or a check failed; nothing is written without --force
+  2  bad input or usage"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(
+            allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **options
+        )
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See `{self.prog} --help`")
+
+
+class _PrintVersion(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> NoReturn:
+        from importlib.metadata import version  # slow to import, so not argparse's own action
+
+        print(f"onnx-mend {version('onnx-mend')}")
+        parser.exit()
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """The parser of the whole command line."""
+    parser = _Parser(
+        prog="onnx-mend",
+        description="Repair broken ONNX exports, restore their dynamic dims, "
+        "and prepare them for IREE.",
+        epilog=_EPILOG,
+    )
+    parser.add_argument("--version", action=_PrintVersion, nargs=0, help="print the version")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary, add_flags in (
+        ("repair", "mend a model, clean it up, verify it and write it", _repair),
+        ("check", "list a model's faults, and change nothing", _check),
+        ("inspect", "show a model's inputs and outputs, or write its contract", _inspect),
+        ("verify", "test two models against each other, or one under IREE", _verify),
+        ("opt", "run chosen passes, as mlir-opt does", _opt),
+    ):
+        add_flags(commands.add_parser(name, help=summary, description=summary))
+    return parser
+
+
+def _repair(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL")
+    _writing(parser, required=True)
+    _sizes(parser)
+    goal = _goal(parser)
+    goal.add_argument("--opset", type=int, metavar="N", help="convert the model to this opset")
+    goal.add_argument("--strict", action="store_true", help="refuse repairs that are only assumed")
+    testing = _testing(parser)
+    _backend(testing)
+    testing.add_argument("--no-verify", action="store_true", help="do not run the model")
+    _passes(parser)
+    output = _output(parser)
+    output.add_argument("--report", metavar="FILE.html", help="write a page that shows each repair")
+
+
+def _check(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL")
+    _sizes(parser)
+    _goal(parser)
+    _testing(parser)
+    _output(parser)
+
+
+def _inspect(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL")
+    parser.add_argument("--write-contract", metavar="FILE", help="write the dims as a contract")
+    parser.add_argument("--write-manifest", metavar="FILE", help="write them as a bundle manifest")
+    _output(parser, has_findings=False)
+
+
+def _verify(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="A")
+    parser.add_argument("other", metavar="B", nargs="?", help="optional with --backend iree")
+    _backend(_testing(parser))
+    _output(parser, has_findings=False)
+
+
+def _opt(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", nargs="?")
+    _writing(parser, required=False)
+    passes = _passes(parser)
+    passes.add_argument("--passes", metavar="PIPELINE", help="as in 'a,b{option=1},repeat(c,d)'")
+    passes.add_argument("--list", action="store_true", help="list the passes and the pipelines")
+    _sizes(parser)
+    _output(parser)
+
+
+def _writing(parser: argparse.ArgumentParser, required: bool) -> None:
+    parser.add_argument("-o", "--output", metavar="OUT", required=required, help="file to write")
+    parser.add_argument(
+        "--force", action="store_true", help="write it even if a fault remains; still exits 1"
+    )
+
+
+def _sizes(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("sizes (each flag can be repeated)")
+    for flag, form, purpose in (
+        (
+            "--input-shape",
+            "NAME:DIMS",
+            "x:batch,3,h,w; a name makes an axis dynamic, a number fixes it",
+        ),
+        ("--sample", "DIM=N", "an export-time size that the file no longer tells"),
+        ("--set", "NODE:AXIS=EXPR", "settle a size by hand, as in Resize_5:2=h//16,3=w//16"),
+    ):
+        group.add_argument(flag, metavar=form, action="append", default=[], help=purpose)
+
+
+def _goal(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    group = parser.add_argument_group("requirements")
+    group.add_argument("--contract", metavar="FILE", help="the axes that must be dynamic")
+    group.add_argument("--target", choices=["iree"], help="the compiler that will import the model")
+    return group
+
+
+def _testing(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    group = parser.add_argument_group("running the model")
+    group.add_argument("--inputs", metavar="FILE.npz", help="your own test inputs")
+    group.add_argument(
+        "--input-range",
+        metavar="NAME:LOW,HIGH",
+        action="append",
+        default=[],
+        help="the values that an input may take; can be repeated",
+    )
+    group.add_argument("--seed", type=_seed, metavar="N", help="seed of the test inputs and sizes")
+    group.add_argument("--time-limit", type=_seconds, metavar="SECONDS", help="for verification")
+    return group
+
+
+def _backend(group: argparse._ArgumentGroup) -> None:
+    group.add_argument(
+        "--backend",
+        choices=["onnxruntime", "iree"],
+        default="onnxruntime",
+        help="iree compiles the model, and compares it with onnxruntime",
+    )
+
+
+def _passes(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    group = parser.add_argument_group("passes")
+    for flag, purpose in (
+        ("--skip-pass", "switch off a pass or a named pipeline; can be repeated"),
+        ("--print-ir-after", "print the model to stderr after this pass, or after 'all'"),
+    ):
+        group.add_argument(flag, metavar="NAME", action="append", default=[], help=purpose)
+    group.add_argument("--verify-each", action="store_true", help="check the model after each pass")
+    group.add_argument("--timing", action="store_true", help="show the time of each pass")
+    group.add_argument("--statistics", action="store_true", help="show what the passes counted")
+    return group
+
+
+def _output(parser: argparse.ArgumentParser, has_findings: bool = True) -> argparse._ArgumentGroup:
+    group = parser.add_argument_group("output")
+    group.add_argument("--json", action="store_true", help="print versioned JSON instead of text")
+    group.add_argument("-q", "--quiet", action="store_true", help="print errors only")
+    if has_findings:
+        group.add_argument(
+            "-v", "--verbose", action="store_true", help="list every finding, also repeated ones"
+        )
+    return group
+
+
+def _seed(text: str) -> int:
+    if not (text.isascii() and text.isdigit()):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 up")
+    return int(text)
+
+
+def _seconds(text: str) -> float:
+    try:
+        if 0 < float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")

@@ -1,0 +1,190 @@
+"""Each command calls the library, prints the result, and returns why it failed, or None."""
+
+from __future__ import annotations
+
+import json
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import onnx_mend
+from onnx_mend.cli import flags
+from onnx_mend.cli.console import Console
+from onnx_mend.destinations import check_destination
+from onnx_mend.ir_utils.errors import UsageError
+from onnx_mend.ir_utils.files import load_model, write_atomically
+from onnx_mend.passes.hooks import Hook, PrintIR, VerifyEach
+from onnx_mend.passes.pipeline import Pipeline
+from onnx_mend.passes.pipeline_text import parse_pipeline, passes_named
+from onnx_mend.planning import Stages
+from onnx_mend.report import data, summary
+from onnx_mend.report.text import Line, Toned
+from onnx_mend.results import RepairError, Result, describe_failure
+
+
+def repair(arguments: Namespace, console: Console) -> str | None:
+    """`onnx-mend repair`."""
+    given = {"the contract": arguments.contract, "the test inputs": arguments.inputs}
+    check_destination(arguments.output, {**given, "the report": arguments.report})
+    stages = Stages.plan(arguments.target, arguments.opset, (), ())
+    try:
+        result = onnx_mend.repair(
+            arguments.model,
+            **_sizes(arguments),
+            **_testing(arguments),
+            contract=arguments.contract,
+            target=arguments.target,
+            opset=arguments.opset,
+            strict=arguments.strict,
+            force=arguments.force,
+            verify=not arguments.no_verify,
+            backend=arguments.backend,
+            skip_passes=arguments.skip_pass,
+            hooks=_hooks(arguments, console, stages.repair + stages.finish),
+            progress=console.progress,
+        )
+    except RepairError as error:
+        result = error.result
+    return _deliver(result, arguments, console)
+
+
+def opt(arguments: Namespace, console: Console) -> str | None:
+    """`onnx-mend opt`."""
+    if arguments.list:
+        from onnx_mend.report.catalogue import catalogue_data, catalogue_lines
+
+        catalogue = catalogue_data()
+        console.show(catalogue_lines(catalogue), catalogue)
+        return None
+    if None in (arguments.model, arguments.output, arguments.passes):
+        raise UsageError("opt needs MODEL -o OUT --passes PIPELINE, or else --list")
+    check_destination(arguments.output, {})
+    pipeline = parse_pipeline(arguments.passes)
+    result = onnx_mend.run_passes(
+        arguments.model,
+        pipeline,
+        **_sizes(arguments),
+        force=True,
+        skip_passes=arguments.skip_pass,
+        hooks=_hooks(arguments, console, pipeline),
+        progress=console.progress,
+    )
+    return _deliver(result, arguments, console)
+
+
+def check(arguments: Namespace, console: Console) -> str | None:
+    """`onnx-mend check`."""
+    diagnosis = onnx_mend.check(
+        arguments.model,
+        **_sizes(arguments),
+        **_testing(arguments),
+        contract=arguments.contract,
+        target=arguments.target,
+        progress=console.progress,
+    )
+    failure = None if diagnosis.ok else describe_failure(diagnosis.faults)
+    lines = summary.diagnosis_lines(diagnosis, arguments.verbose)
+    console.show(lines, data.diagnosis_data(diagnosis))
+    return failure
+
+
+def inspect(arguments: Namespace, console: Console) -> str | None:
+    """`onnx-mend inspect`."""
+    from onnx_mend.contracts import contract_of, describe, manifest_of, stored_limits
+
+    model = load_model(arguments.model)
+    files: dict[str, bytes] = {}
+    for path, make in (
+        (arguments.write_contract, contract_of),
+        (arguments.write_manifest, manifest_of),
+    ):
+        if path is not None:
+            earlier = dict.fromkeys(files, "the contract")
+            check_destination(
+                path, {"the model": arguments.model, **{v: k for k, v in earlier.items()}}
+            )
+            files[path] = (json.dumps(make(model), indent=2) + "\n").encode()
+    for path, content in files.items():
+        write_atomically(path, content)
+    description = describe(model)
+    lines = [*summary.description_lines(description), *summary.limit_lines(stored_limits(model))]
+    console.show([*lines, *([f"Wrote {path}"] for path in files)], description)
+    return None
+
+
+def verify(arguments: Namespace, console: Console) -> str | None:
+    """`onnx-mend verify`."""
+    verdict = onnx_mend.verify(
+        arguments.model,
+        arguments.other,
+        **_testing(arguments),
+        backend=arguments.backend,
+        progress=console.progress,
+    )
+    console.show(summary.verdict_lines(verdict), data.verdict_data(verdict))
+    if failed := [check for check in verdict.checks if check.status == "failed"]:
+        return describe_failure((), failed)
+    reasons = "; ".join(dict.fromkeys(check.detail for check in verdict.checks))
+    return None if verdict.ok else f"nothing could be compared: {reasons}"
+
+
+COMMANDS: dict[str, Callable[[Namespace, Console], str | None]] = {
+    command.__name__: command for command in (repair, opt, check, inspect, verify)
+}
+
+
+def _sizes(arguments: Namespace) -> dict[str, Any]:
+    return {
+        "input_shapes": flags.parse_input_shapes(arguments.input_shape),
+        "sample": flags.parse_sample(arguments.sample),
+        "overrides": flags.parse_overrides(arguments.set),
+    }
+
+
+def _testing(arguments: Namespace) -> dict[str, Any]:
+    return {
+        "inputs": arguments.inputs,
+        "input_ranges": flags.parse_input_ranges(arguments.input_range),
+        "seed": arguments.seed,
+        "time_limit": arguments.time_limit,
+    }
+
+
+def _hooks(arguments: Namespace, console: Console, pipeline: Pipeline) -> list[Hook]:
+    # Hooks nest, so a model that fails --verify-each has been printed by then.
+    hooks: list[Hook] = [VerifyEach()] if arguments.verify_each else []
+    if names := arguments.print_ir_after:
+        hooks.append(
+            PrintIR(None if "all" in names else passes_named(names, pipeline), console.dump)
+        )
+    return hooks
+
+
+def _deliver(result: Result, arguments: Namespace, console: Console) -> str | None:
+    """Writes the model if it may be written, and says what happened."""
+    written = arguments.output if result.ok or arguments.force else None
+    if written is not None:
+        console.progress(f"write {written}")
+        result.save(written)
+    console.show(
+        _summary(result, arguments, written), {**data.result_data(result), "output": written}
+    )
+    return None if result.ok else describe_failure(result.errors, result.failed_checks)
+
+
+def _summary(result: Result, arguments: Namespace, written: str | None) -> Iterator[Line]:
+    if arguments.command == "repair" and result.ok and not result.repairs:
+        yield ["No fault found."]
+    yield from summary.result_lines(result, arguments.verbose)
+    if arguments.timing:
+        yield from summary.timing_lines(result.timings)
+    if arguments.statistics:
+        yield from summary.statistics_lines(result.statistics)
+    if written is None:
+        yield [Toned("No model was written; --force writes it all the same.", "bad")]
+    elif not result.ok:
+        yield [Toned(f"Wrote {written} because of --force. It is known to be faulty.", "bad")]
+    elif result.verified:
+        yield [Toned(f"Wrote {written}", "good")]
+    else:
+        yield [Toned(f"Wrote {written} (unverified)", "doubtful")]

@@ -1,0 +1,53 @@
+"""Start-up and exit of the `onnx-mend` program. The library never does any of this."""
+
+from __future__ import annotations
+
+import gc
+import importlib
+import logging
+import signal
+import sys
+import types
+
+# A graph is many small objects that all stay alive, so collecting often finds nothing.
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 500_000
+
+# onnx_ir imports these for arithmetic on dims, which we do ourselves.
+_DEFERRED = ("sympy", "onnx_ir._symbolic_shapes")
+
+
+def prepare_work() -> None:
+    """Sets the interpreter up for one run, and imports onnx_ir without sympy."""
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    # Unwinding, as for Ctrl-C, removes temporary files and ends child processes.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Libraries log tracebacks of errors that they handle, and Python's fallback would print them.
+    logging.getLogger().addHandler(logging.NullHandler())
+    stand_ins = [_StandIn(name) for name in _DEFERRED if name not in sys.modules]
+    sys.modules.update({module.__name__: module for module in stand_ins})
+    try:
+        importlib.import_module("onnx_ir")
+    finally:
+        for module in stand_ins:
+            module.withdraw()
+
+
+def prepare_exit() -> None:
+    """Spares the interpreter from taking graphs apart just before the system frees them."""
+    gc.freeze()
+
+
+class _StandIn(types.ModuleType):
+    """Imports the real module when an attribute is first used, and forwards to it.
+
+    importlib's LazyLoader cannot do this: the `import` statement itself sets it off.
+    """
+
+    def withdraw(self) -> None:
+        """Leaves the name to the real module, so that later imports get that."""
+        if sys.modules.get(self.__name__) is self:
+            del sys.modules[self.__name__]
+
+    def __getattr__(self, name: str) -> object:
+        self.withdraw()
+        return getattr(importlib.import_module(self.__name__), name)

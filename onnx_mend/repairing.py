@@ -1,0 +1,176 @@
+"""`repair`: load, repair, clean, legalise, annotate and verify."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Severity
+from onnx_mend.ir_utils.errors import UsageError
+from onnx_mend.ir_utils.files import ModelSource, load_model
+from onnx_mend.ir_utils.shapes.registry import ShapeRules
+from onnx_mend.passes.adapters import PipelineLike
+from onnx_mend.passes.base import PassContext
+from onnx_mend.passes.hooks import Hook
+from onnx_mend.passes.request import SizeRequest
+from onnx_mend.planning import (
+    BACKENDS,
+    FilePath,
+    InputRanges,
+    Inputs,
+    Progress,
+    Stages,
+    Testing,
+    check_choice,
+    read_contract,
+    size_request,
+)
+from onnx_mend.results import RepairError, Result, with_severity
+from onnx_mend.running import Run
+
+if TYPE_CHECKING:
+    from onnx_mend.contracts import Contract
+    from onnx_mend.verification import CheckResult, VerifyOptions
+
+MAX_ATTEMPTS = 4
+
+
+def repair(
+    model: ModelSource,
+    *,
+    input_shapes: Mapping[str, Sequence[int | str]] | None = None,
+    dynamic_axes: Mapping[str, Mapping[int, str] | Sequence[int]] | None = None,
+    sample: Mapping[str, int] | None = None,
+    overrides: Mapping[str, Mapping[int, int | str]] | None = None,
+    contract: Contract | FilePath | None = None,
+    target: Literal["iree"] | None = None,
+    opset: int | None = None,
+    strict: bool = False,
+    force: bool = False,
+    verify: bool = True,
+    backend: Literal["onnxruntime", "iree"] = "onnxruntime",
+    inputs: Inputs | None = None,
+    input_ranges: InputRanges | None = None,
+    seed: int | None = None,
+    time_limit: float | None = None,
+    skip_passes: Collection[str] = (),
+    extra_passes: PipelineLike = (),
+    shape_rules: ShapeRules | None = None,
+    hooks: Sequence[Hook] = (),
+    progress: Progress | None = None,
+) -> Result:
+    """Repairs a copy of a model, given as a path, a ModelProto or an ir.Model.
+
+    Raises RepairError if a fault remains or a check fails; with `force`, returns that result.
+    docs/python-api.md describes each argument.
+    """
+    check_choice("backend", backend, BACKENDS)
+    if backend == "iree" and not verify:
+        raise UsageError("the IREE backend is a way to verify, so it cannot go with --no-verify")
+    testing = Testing(inputs, input_ranges, seed, time_limit, progress)
+    job = _Repair(
+        source=model,
+        stages=Stages.plan(target, opset, extra_passes, skip_passes),
+        request=size_request(input_shapes, dynamic_axes, sample, overrides),
+        contract=read_contract(contract),
+        options=testing.options() if verify or contract is not None else None,
+        verify=verify,
+        backend=backend,
+        strict=strict,
+        force=force,
+        run=Run(hooks, shape_rules, progress),
+    )
+    result = job.best_result()
+    if not result.ok and not force:
+        raise RepairError(result)
+    return result
+
+
+@dataclass(kw_only=True)
+class _Repair:
+    source: ModelSource
+    stages: Stages
+    request: SizeRequest
+    contract: Contract | None
+    options: VerifyOptions | None
+    verify: bool
+    backend: str
+    strict: bool
+    force: bool
+    run: Run
+
+    def best_result(self) -> Result:
+        """The first candidate that passes, or else the first of all: it had the best evidence."""
+        first, try_another = self._attempt(0)
+        result, count = first, 1
+        while try_another and count < MAX_ATTEMPTS:
+            result, try_another = self._attempt(count)
+            count += 1
+        result = result if result.ok else first
+        if self.backend == "iree" and (result.ok or self.force):
+            result.checks += self._iree_checks(result.model)
+        result.attempts, result.timings = count, self.run.timings()
+        return result
+
+    def _attempt(self, number: int) -> tuple[Result, bool]:
+        """One candidate repair, and whether it is worth trying another."""
+        self.run.start(self.source, self.request)
+        context = self.run.context
+        context.request = dataclasses.replace(self._request(self.run.model), attempt=number)
+        self.run.apply(self.stages.repair)
+        if self.strict:
+            context.diagnostics[:] = map(_refuse_if_assumed, context.diagnostics)
+        if self._may_go_on(context):
+            self.run.apply(self.stages.finish)
+        self.run.settle_limits()
+        if self._may_go_on(context):
+            context.diagnostics += self._contract_findings(self.run.model)
+        checks = self._checks(self.run.model, context) if self._may_go_on(context) else []
+        result = self.run.result(checks)
+        is_rejected = bool(result.failed_checks) or (number > 0 and not result.ok)
+        return result, is_rejected and context.has_alternative
+
+    def _may_go_on(self, context: PassContext) -> bool:
+        return self.force or not with_severity(context.diagnostics, Severity.ERROR)
+
+    def _request(self, model: ir.Model) -> SizeRequest:
+        if self.contract is None:
+            return self.request
+        from onnx_mend.contracts import request_for
+
+        return request_for(self.contract, model, self.request)
+
+    def _contract_findings(self, model: ir.Model) -> list[Diagnostic]:
+        if self.contract is None or self.options is None:
+            return []
+        from onnx_mend.contracts import check_contract
+
+        with self.run.step("check the contract"):
+            return check_contract(model, self.contract, self.options)
+
+    def _checks(self, repaired: ir.Model, context: PassContext) -> list[CheckResult]:
+        if not self.verify or self.options is None:
+            return []
+        from onnx_mend.verification import verify_repair
+
+        with self.run.step("verify"):
+            # Reading the original again spares every run without verification a copy of it.
+            return verify_repair(load_model(self.source), repaired, context, self.options)
+
+    def _iree_checks(self, model: ir.Model) -> list[CheckResult]:
+        from onnx_mend.verification.iree import verify_with_iree
+
+        assert self.options is not None
+        with self.run.step("verify with IREE"):
+            return verify_with_iree(model, self.options)
+
+
+def _refuse_if_assumed(found: Diagnostic) -> Diagnostic:
+    if found.severity is not Severity.REPAIR or found.grade is not Grade.ASSUMED:
+        return found
+    hint = "--strict refuses what is only assumed: settle it with --set, or leave out --strict"
+    return dataclasses.replace(found, severity=Severity.ERROR, hint=hint)

@@ -1,0 +1,33 @@
+"""Gathers findings that differ only in their node, as those of a model's layers do."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade
+
+Group = list[Diagnostic]
+
+
+def group_alike(diagnostics: Iterable[Diagnostic]) -> list[list[Group]]:
+    """For each kind of finding (code, grade and rule), its groups of equal ones."""
+    kinds: dict[object, dict[str, Group]] = {}
+    for found in diagnostics:
+        groups = kinds.setdefault((found.severity, found.code, found.grade, found.rule), {})
+        groups.setdefault(_without_layer_numbers(found.message), []).append(found)
+    return [list(groups.values()) for groups in kinds.values()]
+
+
+def evidence(found: Diagnostic) -> str:
+    """Why the answer is what it is: `forced by Add_3`, or the rule that was assumed."""
+    if found.grade is Grade.ASSUMED:
+        return f"assumed: {found.rule}" if found.rule else "assumed"
+    if found.grade is Grade.FORCED:
+        return f"forced by {found.forced_by}" if found.forced_by else "forced"
+    return ""
+
+
+def _without_layer_numbers(message: str) -> str:
+    """Drops the numbers inside quoted names and paths. Sizes and dim names keep theirs."""
+    return re.sub(r"'[^']*'|(?<!\S)/\S+", lambda name: re.sub(r"\d+", "", name[0]), message)

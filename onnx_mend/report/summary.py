@@ -1,0 +1,179 @@
+"""The short summary that a terminal shows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Limit, Severity
+from onnx_mend.passes.hooks import Timing
+from onnx_mend.report.grouping import Group, evidence, group_alike
+from onnx_mend.report.text import Line, Tone, Toned, counted, printable, shape_text
+from onnx_mend.results import Diagnosis, Result, Verdict, with_severity
+
+if TYPE_CHECKING:
+    from onnx_mend.verification import CheckResult
+
+MAX_GROUPS_OF_A_KIND = 6
+MAX_SHAPE_CHANGES = 8
+_WIDEST_COLUMN = 40
+_STATUS_TONES: dict[str, Tone] = {"passed": "good", "failed": "bad", "skipped": "doubtful"}
+
+
+def result_lines(result: Result, verbose: bool) -> Iterator[Line]:
+    """Repairs, limits, checks, and the model before and after; what went wrong comes last."""
+    yield from _findings("Repaired", result.repairs, verbose)
+    yield from _remarks(result.diagnostics, verbose)
+    yield from limit_lines(result.limits)
+    yield from _section("Checks", _check_rows(result.checks))
+    if not result.errors:
+        yield from _section("Model", _table(_change_rows(result, verbose)))
+    yield from _findings("Not repaired", result.errors, verbose, with_codes=True)
+
+
+def diagnosis_lines(diagnosis: Diagnosis, verbose: bool) -> Iterator[Line]:
+    """Each fault with its code, its node and its fix."""
+    for title, severity in (
+        ("Faults that `onnx-mend repair` mends", Severity.REPAIR),
+        ("Faults that need your attention", Severity.ERROR),
+    ):
+        found = with_severity(diagnosis.diagnostics, severity)
+        yield from _findings(title, found, verbose, with_codes=True)
+    yield from _remarks(diagnosis.diagnostics, verbose)
+    if diagnosis.ok:
+        yield [Toned("No fault found.", "good")]
+
+
+def verdict_lines(verdict: Verdict) -> Iterator[Line]:
+    """The checks, where the models part, and the seed that repeats the run."""
+    yield from _section("Checks", _check_rows(verdict.checks))
+    if verdict.sizes:
+        yield [f"Smallest failing sizes: {sizes_text(verdict.sizes)}"]
+    if verdict.first_divergence:
+        yield [f"First value that differs: {verdict.first_divergence}"]
+    yield [f"Seed: {verdict.seed}"]
+
+
+def description_lines(description: Mapping[str, Any]) -> Iterator[Line]:
+    """What `inspect` found."""
+    for side in ("inputs", "outputs"):
+        rows = (
+            [value["name"], str(value["dtype"] or "?"), shape_text(value["shape"])]
+            for value in description[side]
+        )
+        yield from _section(side.capitalize(), _table(rows))
+
+
+def limit_lines(limits: Sequence[Limit]) -> Iterator[Line]:
+    """The conditions on the input dims."""
+    rows = ([str(limit), Toned(limit.node or "", "faint")] for limit in limits)
+    yield from _section("Limits (outside them the model fails loudly)", _table(rows))
+
+
+def timing_lines(timings: Sequence[Timing]) -> Iterator[Line]:
+    """Seconds, runs and the effect of each pass."""
+    rows = [
+        [
+            timing.name,
+            f"{timing.seconds:8.3f} s",
+            counted(timing.runs, "run"),
+            f"{timing.changes} changed it" if timing.changes else "",
+            f"{timing.nodes_added:+,} nodes" if timing.nodes_added else "",
+        ]
+        for timing in timings
+    ]
+    rows.append(["total", f"{sum(timing.seconds for timing in timings):8.3f} s"])
+    yield from _section("Timing", _table(rows))
+
+
+def statistics_lines(statistics: Mapping[str, int]) -> Iterator[Line]:
+    """What the passes counted."""
+    rows = [[name, f"{count:,}"] for name, count in sorted(statistics.items())]
+    yield from _section("Statistics", _table(rows or [["nothing was counted"]]))
+
+
+def sizes_text(sizes: Mapping[str, int]) -> str:
+    """`batch=2, seq=7`."""
+    return ", ".join(f"{name}={size}" for name, size in sizes.items())
+
+
+def _remarks(diagnostics: Sequence[Diagnostic], verbose: bool) -> Iterator[Line]:
+    for title, severity in (("Notes", Severity.NOTE), ("Warnings", Severity.WARNING)):
+        yield from _findings(title, with_severity(diagnostics, severity), verbose, with_codes=True)
+
+
+def _findings(
+    title: str, diagnostics: Sequence[Diagnostic], verbose: bool, with_codes: bool = False
+) -> Iterator[Line]:
+    lines: list[Line] = []
+    for groups in [[[found]] for found in diagnostics] if verbose else group_alike(diagnostics):
+        for group in groups[:MAX_GROUPS_OF_A_KIND]:
+            lines.extend(_group_lines(group, with_codes))
+        if hidden := sum(map(len, groups[MAX_GROUPS_OF_A_KIND:])):
+            code = groups[0][0].code
+            lines.append([Toned(f"... and {hidden:,} more [{code}]; --verbose lists all", "faint")])
+    yield from _section(f"{title} ({len(diagnostics):,})", lines)
+
+
+def _group_lines(group: Group, with_code: bool) -> Iterator[Line]:
+    first = group[0]
+    line: list[str | Toned] = []
+    if with_code:
+        line.append(
+            Toned(f"[{first.code}] ", "bad" if first.severity is Severity.ERROR else "faint")
+        )
+    line.append(f"{first.node}: {first.message}" if first.node else first.message)
+    if reason := evidence(first):
+        line += [", ", Toned(reason, "doubtful" if first.grade is Grade.ASSUMED else "good")]
+    if len(group) > 1:
+        line.append(Toned(f" (and {len(group) - 1:,} like it)", "faint"))
+    yield line
+    if first.hint and (with_code or first.grade is Grade.ASSUMED):
+        yield ["  ", Toned(f"hint: {first.hint}", "faint")]
+
+
+def _check_rows(checks: Sequence[CheckResult]) -> Iterator[Line]:
+    return _table(
+        [Toned(check.status, _STATUS_TONES[check.status]), check.name, check.detail]
+        for check in checks
+    )
+
+
+def _change_rows(result: Result, verbose: bool) -> Iterator[Line]:
+    yield ["nodes", f"{result.before.nodes:,} -> {result.after.nodes:,}"]
+    for side, before, after in (
+        ("input", result.before.inputs, result.after.inputs),
+        ("output", result.before.outputs, result.after.outputs),
+    ):
+        changed = [name for name in after if before.get(name) != after[name]]
+        shown = changed if verbose else changed[:MAX_SHAPE_CHANGES]
+        for name in shown:
+            yield [side, f"{name}: {shape_text(before.get(name))} -> {shape_text(after[name])}"]
+        if len(changed) > len(shown):
+            yield [side, Toned(f"... and {len(changed) - len(shown):,} more", "faint")]
+
+
+def _section(title: str, lines: Iterable[Line]) -> Iterator[Line]:
+    for index, line in enumerate(lines):
+        if index == 0:
+            yield [Toned(title, "heading")]
+        yield ["  ", *line]
+
+
+def _table(rows: Iterable[Line]) -> Iterator[Line]:
+    """Pads the cells into columns. One very long name does not push all the others aside."""
+    measured = [[(cell, _width(cell)) for cell in row] for row in rows]
+    widths: dict[int, int] = {}
+    for row in measured:
+        for column, (_, width) in enumerate(row):
+            widths[column] = max(widths.get(column, 0), min(width, _WIDEST_COLUMN))
+    for row in measured:
+        yield [
+            part
+            for column, (cell, width) in enumerate(row)
+            for part in (cell, " " * max(2, widths[column] + 2 - width))
+        ]
+
+
+def _width(cell: str | Toned) -> int:
+    return len(printable(cell if isinstance(cell, str) else cell.text))

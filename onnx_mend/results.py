@@ -1,0 +1,164 @@
+"""What the library returns."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import onnx
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.diagnostics import Diagnostic, Limit, Severity
+from onnx_mend.ir_utils.editing import all_nodes, is_standard
+from onnx_mend.ir_utils.errors import MendError
+from onnx_mend.ir_utils.files import save_model, to_proto
+from onnx_mend.passes.hooks import Timing
+
+if TYPE_CHECKING:
+    from onnx_mend.verification import CheckResult
+
+DeclaredShape = tuple[int | str | None, ...] | None
+"""A number, a name or None (unknown) for each axis; None for an unknown rank."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Overview:
+    """A model's size and declared shapes at one moment."""
+
+    nodes: int
+    """Every node but Constant, those of subgraphs and functions too."""
+    inputs: Mapping[str, DeclaredShape]
+    outputs: Mapping[str, DeclaredShape]
+
+    @classmethod
+    def of(cls, model: ir.Model) -> Overview:
+        """The overview of a model as it is now."""
+        graphs = [model.graph, *(function.graph for function in model.functions.values())]
+        return cls(
+            nodes=sum(not is_standard(n, "Constant") for graph in graphs for n in all_nodes(graph)),
+            inputs=_shapes(value for value in model.graph.inputs if not value.is_initializer()),
+            outputs=_shapes(model.graph.outputs),
+        )
+
+
+@dataclass(kw_only=True)
+class Result:
+    """A model after `repair` or `run_passes`, with what was found and done on the way."""
+
+    model: ir.Model = field(repr=False)
+    diagnostics: list[Diagnostic]
+    limits: list[Limit]
+    before: Overview
+    after: Overview
+    pipeline: str
+    checks: list[CheckResult] = field(default_factory=list)
+    timings: list[Timing] = field(default_factory=list)
+    statistics: Mapping[str, int] = field(default_factory=dict)
+    attempts: int = 1
+    """How many candidate repairs were tried."""
+
+    @property
+    def repairs(self) -> list[Diagnostic]:
+        """The faults that were mended."""
+        return with_severity(self.diagnostics, Severity.REPAIR)
+
+    @property
+    def errors(self) -> list[Diagnostic]:
+        """The faults that remain."""
+        return with_severity(self.diagnostics, Severity.ERROR)
+
+    @property
+    def failed_checks(self) -> list[CheckResult]:
+        """The checks that ran and failed."""
+        return [check for check in self.checks if check.status == "failed"]
+
+    @property
+    def ok(self) -> bool:
+        """Whether no fault remains and no check failed."""
+        return not self.errors and not self.failed_checks
+
+    @property
+    def verified(self) -> bool:
+        """Whether the result is ok, and at least one check ran to show it."""
+        return self.ok and any(check.status == "passed" for check in self.checks)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the model atomically, with external data where it needs that."""
+        save_model(self.model, path)
+
+    def to_proto(self) -> onnx.ModelProto:
+        """The model as a ModelProto."""
+        return to_proto(self.model)
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """What `check` found."""
+
+    diagnostics: list[Diagnostic]
+
+    @property
+    def faults(self) -> list[Diagnostic]:
+        """What `repair` would mend or refuse, and what breaks the contract or the target."""
+        return with_severity(self.diagnostics, Severity.ERROR, Severity.REPAIR)
+
+    @property
+    def ok(self) -> bool:
+        """Whether the model has no fault."""
+        return not self.faults
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What `verify` found."""
+
+    checks: list[CheckResult]
+    seed: int | None
+    sizes: Mapping[str, int] | None = None
+    """The smallest sizes at which the models differ."""
+    first_divergence: str | None = None
+    """The first value that differs there."""
+
+    @property
+    def ok(self) -> bool:
+        """Whether the models were compared and agree. Checks that were all skipped prove nothing."""
+        statuses = {check.status for check in self.checks}
+        return "passed" in statuses and "failed" not in statuses
+
+
+class RepairError(MendError):
+    """A fault remains, or a check failed. `result` holds all that was found."""
+
+    def __init__(self, result: Result) -> None:
+        super().__init__(describe_failure(result.errors, result.failed_checks))
+        self.result = result
+
+    def __reduce__(self) -> tuple[type[RepairError], tuple[Result]]:
+        return type(self), (self.result,)
+
+
+def describe_failure(faults: Sequence[Diagnostic], failed: Sequence[CheckResult] = ()) -> str:
+    """One line on the first fault or failed check: its node, its cause and the next step."""
+    if faults:
+        node, cause = faults[0].node, f"{faults[0].message} [{faults[0].code}]"
+        cause += f"; {faults[0].hint}" if faults[0].hint else ""
+    else:
+        node, cause = failed[0].node, f"the check {failed[0].name} failed: {failed[0].detail}"
+    others = len(faults) + len(failed) - 1
+    return (f"{node}: " if node else "") + cause + (f" (and {others} more)" if others else "")
+
+
+def with_severity(diagnostics: Iterable[Diagnostic], *severities: Severity) -> list[Diagnostic]:
+    """The diagnostics that have one of these severities."""
+    return [found for found in diagnostics if found.severity in severities]
+
+
+def _shapes(values: Iterable[ir.Value]) -> dict[str, DeclaredShape]:
+    return {
+        value.name or "": None
+        if value.shape is None
+        else tuple(dim if isinstance(dim, int) else dim.value for dim in value.shape)
+        for value in values
+    }

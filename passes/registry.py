@@ -1,0 +1,29 @@
+"""The passes and the pipelines that pipeline text can name."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Iterable, Iterator
+from types import ModuleType
+
+from onnx_mend.passes.base import Pass
+
+TARGETS = ("iree",)
+_FAMILIES = ("repair", "cleanup", *TARGETS)
+PIPELINE_NAMES = ("default", *_FAMILIES)
+
+
+def pipeline_text(name: str) -> str:
+    """What one of `PIPELINE_NAMES` stands for."""
+    return "repair,cleanup,annotate" if name == "default" else str(_family(name).PIPELINE)
+
+
+def all_passes(extra: Iterable[type[Pass]] = ()) -> Iterator[type[Pass]]:
+    """The caller's passes, then ours. A family is imported only when the search reaches it."""
+    yield from extra
+    for family in _FAMILIES:
+        yield from _family(family).PASSES
+
+
+def _family(name: str) -> ModuleType:
+    return importlib.import_module(f"onnx_mend.passes.{name}")
