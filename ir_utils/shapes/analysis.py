@@ -2,16 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+import re
+from collections.abc import Iterator, Mapping, Sequence
 
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.dims import Dim, Expr
 from onnx_mend.ir_utils.shapes.builtin import builtin_rules
-from onnx_mend.ir_utils.shapes.facts import UNKNOWN, Constraint, Fact, fact_of_tensor
-from onnx_mend.ir_utils.shapes.operation import Operation
-from onnx_mend.ir_utils.shapes.registry import ShapeRules
+from onnx_mend.ir_utils.shapes.facts import (
+    ABSENT,
+    UNKNOWN,
+    Constraint,
+    Element,
+    Fact,
+    Ratio,
+    fact_of_tensor,
+    join,
+)
+from onnx_mend.ir_utils.shapes.fallback import infer_with_onnx
+from onnx_mend.ir_utils.shapes.minimums import Minimums
+from onnx_mend.ir_utils.shapes.operation import MAX_EXPRESSION_SIZE, Operation, Undecided
+from onnx_mend.ir_utils.shapes.registry import Rule, ShapeRules
+
+MAX_CALL_DEPTH = 48
+MAX_BODY_VISITS = 500_000
+"""Nodes inferred in bodies and functions, after which calls and carried dims are unknown."""
+
+_UNNAMED = re.compile(r"(\?[0-9]*|-1)?")
+_MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+_FIRST_IR_WITH_OVERRIDES = 4
 
 
 class ShapeAnalysis:
@@ -26,7 +47,19 @@ class ShapeAnalysis:
         """The symbols of the graph's inputs, each with the first axis that has it."""
         self.sources: dict[Dim, tuple[ir.Value, int]] = {}
         """For each dynamic dim, the first value of the main graph, and its axis, that has it."""
+        self.malformed: dict[ir.Node, Exception] = {}
+        """The nodes whose rule failed on their inputs or attributes. Their dims are unknown."""
+        self.minimums = Minimums()
+        self.is_conditional = False
+        """Whether the node being inferred is in a branch or a loop body that may not run."""
         self._fresh_count = 0
+        self._body_visits = 0
+        self._recorded_shape: tuple[Dim, ...] | None = None
+        self._rule_cache: dict[tuple[str, str, int], Rule | None] = {}
+        self._opsets: Mapping[str, int] = model.opset_imports
+        self._calls: list[Mapping[str, ir.Attr]] = []
+        self._across_calls: dict[ir.Value, Fact] = {}
+        self._abandoned: set[ir.Function] = set()
 
     def run(self) -> ShapeAnalysis:
         """Analyses the whole model."""
@@ -38,30 +71,39 @@ class ShapeAnalysis:
         """What is known of a value. One that was added after `run` is inferred on demand."""
         if value is None:
             return UNKNOWN
-        if value not in self.facts:
-            producer = value.producer()
-            if producer is not None:
-                self.infer_node(producer)
-            elif value.const_value is not None and not value.is_graph_input():
-                self.record(value, fact_of_tensor(value.const_value))
+        fact = self.facts.get(value)
+        if fact is not None:
+            return fact
+        producer = value.producer()
+        if producer is not None:
+            self._infer_on_demand(producer)
+        elif value.const_value is not None and not value.is_graph_input():
+            self.record(value, fact_of_tensor(value.const_value))
         return self.facts.get(value, UNKNOWN)
 
     def declared_fact(self, value: ir.Value) -> Fact:
         """The fact of a graph input."""
+        if value.const_value is not None and self.model.ir_version < _FIRST_IR_WITH_OVERRIDES:
+            return fact_of_tensor(value.const_value)
+        if isinstance(value.type, ir.SequenceType | ir.OptionalType):
+            # One symbol would claim that all tensors of a sequence have the same size.
+            return _container_fact(value.type)
         if value.shape is None:
             return Fact(value.dtype)
         shape: list[Dim] = []
         for axis, declared in enumerate(value.shape):
-            if isinstance(declared, int) and declared >= 0:
+            if isinstance(declared, int) and declared > 0:
                 shape.append(declared)
                 continue
-            name = None if isinstance(declared, int) else declared.value
-            shape.append(dims.symbol(name) if name and name != "?" else self.fresh())
+            name = "" if isinstance(declared, int) else declared.value or ""
+            shape.append(self.fresh() if _UNNAMED.fullmatch(name) else dims.symbol(name))
             self.input_symbols.setdefault(str(shape[-1]), (value, axis))
         return Fact(value.dtype, tuple(shape))
 
     def infer_graph(self, graph: ir.Graph, inputs: Sequence[Fact]) -> list[Fact]:
         """Infers a graph or a body from the facts of its inputs, and returns its outputs'."""
+        if graph is not self.model.graph:
+            self._body_visits += len(graph)
         for value, fact in zip(graph.inputs, inputs):
             self.record(value, fact)
         for node in graph:
@@ -76,18 +118,40 @@ class ShapeAnalysis:
 
     def apply_rule(self, node: ir.Node, inputs: Sequence[Fact]) -> Sequence[Fact]:
         """The facts that a node gives for these inputs. Records none of them."""
-        version = self.model.opset_imports.get(node.domain, 1)
-        rule = self.rules.find(node.domain, node.op_type, version)
-        result = rule(Operation(self, node, inputs, version)) if rule else ()
-        return [result] if isinstance(result, Fact) else result
+        domain = node.domain
+        version = self._opsets.get(domain) or self._opsets.get(domain or "ai.onnx", 1)
+        key = (domain, node.op_type, version)
+        if key not in self._rule_cache:
+            self._rule_cache[key] = self.rules.find(*key)
+        op = Operation(self, node, inputs, version)
+        rule = self._rule_cache[key] or infer_with_onnx
+        if self.model.functions and node.op_identifier() in self.model.functions:
+            rule = self._call
+        try:
+            result = rule(op)
+        except Undecided:
+            return infer_with_onnx(op, types_only=True)
+        except _MALFORMED as error:
+            self.malformed[node] = error
+            return infer_with_onnx(op, types_only=True)
+        if isinstance(result, Fact):
+            return [result if inputs and result is inputs[0] else self._tamed(result)]
+        return [self._tamed(fact) for fact in result]
 
     def record(self, value: ir.Value, fact: Fact) -> None:
         """Stores a fact."""
         self.facts[value] = fact
-        if value.graph is self.model.graph:
-            for axis, dim in enumerate(fact.shape or ()):
-                if not isinstance(dim, int):
-                    self.sources.setdefault(dim, (value, axis))
+        shape = fact.shape
+        if not shape or shape is self._recorded_shape:
+            return
+        is_main = value.graph is self.model.graph
+        for axis, dim in enumerate(shape):
+            if not isinstance(dim, int) and dim not in self.sources:
+                self.minimums.note(dim)
+                if is_main:
+                    self.sources[dim] = (value, axis)
+        if is_main:
+            self._recorded_shape = shape
 
     def fresh(self) -> Dim:
         """A symbol that no other dim has."""
@@ -100,12 +164,143 @@ class ShapeAnalysis:
 
     def require_equal(self, first: Dim, second: Dim, node: ir.Node) -> Dim:
         """Notes that `node` needs two dims to be equal, and returns the plainer one."""
-        if first != second:
+        if first == second:
+            return first
+        if not self.is_conditional:
             self.constraints.append(Constraint("equal", first, second, node))
-        return second if isinstance(second, int) else first
+        return second if self._complexity(second) < self._complexity(first) else first
 
     def require_broadcast(self, first: Dim, second: Dim, node: ir.Node) -> Dim:
         """Notes that `node` broadcasts two dims, and returns the result."""
-        if first != second and first != 1 and second != 1:
+        if first != second and first != 1 and second != 1 and not self.is_conditional:
             self.constraints.append(Constraint("broadcast", first, second, node))
         return dims.broadcast(first, second)
+
+    @contextlib.contextmanager
+    def conditionally(self) -> Iterator[None]:
+        """For code that may not run: what it requires and implies holds only inside it."""
+        outer = self.is_conditional, self.minimums
+        self.is_conditional, self.minimums = True, Minimums(self.minimums)
+        try:
+            yield
+        finally:
+            self.is_conditional, self.minimums = outer
+
+    @property
+    def is_exhausted(self) -> bool:
+        """Whether nested loops and calls have used up the work that they are allowed."""
+        return self._body_visits > MAX_BODY_VISITS
+
+    def resolve(self, reference: ir.Attr) -> ir.Attr | None:
+        """The attribute that a reference in a local function stands for in the current call."""
+        if not self._calls:
+            raise Undecided
+        return self._calls[-1].get(reference.ref_attr_name or "")
+
+    def _call(self, op: Operation) -> Sequence[Fact]:
+        function = self.model.functions[op.node.op_identifier()]
+        if self.is_exhausted or len(self._calls) >= MAX_CALL_DEPTH:
+            self._abandon(function)
+            return ()
+        bound = {name: a for name, a in function.attributes.items() if a.value is not None}
+        for name, attribute in op.node.attributes.items():
+            given = self.resolve(attribute) if attribute.is_ref() else attribute
+            if given is not None:
+                bound[name] = given
+        inputs = [op.inputs[i] if op.has_input(i) else ABSENT for i in range(len(function.inputs))]
+        values = list(_values_in(function))
+        for value in values:
+            self.facts.pop(value, None)
+        outer = self._opsets
+        self._opsets = {**outer, **function.opset_imports}
+        self._calls.append(bound)
+        try:
+            outputs = self.infer_graph(function.graph, inputs)
+        finally:
+            self._calls.pop()
+            self._opsets = outer
+        for value in values:
+            self._merge_with_earlier_calls(value)
+        return outputs
+
+    def _merge_with_earlier_calls(self, value: ir.Value) -> None:
+        found = [table[value] for table in (self._across_calls, self.facts) if value in table]
+        if found:
+            merged = join(found[0], found[-1], lambda *_: self.fresh())
+            self.facts[value] = self._across_calls[value] = merged
+
+    def _abandon(self, function: ir.Function) -> None:
+        """Forgets what other calls showed of a function, and of those it calls."""
+        pending = [function]
+        while pending:
+            function = pending.pop()
+            if function not in self._abandoned:
+                self._abandoned.add(function)
+                for value in _values_in(function):
+                    self.facts[value] = self._across_calls[value] = UNKNOWN
+                callees = (node.op_identifier() for node in function.all_nodes())
+                pending += filter(None, map(self.model.functions.get, callees))
+
+    def _infer_on_demand(self, wanted: ir.Node) -> None:
+        """Infers a node after all that it needs, with a stack of its own: chains are long."""
+        stack, entered = [(wanted, self._missing_producers(wanted))], {wanted}
+        while stack:
+            node, producers = stack[-1]
+            producer = next((found for found in producers if found not in entered), None)
+            if producer is not None:
+                entered.add(producer)
+                stack.append((producer, self._missing_producers(producer)))
+                continue
+            stack.pop()
+            for value in node.inputs:  # only a cycle leaves a produced value without a fact
+                if value is not None and value.producer() is not None:
+                    self.facts.setdefault(value, UNKNOWN)
+            is_main = node.graph is self.model.graph
+            with contextlib.nullcontext() if is_main else self.conditionally():
+                self.infer_node(node)
+
+    def _missing_producers(self, node: ir.Node) -> Iterator[ir.Node]:
+        inside = dict.fromkeys(ir.traversal.RecursiveGraphIterator([node]))  # type: ignore[arg-type]
+        for value in (value for user in inside for value in user.inputs):
+            producer = None if value is None or value in self.facts else value.producer()
+            if producer is not None and producer not in inside:
+                yield producer
+
+    def _tamed(self, fact: Fact) -> Fact:
+        """The fact without impossible dims, and without expressions too large to work with."""
+        shape, elements = fact.shape, fact.elements
+        for dim in shape or ():
+            if dim < 0 if isinstance(dim, int) else len(dim.key) > MAX_EXPRESSION_SIZE:
+                kept = (self.fresh() if _is_unusable_dim(d) else d for d in shape or ())
+                return Fact(fact.dtype, tuple(kept))
+        if elements and any(map(_is_oversized, elements)):
+            return Fact(fact.dtype, shape, tuple(None if _is_oversized(x) else x for x in elements))
+        return fact
+
+    def _complexity(self, dim: Dim) -> tuple[bool, int]:
+        if isinstance(dim, int):
+            return False, 0
+        return not self.is_resolved(dim), 1 if dims.symbol_name(dim) else 2
+
+
+def _is_oversized(element: Element) -> bool:
+    if isinstance(element, Ratio):
+        element = element.numerator
+    return isinstance(element, Expr) and len(element.key) > MAX_EXPRESSION_SIZE
+
+
+def _is_unusable_dim(dim: Dim) -> bool:
+    return dim < 0 if isinstance(dim, int) else _is_oversized(dim)
+
+
+def _container_fact(declared: ir.TypeProtocol) -> Fact:
+    if isinstance(declared, ir.SequenceType | ir.OptionalType):
+        return Fact(item=_container_fact(declared.elem_type))
+    return Fact(declared.dtype)
+
+
+def _values_in(function: ir.Function) -> Iterator[ir.Value]:
+    for graph in (function.graph, *function.subgraphs()):
+        yield from graph.inputs
+        for node in graph:
+            yield from node.outputs

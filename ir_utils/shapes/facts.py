@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
+import numpy.typing as npt
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim, Expr
@@ -13,10 +16,19 @@ from onnx_mend.ir_utils.dims import Dim, Expr
 MAX_TRACKED_ELEMENTS = 64
 MAX_TRACKED_FLOATS = 16
 
+INTEGER_RANGES = {
+    dtype: range(int(dtype.min), int(dtype.max) + 1)
+    for dtype in ir.DataType
+    if dtype.is_integer() and dtype.bitwidth >= 8
+}
+
 
 @dataclass(frozen=True, slots=True)
 class Ratio:
-    """A float that is an expression of dims over a positive integer, as in `ceil(height / 2.0)`."""
+    """A float that is an expression of dims over a positive integer, as in `ceil(height / 2.0)`.
+
+    Unless the denominator is a power of two the float is rounded, but never onto an integer.
+    """
 
     numerator: Expr
     denominator: int
@@ -69,6 +81,8 @@ class Fact:
 
 
 UNKNOWN = Fact()
+ABSENT = Fact()
+"""Stands, by identity, for an optional input that the call of a local function leaves out."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,23 +98,84 @@ class Constraint:
 def fact_of_tensor(tensor: ir.TensorProtocol) -> Fact:
     """The fact of a constant. Only a small one is read."""
     dtype, shape = tensor.dtype, tuple(tensor.shape.numpy())
-    if math.prod(shape) > _TRACKED.get(dtype, -1):
+    if not is_tracked(dtype, shape):
         return Fact(dtype, shape)
-    array = tensor.numpy().ravel()
-    elements = array.astype(int) if dtype == ir.DataType.BOOL else array
-    return Fact(dtype, shape, tuple(elements.tolist()))
+    elements = tensor.numpy().ravel().tolist()
+    return Fact(dtype, shape, tuple(map(int, elements) if dtype == ir.DataType.BOOL else elements))
+
+
+def is_tracked(dtype: ir.DataType | None, shape: tuple[Dim, ...] | None) -> bool:
+    """Whether a tensor of this type and shape is small enough for its elements to be followed."""
+    static = _all_of(shape, int)
+    if static is None or dtype not in _TRACKED or min(static, default=0) < 0:
+        return False
+    return math.prod(static) <= _TRACKED[dtype] and max(static, default=0) <= MAX_TRACKED_ELEMENTS
+
+
+def fact_with(
+    dtype: ir.DataType | None, shape: tuple[Dim, ...], elements: Iterable[Element]
+) -> Fact:
+    """A fact that keeps the elements if they are few. They are not computed otherwise."""
+    if not is_tracked(dtype, shape):
+        return Fact(dtype, shape)
+    kept = tuple(elements)
+    is_blank = bool(kept) and all(element is None for element in kept)
+    return Fact(dtype, shape, None if is_blank else kept)
+
+
+def elements_of(fact: Fact) -> tuple[Element, ...] | None:
+    """The elements of a small tensor, with None for each one that is not known."""
+    if fact.elements is not None or not is_tracked(fact.dtype, fact.shape):
+        return fact.elements
+    return (None,) * math.prod(fact.static_shape or ())
+
+
+def array_of(fact: Fact) -> npt.NDArray[np.object_]:
+    """The elements of a tensor that is known to be small, for numpy to move about."""
+    return np.array(elements_of(fact), dtype=object).reshape(fact.static_shape or ())
+
+
+def rearranged(data: Fact, shape: Iterable[Dim], move: Callable[[Any], Any]) -> Fact:
+    """A tensor of the given shape, whose elements `move` picks from an array of those of `data`."""
+    shape = tuple(shape)
+    if data.elements is None or not is_tracked(data.dtype, shape):
+        return Fact(data.dtype, shape)
+    moved = np.asarray(move(array_of(data)), dtype=object)
+    if moved.shape != shape:
+        return Fact(data.dtype, shape)
+    return fact_with(data.dtype, shape, moved.flat)
+
+
+def join(first: Fact, second: Fact, merge: Callable[[Dim, Dim], Dim]) -> Fact:
+    """What holds for a value that has either fact. `merge` names each pair of unequal dims."""
+    if first == second:
+        return first
+    shape = elements = item = items = None
+    if first.shape is not None and second.shape is not None and first.rank == second.rank:
+        shape = tuple(a if a == b else merge(a, b) for a, b in zip(first.shape, second.shape))
+    if first.elements and second.elements and first.shape == second.shape:
+        elements = tuple(a if a == b else None for a, b in zip(first.elements, second.elements))
+    if first.item is not None and second.item is not None:
+        if first.items == () or second.items == ():
+            item = second.item if first.items == () else first.item
+        else:
+            item = join(first.item, second.item, merge)
+    if first.items and second.items and len(first.items) == len(second.items):
+        items = tuple(join(a, b, merge) for a, b in zip(first.items, second.items))
+    return Fact(first.dtype if first.dtype == second.dtype else None, shape, elements, item, items)
 
 
 def _all_of(
     items: tuple[Element, ...] | None, kind: type | tuple[type, ...]
 ) -> tuple[Any, ...] | None:
-    if items is None or not all(isinstance(item, kind) for item in items):
-        return None
+    for item in items or ():
+        if not isinstance(item, kind):
+            return None
     return items
 
 
-_TRACKED = {
-    **{dtype: MAX_TRACKED_ELEMENTS for dtype in ir.DataType if dtype.is_integer()},
+_TRACKED: dict[ir.DataType | None, int] = {
+    **{dtype: MAX_TRACKED_ELEMENTS for dtype in INTEGER_RANGES},
     ir.DataType.BOOL: MAX_TRACKED_ELEMENTS,
     ir.DataType.FLOAT16: MAX_TRACKED_FLOATS,
     ir.DataType.FLOAT: MAX_TRACKED_FLOATS,

@@ -1,0 +1,177 @@
+"""Operators that work element by element."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.shapes import arithmetic
+from onnx_mend.ir_utils.shapes.facts import Element, Fact, array_of, elements_of, fact_with
+from onnx_mend.ir_utils.shapes.operation import Operation, Undecided
+from onnx_mend.ir_utils.shapes.registry import ShapeRules
+
+RULES = ShapeRules()
+
+_UNARY: dict[str, Callable[[Operation, Element], Element]] = {
+    "Abs": arithmetic.absolute,
+    "Ceil": arithmetic.ceil,
+    "Floor": arithmetic.floor,
+    "Neg": arithmetic.negate,
+    "Not": arithmetic.logical_not,
+    "Reciprocal": arithmetic.reciprocal,
+    "Relu": lambda op, x: arithmetic.maximum(op, x, 0 * x if isinstance(x, float) else 0),
+    "Round": arithmetic.round_to_even,
+    "Sign": arithmetic.sign,
+    "Sqrt": arithmetic.square_root,
+}
+_BINARY: dict[str, Callable[[Operation, Element, Element], Element]] = {
+    "Add": arithmetic.add,
+    "Div": arithmetic.divide,
+    "Max": arithmetic.maximum,
+    "Min": arithmetic.minimum,
+    "Mod": arithmetic.modulo,
+    "Mul": arithmetic.multiply,
+    "Pow": arithmetic.power,
+    "Sub": arithmetic.subtract,
+    "Sum": arithmetic.add,
+}
+_PREDICATES: dict[str, Callable[[Operation, Element, Element], Element]] = {
+    "And": arithmetic.logical_and,
+    "Equal": arithmetic.equal,
+    "Greater": lambda op, a, b: arithmetic.less(op, b, a),
+    "GreaterOrEqual": lambda op, a, b: arithmetic.less_or_equal(op, b, a),
+    "Less": arithmetic.less,
+    "LessOrEqual": arithmetic.less_or_equal,
+    "Or": arithmetic.logical_or,
+    "Xor": lambda op, a, b: arithmetic.logical_not(op, arithmetic.equal(op, a, b)),
+}
+
+
+@RULES.register("Identity")
+def _identity(op: Operation) -> Fact:
+    return op.inputs[0]
+
+
+@RULES.register("Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cos", "Cosh", "Sin", "Sinh")
+@RULES.register("Tan", "Tanh", "Erf", "Exp", "Log", "BitwiseNot", "Celu", "Elu", "Gelu", "Selu")
+@RULES.register("HardSigmoid", "HardSwish", "LeakyRelu", "Mish", "Shrink", "Sigmoid", "Softplus")
+@RULES.register("Softsign", "Swish", "ThresholdedRelu", "Softmax", "LogSoftmax", "Hardmax", "LRN")
+@RULES.register("LpNormalization", "MeanVarianceNormalization", "CumSum", "CumProd", "Trilu")
+def like_input(op: Operation) -> Fact:
+    """The rule of any operator whose output has the type and the shape of its first input."""
+    data = op.inputs[0]
+    return data if data.elements is None else Fact(data.dtype, data.shape)
+
+
+@RULES.register("IsInf", "IsNaN", "RegexFullMatch")
+def _test(op: Operation) -> Fact:
+    return Fact(ir.DataType.BOOL, op.inputs[0].shape)
+
+
+@RULES.register("Dropout")
+def _dropout(op: Operation) -> list[Fact]:
+    return [like_input(op), _test(op) if op.version >= 10 else like_input(op)]
+
+
+@RULES.register("PRelu")
+def _prelu(op: Operation) -> Fact:
+    return broadcast_inputs(op, op.inputs[0].dtype)
+
+
+@RULES.register(*_UNARY)
+def _unary(op: Operation) -> Fact:
+    data, function = op.inputs[0], _UNARY[op.node.op_type]
+    return _mapped(data, data.dtype, lambda element: function(op, element))
+
+
+@RULES.register("Cast", "CastLike")
+def _cast(op: Operation) -> Fact:
+    dtype = op.inputs[1].dtype if len(op.inputs) > 1 else ir.DataType(op.attribute("to"))
+    if dtype is not None and dtype == op.inputs[0].dtype:
+        return op.inputs[0]
+    return _mapped(op.inputs[0], dtype, lambda element: arithmetic.cast(op, element, dtype))
+
+
+@RULES.register("Clip")
+def _clip(op: Operation) -> Fact:
+    def clip(element: Element) -> Element:
+        for index, name, limit in ((1, "min", arithmetic.maximum), (2, "max", arithmetic.minimum)):
+            if op.has_input(index):
+                element = limit(op, element, op.scalar(index))
+            elif op.attribute(name) is not None:
+                element = limit(op, element, op.attribute(name))
+        return element
+
+    return _mapped(op.inputs[0], op.inputs[0].dtype, clip)
+
+
+@RULES.register(*_BINARY)
+def _binary(op: Operation) -> Fact:
+    dtype = op.inputs[0].dtype or (None if op.node.op_type == "Pow" else op.inputs[-1].dtype)
+    function = _BINARY[op.node.op_type]
+
+    def combine(first: Element, second: Element) -> Element:
+        return arithmetic.fit(function(op, first, second), dtype)
+
+    return broadcast_inputs(op, dtype, lambda operands: functools.reduce(combine, operands))
+
+
+@RULES.register(*_PREDICATES)
+def _predicate(op: Operation) -> Fact:
+    function = _PREDICATES[op.node.op_type]
+    return broadcast_inputs(op, ir.DataType.BOOL, lambda operands: function(op, *operands))
+
+
+@RULES.register("Mean", "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "StringConcat")
+def _untracked(op: Operation) -> Fact:
+    return broadcast_inputs(op, op.inputs[0].dtype)
+
+
+@RULES.register("Where")
+def _where(op: Operation) -> Fact:
+    dtype = op.inputs[1].dtype or op.inputs[2].dtype
+    return broadcast_inputs(op, dtype, lambda operands: arithmetic.where(op, *operands))
+
+
+def broadcast_inputs(
+    op: Operation,
+    dtype: ir.DataType | None,
+    combine: Callable[[Sequence[Element]], Element] | None = None,
+) -> Fact:
+    """All inputs broadcast together. `combine` gives an element from one of each input."""
+    if op.version < 7 and op.attribute("broadcast"):
+        raise Undecided
+    shapes, has_elements = [], False
+    for fact in op.inputs:
+        if fact.shape is None:
+            return Fact(dtype)
+        shapes.append(fact.shape)
+        has_elements = has_elements or fact.elements is not None
+    result = Fact(dtype, op.broadcast(*shapes))
+    if combine is None or not has_elements or (shape := result.static_shape) is None:
+        return result
+    return fact_with(dtype, shape, map(combine, _operands(op.inputs, shape)))
+
+
+def _operands(inputs: Sequence[Fact], shape: tuple[int, ...]) -> Iterator[Sequence[Element]]:
+    yield from zip(*(_spread(fact, shape) for fact in inputs))
+
+
+def _spread(fact: Fact, shape: tuple[int, ...]) -> Iterable[Element]:
+    if fact.elements is None:
+        return elements_of(Fact(ir.DataType.INT64, shape)) or ()
+    if fact.shape == shape:
+        return fact.elements
+    try:
+        return np.broadcast_to(array_of(fact), shape).flat
+    except ValueError:  # the mismatch is stated as a constraint; the shape may still serve
+        return _spread(Fact(), shape)
+
+
+def _mapped(data: Fact, dtype: ir.DataType | None, function: Callable[[Element], Element]) -> Fact:
+    if data.elements is None or data.shape is None:
+        return data if dtype == data.dtype else Fact(dtype, data.shape)
+    return fact_with(dtype, data.shape, (arithmetic.fit(function(x), dtype) for x in data.elements))
