@@ -1,0 +1,97 @@
+"""Compares outputs, within tolerances that are scaled to the data."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from onnx_mend.verification.results import Array
+
+RELATIVE_TOLERANCE = 1e-3
+SCALED_TOLERANCE = 2e-4  # of the expected array's largest magnitude
+ABSOLUTE_TOLERANCE = 1e-6
+LOW_PRECISION_SLACK = 50.0
+_MASKING_VALUE = 1e8  # anything larger stands for infinity, and says nothing of the data's scale
+
+
+@dataclass(frozen=True)
+class Difference:
+    """How one value differs. `excess` is the largest error in units of the tolerance."""
+
+    name: str
+    reason: str
+    excess: float = math.inf
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.reason}"
+
+
+def compare_outputs(
+    actual: Mapping[str, Any], expected: Mapping[str, Any], slack: float = 1
+) -> list[Difference]:
+    """The difference of each expected output that has one."""
+    found = (
+        compare_values(name, actual[name], value, slack)
+        if name in actual
+        else Difference(name, "is missing")
+        for name, value in expected.items()
+    )
+    return [difference for difference in found if difference]
+
+
+def compare_values(name: str, actual: Any, expected: Any, slack: float = 1) -> Difference | None:
+    """Compares tensors, sequences, maps or empty optionals. `slack` widens the tolerances."""
+    if isinstance(actual, list) and isinstance(expected, list):
+        actual, expected = dict(enumerate(actual)), dict(enumerate(expected))
+    if isinstance(actual, dict) and isinstance(expected, dict):
+        if actual.keys() != expected.keys():
+            return Difference(name, f"has other entries ({len(actual)} against {len(expected)})")
+        items = (compare_values(f"{name}[{k}]", actual[k], expected[k], slack) for k in expected)
+        first = next(filter(None, items), None)
+        return first and Difference(name, f"differs: {first}", first.excess)
+    if type(actual) is not type(expected) and not isinstance(actual, np.ndarray | np.generic):
+        return Difference(name, f"is a {type(actual).__name__}, not a {type(expected).__name__}")
+    return _compare_arrays(name, np.asarray(actual), np.asarray(expected), slack)
+
+
+def _compare_arrays(name: str, actual: Array, expected: Array, slack: float) -> Difference | None:
+    if actual.shape != expected.shape or actual.dtype != expected.dtype:
+        return Difference(name, f"is {_type_of(actual)}, not {_type_of(expected)}")
+    if np.array_equal(actual, expected):
+        return None
+    if expected.dtype.kind == "f":
+        excess = _excess(actual, expected) / (
+            max(slack, LOW_PRECISION_SLACK) if expected.dtype.itemsize < 4 else slack
+        )
+    else:
+        excess = np.where(actual == expected, 0, math.inf)
+    worst = np.unravel_index(np.argmax(excess), excess.shape)
+    if excess[worst] <= 1:
+        return None
+    return Difference(
+        name,
+        f"differs in {np.count_nonzero(excess > 1)} of {excess.size} elements: "
+        f"{actual[worst]!s} against {expected[worst]!s} at {[int(index) for index in worst]}",
+        float(excess[worst]),
+    )
+
+
+def _excess(actual: Array, expected: Array) -> Array:
+    """Each element's error over its tolerance. NaN and infinity must be in the same places."""
+    wide = np.promote_types(expected.dtype, np.float32)
+    actual, expected = actual.astype(wide, copy=False), expected.astype(wide, copy=False)
+    magnitude = np.abs(expected)
+    scale = float(magnitude.max(initial=0, where=magnitude < _MASKING_VALUE))
+    floor = max(SCALED_TOLERANCE * scale, ABSOLUTE_TOLERANCE)
+    with np.errstate(all="ignore"):
+        excess = np.abs(actual - expected) / (floor + RELATIVE_TOLERANCE * magnitude)
+    same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
+    return np.where(same, 0, np.where(np.isnan(excess), math.inf, excess))
+
+
+def _type_of(array: Array) -> str:
+    return f"{array.dtype}{list(array.shape)}"

@@ -1,0 +1,82 @@
+"""What the input dims must satisfy for a model to run."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.diagnostics import Limit
+from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.ir_utils.shapes.facts import Constraint
+from onnx_mend.verification.results import Sizes
+
+_LARGE_SIZES = (5040, 10007)  # one with many divisors, and one with none
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A relation between two dims. `~` means that they broadcast."""
+
+    left: Dim
+    relation: Literal["<=", "==", "~"]
+    right: Dim
+    node: str | None = field(default=None, compare=False)
+
+    @property
+    def symbols(self) -> frozenset[str]:
+        """The input dims that it speaks of."""
+        return dims.symbols_of(self.left, self.right)
+
+    def holds(self, sizes: Sizes) -> bool:
+        """Whether it is met at these sizes."""
+        try:
+            left, right = dims.evaluate(self.left, sizes), dims.evaluate(self.right, sizes)
+        except ZeroDivisionError:
+            return False
+        if self.relation == "<=":
+            return left <= right
+        return left == right or (self.relation == "~" and 1 in (left, right))
+
+    def __str__(self) -> str:
+        relation = "to broadcast with" if self.relation == "~" else self.relation
+        return f"{self.left!r} {relation} {self.right!r}"
+
+
+def condition_tiers(
+    analysis: ShapeAnalysis, names: Collection[str], limits: Iterable[Limit], sample: Sizes
+) -> list[list[Condition]]:
+    """Sets of conditions on the named dims, from what good test sizes meet to the bare limits.
+
+    The strictest may have no solution: the two branches of an If can ask for opposite things.
+    """
+
+    def usable(conditions: Iterable[Condition]) -> list[Condition]:
+        return [it for it in dict.fromkeys(conditions) if it.symbols and it.symbols <= set(names)]
+
+    stated = usable(Condition(it.left, it.relation, it.right, it.node) for it in limits)
+    main = [it for it in analysis.constraints if it.node.graph is analysis.model.graph]
+    required = usable(_condition(it, strict=False) for it in main)
+    sized = {dim for fact in analysis.facts.values() for dim in fact.shape or () if dim != 0}
+    positive = usable(Condition(1, "<=", dim) for dim in sorted(sized, key=repr))
+    positive = [it for it in positive if _holds_when_large(it)]
+    wanted = [*usable(_condition(it, strict=True) for it in analysis.constraints), *positive]
+    # What the export itself does not meet cannot be needed.
+    wanted = [it for it in wanted if not it.symbols <= sample.keys() or it.holds(sample)]
+    tiers = (wanted + required, positive + required, required, [])
+    return [usable(stated + tier) for tier in tiers]
+
+
+def _condition(constraint: Constraint, strict: bool) -> Condition:
+    """A dim of 1 broadcasts with anything, and so tests nothing: `strict` asks for equal dims."""
+    sides = (constraint.left, constraint.right)
+    loose = not strict or any(dims.is_at_most(side, 1) for side in sides)
+    relation: Literal["==", "~"] = "~" if constraint.kind == "broadcast" and loose else "=="
+    return Condition(constraint.left, relation, constraint.right, constraint.node.name)
+
+
+def _holds_when_large(condition: Condition) -> bool:
+    """Tells a dim that shrinks to nothing with its input from one that is empty by design."""
+    return all(condition.holds(dict.fromkeys(condition.symbols, size)) for size in _LARGE_SIZES)

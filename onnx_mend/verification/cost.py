@@ -1,0 +1,94 @@
+"""Tells, before anything runs, what verification cannot afford."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.editing import all_nodes, is_standard
+from onnx_mend.ir_utils.files import weight_bytes
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.verification.results import Sizes
+
+MAX_NODES = 50_000
+MAX_WEIGHT_BYTES = 2 << 30
+MAX_VALUE_BYTES = 1 << 30
+MAX_LOOP_TRIPS = 10**6
+
+
+def too_large(model: ir.Model) -> str | None:
+    """Why the model is too large to load, if it is."""
+    count = sum(1 for _ in all_nodes(model.graph))
+    if count > MAX_NODES:
+        return f"{count:,} nodes are more than the {MAX_NODES:,} that verification affords"
+    if (size := weight_bytes(model)) > MAX_WEIGHT_BYTES:
+        return f"the weights take {_gib(size)}; verification affords {_gib(MAX_WEIGHT_BYTES)}"
+    return None
+
+
+class RunCost:
+    """The size of each computed value, and the trips of each loop, as the analysis knows them."""
+
+    def __init__(self, analysis: ShapeAnalysis) -> None:
+        self._values: dict[tuple[tuple[Dim, ...], int], ir.Value] = {}
+        self._counts: Counter[tuple[tuple[Dim, ...], int]] = Counter()
+        self._loops: list[tuple[Dim, ir.Node]] = []
+        for value, fact in analysis.facts.items():
+            if fact.shape is not None and value.const_value is None:
+                sized = fact.dtype not in (None, ir.DataType.STRING, ir.DataType.UNDEFINED)
+                key = (fact.shape, math.ceil(fact.dtype.itemsize) if fact.dtype and sized else 4)
+                self._values.setdefault(key, value)
+                self._counts[key] += 1
+        for node in all_nodes(analysis.model.graph):
+            if is_standard(node, "Loop") and _never_breaks(node, analysis):
+                trips = analysis.fact(node.inputs[0]).dims if node.inputs[0] else (2**63 - 1,)
+                self._loops += [(count, node) for count in trips or ()]
+
+    def too_costly(self, sizes: Sizes) -> str | None:
+        """Why a run at these sizes is out of reach, if it is."""
+        for trips, node in self._loops:
+            if (count := _size(trips, sizes)) > MAX_LOOP_TRIPS:
+                return f"{node.name} makes {count:,} trips; verification affords {MAX_LOOP_TRIPS:,}"
+        for key, value in self._values.items():
+            if (size := _bytes(*key, sizes)) > MAX_VALUE_BYTES:
+                return (
+                    f"{value.name} takes {_gib(size)}; "
+                    f"verification affords {_gib(MAX_VALUE_BYTES)} for one value"
+                )
+        return None
+
+    def total_bytes(self, sizes: Sizes) -> int:
+        """The bytes of all computed values together."""
+        return sum(count * _bytes(*key, sizes) for key, count in self._counts.items())
+
+
+def _never_breaks(loop: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Whether only the trip count ends a loop. A while loop often has a huge one."""
+    start = loop.inputs[1] if len(loop.inputs) > 1 else None
+    if start is None:
+        return True
+    body = loop.attributes["body"].as_graph()
+    condition: ir.Value | None = body.outputs[0]
+    while condition and (producer := condition.producer()) and is_standard(producer, "Identity"):
+        condition = producer.inputs[0]
+    stays_true = condition is body.inputs[1] or analysis.fact(condition).ints == (1,)
+    return stays_true and analysis.fact(start).ints == (1,)
+
+
+def _bytes(shape: tuple[Dim, ...], item_size: int, sizes: Sizes) -> int:
+    return item_size * math.prod(_size(dim, sizes) for dim in shape)
+
+
+def _size(dim: Dim, sizes: Sizes) -> int:
+    try:
+        return max(dims.evaluate(dim, sizes), 0)
+    except (KeyError, ZeroDivisionError):
+        return 1  # known only at run time, when the child's own limits take over
+
+
+def _gib(size: int) -> str:
+    return f"{size / (1 << 30):,.1f} GiB"

@@ -1,0 +1,45 @@
+"""Checks that the dims which were to become dynamic are free to vary."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Collection, Mapping
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.passes.request import SizeRequest
+from onnx_mend.verification.conditions import Condition
+from onnx_mend.verification.results import CheckResult
+from onnx_mend.verification.sizes import SizeSpace
+
+NAME = "dynamic-dims"
+
+
+def requested_dims(request: SizeRequest, space: SizeSpace) -> set[str]:
+    """The input dims that the user asked to be dynamic."""
+    names = {dim for shape in request.input_shapes.values() for dim in shape}
+    for name, axes in request.dynamic_axes.items():
+        shape = space.shapes.get(name, ())
+        names.update(str(shape[axis]) for axis in axes if -len(shape) <= axis < len(shape))
+        names.update(axes.values() if isinstance(axes, Mapping) else ())
+    return {name for name in space.names if name in names}
+
+
+def check_freedom(space: SizeSpace, asked: Collection[str]) -> CheckResult:
+    """Fails if the graph holds one of the dims at one size, or two axes of an input equal."""
+    names = [name for name in space.names if name in asked]
+    if not names:
+        return CheckResult(NAME, "skipped", "no dim was to be made dynamic")
+    for name in names:
+        if (condition := space.pinned_by(name)) is not None:
+            return _failure(f"{name} is dynamic in name only", condition)
+    for shape in space.shapes.values():
+        own = [name for name in names if dims.symbol(name) in shape]
+        for first, second in itertools.combinations(own, 2):
+            if (condition := space.tied_by(first, second)) is not None:
+                return _failure(f"{first} and {second} cannot differ", condition)
+    return CheckResult(NAME, "passed", f"no operator holds {', '.join(names)} at one size")
+
+
+def _failure(fault: str, condition: Condition) -> CheckResult:
+    detail = f"{fault}: {condition.node or 'the graph'} needs {condition}"
+    return CheckResult(NAME, "failed", detail, node=condition.node)

@@ -1,0 +1,99 @@
+"""Finds the outputs that a check cannot judge, from the operators that lie upstream of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.editing import subgraphs
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+
+_RANDOM = ("Random", "Bernoulli", "Multinomial")
+_LOW_PRECISION = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
+_NORMALISERS = {"Softmax": -1, "LogSoftmax": -1, "Hardmax": -1, "LpNormalization": -1, "TopK": -1}
+_SLIDING = ("Conv", "Pool", "InstanceNormalization", "GroupNormalization", "Resize", "STFT")
+
+
+def downstream(model: ir.Model, is_source: Callable[[ir.Node], bool]) -> dict[str, ir.Node]:
+    """For each output whose values depend on a source node, one such node."""
+    source_of: dict[ir.Value | None, ir.Node] = {}
+    for node in model.graph:
+        for inner in _with_bodies(node, model, set()):
+            reads = () if inner.op_type in ("Shape", "Size") else inner.inputs
+            inherited = next((source_of[value] for value in reads if value in source_of), None)
+            if (source := inherited or (inner if is_source(inner) else None)) is not None:
+                source_of.update(dict.fromkeys(node.outputs, source))
+                break
+    return {v.name or "": source_of[v] for v in model.graph.outputs if v in source_of}
+
+
+def is_random(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Whether two runs of a node differ."""
+    if node.op_type == "Dropout":
+        training = node.inputs[2] if len(node.inputs) > 2 else None
+        return training is not None and analysis.fact(training).ints != (0,)
+    return node.domain == "" and node.op_type.startswith(_RANDOM)
+
+
+def quantises_dynamically(node: ir.Node) -> bool:
+    """Whether a node takes its scale from the whole tensor, other rows and padding included."""
+    return node.op_type.startswith("DynamicQuantize")
+
+
+def rounds_coarsely(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Whether a node can turn an error in the last bit into a whole step."""
+    if node.op_type.startswith(("Quantize", "DynamicQuantize", "QLinear")):
+        return True
+    return any(analysis.fact(value).dtype in _LOW_PRECISION for value in node.outputs)
+
+
+def mixes_rows(node: ir.Node, analysis: ShapeAnalysis, batch: str) -> bool:
+    """Whether a node works across an axis that is the batch and nothing else, as it was told to."""
+    if node.op_type == "BatchNormalization":
+        return bool(node.attributes.get_int("training_mode", 0))
+    return dims.symbol(batch) in _crossed_dims(node, analysis)
+
+
+def sees_padding(node: ir.Node, analysis: ShapeAnalysis, length: str) -> bool:
+    """Whether a node that takes no mask averages or slides along the padded dim."""
+    shape = analysis.fact(node.inputs[0]).shape or () if node.inputs else ()
+    if any(word in node.op_type for word in _SLIDING):
+        return length in dims.symbols_of(*shape[2:])
+    if node.op_type in ("LSTM", "GRU", "RNN"):
+        backwards = node.attributes.get_string("direction", "forward") != "forward"
+        return backwards and not any(node.inputs[4:5])
+    averages = node.op_type in ("ReduceMean", "DFT")
+    return averages and length in dims.symbols_of(*_crossed_dims(node, analysis))
+
+
+def _crossed_dims(node: ir.Node, analysis: ShapeAnalysis) -> list[Dim]:
+    """The dims along which a reduction, a softmax or a scan combines elements."""
+    if not node.inputs or not (shape := analysis.fact(node.inputs[0]).shape):
+        return []
+    if node.op_type.startswith(("Reduce", "ArgM")):
+        kept = analysis.fact(node.outputs[0]).shape
+        return [] if kept is None else [it for it in shape if shape.count(it) > kept.count(it)]
+    axes: tuple[int, ...] = ()
+    if node.op_type in _NORMALISERS:
+        axes = (node.attributes.get_int("axis", _NORMALISERS[node.op_type]),)
+    elif node.op_type == "CumSum":
+        axes = analysis.fact(node.inputs[1]).ints or ()
+    elif node.op_type == "DFT":
+        return list(shape[1:])
+    return [shape[axis] for axis in axes if axis is not None and -len(shape) <= axis < len(shape)]
+
+
+def _with_bodies(node: ir.Node, model: ir.Model, seen: set[ir.Function]) -> Iterator[ir.Node]:
+    """A node, and every node of the subgraphs and the function that it runs."""
+    yield node
+    bodies: list[ir.Graph | ir.Function] = [*subgraphs(node)] if node.attributes else []
+    function = model.functions.get(node.op_identifier()) if model.functions else None
+    if function is not None and function not in seen:
+        seen.add(function)
+        bodies.append(function)
+    for body in bodies:
+        for inner in body:
+            yield from _with_bodies(inner, model, seen)

@@ -1,0 +1,183 @@
+"""The padding check: under a mask, a wider input leaves the live outputs unchanged."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from onnx_mend.verification import influence
+from onnx_mend.verification.comparison import Difference
+from onnx_mend.verification.feeds import shortest_length
+from onnx_mend.verification.results import Array, CheckResult, Feeds, Sizes
+from onnx_mend.verification.runner import Outputs, RunError
+from onnx_mend.verification.study import Study
+from onnx_mend.verification.subject import Subject, describe_node
+
+NAME = "padding"
+
+
+def check_padding(study: Study) -> CheckResult:
+    """Checks every masked dim; the first failure, or else the first pass, is told."""
+    masked = dict.fromkeys(study.maker.masks.values())
+    results = [_PaddingCheck(study, dim).run() for dim in masked]
+    if not results:
+        return _skipped("no mask pads an input along a dynamic dim")
+    return min(results, key=lambda result: ("failed", "passed", "skipped").index(result.status))
+
+
+class _PaddingCheck:
+    def __init__(self, study: Study, dim: str) -> None:
+        self._study, self._dim = study, dim
+
+    def run(self) -> CheckResult:
+        study, dim = self._study, self._dim
+        base, widths = self._widths()
+        if len(widths) < 2:
+            return _skipped(f"the model did not run at two widths of {dim}")
+        excused = study.result.inexact_outputs()
+        if excused.keys() >= study.trials[0].outputs.keys():
+            return _skipped(next(iter(excused.values()), "the model has no output"))
+        judged: set[str] = set()
+        # Each width against the next: one of them is the sample, where the original vouches.
+        for narrow, wide in zip(widths, widths[1:]):
+            sizes = {**base, dim: wide}
+            feeds = study.maker.make(sizes, live=narrow)
+            try:
+                findings = self._against_narrower(study.result, feeds, narrow)
+            except RunError as error:
+                return _skipped(f"a padded input does not run: {error}")
+            judged.update(findings)
+            for name, found in findings.items():
+                if found is not None and name not in excused:
+                    if (reason := self._excuse(found, feeds, sizes, narrow)) is None:
+                        detail = f"padded from {dim}={narrow} to {wide}, {found}"
+                        return CheckResult(NAME, "failed", detail, sizes)
+                    excused[name] = reason
+        if judged <= excused.keys():
+            return _skipped(next(iter(excused.values()), f"no output can be matched along {dim}"))
+        detail = f"live outputs are the same at {dim}={', '.join(map(str, widths))}"
+        if left_out := study.trials[0].outputs.keys() - (judged - excused.keys()):
+            detail += f" (not judged: {', '.join(sorted(left_out))})"
+        return CheckResult(NAME, "passed", detail, sizes)
+
+    def _widths(self) -> tuple[Sizes, list[int]]:
+        """The other dims' sizes, and the widths that are valid with them."""
+        study, dim = self._study, self._dim
+        seen = sorted({trial.sizes[dim] for trial in study.trials} - {0, 1})
+        if len(seen) > 3:
+            seen = sorted({seen[0], study.space.sample.get(dim, seen[1]), seen[-1]})
+        choices = [
+            (it.sizes, [width for width in seen if study.space.allows({**it.sizes, dim: width})])
+            for it in study.trials
+            if not study.is_trusted(it.sizes) or not study.baked
+        ]
+        return max(choices, key=lambda choice: len(choice[1]), default=({}, []))
+
+    def _against_narrower(
+        self, subject: Subject, feeds: Feeds, narrow: int
+    ) -> dict[str, Difference | None]:
+        """For each output that can be matched, how padding changes its live part."""
+        padded = subject.run(feeds)
+        cut = subject.run(self._study.maker.take(feeds, self._dim, range(narrow)))
+        findings: dict[str, Difference | None] = {}
+        for name, axes in self._width_axes(padded, cut, self._width(feeds), narrow).items():
+            live = self._live(feeds, narrow)
+            actual, expected = _head(padded[name], axes, live), _head(cut[name], axes, live)
+            findings[name] = self._study.result.difference(name, actual, expected)
+            if actual.dtype.kind == "f" and not np.isfinite(actual).all() and not findings[name]:
+                findings[name] = Difference(name, "is not finite at live positions")
+        return findings
+
+    @staticmethod
+    def _width_axes(padded: Outputs, cut: Outputs, wide: int, narrow: int) -> dict[str, list[int]]:
+        """The axes that follow the width, for each output whose other axes stay."""
+        found = {}
+        for name, value in padded.items():
+            if isinstance(value, np.ndarray) and value.ndim == cut[name].ndim:
+                pairs = list(zip(value.shape, cut[name].shape))
+                axes = [axis for axis, (first, second) in enumerate(pairs) if first != second]
+                # Tokens of the model's own, such as a class token, may come before the input's.
+                if all(
+                    pairs[a][0] - pairs[a][1] == wide - narrow <= pairs[a][0] - narrow for a in axes
+                ):
+                    found[name] = axes
+        return found
+
+    def _excuse(self, found: Difference, feeds: Feeds, sizes: Sizes, narrow: int) -> str | None:
+        """Why the difference is no fault of the repair, if it is none."""
+        result = self._study.result
+        if self._original_sees_padding(found.name, sizes, narrow):
+            return f"padding changes the original's {found.name} too, or it is not finite"
+        sources = influence.downstream(
+            result.model, lambda node: influence.sees_padding(node, result.analysis, self._dim)
+        )
+        if found.name in sources:
+            return f"{describe_node(sources[found.name])} takes in padded positions"
+        if "differs" in found.reason and result.is_noise(found, feeds):
+            return f"rounding alone changes {found.name} as much"
+        return None
+
+    def _original_sees_padding(self, name: str, sizes: Sizes, narrow: int) -> bool:
+        study, dim = self._study, self._dim
+        if (trusted := study.nearest_trusted(sizes)) is None:
+            return False
+        try:
+            if dim in study.baked:
+                return self._moves_with_padded_tokens(name, trusted)
+            feeds = study.maker.make(trusted, live=narrow)
+            return bool(self._against_narrower(study.original, feeds, narrow).get(name))
+        except RunError:
+            return False
+
+    def _moves_with_padded_tokens(self, name: str, sizes: Sizes) -> bool:
+        """Changes what lies under the padding, at the one width that the original has."""
+        study, dim, maker = self._study, self._dim, self._study.maker
+        longest = (sizes[dim] + 1) // 2
+        first, other = maker.make(sizes, live=longest), maker.make(sizes, 1, live=longest)
+        second = {key: array.copy() for key, array in first.items()}
+        for key, array in second.items():
+            for axis in maker.axes_of(key, dim):
+                tail = (*[slice(None)] * axis, slice(longest, None))
+                array[tail] = other[key][tail]
+        before, after = study.original.run(first)[name], study.original.run(second)[name]
+        if before.shape != after.shape:
+            return True
+        axes = self._output_axes(name, sizes)
+        # The first row is live right up to the changed tokens, where a short reach shows.
+        rows = [axis for axis in range(before.ndim) if axis not in axes][:1] if axes else []
+        for cut, live in (([], self._live(first, longest)), (rows, longest)):
+            one, two = (_head(_head(it, cut, 1), axes, live) for it in (before, after))
+            if study.result.difference(name, two, one):
+                return True
+            if one.dtype.kind == "f" and not np.isfinite(one).all():
+                return True
+        return False
+
+    def _output_axes(self, name: str, sizes: Sizes) -> list[int]:
+        """The axes of an output that follow the width, as the result shows them."""
+        study, dim = self._study, self._dim
+        other = next(width for width in self._widths()[1] if width != sizes[dim])
+        shapes = [
+            study.result.run(study.maker.make({**sizes, dim: width}))[name].shape
+            for width in (sizes[dim], other)
+        ]
+        return [axis for axis, (first, second) in enumerate(zip(*shapes)) if first != second]
+
+    def _mask(self, feeds: Feeds) -> Array:
+        return next(feeds[key] for key, dim in self._study.maker.masks.items() if dim == self._dim)
+
+    def _width(self, feeds: Feeds) -> int:
+        return int(self._mask(feeds).shape[-1])
+
+    def _live(self, feeds: Feeds, longest: int) -> int:
+        """How many positions are live in every row."""
+        return shortest_length(longest, math.prod(self._mask(feeds).shape[:-1]))
+
+
+def _head(array: Array, axes: list[int], count: int) -> Array:
+    return np.asarray(array[tuple(slice(count if a in axes else None) for a in range(array.ndim))])
+
+
+def _skipped(reason: str) -> CheckResult:
+    return CheckResult(NAME, "skipped", reason)

@@ -1,0 +1,81 @@
+"""What the checks of one repair share."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.diagnostics import Limit
+from onnx_mend.verification.cost import RunCost
+from onnx_mend.verification.declared import ProbedSubject
+from onnx_mend.verification.feeds import FeedMaker
+from onnx_mend.verification.results import Feeds, Sizes, VerifyOptions
+from onnx_mend.verification.runner import Outputs
+from onnx_mend.verification.sizes import SizeSpace
+from onnx_mend.verification.subject import Subject
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A run of the result that worked."""
+
+    sizes: Sizes
+    feeds: Feeds
+    outputs: Outputs
+
+
+@dataclass
+class Study:
+    """A result, its original, and the sizes at which the original can be believed."""
+
+    original: Subject
+    result: ProbedSubject
+    space: SizeSpace
+    maker: FeedMaker
+    cost: RunCost
+    baked: frozenset[str]
+    trials: list[Trial] = field(default_factory=list)
+
+    @classmethod
+    def prepare(
+        cls,
+        original: Subject,
+        result: ProbedSubject,
+        options: VerifyOptions,
+        limits: Iterable[Limit] = (),
+        sample: Sizes | None = None,
+        baked: Collection[str] = (),
+    ) -> Study:
+        """Sets a study up. A dim that the original declares as a number counts as baked."""
+        declared = _declared_sizes(original.model, result)
+        space = SizeSpace(result.analysis, limits, {**(sample or {}), **declared})
+        maker, cost = FeedMaker(result.analysis, options), RunCost(result.analysis)
+        return cls(
+            original, result, space, maker, cost, frozenset(space.names) & {*baked, *declared}
+        )
+
+    def is_trusted(self, sizes: Sizes) -> bool:
+        """Whether the original is right at these sizes, if it runs."""
+        return all(sizes[name] == self.space.sample.get(name) for name in self.baked)
+
+    def nearest_trusted(self, sizes: Sizes) -> Sizes | None:
+        """These sizes with every baked dim back at the sample."""
+        if self.is_trusted(sizes):
+            return sizes
+        if not self.baked <= self.space.sample.keys():
+            return None
+        at_sample = {name: self.space.sample[name] for name in self.baked}
+        return self.space.near(sizes, at_sample) or {**sizes, **at_sample}
+
+
+def _declared_sizes(original: ir.Model, result: Subject) -> dict[str, int]:
+    shapes = {value.name: value.shape or () for value in original.graph.inputs}
+    return {
+        name: size
+        for value in result.model.graph.inputs
+        for dim, size in zip(result.analysis.fact(value).shape or (), shapes.get(value.name, ()))
+        if (name := dims.symbol_name(dim)) and isinstance(size, int) and size > 0
+    }
