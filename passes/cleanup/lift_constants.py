@@ -1,0 +1,38 @@
+"""The pass `lift-constants`."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.editing import constant_tensor
+from onnx_mend.passes.cleanup.operators import is_used, standard_nodes
+from onnx_mend.passes.cleanup.rewriter import CleanupPass, Rewriter
+from onnx_mend.passes.cleanup.tensors import content_key, is_small, new_initializer
+
+
+@dataclass
+class LiftConstants(CleanupPass):
+    """Turns Constant nodes into initializers."""
+
+    name = "lift-constants"
+
+    def clean(self, rewriter: Rewriter) -> None:
+        lifted: dict[Hashable, ir.Value] = {}
+        for node in standard_nodes(rewriter.graph, {"Constant"}):
+            old, graph = node.outputs[0], node.graph
+            if graph is None or old.is_graph_output() or not is_used(old):
+                continue
+            tensor = constant_tensor(old)
+            if tensor is None:
+                continue
+            # Exporters repeat the same few small constants thousands of times.
+            key = (graph, content_key(tensor)) if is_small(tensor) else old
+            if key not in lifted:
+                new = lifted[key] = new_initializer(graph, old.name, tensor)
+                new.doc_string = old.doc_string
+                new.metadata_props.update(old.metadata_props)
+            rewriter.editor.replace(old, lifted[key])
+            rewriter.remove(node)

@@ -1,0 +1,182 @@
+"""The base of the cleanup passes: edits that sweep up after themselves and keep facts current."""
+
+from __future__ import annotations
+
+import abc
+import functools
+from collections.abc import Callable, Hashable, Iterable
+from typing import ClassVar
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.editing import Editor, all_nodes
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.ir_utils.shapes.facts import Fact
+from onnx_mend.passes.base import Pass, PassContext
+from onnx_mend.passes.cleanup.operators import bodies, has_no_effects, is_used, standard_nodes
+from onnx_mend.passes.cleanup.size_checks import values_carrying_checks
+
+
+class Rewriter:
+    """One pass's edits of one model. Whatever an edit leaves unused is removed at once."""
+
+    def __init__(self, model: ir.Model, context: PassContext) -> None:
+        self.model, self.graph = model, model.graph
+        self.editor = Editor(model.graph)
+        self.changes = 0
+        self._context = context
+        self._may_know_more: dict[ir.Node, None] = {}
+
+    @functools.cached_property
+    def analysis(self) -> ShapeAnalysis:
+        """The shape analysis, computed when it is first needed."""
+        return self._context.analysis(self.model)
+
+    @functools.cached_property
+    def _carrying_checks(self) -> set[ir.Value]:
+        return values_carrying_checks(self.analysis)
+
+    def fact(self, value: ir.Value | None) -> Fact:
+        """What is known of a value."""
+        return self.analysis.fact(value)
+
+    def may_drop(self, *values: ir.Value | None) -> bool:
+        """Whether no size check is lost if these values are no longer computed."""
+        return self._carrying_checks.isdisjoint(values)
+
+    def content(self, value: ir.Value | None) -> tuple[Dim, ...] | None:
+        """The elements of an integer or boolean tensor, if they may stand in for computing it."""
+        fact = self.fact(value)
+        if fact.elements is None or fact.dtype is None or fact.dtype.is_floating_point():
+            return None
+        return fact.dims if self.may_drop(value) else None
+
+    def replace(self, node: ir.Node, *values: ir.Value) -> None:
+        """Replaces the node's first outputs by equal values, and removes it."""
+        for old, new in zip(node.outputs, values):
+            if self.fact(old) != self.fact(new):
+                self._may_know_more.update(dict.fromkeys(old.consumers()))
+            self.editor.replace(old, new)
+        self.remove(node)
+        self.sweep(values)
+
+    def set_input(self, node: ir.Node, index: int, value: ir.Value) -> None:
+        """Changes an input in a way that leaves the node's outputs as they are."""
+        old = node.inputs[index]
+        node.replace_input_with(index, value)
+        self.changes += 1
+        self.sweep([old])
+
+    def remove(self, node: ir.Node) -> None:
+        """Removes a node whose outputs are unused."""
+        self.changes += 1
+        self.sweep(detach(node))
+
+    def sweep(self, values: Iterable[ir.Value | None]) -> None:
+        """Removes those of the values that are unused, and then what only they used."""
+        pending = list(values)
+        while pending:
+            value = pending.pop()
+            if value is None or is_used(value) or value.is_graph_input():
+                continue
+            producer, graph = value.producer(), value.graph
+            if producer is not None and is_dead(producer):
+                pending += detach(producer)
+            elif graph is not None and value.name and value.is_initializer():
+                del graph.initializers[value.name]
+                value.const_value = None  # The analysis keeps the value, and would keep its bytes.
+
+    def share(self, key_of: Callable[[ir.Node], Hashable | None]) -> None:
+        """Replaces each node by an earlier one in scope that has the same key, if it has a key."""
+        self._share_in(self.graph, key_of, {})
+
+    def _share_in(
+        self,
+        graph: ir.Graph,
+        key_of: Callable[[ir.Node], Hashable | None],
+        seen: dict[Hashable, ir.Node],
+    ) -> None:
+        own = []
+        for node in graph:
+            for body in bodies(node):
+                self._share_in(body, key_of, seen)
+            # An Identity that is left gives a graph output its name.
+            key = key_of(node) if node.domain == "" and node.op_type != "Identity" else None
+            if key is None:
+                continue
+            earlier = seen.get(key)
+            if earlier is None or earlier.graph is None:
+                seen[key] = node
+                own.append(key)
+            else:
+                self.replace(node, *earlier.outputs)
+        if graph is not self.graph:
+            for key in own:
+                seen.pop(key, None)
+
+    def forget_facts(self) -> None:
+        """Has the next pass analyse the model again. The present facts stay true."""
+        self._context.invalidate()
+
+    def finish(self) -> None:
+        """Drops the analysis if a new one would know more, so that a second run finds nothing."""
+        for node in self._may_know_more:
+            if node.graph is None:
+                continue
+            facts = self.analysis.apply_rule(node, [self.fact(value) for value in node.inputs])
+            if any(fact != self.fact(value) for value, fact in zip(node.outputs, facts)):
+                self.forget_facts()
+                return
+
+
+class CleanupPass(Pass):
+    """A pass that edits through a `Rewriter`. The bodies of local functions are left alone."""
+
+    preserves_analysis = True
+
+    def run(self, model: ir.Model, context: PassContext) -> bool:
+        if "" not in model.opset_imports:
+            return False
+        rewriter = Rewriter(model, context)
+        self.clean(rewriter)
+        rewriter.finish()
+        if rewriter.changes:
+            context.statistics[f"{self.name}.rewrites"] += rewriter.changes
+        return rewriter.changes > 0
+
+    @abc.abstractmethod
+    def clean(self, rewriter: Rewriter) -> None:
+        """Makes the pass's edits."""
+
+
+class NodePass(CleanupPass):
+    """A cleanup that looks at each standard node of some operators in turn, in bodies too."""
+
+    op_types: ClassVar[frozenset[str]]
+
+    def clean(self, rewriter: Rewriter) -> None:
+        for node in standard_nodes(rewriter.graph, self.op_types):
+            source = node.inputs[0] if node.inputs else None
+            if source is not None and node.outputs:
+                self.rewrite(node, source, rewriter)
+
+    @abc.abstractmethod
+    def rewrite(self, node: ir.Node, source: ir.Value, rewriter: Rewriter) -> None:
+        """Rewrites one node, whose first input is `source`, or leaves it."""
+
+
+def is_dead(node: ir.Node) -> bool:
+    """Whether the node is in a graph and nothing needs it."""
+    return node.graph is not None and not any(map(is_used, node.outputs)) and has_no_effects(node)
+
+
+def detach(node: ir.Node) -> list[ir.Value | None]:
+    """Takes a node out of its graph, and returns the values that it and its bodies read."""
+    read: list[ir.Value | None] = []
+    for reader in (node, *(inner for body in bodies(node) for inner in all_nodes(body))):
+        read += reader.inputs
+        reader.resize_inputs(0)
+    if node.graph is not None:
+        node.graph.remove(node)
+    return read

@@ -1,0 +1,51 @@
+"""The pass `share-nodes`."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from onnx_mend.passes.cleanup.operators import CONTROL_FLOW, has_no_effects
+from onnx_mend.passes.cleanup.rewriter import CleanupPass, Rewriter
+from onnx_mend.passes.cleanup.tensors import content_key, is_small
+
+_RANDOM = frozenset(
+    {"Bernoulli", "Dropout", "Multinomial"}
+    | {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
+)
+# Runtimes fuse a DequantizeLinear with its reader only if it has no other.
+_NEVER_SHARED = _RANDOM | CONTROL_FLOW | {"DequantizeLinear"}
+_COMMUTATIVE = frozenset({"Add", "And", "Equal", "Mul", "Or", "Xor"})
+_T = ir.AttributeType
+
+
+@dataclass
+class ShareNodes(CleanupPass):
+    """Computes equal subexpressions once."""
+
+    name = "share-nodes"
+
+    def clean(self, rewriter: Rewriter) -> None:
+        rewriter.share(_key_of)
+
+
+def _key_of(node: ir.Node) -> Hashable | None:
+    op_type = node.op_type
+    if op_type in _NEVER_SHARED or not has_no_effects(node):
+        return None
+    inputs = frozenset(node.inputs) if op_type in _COMMUTATIVE else tuple(node.inputs)
+    attributes = frozenset(map(_attribute_key, node.attributes.values())) if node.attributes else ()
+    return op_type, inputs, attributes, tuple(not value.name for value in node.outputs)
+
+
+def _attribute_key(attribute: ir.Attr) -> Hashable:
+    kind, value = attribute.type, attribute.value
+    if kind is _T.INT:
+        return attribute.name, value
+    if kind in (_T.INTS, _T.FLOAT, _T.FLOATS, _T.STRING, _T.STRINGS):
+        return attribute.name, repr(value)  # As text, 0.0 and -0.0 differ.
+    if kind is _T.TENSOR and is_small(value):
+        return attribute.name, content_key(value)
+    return object()

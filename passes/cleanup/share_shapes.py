@@ -1,0 +1,27 @@
+"""The pass `share-shapes`."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.evaluation import can_evaluate
+from onnx_mend.passes.cleanup.rewriter import CleanupPass, Rewriter
+
+
+@dataclass
+class ShareShapes(CleanupPass):
+    """Computes a dim or a shape once, however many routes lead to it."""
+
+    name = "share-shapes"
+
+    def clean(self, rewriter: Rewriter) -> None:
+        def key_of(node: ir.Node) -> Hashable | None:
+            if len(node.outputs) != 1 or rewriter.content(node.outputs[0]) is None:
+                return None
+            is_plain = can_evaluate(node, rewriter.editor.opset)
+            return rewriter.fact(node.outputs[0]) if is_plain else None
+
+        rewriter.share(key_of)

@@ -1,0 +1,56 @@
+"""Finds the shape arithmetic that alone keeps a run-time size check alive.
+
+Facts hold only in runs that succeed. If `Shape(Add(a, b))` is the Add's one use, taking the dims
+from elsewhere deletes the Add, and sizes that it rejected would then give a result.
+"""
+
+from __future__ import annotations
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+
+
+def values_carrying_checks(analysis: ShapeAnalysis) -> set[ir.Value]:
+    """The values through which a size check, made nowhere else, reaches the outputs."""
+    verdicts: dict[ir.Node, bool] = {}
+    live = [found for found in analysis.constraints if found.node.graph is not None]
+    made = set()
+    for found in live:
+        check = (found.kind, found.left, found.right)
+        if check not in made and _feeds_data(found.node, analysis, verdicts):
+            made.add(check)
+    pending = [found.node for found in live if (found.kind, found.left, found.right) not in made]
+    carrying: set[ir.Value] = set()
+    while pending:
+        for value in pending.pop().outputs:
+            if value not in carrying:
+                carrying.add(value)
+                pending += [u for u in value.consumers() if not _feeds_data(u, analysis, verdicts)]
+    return carrying
+
+
+def _feeds_data(start: ir.Node, analysis: ShapeAnalysis, verdicts: dict[ir.Node, bool]) -> bool:
+    """Whether some path to an output passes no value that its fact could stand in for."""
+    if start in verdicts:
+        return verdicts[start]
+    path = [(start, iter(start.successors()))]
+    while path:
+        node, successors = path[-1]
+        is_replaceable = any(_is_known(value, analysis) for value in node.outputs)
+        if not is_replaceable and any(value.is_graph_output() for value in node.outputs):
+            break
+        following = None if is_replaceable else next(successors, None)
+        if following is None:
+            verdicts[path.pop()[0]] = False
+        elif following not in verdicts:
+            path.append((following, iter(following.successors())))
+        elif verdicts[following]:
+            break
+    verdicts.update((node, True) for node, _ in path)
+    return verdicts[start]
+
+
+def _is_known(value: ir.Value, analysis: ShapeAnalysis) -> bool:
+    elements = analysis.fact(value).elements
+    return elements is not None and None not in elements
