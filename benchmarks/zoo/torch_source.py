@@ -21,6 +21,8 @@ class TorchSource:
         torch.manual_seed(0)
         self.module = architecture.build().eval()
         randomise(self.module)
+        signature = architecture.signature
+        calibrate(self.module, signature.feeds(signature.sample | {"batch": 16}))
 
     def run(self, feeds: Feeds) -> list[NDArray[Any]]:
         with torch.no_grad():
@@ -74,6 +76,13 @@ def randomise(root: nn.Module) -> None:
                 weight.normal_(1 if name == "weight" else 0, 0.3)
             else:
                 weight.normal_(0, weight[0].numel() ** -0.5 if isinstance(module, DENSE) else 0.7)
+
+
+@torch.no_grad()
+def calibrate(root: nn.Module, feeds: Feeds) -> None:
+    """Fits batch norms to real activations; otherwise a deep network forgets its input."""
+    for module in root.modules():
         if isinstance(module, NORMS):
-            module.get_buffer("running_mean").normal_(0, 0.2)
-            module.get_buffer("running_var").uniform_(0.7, 1.3)
+            module.train().momentum = 1.0
+    root(*tensors(feeds))
+    root.eval()

@@ -137,7 +137,7 @@ VISION_MODELS = [
         "cvt",
         "CvtModel",
         images(1, 64, 64, 16),
-        {"embed_dim": [8, 16, 16], "num_heads": [1, 2, 2], "depth": [1, 1, 1]},
+        {"embed_dim": [8, 16, 16], "num_heads": [1, 2, 2], "depth": [1, 2, 3]},
     ),
     replace(
         library(
