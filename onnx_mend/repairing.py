@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 import onnx_ir as ir
 
+from onnx_mend.destinations import check_destination
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Severity
 from onnx_mend.ir_utils.errors import UsageError
-from onnx_mend.ir_utils.files import ModelSource, load_model
+from onnx_mend.ir_utils.files import ModelSource, load_model, write_atomically
 from onnx_mend.ir_utils.shapes.registry import ShapeRules
 from onnx_mend.passes.adapters import PipelineLike
 from onnx_mend.passes.base import PassContext
@@ -34,6 +36,7 @@ from onnx_mend.running import Run
 
 if TYPE_CHECKING:
     from onnx_mend.contracts import Contract
+    from onnx_mend.report.sketch import Sketch
     from onnx_mend.verification import CheckResult, VerifyOptions
 
 MAX_ATTEMPTS = 4
@@ -57,6 +60,7 @@ def repair(
     input_ranges: InputRanges | None = None,
     seed: int | None = None,
     time_limit: float | None = None,
+    report: FilePath | None = None,
     skip_passes: Collection[str] = (),
     extra_passes: PipelineLike = (),
     shape_rules: ShapeRules | None = None,
@@ -71,6 +75,10 @@ def repair(
     check_choice("backend", backend, BACKENDS)
     if backend == "iree" and not verify:
         raise UsageError("the IREE backend is a way to verify, so it cannot go with --no-verify")
+    if report is not None:
+        check_destination(
+            report, {"the model": model, "the contract": contract, "the inputs": inputs}
+        )
     testing = Testing(inputs, input_ranges, seed, time_limit, progress)
     job = _Repair(
         source=model,
@@ -82,6 +90,7 @@ def repair(
         backend=backend,
         strict=strict,
         force=force,
+        report=report,
         run=Run(hooks, shape_rules, progress),
     )
     result = job.best_result()
@@ -101,7 +110,10 @@ class _Repair:
     backend: str
     strict: bool
     force: bool
+    report: FilePath | None
     run: Run
+    _sketches: dict[int, list[Sketch]] = field(default_factory=dict, init=False)
+    """For a report: each attempt's model before and after the repair stage."""
 
     def best_result(self) -> Result:
         """The first candidate that passes, or else the first of all: it had the best evidence."""
@@ -110,10 +122,11 @@ class _Repair:
         while try_another and count < MAX_ATTEMPTS:
             result, try_another = self._attempt(count)
             count += 1
-        result = result if result.ok else first
+        result, chosen = (result, count - 1) if result.ok else (first, 0)
         if self.backend == "iree" and (result.ok or self.force):
             result.checks += self._iree_checks(result.model)
         result.attempts, result.timings = count, self.run.timings()
+        self._write_report(result, chosen)
         return result
 
     def _attempt(self, number: int) -> tuple[Result, bool]:
@@ -121,7 +134,9 @@ class _Repair:
         self.run.start(self.source, self.request)
         context = self.run.context
         context.request = dataclasses.replace(self._request(self.run.model), attempt=number)
+        self._sketch(number)
         self.run.apply(self.stages.repair)
+        self._sketch(number)
         if self.strict:
             context.diagnostics[:] = map(_refuse_if_assumed, context.diagnostics)
         if self._may_go_on(context):
@@ -160,6 +175,22 @@ class _Repair:
         with self.run.step("verify"):
             # Reading the original again spares every run without verification a copy of it.
             return verify_repair(load_model(self.source), repaired, context, self.options)
+
+    def _sketch(self, attempt: int) -> None:
+        if self.report is not None:
+            from onnx_mend.report.sketch import Sketch
+
+            sketch = Sketch.of(self.run.model, self.run.context.rules)
+            self._sketches.setdefault(attempt, []).append(sketch)
+
+    def _write_report(self, result: Result, attempt: int) -> None:
+        if self.report is not None:
+            from onnx_mend.report.page import render_page
+
+            is_file = isinstance(self.source, str | os.PathLike)
+            title = os.path.basename(str(self.source)) if is_file else result.model.graph.name
+            page = render_page(title or "model", result, *self._sketches[attempt])
+            write_atomically(self.report, page)
 
     def _iree_checks(self, model: ir.Model) -> list[CheckResult]:
         from onnx_mend.verification.iree import verify_with_iree

@@ -123,7 +123,7 @@ class Verdict:
 
     @property
     def ok(self) -> bool:
-        """Whether the models were compared and agree. Checks that were all skipped prove nothing."""
+        """Whether the models were compared and agree. Skipped checks alone prove nothing."""
         statuses = {check.status for check in self.checks}
         return "passed" in statuses and "failed" not in statuses
 
@@ -145,9 +145,18 @@ def describe_failure(faults: Sequence[Diagnostic], failed: Sequence[CheckResult]
         node, cause = faults[0].node, f"{faults[0].message} [{faults[0].code}]"
         cause += f"; {faults[0].hint}" if faults[0].hint else ""
     else:
-        node, cause = failed[0].node, f"the check {failed[0].name} failed: {failed[0].detail}"
+        node, cause = failed[0].node, f"the check {failed[0].name} failed: "
+        cause += describe_check(failed[0])
     others = len(faults) + len(failed) - 1
     return (f"{node}: " if node else "") + cause + (f" (and {others} more)" if others else "")
+
+
+def describe_check(check: CheckResult) -> str:
+    """A check's detail, and for a failure the sizes at which it happened."""
+    from onnx_mend.verification.results import format_sizes
+
+    is_placed = check.status == "failed" and check.sizes
+    return f"{check.detail} (at {format_sizes(check.sizes)})" if is_placed else check.detail
 
 
 def with_severity(diagnostics: Iterable[Diagnostic], *severities: Severity) -> list[Diagnostic]:

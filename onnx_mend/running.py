@@ -58,8 +58,9 @@ class Run(Hook):
     def settle_limits(self) -> None:
         """Stores the new limits in the model, beside those that it came with."""
         self._limits = []
-        if not self.context.limits and not self.model.metadata_props:
-            return
+        has_our_metadata = any(key.startswith("onnx_mend.") for key in self.model.metadata_props)
+        if not self.context.limits and not has_our_metadata:
+            return  # and spare the import
         from onnx_mend.contracts import store_limits, stored_limits
 
         stored = stored_limits(self.model)

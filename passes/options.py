@@ -21,7 +21,8 @@ _KINDS = {bool: "true or false", int: "an integer", float: "a number", str: "tex
 
 def options_of(kind: type[Pass]) -> dict[str, dataclasses.Field[Any]]:
     """The options of a pass, by their names in pipeline text."""
-    fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
+    described: Any = kind
+    fields = dataclasses.fields(described) if dataclasses.is_dataclass(described) else ()
     return {field.name.replace("_", "-"): field for field in fields if field.init and field.repr}
 
 

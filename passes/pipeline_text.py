@@ -94,7 +94,7 @@ class _Parser:
                 return kind
         known = [*(kind.name for kind in all_passes(self._extra)), *PIPELINE_NAMES, "repeat"]
         raise UsageError(
-            f"no pass is named {name!r}. {suggest(name, known)} `onnx-mend opt --list` has them all."
+            f"no pass is named {name!r}. {suggest(name, known)} See `onnx-mend opt --list`."
         )
 
     def _peek(self) -> str:

@@ -1,4 +1,4 @@
-"""The command line: a thin layer over the library. Nothing heavy is imported before it is needed."""
+"""The command line: a thin layer over the library. It imports nothing heavy until it must."""
 
 from __future__ import annotations
 

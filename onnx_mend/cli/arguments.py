@@ -119,7 +119,7 @@ def _sizes(parser: argparse.ArgumentParser) -> None:
         (
             "--input-shape",
             "NAME:DIMS",
-            "x:batch,3,h,w; a name makes an axis dynamic, a number fixes it",
+            "as in x:batch,3,h,w; names are dynamic, numbers are fixed",
         ),
         ("--sample", "DIM=N", "an export-time size that the file no longer tells"),
         ("--set", "NODE:AXIS=EXPR", "settle a size by hand, as in Resize_5:2=h//16,3=w//16"),

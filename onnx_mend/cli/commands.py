@@ -39,6 +39,7 @@ def repair(arguments: Namespace, console: Console) -> str | None:
             force=arguments.force,
             verify=not arguments.no_verify,
             backend=arguments.backend,
+            report=arguments.report,
             skip_passes=arguments.skip_pass,
             hooks=_hooks(arguments, console, stages.repair + stages.finish),
             progress=console.progress,
@@ -94,15 +95,14 @@ def inspect(arguments: Namespace, console: Console) -> str | None:
 
     model = load_model(arguments.model)
     files: dict[str, bytes] = {}
+    spared = {"the model": arguments.model}
     for path, make in (
         (arguments.write_contract, contract_of),
         (arguments.write_manifest, manifest_of),
     ):
         if path is not None:
-            earlier = dict.fromkeys(files, "the contract")
-            check_destination(
-                path, {"the model": arguments.model, **{v: k for k, v in earlier.items()}}
-            )
+            check_destination(path, spared)
+            spared["the contract"] = path
             files[path] = (json.dumps(make(model), indent=2) + "\n").encode()
     for path, content in files.items():
         write_atomically(path, content)
@@ -180,6 +180,8 @@ def _summary(result: Result, arguments: Namespace, written: str | None) -> Itera
         yield from summary.timing_lines(result.timings)
     if arguments.statistics:
         yield from summary.statistics_lines(result.statistics)
+    if getattr(arguments, "report", None):
+        yield [f"Wrote the report {arguments.report}"]
     if written is None:
         yield [Toned("No model was written; --force writes it all the same.", "bad")]
     elif not result.ok:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import importlib
 import logging
+import os
 import signal
 import sys
 import types
@@ -19,6 +20,8 @@ _DEFERRED = ("sympy", "onnx_ir._symbolic_shapes")
 def prepare_work() -> None:
     """Sets the interpreter up for one run, and imports onnx_ir without sympy."""
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    # Otherwise numpy starts a thread and reserves a buffer for each core, and we need none of them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Unwinding, as for Ctrl-C, removes temporary files and ends child processes.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Libraries log tracebacks of errors that they handle, and Python's fallback would print them.

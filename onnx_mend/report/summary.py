@@ -9,7 +9,7 @@ from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Limit, Severity
 from onnx_mend.passes.hooks import Timing
 from onnx_mend.report.grouping import Group, evidence, group_alike
 from onnx_mend.report.text import Line, Tone, Toned, counted, printable, shape_text
-from onnx_mend.results import Diagnosis, Result, Verdict, with_severity
+from onnx_mend.results import Diagnosis, Result, Verdict, describe_check, with_severity
 
 if TYPE_CHECKING:
     from onnx_mend.verification import CheckResult
@@ -47,11 +47,10 @@ def diagnosis_lines(diagnosis: Diagnosis, verbose: bool) -> Iterator[Line]:
 def verdict_lines(verdict: Verdict) -> Iterator[Line]:
     """The checks, where the models part, and the seed that repeats the run."""
     yield from _section("Checks", _check_rows(verdict.checks))
-    if verdict.sizes:
-        yield [f"Smallest failing sizes: {sizes_text(verdict.sizes)}"]
     if verdict.first_divergence:
         yield [f"First value that differs: {verdict.first_divergence}"]
-    yield [f"Seed: {verdict.seed}"]
+    if verdict.seed is not None:
+        yield [f"Seed: {verdict.seed} (--seed repeats this run)"]
 
 
 def description_lines(description: Mapping[str, Any]) -> Iterator[Line]:
@@ -66,7 +65,7 @@ def description_lines(description: Mapping[str, Any]) -> Iterator[Line]:
 
 def limit_lines(limits: Sequence[Limit]) -> Iterator[Line]:
     """The conditions on the input dims."""
-    rows = ([str(limit), Toned(limit.node or "", "faint")] for limit in limits)
+    rows: Iterable[Line] = ([str(limit), Toned(limit.node or "", "faint")] for limit in limits)
     yield from _section("Limits (outside them the model fails loudly)", _table(rows))
 
 
@@ -90,11 +89,6 @@ def statistics_lines(statistics: Mapping[str, int]) -> Iterator[Line]:
     """What the passes counted."""
     rows = [[name, f"{count:,}"] for name, count in sorted(statistics.items())]
     yield from _section("Statistics", _table(rows or [["nothing was counted"]]))
-
-
-def sizes_text(sizes: Mapping[str, int]) -> str:
-    """`batch=2, seq=7`."""
-    return ", ".join(f"{name}={size}" for name, size in sizes.items())
 
 
 def _remarks(diagnostics: Sequence[Diagnostic], verbose: bool) -> Iterator[Line]:
@@ -134,7 +128,7 @@ def _group_lines(group: Group, with_code: bool) -> Iterator[Line]:
 
 def _check_rows(checks: Sequence[CheckResult]) -> Iterator[Line]:
     return _table(
-        [Toned(check.status, _STATUS_TONES[check.status]), check.name, check.detail]
+        [Toned(check.status, _STATUS_TONES[check.status]), check.name, describe_check(check)]
         for check in checks
     )
 
