@@ -1,6 +1,19 @@
-"""Workarounds for IREE."""
+"""Workarounds for IREE. None of them is in the default pipeline."""
 
 from onnx_mend.passes.base import Pass
+from onnx_mend.passes.iree.check import CheckIree
+from onnx_mend.passes.iree.convert_opset import ConvertOpset
+from onnx_mend.passes.iree.inline_functions import InlineFunctions
+from onnx_mend.passes.iree.input_defaults import DropInputDefaults
+from onnx_mend.passes.iree.legalization import LEGALIZATION, NODE_WORKAROUNDS
+from onnx_mend.passes.iree.raise_opset import RaiseOpset
 
-PASSES: tuple[type[Pass], ...] = ()
-PIPELINE = ""
+PASSES: tuple[type[Pass], ...] = (
+    ConvertOpset,
+    InlineFunctions,
+    RaiseOpset,
+    *map(type, NODE_WORKAROUNDS),
+    DropInputDefaults,
+    CheckIree,
+)
+PIPELINE = f"{LEGALIZATION},check-iree{{legalize=false}}"

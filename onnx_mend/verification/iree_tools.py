@@ -1,0 +1,145 @@
+"""Drives IREE's importer, compiler and runtime as a user does, each in a child process."""
+
+from __future__ import annotations
+
+import importlib.util
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.editing import is_standard
+from onnx_mend.ir_utils.errors import UsageError
+from onnx_mend.ir_utils.files import write_scratch
+from onnx_mend.verification.results import Feeds
+
+COMPILE_FLAGS = (
+    "--iree-hal-target-device=local",
+    "--iree-hal-local-target-device-backends=llvm-cpu",
+    "--iree-llvmcpu-target-cpu=host",
+)
+
+_MLIR = "model.mlir"
+_COMPILE_ERROR = re.compile(rf"^(?:{_MLIR}:(\d+):\d+|.*?): error: (.*)", re.MULTILINE)
+_OPERATION = re.compile(r'torch\.operator "onnx\.(?!Constant")|\bcall @')
+_CHECKER_NODE = re.compile(r"Bad node spec for node\. Name: (.*?) OpType:|node name: (.*?)\)")
+_LONGEST_MESSAGE = 300
+
+
+class IreeError(Exception):
+    """One of IREE's tools failed, at the ONNX node `node` if its message tells."""
+
+    def __init__(self, message: str, node: str | None = None) -> None:
+        super().__init__(" ".join(message.split())[:_LONGEST_MESSAGE])
+        self.node = node
+
+
+def require_iree() -> None:
+    """Raises UsageError unless the compiler and the runtime are installed."""
+    modules = ("iree", "iree.compiler", "iree.runtime")
+    if not all(importlib.util.find_spec(name) for name in modules):
+        raise UsageError("IREE is not installed: run `pip install 'onnx-mend[iree]'`")
+
+
+class IreeModule:
+    """One model on its way through IREE. All steps share a folder and a time limit."""
+
+    def __init__(self, model: ir.Model, folder: Path, time_limit: float) -> None:
+        require_iree()
+        self._model, self._folder, self._time_limit = model, folder, time_limit
+        self._deadline = time.monotonic() + time_limit
+
+    def import_model(self) -> None:
+        """Runs iree-import-onnx."""
+        source = write_scratch(self._model, self._folder)
+        importer = [sys.executable, "-P", "-m", "iree.compiler.tools.import_onnx"]
+        if (text := self._call([*importer, str(source), "-o", _MLIR])) is not None:
+            node = _CHECKER_NODE.search(text)
+            # The message follows the indented lines of the traceback.
+            message = re.split(r"\n  File .*(?:\n    .*)*\n", text)[-1]
+            raise IreeError(message, node and (node[1] or node[2]))
+
+    def compile(self) -> None:
+        """Runs iree-compile for this machine's CPU."""
+        from iree.compiler.tools.binaries import find_tool
+
+        command = [find_tool("iree-compile"), _MLIR, *COMPILE_FLAGS, "-o", "model.vmfb"]
+        if (text := self._call(command)) is None:
+            return
+        if (error := _COMPILE_ERROR.search(text)) is None:
+            raise IreeError(text)
+        node = self._node_at(int(error[1])) if error[1] else None
+        message = error[2].partition(": %")[0]
+        raise IreeError(f"{node.op_type}: {message}" if node else message, node and node.name)
+
+    def run(self, feeds: Feeds) -> Feeds:
+        """Runs iree-run-module, and returns the outputs by name."""
+        command = [runtime_tool("iree-run-module"), *self.flags(feeds)]
+        outputs = {v.name or "": f"out{i}.npy" for i, v in enumerate(self._model.graph.outputs)}
+        count = len(self._model.graph.outputs)
+        if (
+            text := self._call(command + [f"--output=@out{i}.npy" for i in range(count)])
+        ) is not None:
+            raise IreeError(re.sub(r"^\S+:\d+: |; (while |\s*\[).*", "", text, flags=re.DOTALL))
+        return {name: np.load(self._folder / file) for name, file in outputs.items()}
+
+    def flags(self, feeds: Feeds) -> list[str]:
+        """Writes the inputs, and returns the flags that make a runtime tool load them."""
+        flags = [f"--module={self._folder / 'model.vmfb'}", "--device=local-sync"]
+        for index, value in enumerate(self._model.graph.inputs):
+            if not value.is_initializer():
+                np.save(self._folder / f"in{index}.npy", feeds[value.name or ""].copy("C"))
+                flags.append(f"--input=@{self._folder / f'in{index}.npy'}")
+        return flags
+
+    def _call(self, command: list[str]) -> str | None:
+        """Runs a tool, and returns its complaint if it fails."""
+        try:
+            done = subprocess.run(
+                command,
+                cwd=self._folder,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=min(self._deadline - time.monotonic(), 1e6),
+            )
+        except subprocess.TimeoutExpired:
+            raise IreeError(
+                f"no answer within the time limit of {self._time_limit:g} s; "
+                "allow more with --time-limit"
+            ) from None
+        if done.returncode < 0:
+            return f"IREE crashed (signal {-done.returncode}). {done.stderr}"
+        return (done.stderr or f"exit status {done.returncode}") if done.returncode else None
+
+    def _node_at(self, line_number: int) -> ir.Node | None:
+        """The importer prints no names, but one operation for each node, in order."""
+        nodes = _in_import_order(self._model.graph)
+        with (self._folder / _MLIR).open(errors="replace") as lines:
+            for number, line in enumerate(lines, 1):
+                node = next(nodes, None) if _OPERATION.search(line) else None
+                if number == line_number:
+                    return node
+        return None
+
+
+def runtime_tool(name: str) -> str:
+    """The path of one of the runtime's programs. Its launcher script would outlive a kill."""
+    from iree._runtime import libs
+
+    return str(Path(libs.library_path) / name)
+
+
+def _in_import_order(graph: ir.Graph) -> Iterator[ir.Node]:
+    for node in graph:
+        if not is_standard(node, "Constant"):
+            yield node
+        for _, attribute in sorted(node.attributes.items()):
+            if attribute.type is ir.AttributeType.GRAPH:
+                yield from _in_import_order(attribute.as_graph())

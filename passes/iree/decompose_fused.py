@@ -1,0 +1,36 @@
+"""IREE rejects the fused operators that onnxruntime's optimisers write."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.passes.iree import fused_attention, fused_math, fused_norms, fused_quantized
+from onnx_mend.passes.iree.workaround import Rewriter, Workaround
+
+DECOMPOSITIONS = {
+    # onnxruntime keeps this one operator of its own in the default domain.
+    ("" if op_type == "SimplifiedLayerNormalization" else "com.microsoft", op_type): decomposition
+    for family in (fused_math, fused_norms, fused_attention, fused_quantized)
+    for op_type, decomposition in family.DECOMPOSITIONS.items()
+}
+
+
+@dataclass
+class DecomposeFused(Workaround):
+    """Write onnxruntime's fused operators with standard ones (IREE 3.14)."""
+
+    name = "iree-decompose-fused"
+    needed_by = "3.14"
+    code = "iree-fused-operator"
+    is_rejected = True
+
+    def problem(self, node: ir.Node, analysis: ShapeAnalysis) -> str | None:
+        if (node.domain, node.op_type) not in DECOMPOSITIONS:
+            return None
+        return f"IREE needs standard operators in place of onnxruntime's {node.op_type}"
+
+    def rewrite(self, node: ir.Node, rewriter: Rewriter) -> None:
+        rewriter.replace(node, DECOMPOSITIONS[node.domain, node.op_type](node, rewriter))

@@ -1,0 +1,33 @@
+"""IREE lacks some standard operators that ONNX defines by others, such as RMSNormalization."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.passes.iree.schemas import definition
+from onnx_mend.passes.iree.splicing import splice
+from onnx_mend.passes.iree.support import MISSING_OPERATORS
+from onnx_mend.passes.iree.workaround import CannotRewrite, Rewriter, Workaround
+
+
+@dataclass
+class ExpandOperators(Workaround):
+    """Replace the standard operators that IREE lacks by ONNX's definitions of them (IREE 3.14)."""
+
+    name = "iree-expand-operators"
+    needed_by = "3.14"
+    code = "iree-missing-operator"
+    is_rejected = True
+
+    def problem(self, node: ir.Node, analysis: ShapeAnalysis) -> str | None:
+        is_missing = not node.domain and node.op_type in MISSING_OPERATORS
+        return f"IREE has no lowering for {node.op_type}" if is_missing else None
+
+    def rewrite(self, node: ir.Node, rewriter: Rewriter) -> None:
+        body = definition(node, rewriter.analysis)
+        if body is None:
+            raise CannotRewrite("ONNX does not define it by other operators")
+        rewriter.replace(node, splice(rewriter.editor, body, node.inputs))

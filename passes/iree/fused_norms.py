@@ -1,0 +1,84 @@
+"""onnxruntime's fused layer normalisations, as standard operators."""
+
+from __future__ import annotations
+
+import onnx_ir as ir
+
+from onnx_mend.passes.iree.fused_math import Decomposition, Outputs
+from onnx_mend.passes.iree.workaround import Rewriter, operands, require_unused, setting
+
+_SKIP_EPSILON = 1e-12
+
+
+def statistics_type(dtype: ir.DataType) -> ir.DataType:
+    """The type in which to take means: squares overflow in half precision."""
+    return dtype if dtype == ir.DataType.DOUBLE else ir.DataType.FLOAT
+
+
+def divide_by_rms(rewriter: Rewriter, x: ir.Value, axes: list[int], epsilon: float) -> ir.Value:
+    """`x / sqrt(mean(x * x) + epsilon)`."""
+    power = rewriter.editor.add_with_axes("ReduceMean", rewriter.add("Mul", x, x), axes)
+    root = rewriter.add("Sqrt", rewriter.plus(power, rewriter.number(epsilon, x)))
+    return rewriter.add("Div", x, root)
+
+
+def _rms_norm(
+    rewriter: Rewriter, x: ir.Value, scale: ir.Value, axes: list[int], epsilon: float
+) -> ir.Value:
+    dtype = rewriter.dtype(scale)
+    wide = rewriter.cast(x, statistics_type(dtype))
+    normal = divide_by_rms(rewriter, wide, axes, epsilon)
+    return rewriter.add("Mul", rewriter.cast(normal, dtype), scale)
+
+
+def _simplified(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    require_unused(node, 1)
+    x, scale = operands(node, 2)
+    axis = setting(node, "axis", -1)
+    axes = list(range(axis, 0 if axis < 0 else rewriter.rank(x)))
+    return [_rms_norm(rewriter, x, scale, axes, setting(node, "epsilon", 1e-5))]
+
+
+def _skip_simplified(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    require_unused(node, 1, 2)
+    x, skip, scale, bias = operands(node, 4)
+    total = rewriter.plus(x, skip, bias)
+    normal = _rms_norm(rewriter, total, scale, [-1], setting(node, "epsilon", _SKIP_EPSILON))
+    return [normal, None, None, total]
+
+
+def _layer_norm(node: ir.Node, rewriter: Rewriter, *inputs: ir.Value | None) -> ir.Value:
+    epsilon = setting(node, "epsilon", _SKIP_EPSILON)
+    return rewriter.add("LayerNormalization", *filter(None, inputs), axis=-1, epsilon=epsilon)
+
+
+def _skip(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    require_unused(node, 1, 2)
+    x, skip, scale, shift, bias = operands(node, 5)
+    total = rewriter.plus(x, skip, bias)
+    return [_layer_norm(node, rewriter, total, scale, shift), None, None, total]
+
+
+def _embed(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    ids, segment_ids, words, positions, segments, scale, shift, mask, position_ids = operands(
+        node, 9
+    )
+    batch, length = rewriter.dims(ids)
+    total = rewriter.plus(
+        rewriter.add("Gather", words, ids),
+        rewriter.add("Gather", positions, position_ids or rewriter.arange(length)),
+        segment_ids and rewriter.add("Gather", segments, segment_ids),
+    )
+    if mask is None:
+        lengths = rewriter.builder.expand(rewriter.number(0, ids), [batch])
+    else:
+        lengths = rewriter.editor.add_with_axes("ReduceSum", mask, [1], keepdims=0)
+    return [_layer_norm(node, rewriter, total, scale, shift), lengths, total]
+
+
+DECOMPOSITIONS: dict[str, Decomposition] = {
+    "SimplifiedLayerNormalization": _simplified,
+    "SkipSimplifiedLayerNormalization": _skip_simplified,
+    "SkipLayerNormalization": _skip,
+    "EmbedLayerNormalization": _embed,
+}

@@ -1,0 +1,75 @@
+"""onnxruntime's fused quantised products, as standard operators."""
+
+from __future__ import annotations
+
+import numpy as np
+import onnx_ir as ir
+
+from onnx_mend.passes.iree.fused_math import Decomposition, Outputs
+from onnx_mend.passes.iree.workaround import (
+    CannotRewrite,
+    Rewriter,
+    operands,
+    require_unset,
+    setting,
+)
+
+
+def _scaled_product(rewriter: Rewriter, inputs: list[ir.Value]) -> Outputs:
+    a, b, a_scale, b_scale, a_zero, b_zero, bias = inputs
+    dtype = rewriter.dtype(b_scale)
+    a_zero, b_zero = a_zero or rewriter.number(0, a), b_zero or rewriter.number(0, b)
+    product = rewriter.cast(rewriter.add("MatMulInteger", a, b, a_zero, b_zero), dtype)
+    return [
+        rewriter.plus(rewriter.add("Mul", product, rewriter.add("Mul", a_scale, b_scale)), bias)
+    ]
+
+
+def _matmul_integer_to_float(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    return _scaled_product(rewriter, operands(node, 7))
+
+
+def _dynamic_quantize_matmul(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    x, b, b_scale, b_zero, bias = operands(node, 5)
+    quantize = rewriter.editor.make_node("DynamicQuantizeLinear", [x], "DynamicQuantizeLinear", 3)
+    a, a_scale, a_zero = rewriter.editor.insert(quantize).outputs
+    return _scaled_product(rewriter, [a, b, a_scale, b_scale, a_zero, b_zero, bias])
+
+
+def _unpack(rewriter: Rewriter, packed: ir.Value, bits: int, rows: int, count: int) -> ir.Value:
+    """The first `count` fields in each row of bytes, lowest bits first, as int32."""
+    constant, builder = rewriter.editor.constant, rewriter.builder
+    whole = rewriter.cast(builder.reshape(packed, [rows, -1, 1]), ir.DataType.INT32)
+    shifted = rewriter.add("Div", whole, constant(2 ** np.arange(0, 8, bits), np.int32))
+    fields = rewriter.add("Mod", shifted, constant(2**bits, np.int32))
+    return rewriter.slice(builder.reshape(fields, [rows, -1]), 1, 0, count)
+
+
+def _matmul_n_bits(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    """The weights stay packed in the file, and are widened by the graph."""
+    x, packed, scales, zeros, groups, bias = operands(node, 6)
+    require_unset(node, "weight_prepacked")
+    depth, width, block = (setting(node, name) for name in ("K", "N", "block_size"))
+    bits, dtype, reshape = setting(node, "bits", 4), rewriter.dtype(x), rewriter.builder.reshape
+    if groups is not None or bits not in (2, 4, 8):
+        raise CannotRewrite("only blocks of 2, 4 or 8 bits, without g_idx, are covered")
+    blocks = -(-depth // block)
+    if zeros is None:
+        zeros = rewriter.number(2 ** (bits - 1), x)
+    else:
+        if rewriter.dtype(zeros) == ir.DataType.UINT8:
+            zeros = rewriter.cast(_unpack(rewriter, zeros, bits, width, blocks), dtype)
+        zeros = reshape(zeros, [width, blocks, 1])
+    levels = rewriter.cast(_unpack(rewriter, packed, bits, width, blocks * block), dtype)
+    centred = rewriter.add("Sub", reshape(levels, [width, blocks, block]), zeros)
+    scaled = rewriter.add("Mul", centred, reshape(scales, [width, blocks, 1]))
+    weight = rewriter.slice(reshape(scaled, [width, blocks * block]), 1, 0, depth)
+    product = rewriter.add("MatMul", x, rewriter.add("Transpose", weight, perm=[1, 0]))
+    return [rewriter.plus(product, bias)]
+
+
+DECOMPOSITIONS: dict[str, Decomposition] = {
+    "MatMulIntegerToFloat": _matmul_integer_to_float,
+    "DynamicQuantizeMatMul": _dynamic_quantize_matmul,
+    "MatMulNBits": _matmul_n_bits,
+}

@@ -1,0 +1,40 @@
+"""The order of the workarounds."""
+
+from __future__ import annotations
+
+from onnx_mend.passes.cleanup.fold_constants import FoldConstants
+from onnx_mend.passes.cleanup.remove_dead_code import RemoveDeadCode
+from onnx_mend.passes.iree.decompose_fused import DecomposeFused
+from onnx_mend.passes.iree.expand_operators import ExpandOperators
+from onnx_mend.passes.iree.explicit_broadcast import ExplicitBroadcast
+from onnx_mend.passes.iree.explicit_reshape import ExplicitReshape
+from onnx_mend.passes.iree.guard_tables import GuardTables
+from onnx_mend.passes.iree.inline_functions import InlineFunctions
+from onnx_mend.passes.iree.instance_norm import DecomposeInstanceNorm
+from onnx_mend.passes.iree.loop_outputs import CarryLoopOutputs
+from onnx_mend.passes.iree.raise_opset import RaiseOpset
+from onnx_mend.passes.iree.resize_axes import FullRankResize
+from onnx_mend.passes.iree.workaround import Workaround
+
+_OPERATORS: tuple[Workaround, ...] = (
+    DecomposeFused(),
+    ExpandOperators(),
+    DecomposeInstanceNorm(),
+    FullRankResize(),
+    CarryLoopOutputs(),
+)
+# These come last, because the others add Reshapes and broadcasts of their own.
+_SHAPES: tuple[Workaround, ...] = (ExplicitBroadcast(), GuardTables(), ExplicitReshape())
+
+NODE_WORKAROUNDS = (*_OPERATORS, *_SHAPES)
+LEGALIZATION = ",".join(
+    [
+        InlineFunctions.name,
+        RaiseOpset.name,
+        *(workaround.name for workaround in _OPERATORS),
+        # IREE needs constant axes, which a definition may compute.
+        FoldConstants.name,
+        *(workaround.name for workaround in _SHAPES),
+        RemoveDeadCode.name,
+    ]
+)

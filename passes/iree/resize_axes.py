@@ -1,0 +1,65 @@
+"""IREE rejects a Resize with `axes`, and reads `sizes` whenever there are four inputs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.editing import is_standard
+from onnx_mend.ir_utils.shape_builder import Entry
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.passes.iree.workaround import CannotRewrite, Rewriter, Workaround, operands, setting
+
+
+@dataclass
+class FullRankResize(Workaround):
+    """Give each Resize one size or one scale for every axis (IREE 3.14)."""
+
+    name = "iree-full-rank-resize"
+    needed_by = "3.14"
+    code = "iree-resize-axes"
+    is_rejected = True
+
+    def problem(self, node: ir.Node, analysis: ShapeAnalysis) -> str | None:
+        if not is_standard(node, "Resize"):
+            return None
+        if "axes" in node.attributes:
+            return "IREE rejects a Resize with axes"
+        if len(node.inputs) == 4 and not has_sizes(node, analysis):
+            return "IREE rejects a Resize whose sizes are present but empty"
+        return None
+
+    def rewrite(self, node: ir.Node, rewriter: Rewriter) -> None:
+        if "axes" in node.attributes:
+            _widen(node, rewriter)
+        if not has_sizes(node, rewriter.analysis):
+            node.resize_inputs(3)
+
+
+def has_sizes(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Whether a Resize goes by sizes and not by scales."""
+    sizes = operands(node, 4)[3]
+    return sizes is not None and analysis.fact(sizes).shape != (0,)
+
+
+def _widen(node: ir.Node, rewriter: Rewriter) -> None:
+    if setting(node, "keep_aspect_ratio_policy", "stretch") != "stretch":
+        raise CannotRewrite("its keep_aspect_ratio_policy would then apply to every axis")
+    if setting(node, "coordinate_transformation_mode") == "tf_crop_and_resize":
+        raise CannotRewrite("tf_crop_and_resize is not covered")
+    x, _, scales, sizes = operands(node, 4)
+    rank = rewriter.rank(x)
+    places = {axis % rank: place for place, axis in enumerate(setting(node, "axes"))}
+    if has_sizes(node, rewriter.analysis):
+        entries: list[Entry] = [*rewriter.dims(x)]
+        for axis, place in places.items():
+            entries[axis] = rewriter.slice(sizes, 0, place, place + 1)
+        node.replace_input_with(3, rewriter.builder.shape(entries))
+    else:
+        padded = rewriter.add("Concat", scales, rewriter.editor.constant([1], np.float32), axis=0)
+        order = rewriter.editor.constant([places.get(axis, len(places)) for axis in range(rank)])
+        node.replace_input_with(2, rewriter.add("Gather", padded, order))
+    node.replace_input_with(1, None)
+    del node.attributes["axes"]

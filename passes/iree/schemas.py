@@ -1,0 +1,65 @@
+"""What ONNX's schemas say about a node: its version at an opset, and its definition."""
+
+from __future__ import annotations
+
+import onnx
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.ir_utils.shapes.facts import Fact
+
+
+def schema_at(op_type: str, opset: int) -> onnx.defs.OpSchema | None:
+    """The version of a standard operator that is in force at this opset."""
+    return onnx.defs.get_schema(op_type, opset) if onnx.defs.has(op_type, opset) else None
+
+
+def type_proto(fact: Fact) -> onnx.TypeProto:
+    """The type and the rank of a fact, as far as they are known."""
+    if fact.item is not None:
+        return onnx.helper.make_sequence_type_proto(type_proto(fact.item))
+    if fact.dtype is None:
+        return onnx.TypeProto()
+    shape = None if fact.rank is None else [None] * fact.rank
+    return onnx.helper.make_tensor_type_proto(int(fact.dtype), shape)
+
+
+def definition(node: ir.Node, analysis: ShapeAnalysis) -> ir.Graph | None:
+    """The body that ONNX gives a standard operator, with the node's attributes filled in."""
+    opset = analysis.model.opset_imports[""]
+    schema = schema_at(node.op_type, opset)
+    body = schema and _function_of(schema, node, opset, analysis)
+    if schema is None or not body:
+        return None
+    graph = ir.serde.deserialize_function(onnx.FunctionProto.FromString(body)).graph
+    defaults = {
+        name: ir.serde.deserialize_attribute(attribute.default_value)
+        for name, attribute in schema.attributes.items()
+        if attribute.default_value.type
+    }
+    for inner in graph.all_nodes():
+        for name, reference in list(inner.attributes.items()):
+            if reference.ref_attr_name is not None:
+                del inner.attributes[name]
+                given = {**defaults, **node.attributes}.get(reference.ref_attr_name)
+                if given is not None:
+                    inner.attributes.add(ir.Attr(name, given.type, given.value))
+    return graph
+
+
+def _function_of(
+    schema: onnx.defs.OpSchema, node: ir.Node, opset: int, analysis: ShapeAnalysis
+) -> bytes | None:
+    if versions := [version for version in schema.function_opset_versions if version <= opset]:
+        return bytes(schema.get_function_with_opset_version(max(versions)))
+    versions = [v for v in schema.context_dependent_function_opset_versions if v <= opset]
+    if not versions:
+        return None
+    types = [type_proto(analysis.fact(value)).SerializeToString() for value in node.inputs]
+    call = ir.serde.serialize_node(node).SerializeToString()
+    try:
+        return bytes(
+            schema.get_context_dependent_function_with_opset_version(max(versions), call, types)
+        )
+    except (RuntimeError, ValueError):
+        return None
