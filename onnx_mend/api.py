@@ -89,15 +89,15 @@ def verify(
         from onnx_mend.verification.iree import verify_with_iree
 
         reference = load_model(first)
-        if second is None:
-            return Verdict(verify_with_iree(reference, options), options.seed)
-        return Verdict(verify_with_iree(load_model(second), options, reference), options.seed)
+        tested = reference if second is None else load_model(second)
+        checks = verify_with_iree(tested, options, reference)
+        return Verdict(all(check.status == "passed" for check in checks), checks, options.seed)
     if second is None:
         raise UsageError("verify needs two models, or one model and --backend iree")
     from onnx_mend.verification import compare_models
 
     found = compare_models(first, second, options)
-    return Verdict(list(found.checks), found.seed, found.sizes, found.first_divergence)
+    return Verdict(found.ok, list(found.checks), found.seed, found.sizes, found.first_divergence)
 
 
 def run_passes(

@@ -3,28 +3,23 @@
 from __future__ import annotations
 
 import os
+import tempfile
 from collections.abc import Mapping
-from pathlib import Path
 
-from onnx_mend.ir_utils.errors import UsageError, WriteError
+from onnx_mend.ir_utils.errors import UsageError
+from onnx_mend.ir_utils.files.atomic import writing_to
 
 
 def check_destination(path: str | os.PathLike[str], spared: Mapping[str, object]) -> None:
     """Raises unless the path can be written, and is none of `spared`: paths by what they are."""
-    text = os.fspath(path)
-    for role, other in spared.items():
-        if isinstance(other, str | os.PathLike) and _is_same_file(text, os.fspath(other)):
-            raise UsageError(f"writing {text} would overwrite {role}; choose another name")
-    folder = Path(text).parent
-    if not os.path.basename(text) or os.path.isdir(text):
-        raise WriteError(f"cannot write {text!r}: it names a folder; give a file's name")
-    if not os.path.isdir(folder):
-        raise WriteError(f"cannot write {text}: there is no folder {folder}; create it first")
-    if not os.access(folder, os.W_OK | os.X_OK):
-        raise WriteError(f"cannot write {text}: the folder {folder} is read-only; choose another")
+    with writing_to(path) as target:
+        for role, other in spared.items():
+            if isinstance(other, str | os.PathLike) and _is_same_file(target, other):
+                raise UsageError(f"writing {path} would overwrite {role}; choose another name")
+        tempfile.TemporaryFile(dir=target.parent).close()
 
 
-def _is_same_file(first: str, second: str) -> bool:
+def _is_same_file(first: os.PathLike[str], second: str | os.PathLike[str]) -> bool:
     try:
         return os.path.samefile(first, second)
     except OSError:

@@ -43,6 +43,8 @@ class Stages:
     ) -> Stages:
         """Repair; then the caller's passes, the opset, cleanup, the target and annotation."""
         check_choice("target", target, TARGETS)
+        if opset is not None and not str(opset).isdigit():
+            raise UsageError(f"the opset must be a positive integer, not {opset!r}")
         conversion = "" if opset is None else f"convert-opset{{version={opset}}}"
         repair = parse_pipeline("repair")
         finish = as_pipeline([extra, conversion, "cleanup", target or "", "annotate"])

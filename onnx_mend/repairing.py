@@ -18,6 +18,7 @@ from onnx_mend.ir_utils.shapes.registry import ShapeRules
 from onnx_mend.passes.adapters import PipelineLike
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.hooks import Hook
+from onnx_mend.passes.pipeline import Pipeline
 from onnx_mend.passes.request import SizeRequest
 from onnx_mend.planning import (
     BACKENDS,
@@ -72,9 +73,7 @@ def repair(
     Raises RepairError if a fault remains or a check fails; with `force`, returns that result.
     docs/python-api.md describes each argument.
     """
-    check_choice("backend", backend, BACKENDS)
-    if backend == "iree" and not verify:
-        raise UsageError("the IREE backend is a way to verify, so it cannot go with --no-verify")
+    _check_backend(backend, verify)
     if report is not None:
         check_destination(
             report, {"the model": model, "the contract": contract, "the inputs": inputs}
@@ -86,6 +85,7 @@ def repair(
         request=size_request(input_shapes, dynamic_axes, sample, overrides),
         contract=read_contract(contract),
         options=testing.options() if verify or contract is not None else None,
+        opset=opset,
         verify=verify,
         backend=backend,
         strict=strict,
@@ -106,6 +106,7 @@ class _Repair:
     request: SizeRequest
     contract: Contract | None
     options: VerifyOptions | None
+    opset: int | None
     verify: bool
     backend: str
     strict: bool
@@ -117,40 +118,46 @@ class _Repair:
 
     def best_result(self) -> Result:
         """The first candidate that passes, or else the first of all: it had the best evidence."""
-        first, try_another = self._attempt(0)
-        result, count = first, 1
-        while try_another and count < MAX_ATTEMPTS:
-            result, try_another = self._attempt(count)
-            count += 1
-        result, chosen = (result, count - 1) if result.ok else (first, 0)
+        result = self._attempt(0)
+        chosen = tried = 0
+        rejections = {check.name for check in result.failed_checks}
+        while rejections and self.run.context.has_alternative and tried + 1 < MAX_ATTEMPTS:
+            tried += 1
+            candidate = self._attempt(tried)
+            # To skip the check that rejected the first candidate is not to pass it.
+            if candidate.ok and rejections <= {check.name for check in candidate.passed_checks}:
+                result, chosen = candidate, tried
+                break
         if self.backend == "iree" and (result.ok or self.force):
             result.checks += self._iree_checks(result.model)
-        result.attempts, result.timings = count, self.run.timings()
+        result.attempts, result.timings = tried + 1, self.run.timings()
         self._write_report(result, chosen)
         return result
 
-    def _attempt(self, number: int) -> tuple[Result, bool]:
-        """One candidate repair, and whether it is worth trying another."""
-        self.run.start(self.source, self.request)
-        context = self.run.context
-        context.request = dataclasses.replace(self._request(self.run.model), attempt=number)
+    def _attempt(self, number: int) -> Result:
+        """One candidate repair. Each step is left out once a fault is known to remain."""
+        run = self.run
+        run.start(self.source, self.request)
+        run.context.request = dataclasses.replace(self._request(run.model), attempt=number)
         self._sketch(number)
-        self.run.apply(self.stages.repair)
+        self._apply(self.stages.repair)
         self._sketch(number)
-        if self.strict:
-            context.diagnostics[:] = map(_refuse_if_assumed, context.diagnostics)
-        if self._may_go_on(context):
-            self.run.apply(self.stages.finish)
-        self.run.settle_limits()
-        if self._may_go_on(context):
-            context.diagnostics += self._contract_findings(self.run.model)
-        checks = self._checks(self.run.model, context) if self._may_go_on(context) else []
-        result = self.run.result(checks)
-        is_rejected = bool(result.failed_checks) or (number > 0 and not result.ok)
-        return result, is_rejected and context.has_alternative
+        if self._may_go_on():
+            self._apply(self.stages.finish)
+        run.settle_limits()
+        if self._may_go_on():
+            run.context.diagnostics += _opset_findings(run.model, self.opset)
+            run.context.diagnostics += self._contract_findings(run.model)
+        return run.result(self._checks(run.model, run.context) if self._may_go_on() else [])
 
-    def _may_go_on(self, context: PassContext) -> bool:
-        return self.force or not with_severity(context.diagnostics, Severity.ERROR)
+    def _apply(self, pipeline: Pipeline) -> None:
+        self.run.apply(pipeline)
+        if self.strict:
+            diagnostics = self.run.context.diagnostics
+            diagnostics[:] = map(_refuse_if_assumed, diagnostics)
+
+    def _may_go_on(self) -> bool:
+        return self.force or not with_severity(self.run.context.diagnostics, Severity.ERROR)
 
     def _request(self, model: ir.Model) -> SizeRequest:
         if self.contract is None:
@@ -205,3 +212,27 @@ def _refuse_if_assumed(found: Diagnostic) -> Diagnostic:
         return found
     hint = "--strict refuses what is only assumed: settle it with --set, or leave out --strict"
     return dataclasses.replace(found, severity=Severity.ERROR, hint=hint)
+
+
+def _opset_findings(model: ir.Model, wanted: int | None) -> list[Diagnostic]:
+    actual = model.opset_imports.get("", wanted)
+    if wanted in (None, actual):
+        return []
+    return [
+        Diagnostic(
+            code="opset-differs",
+            severity=Severity.WARNING,
+            message=f"the result has opset {actual}, not {wanted}",
+            hint="a target raises the opset to the one that it needs",
+        )
+    ]
+
+
+def _check_backend(backend: str, verify: bool) -> None:
+    check_choice("backend", backend, BACKENDS)
+    if backend == "iree":
+        from onnx_mend.verification.iree_tools import require_iree
+
+        if not verify:
+            raise UsageError("--backend iree is a way to verify, so it cannot go with --no-verify")
+        require_iree()

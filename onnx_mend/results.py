@@ -70,6 +70,11 @@ class Result:
         return with_severity(self.diagnostics, Severity.ERROR)
 
     @property
+    def passed_checks(self) -> list[CheckResult]:
+        """The checks that ran and passed."""
+        return [check for check in self.checks if check.status == "passed"]
+
+    @property
     def failed_checks(self) -> list[CheckResult]:
         """The checks that ran and failed."""
         return [check for check in self.checks if check.status == "failed"]
@@ -81,8 +86,12 @@ class Result:
 
     @property
     def verified(self) -> bool:
-        """Whether the result is ok, and at least one check ran to show it."""
-        return self.ok and any(check.status == "passed" for check in self.checks)
+        """Whether the result is ok, and onnxruntime ran it to show that."""
+        if not self.ok or not self.checks:
+            return False
+        from onnx_mend.verification import trials
+
+        return any(check.name in trials.NAMES for check in self.passed_checks)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model atomically, with external data where it needs that."""
@@ -114,18 +123,14 @@ class Diagnosis:
 class Verdict:
     """What `verify` found."""
 
+    ok: bool
+    """Whether the models were compared and agree. Skipped checks alone prove nothing."""
     checks: list[CheckResult]
     seed: int | None
     sizes: Mapping[str, int] | None = None
     """The smallest sizes at which the models differ."""
     first_divergence: str | None = None
     """The first value that differs there."""
-
-    @property
-    def ok(self) -> bool:
-        """Whether the models were compared and agree. Skipped checks alone prove nothing."""
-        statuses = {check.status for check in self.checks}
-        return "passed" in statuses and "failed" not in statuses
 
 
 class RepairError(MendError):

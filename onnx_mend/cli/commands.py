@@ -124,7 +124,7 @@ def verify(arguments: Namespace, console: Console) -> str | None:
     console.show(summary.verdict_lines(verdict), data.verdict_data(verdict))
     if failed := [check for check in verdict.checks if check.status == "failed"]:
         return describe_failure((), failed)
-    reasons = "; ".join(dict.fromkeys(check.detail for check in verdict.checks))
+    reasons = "; ".join(dict.fromkeys(it.detail for it in verdict.checks if it.status != "passed"))
     return None if verdict.ok else f"nothing could be compared: {reasons}"
 
 

@@ -68,6 +68,7 @@ class Console:
 
     def fail(self, kind: str, message: str) -> None:
         """Reports an error that left no result."""
+        message = " ".join(message.splitlines())
         if self.as_json:
             self._print_json({"ok": False, "error": {"kind": kind, "message": message}})
         self.error(message)

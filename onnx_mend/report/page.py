@@ -65,12 +65,11 @@ def _header(title: str, result: Result) -> Element:
         tone = "passed" if result.verified else "skipped"
         verdict = "Repaired" if result.repairs else "No fault found"
         verdict += ", and verified." if result.verified else ", but not verified."
-    passed = sum(check.status == "passed" for check in result.checks)
     figures = {
         "repairs": f"{len(result.repairs):,}",
         "of them assumed": f"{sum(found.grade is Grade.ASSUMED for found in result.repairs):,}",
         "faults left": f"{len(result.errors):,}",
-        "checks passed": f"{passed} of {len(result.checks)}",
+        "checks passed": f"{len(result.passed_checks)} of {len(result.checks)}",
         "nodes": f"{result.before.nodes:,} \N{RIGHTWARDS ARROW} {result.after.nodes:,}",
     }
     tiles = (element("div", element("b", value), name) for name, value in figures.items())

@@ -26,6 +26,9 @@ def result_lines(result: Result, verbose: bool) -> Iterator[Line]:
     yield from _remarks(result.diagnostics, verbose)
     yield from limit_lines(result.limits)
     yield from _section("Checks", _check_rows(result.checks))
+    if result.attempts > 1:
+        outcome = "the last passed" if result.ok else "none passed, and this is the first"
+        yield ["  ", Toned(f"{result.attempts} candidate repairs were tried; {outcome}", "faint")]
     if not result.errors:
         yield from _section("Model", _table(_change_rows(result, verbose)))
     yield from _findings("Not repaired", result.errors, verbose, with_codes=True)
