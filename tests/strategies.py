@@ -1,0 +1,85 @@
+"""Hypothesis strategies for healthy dynamic graphs.
+
+    @given(dynamic_graphs(), st.data())
+    def test_something(graph, data):
+        feeds = graph.feeds(data.draw(graph.sizes()))
+        run(graph.model(), **feeds)
+
+A graph runs, and has no empty tensor, at all sizes from 1 up. At size 0 it may fail.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+
+from tests.graph_steps import STEPS, GraphBuilder
+
+INPUT_SHAPES = [
+    ("batch", 4),
+    ("batch", "seq"),
+    ("batch", "seq", 4),
+    ("seq", "batch", 6),
+    ("batch", 2, "height", "width"),
+    (1, 3, "height", "width"),
+]
+
+
+def seeded(max_examples):
+    """Settings for a property test that is the same in every run, and never timed."""
+    return settings(
+        max_examples=max_examples,
+        derandomize=True,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(HealthCheck),
+    )
+
+
+@dataclass(frozen=True, repr=False)
+class GeneratedGraph:
+    """A model whose inputs are float tensors with named dims."""
+
+    proto: onnx.ModelProto
+    input_shapes: dict
+
+    def model(self):
+        """A new copy of the model."""
+        return ir.from_proto(onnx.load_from_string(self.proto.SerializeToString()))
+
+    @property
+    def dim_names(self):
+        shapes = self.input_shapes.values()
+        return sorted({dim for shape in shapes for dim in shape if isinstance(dim, str)})
+
+    def sizes(self, min_size=1, max_size=7):
+        """A strategy for a size for each named dim."""
+        size = st.integers(min_size, max_size)
+        return st.fixed_dictionaries(dict.fromkeys(self.dim_names, size))
+
+    def feeds(self, sizes, seed=0):
+        """Noise for every input, at these sizes."""
+        noise = np.random.default_rng(seed).standard_normal
+        return {
+            name: noise([sizes.get(dim, dim) for dim in shape], dtype=np.float32)
+            for name, shape in self.input_shapes.items()
+        }
+
+    def __repr__(self):
+        return onnx.printer.to_text(self.proto)
+
+
+@st.composite
+def dynamic_graphs(draw, max_steps=6, steps=tuple(STEPS), input_shapes=tuple(INPUT_SHAPES)):
+    """Graphs at opset 18 of up to `max_steps` of the named `steps`, each a few nodes long."""
+    builder = GraphBuilder(draw)
+    shapes = draw(st.lists(st.sampled_from(input_shapes), min_size=1, max_size=2))
+    inputs = {f"x{index}": shape for index, shape in enumerate(shapes)}
+    for name, shape in inputs.items():
+        builder.add_input(name, shape)
+    for step in draw(st.lists(st.sampled_from(steps), min_size=1, max_size=max_steps)):
+        builder.apply(STEPS[step])
+    return GeneratedGraph(builder.finish(), inputs)
