@@ -14,6 +14,7 @@ from onnx_mend.ir_utils.shapes.builtin import builtin_rules
 from onnx_mend.ir_utils.shapes.facts import (
     ABSENT,
     UNKNOWN,
+    VARYING,
     Constraint,
     Element,
     Fact,
@@ -49,6 +50,8 @@ class ShapeAnalysis:
         """For each dynamic dim, the first value of the main graph, and its axis, that has it."""
         self.malformed: dict[ir.Node, Exception] = {}
         """The nodes whose rule failed on their inputs or attributes. Their dims are unknown."""
+        self.unknowns: list[Dim] = []
+        """The fresh symbols that rules asked for, in order."""
         self.minimums = Minimums()
         self.is_conditional = False
         """Whether the node being inferred is in a branch or a loop body that may not run."""
@@ -86,8 +89,7 @@ class ShapeAnalysis:
         if value.const_value is not None and self.model.ir_version < _FIRST_IR_WITH_OVERRIDES:
             return fact_of_tensor(value.const_value)
         if isinstance(value.type, ir.SequenceType | ir.OptionalType):
-            # One symbol would claim that all tensors of a sequence have the same size.
-            return _container_fact(value.type)
+            return _container_fact(value.type, value.shape)
         if value.shape is None:
             return Fact(value.dtype)
         shape: list[Dim] = []
@@ -135,8 +137,8 @@ class ShapeAnalysis:
             self.malformed[node] = error
             return infer_with_onnx(op, types_only=True)
         if isinstance(result, Fact):
-            return [result if inputs and result is inputs[0] else self._tamed(result)]
-        return [self._tamed(fact) for fact in result]
+            return [result if inputs and result is inputs[0] else _tamed(op, result)]
+        return [_tamed(op, fact) for fact in result]
 
     def record(self, value: ir.Value, fact: Fact) -> None:
         """Stores a fact."""
@@ -266,21 +268,20 @@ class ShapeAnalysis:
             if producer is not None and producer not in inside:
                 yield producer
 
-    def _tamed(self, fact: Fact) -> Fact:
-        """The fact without impossible dims, and without expressions too large to work with."""
-        shape, elements = fact.shape, fact.elements
-        for dim in shape or ():
-            if dim < 0 if isinstance(dim, int) else len(dim.key) > MAX_EXPRESSION_SIZE:
-                kept = (self.fresh() if _is_unusable_dim(d) else d for d in shape or ())
-                return Fact(fact.dtype, tuple(kept))
-        if elements and any(map(_is_oversized, elements)):
-            return Fact(fact.dtype, shape, tuple(None if _is_oversized(x) else x for x in elements))
-        return fact
-
     def _complexity(self, dim: Dim) -> tuple[bool, int]:
         if isinstance(dim, int):
             return False, 0
         return not self.is_resolved(dim), 1 if dims.symbol_name(dim) else 2
+
+
+def _tamed(op: Operation, fact: Fact) -> Fact:
+    """The fact without impossible dims, and without expressions too large to work with."""
+    shape, elements = fact.shape, fact.elements
+    if shape and any(map(_is_unusable_dim, shape)):
+        return Fact(fact.dtype, tuple(op.fresh() if _is_unusable_dim(d) else d for d in shape))
+    if elements and any(map(_is_oversized, elements)):
+        return Fact(fact.dtype, shape, tuple(None if _is_oversized(x) else x for x in elements))
+    return fact
 
 
 def _is_oversized(element: Element) -> bool:
@@ -290,13 +291,19 @@ def _is_oversized(element: Element) -> bool:
 
 
 def _is_unusable_dim(dim: Dim) -> bool:
-    return dim < 0 if isinstance(dim, int) else _is_oversized(dim)
+    return dim < 0 if isinstance(dim, int) else len(dim.key) > MAX_EXPRESSION_SIZE
 
 
-def _container_fact(declared: ir.TypeProtocol) -> Fact:
+def _container_fact(declared: ir.TypeProtocol, shape: ir.Shape | None) -> Fact:
     if isinstance(declared, ir.SequenceType | ir.OptionalType):
-        return Fact(item=_container_fact(declared.elem_type))
-    return Fact(declared.dtype)
+        is_optional = isinstance(declared, ir.OptionalType)
+        return Fact(item=_container_fact(declared.elem_type, shape), is_optional=is_optional)
+    if shape is None:
+        return Fact(declared.dtype)
+    # A symbol would claim that all tensors of a sequence have the same size.
+    return Fact(
+        declared.dtype, tuple(d if isinstance(d, int) and d > 0 else VARYING for d in shape)
+    )
 
 
 def _values_in(function: ir.Function) -> Iterator[ir.Value]:

@@ -11,7 +11,7 @@ import numpy as np
 import numpy.typing as npt
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.dims import Dim, Expr
+from onnx_mend.ir_utils.dims import Dim, Expr, symbol
 
 MAX_TRACKED_ELEMENTS = 64
 MAX_TRACKED_FLOATS = 16
@@ -53,6 +53,7 @@ class Fact:
     item: Fact | None = None
     items: tuple[Fact, ...] | None = None
     """Each tensor of a sequence whose length is known."""
+    is_optional: bool = False
 
     @property
     def rank(self) -> int | None:
@@ -81,6 +82,8 @@ class Fact:
 
 
 UNKNOWN = Fact()
+VARYING = symbol("?")
+"""In an `item`, a dim that may differ from one item to the next."""
 ABSENT = Fact()
 """Stands, by identity, for an optional input that the call of a local function leaves out."""
 
@@ -150,6 +153,8 @@ def join(first: Fact, second: Fact, merge: Callable[[Dim, Dim], Dim]) -> Fact:
     """What holds for a value that has either fact. `merge` names each pair of unequal dims."""
     if first == second:
         return first
+    if first.is_optional != second.is_optional:
+        return UNKNOWN
     shape = elements = item = items = None
     if first.shape is not None and second.shape is not None and first.rank == second.rank:
         shape = tuple(a if a == b else merge(a, b) for a, b in zip(first.shape, second.shape))
@@ -159,10 +164,16 @@ def join(first: Fact, second: Fact, merge: Callable[[Dim, Dim], Dim]) -> Fact:
         if first.items == () or second.items == ():
             item = second.item if first.items == () else first.item
         else:
-            item = join(first.item, second.item, merge)
+            item = join_items(first.item, second.item)
     if first.items and second.items and len(first.items) == len(second.items):
         items = tuple(join(a, b, merge) for a, b in zip(first.items, second.items))
-    return Fact(first.dtype if first.dtype == second.dtype else None, shape, elements, item, items)
+    dtype = first.dtype if first.dtype == second.dtype else None
+    return Fact(dtype, shape, elements, item, items, first.is_optional)
+
+
+def join_items(first: Fact, second: Fact) -> Fact:
+    """What holds for both of two items of a sequence."""
+    return join(first, second, lambda *_: VARYING)
 
 
 def _all_of(

@@ -86,7 +86,9 @@ class Operation:
 
     def fresh(self) -> Dim:
         """A new symbol, for a dim that is not known."""
-        return self.analysis.fresh()
+        dim = self.analysis.fresh()
+        self.analysis.unknowns.append(dim)
+        return dim
 
     def or_fresh(self, element: Element) -> Dim:
         """The element if it can be a dim, and else a new symbol."""

@@ -14,6 +14,9 @@ Rule: TypeAlias = Callable[["Operation"], Fact | Sequence[Fact]]
 """Gives the facts of a node's outputs. Outputs that it leaves out are unknown."""
 
 
+MICROSOFT = "com.microsoft"
+
+
 class ShapeRules:
     """A table of shape rules. It looks in its own entries first, then in its bases'."""
 

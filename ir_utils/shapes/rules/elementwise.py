@@ -60,6 +60,7 @@ def _identity(op: Operation) -> Fact:
 @RULES.register("HardSigmoid", "HardSwish", "LeakyRelu", "Mish", "Shrink", "Sigmoid", "Softplus")
 @RULES.register("Softsign", "Swish", "ThresholdedRelu", "Softmax", "LogSoftmax", "Hardmax", "LRN")
 @RULES.register("LpNormalization", "MeanVarianceNormalization", "CumSum", "CumProd", "Trilu")
+@RULES.register("Expm1", "Log1p", "LogCumSumExp")
 def like_input(op: Operation) -> Fact:
     """The rule of any operator whose output has the type and the shape of its first input."""
     data = op.inputs[0]

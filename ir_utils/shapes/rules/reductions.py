@@ -40,7 +40,7 @@ def _reduce(op: Operation) -> Fact:
         return Fact(data.dtype, ())
     source = op.shape(0)
     reduced = sorted({normalise_axis(axis, len(source)) for axis in axes or range(len(source))})
-    shape = _without(source, reduced, keeps)
+    shape = reduced_shape(source, reduced, keeps)
     if not data.elements or op.node.op_type not in _FOLDS or data.dtype not in INTEGER_RANGES:
         return Fact(data.dtype, shape)
     return fact_with(data.dtype, shape, _folded(op, reduced))
@@ -49,7 +49,7 @@ def _reduce(op: Operation) -> Fact:
 @RULES.register("ArgMax", "ArgMin")
 def _arg_extreme(op: Operation) -> Fact:
     shape = op.shape(0)
-    reduced = _without(shape, [op.axis(len(shape))], op.attribute("keepdims", 1))
+    reduced = reduced_shape(shape, [op.axis(len(shape))], op.attribute("keepdims", 1))
     return Fact(ir.DataType.INT64, reduced)
 
 
@@ -63,7 +63,7 @@ def _layer_normalization(op: Operation) -> list[Fact]:
     op.broadcast_into(data.shape, 1, 2)
     normalised = range(op.axis(len(data.shape), -1), len(data.shape))
     stash_type = ir.DataType(op.attribute("stash_type", 1))
-    statistic = Fact(stash_type, _without(data.shape, normalised, keeps=True))
+    statistic = Fact(stash_type, reduced_shape(data.shape, normalised, keeps=True))
     return [Fact(dtype, data.shape), statistic, statistic]
 
 
@@ -95,7 +95,8 @@ def _loss(op: Operation) -> list[Fact]:
     return [Fact(op.inputs[0].dtype, () if is_reduced else labels), like_input(op)]
 
 
-def _without(shape: Sequence[Dim], axes: Sequence[int], keeps: bool) -> tuple[Dim, ...]:
+def reduced_shape(shape: Sequence[Dim], axes: Sequence[int], keeps: bool) -> tuple[Dim, ...]:
+    """The shape with these axes dropped, or kept as 1."""
     axes = normalise_axes(axes, len(shape))
     return tuple(1 if i in axes else dim for i, dim in enumerate(shape) if keeps or i not in axes)
 

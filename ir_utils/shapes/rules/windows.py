@@ -60,16 +60,13 @@ def _conv_transpose(op: Operation) -> Fact:
 
 @RULES.register("MaxPool", "AveragePool", "LpPool")
 def _pool(op: Operation) -> list[Fact]:
-    kernel = op.attribute("kernel_shape")
-    batch, channels, *image = op.shape(0, len(kernel) + 2)
-    shape = (batch, channels, *slide(op, image, kernel))
+    shape = pool(op)
     return [Fact(op.inputs[0].dtype, shape), Fact(ir.DataType.INT64, shape)]
 
 
 @RULES.register("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool")
 def _global_pool(op: Operation) -> Fact:
-    batch, channels, *image = op.shape(0)
-    return Fact(op.inputs[0].dtype, (batch, channels, *[1] * len(image)))
+    return Fact(op.inputs[0].dtype, global_pool(op))
 
 
 @RULES.register("MaxUnpool")
@@ -89,6 +86,19 @@ def _col2im(op: Operation) -> Fact:
     image, kernel = ([op.or_fresh(entry) for entry in op.entries(index)] for index in (1, 2))
     op.equal(blocks, op.product(slide(op, image, kernel)))
     return Fact(op.inputs[0].dtype, (batch, divide_evenly(op, columns, op.product(kernel)), *image))
+
+
+def pool(op: Operation) -> tuple[Dim, ...]:
+    """The shape of the first input after pooling."""
+    kernel = op.attribute("kernel_shape")
+    batch, channels, *image = op.shape(0, len(kernel) + 2)
+    return (batch, channels, *slide(op, image, kernel))
+
+
+def global_pool(op: Operation) -> tuple[Dim, ...]:
+    """The shape of the first input with each image pooled to one point."""
+    batch, channels, *image = op.shape(0)
+    return (batch, channels, *[1] * len(image))
 
 
 def convolve(op: Operation, weight_index: int, bias_index: int | None) -> tuple[Dim, ...]:
