@@ -12,6 +12,7 @@ from onnx_mend.ir_utils.editing import constant_tensor
 from onnx_mend.ir_utils.evaluation import can_evaluate, evaluate_node
 from onnx_mend.passes.cleanup.operators import has_one_use, standard_nodes
 from onnx_mend.passes.cleanup.rewriter import CleanupPass, Rewriter
+from onnx_mend.passes.cleanup.size_checks import infer_again
 from onnx_mend.passes.cleanup.tensors import (
     MAX_READ_BYTES,
     SMALL_BYTES,
@@ -91,13 +92,13 @@ def _read_limit(node: ir.Node) -> int:
 
 def _estimate_bytes(node: ir.Node, rewriter: Rewriter) -> int | None:
     """A bound on the size of the node's outputs, found without computing them."""
-    inputs = [rewriter.fact(value) for value in node.inputs]
-    if node.op_type == "NonZero" and (shape := inputs[0].static_shape) is not None:
+    shape = rewriter.fact(node.inputs[0]).static_shape
+    if node.op_type == "NonZero" and shape is not None:
         return 8 * max(len(shape), 1) * math.prod(shape)
     facts = [rewriter.fact(value) for value in node.outputs]
     if any(fact.static_shape is None for fact in facts):
         # An input that was just folded may settle the shape.
-        facts = list(rewriter.analysis.apply_rule(node, inputs))
+        facts = list(infer_again(node, rewriter.analysis)[0])
     bits = 0
     for fact in facts:
         if fact.static_shape is None or fact.dtype is None or fact.dtype == ir.DataType.STRING:

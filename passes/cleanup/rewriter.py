@@ -15,7 +15,7 @@ from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.cleanup.operators import bodies, has_no_effects, is_used, standard_nodes
-from onnx_mend.passes.cleanup.size_checks import values_carrying_checks
+from onnx_mend.passes.cleanup.size_checks import infer_again, values_carrying_checks
 
 
 class Rewriter:
@@ -124,8 +124,10 @@ class Rewriter:
         for node in self._may_know_more:
             if node.graph is None:
                 continue
-            facts = self.analysis.apply_rule(node, [self.fact(value) for value in node.inputs])
-            if any(fact != self.fact(value) for value, fact in zip(node.outputs, facts)):
+            # Inferring a body or a function again would overwrite the facts in it.
+            is_opaque = bodies(node) or node.op_identifier() in self.model.functions
+            known = [self.fact(value) for value in node.outputs]
+            if is_opaque or list(infer_again(node, self.analysis)[0][: len(known)]) != known:
                 self.forget_facts()
                 return
 

@@ -6,9 +6,13 @@ from elsewhere deletes the Add, and sizes that it rejected would then give a res
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.ir_utils.shapes.facts import Constraint, Fact
+from onnx_mend.passes.cleanup.operators import CONTROL_FLOW, standard_graphs
 
 
 def values_carrying_checks(analysis: ShapeAnalysis) -> set[ir.Value]:
@@ -21,6 +25,7 @@ def values_carrying_checks(analysis: ShapeAnalysis) -> set[ir.Value]:
         if check not in made and _feeds_data(found.node, analysis, verdicts):
             made.add(check)
     pending = [found.node for found in live if (found.kind, found.left, found.right) not in made]
+    pending += _checks_in_bodies(analysis, verdicts)
     carrying: set[ir.Value] = set()
     while pending:
         for value in pending.pop().outputs:
@@ -28,6 +33,34 @@ def values_carrying_checks(analysis: ShapeAnalysis) -> set[ir.Value]:
                 carrying.add(value)
                 pending += [u for u in value.consumers() if not _feeds_data(u, analysis, verdicts)]
     return carrying
+
+
+def infer_again(node: ir.Node, analysis: ShapeAnalysis) -> tuple[Sequence[Fact], list[Constraint]]:
+    """The facts that a node gives now, and what it requires. The analysis keeps neither."""
+    inputs = [analysis.fact(value) for value in node.inputs]
+    count = len(analysis.constraints)
+    facts = analysis.apply_rule(node, inputs)
+    required = analysis.constraints[count:]
+    del analysis.constraints[count:]
+    return facts, required
+
+
+def _checks_in_bodies(analysis: ShapeAnalysis, verdicts: dict[ir.Node, bool]) -> list[ir.Node]:
+    """The analysis lists no constraints of code that may not run, so ask the nodes in question."""
+    bodies = standard_graphs(analysis.model.graph)[1:]
+    pending = [node for body in bodies for node in body if node.op_type in ("Shape", "Size")]
+    seen, checks = set(), []
+    while pending:
+        reader = pending.pop()
+        for node in reader.predecessors():
+            if node in seen or node.graph is analysis.model.graph:
+                continue
+            seen.add(node)
+            if not _feeds_data(node, analysis, verdicts):
+                pending.append(node)
+                if node.op_type not in CONTROL_FLOW and infer_again(node, analysis)[1]:
+                    checks.append(node)
+    return checks
 
 
 def _feeds_data(start: ir.Node, analysis: ShapeAnalysis, verdicts: dict[ir.Node, bool]) -> bool:
