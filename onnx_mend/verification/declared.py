@@ -20,7 +20,7 @@ from onnx_mend.verification.subject import Subject
 NAME = "declared-dims"
 _PREFIX = "onnx_mend.shape_of."
 # The types that Shape takes in every opset.
-_PLAIN_TYPES = {None, *(dtype for dtype in ir.DataType if 1 <= dtype <= 13)}
+PLAIN_TYPES = {None, *(dtype for dtype in ir.DataType if 1 <= dtype <= 13)}
 
 
 class ProbedSubject(Subject):
@@ -36,7 +36,7 @@ class ProbedSubject(Subject):
             for node in model.graph
             if node.op_type != "Constant" and "" in model.opset_imports
             for value in node.outputs
-            if _is_annotated(value) and value.dtype in _PLAIN_TYPES and not value.is_graph_output()
+            if _is_annotated(value) and value.dtype in PLAIN_TYPES and not value.is_graph_output()
         ]
 
     @functools.cached_property

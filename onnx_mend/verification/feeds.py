@@ -147,7 +147,9 @@ class FeedMaker:
         static = all(isinstance(dim, int) for dim in self.shapes[name] or ())
         if role.kind == "positive" or (static and len(shape) <= 1 and sum(shape) <= _SETTING_SIZE):
             return rng.uniform(0.8, 1.25, shape)
-        return rng.standard_normal(shape, np.float32)
+        # A static vector beside dynamic inputs is an embedding, and those have small entries.
+        is_embedding = static and len(shape) <= 2 and bool(sizes)
+        return rng.standard_normal(shape, np.float32) * (0.125 if is_embedding else 1)
 
     def _padded_dim(self, name: str) -> Dim | None:
         shape = self.shapes[name]

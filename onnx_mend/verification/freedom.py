@@ -37,7 +37,28 @@ def check_freedom(space: SizeSpace, asked: Collection[str]) -> CheckResult:
         for first, second in itertools.combinations(own, 2):
             if (condition := space.tied_by(first, second)) is not None:
                 return _failure(f"{first} and {second} cannot differ", condition)
-    return CheckResult(NAME, "passed", f"no operator holds {', '.join(names)} at one size")
+    for batch in (name for name in space.row_dims[:1] if name in names):
+        if (condition := _shared_with_batch(space, batch)) is not None:
+            return _failure(f"{batch} is mixed with another dim", condition)
+    detail = f"no operator holds {', '.join(names)} at one size"
+    if steps := dict.fromkeys(filter(None, (_stepped_by(space, name) for name in names))):
+        detail += f"; the graph needs {' and '.join(map(str, steps))}"
+    return CheckResult(NAME, "passed", detail)
+
+
+def _shared_with_batch(space: SizeSpace, batch: str) -> Condition | None:
+    """A condition that a batch meets and its rows alone do not, although some lone rows do."""
+    if space.near(space.sample, {batch: 1}) is None:
+        return None
+    return next(filter(None, (space.broken_at(it | {batch: 1}) for it in space.new_sizes())), None)
+
+
+def _stepped_by(space: SizeSpace, name: str) -> Condition | None:
+    """A condition that rules out both neighbours of the sample, as divisibility does."""
+    base = space.near(space.sample)
+    if base is None or base[name] < 2 or space.allows(base | {name: base[name] - 1}):
+        return None
+    return space.broken_at(base | {name: base[name] + 1})
 
 
 def _failure(fault: str, condition: Condition) -> CheckResult:

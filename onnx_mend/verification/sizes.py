@@ -13,7 +13,7 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.verification.conditions import Condition, condition_tiers
 from onnx_mend.verification.results import Sizes
-from onnx_mend.verification.search import Wish, coprime, distinct, solve
+from onnx_mend.verification.search import MAX_SIZE, Wish, coprime, distinct, solve
 
 _BATCH_NAME = re.compile(r"batch|^(n|b|bs|bsz)$", re.IGNORECASE)
 _EXTENT_NAME = re.compile(
@@ -66,9 +66,13 @@ class SizeSpace:
         """Whether these sizes meet every condition."""
         return all(condition.holds(sizes) for condition in self.conditions)
 
+    def solve(self, wishes: Mapping[str, Wish]) -> dict[str, int] | None:
+        """Valid sizes near the wishes, which must cover every dim."""
+        return solve(self.conditions, wishes)
+
     def choose(self, wishes: Mapping[str, Wish]) -> dict[str, int] | None:
         """Valid sizes near the wishes: coprime if they can be, or else at least unequal."""
-        plain = solve(self.conditions, wishes)
+        plain = self.solve(wishes)
         if plain is None:
             return None
         for accept in (coprime, distinct):
@@ -84,10 +88,14 @@ class SizeSpace:
             name: Wish(size, min(size, 1)) for name, size in sizes.items()
         }
         wishes |= {name: Wish.exactly(size) for name, size in (fixed or {}).items()}
-        return solve(self.conditions, {name: wishes[name] for name in self.names})
+        return self.solve({name: wishes[name] for name in self.names})
 
     def new_sizes(self) -> list[dict[str, int]]:
         """Up to three valid sizes: below the sample, above it, and on both sides."""
+        return list(self._new_sizes)
+
+    @functools.cached_property
+    def _new_sizes(self) -> list[dict[str, int]]:
         found = (self._choose_round(index) for index in range(len(_FACTORS)))
         return list({tuple(sizes.values()): sizes for sizes in found if sizes is not None}.values())
 
@@ -109,20 +117,44 @@ class SizeSpace:
             if (found := self.near(first | change)) is not None:
                 yield found
 
+    def largest(self, name: str) -> int | None:
+        """The largest valid size of a dim, or None if no condition bounds it."""
+        base = self.near(self.sample)
+        if base is None or not any(name in it.symbols for it in self.conditions):
+            return None
+
+        def reach(size: int) -> int | None:
+            # Dims that are tied to this one have to grow with it.
+            for others in (base, dict.fromkeys(base, size)):
+                wishes = {other: Wish(n, min(n, 1)) for other, n in others.items()}
+                if found := self.solve(wishes | {name: Wish(size, size)}):
+                    return found[name]
+            return None
+
+        low, high = base[name], MAX_SIZE // 2
+        if reach(high) is not None:
+            return None
+        while high - low > 1:
+            middle = (low + high) // 2
+            found = reach(middle)
+            low, high = (low, middle) if found is None else (found, max(high, found + 1))
+        return low
+
     def pinned_by(self, name: str) -> Condition | None:
-        """The condition that keeps a dim from both halving and doubling, if there is one."""
+        """The condition that keeps a dim from both halving and doubling, if there is one.
+
+        Other dims may move with it but not against it: a fixed `batch*seq` frees neither.
+        """
         base = self.near(self.sample)
         if base is None:
             return None
-        wishes = {other: Wish(size) for other, size in base.items()}
         half, double = base[name] // 2, max(base[name], 1) * 2
-        # A dim of 1 broadcasts with anything, so reaching 1 shows little.
-        for wish in (
-            Wish(double, double, 8 * double),
-            Wish(half, min(2, base[name] - 1) or 2, half),
-        ):
-            if solve(self.conditions, wishes | {name: wish}) is not None:
-                return None
+        grown = {other: Wish(size, size) for other, size in base.items()}
+        shrunk = {other: Wish(size, min(size, 1), size) for other, size in base.items()}
+        grown[name] = Wish(double, double, 8 * double)
+        shrunk[name] = Wish(half, 2 if half > 1 else 1, half)  # 1 broadcasts, so it shows little
+        if self.solve(grown) or self.solve(shrunk):
+            return None
         return self.broken_at(base | {name: double})
 
     def tied_by(self, first: str, second: str) -> Condition | None:
@@ -133,7 +165,7 @@ class SizeSpace:
         wishes = {name: Wish(size) for name, size in base.items()}
         size = base[first]
         for wish in (Wish(2 * size, 2 * size), Wish(size // 2, 2, size // 2)):
-            if solve(self.conditions, wishes | {first: Wish.exactly(size), second: wish}):
+            if self.solve(wishes | {first: Wish.exactly(size), second: wish}):
                 return None
         return self.broken_at(base | {second: 2 * size})
 
@@ -148,7 +180,7 @@ class SizeSpace:
             wanted = wishes[name].size
             below, above = Wish(wanted, 1, size - 1), Wish(wanted, size + 1, 4 * size + 64)
             for sided in (below, above) if wanted < size else (above, below):
-                if solve(self.conditions, wishes | {name: sided}) is not None:
+                if self.solve(wishes | {name: sided}) is not None:
                     wishes[name] = sided
                     break
         return self.choose(wishes)

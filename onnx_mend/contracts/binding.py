@@ -1,0 +1,163 @@
+"""Fits a contract to a model: checks its names, and finds the axes that a manifest speaks of."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Collection, Mapping
+
+import onnx_ir as ir
+
+from onnx_mend.contracts.formats import OPTION_NAMES, SEQUENCE_NAMES, Contract, ManifestDim, Shape
+from onnx_mend.contracts.interface import declared_shapes, required_inputs
+from onnx_mend.ir_utils.dim_text import suggest
+from onnx_mend.ir_utils.errors import UsageError
+from onnx_mend.passes.request import SizeRequest
+
+Axis = tuple[str, int]
+
+
+def bind(contract: Contract, model: ir.Model) -> Contract:
+    """The contract with a shape for every input. Its `manifest` keeps the dims that have no axis.
+
+    Raises UsageError if it names an input or an output that the model lacks.
+    """
+    inputs = declared_shapes(model.graph.inputs)
+    _check_names(contract, "input", contract.inputs, inputs)
+    _check_names(contract, "output", contract.outputs, declared_shapes(model.graph.outputs))
+    if not contract.manifest:
+        return contract
+    counts = (dim.size for dim in contract.manifest if dim.names == OPTION_NAMES)
+    axes = manifest_axes(model, contract.inputs, next(counts, None))
+    shapes: dict[str, list[int | str | None]] = {
+        name: [None] * len(shape) for name in contract.inputs if (shape := inputs[name]) is not None
+    }
+    budgets = {}
+    for dim in contract.manifest:
+        name = _name_in_use(dim, axes[dim.names], inputs)
+        for input_name, axis in axes[dim.names]:
+            shapes[input_name][axis] = name if dim.is_dynamic else dim.size
+            if dim.is_dynamic and dim.size is not None:
+                budgets[name] = dim.size
+    # A model with no axis for options serves one option at a time.
+    missing = [
+        it for it in contract.manifest if not axes[it.names] and (it.is_dynamic or it.size != 1)
+    ]
+    return dataclasses.replace(contract, inputs=shapes, max=budgets, manifest=missing)
+
+
+def manifest_axes(
+    model: ir.Model, names: Collection[str], option_count: int | None = None
+) -> dict[tuple[str, ...], list[Axis]]:
+    """The axes of the sequence and of the options: by their names, or else by their places."""
+    values = {value.name or "": value for value in model.graph.inputs}
+    declared = declared_shapes(values[name] for name in names)
+    shapes = {name: shape for name, shape in declared.items() if shape}
+    sequence, options = _named(shapes, SEQUENCE_NAMES), _named(shapes, OPTION_NAMES)
+    # Token ids end in the sequence, and embeddings have one more axis after it.
+    last = {
+        name: len(shape) - 1 - (len(shape) > 2 and _is_float(values[name]) and "mask" not in name)
+        for name, shape in shapes.items()
+    }
+    ends = [axis for axis in last.items() if axis not in options]
+    lead = next(iter(sequence or sorted(ends, key=lambda axis: axis[1] == 0)), None)
+    if lead is not None:
+        length = shapes[lead[0]][lead[1]]
+        siblings = {name for name, _ in ends if "mask" in name or "ids" in name}
+        sequence += [
+            (name, axis)
+            for name, axis in ends
+            if (name, axis) not in sequence
+            and not any(word in name for word in ("option", "candidate"))
+            and (
+                shapes[name][axis] == length
+                or (
+                    name in siblings
+                    and last[name] == lead[1]
+                    and shapes[name][axis] != option_count
+                )
+            )
+        ]
+    options += [(name, axis - 1) for name, axis in sequence if axis >= 2]
+    count = next((shapes[name][axis] for name, axis in options), option_count)
+    others = [axis for axis in ends if axis not in sequence and axis[0] not in dict(options)]
+    options += [
+        (name, axis)
+        for name, axis in others
+        if "option" in name
+        or "candidate" in name
+        or (axis > 0 and count not in (None, 1) and shapes[name][axis] == count)
+    ]
+    return {SEQUENCE_NAMES: sequence, OPTION_NAMES: list(dict.fromkeys(options))}
+
+
+def request_for(
+    contract: Contract, model: ir.Model, base: SizeRequest | None = None
+) -> SizeRequest:
+    """The request that repairs a model towards a contract. What `base` says of an input wins."""
+    base = base or SizeRequest()
+    bound, declared = bind(contract, model), declared_shapes(model.graph.inputs)
+    shapes = {
+        name: _filled(name, shape, declared[name])
+        for name, shape in bound.inputs.items()
+        if shape and any(dim is not None for dim in shape)
+    }
+    # A mask that the contract leaves out must follow the ids that it masks.
+    whole = {value.name or "" for value in required_inputs(model) if not _is_float(value)}
+    for name in sorted(whole - bound.inputs.keys()):
+        twins = [it for it in shapes if it in whole and declared[it] == declared[name]]
+        if twins and len(declared[name] or ()) > 1:
+            shapes[name] = shapes[twins[0]]
+    outputs = {
+        name: {
+            axis: dim
+            for axis, dim in enumerate(shape or ())
+            if isinstance(dim, str) and dim.isidentifier()
+        }
+        for name, shape in bound.outputs.items()
+        if name not in declared
+    }
+    return dataclasses.replace(
+        base,
+        input_shapes={
+            **{k: v for k, v in shapes.items() if k not in base.dynamic_axes},
+            **base.input_shapes,
+        },
+        dynamic_axes={**{k: v for k, v in outputs.items() if v}, **base.dynamic_axes},
+    )
+
+
+def _filled(name: str, wanted: Shape, declared: Shape | None) -> list[int | str]:
+    """The shape, with what the contract leaves open kept as the model has it."""
+    own = (
+        declared if declared is not None and len(declared) == len(wanted) else [None] * len(wanted)
+    )
+    return [
+        next(it for it in (dim, kept, f"{name}_dim{axis}") if it is not None)
+        for axis, (dim, kept) in enumerate(zip(wanted, own))
+    ]
+
+
+def _check_names(
+    contract: Contract, kind: str, names: Collection[str], valid: Collection[str]
+) -> None:
+    for index, name in enumerate(names):
+        if name not in valid:
+            place = f"input_names[{index}]" if contract.manifest else f"{kind}s.{name}"
+            raise UsageError(
+                f"{contract.source}: {place}: the model has no {kind} {name!r}. {suggest(name, valid)}"
+            )
+
+
+def _named(shapes: Mapping[str, Shape], names: tuple[str, ...]) -> list[Axis]:
+    return [
+        (it, axis) for it, shape in shapes.items() for axis, dim in enumerate(shape) if dim in names
+    ]
+
+
+def _name_in_use(dim: ManifestDim, axes: list[Axis], shapes: Mapping[str, Shape | None]) -> str:
+    used = {(shapes[name] or ())[axis] for name, axis in axes}
+    return next((name for name in dim.names if name in used), dim.names[0])
+
+
+def _is_float(value: ir.Value) -> bool:
+    return isinstance(value.type, ir.TensorType) and value.type.dtype.is_floating_point()
