@@ -12,7 +12,10 @@ if TYPE_CHECKING:
     from onnx_mend.api import run_passes as run_passes
     from onnx_mend.api import verify as verify
     from onnx_mend.contracts import Contract as Contract
+    from onnx_mend.contracts import check_contract as check_contract
+    from onnx_mend.contracts import contract_of as contract_of
     from onnx_mend.contracts import load_contract as load_contract
+    from onnx_mend.contracts import manifest_of as manifest_of
     from onnx_mend.ir_utils.diagnostics import Diagnostic as Diagnostic
     from onnx_mend.ir_utils.diagnostics import Grade as Grade
     from onnx_mend.ir_utils.diagnostics import Limit as Limit
@@ -42,7 +45,7 @@ if TYPE_CHECKING:
 
 _EXPORTS = {
     "api": ("check", "inspect", "run_passes", "verify"),
-    "contracts": ("Contract", "load_contract"),
+    "contracts": ("Contract", "check_contract", "contract_of", "load_contract", "manifest_of"),
     "ir_utils.diagnostics": ("Diagnostic", "Grade", "Limit", "Severity"),
     "ir_utils.errors": ("MendError", "ModelError", "PassError", "UsageError", "WriteError"),
     "ir_utils.files": ("load_model", "save_model"),

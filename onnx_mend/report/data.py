@@ -18,6 +18,7 @@ def result_data(result: Result) -> Json:
     """The result of `repair` or `opt`."""
     return {
         "ok": result.ok,
+        "verified": result.verified,
         "diagnostics": _diagnostics(result.diagnostics),
         "limits": [_limit(limit) for limit in result.limits],
         "checks": _checks(result.checks),

@@ -156,7 +156,11 @@ def _checks(result: Result) -> Iterator[Element]:
         yield element("p", "The model was not run.")
         return
     rows: Rows = (
-        [element("span", it.status, class_=f"badge {it.status}"), it.name, describe_check(it)]
+        [
+            element("span", it.status, class_=f"badge {it.status}"),
+            element("code", it.name, class_="whole"),
+            describe_check(it),
+        ]
         for it in result.checks
     )
     yield _table(("Result", "Check", "Detail"), rows)

@@ -138,7 +138,17 @@ def _captions(excerpt: Excerpt, key: Key) -> tuple[str, str, str]:
     title, name, detail = map(printable, (vertex.title, key[1], vertex.detail))
     title, detail = (_shorten(title, _MAX_CHARACTERS // 2), _shorten(detail, _MAX_CHARACTERS))
     room = max(len(detail), _MAX_CHARACTERS // 2 + 6) - len(title) - 1
-    return title, _shorten(name[::-1], room)[::-1], detail
+    if excerpt.roles[key] == "added":  # a name that we made up tells nothing
+        name = ""
+    return title, _end_of_path(name, room), detail
+
+
+def _end_of_path(name: str, length: int) -> str:
+    """The end of a name is what tells it from its neighbours."""
+    if len(name) <= length:
+        return name
+    end = name[1 - length :]
+    return "\N{HORIZONTAL ELLIPSIS}" + end[max(0, end.find("/")) :]
 
 
 def _shorten(text: str, length: int) -> str:

@@ -11,7 +11,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.editing import all_nodes, is_standard
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.ir_utils.shapes.facts import UNKNOWN, Fact
+from onnx_mend.ir_utils.shapes.facts import UNKNOWN, Element, Fact, Ratio
 from onnx_mend.ir_utils.shapes.registry import ShapeRules
 
 _MAX_SHOWN_ELEMENTS = 8
@@ -89,13 +89,14 @@ def _key_of(value: ir.Value) -> Key:
 def _detail(fact: Fact) -> str:
     if fact.shape is None:
         return ""
-    content = fact.dims if fact.floats is None else tuple(f"{x:.4g}" for x in fact.floats)
-    if content and len(content) <= _MAX_SHOWN_ELEMENTS and len(fact.shape) <= 1:
-        listed = ", ".join(map(str, content))
+    if fact.elements and len(fact.elements) <= _MAX_SHOWN_ELEMENTS and len(fact.shape) <= 1:
+        listed = ", ".join(map(_entry, fact.elements))
         return f"= [{listed}]" if fact.shape else f"= {listed}"
-    return " \N{MULTIPLICATION SIGN} ".join(map(_factor, fact.shape)) or "scalar"
+    factors = (f"({text})" if " " in text else text for text in map(_entry, fact.shape))
+    return " \N{MULTIPLICATION SIGN} ".join(factors) or "scalar"
 
 
-def _factor(dim: object) -> str:
-    text = str(dim)
-    return f"({text})" if " " in text else text
+def _entry(entry: Element) -> str:
+    text = f"{entry:.4g}" if isinstance(entry, float) else str(entry)
+    # The symbols that the analysis makes up, such as ?3, mean nothing to a reader.
+    return "?" if entry is None or isinstance(entry, Ratio) or "?" in text else text

@@ -22,7 +22,7 @@ _STATUS_TONES: dict[str, Tone] = {"passed": "good", "failed": "bad", "skipped": 
 
 def result_lines(result: Result, verbose: bool) -> Iterator[Line]:
     """Repairs, limits, checks, and the model before and after; what went wrong comes last."""
-    yield from _findings("Repaired", result.repairs, verbose)
+    yield from _findings("Repairs", result.repairs, verbose)
     yield from _remarks(result.diagnostics, verbose)
     yield from limit_lines(result.limits)
     yield from _section("Checks", _check_rows(result.checks))
@@ -80,7 +80,7 @@ def timing_lines(timings: Sequence[Timing]) -> Iterator[Line]:
             f"{timing.seconds:8.3f} s",
             counted(timing.runs, "run"),
             f"{timing.changes} changed it" if timing.changes else "",
-            f"{timing.nodes_added:+,} nodes" if timing.nodes_added else "",
+            f"nodes {timing.nodes_added:+,}" if timing.nodes_added else "",
         ]
         for timing in timings
     ]
