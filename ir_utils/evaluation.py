@@ -89,4 +89,5 @@ def _run_reference(call: Call) -> list[Array]:
     proto.input[:] = ["" if array is None else f"in{i}" for i, array in enumerate(call.inputs)]
     proto.output[:] = [f"out{index}" for index in range(len(call.node.outputs))]
     feeds = {name: array for name, array in zip(proto.input, call.inputs) if name}
-    return list(ReferenceEvaluator(proto, opsets={"": call.opset}).run(None, feeds))
+    evaluator = ReferenceEvaluator(proto, opsets={"": call.opset})
+    return [np.asarray(output) for output in evaluator.run(None, feeds)]

@@ -209,7 +209,7 @@ def _constant_of_shape(call: Call) -> Array:
 def _range(call: Call) -> Any:
     start, limit, delta = (array.reshape(()) for array in call.operands())
     if start.dtype.kind != "f":
-        return np.arange(int(start), int(limit), int(delta), start.dtype)
+        return np.arange(int(start), int(limit), int(delta), dtype=start.dtype)
     count = max(math.ceil((float(limit) - float(start)) / float(delta)), 0)
     return start + np.arange(count, dtype=start.dtype) * delta
 

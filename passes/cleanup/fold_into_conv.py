@@ -96,7 +96,7 @@ def _affine_of(node: ir.Node, value: ir.Value, channels: int, rank: int) -> _Aff
     tensor = constant_tensor(node.inputs[1 if is_first else 0])
     if tensor is None or len(tensor.shape) > rank:
         return None
-    shape = (1,) * (rank - len(tensor.shape)) + tensor.shape.numpy()
+    shape = [1] * (rank - len(tensor.shape)) + list(tensor.shape.numpy())
     if shape[1] not in (1, channels) or any(size != 1 for size in (shape[0], *shape[2:])):
         return None
     operand = np.broadcast_to(tensor.numpy().astype(np.float64).ravel(), channels)

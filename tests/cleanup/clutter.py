@@ -8,7 +8,8 @@ from tests.strategies import INPUT_SHAPES, GeneratedGraph
 
 
 def cast_round_trip(g, x):
-    return x.but(g.op("Cast", g.op("Cast", x.name, to=g.pick(11, 1, 9)), to=FLOAT))
+    back = g.op("Cast", g.op("Cast", x.name, to=g.pick(11, 1, 9)), to=FLOAT)
+    return x.but(g.op("Neg", back))  # onnxruntime loses a round trip that a subgraph reads
 
 
 def unsqueeze(g, x):

@@ -117,7 +117,7 @@ def test_constants_become_initializers_and_equal_ones_are_shared():
 
 IF = """g (float[N,4] x) => (float[N,4] y) {
     s = Shape(x)  d = Gather(s, axis)  c = Equal(d, four)
-    y = If(c) <then_branch = a () => (float[N,4] r) <float[1] k = {3}> { t = Mul(x, k)  r = Neg(t) },
+    y = If(c) <then_branch = a () => (float[N,4] r) <float k = {3}> { t = Mul(x, k)  r = Neg(t) },
                else_branch = b () => (float[N,4] r) { r = Relu(x) }> }"""
 
 
