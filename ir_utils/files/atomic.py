@@ -53,7 +53,13 @@ def replacing(target: Path) -> Iterator[BinaryIO]:
             yield stream
         commit(draft, target)
     finally:
-        draft.unlink(missing_ok=True)
+        discard(draft)
+
+
+def discard(path: Path) -> None:
+    """Failing to delete a leftover does not change whether the write succeeded."""
+    with contextlib.suppress(OSError):
+        path.unlink()
 
 
 def draft_beside(target: Path) -> Path:

@@ -22,7 +22,7 @@ from onnx_mend.ir_utils.files.serializing import (
     hollow_proto,
     root_cause,
 )
-from onnx_mend.ir_utils.files.stored import Extent, StoredTensor, labels
+from onnx_mend.ir_utils.files.stored import Extent, StoredTensor, view_of
 from onnx_mend.ir_utils.files.structure import Normaliser
 from onnx_mend.ir_utils.files.tensor_protos import TensorPreparer
 from onnx_mend.ir_utils.files.value_names import separate_value_names
@@ -92,8 +92,9 @@ def _from_proto(
     if normaliser.found_shadowed_names:
         separate_value_names(model)
     if normaliser.found_unsorted_nodes:
-        for graph in (model.graph, *model.functions.values()):
-            graph.sort()
+        model.graph.sort()
+        for function in model.functions.values():
+            function.sort()
     if preparer.found_external_data:
         model.graph.meta[EXTERNAL_SOURCE] = path
     return model
@@ -108,7 +109,7 @@ def _fill_placeholder(tensor: ir.TensorProtocol, placeholders: Placeholders) -> 
     if isinstance(weight, Extent):
         return StoredTensor(weight, tensor)
     # A view of its own, because renaming an initializer renames its tensor.
-    return ir.LazyTensor(lambda: weight.tensor, tensor.dtype, tensor.shape, **labels(tensor))
+    return view_of(weight.tensor, like=tensor)
 
 
 def _restore_declarations(model: ir.Model, proto: onnx.ModelProto) -> None:

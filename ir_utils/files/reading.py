@@ -75,8 +75,9 @@ def without_weights(path: Path, stream: BinaryIO, placeholders: Placeholders) ->
 
 
 def _parse_binary(path: Path, stream: BinaryIO, placeholders: Placeholders) -> onnx.ModelProto:
+    proto = onnx.ModelProto()
     try:
-        proto = onnx.ModelProto.FromString(without_weights(path, stream, placeholders))
+        proto.ParseFromString(without_weights(path, stream, placeholders))
     except (DecodeError, WireError):
         raise _why_unparsable(stream) from None
     if not proto.HasField("graph"):

@@ -95,9 +95,9 @@ def _save_with_data(model: ir.Model, target: Path) -> Path | None:
     finally:
         # Ask the disk what happened: an interrupt may land just after a rename.
         if drafted and draft.exists() and not data_draft.exists():
-            data_file.unlink()
-        draft.unlink(missing_ok=True)
-        data_draft.unlink(missing_ok=True)
+            atomic.discard(data_file)
+        atomic.discard(draft)
+        atomic.discard(data_draft)
     return data_file if data else None
 
 

@@ -8,6 +8,7 @@ import logging
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import onnx
 import onnx_ir as ir
 
@@ -15,7 +16,7 @@ from onnx_mend.ir_utils.errors import WriteError
 from onnx_mend.ir_utils.files import carried, limits
 from onnx_mend.ir_utils.files.external import DataFolder
 from onnx_mend.ir_utils.files.messages import all_messages
-from onnx_mend.ir_utils.files.stored import StoredTensor, labels
+from onnx_mend.ir_utils.files.stored import StoredTensor, labels, view_of
 from onnx_mend.ir_utils.files.value_names import separate_value_names
 from onnx_mend.ir_utils.files.weights import (
     Placeholders,
@@ -23,6 +24,7 @@ from onnx_mend.ir_utils.files.weights import (
     strings_of,
     swap_tensors,
     tensors,
+    weight_bytes,
     weight_of,
 )
 
@@ -32,6 +34,8 @@ EXTERNAL_SOURCE = "onnx_mend.external_source"
 
 def to_proto(model: ir.Model) -> onnx.ModelProto:
     """The model as one self-contained message, with everything that it was loaded with."""
+    if weight_bytes(model) > limits.MAX_PROTOBUF_BYTES:
+        raise WriteError("the model is over 2 GB, too large for one message. Use save_model.")
     placeholders = Placeholders()
     try:
         proto = hollow_proto(model, placeholders)
@@ -51,7 +55,8 @@ def hollow_proto(model: ir.Model, placeholders: Placeholders) -> onnx.ModelProto
     def hold_back(tensor: ir.TensorProtocol) -> ir.TensorProtocol:
         if tensor.nbytes < limits.STREAMED_BYTES:
             return tensor
-        return _as_proto_tensor(tensor, raw_data=placeholders.add(weight_of(tensor)))
+        placeholder = np.frombuffer(placeholders.add(weight_of(tensor)), np.uint8)
+        return view_of(ir.Tensor(placeholder), like=tensor)
 
     return serialize(model, hold_back)
 
@@ -124,28 +129,10 @@ class ExternalTensors:
         return StoredTensor(self._folders[key].extent(tensor.name, entries, tensor.nbytes), tensor)
 
 
-def _as_proto_tensor(like: ir.TensorProtocol, **data: object) -> ir.TensorProtocol:
-    proto = onnx.TensorProto(
-        name=like.name or None,
-        doc_string=like.doc_string or None,
-        data_type=like.dtype,
-        dims=like.shape.numpy(),
-        **data,
-    )
-    tensor = _UncheckedTensor(proto)
-    tensor.metadata_props.update(like.metadata_props)
-    return tensor
-
-
-class _UncheckedTensor(ir.serde.TensorProtoTensor):
-    def _validate_float6_data(self) -> None:
-        """A placeholder is not as long as the data that it stands for."""
-
-
 def _with_metadata_once(tensor: ir.TensorProtocol) -> ir.TensorProtocol:
     """onnx-ir writes the metadata of a tensor that it read from a proto twice."""
     if isinstance(tensor, ir.serde.TensorProtoTensor) and tensor.raw.metadata_props:
-        return _as_proto_tensor(tensor, raw_data=tensor.tobytes())
+        return view_of(tensor, like=tensor)
     return tensor
 
 

@@ -122,6 +122,11 @@ class StoredTensor(ir.LazyTensor):
         self.extent.write_to(file)
 
 
+def view_of(content: ir.TensorProtocol, like: ir.TensorProtocol) -> ir.LazyTensor:
+    """A tensor that shares the bytes of ``content`` and takes all the rest from ``like``."""
+    return ir.LazyTensor(lambda: content, like.dtype, ir.Shape(like.shape.numpy()), **labels(like))
+
+
 def labels(tensor: ir.TensorProtocol) -> dict[str, Any]:
     """The arguments that give another tensor this one's name, doc string and metadata."""
     return {
