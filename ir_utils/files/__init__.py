@@ -2,6 +2,7 @@
 
 from onnx_mend.ir_utils.files.atomic import write_atomically
 from onnx_mend.ir_utils.files.loading import ModelSource, load_model
+from onnx_mend.ir_utils.files.origin import source_files
 from onnx_mend.ir_utils.files.saving import save_model, write_scratch
 from onnx_mend.ir_utils.files.serializing import to_proto
 from onnx_mend.ir_utils.files.weights import weight_bytes
@@ -10,6 +11,7 @@ __all__ = [
     "ModelSource",
     "load_model",
     "save_model",
+    "source_files",
     "to_proto",
     "weight_bytes",
     "write_atomically",

@@ -6,9 +6,12 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+import onnx_ir as ir
+
 from onnx_mend.ir_utils.errors import ModelError
 from onnx_mend.ir_utils.files.limits import malformed
-from onnx_mend.ir_utils.files.stored import DataFile, Extent
+from onnx_mend.ir_utils.files.stored import DataFile, Extent, StoredTensor
+from onnx_mend.ir_utils.files.weights import tensors
 
 
 class DataFolder:
@@ -24,6 +27,11 @@ class DataFolder:
         if model_file is not None:
             self._roots.append(Path(os.path.realpath(model_file)).parent)
         self._files: dict[str, DataFile] = {}
+
+    @property
+    def files_read(self) -> frozenset[Path]:
+        named = (self._folder / location for location in self._files)
+        return frozenset([*named, *(file.path for file in self._files.values())])
 
     def extent(self, tensor: str, entries: Mapping[str, str], size: int) -> Extent:
         """Where the ``size`` bytes of a tensor are, given its external_data entries."""
@@ -65,6 +73,37 @@ class DataFolder:
             f"cannot read the external data file {location!r} of tensor {tensor!r}: {reason}. "
             f"Put the file that came with the model in {str(self._folder)!r}."
         )
+
+
+class ExternalTensors:
+    """Puts the ir.ExternalTensors of a model from ir.load under the same rules."""
+
+    def __init__(self, model: ir.Model) -> None:
+        found = [tensor for tensor in tensors(model) if isinstance(tensor, ir.ExternalTensor)]
+        # ir.load gives the tensors inside functions no folder.
+        fallback = next((tensor.base_dir for tensor in found if tensor.base_dir), "")
+        self._folders = {
+            base: DataFolder(Path(base or fallback).absolute())
+            for base in {tensor.base_dir for tensor in found}
+        }
+
+    def __bool__(self) -> bool:
+        return bool(self._folders)
+
+    @property
+    def files_read(self) -> frozenset[Path]:
+        return frozenset(path for folder in self._folders.values() for path in folder.files_read)
+
+    def stored(self, tensor: ir.TensorProtocol) -> ir.TensorProtocol:
+        if not self._folders or not isinstance(tensor, ir.ExternalTensor):
+            return tensor
+        entries = {
+            "location": str(tensor.location),
+            "offset": str(tensor.offset or 0),
+            "length": str(tensor.length or 0),
+        }
+        extent = self._folders[tensor.base_dir].extent(tensor.name, entries, tensor.nbytes)
+        return StoredTensor(extent, tensor)
 
 
 def _byte_count(tensor: str, entries: Mapping[str, str], key: str) -> int:

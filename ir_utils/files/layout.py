@@ -10,7 +10,8 @@ import onnx
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.files import limits
-from onnx_mend.ir_utils.files.serializing import EXTERNAL_SOURCE, hollow_proto, serialize
+from onnx_mend.ir_utils.files.origin import origin_of
+from onnx_mend.ir_utils.files.serializing import hollow_proto, serialize
 from onnx_mend.ir_utils.files.stored import labels
 from onnx_mend.ir_utils.files.weights import TOKEN, Placeholders, Weight, weight_bytes, weight_of
 from onnx_mend.ir_utils.files.wire import Splicer
@@ -24,7 +25,7 @@ _PAGE_ALIGNED_FROM = 2**20
 
 def single_file(model: ir.Model) -> Pieces | None:
     """The pieces of a self-contained file, or None if the model needs external data."""
-    if EXTERNAL_SOURCE in model.graph.meta or weight_bytes(model) > limits.MAX_PROTOBUF_BYTES:
+    if origin_of(model).data_files or weight_bytes(model) > limits.MAX_PROTOBUF_BYTES:
         return None
     placeholders = Placeholders()
     hollow: bytes = hollow_proto(model, placeholders).SerializeToString()

@@ -11,13 +11,12 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.errors import ModelError
 from onnx_mend.ir_utils.files import carried, limits
-from onnx_mend.ir_utils.files.external import DataFolder
+from onnx_mend.ir_utils.files.external import DataFolder, ExternalTensors
 from onnx_mend.ir_utils.files.header import check_header
 from onnx_mend.ir_utils.files.messages import check_fields
+from onnx_mend.ir_utils.files.origin import Origin, origin_of
 from onnx_mend.ir_utils.files.reading import read_proto
 from onnx_mend.ir_utils.files.serializing import (
-    EXTERNAL_SOURCE,
-    ExternalTensors,
     bulk_conversion,
     hollow_proto,
     root_cause,
@@ -64,12 +63,12 @@ def _from_ir(source: ir.Model) -> ir.Model:
     """Going through a proto gives a model in memory the same checks as a file."""
     placeholders = Placeholders()
     try:
-        proto = hollow_proto(source, placeholders)
+        external = ExternalTensors(source)
+        proto = hollow_proto(source, placeholders, external)
     except (ir.serde.SerdeError, RecursionError, ValueError) as error:
         raise limits.malformed(f"the model cannot be serialized: {root_cause(error)}") from error
     model = _from_proto(proto, placeholders)
-    if EXTERNAL_SOURCE in source.graph.meta or ExternalTensors(source):
-        model.graph.meta[EXTERNAL_SOURCE] = source.graph.meta.get(EXTERNAL_SOURCE)
+    origin_of(source).with_data(external.files_read).attach_to(model)
     return model
 
 
@@ -78,8 +77,8 @@ def _from_proto(
 ) -> ir.Model:
     check_header(proto)
     check_fields(proto)
-    preparer = TensorPreparer(placeholders, DataFolder(path.parent, path) if path else None)
-    normaliser = Normaliser(proto, preparer)
+    folder = DataFolder(path.parent, path) if path else None
+    normaliser = Normaliser(proto, TensorPreparer(placeholders, folder))
     normaliser.run()
     try:
         model = ir.serde.deserialize_model(proto)
@@ -95,8 +94,8 @@ def _from_proto(
         model.graph.sort()
         for function in model.functions.values():
             function.sort()
-    if preparer.found_external_data:
-        model.graph.meta[EXTERNAL_SOURCE] = path
+    if folder is not None:
+        Origin(path, folder.files_read).attach_to(model)
     return model
 
 

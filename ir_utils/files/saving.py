@@ -18,8 +18,10 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.errors import ModelError
 from onnx_mend.ir_utils.files import atomic, layout, limits, text_formats
+from onnx_mend.ir_utils.files.external import ExternalTensors
+from onnx_mend.ir_utils.files.origin import origin_of
 from onnx_mend.ir_utils.files.reading import without_weights
-from onnx_mend.ir_utils.files.serializing import EXTERNAL_SOURCE, ExternalTensors, to_proto
+from onnx_mend.ir_utils.files.serializing import to_proto
 from onnx_mend.ir_utils.files.stored import DataFile
 from onnx_mend.ir_utils.files.weights import Placeholders, swap_tensors, weight_bytes
 from onnx_mend.ir_utils.files.wire import WireError
@@ -32,10 +34,10 @@ def save_model(model: ir.Model, path: str | os.PathLike[str]) -> None:
     may be the one that the model was loaded from.
     """
     with atomic.writing_to(path) as target:
-        if foreign := ExternalTensors(model):
-            # Tensors from ir.load reopen their file by name, which this save may give to another.
-            swap_tensors(model, foreign.stored)
-            model.graph.meta.setdefault(EXTERNAL_SOURCE, None)
+        _adopt_external_tensors(model)
+        origin = origin_of(model)
+        if _entry(target) in map(_entry, origin.data_files):
+            raise ValueError("it holds the weights of the input model; choose another name")
         old_data = _data_files_of(target)
         new_data = None
         if (pieces := _self_contained(model, target)) is None:
@@ -45,7 +47,7 @@ def save_model(model: ir.Model, path: str | os.PathLike[str]) -> None:
                 layout.write_pieces(stream, pieces)
     # The new model is in place, and whole whether or not the tidying succeeds.
     with contextlib.suppress(OSError, ModelError):
-        _delete_unused(old_data, target, model.graph.meta.get(EXTERNAL_SOURCE))
+        _delete_unused(old_data, target, origin.model_file)
         if new_data is not None:
             _move_to_usual_name(model, target, new_data)
 
@@ -60,6 +62,18 @@ def write_scratch(model: ir.Model, folder: str | os.PathLike[str]) -> Path:
     path = next(name for name in names if not os.path.lexists(name))
     save_model(model, path)
     return path
+
+
+def _adopt_external_tensors(model: ir.Model) -> None:
+    """Tensors from ir.load reopen their file by name, which this save may give to another."""
+    if external := ExternalTensors(model):
+        swap_tensors(model, external.stored)
+        origin_of(model).with_data(external.files_read).attach_to(model)
+
+
+def _entry(path: Path) -> tuple[str, str]:
+    """What a rename onto ``path`` replaces: links are followed only as far as its folder."""
+    return os.path.realpath(path.parent), path.name
 
 
 def _self_contained(model: ir.Model, target: Path) -> layout.Pieces | None:

@@ -6,7 +6,6 @@ import contextlib
 import gc
 import logging
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -14,22 +13,18 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.errors import WriteError
 from onnx_mend.ir_utils.files import carried, limits
-from onnx_mend.ir_utils.files.external import DataFolder
+from onnx_mend.ir_utils.files.external import ExternalTensors
 from onnx_mend.ir_utils.files.messages import all_messages
-from onnx_mend.ir_utils.files.stored import StoredTensor, labels, view_of
+from onnx_mend.ir_utils.files.stored import labels, view_of
 from onnx_mend.ir_utils.files.value_names import separate_value_names
 from onnx_mend.ir_utils.files.weights import (
     Placeholders,
     Swap,
     strings_of,
     swap_tensors,
-    tensors,
     weight_bytes,
     weight_of,
 )
-
-# In the graph's meta, which a clone keeps: the path of a source that had external data, or None.
-EXTERNAL_SOURCE = "onnx_mend.external_source"
 
 
 def to_proto(model: ir.Model) -> onnx.ModelProto:
@@ -38,7 +33,7 @@ def to_proto(model: ir.Model) -> onnx.ModelProto:
         raise WriteError("the model is over 2 GB, too large for one message. Use save_model.")
     placeholders = Placeholders()
     try:
-        proto = hollow_proto(model, placeholders)
+        proto = hollow_proto(model, placeholders, ExternalTensors(model))
         for message in all_messages(proto) if placeholders else ():
             if isinstance(message, onnx.TensorProto) and (
                 weight := placeholders.get(message.raw_data)
@@ -49,10 +44,13 @@ def to_proto(model: ir.Model) -> onnx.ModelProto:
     return proto
 
 
-def hollow_proto(model: ir.Model, placeholders: Placeholders) -> onnx.ModelProto:
+def hollow_proto(
+    model: ir.Model, placeholders: Placeholders, external: ExternalTensors | None = None
+) -> onnx.ModelProto:
     """Serialize the model with placeholders for its large tensors."""
 
     def hold_back(tensor: ir.TensorProtocol) -> ir.TensorProtocol:
+        tensor = external.stored(tensor) if external else tensor
         if tensor.nbytes < limits.STREAMED_BYTES:
             return tensor
         placeholder = np.frombuffer(placeholders.add(weight_of(tensor)), np.uint8)
@@ -63,12 +61,11 @@ def hollow_proto(model: ir.Model, placeholders: Placeholders) -> onnx.ModelProto
 
 def serialize(model: ir.Model, place: Swap) -> onnx.ModelProto:
     """Serialize with ``place(tensor)`` for each numeric tensor, leaving the model as it was."""
-    external = ExternalTensors(model)
 
     def prepare(tensor: ir.TensorProtocol) -> ir.TensorProtocol:
         if tensor.dtype == ir.DataType.STRING:
             return _writable_strings(tensor)
-        return _with_metadata_once(place(external.stored(tensor)))
+        return _with_metadata_once(place(tensor))
 
     with bulk_conversion(), contextlib.ExitStack() as undo:
         separate_value_names(model, undo)
@@ -100,33 +97,6 @@ def root_cause(error: BaseException) -> str:
     while isinstance(error, ir.serde.SerdeError) and error.__cause__ is not None:
         error = error.__cause__
     return " ".join(str(error).split())[:300].rstrip(".") or type(error).__name__
-
-
-class ExternalTensors:
-    """Reads the tensors of a model from ir.load under our own checks."""
-
-    def __init__(self, model: ir.Model) -> None:
-        found = [tensor for tensor in tensors(model) if isinstance(tensor, ir.ExternalTensor)]
-        self._found = bool(found)
-        # ir.load gives the tensors inside functions no folder.
-        self._model_folder = next((tensor.base_dir for tensor in found if tensor.base_dir), "")
-        self._folders: dict[str, DataFolder] = {}
-
-    def __bool__(self) -> bool:
-        return self._found
-
-    def stored(self, tensor: ir.TensorProtocol) -> ir.TensorProtocol:
-        if not isinstance(tensor, ir.ExternalTensor):
-            return tensor
-        key = str(tensor.base_dir)
-        if key not in self._folders:
-            self._folders[key] = DataFolder(Path(key or self._model_folder).absolute())
-        entries = {
-            "location": str(tensor.location),
-            "offset": str(tensor.offset or 0),
-            "length": str(tensor.length or 0),
-        }
-        return StoredTensor(self._folders[key].extent(tensor.name, entries, tensor.nbytes), tensor)
 
 
 def _with_metadata_once(tensor: ir.TensorProtocol) -> ir.TensorProtocol:

@@ -102,6 +102,9 @@ class Extent:
     def read(self) -> bytes:
         return b"".join(self._file.chunks(self._offset, self._length, _LARGEST_READ))
 
+    def first(self, count: int) -> Extent:
+        return Extent(self._file, self._offset, min(count, self._length))
+
     def write_to(self, stream: BinaryIO) -> None:
         for chunk in self._file.chunks(self._offset, self._length, _CHUNK_BYTES):
             stream.write(chunk)

@@ -26,7 +26,6 @@ class TensorPreparer:
     def __init__(self, placeholders: Placeholders, folder: DataFolder | None) -> None:
         self._placeholders, self._folder = placeholders, folder
         self._densified_bytes = 0
-        self.found_external_data = False
 
     def prepare(self, tensor: onnx.TensorProto, name: str) -> None:
         dtype, count = _dtype(tensor, name), _element_count(tensor.dims, name)
@@ -67,7 +66,6 @@ class TensorPreparer:
         tensor.ClearField("data_location")
         small = size <= limits.SMALL_TENSOR_BYTES
         tensor.raw_data = extent.read() if small else self._placeholders.add(extent)
-        self.found_external_data = True
 
     def prepare_sparse(self, sparse: onnx.SparseTensorProto, name: str) -> None:
         """Check both parts, and bring their bytes into the message."""

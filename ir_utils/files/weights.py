@@ -47,6 +47,13 @@ def weight_of(tensor: ir.TensorProtocol) -> Weight:
     return tensor.extent if isinstance(tensor, StoredTensor) else TensorBytes(tensor)
 
 
+def leading_bytes(tensor: ir.TensorProtocol, count: int) -> bytes:
+    """``tensor.tobytes()[:count]``, reading no more than that of a tensor on disk."""
+    if isinstance(tensor, StoredTensor):
+        return tensor.extent.first(count).read()
+    return tensor.tobytes()[:count]
+
+
 class Placeholders:
     """Short raw_data values that stand for weights, so that protobuf never holds those."""
 

@@ -11,7 +11,8 @@ import pytest
 from onnx import helper, numpy_helper
 
 from onnx_mend.ir_utils.errors import ModelError, WriteError
-from onnx_mend.ir_utils.files import load_model, save_model, to_proto, weight_bytes
+from onnx_mend.ir_utils.files import load_model, save_model, source_files, to_proto, weight_bytes
+from onnx_mend.ir_utils.files.weights import leading_bytes
 from tests.files.models import (
     assert_is_perceptron,
     assert_refused,
@@ -194,3 +195,24 @@ def test_large_weights_are_never_in_memory(tmp_path, store):
         tracemalloc.stop()
     assert peak < array.nbytes / 4
     assert np.array_equal(ort.InferenceSession(path).run(None, {})[0], array)
+
+
+def test_source_files_survive_copies(tmp_path):
+    path = write_external(tmp_path / "m.onnx")
+    assert source_files(load_model(load_model(path).clone())) == {path, tmp_path / "m.onnx.data"}
+    assert source_files(load_model(perceptron())) == set()
+
+
+def test_the_output_cannot_take_the_place_of_the_input_data(tmp_path, cached_model):
+    model, data = load_model(cached_model), cached_model.with_name("m.onnx.data")
+    for target in (data, data.resolve()):
+        with pytest.raises(WriteError, match="holds the weights of the input"):
+            save_model(model, target)
+    assert_is_perceptron(cached_model)
+
+
+@pytest.mark.parametrize("count", [10, 10_000])
+def test_leading_bytes(tmp_path, count):
+    for source in (perceptron(), write_external(tmp_path / "m.onnx")):
+        tensor = load_model(source).graph.initializers["down"].const_value
+        assert leading_bytes(tensor, count) == perceptron().graph.initializer[1].raw_data[:count]

@@ -6,6 +6,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
+from onnx_mend import run_passes
 from onnx_mend.ir_utils.files import load_model, save_model, to_proto
 from tests.files.models import X, from_text, move_out, perceptron, write
 from tests.support import run
@@ -140,11 +141,13 @@ def test_an_input_that_is_also_an_output_keeps_its_name_and_declaration(tmp_path
     assert [value.name for value in saved.output] == ["y", "x"]
 
 
-def test_an_identity_output_keeps_its_labels(tmp_path):
-    proto = from_text("net (float x) => (float y) { a = Neg(x) y = Identity(a) }")
+def test_cleanup_keeps_the_interface():
+    proto = from_text("net (float x) => (float y, float x) { a = Neg(x) y = Identity(a) }")
     proto.graph.output[0].doc_string = "scores"
     proto.graph.output[0].metadata_props.add(key="unit", value="logit")
-    assert round_trip(proto, tmp_path).graph.output == proto.graph.output
+    graph = to_proto(run_passes(proto, "cleanup", force=True).model).graph
+    assert [node.op_type for node in graph.node] == ["Neg"]
+    assert (graph.input, graph.output) == (proto.graph.input, proto.graph.output)
 
 
 def test_annotations_of_function_inputs(tmp_path):
