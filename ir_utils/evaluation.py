@@ -31,7 +31,7 @@ REFERENCE_OPERATORS = {
 }
 
 # These only move elements, so they are exact for types that numpy has no arithmetic for.
-_ANY_TYPE = frozenset(
+MOVING_OPERATORS = frozenset(
     {"Concat", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Shape", "Size", "Slice"}
     | {"Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"}
 )
@@ -56,7 +56,7 @@ def evaluate_node(node: ir.Node, inputs: Sequence[Array | None], opset: int) -> 
     if any(array is None and value is not None for value, array in zip(node.inputs, inputs)):
         return None
     kinds = {_kind(array) for array in inputs if array is not None}
-    if "text" in kinds or ("narrow" in kinds and node.op_type not in _ANY_TYPE):
+    if "text" in kinds or ("narrow" in kinds and node.op_type not in MOVING_OPERATORS):
         return None
     kernel = KERNELS.get(node.op_type, _run_reference)
     try:

@@ -9,7 +9,7 @@ import numpy as np
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.editing import constant_tensor
-from onnx_mend.ir_utils.evaluation import can_evaluate, evaluate_node
+from onnx_mend.ir_utils.evaluation import MOVING_OPERATORS, can_evaluate, evaluate_node
 from onnx_mend.passes.cleanup.operators import has_one_use, standard_nodes
 from onnx_mend.passes.cleanup.rewriter import CleanupPass, Rewriter
 from onnx_mend.passes.cleanup.size_checks import infer_again
@@ -22,6 +22,10 @@ from onnx_mend.passes.cleanup.tensors import (
 
 MAX_CONTRACTED_BYTES = 2**20
 """The most that a folded MatMul, Gemm or Einsum reads: its work grows faster than its inputs."""
+
+# A runtime may keep a chain of float16 arithmetic in float32, where folding would round, and could
+# overflow, at every step.
+_NEVER_ROUNDED_TWICE = MOVING_OPERATORS | {"Abs", "Cast", "CastLike", "Neg", "Trilu", "Where"}
 
 
 @dataclass
@@ -45,7 +49,10 @@ class FoldConstants(CleanupPass):
 
     def _evaluate(self, node: ir.Node, rewriter: Rewriter, computed: ComputedConstants) -> None:
         tensors = [constant_tensor(value) for value in node.inputs]
-        if any(tensor is not None and tensor.dtype == ir.DataType.STRING for tensor in tensors):
+        dtypes = {tensor.dtype for tensor in tensors if tensor is not None}
+        if ir.DataType.STRING in dtypes:
+            return
+        if ir.DataType.FLOAT16 in dtypes and node.op_type not in _NEVER_ROUNDED_TWICE:
             return
         sizes = {
             v: t.nbytes for v, t in zip(node.inputs, tensors) if v is not None and t is not None

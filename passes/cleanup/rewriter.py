@@ -11,6 +11,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.editing import Editor, all_nodes
+from onnx_mend.ir_utils.evaluation import OLDEST_OPSET
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.passes.base import Pass, PassContext
@@ -138,7 +139,7 @@ class CleanupPass(Pass):
     preserves_analysis = True
 
     def run(self, model: ir.Model, context: PassContext) -> bool:
-        if "" not in model.opset_imports:
+        if model.opset_imports.get("", 0) < OLDEST_OPSET:
             return False
         rewriter = Rewriter(model, context)
         self.clean(rewriter)

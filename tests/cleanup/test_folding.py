@@ -54,6 +54,11 @@ def test_a_division_by_zero_is_left_to_fail():
     assert operators(clean(model)) == "Div"
 
 
+def test_float16_arithmetic_that_a_runtime_does_in_float32_is_not_folded():
+    text = "g () => (float16[1] y) { square = Mul(w, w)  y = Sqrt(square) }"
+    check(PIPELINE, text, "Mul Sqrt", w=np.float16([300]))
+
+
 def test_a_folded_output_keeps_its_name():
     cleaned = check(PIPELINE, "g () => (float[1] y) { y = Neg(w) }", "Identity", w=ONE)
     assert cleaned.graph.outputs[0].name == "y"
