@@ -39,7 +39,7 @@ def seeded(max_examples):
     )
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class GeneratedGraph:
     """A model whose inputs are float tensors with named dims."""
 
@@ -68,8 +68,9 @@ class GeneratedGraph:
             for name, shape in self.input_shapes.items()
         }
 
-    def __repr__(self):
-        return onnx.printer.to_text(self.proto)
+    def _repr_pretty_(self, printer, cycle):
+        """How Hypothesis shows a failing example."""
+        printer.text(onnx.printer.to_text(self.proto))
 
 
 @st.composite

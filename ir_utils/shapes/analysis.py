@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim, Expr
-from onnx_mend.ir_utils.shapes.builtin import builtin_rules
+from onnx_mend.ir_utils.shapes.builtin import builtin_rules, is_newer_than_rules
 from onnx_mend.ir_utils.shapes.facts import (
     ABSENT,
     UNKNOWN,
@@ -24,7 +24,7 @@ from onnx_mend.ir_utils.shapes.facts import (
 )
 from onnx_mend.ir_utils.shapes.fallback import infer_with_onnx
 from onnx_mend.ir_utils.shapes.minimums import Minimums
-from onnx_mend.ir_utils.shapes.operation import MAX_EXPRESSION_SIZE, Operation, Undecided
+from onnx_mend.ir_utils.shapes.operation import MAX_EXPRESSION_SIZE, MAX_RANK, Operation, Undecided
 from onnx_mend.ir_utils.shapes.registry import Rule, ShapeRules
 
 MAX_CALL_DEPTH = 48
@@ -41,7 +41,8 @@ class ShapeAnalysis:
 
     def __init__(self, model: ir.Model, rules: ShapeRules | None = None) -> None:
         self.model = model
-        self.rules = rules or builtin_rules()
+        self.rules = builtin_rules() if rules is None else ShapeRules(rules, builtin_rules())
+        """The given rules, and behind them the built-in ones."""
         self.facts: dict[ir.Value, Fact] = {}
         self.constraints: list[Constraint] = []
         self.input_symbols: dict[str, tuple[ir.Value, int]] = {}
@@ -124,7 +125,7 @@ class ShapeAnalysis:
         version = self._opsets.get(domain) or self._opsets.get(domain or "ai.onnx", 1)
         key = (domain, node.op_type, version)
         if key not in self._rule_cache:
-            self._rule_cache[key] = self.rules.find(*key)
+            self._rule_cache[key] = None if is_newer_than_rules(*key) else self.rules.find(*key)
         op = Operation(self, node, inputs, version)
         rule = self._rule_cache[key] or infer_with_onnx
         if self.model.functions and node.op_identifier() in self.model.functions:
@@ -277,6 +278,8 @@ class ShapeAnalysis:
 def _tamed(op: Operation, fact: Fact) -> Fact:
     """The fact without impossible dims, and without expressions too large to work with."""
     shape, elements = fact.shape, fact.elements
+    if shape and len(shape) > MAX_RANK:
+        return Fact(fact.dtype)
     if shape and any(map(_is_unusable_dim, shape)):
         return Fact(fact.dtype, tuple(op.fresh() if _is_unusable_dim(d) else d for d in shape))
     if elements and any(map(_is_oversized, elements)):
@@ -291,7 +294,7 @@ def _is_oversized(element: Element) -> bool:
 
 
 def _is_unusable_dim(dim: Dim) -> bool:
-    return dim < 0 if isinstance(dim, int) else len(dim.key) > MAX_EXPRESSION_SIZE
+    return not 0 <= dim < 1 << 63 if isinstance(dim, int) else len(dim.key) > MAX_EXPRESSION_SIZE
 
 
 def _container_fact(declared: ir.TypeProtocol, shape: ir.Shape | None) -> Fact:

@@ -16,6 +16,9 @@ from onnx_mend.ir_utils.dims import Dim, Expr
 from onnx_mend.ir_utils.shapes.facts import INTEGER_RANGES, Element, Ratio
 from onnx_mend.ir_utils.shapes.operation import Operation
 
+MAX_DIM_IN_FLOAT32 = 16_000_000
+"""Claims about dims that pass through floats hold while no dim is larger."""
+
 _EXACT_IN_FLOAT32 = 1 << 24
 _FLOATS: dict[ir.DataType | None, Any] = {
     ir.DataType.FLOAT16: np.float16,
@@ -24,14 +27,15 @@ _FLOATS: dict[ir.DataType | None, Any] = {
 }
 
 
-def fit(element: Element, dtype: ir.DataType | None) -> Element:
+def fit(op: Operation, element: Element, dtype: ir.DataType | None) -> Element:
     """The element as the type stores it: rounded, or unknown if it may have wrapped around."""
     if isinstance(element, float):
         if dtype not in _FLOATS or not abs(element) <= float(np.finfo(_FLOATS[dtype]).max):
             return None
         return float(_FLOATS[dtype](element))
     if isinstance(element, Ratio):
-        return element if dtype in (ir.DataType.FLOAT, ir.DataType.DOUBLE) else None
+        is_wide = dtype in (ir.DataType.FLOAT, ir.DataType.DOUBLE)
+        return element if is_wide and _is_exact_in_float32(op, element) else None
     if element is None or dtype == ir.DataType.BOOL:
         return element
     if dtype is None or dtype not in INTEGER_RANGES:
@@ -223,6 +227,25 @@ def where(op: Operation, condition: Element, first: Element, second: Element) ->
     if condition is None:
         return first if first == second else None
     return first if condition else second
+
+
+def _is_exact_in_float32(op: Operation, ratio: Ratio) -> bool:
+    significand: Dim = ratio.numerator
+    if ratio.denominator.bit_count() == 1:
+        common = math.gcd(1 << 30, *(factor for _, factor in ratio.numerator.terms))
+        significand = significand // common
+    return significand in op.analysis.sources or _magnitude(significand) <= _EXACT_IN_FLOAT32
+
+
+def _magnitude(dim: Dim) -> int:
+    """A bound on the absolute value."""
+
+    def of_atom(atom: dims.Atom) -> int:
+        if atom.kind == "floordiv" and isinstance(atom.args[1], int):
+            return _magnitude(atom.args[0]) // atom.args[1] + 1
+        return max(map(_magnitude, atom.args), default=MAX_DIM_IN_FLOAT32)
+
+    return sum(abs(c) * math.prod(map(of_atom, monomial)) for monomial, c in dims.terms_of(dim))
 
 
 def _truncate(op: Operation, numerator: Dim, divisor: Dim) -> Dim | None:

@@ -186,7 +186,7 @@ def _all_of(
 
 
 _TRACKED: dict[ir.DataType | None, int] = {
-    **{dtype: MAX_TRACKED_ELEMENTS for dtype in INTEGER_RANGES},
+    **dict.fromkeys(INTEGER_RANGES, MAX_TRACKED_ELEMENTS),
     ir.DataType.BOOL: MAX_TRACKED_ELEMENTS,
     ir.DataType.FLOAT16: MAX_TRACKED_FLOATS,
     ir.DataType.FLOAT: MAX_TRACKED_FLOATS,

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 MAX_EXPRESSION_SIZE = 1500
 """Characters in an expression's canonical form. A larger one becomes a fresh symbol."""
 
+MAX_RANK = 64
+
 
 class Undecided(Exception):
     """A rule lacks something that it needs. Only the types of the node's outputs are inferred."""
@@ -78,7 +80,9 @@ class Operation:
 
     def int_list(self, name: str, index: int) -> tuple[int, ...] | None:
         """A list that moved from an attribute to an input: empty if absent, None if unknown."""
-        return self.inputs[index].ints if self.has_input(index) else tuple(self.attribute(name, ()))
+        if not self.has_input(index):
+            return tuple(self.attribute(name, ()))
+        return () if self.inputs[index].shape == (0,) else self.inputs[index].ints
 
     def axis(self, rank: int, default: int = 0) -> int:
         """The attribute `axis`, counted from the front."""
@@ -98,6 +102,8 @@ class Operation:
 
     def unknown_dims(self, rank: int) -> tuple[Dim, ...]:
         """A shape of which only the rank is known."""
+        if not 0 <= rank <= MAX_RANK:
+            raise Undecided
         return tuple(self.fresh() for _ in range(rank))
 
     def product(self, factors: Iterable[Dim]) -> Dim:

@@ -9,7 +9,7 @@ from onnx_mend.ir_utils.shapes.facts import UNKNOWN, Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.ir_utils.shapes.registry import MICROSOFT, ShapeRules
 from onnx_mend.ir_utils.shapes.rules.elementwise import like_input
-from onnx_mend.ir_utils.shapes.rules.linear import gemm, matmul
+from onnx_mend.ir_utils.shapes.rules.linear import gemm, matmul, transposed
 from onnx_mend.ir_utils.shapes.rules.reshaping import divide_evenly
 from onnx_mend.ir_utils.shapes.rules.sampling import grid_sample
 from onnx_mend.ir_utils.shapes.rules.windows import convolve
@@ -67,7 +67,7 @@ def _fused_matmul(op: Operation) -> Fact:
         shape = op.shape(index)
         if op.attribute(f"transBatch{side}") and len(shape) > 2:
             shape = (*shape[1:-1], shape[0], shape[-1])
-        return (*shape[:-2], *shape[:-3:-1]) if op.attribute(f"trans{side}") else shape
+        return transposed(shape) if op.attribute(f"trans{side}") else shape
 
     return Fact(op.inputs[0].dtype, matmul(op, operand(0, "A"), operand(1, "B")))
 
@@ -97,7 +97,7 @@ def _python_op(op: Operation) -> list[Fact]:
     """The first output is the autograd context. Attributes give the others' types and ranks."""
     kinds = zip(op.attribute("output_tensor_types", ()), op.attribute("output_tensor_ranks", ()))
     tensors = [
-        Fact(ir.DataType(dtype), op.unknown_dims(rank)) if 0 <= rank <= 64 else UNKNOWN
+        Fact(ir.DataType(dtype), op.unknown_dims(rank)) if rank >= 0 else UNKNOWN
         for dtype, rank in kinds
     ]
     return [Fact(ir.DataType.INT64, ()), *tensors]

@@ -77,6 +77,11 @@ def _dropout(op: Operation) -> list[Fact]:
     return [like_input(op), _test(op) if op.version >= 10 else like_input(op)]
 
 
+@RULES.register("GeGLU", "SwiGLU")
+def _gated(op: Operation) -> Fact:
+    return Fact(op.inputs[0].dtype, op.match(1, *op.shape(0)))
+
+
 @RULES.register("PRelu")
 def _prelu(op: Operation) -> Fact:
     return broadcast_inputs(op, op.inputs[0].dtype)
@@ -85,7 +90,7 @@ def _prelu(op: Operation) -> Fact:
 @RULES.register(*_UNARY)
 def _unary(op: Operation) -> Fact:
     data, function = op.inputs[0], _UNARY[op.node.op_type]
-    return _mapped(data, data.dtype, lambda element: function(op, element))
+    return _mapped(op, data, data.dtype, lambda element: function(op, element))
 
 
 @RULES.register("Cast", "CastLike")
@@ -93,7 +98,7 @@ def _cast(op: Operation) -> Fact:
     dtype = op.inputs[1].dtype if len(op.inputs) > 1 else ir.DataType(op.attribute("to"))
     if dtype is not None and dtype == op.inputs[0].dtype:
         return op.inputs[0]
-    return _mapped(op.inputs[0], dtype, lambda element: arithmetic.cast(op, element, dtype))
+    return _mapped(op, op.inputs[0], dtype, lambda element: arithmetic.cast(op, element, dtype))
 
 
 @RULES.register("Clip")
@@ -106,7 +111,7 @@ def _clip(op: Operation) -> Fact:
                 element = limit(op, element, op.attribute(name))
         return element
 
-    return _mapped(op.inputs[0], op.inputs[0].dtype, clip)
+    return _mapped(op, op.inputs[0], op.inputs[0].dtype, clip)
 
 
 @RULES.register(*_BINARY)
@@ -115,7 +120,7 @@ def _binary(op: Operation) -> Fact:
     function = _BINARY[op.node.op_type]
 
     def combine(first: Element, second: Element) -> Element:
-        return arithmetic.fit(function(op, first, second), dtype)
+        return arithmetic.fit(op, function(op, first, second), dtype)
 
     return broadcast_inputs(op, dtype, lambda operands: functools.reduce(combine, operands))
 
@@ -172,7 +177,11 @@ def _spread(fact: Fact, shape: tuple[int, ...]) -> Iterable[Element]:
         return _spread(Fact(), shape)
 
 
-def _mapped(data: Fact, dtype: ir.DataType | None, function: Callable[[Element], Element]) -> Fact:
+def _mapped(
+    op: Operation, data: Fact, dtype: ir.DataType | None, function: Callable[[Element], Element]
+) -> Fact:
     if data.elements is None or data.shape is None:
         return data if dtype == data.dtype else Fact(dtype, data.shape)
-    return fact_with(dtype, data.shape, (arithmetic.fit(function(x), dtype) for x in data.elements))
+    return fact_with(
+        dtype, data.shape, (arithmetic.fit(op, function(x), dtype) for x in data.elements)
+    )

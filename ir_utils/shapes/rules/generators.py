@@ -39,7 +39,7 @@ def _constant(op: Operation) -> Fact:
         dtype = _LITERAL_TYPES.get(name.removeprefix("value_").removesuffix("s"))
         if dtype is not None:
             shape, items = ((len(value),), value) if name.endswith("s") else ((), [value])
-            return fact_with(dtype, shape, (arithmetic.fit(item, dtype) for item in items))
+            return fact_with(dtype, shape, (arithmetic.fit(op, item, dtype) for item in items))
     raise Undecided
 
 

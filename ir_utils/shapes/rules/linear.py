@@ -95,10 +95,16 @@ def matmul(op: Operation, left: Sequence[Dim], right: Sequence[Dim]) -> tuple[Di
     return (*op.broadcast(left[:-2], right[:-2]), *left[-2:-1], *columns)
 
 
+def transposed(shape: tuple[Dim, ...]) -> tuple[Dim, ...]:
+    """The shape with its last two axes swapped."""
+    return (*shape[:-2], *shape[:-3:-1])
+
+
 def gemm(op: Operation, right_index: int, bias_index: int) -> tuple[Dim, ...]:
-    """The shape of a product of two matrices that obeys `transA` and `transB`."""
-    left = op.shape(0, 2)[:: -1 if op.attribute("transA") else 1]
-    right = op.shape(right_index, 2)[:: -1 if op.attribute("transB") else 1]
+    """The shape of a product with a matrix that obeys `transA` and `transB`."""
+    left, right = op.shape(0, 2 if op.version < 29 else None), op.shape(right_index, 2)
+    left = transposed(left) if op.attribute("transA") else left
+    right = transposed(right) if op.attribute("transB") else right
     shape = matmul(op, left, right)
     op.broadcast_into(shape, bias_index)
     return shape

@@ -105,7 +105,7 @@ def _folded(op: Operation, axes: Sequence[int]) -> Iterator[Element]:
     data, function = op.inputs[0], _FOLDS[op.node.op_type]
 
     def combine(first: Element, second: Element) -> Element:
-        return arithmetic.fit(function(op, first, second), data.dtype)
+        return arithmetic.fit(op, function(op, first, second), data.dtype)
 
     array = np.moveaxis(array_of(data), axes, range(-len(axes), 0))
     for index in np.ndindex(array.shape[: array.ndim - len(axes)]):

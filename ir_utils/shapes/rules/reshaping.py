@@ -108,7 +108,8 @@ def _size_of_entry(
     # A computed size is taken to mean itself even at 0, where it asks for an empty tensor.
     if entry == copied or op.analysis.minimums.is_size(entry):
         return entry
-    if count is not None and dims.divide_exactly(count, entry) is not None:
+    cofactor = None if count is None else dims.divide_exactly(count, entry)
+    if cofactor is not None and op.is_nonnegative(cofactor):
         return entry
     cannot_copy = op.attribute("allowzero") or (source is not None and copied is None)
     if cannot_copy and (-1 in entries or op.is_nonnegative(entry)):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
@@ -125,8 +126,10 @@ def _scaled(op: Operation, dim: Dim, scale: Element) -> Dim:
     """`floor(dim * scale)` as float32 computes it."""
     if scale == 1:
         return dim
-    if not isinstance(scale, float) or not scale > 0:
+    if not isinstance(scale, float) or not 2**-24 <= scale <= 2**24:
         return op.fresh()
-    product = arithmetic.multiply(op, arithmetic.cast(op, dim, ir.DataType.FLOAT), scale)
-    rounded = arithmetic.floor(op, arithmetic.fit(product, ir.DataType.FLOAT))
-    return op.or_fresh(arithmetic.cast(op, rounded, ir.DataType.INT64))
+    if isinstance(dim, int):
+        return int(np.float32(dim) * np.float32(scale))
+    # Any other scale is rounded, or its product is: 0.7 takes 10 to 7, not to 6.
+    numerator, denominator = scale.as_integer_ratio()
+    return dim * numerator // denominator if 1 in (numerator, denominator) else op.fresh()

@@ -83,6 +83,8 @@ def _pad(op: Operation) -> Fact:
 def concatenate(op: Operation, parts: Sequence[Fact], axis: int) -> Fact:
     """The parts joined along an axis. States that their other dims are equal."""
     dtype = next((part.dtype for part in parts if part.dtype is not None), None)
+    # onnxruntime lets an empty part have any other dims.
+    parts = [part for part in parts if not part.shape or part.shape[axis] != 0] or parts
     shapes = [part.shape for part in parts if part.shape is not None]
     if not shapes:
         return Fact(dtype)

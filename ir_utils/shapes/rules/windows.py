@@ -39,6 +39,14 @@ def _qlinear_conv(op: Operation) -> Fact:
     return Fact(op.inputs[7].dtype, convolve(op, 3, 8))
 
 
+@RULES.register("CausalConvWithState")
+def _causal_conv(op: Operation) -> list[Fact]:
+    batch, channels, length = op.shape(0, 3)
+    channels, _, kernel = op.match(1, op.match(2, channels)[0], 1, None)
+    state = op.match(3, batch, channels, (kernel - 1) * op.attribute("dilation", 1))
+    return [Fact(op.inputs[0].dtype, shape) for shape in ((*state[:2], length), state)]
+
+
 @RULES.register("ConvTranspose")
 def _conv_transpose(op: Operation) -> Fact:
     weight = op.shape(1, op.inputs[0].rank)
@@ -92,7 +100,11 @@ def pool(op: Operation) -> tuple[Dim, ...]:
     """The shape of the first input after pooling."""
     kernel = op.attribute("kernel_shape")
     batch, channels, *image = op.shape(0, len(kernel) + 2)
-    return (batch, channels, *slide(op, image, kernel))
+    sizes = slide(op, image, kernel)
+    for axis, dilation in enumerate(op.attribute("dilations", ()) if _pads_to_same(op) else ()):
+        if dilation > 1:  # onnxruntime pads as if the window were not dilated
+            sizes[axis] = op.fresh()
+    return (batch, channels, *sizes)
 
 
 def global_pool(op: Operation) -> tuple[Dim, ...]:
@@ -121,6 +133,8 @@ def slide(op: Operation, image: Sequence[Dim], kernel: Sequence[Dim]) -> list[Di
         room = dim + before + after - span
         if _pads_to_same(op):
             size = dims.ceildiv(dim, stride)
+        elif isinstance(room, int) and room < 0 and stride > 1:
+            size = op.fresh()  # runtimes disagree on a window that does not fit
         elif op.attribute("ceil_mode"):
             # A last window that would start in the padding is dropped.
             size = dims.ceildiv(room, stride) + 1
