@@ -38,6 +38,8 @@ def prepare_attributes(
     graphs: list[onnx.GraphProto] = []
     names = set()
     for attribute in attributes:
+        if not attribute.name:
+            raise malformed(f"{describe(owner)} has an attribute without a name")
         if attribute.name in names:
             raise malformed(f"{describe(owner)} has the attribute {attribute.name!r} twice")
         names.add(attribute.name)

@@ -62,6 +62,17 @@ def restore(proto: onnx.ModelProto) -> None:
             message.key = message.key.partition(_MARK)[0]
 
 
+def merge_quantization_annotations(graph: onnx.GraphProto) -> None:
+    """onnx-ir keeps only the last annotation of a value, so that one takes in the others."""
+    last = {item.tensor_name: item for item in graph.quantization_annotation}
+    for item in graph.quantization_annotation:
+        parameters = last[item.tensor_name].quant_parameter_tensor_names
+        if item is last[item.tensor_name]:
+            disguise_repeated_keys(parameters)
+        else:
+            parameters.extend(item.quant_parameter_tensor_names)
+
+
 def remember_quantization_tensors(graph: ir.Graph, proto: onnx.GraphProto) -> None:
     """Annotations name scales and zero points that no node uses, so cleanup deletes them."""
     graph.meta[_QUANTIZATION_TENSORS] = {

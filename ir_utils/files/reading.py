@@ -50,9 +50,7 @@ def read_proto(path: Path, placeholders: Placeholders) -> onnx.ModelProto:
         with path.open("rb") as stream:
             head = stream.read(64)
             try:
-                if text_formats.format_of(path):
-                    return text_formats.parse(path)
-                return _parse_binary(path, stream, placeholders)
+                return _parse(path, stream, placeholders)
             except ModelError as error:
                 raise _lookalike(head, path) or error from None
     except (OSError, ValueError) as error:
@@ -74,10 +72,13 @@ def without_weights(path: Path, stream: BinaryIO, placeholders: Placeholders) ->
     return b"".join(splicer.pieces())
 
 
-def _parse_binary(path: Path, stream: BinaryIO, placeholders: Placeholders) -> onnx.ModelProto:
+def _parse(path: Path, stream: BinaryIO, placeholders: Placeholders) -> onnx.ModelProto:
     proto = onnx.ModelProto()
     try:
-        proto.ParseFromString(without_weights(path, stream, placeholders))
+        if text_formats.format_of(path):
+            proto = text_formats.parse(path)
+        else:
+            proto.ParseFromString(without_weights(path, stream, placeholders))
     except (DecodeError, WireError):
         raise _why_unparsable(stream) from None
     if not proto.HasField("graph"):

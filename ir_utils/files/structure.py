@@ -73,8 +73,7 @@ class Normaliser:
         if len(outer) > limits.MAX_SUBGRAPH_DEPTH:
             raise limits.nested_too_deep()
         carried.disguise_repeated_keys(graph.metadata_props)
-        for annotation in graph.quantization_annotation:
-            carried.disguise_repeated_keys(annotation.quant_parameter_tensor_names)
+        carried.merge_quantization_annotations(graph)
         _prepare_annotations(itertools.chain(graph.input, graph.output, graph.value_info))
         for tensor in graph.initializer:
             self._tensors.prepare(tensor, tensor.name)

@@ -89,7 +89,8 @@ class TensorPreparer:
         dense = np.full(count, b"" if dtype == ir.DataType.STRING else 0, dtype.numpy())
         dense[_flat_indices(sparse, name)] = values
         tensor = onnx.numpy_helper.from_array(dense.reshape(sparse.dims), sparse.values.name)
-        tensor.doc_string = sparse.values.doc_string
+        if sparse.values.doc_string:
+            tensor.doc_string = sparse.values.doc_string
         tensor.metadata_props.extend(sparse.values.metadata_props)
         return tensor
 

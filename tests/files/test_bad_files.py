@@ -51,6 +51,7 @@ def test_wrong_content(tmp_path, content, message):
         ("m.json", b"{}", "no graph"),
         ("m.json", GOOD, "Rename it to .onnx"),
         ("m.json", "{}".encode("utf-16"), "Save it as UTF-8"),
+        ("m.textproto", b"", "the file is empty"),
         ("m.textproto", b"graph { nod", "not a valid textproto model"),
         ("m.onnxtxt", HEADER.encode() + b"net (", "not a valid onnxtxt model.*line: 1"),
         ("m.onnxtxt", HEADER.encode() + b"g () => () { y = If(c) <b = " * 50_000, "nested more"),
@@ -139,6 +140,7 @@ EDITS = {
     "IR version 99.*Upgrade onnx": lambda m: setattr(m, "ir_version", 99),
     "opset 999.*Upgrade onnx": lambda m: setattr(m.opset_import[0], "version", 999),
     "version 18 and version 11": lambda m: m.opset_import.add(domain="ai.onnx", version=11),
+    "attribute without a name": lambda m: m.graph.node[1].attribute.add(type=AttributeProto.INT),
     "no operator type": lambda m: m.graph.node[1].ClearField("op_type"),
     "'k' of node 'second' has no type": lambda m: m.graph.node[1].attribute.add(name="k", i=1),
     "value in the field 'f'": (

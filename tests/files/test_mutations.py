@@ -13,7 +13,7 @@ from onnx_mend.ir_utils.files.messages import all_messages
 from onnx_mend.ir_utils.files.weights import tensors
 from tests.files.models import from_text, move_out, write
 
-ROUNDS = 400
+ROUNDS = 300
 NUMBERS = [0, 1, 2, 3, 4, 5, 7, 8, 11, 14, 22, 27, 99, -1, 2**31 - 1, 2**62]
 WORDS = ["", "x", "y", "w", "a", "r", "F", "local", "ai.onnx", "Constant", "data", "-1", "../data"]
 

@@ -132,6 +132,16 @@ def test_a_quantization_annotation_follows_its_value_and_keeps_its_scale(tmp_pat
     assert saved.initializer == proto.graph.initializer
 
 
+def test_two_quantization_annotations_of_one_value(tmp_path):
+    proto = perceptron()
+    for key in ("SCALE_TENSOR", "ZERO_POINT_TENSOR"):
+        annotation = proto.graph.quantization_annotation.add(tensor_name="hidden")
+        annotation.quant_parameter_tensor_names.add(key=key, value="up")
+    (saved,) = round_trip(proto, tmp_path).graph.quantization_annotation
+    keys = [entry.key for entry in saved.quant_parameter_tensor_names]
+    assert keys == ["SCALE_TENSOR", "ZERO_POINT_TENSOR"]
+
+
 def test_an_input_that_is_also_an_output_keeps_its_name_and_declaration(tmp_path):
     proto = perceptron()
     proto.graph.input[0].doc_string = "pixels"
