@@ -16,7 +16,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.editing import is_standard
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.files import write_scratch
-from onnx_mend.verification.results import Feeds
+from onnx_mend.verification.results import Array, Feeds
 
 COMPILE_FLAGS = (
     "--iree-hal-target-device=local",
@@ -80,13 +80,11 @@ class IreeModule:
     def run(self, feeds: Feeds) -> Feeds:
         """Runs iree-run-module, and returns the outputs by name."""
         command = [runtime_tool("iree-run-module"), *self.flags(feeds)]
-        outputs = {v.name or "": f"out{i}.npy" for i, v in enumerate(self._model.graph.outputs)}
-        count = len(self._model.graph.outputs)
-        if (
-            text := self._call(command + [f"--output=@out{i}.npy" for i in range(count)])
-        ) is not None:
+        files = [self._folder / f"out{i}.npy" for i in range(len(self._model.graph.outputs))]
+        if (text := self._call(command + [f"--output=@{file}" for file in files])) is not None:
             raise IreeError(re.sub(r"^\S+:\d+: |; (while |\s*\[).*", "", text, flags=re.DOTALL))
-        return {name: np.load(self._folder / file) for name, file in outputs.items()}
+        outputs = zip(self._model.graph.outputs, files)
+        return {value.name or "": _with_sign(np.load(file), value) for value, file in outputs}
 
     def flags(self, feeds: Feeds) -> list[str]:
         """Writes the inputs, and returns the flags that make a runtime tool load them."""
@@ -134,6 +132,13 @@ def runtime_tool(name: str) -> str:
     from iree._runtime import libs
 
     return str(Path(libs.library_path) / name)
+
+
+def _with_sign(array: Array, value: ir.Value) -> Array:
+    """IREE's integers have no sign, and its runner writes them all as signed."""
+    declared = value.dtype.numpy() if value.dtype else array.dtype
+    is_unsigned = declared.kind == "u" and array.dtype == np.dtype(f"i{declared.itemsize}")
+    return array.view(declared) if is_unsigned else array
 
 
 def _in_import_order(graph: ir.Graph) -> Iterator[ir.Node]:

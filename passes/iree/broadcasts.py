@@ -50,5 +50,19 @@ def stretches(node: ir.Node, analysis: ShapeAnalysis) -> Iterator[Stretch]:
         return
     for operand, shape in enumerate(shapes[:1] if node.op_type == "Expand" else shapes):
         for axis in range(-len(shape), -2 if node.op_type == "MatMul" else 0):
-            if not isinstance(shape[axis], int) and shape[axis] != result[axis]:
-                yield Stretch(operand, axis, shape[axis], result[axis])
+            dim = shape[axis]
+            if not isinstance(dim, int) and _folded(dim) != _folded(result[axis]):
+                yield Stretch(operand, axis, dim, result[axis])
+
+
+def _folded(dim: Dim) -> Dim:
+    """Reads `max(a, b)*min(a, b, 1)`, as the builder spells a broadcast, as that broadcast."""
+    terms = dims.terms_of(dim)
+    for atom in terms[0][0] if len(terms) == 1 else ():
+        if atom.kind == "broadcast" and not isinstance(dim, int) and dim.atom is atom:
+            return dims.apply_atom("broadcast", map(_folded, atom.args))
+        if atom.kind == "max":
+            spelled = dims.apply_atom("max", atom.args) * dims.apply_atom("min", [*atom.args, 1])
+            if dim == spelled:
+                return dims.apply_atom("broadcast", map(_folded, atom.args))
+    return dim

@@ -86,16 +86,17 @@ def _node_finding(node: ir.Node, analysis: ShapeAnalysis) -> Diagnostic | None:
         return _error(f"IREE rejects a call of the local function {node.op_type}")
     if first_opset(node) > analysis.model.opset_imports.get("", 0):
         return _error(f"IREE lowers {node.op_type} from opset {first_opset(node)} on")
+    reason = rejection(node, analysis)
     for workaround in NODE_WORKAROUNDS:
         if (problem := workaround.problem(node, analysis)) is None:
             continue
         obstacle = node.meta.get(OBSTACLE)
         message = f"{problem}, and it cannot be rewritten: {obstacle}" if obstacle else problem
         hint = None if obstacle else f"the pass {workaround.name} mends this"
-        if workaround.is_rejected:
+        if workaround.is_rejected or reason is not None:
             return _error(message, hint or _EXPORT_HINT)
         return _warning(workaround.code, message, hint)
-    if (reason := rejection(node, analysis)) is not None:
+    if reason is not None:
         return _error(reason)
     reason = risk(node, analysis)
     return None if reason is None else _warning("iree-risk", reason)

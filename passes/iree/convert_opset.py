@@ -20,7 +20,7 @@ from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.iree.inline_functions import inline_functions
 from onnx_mend.passes.iree.schemas import definition, schema_at, type_proto
-from onnx_mend.passes.iree.splicing import splice
+from onnx_mend.passes.iree.splicing import replace_by_piece
 from onnx_mend.passes.iree.workaround import CannotRewrite, Rewriter, setting
 
 _OLDEST_OPSET = 7
@@ -69,7 +69,7 @@ class ConvertOpset(Pass):
             if not node.domain and schema_at(node.op_type, self.version) is None:
                 body = definition(node, rewriter.analysis)
                 if body is not None:
-                    rewriter.replace(node, splice(rewriter.editor.before(node), body, node.inputs))
+                    replace_by_piece(rewriter, node, body)
                     changed = True
         # A definition may use further new operators, as Gelu's uses CastLike.
         return changed and (self._expand_newer_operators(model, rewriter) or True)
@@ -174,10 +174,9 @@ def _substitute(node: ir.Node, proto: onnx.GraphProto, rewriter: Rewriter) -> No
         node.inputs[int(name[2:])] if (name := value.name or "").startswith("in") else None
         for value in piece.inputs
     ]
-    results = iter(splice(rewriter.editor.before(node), piece, inputs))
+    replace_by_piece(rewriter, node, piece, inputs)
     heir.name, heir.doc_string = node.name, node.doc_string
     heir.metadata_props.update(node.metadata_props)
-    rewriter.replace(node, [next(results) if value.name else None for value in node.outputs])
 
 
 def _relabel(model: ir.Model, version: int) -> None:

@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.iree.schemas import definition
-from onnx_mend.passes.iree.splicing import splice
+from onnx_mend.passes.iree.splicing import replace_by_piece
 from onnx_mend.passes.iree.support import MISSING_OPERATORS
 from onnx_mend.passes.iree.workaround import CannotRewrite, Rewriter, Workaround
 
@@ -30,4 +30,4 @@ class ExpandOperators(Workaround):
         body = definition(node, rewriter.analysis)
         if body is None:
             raise CannotRewrite("ONNX does not define it by other operators")
-        rewriter.replace(node, splice(rewriter.editor, body, node.inputs))
+        replace_by_piece(rewriter, node, body)

@@ -47,9 +47,7 @@ def _full_length(node: ir.Node, axis: int, rewriter: Rewriter) -> Dim:
     if entries is not None and rewriter.builder.can_build(entries[axis]):
         wanted = entries[axis]
     else:
-        zero, one, index = map(rewriter.editor.constant, (0, 1, axis))
-        steps = rewriter.add("Range", zero, rewriter.add("Gather", target, index), one)
-        wanted = rewriter.builder.dim(steps, 0)
+        wanted = rewriter.dim_of(rewriter.add("Gather", target, rewriter.editor.constant(axis)))
     return dims.broadcast(rewriter.dims(data)[axis], wanted)
 
 

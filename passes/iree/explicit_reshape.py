@@ -46,7 +46,7 @@ class ExplicitReshape(Workaround):
         data, result = node.inputs[0], node.outputs[0]
         assert data is not None
         source, shape = rewriter.dims(data), rewriter.analysis.fact(result).shape or ()
-        if all(_is_known_before(node, dim, rewriter) for dim in shape):
+        if all(rewriter.is_known_before(node, dim) for dim in shape):
             target = rewriter.builder.shape(shape)
         else:
             target = _resolve_at_run_time(node, rewriter, source, len(shape))
@@ -71,13 +71,6 @@ def _is_explicit(node: ir.Node, analysis: ShapeAnalysis) -> bool:
         return False
     entries = analysis.fact(target).dims
     return is_standard(target.producer(), "Abs") or (entries is not None and -1 not in entries)
-
-
-def _is_known_before(node: ir.Node, dim: Dim, rewriter: Rewriter) -> bool:
-    """Whether the dim can be computed without running the node."""
-    first_seen = (rewriter.analysis.sources.get(dims.symbol(s)) for s in dims.symbols_of(dim))
-    is_own = any(source is not None and source[0] is node.outputs[0] for source in first_seen)
-    return not is_own and rewriter.builder.can_build(dim)
 
 
 def _resolve_at_run_time(

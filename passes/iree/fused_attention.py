@@ -223,10 +223,8 @@ def _group_query_attention(node: ir.Node, rewriter: Rewriter) -> Outputs:
     if setting(node, "do_rotary"):
         turn = ([cos, sin], positions or rows, setting(node, "rotary_interleaved"))
         query, key = _rotate(rewriter, query, *turn), _rotate(rewriter, key, *turn)
-    span = add(
-        "Range", constant(0), builder.reshape(rewriter.cast(longest, _INT64), []), constant(1)
-    )
-    total = dims.maximum(builder.dim(span, 0), rewriter.dims(past_key)[2])
+    needed = rewriter.dim_of(builder.reshape(rewriter.cast(longest, _INT64), []))
+    total = dims.maximum(needed, rewriter.dims(past_key)[2])
     present = [
         _write_cache(rewriter, past, new, seen, total)
         for past, new in ((past_key, key), (past_value, value))
@@ -234,12 +232,16 @@ def _group_query_attention(node: ir.Node, rewriter: Rewriter) -> Outputs:
 
     group_of_head = constant([head // (heads // shared) for head in range(heads)])
     key, value = (add("Gather", cache, group_of_head, axis=1) for cache in present)
-    distance = add("Sub", rewriter.unsqueeze(rows, 1, 3), rewriter.arange(total))
-    visible = add("GreaterOrEqual", distance, constant(0))
-    if (window := setting(node, "local_window_size", -1)) >= 0:
-        visible = add("And", visible, add("Less", distance, constant(window)))
     scores = rewriter.plus(_scores(node, rewriter, query, key), bias)
-    return [_weigh(rewriter, scores, visible, value), *present]
+    columns, at = rewriter.arange(total), rewriter.unsqueeze(rows, 1, 3)
+    visible = add("LessOrEqual", columns, rewriter.unsqueeze(add("Min", rows, ends), 1, 3))
+    if (window := setting(node, "local_window_size", -1)) < 0:
+        return [_weigh(rewriter, scores, visible, value), *present]
+    visible = add("And", visible, add("Less", add("Sub", at, columns), constant(window)))
+    # Far enough into a prompt's padding, the window holds no key and the output is zero.
+    has_keys = rewriter.unsqueeze(add("Less", add("Sub", rows, ends), constant(window)), 2)
+    output = _weigh(rewriter, scores, visible, value)
+    return [add("Where", has_keys, output, rewriter.number(0, query)), *present]
 
 
 DECOMPOSITIONS: dict[str, Decomposition] = {

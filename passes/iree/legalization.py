@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from onnx_mend.passes.cleanup.fold_constants import FoldConstants
 from onnx_mend.passes.cleanup.remove_dead_code import RemoveDeadCode
+from onnx_mend.passes.iree.backward_slices import BackwardSliceByGather
+from onnx_mend.passes.iree.conv_transpose import PlainConvTranspose
 from onnx_mend.passes.iree.decompose_fused import DecomposeFused
 from onnx_mend.passes.iree.expand_operators import ExpandOperators
 from onnx_mend.passes.iree.explicit_broadcast import ExplicitBroadcast
@@ -12,15 +14,27 @@ from onnx_mend.passes.iree.guard_tables import GuardTables
 from onnx_mend.passes.iree.inline_functions import InlineFunctions
 from onnx_mend.passes.iree.instance_norm import DecomposeInstanceNorm
 from onnx_mend.passes.iree.loop_outputs import CarryLoopOutputs
+from onnx_mend.passes.iree.pad_modes import PadByGather
+from onnx_mend.passes.iree.pool_padding import ExplicitPoolPadding
 from onnx_mend.passes.iree.raise_opset import RaiseOpset
+from onnx_mend.passes.iree.recurrent import RecurrentAsLoop
 from onnx_mend.passes.iree.resize_axes import FullRankResize
+from onnx_mend.passes.iree.resize_by_gather import ResizeByGather
+from onnx_mend.passes.iree.space_to_depth import DecomposeSpaceToDepth
 from onnx_mend.passes.iree.workaround import Workaround
 
 _OPERATORS: tuple[Workaround, ...] = (
     DecomposeFused(),
     ExpandOperators(),
     DecomposeInstanceNorm(),
+    DecomposeSpaceToDepth(),
     FullRankResize(),
+    ResizeByGather(),
+    PlainConvTranspose(),
+    ExplicitPoolPadding(),
+    PadByGather(),
+    BackwardSliceByGather(),
+    RecurrentAsLoop(),
     CarryLoopOutputs(),
 )
 # These come last, because the others add Reshapes and broadcasts of their own.

@@ -31,7 +31,10 @@ def definition(node: ir.Node, analysis: ShapeAnalysis) -> ir.Graph | None:
     body = schema and _function_of(schema, node, opset, analysis)
     if schema is None or not body:
         return None
-    graph = ir.serde.deserialize_function(onnx.FunctionProto.FromString(body)).graph
+    function = onnx.FunctionProto.FromString(body)
+    # The body computes only the outputs that the node asks for.
+    function.output[:] = [name for name, value in zip(function.output, node.outputs) if value.name]
+    graph = ir.serde.deserialize_function(function).graph
     defaults = {
         name: ir.serde.deserialize_attribute(attribute.default_value)
         for name, attribute in schema.attributes.items()

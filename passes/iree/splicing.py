@@ -7,6 +7,18 @@ from collections.abc import Sequence
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.editing import NAME_PREFIX, Editor, all_graphs
+from onnx_mend.passes.iree.workaround import Rewriter
+
+
+def replace_by_piece(
+    rewriter: Rewriter,
+    node: ir.Node,
+    piece: ir.Graph,
+    inputs: Sequence[ir.Value | None] | None = None,
+) -> None:
+    """Replaces a node by a piece that has one output for each of the node's named outputs."""
+    results = iter(splice(rewriter.editor.before(node), piece, inputs or node.inputs))
+    rewriter.replace(node, [next(results) if value.name else None for value in node.outputs])
 
 
 def splice(editor: Editor, piece: ir.Graph, inputs: Sequence[ir.Value | None]) -> list[ir.Value]:

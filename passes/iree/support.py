@@ -5,6 +5,7 @@ from __future__ import annotations
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.passes.iree.workaround import setting
 
 MISSING_OPERATORS = {
     *("AffineGrid", "Attention", "BitCast", "CausalConvWithState", "ConcatFromSequence"),
@@ -29,6 +30,29 @@ _FIRST_OPSETS = {
 }
 _FIRST_OPSET = {op: opset for opset, names in _FIRST_OPSETS.items() for op in names.split()}
 
+# Operators of com.microsoft for which IREE has a lowering of that name. It ignores domains.
+_LOWERED_CONTRIB = {
+    *("QLinearAdd", "QLinearAveragePool", "QLinearConcat", "QLinearGlobalAveragePool"),
+    *("QLinearLeakyRelu", "QLinearMul", "QLinearSigmoid", "QuantizeLinear", "DequantizeLinear"),
+}
+# For an operator and an attribute, the values that IREE lowers. Leaving it out is always one.
+_LOWERED_VALUES: dict[str, dict[str, tuple[object, ...]]] = {
+    "DequantizeLinear": {"block_size": (0,)},
+    "GridSample": {"mode": ("linear", "bilinear", "nearest"), "padding_mode": ("zeros",)},
+    "LSTM": {"input_forget": (0,)},
+    "MaxPool": {"storage_order": (0,)},
+    "QuantizeLinear": {"block_size": (0,)},
+    "Resize": {"antialias": (0,), "exclude_outside": (0,)},
+    "ScatterElements": {"reduction": ("none", "add", "mul", "max", "min")},
+    "ScatterND": {"reduction": ("none", "add", "mul", "max", "min")},
+}
+# Each of these failed, or gave wrong values, on one of ONNX's own test cases with dynamic dims.
+_UNRELIABLE = {
+    *("CenterCropPad", "Col2Im", "Compress", "DFT", "DeformConv", "Det", "GridSample"),
+    *("MaxUnpool", "ReduceProd", "STFT", "Scan", "Unique"),
+}
+_CROP = "tf_crop_and_resize"
+
 
 def first_opset(node: ir.Node) -> int:
     """The oldest opset at which IREE lowers the node's operator."""
@@ -36,15 +60,32 @@ def first_opset(node: ir.Node) -> int:
 
 
 def rejection(node: ir.Node, analysis: ShapeAnalysis) -> str | None:
-    """Why IREE is certain to reject the node, among those that no workaround covers."""
-    if node.domain and not is_lowered_contrib(node):
-        return f"IREE has no lowering for {node.domain}.{node.op_type}"
+    """Why IREE is certain to reject the node."""
+    if node.domain:
+        is_lowered = node.domain == "com.microsoft" and node.op_type in _LOWERED_CONTRIB
+        return None if is_lowered else f"IREE has no lowering for {node.domain}.{node.op_type}"
+    for name, lowered in _LOWERED_VALUES.get(node.op_type, {}).items():
+        if (given := setting(node, name, lowered[0])) not in lowered:
+            return f"IREE has no lowering for {node.op_type} with {name}={given}"
+    if any(analysis.fact(v).dtype == ir.DataType.STRING for v in (*node.inputs, *node.outputs)):
+        return "IREE has no strings"
+    if node.op_type == "Resize" and setting(node, "coordinate_transformation_mode") == _CROP:
+        return f"IREE has no lowering for Resize with {_CROP}"
+    if node.op_type == "GridSample" and analysis.fact(node.inputs[0]).rank not in (None, 4):
+        return "IREE lowers GridSample only for images"
     return None
 
 
 def risk(node: ir.Node, analysis: ShapeAnalysis) -> str | None:
+    """Why IREE may reject the node, or get it wrong."""
+    if node.domain:
+        return f"IREE lowers only some forms of {node.domain}.{node.op_type}"
+    if node.op_type in _UNRELIABLE:
+        return f"IREE fails on some forms of {node.op_type}, above all with dynamic dims"
+    if node.op_type == "ConvTranspose" and "output_shape" in node.attributes:
+        return "IREE lowers only some values of a ConvTranspose's output_shape"
+    has_axes = node.op_type in ("Squeeze", "Unsqueeze") or node.op_type.startswith("Reduce")
+    axes = node.inputs[1] if has_axes and len(node.inputs) > 1 else None
+    if axes is not None and analysis.fact(axes).ints is None:
+        return f"IREE needs the axes of {node.op_type} to be constant"
     return None
-
-
-def is_lowered_contrib(node: ir.Node) -> bool:
-    return False

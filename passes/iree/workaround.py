@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Severity
-from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.dims import Dim, symbol, symbols_of
 from onnx_mend.ir_utils.editing import Editor, all_nodes
 from onnx_mend.ir_utils.shape_builder import ShapeBuilder
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
@@ -52,6 +52,17 @@ class Rewriter:
     def dims(self, value: ir.Value) -> list[Dim]:
         """The dims, in a form that the builder can emit."""
         return [self.builder.dim(value, axis) for axis in range(self.rank(value))]
+
+    def dim_of(self, size: ir.Value) -> Dim:
+        """An int64 scalar as a dim, also where it depends on data."""
+        constant = self.editor.constant
+        return self.builder.dim(self.add("Range", constant(0), size, constant(1)), 0)
+
+    def is_known_before(self, node: ir.Node, dim: Dim) -> bool:
+        """Whether a dim of the node's result can be computed without running the node."""
+        first_seen = (self.analysis.sources.get(symbol(name)) for name in symbols_of(dim))
+        is_own = any(source is not None and source[0].producer() is node for source in first_seen)
+        return not is_own and self.builder.can_build(dim)
 
     def number(self, number: float, like: ir.Value) -> ir.Value:
         """A scalar of the type that `like` has."""

@@ -1,0 +1,70 @@
+"""IREE fails on a reflecting Pad and on negative pads, and never finishes a wrapping Pad."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.editing import is_standard
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.passes.iree.workaround import CannotRewrite, Rewriter, Workaround, operands, setting
+
+
+@dataclass
+class PadByGather(Workaround):
+    """Write a reflecting or wrapping Pad with Gather, and negative pads with Slice (IREE 3.14)."""
+
+    name = "iree-pad-by-gather"
+    needed_by = "3.14"
+    code = "iree-pad"
+
+    def problem(self, node: ir.Node, analysis: ShapeAnalysis) -> str | None:
+        if not is_standard(node, "Pad") or len(node.inputs) < 2:
+            return None
+        if (mode := setting(node, "mode")) in ("reflect", "wrap"):
+            return f"IREE does not compile a Pad in {mode} mode"
+        if any(map(_is_negative, analysis.fact(node.inputs[1]).elements or ())):
+            return "IREE rejects negative pads"
+        return None
+
+    def rewrite(self, node: ir.Node, rewriter: Rewriter) -> None:
+        x, pads, filler, axes_input = operands(node, 4)
+        amounts, rank = rewriter.analysis.fact(pads).dims, rewriter.rank(x)
+        axes = rewriter.analysis.fact(axes_input).ints if axes_input else range(rank)
+        if axes is None or amounts is None or not all(map(rewriter.builder.can_build, amounts)):
+            raise CannotRewrite("its pads or its axes depend on data")
+        mode, added = (
+            setting(node, "mode", "constant"),
+            [0 if _is_negative(n) else n for n in amounts],
+        )
+        for place, axis in enumerate(axes):
+            before, after = amounts[place :: len(axes)]
+            if _is_negative(before) or _is_negative(after):
+                end = rewriter.dims(x)[axis] + dims.minimum(after, 0)
+                x = rewriter.slice(x, axis, dims.maximum(-before, 0), end)
+            if mode in ("reflect", "wrap") and any(added[place :: len(axes)]):
+                indices = _sources(
+                    rewriter, mode, rewriter.dims(x)[axis], *added[place :: len(axes)]
+                )
+                x = rewriter.add("Gather", x, indices, axis=axis % rank)
+        if mode not in ("reflect", "wrap"):
+            inputs = [x, rewriter.builder.shape(added), filler, axes_input][: len(node.inputs)]
+            x = rewriter.add("Pad", *inputs, mode=mode)
+        rewriter.replace(node, [x])
+
+
+def _is_negative(amount: object) -> bool:
+    return isinstance(amount, int) and amount < 0
+
+
+def _sources(rewriter: Rewriter, mode: str, length: Dim, before: Dim, after: Dim) -> ir.Value:
+    """For each position of the padded axis, the position that it copies."""
+    add, scalar = rewriter.add, rewriter.builder.scalar
+    positions = add("Sub", rewriter.arange(before + length + after), scalar(before))
+    if mode == "wrap":
+        return add("Mod", positions, scalar(dims.maximum(length, 1)))
+    phase = add("Mod", positions, scalar(dims.maximum(2 * length - 2, 1)))
+    return add("Min", phase, add("Sub", scalar(2 * length - 2), phase))

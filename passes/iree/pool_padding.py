@@ -1,0 +1,73 @@
+"""IREE works out a pool's `auto_pad` as if each dynamic dim were -1 long."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.editing import is_standard
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.passes.iree.workaround import (
+    CannotRewrite,
+    Rewriter,
+    Workaround,
+    operands,
+    require_unused,
+    setting,
+)
+
+
+@dataclass
+class ExplicitPoolPadding(Workaround):
+    """Pad before a pool that has SAME padding and a dynamic side (IREE 3.14)."""
+
+    name = "iree-explicit-pool-padding"
+    needed_by = "3.14"
+    code = "iree-pool-padding"
+
+    def problem(self, node: ir.Node, analysis: ShapeAnalysis) -> str | None:
+        if not is_standard(node, "MaxPool", "AveragePool") or not pads_to_same(node):
+            return None
+        if all(isinstance(dim, int) for dim in (analysis.fact(node.inputs[0]).shape or ())[2:]):
+            return None
+        return f"IREE pads a dynamic dim wrongly in a {node.op_type} with auto_pad"
+
+    def rewrite(self, node: ir.Node, rewriter: Rewriter) -> None:
+        require_unused(node, 1)
+        (x,) = operands(node, 1)
+        if max(setting(node, "dilations", [1])) > 1 or not rewriter.dtype(x).is_floating_point():
+            raise CannotRewrite("dilations and integers are not covered")
+        sides, kernel = rewriter.dims(x)[2:], setting(node, "kernel_shape")
+        strides = setting(node, "strides", [1] * len(kernel))
+        befores, afters = split_padding(node, list(map(_padding, sides, kernel, strides)))
+        pads = rewriter.builder.shape([0, 0, *befores, 0, 0, *afters])
+
+        def pool(value: ir.Value, filler: float) -> ir.Value:
+            padded = rewriter.add("Pad", value, pads, rewriter.number(filler, x))
+            return rewriter.add(node.op_type, padded, kernel_shape=kernel, strides=strides)
+
+        result = pool(x, -math.inf if node.op_type == "MaxPool" else 0)
+        if node.op_type == "AveragePool" and not setting(node, "count_include_pad"):
+            ones = rewriter.builder.expand(rewriter.number(1, x), [1, 1, *sides])
+            result = rewriter.add("Div", result, pool(ones, 0))
+        rewriter.replace(node, [result])
+
+
+def pads_to_same(node: ir.Node) -> bool:
+    """Whether the node's `auto_pad` is SAME_UPPER or SAME_LOWER."""
+    return str(setting(node, "auto_pad")).startswith("SAME")
+
+
+def split_padding(node: ir.Node, totals: list[Dim]) -> tuple[list[Dim], list[Dim]]:
+    """The pads before and after each axis. `auto_pad` says which side gets an odd one."""
+    halves, rests = [total // 2 for total in totals], [total - total // 2 for total in totals]
+    return (halves, rests) if setting(node, "auto_pad") == "SAME_UPPER" else (rests, halves)
+
+
+def _padding(side: Dim, kernel: int, stride: int) -> Dim:
+    needed = (dims.ceildiv(side, stride) - 1) * stride + kernel - side
+    return needed if kernel >= stride else dims.maximum(needed, 0)

@@ -1,0 +1,169 @@
+"""IREE compiles GRU and RNN only forwards and at static sizes, and ignores `sequence_lens`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.editing import is_standard
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.passes.iree.workaround import (
+    CannotRewrite,
+    Rewriter,
+    Workaround,
+    operands,
+    require_unset,
+    setting,
+)
+
+_ACTIVATIONS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
+_GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
+
+
+@dataclass
+class RecurrentAsLoop(Workaround):
+    """Write the RNN, GRU and LSTM forms that IREE lacks as a Loop (IREE 3.14)."""
+
+    name = "iree-recurrent-as-loop"
+    needed_by = "3.14"
+    code = "iree-recurrent"
+
+    def problem(self, node: ir.Node, analysis: ShapeAnalysis) -> str | None:
+        if not is_standard(node, *_GATES):
+            return None
+        x, _, _, _, lengths, _, _, peepholes = operands(node, 8)
+        direction = setting(node, "direction", "forward")
+        if lengths or peepholes:
+            return f"IREE ignores the sequence_lens and the peepholes of {node.op_type}"
+        if setting(node, "clip") or direction == "reverse":
+            return f"IREE rejects {node.op_type} with a clip or in reverse"
+        is_plain = direction == "forward" and analysis.fact(x).static_shape is not None
+        if node.op_type != "LSTM" and not is_plain:
+            return f"IREE compiles {node.op_type} only forwards and at static sizes"
+        return None
+
+    def rewrite(self, node: ir.Node, rewriter: Rewriter) -> None:
+        require_unset(node, "layout", "input_forget")
+        if not {"Sigmoid", "Tanh", "Relu"}.issuperset(setting(node, "activations", ())):
+            raise CannotRewrite("only Sigmoid, Tanh and Relu are covered as activations")
+        direction = setting(node, "direction", "forward")
+        backwards = [False, True] if direction == "bidirectional" else [direction == "reverse"]
+        runs = [_Direction(node, rewriter, *which).run() for which in enumerate(backwards)]
+        outputs = []
+        for index, parts in enumerate(zip(*runs)):
+            axis = 1 if index == 0 else 0
+            stacked = [rewriter.unsqueeze(part, axis) for part in parts]
+            outputs.append(rewriter.add("Concat", *stacked, axis=axis))
+        rewriter.replace(node, outputs)
+
+
+class _Direction:
+    """One direction of a recurrent node. What all steps share is computed before the Loop."""
+
+    def __init__(self, node: ir.Node, rewriter: Rewriter, index: int, backwards: bool) -> None:
+        self._node, self._rewriter, self._backwards = node, rewriter, backwards
+        x, w, r, bias, lengths, *starts, peepholes = operands(node, 8)
+        add, constant = rewriter.add, rewriter.editor.constant
+        self._steps, batch, _ = rewriter.dims(x)
+        self._size, self._zero = rewriter.dims(r)[2], rewriter.number(0, x)
+        width, count = _GATES[node.op_type] * self._size, len(_ACTIVATIONS[node.op_type])
+        names = setting(node, "activations") or _ACTIVATIONS[node.op_type] * 2
+        self._activations = names[index * count : (index + 1) * count]
+        clip = setting(node, "clip")
+        self._bounds = [rewriter.number(bound, x) for bound in (-clip, clip)] if clip else []
+
+        w, r, bias, self._peepholes, *starts = (
+            value and add("Gather", value, constant(index))
+            for value in (w, r, bias, peepholes, *starts)
+        )
+        bias = bias or rewriter.builder.expand(self._zero, [2 * width])
+        projected = add("MatMul", x, add("Transpose", w, perm=[1, 0]))
+        self._inputs = add("Add", projected, rewriter.slice(bias, 0, 0, width))
+        self._weights = add("Transpose", r, perm=[1, 0])
+        self._bias = rewriter.slice(bias, 0, width, 2 * width)
+        self._starts = [
+            start or rewriter.builder.expand(self._zero, [batch, self._size])
+            for start in starts[: 2 if node.op_type == "LSTM" else 1]
+        ]
+        self._lengths = lengths and rewriter.unsqueeze(rewriter.cast(lengths, ir.DataType.INT64), 1)
+
+    def run(self) -> list[ir.Value]:
+        """The hidden state of every step, then the last states."""
+        rewriter, editor = self._rewriter, self._rewriter.editor
+        last = rewriter.builder.scalar(self._steps - 1)
+        *finals, rows = self._loop(last)
+        editor.before(self._node)
+        if self._backwards:
+            rows = editor.add("Gather", rows, editor.add("Sub", last, rewriter.arange(self._steps)))
+        if self._lengths:
+            has_run = editor.add("Greater", self._lengths, editor.constant(0))
+            finals = [editor.add("Where", has_run, final, self._zero) for final in finals]
+        return [rows, *finals]
+
+    def _loop(self, last: ir.Value) -> Sequence[ir.Value]:
+        editor, add = self._rewriter.editor, self._rewriter.add
+        trip, go, *states = (
+            ir.Value(name=editor.unique_name(f"{self._node.name}/{role}"))
+            for role in ("trip", "go", "hidden", "cell")[: 2 + len(self._starts)]
+        )
+        for control, dtype in ((trip, ir.DataType.INT64), (go, ir.DataType.BOOL)):
+            control.dtype, control.shape = dtype, ir.Shape([])
+        again = editor.make_node("Identity", [go], "Identity")
+        body = ir.Graph([trip, go, *states], again.outputs, nodes=[again], name="step")
+        controls = [self._rewriter.builder.scalar(self._steps), editor.constant(True)]
+        inputs = [*controls, *self._starts]
+        loop = editor.insert(editor.make_node("Loop", inputs, "Loop", len(states) + 1, body=body))
+        editor.before(again)
+        step = add("Sub", last, trip) if self._backwards else trip
+        cells: dict[str, Callable[..., list[ir.Value]]] = {
+            "RNN": self._rnn,
+            "GRU": self._gru,
+            "LSTM": self._lstm,
+        }
+        updated = cells[self._node.op_type](add("Gather", self._inputs, step), *states)
+        row = add("Identity", updated[0])
+        if self._lengths:
+            is_live = add("Less", step, self._lengths)
+            row = add("Where", is_live, row, self._zero)
+            updated = [add("Where", is_live, *pair) for pair in zip(updated, states)]
+        body.outputs.extend([*updated, row])
+        return loop.outputs
+
+    def _rnn(self, given: ir.Value, hidden: ir.Value) -> list[ir.Value]:
+        return [self._activate(0, given, self._recur(hidden))]
+
+    def _gru(self, given: ir.Value, hidden: ir.Value) -> list[ir.Value]:
+        add, gate, recurred = self._rewriter.add, self._gate, self._recur(hidden)
+        update, reset = (self._activate(0, gate(given, i), gate(recurred, i)) for i in (0, 1))
+        if setting(self._node, "linear_before_reset"):
+            remembered = add("Mul", reset, gate(recurred, 2))
+        else:
+            remembered = gate(self._recur(add("Mul", reset, hidden)), 2)
+        candidate = self._activate(1, gate(given, 2), remembered)
+        return [add("Add", candidate, add("Mul", update, add("Sub", hidden, candidate)))]
+
+    def _lstm(self, given: ir.Value, hidden: ir.Value, cell: ir.Value) -> list[ir.Value]:
+        add, gate = self._rewriter.add, self._gate
+        gates = add("Add", given, self._recur(hidden))
+
+        def opening(index: int, seen: ir.Value) -> ir.Value:
+            peep = self._peepholes and add("Mul", gate(self._peepholes, index), seen)
+            return self._activate(0, gate(gates, index), peep)
+
+        written = add("Mul", opening(0, cell), self._activate(1, gate(gates, 3)))
+        cell = add("Add", add("Mul", opening(2, cell), cell), written)
+        return [add("Mul", opening(1, cell), add(self._activations[2], cell)), cell]
+
+    def _recur(self, hidden: ir.Value) -> ir.Value:
+        return self._rewriter.plus(self._rewriter.add("MatMul", hidden, self._weights), self._bias)
+
+    def _gate(self, gates: ir.Value, index: int) -> ir.Value:
+        return self._rewriter.slice(gates, -1, index * self._size, (index + 1) * self._size)
+
+    def _activate(self, which: int, first: ir.Value, second: ir.Value | None = None) -> ir.Value:
+        total = self._rewriter.plus(first, second)
+        if self._bounds:
+            total = self._rewriter.add("Clip", total, *self._bounds)
+        return self._rewriter.add(self._activations[which], total)
