@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
+from onnx_mend.ir_utils.files.weights import leading_bytes
 from onnx_mend.passes.cleanup.operators import standard_graphs
 from onnx_mend.passes.cleanup.rewriter import CleanupPass, Rewriter
 from onnx_mend.passes.cleanup.tensors import MAX_READ_BYTES, SMALL_BYTES, content_key
@@ -17,7 +18,7 @@ Key = Callable[[ir.TensorProtocol], Hashable]
 # From cheap to exact: a tensor is read whole only if it begins like another of its type and shape.
 _KEYS: tuple[Key, ...] = (
     lambda tensor: (tensor.dtype, tensor.shape.numpy()),
-    lambda tensor: tensor.tobytes()[:SMALL_BYTES],
+    lambda tensor: leading_bytes(tensor, SMALL_BYTES),
     content_key,
 )
 
