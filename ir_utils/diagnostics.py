@@ -66,4 +66,13 @@ class Limit:
         return left <= right if self.relation == "<=" else left == right
 
     def __str__(self) -> str:
-        return f"{self.left!r} {self.relation} {self.right!r}"
+        left = repr(self.left)
+        for monomial, coefficient in dims.terms_of(self.left):
+            whole = self.left - dims.from_terms([(monomial, coefficient)])
+            if coefficient < -1 and whole % -coefficient == self.left:
+                left = (
+                    f"{whole!r} % {-coefficient}"
+                    if dims.symbol_name(whole)
+                    else f"({whole!r}) % {-coefficient}"
+                )
+        return f"{left} {self.relation} {self.right!r}"

@@ -24,7 +24,7 @@ class Editor:
         self._anchor: ir.Node | None = None
         self._taken: set[str | None] | None = None
         self._suffixes: dict[str, int] = {}
-        self._constants: dict[tuple[str, tuple[int, ...], bytes], ir.Value] = {}
+        self._constants: dict[tuple[np.dtype[Any], tuple[int, ...], bytes], ir.Value] = {}
 
     def before(self, node: ir.Node | None) -> Editor:
         """Moves the insertion point, also into a subgraph."""
@@ -47,7 +47,7 @@ class Editor:
         array = np.asarray(content, dtype)
         if array.size == 0 and dtype is None and not isinstance(content, np.ndarray):
             array = array.astype(np.int64)
-        key = (array.dtype.name, array.shape, array.tobytes()) if array.size <= 64 else None
+        key = (array.dtype, array.shape, array.tobytes()) if array.size <= 64 else None
         if key is not None and key in self._constants and self._constants[key].is_initializer():
             return self._constants[key]
         is_short = array.dtype == np.int64 and array.size <= 6
@@ -121,8 +121,7 @@ class Editor:
             graph.append(identity)
             new = identity.outputs[0]
         name, old.name = old.name, self.unique_name(f"{NAME_PREFIX}/replaced")
-        new.name, new.type, new.shape, new.doc_string = name, old.type, old.shape, old.doc_string
-        new.metadata_props.update(old.metadata_props)
+        _inherit(new, old, name)
         for index, output in enumerate(graph.outputs):
             if output is old:
                 graph.outputs[index] = new
@@ -174,6 +173,10 @@ def constant_tensor(value: ir.Value | None) -> ir.TensorProtocol | None:
         return value.const_value
     if not is_standard(producer, "Constant"):
         return None
+    plain = producer.attributes.get("value")
+    if plain is not None and not plain.is_ref():
+        tensor: ir.TensorProtocol = plain.value  # the general way is many times slower
+        return tensor
     if any(a.is_ref() or a.name == "sparse_value" for a in producer.attributes.values()):
         return None
     return ir.convenience.get_const_tensor(value)
@@ -186,10 +189,63 @@ def set_input(node: ir.Node, index: int, value: ir.Value | None) -> None:
     node.replace_input_with(index, value)
 
 
+def route_through_identity(graph: ir.Graph, index: int) -> ir.Node:
+    """Makes an Identity the producer of a graph's output, so that it can be rewired like an input."""
+    old = graph.outputs[index]
+    node = ir.node("Identity", [old], name=f"{NAME_PREFIX}/output/{old.name}")
+    new, name = node.outputs[0], old.name
+    old.name = f"{NAME_PREFIX}/folded/{name}"
+    _inherit(new, old, name)
+    graph.append(node)
+    graph.outputs[index] = new
+    return node
+
+
+def prune(value: ir.Value | None) -> None:
+    """Removes a value that nothing reads, and then whatever only it needed."""
+    pending = [value]
+    while pending:
+        value = pending.pop()
+        graph = None if value is None else value.graph
+        if value is None or graph is None or value.is_graph_input():
+            continue
+        node = value.producer()
+        results = [value] if node is None else node.outputs
+        if any(result.uses() or result.is_graph_output() for result in results):
+            continue
+        if node is None:
+            graph.initializers.pop(value.name or "", None)
+        elif node.graph is not None and node.domain == "" and not subgraphs(node):
+            pending += node.inputs
+            graph.remove(node, safe=True)
+
+
+def live_nodes(graph: ir.Graph) -> set[ir.Node]:
+    """The nodes that the graph's outputs depend on, in subgraphs too."""
+    live: set[ir.Node] = set()
+    pending: list[ir.Value | None] = [*graph.outputs]
+    while pending:
+        value = pending.pop()
+        node = None if value is None else value.producer()
+        if node is not None and node not in live:
+            live.add(node)
+            pending += node.inputs
+            if node.attributes:
+                pending += [output for body in subgraphs(node) for output in body.outputs]
+    return live
+
+
+def _inherit(new: ir.Value, old: ir.Value, name: str | None) -> None:
+    new.name, new.type, new.shape, new.doc_string = name, old.type, old.shape, old.doc_string
+    new.metadata_props.update(old.metadata_props)
+
+
 def _names(root: ir.Graph) -> Iterator[str | None]:
-    for graph in all_graphs(root):
-        yield from graph.initializers
-        yield from (value.name for value in graph.inputs)
-        for node in graph:
-            yield node.name
-            yield from (value.name for value in node.outputs)
+    yield from root.initializers
+    yield from (value.name for value in root.inputs)
+    for node in root:
+        yield node.name
+        for value in node.outputs:
+            yield value.name
+        for subgraph in subgraphs(node) if node.attributes else ():
+            yield from _names(subgraph)

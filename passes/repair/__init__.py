@@ -1,6 +1,23 @@
-"""Passes that repair faults."""
+"""Passes that repair faults, and the one that annotates the result."""
 
 from onnx_mend.passes.base import Pass
+from onnx_mend.passes.repair.annotate import Annotate
+from onnx_mend.passes.repair.check_annotations import CheckAnnotations
+from onnx_mend.passes.repair.materialise_expand import MaterialiseExpand
+from onnx_mend.passes.repair.mend_resize_scales import MendResizeScales
+from onnx_mend.passes.repair.name_input_dims import NameInputDims
+from onnx_mend.passes.repair.replace_upsample import ReplaceUpsample
+from onnx_mend.passes.repair.restore_sizes import RestoreSizes
 
-PASSES: tuple[type[Pass], ...] = ()
-PIPELINE = ""
+# The solver needs a valid graph, so the faults that make a node invalid come before it.
+_STAGE: tuple[type[Pass], ...] = (
+    NameInputDims,
+    ReplaceUpsample,
+    MendResizeScales,
+    MaterialiseExpand,
+    RestoreSizes,
+    CheckAnnotations,
+)
+
+PASSES = (*_STAGE, Annotate)
+PIPELINE = ",".join(kind.name for kind in _STAGE)

@@ -1,0 +1,122 @@
+"""The pass that writes what the analysis knows into the model."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import ClassVar
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.passes.base import Pass, PassContext
+from onnx_mend.passes.sizes.testimony import claimed_dims, computed_values
+
+MAX_EXPRESSION_TEXT = 200
+
+_GENERATED = re.compile(
+    r".*_dim_\d+|unk__\d+|unknown_\d+|[su]\d+|p2o\..*|DynamicDimension\.\d+|\W*"
+)
+
+
+@dataclass
+class Annotate(Pass):
+    """Writes each value's type, rank and dims, as numbers or expressions that onnx-ir can parse."""
+
+    name: ClassVar[str] = "annotate"
+    preserves_analysis: ClassVar[bool] = True
+
+    def run(self, model: ir.Model, context: PassContext) -> bool:
+        """A value of which the analysis knows nothing keeps the annotation that it has."""
+        analysis = context.analysis(model)
+        values = computed_values(model.graph)
+        writer = _Writer(analysis, values)
+        outputs = [value for value in model.graph.outputs if not value.is_graph_input()]
+        changes = [writer.annotate(value, is_result=True) for value in outputs]
+        results = set(outputs)
+        changes += [writer.annotate(v, is_result=False) for v in values if v not in results]
+        return any(changes)
+
+
+class _Writer:
+    def __init__(self, analysis: ShapeAnalysis, values: list[ir.Value]) -> None:
+        self._analysis = analysis
+        self._labels: dict[Dim, int | ir.SymbolicDim] = {}
+        self._meanings: dict[str, Dim] = {}
+        self._equal = {(c.left, c.right) for c in analysis.constraints if c.kind == "equal"}
+        kept = (value.shape for value in values if analysis.fact(value).shape is None)
+        self._taken = {
+            *analysis.input_symbols,
+            *(str(dim) for shape in kept for dim in shape or ()),
+        }
+        self._unknown_count = 0
+
+    def annotate(self, value: ir.Value, is_result: bool) -> bool:
+        fact, is_modified = self._analysis.fact(value), False
+        if fact.dtype is not None and value.dtype != fact.dtype:
+            value.type, is_modified = ir.TensorType(fact.dtype), True
+        if fact.shape is None or value.type is None:
+            return is_modified
+        old = (
+            value.shape if value.shape is not None and len(value.shape) == len(fact.shape) else None
+        )
+        if is_result and old is not None:
+            claims = claimed_dims(value, len(old), self._analysis.input_symbols)
+            labels = list(map(self._result_label, fact.shape, old, claims))
+        else:
+            labels = list(map(self._label, fact.shape))
+        if old is not None and list(map(str, old)) == list(map(str, labels)):
+            return is_modified
+        denotations = None if old is None else [old.get_denotation(a) for a in range(len(old))]
+        value.shape = ir.Shape(labels, denotations=denotations)
+        return True
+
+    def _label(self, dim: Dim) -> int | ir.SymbolicDim:
+        if isinstance(dim, int):
+            return dim
+        if dim not in self._labels:
+            self._labels[dim] = ir.SymbolicDim(self._text(dim) or self._new_name())
+        return self._labels[dim]
+
+    def _text(self, dim: dims.Expr) -> str | None:
+        if not self._analysis.is_resolved(dim) or any(name.startswith("?") for name in dim.symbols):
+            return None
+        is_readable = (
+            all(map(str.isidentifier, dim.symbols)) and len(str(dim)) <= MAX_EXPRESSION_TEXT
+        )
+        return str(dim) if is_readable or dims.symbol_name(dim) else None
+
+    def _new_name(self) -> str:
+        while f"unknown_{self._unknown_count}" in self._taken:
+            self._unknown_count += 1
+        self._taken.add(name := f"unknown_{self._unknown_count}")
+        return name
+
+    def _result_label(
+        self, dim: Dim, old: int | ir.SymbolicDim, claim: Dim | None
+    ) -> int | ir.SymbolicDim:
+        """An output's dim names are part of the interface, so they stay wherever they can be true."""
+        if isinstance(dim, int):
+            return dim
+        if claim is not None:
+            is_equal = claim == dim or not self._equal.isdisjoint({(dim, claim), (claim, dim)})
+            is_unjudged = not self._analysis.is_resolved(dim)
+            is_named = dims.symbol_name(claim) is not None
+            return old if is_unjudged or (is_equal and is_named) else self._label(dim)
+        name = None if isinstance(old, int) else old.value
+        if (
+            name is None
+            or _GENERATED.fullmatch(name)
+            or self._meanings.setdefault(name, dim) != dim
+        ):
+            return self._label(dim)
+        if not name.isidentifier() and not self._analysis.input_symbols.keys().isdisjoint(
+            re.split(r"\W+", name)
+        ):
+            return self._label(dim)  # an expression that we cannot read, and so cannot vouch for
+        self._taken.add(name)
+        if self._text(dim) is None:
+            self._labels.setdefault(dim, old)
+        return old

@@ -1,0 +1,153 @@
+"""Runs trials until every hole is settled, under one set of picks."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Hashable, Mapping, Sequence
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.diagnostics import Limit
+from onnx_mend.passes.sizes import (
+    count_sites,
+    cut_sites,
+    flow_sites,
+    index_sites,
+    layout,
+    reshape_sites,
+    resize_sites,
+    value_sites,
+    window_sites,
+)
+from onnx_mend.passes.sizes.equations import Equations, Hole
+from onnx_mend.passes.sizes.findings import Answer
+from onnx_mend.passes.sizes.operands import fit_operands, open_output
+from onnx_mend.passes.sizes.problem import Problem, Progress
+from onnx_mend.passes.sizes.sample import Sample
+from onnx_mend.passes.sizes.testimony import claimed_dims
+from onnx_mend.passes.sizes.trial import Trial
+
+MAX_TRIALS = 8
+ANNOTATED = "an annotation is the only evidence"
+
+_FAMILIES = (
+    count_sites,
+    cut_sites,
+    flow_sites,
+    index_sites,
+    reshape_sites,
+    resize_sites,
+    value_sites,
+    window_sites,
+)
+_SITES = {op_type: site for family in _FAMILIES for op_type, site in family.SITES.items()}
+
+
+def solve(problem: Problem, picks: Mapping[Hashable, int]) -> Trial:
+    """The last trial, which saw no open hole, or has a conflict for each that stayed open."""
+    progress = Progress(Equations(Sample(problem.sample)), picks)
+    equations = progress.equations
+    for _ in range(MAX_TRIALS):
+        known = len(equations.holes), len(progress.cache_lengths)
+        trial = _run(problem, progress)
+        if known == (len(equations.holes), len(progress.cache_lengths)):
+            _check_stated_equations(trial)
+            return trial
+        unsettled = _settle_holes(trial)
+        if unsettled:
+            trial.conflicts.clear()
+            _refuse_open_holes(trial, unsettled)
+            return trial
+    last = list(equations.holes.values())[-1]
+    trial.refuse(last.node, "size-unresolved", f"its sizes did not settle in {MAX_TRIALS} rounds")
+    return trial
+
+
+def _run(problem: Problem, progress: Progress) -> Trial:
+    trial = Trial(problem, progress, _SITES, fit_operands)
+    trial.run()
+    graph = problem.model.graph
+    for index, value in enumerate(graph.outputs):
+        open_output(trial, graph, index, None)
+        _refuse_poured_batch(trial, value)
+    trial.limits += [
+        Limit(symbol, "==", dim, node.name) for symbol, (dim, node) in progress.relations.items()
+    ]
+    return trial
+
+
+def _settle_holes(trial: Trial) -> list[Hole]:
+    """Equations come first, then annotations for impossible literals, and guesses last."""
+    equations = trial.equations
+    equations.solve_pending()
+    if trial.problem.has_zero_sizes:
+        _consult_annotations(trial)
+    holes = list(equations.holes.values())
+    failed = [hole for hole in holes if not equations.is_solved(hole) and not trial.settle(hole)]
+    return [hole for hole in failed if not equations.is_solved(hole)]
+
+
+def _consult_annotations(trial: Trial) -> None:
+    equations = trial.equations
+    for value in [*trial.model.graph.outputs, *trial.facts]:
+        shape = trial.fact(value).shape or ()
+        if not any(hole.literal is None for hole in equations.holes_in(*shape)):
+            continue
+        for dim, claim in zip(shape, claimed_dims(value, len(shape), trial.input_symbols)):
+            is_stale = isinstance(claim, int) and bool(trial.problem.frozen)
+            if claim is not None and not is_stale:
+                equations.solve(dim, claim, Answer(0, ANNOTATED))
+    equations.solve_pending()
+
+
+def _refuse_open_holes(trial: Trial, holes: Sequence[Hole]) -> None:
+    by_node: dict[ir.Node, list[Hole]] = {}
+    for hole in holes:
+        by_node.setdefault(hole.node, []).append(hole)
+    for node, own in by_node.items():
+        axes = [hole.axis for hole in own]
+        which = f"{'axis' if len(axes) == 1 else 'axes'} {', '.join(map(str, axes))}"
+        is_zero = own[0].literal is None
+        message = (
+            f"its size is 0 on {which}, and nothing in the graph says what was meant"
+            if is_zero
+            else f"nothing in the graph says whether {own[0].literal} on {which} follows the input"
+        )
+        flag = f"--set '{node.name}:{','.join(f'{axis}=EXPRESSION' for axis in axes)}'"
+        names = ", ".join(trial.input_symbols) or "numbers"
+        hint = f"settle it with {flag}, giving the output's size in terms of {names}"
+        trial.refuse(node, "resize-zero-size" if is_zero else "size-unresolved", message, hint=hint)
+
+
+def _check_stated_equations(trial: Trial) -> None:
+    """A zero size has no sample to make a contradiction stand out, so its equations are reread."""
+    equations, blamed = trial.equations, {conflict.node for conflict in trial.conflicts}
+    for equation in equations.stated:
+        holes = [h for h in equations.holes_in(equation.left, equation.right) if h.literal is None]
+        left, right = equations.resolve(equation.left), equations.resolve(equation.right)
+        is_judged = all(map(trial.is_resolved, (left, right))) and 1 not in (left, right)
+        if (
+            holes
+            and is_judged
+            and equation.node not in blamed
+            and not trial.sample.agree(left, right)
+        ):
+            blamed.add(equation.node)
+            message = (
+                f"its sizes are contradictory: with the one that fits elsewhere, "
+                f"{equation.node.name} needs {left} to equal {right}"
+            )
+            trial.refuse(holes[0].node, "resize-zero-size", message)
+
+
+def _refuse_poured_batch(trial: Trial, output: ir.Value) -> None:
+    """An output such as `[1, batch*n]` has its batch in the wrong axis."""
+    shape, node = trial.fact(output).shape or (), output.producer()
+    is_open = any(reshape_sites.POURED in choices for choices in trial.progress.choices.values())
+    for before, dim in itertools.pairwise(shape):
+        factors = layout.factors_of(dim)
+        if node is None or before != 1 or len(factors) < 2 or not trial.sample.is_unit(factors[0]):
+            continue
+        if is_open or (trial.is_frozen(factors[0]) and factors[0] in trial.judge.frozen_dims):
+            message = f"output {output.name!r} has {factors[0]} poured into another axis"
+            trial.refuse(node, "size-conflict", message, factors[0])
