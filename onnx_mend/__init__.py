@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from onnx_mend.api import check as check
+    from onnx_mend.api import check_contract as check_contract
+    from onnx_mend.api import contract_of as contract_of
     from onnx_mend.api import inspect as inspect
+    from onnx_mend.api import manifest_of as manifest_of
     from onnx_mend.api import run_passes as run_passes
     from onnx_mend.api import verify as verify
     from onnx_mend.contracts import Contract as Contract
-    from onnx_mend.contracts import check_contract as check_contract
-    from onnx_mend.contracts import contract_of as contract_of
     from onnx_mend.contracts import load_contract as load_contract
-    from onnx_mend.contracts import manifest_of as manifest_of
     from onnx_mend.ir_utils.diagnostics import Diagnostic as Diagnostic
     from onnx_mend.ir_utils.diagnostics import Grade as Grade
     from onnx_mend.ir_utils.diagnostics import Limit as Limit
@@ -44,8 +44,16 @@ if TYPE_CHECKING:
     from onnx_mend.results import Verdict as Verdict
 
 _EXPORTS = {
-    "api": ("check", "inspect", "run_passes", "verify"),
-    "contracts": ("Contract", "check_contract", "contract_of", "load_contract", "manifest_of"),
+    "api": (
+        "check",
+        "check_contract",
+        "contract_of",
+        "inspect",
+        "manifest_of",
+        "run_passes",
+        "verify",
+    ),
+    "contracts": ("Contract", "load_contract"),
     "ir_utils.diagnostics": ("Diagnostic", "Grade", "Limit", "Severity"),
     "ir_utils.errors": ("MendError", "ModelError", "PassError", "UsageError", "WriteError"),
     "ir_utils.files": ("load_model", "save_model"),

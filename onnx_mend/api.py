@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
+from onnx_mend import contracts
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.files import ModelSource, load_model
 from onnx_mend.ir_utils.shapes.registry import ShapeRules
@@ -14,7 +15,7 @@ from onnx_mend.passes.pipeline_text import parse_pipeline, passes_named
 from onnx_mend.passes.registry import TARGETS
 from onnx_mend.planning import (
     BACKENDS,
-    FilePath,
+    ContractSource,
     InputRanges,
     Inputs,
     Progress,
@@ -26,9 +27,6 @@ from onnx_mend.planning import (
 from onnx_mend.results import Diagnosis, RepairError, Result, Verdict
 from onnx_mend.running import Run
 
-if TYPE_CHECKING:
-    from onnx_mend.contracts import Contract
-
 
 def check(
     model: ModelSource,
@@ -37,7 +35,7 @@ def check(
     dynamic_axes: Mapping[str, Mapping[int, str] | Sequence[int]] | None = None,
     sample: Mapping[str, int] | None = None,
     overrides: Mapping[str, Mapping[int, int | str]] | None = None,
-    contract: Contract | FilePath | None = None,
+    contract: ContractSource | None = None,
     target: Literal["iree"] | None = None,
     inputs: Inputs | None = None,
     input_ranges: InputRanges | None = None,
@@ -48,24 +46,35 @@ def check(
 ) -> Diagnosis:
     """Finds what `repair` would mend or refuse, and what breaks a contract or a target."""
     check_choice("target", target, TARGETS)
-    agreed = read_contract(contract)
+    agreed = None if contract is None else read_contract(contract)
     run = Run((), shape_rules, progress)
     run.start(model, size_request(input_shapes, dynamic_axes, sample, overrides))
     if agreed is not None:
-        from onnx_mend.contracts import check_contract
-
         options = Testing(inputs, input_ranges, seed, time_limit, progress).options()
         with run.step("check the contract"):
-            run.context.diagnostics += check_contract(run.model, agreed, options)
+            run.context.diagnostics += contracts.check_contract(run.model, agreed, options)
     run.apply(parse_pipeline(f"repair,check-{target}" if target else "repair"))
     return Diagnosis(run.result().diagnostics)
 
 
 def inspect(model: ModelSource) -> dict[str, Any]:
     """The inputs and outputs with their types and dims, as `onnx-mend inspect --json` has them."""
-    from onnx_mend.contracts import describe
+    return contracts.describe(load_model(model))
 
-    return describe(load_model(model))
+
+def contract_of(model: ModelSource) -> dict[str, Any]:
+    """The contract that the model meets, as JSON data."""
+    return contracts.contract_of(load_model(model))
+
+
+def manifest_of(model: ModelSource) -> dict[str, Any]:
+    """The model's bundle manifest, as JSON data."""
+    return contracts.manifest_of(load_model(model))
+
+
+def check_contract(model: ModelSource, contract: ContractSource) -> Diagnosis:
+    """Finds the breaches of a contract alone, where `check` finds every fault."""
+    return Diagnosis(contracts.check_contract(load_model(model), read_contract(contract)))
 
 
 def verify(

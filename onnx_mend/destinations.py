@@ -6,7 +6,10 @@ import os
 import tempfile
 from collections.abc import Mapping
 
+import onnx_ir as ir
+
 from onnx_mend.ir_utils.errors import UsageError
+from onnx_mend.ir_utils.files import source_files
 from onnx_mend.ir_utils.files.atomic import writing_to
 
 
@@ -17,6 +20,11 @@ def check_destination(path: str | os.PathLike[str], spared: Mapping[str, object]
             if isinstance(other, str | os.PathLike) and _is_same_file(target, other):
                 raise UsageError(f"writing {path} would overwrite {role}; choose another name")
         tempfile.TemporaryFile(dir=target.parent).close()
+
+
+def files_of(model: ir.Model) -> dict[str, object]:
+    """The files that a model was read from, as `spared`."""
+    return {f"the model's file {path.name}": path for path in source_files(model)}
 
 
 def _is_same_file(first: os.PathLike[str], second: str | os.PathLike[str]) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 BACKENDS = ("onnxruntime", "iree")
 
 FilePath: TypeAlias = "str | os.PathLike[str]"
+ContractSource: TypeAlias = "Contract | Mapping[str, Any] | FilePath"
 Inputs: TypeAlias = "Mapping[str, npt.NDArray[Any]] | FilePath"
 InputRanges: TypeAlias = Mapping[str, tuple[float, float]]
 Progress: TypeAlias = Callable[[str], None]
@@ -89,13 +91,13 @@ def size_request(
     )
 
 
-def read_contract(contract: Contract | FilePath | None) -> Contract | None:
-    """The contract itself, or the one in this file."""
-    if not isinstance(contract, str | os.PathLike):
-        return contract
-    from onnx_mend.contracts import load_contract
+def read_contract(source: ContractSource) -> Contract:
+    """The contract itself, or the one in this file or JSON data."""
+    from onnx_mend.contracts.formats import Contract, load_contract, parse_contract
 
-    return load_contract(contract)
+    if isinstance(source, str | os.PathLike):
+        return load_contract(source)
+    return source if isinstance(source, Contract) else parse_contract(json.dumps(source))
 
 
 def check_choice(what: str, given: str | None, choices: Collection[str]) -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal
 
 import onnx_ir as ir
 
-from onnx_mend.destinations import check_destination
+from onnx_mend.destinations import check_destination, files_of
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Severity
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.files import ModelSource, load_model, write_atomically
@@ -22,6 +22,7 @@ from onnx_mend.passes.pipeline import Pipeline
 from onnx_mend.passes.request import SizeRequest
 from onnx_mend.planning import (
     BACKENDS,
+    ContractSource,
     FilePath,
     InputRanges,
     Inputs,
@@ -50,7 +51,7 @@ def repair(
     dynamic_axes: Mapping[str, Mapping[int, str] | Sequence[int]] | None = None,
     sample: Mapping[str, int] | None = None,
     overrides: Mapping[str, Mapping[int, int | str]] | None = None,
-    contract: Contract | FilePath | None = None,
+    contract: ContractSource | None = None,
     target: Literal["iree"] | None = None,
     opset: int | None = None,
     strict: bool = False,
@@ -75,15 +76,13 @@ def repair(
     """
     _check_backend(backend, verify)
     if report is not None:
-        check_destination(
-            report, {"the model": model, "the contract": contract, "the inputs": inputs}
-        )
+        check_destination(report, {"the contract": contract, "the test inputs": inputs})
     testing = Testing(inputs, input_ranges, seed, time_limit, progress)
     job = _Repair(
         source=model,
         stages=Stages.plan(target, opset, extra_passes, skip_passes),
         request=size_request(input_shapes, dynamic_axes, sample, overrides),
-        contract=read_contract(contract),
+        contract=None if contract is None else read_contract(contract),
         options=testing.options() if verify or contract is not None else None,
         opset=opset,
         verify=verify,
@@ -138,6 +137,8 @@ class _Repair:
         """One candidate repair. Each step is left out once a fault is known to remain."""
         run = self.run
         run.start(self.source, self.request)
+        if self.report is not None:
+            check_destination(self.report, files_of(run.model))
         run.context.request = dataclasses.replace(self._request(run.model), attempt=number)
         self._sketch(number)
         self._apply(self.stages.repair)

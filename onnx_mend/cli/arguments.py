@@ -68,7 +68,7 @@ def _repair(parser: argparse.ArgumentParser) -> None:
     goal.add_argument("--strict", action="store_true", help="refuse repairs that are only assumed")
     testing = _testing(parser)
     _backend(testing)
-    testing.add_argument("--no-verify", action="store_true", help="do not run the model")
+    testing.add_argument("--no-verify", action="store_true", help="do not test the result")
     _passes(parser)
     output = _output(parser)
     output.add_argument("--report", metavar="FILE.html", help="write a page that shows each repair")

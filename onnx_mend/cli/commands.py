@@ -10,7 +10,7 @@ from typing import Any
 import onnx_mend
 from onnx_mend.cli import flags
 from onnx_mend.cli.console import Console
-from onnx_mend.destinations import check_destination
+from onnx_mend.destinations import check_destination, files_of
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.files import load_model, write_atomically
 from onnx_mend.passes.hooks import Hook, PrintIR, VerifyEach
@@ -95,7 +95,7 @@ def inspect(arguments: Namespace, console: Console) -> str | None:
 
     model = load_model(arguments.model)
     files: dict[str, bytes] = {}
-    spared = {"the model": arguments.model}
+    spared = files_of(model)
     for path, make in (
         (arguments.write_contract, contract_of),
         (arguments.write_manifest, manifest_of),
