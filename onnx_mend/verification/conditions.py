@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+import functools
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -25,20 +26,38 @@ class Condition:
     right: Dim
     node: str | None = field(default=None, compare=False)
 
-    @property
+    @functools.cached_property
     def symbols(self) -> frozenset[str]:
-        """The input dims that it speaks of."""
-        return dims.symbols_of(self.left, self.right)
+        """The input dims that it depends on."""
+        return dims.symbols_of(*self._sides)
+
+    @functools.cached_property
+    def divisors(self) -> frozenset[int]:
+        """The numbers that an equation divides by."""
+        sides = self._sides if self.relation != "<=" else ()
+        atoms = (atom for side in sides for term, _ in dims.terms_of(side) for atom in term)
+        found = (atom.args[1] for atom in atoms if atom.kind == "floordiv")
+        return frozenset(divisor for divisor in found if isinstance(divisor, int))
 
     def holds(self, sizes: Sizes) -> bool:
         """Whether it is met at these sizes."""
         try:
-            left, right = dims.evaluate(self.left, sizes), dims.evaluate(self.right, sizes)
+            left, right = (dims.evaluate(side, sizes) for side in self._sides)
         except ZeroDivisionError:
             return False
         if self.relation == "<=":
             return left <= right
         return left == right or (self.relation == "~" and 1 in (left, right))
+
+    @functools.cached_property
+    def _sides(self) -> tuple[Dim, Dim]:
+        """An equation without the dims that multiply both sides, which would only widen a search."""
+        left, right = self.left, self.right
+        for name in sorted(dims.symbols_of(left, right)) if self.relation == "==" else ():
+            first, second = (dims.divide_exactly(it, dims.symbol(name)) for it in (left, right))
+            if first is not None and second is not None:
+                left, right = first, second
+        return left, right
 
     def __str__(self) -> str:
         relation = "to broadcast with" if self.relation == "~" else self.relation
@@ -50,19 +69,19 @@ def condition_tiers(
 ) -> list[list[Condition]]:
     """Sets of conditions on the named dims, from what good test sizes meet to the bare limits.
 
-    The strictest may have no solution: the two branches of an If can ask for opposite things.
+    The strictest may have no solution: a model can rely on a dim of 1, or on an empty tensor.
     """
 
     def usable(conditions: Iterable[Condition]) -> list[Condition]:
         return [it for it in dict.fromkeys(conditions) if it.symbols and it.symbols <= set(names)]
 
     stated = usable(Condition(it.left, it.relation, it.right, it.node) for it in limits)
-    main = [it for it in analysis.constraints if it.node.graph is analysis.model.graph]
-    required = usable(_condition(it, strict=False) for it in main)
+    required = usable(_condition(it, strict=False) for it in analysis.constraints)
     sized = {dim for fact in analysis.facts.values() for dim in fact.shape or () if dim != 0}
     positive = usable(Condition(1, "<=", dim) for dim in sorted(sized, key=repr))
     positive = [it for it in positive if _holds_when_large(it)]
-    wanted = [*usable(_condition(it, strict=True) for it in analysis.constraints), *positive]
+    wanted = usable(_condition(it, strict=True) for it in analysis.constraints)
+    wanted += [*usable(_growing_caches(analysis)), *positive]
     # What the export itself does not meet cannot be needed.
     wanted = [it for it in wanted if not it.symbols <= sample.keys() or it.holds(sample)]
     tiers = (wanted + required, positive + required, required, [])
@@ -75,6 +94,17 @@ def _condition(constraint: Constraint, strict: bool) -> Condition:
     loose = not strict or any(dims.is_at_most(side, 1) for side in sides)
     relation: Literal["==", "~"] = "~" if constraint.kind == "broadcast" and loose else "=="
     return Condition(constraint.left, relation, constraint.right, constraint.node.name)
+
+
+def _growing_caches(analysis: ShapeAnalysis) -> Iterator[Condition]:
+    """`total == past + seq`. The operator runs on less, but then ignores part of its cache."""
+    for node in analysis.model.graph:
+        if node.op_type == "GroupQueryAttention" and len(node.inputs) > 6:
+            query, past, total = (analysis.fact(node.inputs[index]) for index in (0, 3, 6))
+            if query.rank == 3 and past.rank == 4 and query.shape and past.shape and total.dims:
+                grown = past.shape[2] + query.shape[1]
+                if total.dims[0] != past.shape[2]:  # else the cache is one shared buffer
+                    yield Condition(total.dims[0], "==", grown, node.name)
 
 
 def _holds_when_large(condition: Condition) -> bool:

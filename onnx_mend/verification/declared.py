@@ -13,11 +13,11 @@ from onnx_mend.ir_utils.dim_text import parse_dim
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.verification.results import CheckResult, Feeds, Sizes
+from onnx_mend.verification.ledger import Ledger
+from onnx_mend.verification.results import Feeds, Sizes
 from onnx_mend.verification.runner import Outputs, RunError, Runner
 from onnx_mend.verification.subject import Subject
 
-NAME = "declared-dims"
 _PREFIX = "onnx_mend.shape_of."
 # The types that Shape takes in every opset.
 PLAIN_TYPES = {None, *(dtype for dtype in ir.DataType if 1 <= dtype <= 13)}
@@ -57,8 +57,8 @@ class ProbedSubject(Subject):
             return self.run(feeds)
         return {name: value for name, value in self._last.items() if not name.startswith(_PREFIX)}
 
-    def false_claim(self, feeds: Feeds, sizes: Sizes) -> CheckResult | None:
-        """The first annotation that the last unoptimised run, on these feeds, contradicts."""
+    def check_claims(self, feeds: Feeds, sizes: Sizes, ledger: Ledger) -> None:
+        """Enters whether the last unoptimised run, on these feeds, bears the annotations out."""
         graph = self.model.graph
         seen = {v: feeds[v.name].shape for v in graph.inputs if v.name in feeds}
         seen |= {v: tuple(self._last[f"{_PREFIX}{v.name}"].tolist()) for v in self._probed}
@@ -70,8 +70,8 @@ class ProbedSubject(Subject):
                 declared = ", ".join(str(dim) for dim in value.shape)
                 detail = f"{value.name} is declared [{declared}], and a run gives {list(shape)}"
                 producer = value.producer()
-                return CheckResult(NAME, "failed", detail, sizes, producer and producer.name)
-        return None
+                return ledger.fail(detail, sizes, producer and producer.name)
+        ledger.supported_at.append(sizes)
 
 
 def _is_annotated(value: ir.Value) -> bool:

@@ -8,7 +8,6 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from onnx_mend.ir_utils.editing import all_nodes
 from onnx_mend.ir_utils.files import ModelSource, load_model
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.verification.comparison import Difference
@@ -184,9 +183,9 @@ class _Search:
             return CheckResult(_OUTPUTS, "failed", detail, failure.sizes, node), first.name
         subject, error = failure.cause
         which = "first" if subject is self._first else "second"
-        nodes = (node for node in all_nodes(subject.model.graph) if node.name == error.node)
+        failing = subject.node_named(error.node)
         detail = f"only the {which} model fails: {error}"
-        value = next((node.outputs[0].name for node in nodes), None)
+        value = failing.outputs[0].name if failing else None
         return CheckResult(_OUTPUTS, "failed", detail, failure.sizes, error.node), value
 
     def _without_failure(self) -> CheckResult:

@@ -67,6 +67,8 @@ class FeedMaker:
             rng = np.random.default_rng([abs(self._options.seed or 0), seed, index])
             shape = tuple(_size(dim, sizes) for dim in self.shapes[name] or ())
             array = self._from_user(name, shape, sizes, live, rng)
+            if array is None and self._dtype(name) == np.bool_ and math.prod(shape) == 1:
+                array = np.full(shape, seed % 2 == 0)  # a switch: each run takes the other branch
             if array is None:
                 array = self._from_role(name, shape, sizes, live, rng)
             feeds[name] = np.asarray(array).astype(self._dtype(name), order="C")
@@ -195,11 +197,6 @@ class FeedMaker:
     def _is_float(self, name: str) -> bool:
         dtype = self._dtype(name)
         return dtype is not None and dtype.kind == "f"
-
-
-def shortest_length(longest: int, rows: int) -> int:
-    """The fewest live positions that a generated mask of this many rows has."""
-    return int(_lengths((rows,), longest).min())
 
 
 def _lengths(shape: tuple[int, ...], longest: int) -> Array:

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from onnx_mend.verification import influence
 from onnx_mend.verification.comparison import Difference
-from onnx_mend.verification.feeds import shortest_length
 from onnx_mend.verification.results import Array, CheckResult, Feeds, Sizes
 from onnx_mend.verification.runner import Outputs, RunError
 from onnx_mend.verification.study import Study
@@ -29,6 +26,7 @@ def check_padding(study: Study) -> CheckResult:
 class _PaddingCheck:
     def __init__(self, study: Study, dim: str) -> None:
         self._study, self._dim = study, dim
+        self._mask = next(name for name, padded in study.maker.masks.items() if padded == dim)
 
     def run(self) -> CheckResult:
         study, dim = self._study, self._dim
@@ -81,9 +79,11 @@ class _PaddingCheck:
         padded = subject.run(feeds)
         cut = subject.run(self._study.maker.take(feeds, self._dim, range(narrow)))
         findings: dict[str, Difference | None] = {}
-        for name, axes in self._width_axes(padded, cut, self._width(feeds), narrow).items():
-            live = self._live(feeds, narrow)
-            actual, expected = _head(padded[name], axes, live), _head(cut[name], axes, live)
+        wide = self._lengths(feeds)[1]
+        for name, axes in self._width_axes(padded, cut, wide, narrow).items():
+            actual, expected = (
+                self._live_part(name, it[name], axes, feeds) for it in (padded, cut)
+            )
             findings[name] = self._study.result.difference(name, actual, expected)
             if actual.dtype.kind == "f" and not np.isfinite(actual).all() and not findings[name]:
                 findings[name] = Difference(name, "is not finite at live positions")
@@ -144,15 +144,9 @@ class _PaddingCheck:
         if before.shape != after.shape:
             return True
         axes = self._output_axes(name, sizes)
-        # The first row is live right up to the changed tokens, where a short reach shows.
-        rows = [axis for axis in range(before.ndim) if axis not in axes][:1] if axes else []
-        for cut, live in (([], self._live(first, longest)), (rows, longest)):
-            one, two = (_head(_head(it, cut, 1), axes, live) for it in (before, after))
-            if study.result.difference(name, two, one):
-                return True
-            if one.dtype.kind == "f" and not np.isfinite(one).all():
-                return True
-        return False
+        one, two = (self._live_part(name, it, axes, first) for it in (before, after))
+        finite = one.dtype.kind != "f" or np.isfinite(one).all()
+        return not finite or study.result.difference(name, two, one) is not None
 
     def _output_axes(self, name: str, sizes: Sizes) -> list[int]:
         """The axes of an output that follow the width, as the result shows them."""
@@ -164,19 +158,38 @@ class _PaddingCheck:
         ]
         return [axis for axis, (first, second) in enumerate(zip(*shapes)) if first != second]
 
-    def _mask(self, feeds: Feeds) -> Array:
-        return next(feeds[key] for key, dim in self._study.maker.masks.items() if dim == self._dim)
+    def _lengths(self, feeds: Feeds) -> tuple[Array, int]:
+        """Each row's count of live positions, and the mask's width."""
+        mask = feeds[self._mask]
+        live = mask == self._study.maker.roles[self._mask].live
+        return np.asarray(np.count_nonzero(live, axis=-1)), mask.shape[-1]
 
-    def _width(self, feeds: Feeds) -> int:
-        return int(self._mask(feeds).shape[-1])
+    def _live_part(self, name: str, output: Array, axes: list[int], feeds: Feeds) -> Array:
+        """An output cut to the longest row, with zeros past the end of each shorter one."""
+        lengths = self._lengths(feeds)[0]
+        head = slice(int(lengths.max(initial=0)))
+        output = output[tuple(head if a in axes else slice(None) for a in range(output.ndim))]
+        lengths = self._along_output(name, lengths, output.shape)
+        for axis in axes:
+            places = np.indices(output.shape, sparse=True)[axis]
+            output = np.where(places < lengths, output, np.zeros_like(output))
+        return np.asarray(output)
 
-    def _live(self, feeds: Feeds, longest: int) -> int:
-        """How many positions are live in every row."""
-        return shortest_length(longest, math.prod(self._mask(feeds).shape[:-1]))
-
-
-def _head(array: Array, axes: list[int], count: int) -> Array:
-    return np.asarray(array[tuple(slice(count if a in axes else None) for a in range(array.ndim))])
+    def _along_output(self, name: str, lengths: Array, shape: tuple[int, ...]) -> Array:
+        """The lengths, laid along the output's row axis. If it is not known, the shortest one."""
+        study = self._study
+        rows = [axis for axis, size in enumerate(lengths.shape) if size > 1]
+        if len(rows) == 1:
+            dim = (study.maker.shapes[self._mask] or ())[rows[0]]
+            known = study.result.output_shape(name)
+            axis = known.index(dim) if dim in known and len(known) == len(shape) else None
+            if (
+                axis is not None
+                and shape[axis] == lengths.size
+                and (axis == 0 or known.count(dim) == 1 and not isinstance(dim, int))
+            ):
+                return lengths.reshape([-1 if a == axis else 1 for a in range(len(shape))])
+        return np.asarray(lengths.min())
 
 
 def _skipped(reason: str) -> CheckResult:

@@ -11,7 +11,7 @@ from onnx_mend.contracts.limits import stored_limits
 from onnx_mend.ir_utils.diagnostics import Severity
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.base import PassContext
-from onnx_mend.verification import checker, freedom, padding, rows, trials
+from onnx_mend.verification import checker, equality, freedom, padding, rows, trials
 from onnx_mend.verification.cost import too_large
 from onnx_mend.verification.declared import ProbedSubject
 from onnx_mend.verification.results import CheckResult, VerifyOptions
@@ -60,7 +60,10 @@ def _check(
         return results + [CheckResult(name, "skipped", reason) for name in _RUN_CHECKS]
     was_repaired = any(found.severity is Severity.REPAIR for found in context.diagnostics)
     results += trials.Trials(study, was_repaired, progress).run()
-    for name, check in ((rows.NAME, rows.check_rows), (padding.NAME, padding.check_padding)):
+    checks = {rows.NAME: rows.check_rows, padding.NAME: padding.check_padding}
+    if original.random_outputs:
+        checks[equality.QUIET_NAME] = equality.compare_without_noise
+    for name, check in checks.items():
         progress(f"checking {name}")
         results.append(_if_it_ran(name, check, study))
     return results
@@ -86,7 +89,7 @@ def _check_move(
     first = _check(original, dynamic, context, options)
     second = _check(dynamic, result, PassContext(diagnostics=context.diagnostics), options)
     # Only the result is written, so it alone must declare true dims. Its fixed dims need no freedom.
-    kept = [it for it in first if it.name in (trials.EQUAL, rows.NAME, padding.NAME)]
+    kept = [it for it in first if it.name not in (freedom.NAME, trials.RUNS, trials.DECLARED)]
     renamed = {trials.EQUAL: "equals-dynamic-form"}
     return kept + [
         dataclasses.replace(it, name=renamed.get(it.name, it.name))

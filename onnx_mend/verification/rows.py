@@ -80,8 +80,7 @@ class _RowCheck:
     def _has_fixed_layout(self, name: str, whole: Array, parts: dict[int, Array]) -> bool:
         """Rules out an output whose size depends on the data, as a list of detections does."""
         result = self._study.result
-        value = next(value for value in result.model.graph.outputs if value.name == name)
-        shape = result.analysis.fact(value).shape or ()
+        shape = result.output_shape(name)
         resolved = bool(shape) and all(map(result.analysis.is_resolved, shape))
         same = all(part.shape == parts[0].shape for part in parts.values())
         return same and (

@@ -58,6 +58,8 @@ class Runner:
 
     def __init__(self, time_limit: float) -> None:
         self.time_limit = time_limit
+        self.last_seconds = 0.0
+        """How long the last run took, without loading."""
         self._deadline = time.monotonic() + time_limit
         self._scratch = tempfile.TemporaryDirectory(prefix="onnx-mend-", ignore_cleanup_errors=True)
         self._loaded: dict[tuple[Path, bool], RunError | None] = {}
@@ -93,7 +95,10 @@ class Runner:
                 self._loaded[key] = error
         if (refusal := self._loaded[key]) is not None:
             raise refusal
-        return self._ask(path, optimise, feeds)
+        started = time.monotonic()
+        outputs = self._ask(path, optimise, feeds)
+        self.last_seconds = time.monotonic() - started
+        return outputs
 
     def _ask(self, path: Path, optimise: bool, feeds: Feeds | None) -> Outputs:
         late = RunError(f"the time limit of {self.time_limit:g} s is reached", "time")

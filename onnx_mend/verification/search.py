@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from onnx_mend.verification.conditions import Condition
 
 MAX_SIZE = 1 << 17
-MAX_STEPS = 20_000
+MAX_STEPS = 8_000  # for each width
 _ALIGNMENTS = (2, 4, 8, 16, 32, 64, 128, 3, 7, 14, 28, 56)
 _WIDTHS = (8, 32, 1200)
 
@@ -29,12 +29,13 @@ class Wish:
         """This size and no other."""
         return cls(size, size, size)
 
-    def candidates(self) -> Iterator[int]:
-        """Neighbours, then round numbers, then all the rest by their distance."""
+    def candidates(self, divisors: Iterable[int] = ()) -> Iterator[int]:
+        """Neighbours, then multiples of likely divisors, then all the rest by their distance."""
         size = min(max(self.size, self.low), self.high)
         near = sorted(range(size - 600, size + 600), key=lambda n: abs(n - size))
-        steps = [*_ALIGNMENTS, *([self.avoid] if self.avoid else [])]
-        rounded = [max(round(size / step), 1) * step for step in steps]
+        steps = [*divisors, *_ALIGNMENTS, *([self.avoid] if self.avoid else [])]
+        multiples = ((size // step * step, (size // step + 1) * step) for step in steps)
+        rounded = [n for pair in multiples for n in sorted(pair, key=lambda n: abs(n - size))]
         far = [int(size * 1.3**power) // 64 * 64 for power in range(1, 48)]
         order = dict.fromkeys([*near[:3], *rounded, *near, *far, *(2**n for n in range(18))])
         yield from (n for n in order if self.low <= n <= self.high and n != self.avoid)
@@ -54,7 +55,7 @@ def solve(
     sizes: dict[str, int] = {}
     for group in _groups(conditions, list(wishes)):
         search = _Search(conditions, {name: wishes[name] for name in group}, accept)
-        if not any(search.extend(sizes, width) for width in _WIDTHS):
+        if not any(search.run(sizes, width) for width in _WIDTHS):
             return None
     return {name: sizes[name] for name in wishes}
 
@@ -95,10 +96,17 @@ class _Search:
             if (symbols := condition.symbols) <= wishes.keys():
                 last = max(symbols, key=self._names.index)
                 (own if len(symbols) == 1 else self._joint)[last].append(condition)
-        self._unseen = {name: self._allowed(name, wishes[name], own[name]) for name in wishes}
+        self._unseen = {
+            name: _allowed(name, wish.candidates(_divisors(conditions, name)), own[name])
+            for name, wish in wishes.items()
+        }
 
-    def extend(self, sizes: dict[str, int], width: int, index: int = 0) -> bool:
+    def run(self, sizes: dict[str, int], width: int) -> bool:
         """Adds the group's dims to `sizes`, or leaves it as it was."""
+        self._steps = 0
+        return self._extend(sizes, width, 0)
+
+    def _extend(self, sizes: dict[str, int], width: int, index: int) -> bool:
         if index == len(self._names):
             return True
         name = self._names[index]
@@ -108,7 +116,7 @@ class _Search:
                 break
             if self._accept(name, size, sizes):
                 sizes[name] = size
-                if _all_hold(self._joint[name], sizes) and self.extend(sizes, width, index + 1):
+                if _all_hold(self._joint[name], sizes) and self._extend(sizes, width, index + 1):
                     return True
                 del sizes[name]
         return False
@@ -121,9 +129,15 @@ class _Search:
                 return
             yield found[index]
 
-    @staticmethod
-    def _allowed(name: str, wish: Wish, conditions: list[Condition]) -> Iterator[int]:
-        return (size for size in wish.candidates() if _all_hold(conditions, {name: size}))
+
+def _allowed(name: str, sizes: Iterable[int], conditions: list[Condition]) -> Iterator[int]:
+    return (size for size in sizes if _all_hold(conditions, {name: size}))
+
+
+def _divisors(conditions: Sequence[Condition], name: str) -> list[int]:
+    """The few largest numbers that a dim is divided by."""
+    found = {n for it in conditions if name in it.symbols for n in it.divisors}
+    return sorted(found, reverse=True)[:4]
 
 
 def _all_hold(conditions: list[Condition], sizes: Mapping[str, int]) -> bool:

@@ -112,9 +112,10 @@ class SizeSpace:
             ),
             *(dict.fromkeys(extents, size) for size in (8, 64, 224, 256, 512)),
             dict.fromkeys(self.names, 1) | dict.fromkeys(extents, 16),
+            dict.fromkeys(self.names, 16),
         ]
         for change in changes:
-            if (found := self.near(first | change)) is not None:
+            if (found := self.near(first, change) or self.near(first | change)) is not None:
                 yield found
 
     def largest(self, name: str) -> int | None:

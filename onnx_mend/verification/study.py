@@ -25,6 +25,8 @@ class Trial:
     sizes: Sizes
     feeds: Feeds
     outputs: Outputs
+    expected: Outputs | None
+    """The original's outputs, if it is right at these sizes."""
 
 
 @dataclass

@@ -11,6 +11,8 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
+from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.editing import all_nodes
 from onnx_mend.ir_utils.files import write_scratch
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.verification import influence
@@ -44,6 +46,27 @@ class Subject:
     def random_outputs(self) -> dict[str, ir.Node]:
         """The outputs that change from run to run, each with a node that causes it."""
         return influence.downstream(self.model, lambda n: influence.is_random(n, self.analysis))
+
+    @property
+    def is_all_random(self) -> bool:
+        """Whether chance has a part in every output."""
+        return bool(self.random_outputs) and all(
+            value.name in self.random_outputs for value in self.model.graph.outputs
+        )
+
+    def node_named(self, name: str | None) -> ir.Node | None:
+        """The node that an error names."""
+        return next((it for it in all_nodes(self.model.graph) if name and it.name == name), None)
+
+    def output_shape(self, output: str) -> tuple[Dim, ...]:
+        """An output's dims as the analysis knows them; none if it does not know the rank."""
+        value = next(value for value in self.model.graph.outputs if value.name == output)
+        return self.analysis.fact(value).shape or ()
+
+    def producer_of(self, output: str) -> str | None:
+        """The name of the node that gives an output."""
+        values = (value for value in self.model.graph.outputs if value.name == output)
+        return next((node.name for value in values if (node := value.producer())), None)
 
     def inexact_outputs(self) -> dict[str, str]:
         """The outputs that other rows, padding or chance may change, each with the reason."""
@@ -81,17 +104,19 @@ class Subject:
     def difference(self, name: str, actual: object, expected: object) -> Difference | None:
         """How two values of an output differ by more than this model's precision."""
         found = compare_values(name, actual, expected)
-        if found is not None and name in self._coarse_outputs:
+        if found is not None and name in self.coarse_outputs:
             return compare_values(name, actual, expected, LOW_PRECISION_SLACK)
         return found
 
-    def is_noise(self, difference: Difference, feeds: Feeds) -> bool:
+    def is_noise(
+        self, difference: Difference, feeds: Feeds, outputs: Outputs | None = None
+    ) -> bool:
         """Whether rounding alone moves the output as far: a tie in a sort, or a chaotic phase."""
         nudged = {
             name: np.asarray(array * _NUDGE) if array.dtype == np.float32 else array
             for name, array in feeds.items()
         }
-        plain, moved = self.attempt(feeds), self.attempt(nudged)
+        plain, moved = outputs or self.attempt(feeds), self.attempt(nudged)
         if isinstance(plain, RunError) or isinstance(moved, RunError):
             return False
         return any(
@@ -100,7 +125,8 @@ class Subject:
         )
 
     @functools.cached_property
-    def _coarse_outputs(self) -> Collection[str]:
+    def coarse_outputs(self) -> Collection[str]:
+        """The outputs that come through half precision or quantisation."""
         return influence.downstream(
             self.model, lambda n: influence.rounds_coarsely(n, self.analysis)
         )
