@@ -10,11 +10,11 @@ from typing import Literal, TypeAlias
 from onnx_mend.ir_utils.diagnostics import Diagnostic
 from onnx_mend.report.sketch import Key, Sketch
 
-MAX_CHANGED_VERTICES = 10
 MAX_OPERANDS = 3
 _LONGEST_WHOLE_PATH = 4
 
 Role: TypeAlias = Literal["plain", "site", "evidence", "origin", "removed", "added"]
+_MAX_CHANGED: dict[Role, int] = {"removed": 4, "added": 10}
 
 
 @dataclass(frozen=True)
@@ -90,9 +90,10 @@ def _excerpt(
     changed = _add_operands(excerpt, site, other, changed_role)
     goal = evidence if evidence in sketch.vertices and evidence else site
     excerpt.roles.setdefault(goal, "evidence")
+    # The way that the dim always took to the evidence, not one that the repair built or removed.
+    detours = {site, *changed, *(sketch.vertices.keys() - other.vertices.keys())} - {goal}
     for origin in dict.fromkeys(origins):
-        # The way that the dim always took to the evidence, not the one that the repair built.
-        path = sketch.path(origin, goal, avoid={site, *changed} - {goal})
+        path = sketch.path(origin, goal, avoid=detours)
         excerpt.add_path(path or sketch.path(origin, goal), is_evidence=True)
         if excerpt.roles.get(origin) == "plain":
             excerpt.roles[origin] = "origin"
@@ -115,7 +116,7 @@ def _add_operands(excerpt: Excerpt, site: Key, other: Sketch, role: Role) -> lis
     changed = [key for key in operands if key not in kept and (kept or key not in other.vertices)]
     for key in [key for key in operands if key not in changed][:MAX_OPERANDS]:
         excerpt.roles[key] = "plain"
-    del changed[MAX_CHANGED_VERTICES:]
+    del changed[_MAX_CHANGED[role] :]
     for key in changed:  # grows on the way
         excerpt.roles[key] = role
         for operand in vertices[key].operands:
@@ -124,6 +125,6 @@ def _add_operands(excerpt: Excerpt, site: Key, other: Sketch, role: Role) -> lis
             if operand in other.vertices:
                 if key not in other.vertices:
                     excerpt.roles.setdefault(operand, "plain")
-            elif len(changed) < MAX_CHANGED_VERTICES:
+            elif len(changed) < _MAX_CHANGED[role]:
                 changed.append(operand)
     return changed

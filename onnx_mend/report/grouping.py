@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade
+
+MAX_UNGROUPED = 6
 
 Group = list[Diagnostic]
 
 
-def group_alike(diagnostics: Iterable[Diagnostic]) -> list[list[Group]]:
-    """For each kind of finding (code, grade and rule), its groups of equal ones."""
+def group_alike(diagnostics: Sequence[Diagnostic], keep_apart: bool = False) -> list[list[Group]]:
+    """For each kind of finding (code, grade and rule), its groups of equal ones.
+
+    A short list is left whole: each finding is a kind and a group of its own.
+    """
+    if keep_apart or len(diagnostics) <= MAX_UNGROUPED:
+        return [[[found]] for found in diagnostics]
     kinds: dict[object, dict[str, Group]] = {}
     for found in diagnostics:
         groups = kinds.setdefault((found.severity, found.code, found.grade, found.rule), {})
@@ -24,7 +31,11 @@ def evidence(found: Diagnostic) -> str:
     if found.grade is Grade.ASSUMED:
         return f"assumed: {found.rule}" if found.rule else "assumed"
     if found.grade is Grade.FORCED:
-        return f"forced by {found.forced_by}" if found.forced_by else "forced"
+        return (
+            f"forced by {found.forced_by}"
+            if found.forced_by not in (None, found.node)
+            else "forced"
+        )
     return ""
 
 

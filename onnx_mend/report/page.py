@@ -65,11 +65,12 @@ def _header(title: str, result: Result) -> Element:
         tone = "passed" if result.verified else "skipped"
         verdict = "Repaired" if result.repairs else "No fault found"
         verdict += ", and verified." if result.verified else ", but not verified."
+    passed = len(result.passed_checks)
     figures = {
         "repairs": f"{len(result.repairs):,}",
         "of them assumed": f"{sum(found.grade is Grade.ASSUMED for found in result.repairs):,}",
         "faults left": f"{len(result.errors):,}",
-        "checks passed": f"{len(result.passed_checks)} of {len(result.checks)}",
+        "checks passed": f"{passed} of {len(result.checks)}" if result.checks else "not run",
         "nodes": f"{result.before.nodes:,} \N{RIGHTWARDS ARROW} {result.after.nodes:,}",
     }
     tiles = (element("div", element("b", value), name) for name, value in figures.items())
@@ -95,7 +96,7 @@ def _cards(found: Sequence[Diagnostic], before: Sketch | None, after: Sketch) ->
         for index, group in enumerate(groups)
     ]
     cards = list(map(_card, groups, figures))
-    if all(figure is None for figure in figures):
+    if all(figure is None for figure in figures) or found[0].severity is not Severity.REPAIR:
         return cards
     keys = (element("li", meaning, class_=role) for role, meaning in _LEGEND.items())
     return [element("ul", *keys, class_="legend"), *cards]
@@ -125,10 +126,12 @@ def _card(group: Group, figures: Element | None) -> Element:
 
 
 def _figures(found: Diagnostic, before: Sketch, after: Sketch) -> Element | None:
-    pair = excerpts(found, before, after)
+    if found.severity is Severity.REPAIR:
+        captions, pair = ["Before", "After"], excerpts(found, before, after)
+    else:  # a conflict shows only once the dims around it are dynamic
+        captions, pair = ["Where the repair stopped"], excerpts(found, after, after)
     if pair is None:
         return None
-    captions = ("Before", "After") if found.severity is Severity.REPAIR else ("As it is",)
     figures = (
         element(
             "figure",

@@ -103,16 +103,16 @@ def _findings(
     title: str, diagnostics: Sequence[Diagnostic], verbose: bool, with_codes: bool = False
 ) -> Iterator[Line]:
     lines: list[Line] = []
-    for groups in [[[found]] for found in diagnostics] if verbose else group_alike(diagnostics):
-        for group in groups[:MAX_GROUPS_OF_A_KIND]:
-            lines.extend(_group_lines(group, with_codes))
+    for groups in group_alike(diagnostics, keep_apart=verbose):
+        for index, group in enumerate(groups[:MAX_GROUPS_OF_A_KIND]):
+            lines.extend(_group_lines(group, with_codes, is_rule_known=index > 0))
         if hidden := sum(map(len, groups[MAX_GROUPS_OF_A_KIND:])):
             code = groups[0][0].code
             lines.append([Toned(f"... and {hidden:,} more [{code}]; --verbose lists all", "faint")])
     yield from _section(f"{title} ({len(diagnostics):,})", lines)
 
 
-def _group_lines(group: Group, with_code: bool) -> Iterator[Line]:
+def _group_lines(group: Group, with_code: bool, is_rule_known: bool) -> Iterator[Line]:
     first = group[0]
     line: list[str | Toned] = []
     if with_code:
@@ -120,8 +120,10 @@ def _group_lines(group: Group, with_code: bool) -> Iterator[Line]:
             Toned(f"[{first.code}] ", "bad" if first.severity is Severity.ERROR else "faint")
         )
     line.append(f"{first.node}: {first.message}" if first.node else first.message)
-    if reason := evidence(first):
-        line += [", ", Toned(reason, "doubtful" if first.grade is Grade.ASSUMED else "good")]
+    if first.grade is Grade.ASSUMED:
+        line += [", ", Toned("assumed likewise" if is_rule_known else evidence(first), "doubtful")]
+    elif reason := evidence(first):
+        line += [", ", Toned(reason, "good")]
     if len(group) > 1:
         line.append(Toned(f" (and {len(group) - 1:,} like it)", "faint"))
     yield line

@@ -1,0 +1,19 @@
+from typing import NamedTuple
+
+import pytest
+
+from onnx_mend.cli import DEBUG_VARIABLE, main
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch, tmp_path):
+    """Runs the command line in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv(DEBUG_VARIABLE, raising=False)
+    return lambda *words: Outcome(main(list(map(str, words))), *capsys.readouterr())
