@@ -11,6 +11,8 @@ import onnx_ir as ir
 
 NAME_PREFIX = "mend"
 
+_GRAPH_TYPES = (ir.AttributeType.GRAPH, ir.AttributeType.GRAPHS)
+
 
 class Editor:
     """Edits one graph and its subgraphs. Use one for the length of a pass.
@@ -138,9 +140,8 @@ def all_nodes(graph: ir.Graph) -> Iterator[ir.Node]:
     """Every node in order, each followed by those of its subgraphs. Edits on the way are safe."""
     for node in graph:
         yield node
-        if node.attributes:
-            for subgraph in subgraphs(node):
-                yield from all_nodes(subgraph)
+        for subgraph in subgraphs(node):
+            yield from all_nodes(subgraph)
 
 
 def all_graphs(graph: ir.Graph) -> list[ir.Graph]:
@@ -151,11 +152,9 @@ def all_graphs(graph: ir.Graph) -> list[ir.Graph]:
 def subgraphs(node: ir.Node) -> list[ir.Graph]:
     """The graphs that a node holds in its attributes."""
     found: list[ir.Graph] = []
-    for attribute in node.attributes.values():
-        if attribute.type is ir.AttributeType.GRAPH and not attribute.is_ref():
-            found.append(attribute.value)
-        elif attribute.type is ir.AttributeType.GRAPHS and not attribute.is_ref():
-            found.extend(attribute.value)
+    for attribute in node.attributes.data.values():
+        if attribute.type in _GRAPH_TYPES and not attribute.is_ref():
+            found += [attribute.value] if attribute.type is _GRAPH_TYPES[0] else attribute.value
     return found
 
 
@@ -230,8 +229,7 @@ def live_nodes(graph: ir.Graph) -> set[ir.Node]:
         if node is not None and node not in live:
             live.add(node)
             pending += node.inputs
-            if node.attributes:
-                pending += [output for body in subgraphs(node) for output in body.outputs]
+            pending += [output for body in subgraphs(node) for output in body.outputs]
     return live
 
 
@@ -247,5 +245,5 @@ def _names(root: ir.Graph) -> Iterator[str | None]:
         yield node.name
         for value in node.outputs:
             yield value.name
-        for subgraph in subgraphs(node) if node.attributes else ():
+        for subgraph in subgraphs(node):
             yield from _names(subgraph)

@@ -16,6 +16,7 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.editing import all_nodes, is_standard, live_nodes
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.ir_utils.shapes.facts import Constraint
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.sizes import interface
 from onnx_mend.passes.sizes.history import History, read_history
@@ -88,9 +89,14 @@ class _Restoration:
 
     def _read_history(self, told: Mapping[str, int]) -> History:
         analysis = self.context.analysis(self.model)
-        live = live_nodes(self.model.graph) if analysis.constraints else set()
-        live.update(node for f in self.model.functions.values() for node in f.all_nodes())
-        return read_history(analysis, live, told)
+        # Behind a zero size, the graph requires things that were never true.
+        return read_history(analysis, [] if _has_zero_sizes(analysis) else self._constraints(), told)
+
+    def _constraints(self) -> list[Constraint]:
+        """What the nodes that matter require."""
+        constraints = self.context.analysis(self.model).constraints
+        live = live_nodes(self.model.graph) if constraints else set()
+        return [c for c in constraints if c.node in live or c.node.graph is not self.model.graph]
 
     def _report_history(self, history: History) -> None:
         for name, (size, node) in history.fixed.items():
@@ -228,12 +234,8 @@ class _Restoration:
         self.context.limits[:] = limits
 
     def _report_contradictions(self) -> None:
-        analysis = self.context.analysis(self.model)
-        broken = [
-            c for c in analysis.constraints if isinstance(c.left, int) and isinstance(c.right, int)
-        ]
-        live = live_nodes(self.model.graph) if broken else set()
-        for constraint in [c for c in broken if c.node in live][:1]:
+        broken = [c for c in self._constraints() if not dims.symbols_of(c.left, c.right)]
+        for constraint in broken[:1]:
             message = (
                 f"needs {constraint.left} to equal {constraint.right}, so it fails at every size"
             )

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import bisect
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import onnx_ir as ir
@@ -13,12 +14,11 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.editing import is_standard
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import Constraint
-from onnx_mend.passes.sizes.operators import ELEMENTWISE
+from onnx_mend.passes.sizes.operators import data_axes
 from onnx_mend.passes.sizes.sample import Sample
 from onnx_mend.passes.sizes.testimony import claimed_dims, computed_values
 
 _SIZES = range(1, 2**24)
-_MAY_BAKE = ELEMENTWISE | {"Concat", "Expand", "Reshape", "Split"}
 
 Evidence = tuple[Dim, int]
 """A dim, and the size that it had at export."""
@@ -37,39 +37,51 @@ class History:
     """Requirements that pin dims to sizes which cannot be worked out."""
 
 
-def read_history(analysis: ShapeAnalysis, live: set[ir.Node], told: Mapping[str, int]) -> History:
+def read_history(
+    analysis: ShapeAnalysis, constraints: Sequence[Constraint], told: Mapping[str, int]
+) -> History:
     """`told` holds the export-time sizes that are known already."""
     history = History(dict(told))
-    pins = [c for c in analysis.constraints if c.node in live and _pins(c, analysis)]
+    stale, at_outputs = _testimony(analysis)
+    was_static = dims.symbols_of(*(dim for dim, _ in stale))
+    pins = [constraint for constraint in constraints if _pins(constraint, analysis)]
     for pin in pins:
         for dim, size in ((pin.left, pin.right), (pin.right, pin.left)):
             name = dims.symbol_name(dim)
-            is_weight = pin.node.op_type not in _MAY_BAKE
-            if name and name not in told and isinstance(size, int) and is_weight:
+            if name is None or name in told or name in was_static or not isinstance(size, int):
+                continue
+            if _is_fixed_by_weight(pin, size, analysis):
                 history.fixed[name] = (size, pin.node)
     fixed = {name: size for name, (size, _) in history.fixed.items()}
     pins = [pin for pin in pins if dims.substitute(pin.left - pin.right, fixed) != 0]
-    stale, at_outputs = _testimony(analysis)
-    literal_targets = [pin for pin in pins if _has_literal_target(pin.node, analysis)]
-    evidence = [
-        *stale,
-        *((_without_common_factors(pin), 0) for pin in pins),
-        *(found for pin in literal_targets for found in _leading_dims(pin.node, analysis)),
-        *at_outputs,
-    ]
-    _solve(
-        [(dims.substitute(dim, fixed), size) for dim, size in evidence], history.sample, analysis
-    )
-    was_static = dims.symbols_of(*(dim for dim, _ in stale), *(p.left for p in literal_targets))
-    history.relabelled = set(was_static & history.sample.keys())
-    known = {**history.sample, **fixed}
+    evidence = [*stale, *((_without_common_factors(pin), 0) for pin in pins), *at_outputs]
+    evidence = [(dims.substitute(dim, fixed), size) for dim, size in evidence]
+    _solve(evidence, history.sample, analysis)
+    # A product such as `batch*seq == 20` does not tell its factors, and a literal target may.
+    for node in dict.fromkeys(constraint.node for constraint in constraints):
+        untold = dims.symbols_of(*(dim for dim, _ in evidence)) - history.sample.keys()
+        if untold and _has_literal_target(node, analysis):
+            kept = _kept_axes(node, analysis, history.sample)
+            history.sample.update({name: size for name, size in kept.items() if name in untold})
+            _solve(evidence, history.sample, analysis)
+    by_literal = (pin.left for pin in pins if _has_literal_target(pin.node, analysis))
+    history.relabelled = set((was_static | dims.symbols_of(*by_literal)) & history.sample.keys())
+    known = history.sample.keys() | fixed.keys()
     history.unexplained = [
-        pin
-        for pin in pins
-        if dims.substitute(_without_common_factors(pin), known) != 0
-        if not dims.symbols_of(_without_common_factors(pin)) <= known.keys()
+        pin for pin in pins if not dims.symbols_of(_without_common_factors(pin)) <= known
     ]
     return history
+
+
+def _is_fixed_by_weight(pin: Constraint, size: int, analysis: ShapeAnalysis) -> bool:
+    if pin.kind != "equal" or is_standard(pin.node, "Reshape", "Split", "Squeeze"):
+        return False
+    shapes = (analysis.fact(value).shape or () for value in pin.node.inputs)
+    return not any(
+        shape[axis] == size
+        for index, shape in enumerate(shapes)
+        for axis in data_axes(pin.node, index, len(shape))
+    )
 
 
 def _pins(constraint: Constraint, analysis: ShapeAnalysis) -> bool:
@@ -135,15 +147,24 @@ def _has_literal_target(node: ir.Node, analysis: ShapeAnalysis) -> bool:
     return target is not None and 0 not in target
 
 
-def _leading_dims(node: ir.Node, analysis: ShapeAnalysis) -> list[Evidence]:
-    """`[batch, seq, 24]` to `[1, 20, 3, 8]` keeps its leading axes, if the rest then adds up."""
-    source = analysis.fact(node.inputs[0]).shape or ()
+def _kept_axes(node: ir.Node, analysis: ShapeAnalysis, sample: Mapping[str, int]) -> dict[str, int]:
+    """A Reshape keeps its first or its last axes, as in `[batch, seq, 24]` to `[1, 20, 3, 8]`."""
+    source = [dims.substitute(dim, sample) for dim in analysis.fact(node.inputs[0]).shape or ()]
     target = analysis.fact(node.inputs[1]).ints or ()
-    pairs = [(dim, size) for dim, size in zip(source, target) if not isinstance(dim, int)]
-    sizes = {dims.symbol_name(dim) or "": size for dim, size in pairs if size > 0}
-    count, room = dims.substitute(dims.product(source), sizes), dims.product(target)
-    fits = isinstance(count, int) and (count == room or (-1 in target and count % room == 0))
-    return [(dims.symbol(name), size) for name, size in sizes.items() if fits and name]
+    for step in (1, -1):
+        sizes: dict[str, int] = {}
+        for dim, size in zip(source[::step], target[::step]):
+            name = dims.symbol_name(dim)
+            if name is not None and size > 0:
+                sizes[name] = size
+            elif dim != size:
+                break
+        count = dims.substitute(dims.product(source), sizes)
+        spare = dims.divide_exactly(count, abs(math.prod(target)))
+        has_room = spare == 1 or -1 in target or dims.symbol_name(spare) is not None
+        if sizes and spare is not None and has_room:
+            return sizes
+    return {}
 
 
 def _solve(evidence: Iterable[Evidence], sample: dict[str, int], analysis: ShapeAnalysis) -> None:

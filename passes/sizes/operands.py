@@ -39,7 +39,11 @@ def fit_operands(trial: Trial, op: Operation) -> Sequence[Fact]:
         if value is not None and fact.static_shape and trial.is_constant(value):
             axes = data_axes(node, index, len(fact.static_shape))
             axes = [a for a in axes if fact.static_shape[a] > 1 and not _is_fixed(op, index, a)]
-            inputs[index] = open_constant(trial, node, index, value, axes, input_of(node, index))
+            if axes:
+                reader = input_of(node, index)
+                inputs[index] = open_constant(trial, node, index, value, axes, reader)
+            if inputs[index] == fact:
+                _refuse_baked_position(trial, node, value)
     before = len(trial.conflicts)
     outputs = trial.apply_rule(node, inputs)
     while len(trial.conflicts) > before:
@@ -88,7 +92,6 @@ def open_constant(
     }
     shape = tuple(answers[a].dim if a in answers else size for a, size in enumerate(static))
     if shape == static:
-        _refuse_baked_position(trial, node, value)
         return fact
     if not trial.equations.holes_in(*shape):
         changed = [answer for answer in answers.values() if not isinstance(answer.dim, int)]

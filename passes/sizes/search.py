@@ -14,7 +14,7 @@ from onnx_mend.passes.sizes.solver import solve
 from onnx_mend.passes.sizes.trial import Trial
 from onnx_mend.passes.sizes.upstream import upstream_values
 
-MAX_SOLVES = 200
+MAX_SOLVES = 100
 MAX_VISITED_NODES = 150_000
 """Nodes times solves. It bounds the search's time on a large model."""
 MIN_SOLVES = 3

@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.dim_text import parse_dim
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.editing import all_graphs
+from onnx_mend.ir_utils.editing import subgraphs
 from onnx_mend.ir_utils.errors import UsageError
 
 
@@ -26,12 +26,12 @@ def claimed_dims(value: ir.Value, rank: int, names: Collection[str]) -> list[Dim
 
 def computed_values(graph: ir.Graph) -> list[ir.Value]:
     """The values whose annotations are claims: all but the model's inputs and initializers."""
-    return [
-        value
-        for scope in all_graphs(graph)
-        for values in (() if scope is graph else scope.inputs, *(node.outputs for node in scope))
-        for value in values
-    ]
+    values: list[ir.Value] = []
+    for node in graph:
+        values += node.outputs
+        for body in subgraphs(node):
+            values += [*body.inputs, *computed_values(body)]
+    return values
 
 
 def forget_claims(model: ir.Model) -> None:
