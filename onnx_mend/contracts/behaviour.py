@@ -106,7 +106,7 @@ class _Examination:
 
     def _pinned(self, name: str) -> _Evidence | None:
         condition = self._space.pinned_by(name)
-        return condition and _Evidence(f"the graph needs {condition}", condition.node)
+        return _Evidence(f"the graph needs {condition}", condition.node) if condition else None
 
     def _baked(self, name: str) -> _Evidence | None:
         """What the repair passes found baked behind the dim."""
@@ -182,7 +182,7 @@ class _Examination:
         if largest is not None and largest < budget:
             condition = space.broken_at({**self._base, name: budget})
             message = f"{head}, and the model stops at {largest}: it needs {condition}"
-            yield _over_budget(message, condition and condition.node, name)
+            yield _over_budget(message, condition.node if condition else None, name)
             return
         # The analysis does not see every table, so the budget itself is run.
         rows = {other: 1 for other in space.row_dims if other != name}

@@ -52,42 +52,40 @@ def manifest_axes(
     values = {value.name or "": value for value in model.graph.inputs}
     declared = declared_shapes(values[name] for name in names)
     shapes = {name: shape for name, shape in declared.items() if shape}
-    sequence, options = _named(shapes, SEQUENCE_NAMES), _named(shapes, OPTION_NAMES)
-    # Token ids end in the sequence, and embeddings have one more axis after it.
-    last = {
-        name: len(shape) - 1 - (len(shape) > 2 and _is_float(values[name]) and "mask" not in name)
-        for name, shape in shapes.items()
-    }
-    ends = [axis for axis in last.items() if axis not in options]
-    lead = next(iter(sequence or sorted(ends, key=lambda axis: axis[1] == 0)), None)
-    if lead is not None:
-        length = shapes[lead[0]][lead[1]]
-        siblings = {name for name, _ in ends if "mask" in name or "ids" in name}
-        sequence += [
-            (name, axis)
-            for name, axis in ends
-            if (name, axis) not in sequence
-            and not any(word in name for word in ("option", "candidate"))
-            and (
-                shapes[name][axis] == length
-                or (
-                    name in siblings
-                    and last[name] == lead[1]
-                    and shapes[name][axis] != option_count
-                )
-            )
-        ]
+    options = _named(shapes, OPTION_NAMES)
+    ends = [(name, _last_position(values[name], len(shape))) for name, shape in shapes.items()]
+    ends = [axis for axis in ends if axis not in options]
+    lists_options = [axis for axis in ends if "option" in axis[0] or "candidate" in axis[0]]
+    sequence = _sequence_axes(shapes, [it for it in ends if it not in lists_options], option_count)
     options += [(name, axis - 1) for name, axis in sequence if axis >= 2]
     count = next((shapes[name][axis] for name, axis in options), option_count)
-    others = [axis for axis in ends if axis not in sequence and axis[0] not in dict(options)]
-    options += [
-        (name, axis)
-        for name, axis in others
-        if "option" in name
-        or "candidate" in name
-        or (axis > 0 and count not in (None, 1) and shapes[name][axis] == count)
-    ]
+    for name, axis in ends:
+        as_many = axis > 0 and count not in (None, 1) and shapes[name][axis] == count
+        is_free = (name, axis) not in sequence and name not in dict(options)
+        if is_free and (as_many or (name, axis) in lists_options):
+            options.append((name, axis))
     return {SEQUENCE_NAMES: sequence, OPTION_NAMES: list(dict.fromkeys(options))}
+
+
+def _last_position(value: ir.Value, rank: int) -> int:
+    """Token ids and masks end in the sequence, and embeddings have one more axis after it."""
+    return rank - 1 - (rank > 2 and _is_float(value) and "mask" not in (value.name or ""))
+
+
+def _sequence_axes(
+    shapes: Mapping[str, Shape], ends: list[Axis], option_count: int | None
+) -> list[Axis]:
+    """The named axes, or else the first input's; and those of other inputs that go with it."""
+    found = _named(shapes, SEQUENCE_NAMES)
+    lead = next(iter(found or sorted(ends, key=lambda axis: axis[1] == 0)), None)
+    if lead is None:
+        return []
+    for name, axis in ends:
+        dim = shapes[name][axis]
+        is_sibling = ("mask" in name or "ids" in name) and axis == lead[1] and dim != option_count
+        if dim == shapes[lead[0]][lead[1]] or is_sibling:
+            found.append((name, axis))
+    return list(dict.fromkeys(found))
 
 
 def request_for(
@@ -143,9 +141,8 @@ def _check_names(
     for index, name in enumerate(names):
         if name not in valid:
             place = f"input_names[{index}]" if contract.manifest else f"{kind}s.{name}"
-            raise UsageError(
-                f"{contract.source}: {place}: the model has no {kind} {name!r}. {suggest(name, valid)}"
-            )
+            reason = f"the model has no {kind} {name!r}. {suggest(name, valid)}"
+            raise UsageError(f"{contract.source}: {place}: {reason}")
 
 
 def _named(shapes: Mapping[str, Shape], names: tuple[str, ...]) -> list[Axis]:

@@ -25,6 +25,8 @@ class Difference:
     name: str
     reason: str
     excess: float = math.inf
+    in_values: bool = False
+    """Whether the shapes and types agree."""
 
     def __str__(self) -> str:
         return f"{self.name} {self.reason}"
@@ -77,6 +79,7 @@ def _compare_arrays(name: str, actual: Array, expected: Array, slack: float) -> 
         f"differs in {np.count_nonzero(excess > 1)} of {excess.size} elements: "
         f"{actual[worst]!s} against {expected[worst]!s} at {[int(index) for index in worst]}",
         float(excess[worst]),
+        in_values=True,
     )
 
 

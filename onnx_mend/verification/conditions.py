@@ -51,7 +51,7 @@ class Condition:
 
     @functools.cached_property
     def _sides(self) -> tuple[Dim, Dim]:
-        """An equation without the dims that multiply both sides, which would only widen a search."""
+        """An equation without the dims that multiply both sides: they only widen a search."""
         left, right = self.left, self.right
         for name in sorted(dims.symbols_of(left, right)) if self.relation == "==" else ():
             first, second = (dims.divide_exactly(it, dims.symbol(name)) for it in (left, right))
@@ -84,8 +84,8 @@ def condition_tiers(
     wanted += [*usable(_growing_caches(analysis)), *positive]
     # What the export itself does not meet cannot be needed.
     wanted = [it for it in wanted if not it.symbols <= sample.keys() or it.holds(sample)]
-    tiers = (wanted + required, positive + required, required, [])
-    return [usable(stated + tier) for tier in tiers]
+    tiers = (wanted + required, positive + required, required)
+    return [*(usable(stated + tier) for tier in tiers), stated]
 
 
 def _condition(constraint: Constraint, strict: bool) -> Condition:

@@ -70,7 +70,7 @@ class ProbedSubject(Subject):
                 declared = ", ".join(str(dim) for dim in value.shape)
                 detail = f"{value.name} is declared [{declared}], and a run gives {list(shape)}"
                 producer = value.producer()
-                return ledger.fail(detail, sizes, producer and producer.name)
+                return ledger.fail(detail, sizes, producer.name if producer else None)
         ledger.supported_at.append(sizes)
 
 

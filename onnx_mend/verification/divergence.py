@@ -17,14 +17,10 @@ def first_divergence(
 ) -> tuple[Difference, str | None]:
     """The earliest difference on the way to an output that differs, and the second model's node.
 
-    Values are paired by name and operator. With no such pair, the answer is the output itself.
+    Values are paired by name. With no pair, the answer is the output itself.
     """
     theirs, ours = _computed(first), _computed(second)
-    shared = [
-        name
-        for name, node in ours.items()
-        if name in theirs and theirs[name].op_type == node.op_type != "Constant"
-    ]
+    shared = [name for name, node in ours.items() if name in theirs and _pair(theirs[name], node)]
     found = _differences(first, second, shared, feeds, sizes) | {output.name: output}
     # Going back only through values that differ leaves out names that match by accident.
     reached: set[str] = set()
@@ -39,6 +35,14 @@ def first_divergence(
         if name in reached and (difference := found.get(name)):
             return difference, node.name
     return output, None
+
+
+def _pair(first: ir.Node, second: ir.Node) -> bool:
+    """Whether a shared name is more than chance: exporters number their values alike."""
+    reads = [[value.name for value in node.inputs if value] for node in (first, second)]
+    return second.op_type != "Constant" and (
+        first.op_type == second.op_type or reads[0] == reads[1]
+    )
 
 
 def _computed(subject: Subject) -> dict[str, ir.Node]:

@@ -125,7 +125,7 @@ class FeedMaker:
         assert dtype is not None
         rows = max(min((_size(dim, sizes) for dim in role.rows), default=2**31), 1)
         if dtype.kind in "iu":
-            rows = min(rows, int(np.iinfo(dtype).max))
+            rows = min(rows, int(np.iinfo(dtype.name).max))
         if role.kind == "mask":
             # A mask over a cache and the new tokens cannot end in padding.
             pads = self._padded_dim(name) is not None

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+
 import numpy as np
 
 from onnx_mend.verification import influence
@@ -38,7 +40,7 @@ class _PaddingCheck:
             return _skipped(next(iter(excused.values()), "the model has no output"))
         judged: set[str] = set()
         # Each width against the next: one of them is the sample, where the original vouches.
-        for narrow, wide in zip(widths, widths[1:]):
+        for narrow, wide in itertools.pairwise(widths):
             sizes = {**base, dim: wide}
             feeds = study.maker.make(sizes, live=narrow)
             try:
@@ -114,7 +116,7 @@ class _PaddingCheck:
         )
         if found.name in sources:
             return f"{describe_node(sources[found.name])} takes in padded positions"
-        if "differs" in found.reason and result.is_noise(found, feeds):
+        if found.in_values and result.is_noise(found, feeds):
             return f"rounding alone changes {found.name} as much"
         return None
 
@@ -171,7 +173,7 @@ class _PaddingCheck:
         output = output[tuple(head if a in axes else slice(None) for a in range(output.ndim))]
         lengths = self._along_output(name, lengths, output.shape)
         for axis in axes:
-            places = np.indices(output.shape, sparse=True)[axis]
+            places: Array = np.indices(output.shape, sparse=True)[axis]
             output = np.where(places < lengths, output, np.zeros_like(output))
         return np.asarray(output)
 
@@ -183,11 +185,9 @@ class _PaddingCheck:
             dim = (study.maker.shapes[self._mask] or ())[rows[0]]
             known = study.result.output_shape(name)
             axis = known.index(dim) if dim in known and len(known) == len(shape) else None
-            if (
-                axis is not None
-                and shape[axis] == lengths.size
-                and (axis == 0 or known.count(dim) == 1 and not isinstance(dim, int))
-            ):
+            # A static size on an inner axis may match by accident.
+            is_certain = axis == 0 or not isinstance(dim, int)
+            if axis is not None and is_certain and shape[axis] == lengths.size:
                 return lengths.reshape([-1 if a == axis else 1 for a in range(len(shape))])
         return np.asarray(lengths.min())
 

@@ -88,7 +88,7 @@ def _check_move(
     """For a model moved to another static size, the dynamic form links the two sizes."""
     first = _check(original, dynamic, context, options)
     second = _check(dynamic, result, PassContext(diagnostics=context.diagnostics), options)
-    # Only the result is written, so it alone must declare true dims. Its fixed dims need no freedom.
+    # Only the result is written, so it alone must run and declare true dims.
     kept = [it for it in first if it.name not in (freedom.NAME, trials.RUNS, trials.DECLARED)]
     renamed = {trials.EQUAL: "equals-dynamic-form"}
     return kept + [

@@ -19,11 +19,10 @@ _MASKED_OUT = -1000.0  # a score at or below this is meant to vanish in a softma
 _Table = dict[str, tuple[int, ...]]
 # Operators that hand the values of these inputs on, rearranged.
 _MOVES: _Table = {
-    **dict.fromkeys(
-        "Identity Cast CastLike Reshape Squeeze Unsqueeze Flatten Transpose Expand Slice Split Tile "
-        "Gather GatherND GatherElements Pad ReduceMax ReduceMin Trilu Floor".split(),
-        (0,),
-    ),
+    **dict.fromkeys(("Identity", "Cast", "CastLike", "Floor", "ReduceMax", "ReduceMin"), (0,)),
+    **dict.fromkeys(("Reshape", "Squeeze", "Unsqueeze", "Flatten", "Transpose", "Expand"), (0,)),
+    **dict.fromkeys(("Slice", "Split", "Tile", "Pad", "Trilu"), (0,)),
+    **dict.fromkeys(("Gather", "GatherND", "GatherElements"), (0,)),
     "Concat": tuple(range(8)),
     "And": (0, 1),
     "Where": (1, 2),
@@ -170,9 +169,9 @@ class _Tracer:
             for place, hides in ((1, True), (2, False)):
                 if (self._scalar(node, place) or 0) <= _MASKED_OUT:
                     return (0, 1) if bool(one) is hides else (1, 0)
-        elif node.op_type == "Add" and min(zero, one) <= _MASKED_OUT:
-            return (0, 1) if one < zero else (1, 0)
-        elif index in _MASK_INPUTS.get(node.op_type, ()) and self.is_discrete:
+        elif (node.op_type == "Add" and min(zero, one) <= _MASKED_OUT) or (
+            index in _MASK_INPUTS.get(node.op_type, ()) and self.is_discrete
+        ):
             return (0, 1) if one < zero else (1, 0)
         elif not self.is_discrete and (zero, one) == (0, 1):
             users = {use.node.op_type for use in node.outputs[0].uses()}

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 import numpy as np
 
 from onnx_mend.verification import influence
@@ -12,7 +14,6 @@ from onnx_mend.verification.study import Study
 from onnx_mend.verification.subject import Subject, describe_node
 
 NAME = "batch-rows"
-_MAX_ROWS_ALONE = 3
 
 
 def check_rows(study: Study) -> CheckResult:
@@ -64,7 +65,7 @@ class _RowCheck:
     ) -> dict[str, Difference | None]:
         """For each output that has rows, how they differ from those of lone runs."""
         count = sizes[self._dim]
-        rows = sorted({0, count // 2, count - 1})[:_MAX_ROWS_ALONE]
+        rows = sorted({0, count // 2, count - 1})
         alone = {row: subject.run(self._study.maker.take(feeds, self._dim, [row])) for row in rows}
         findings: dict[str, Difference | None] = {}
         for name, whole in outputs.items():
@@ -102,7 +103,7 @@ class _RowCheck:
                 actual = part if split is None else split[..., row, :].reshape(part.shape)
                 if found := self._study.result.difference(name, actual, part):
                     reason = f"in row {row} of {self._dim}, against that row alone, {found.reason}"
-                    worst.append(Difference(name, reason, found.excess))
+                    worst.append(dataclasses.replace(found, reason=reason))
                     break
             else:
                 return None
@@ -110,14 +111,15 @@ class _RowCheck:
 
     def _lost_rows(self, name: str, parts: dict[int, Array]) -> Difference | None:
         """An output that keeps the export's one row, whatever the batch, and depends on the row."""
-        if self._frozen_at_one and parts[0].shape[:1] == (1,):
-            if any(self._study.result.difference(name, it, parts[0]) for it in parts.values()):
-                return Difference(name, f"stays {list(parts[0].shape)} when {self._dim} grows")
+        if not self._frozen_at_one or parts[0].shape[:1] != (1,):
+            return None
+        if any(self._study.result.difference(name, it, parts[0]) for it in parts.values()):
+            return Difference(name, f"stays {list(parts[0].shape)} when {self._dim} grows")
         return None
 
     def _excuse(self, found: Difference, feeds: Feeds, sizes: Sizes) -> str | None:
         """Why the difference is no fault of the repair, if it is none."""
-        study, result = self._study, self._study.result
+        result = self._study.result
         mixes = self._original_mixes(found.name, sizes)
         if mixes:
             return f"the original mixes the rows of {self._dim} too"
@@ -129,9 +131,8 @@ class _RowCheck:
             )
             if found.name in sources:
                 return f"{describe_node(sources[found.name])} works across {self._dim}"
-        if np.isfinite(found.excess) or "differs" in found.reason:
-            if study.result.is_noise(found, feeds):
-                return f"rounding alone changes {found.name} as much"
+        if found.in_values and result.is_noise(found, feeds):
+            return f"rounding alone changes {found.name} as much"
         return None
 
     def _original_mixes(self, name: str, sizes: Sizes) -> bool | None:
@@ -152,7 +153,7 @@ class _RowCheck:
         return self._moves_with_other_rows(name, feeds, outputs[name], trusted[dim])
 
     def _moves_with_other_rows(self, name: str, feeds: Feeds, base: Array, count: int) -> bool:
-        """Fills the original's batch with its last row: every row must then give that row's output."""
+        """Fills the original's batch with its last row, which every row must then give."""
         study = self._study
         copies = study.original.attempt(study.maker.take(feeds, self._dim, [count - 1] * count))
         if isinstance(copies, RunError) or copies[name].shape != base.shape:

@@ -41,6 +41,11 @@ def test_a_failure_shrinks_to_the_smallest_sizes_and_names_where_it_begins(seed)
     assert f"seed: {seed}" in str(comparison)
 
 
+def test_a_changed_operator_is_named_rather_than_what_follows_it():
+    models = (unary(f"a = {it}(x) b = Neg(a) y = Exp(b)") for it in ("Neg", "Abs"))
+    assert compare_models(*models, SEEDED).first_divergence == "a"
+
+
 def test_shrinking_keeps_to_valid_sizes():
     def patches(activation):
         return unary(f"p = Reshape(x, to) y = {activation}(p)", "n", "?, ?", to=ints(-1, 14))
@@ -93,7 +98,8 @@ def test_nothing_compared_is_not_a_pass(body):
 def test_nothing_is_left_in_the_working_directory(tmp_path):
     save_model(prefix_sum(1000), tmp_path / "a.onnx")
     save_model(prefix_sum(10), tmp_path / "b.onnx")
-    script = "import onnx_mend.verification as v; assert not v.compare_models('a.onnx', 'b.onnx', v.VerifyOptions(seed=1)).ok"
+    script = """from onnx_mend.verification import *
+assert not compare_models("a.onnx", "b.onnx", VerifyOptions(seed=1)).ok"""
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.onnx", "b.onnx"]
 
