@@ -411,7 +411,8 @@ def _text(dim: Dim) -> str:
 
 def _atom_text(atom: Atom, alone: bool) -> str:
     if atom.kind == "symbol":
-        return atom.name if atom.name.isidentifier() else '"' + atom.name.replace('"', '""') + '"'
+        is_plain = atom.name.isidentifier() and atom.name.replace("_", "x").isalnum()
+        return atom.name if is_plain else '"' + atom.name.replace('"', '""') + '"'
     if atom.kind == "floordiv":
         text = "//".join(
             _text(arg) if symbol_name(arg) or (isinstance(arg, int) and arg >= 0) else f"({arg!r})"

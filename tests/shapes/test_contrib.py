@@ -40,9 +40,15 @@ WITH_KERNEL = [
     ),
     (
         "MultiHeadAttention",
-        f"{X}, float[B,K,8] k, float[B,K,12] u, float[B,2,P,4] pk, float[B,2,P,6] pv",
-        '<num_heads=2>(x, k, u, "", "", "", pk, pv)',
-        ["B, S, 12", "B, 2, K + P, 4", "B, 2, K + P, 6", "B, 2, S, K + P"],
+        f"{X}, float[B,K,8] k, float[B,K,12] u",
+        "<num_heads=2>(x, k, u)",
+        ["B, S, 12", "B, 2, K, 4", "B, 2, K, 6"],
+    ),
+    (
+        "MultiHeadAttention",
+        f"{X}, float[B,K,8] k, {PASTS}",
+        '<num_heads=2>(x, k, k, "", "", "", pk, pv)',
+        ["B, S, 8", "B, 2, K + P, 4", "B, 2, K + P, 4", "B, 2, S, K + P"],
     ),
     ("MultiHeadAttention", f"{X}, {PASTS}", "<num_heads=2>(x, pk, pv)", ["B, S, 8", *["B, 2, P, 4"] * 2]),
     (

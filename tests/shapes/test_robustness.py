@@ -25,7 +25,7 @@ NUMBERS = st.sampled_from([0, -1, 1, 2, 5, -7, 2**31, 2**63 - 1, -(2**63)])
         "y = Transpose<perm=[0,0]>(x)",
         "y = Transpose<perm=[0,1,2]>(x)",
         "y = Conv<strides=[0]>(x, x)",
-        "y = Gather(x)",
+        "y = Gather<axis=2>(x, twice)",
         "y = Unsqueeze(x, twice)",
         'y = Softmax(x) z = Einsum<equation="i->j">(x)',
     ],
