@@ -108,7 +108,7 @@ def _estimate_bytes(node: ir.Node, rewriter: Rewriter) -> int | None:
         facts = list(infer_again(node, rewriter.analysis)[0])
     bits = 0
     for fact in facts:
-        if fact.static_shape is None or fact.dtype is None or fact.dtype == ir.DataType.STRING:
+        if fact.static_shape is None or not fact.dtype or fact.dtype == ir.DataType.STRING:
             return None
         bits += math.prod(fact.static_shape) * fact.dtype.bitwidth
     return -(-bits // 8) if len(facts) >= len(node.outputs) else None

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.editing import constant_tensor
-from onnx_mend.passes.cleanup.operators import attribute, is_used, standard_nodes
+from onnx_mend.passes.cleanup.operators import is_used, standard_nodes
 from onnx_mend.passes.cleanup.rewriter import CleanupPass, Rewriter
 from onnx_mend.passes.cleanup.tensors import content_key, is_small, new_initializer
 
@@ -22,11 +22,11 @@ class LiftConstants(CleanupPass):
     def clean(self, rewriter: Rewriter) -> None:
         lifted: dict[Hashable, ir.Value] = {}
         for node in standard_nodes(rewriter.graph, {"Constant"}):
-            old, graph = node.outputs[0], node.graph
-            if graph is None or old.is_graph_output() or not is_used(old):
+            graph, old = node.graph, node.outputs[0] if len(node.outputs) == 1 else None
+            if graph is None or old is None or old.is_graph_output() or not is_used(old):
                 continue
-            tensor = attribute(node, "value")  # The usual form, and far quicker to get.
-            if tensor is None and (tensor := constant_tensor(old)) is None:
+            tensor = constant_tensor(old)
+            if tensor is None:
                 continue
             # Exporters repeat the same few small constants thousands of times.
             key = (graph, content_key(tensor)) if is_small(tensor) else old

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.editing import is_standard
 from onnx_mend.passes.cleanup.operators import attribute
 from onnx_mend.passes.cleanup.rewriter import NodePass, Rewriter
 
@@ -33,10 +32,11 @@ class MergeCasts(NodePass):
     op_types = frozenset({"Cast"})
 
     def rewrite(self, node: ir.Node, source: ir.Value, rewriter: Rewriter) -> None:
-        inner = source.producer()
-        if inner is None or not is_standard(inner, "Cast") or inner.inputs[0] is None:
+        found = rewriter.step_back(source, "Cast")
+        if found is None:
             return
-        original = rewriter.fact(inner.inputs[0]).dtype
+        inner, root = found
+        original = rewriter.fact(root).dtype
         is_lossless = original in _HOLDS and attribute(inner, "to") in _HOLDS[original]
         if is_lossless and attribute(node, "to") in _PLAIN:
-            rewriter.set_input(node, 0, inner.inputs[0])
+            rewriter.set_input(node, 0, root)

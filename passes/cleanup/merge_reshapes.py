@@ -22,7 +22,7 @@ class MergeReshapes(NodePass):
     """Merges chains of Reshape, Flatten, Squeeze, Unsqueeze and Transposes that move no data."""
 
     name = "merge-reshapes"
-    op_types = VIEWS | {"Transpose"}
+    op_types = VIEWS
 
     def rewrite(self, node: ir.Node, source: ir.Value, rewriter: Rewriter) -> None:
         roots = _earlier_forms(source, rewriter)
@@ -38,9 +38,10 @@ class MergeReshapes(NodePass):
 def _earlier_forms(value: ir.Value, rewriter: Rewriter) -> list[ir.Value]:
     """The values that hold the same elements in the same order, nearest first."""
     forms: list[ir.Value] = []
-    while len(forms) < MAX_CHAIN and view_of(producer := value.producer(), rewriter):
-        assert producer is not None and producer.inputs[0] is not None
-        value = producer.inputs[0]
+    while len(forms) < MAX_CHAIN and (found := rewriter.step_back(value, *VIEWS)):
+        producer, value = found
+        if view_of(producer, rewriter) is None:
+            break
         forms.append(value)
     return forms
 

@@ -89,7 +89,7 @@ def _beside(
 
 
 def _chosen_branch(node: ir.Node, rewriter: Rewriter) -> ir.Value | None:
-    condition, yes, no = node.inputs
+    condition, yes, no = (optional_input(node, index) for index in range(3))
     for flag, taken, other in ((1, yes, no), (0, no, yes)):
         is_decided = _is_all(condition, flag) and constant_tensor(other) is not None
         if is_decided and all(_broadcasts_into(v, taken, rewriter) for v in (condition, other)):
@@ -98,7 +98,7 @@ def _chosen_branch(node: ir.Node, rewriter: Rewriter) -> ir.Value | None:
 
 
 _RULES: dict[str, Rule] = {
-    **dict.fromkeys([*VIEWS, "Transpose"], _first_if(_is_idle_view)),
+    **dict.fromkeys(VIEWS, _first_if(_is_idle_view)),
     **dict.fromkeys(["Cast", "CastLike"], _first_if(_keeps_type)),
     **dict.fromkeys(
         ["Concat", "Identity", "Max", "Mean", "Min", "Sum"],

@@ -10,7 +10,7 @@ from typing import ClassVar
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.editing import Editor, all_nodes
+from onnx_mend.ir_utils.editing import Editor, all_nodes, is_standard
 from onnx_mend.ir_utils.evaluation import OLDEST_OPSET
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import Fact
@@ -41,6 +41,19 @@ class Rewriter:
     def fact(self, value: ir.Value | None) -> Fact:
         """What is known of a value."""
         return self.analysis.fact(value)
+
+    def source_of(self, node: ir.Node) -> ir.Value | None:
+        """The node's first input; None for a malformed node, which is left for the checker."""
+        is_sound = node.inputs and node.outputs and node not in self.analysis.malformed
+        return node.inputs[0] if is_sound else None
+
+    def step_back(self, value: ir.Value, *op_types: str) -> tuple[ir.Node, ir.Value] | None:
+        """The value's producer and its first input, if that is one of these standard operators."""
+        producer = value.producer()
+        if producer is None or not is_standard(producer, *op_types):
+            return None
+        source = self.source_of(producer)
+        return None if source is None else (producer, source)
 
     def may_drop(self, *values: ir.Value | None) -> bool:
         """Whether no size check is lost if these values are no longer computed."""
@@ -160,8 +173,8 @@ class NodePass(CleanupPass):
 
     def clean(self, rewriter: Rewriter) -> None:
         for node in standard_nodes(rewriter.graph, self.op_types):
-            source = node.inputs[0] if node.inputs else None
-            if source is not None and node.outputs:
+            source = rewriter.source_of(node)
+            if source is not None:
                 self.rewrite(node, source, rewriter)
 
     @abc.abstractmethod

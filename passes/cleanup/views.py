@@ -12,7 +12,8 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.passes.cleanup.operators import attribute, optional_input
 from onnx_mend.passes.cleanup.rewriter import Rewriter
 
-VIEWS = frozenset({"Flatten", "Reshape", "Squeeze", "Unsqueeze"})
+VIEWS = frozenset({"Flatten", "Reshape", "Squeeze", "Transpose", "Unsqueeze"})
+"""Operators that may keep the order of elements. A Transpose does if it moves only axes of 1."""
 
 
 @dataclass(frozen=True)
@@ -24,15 +25,11 @@ class View:
     """Dims beside a Reshape's -1: it fails where one of them is 0."""
 
 
-def view_of(node: ir.Node | None, rewriter: Rewriter) -> View | None:
-    """The node as a view, unless it is something else or may reject some sizes.
+def view_of(node: ir.Node, rewriter: Rewriter) -> View | None:
+    """A node of `VIEWS` as a view, unless it moves data or may reject some sizes.
 
     A Reshape that may reject sizes is a check, such as the one that ends a table, and must stay.
     """
-    if node is None or node.domain != "" or not node.inputs:
-        return None
-    if node.op_type not in VIEWS and node.op_type != "Transpose":
-        return None
     before, after = rewriter.fact(node.inputs[0]).shape, rewriter.fact(node.outputs[0]).shape
     if before is None or after is None:
         return None
@@ -50,7 +47,7 @@ def view_of(node: ir.Node | None, rewriter: Rewriter) -> View | None:
 
 def permutation(node: ir.Node, rank: int) -> list[int]:
     """The order in which a Transpose takes its input's axes."""
-    return list(attribute(node, "perm", range(rank - 1, -1, -1)))
+    return list(attribute(node, "perm") or range(rank - 1, -1, -1))
 
 
 def constant_target(before: Sequence[Dim], view: View) -> list[int] | None:

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.editing import all_nodes, constant_tensor
+from onnx_mend.ir_utils.editing import all_nodes
 from onnx_mend.ir_utils.files import load_model, to_proto
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.cleanup import PIPELINE
@@ -18,8 +18,6 @@ NONEMPTY = SIZES[:2]
 def clean(model, passes=PIPELINE):
     """The cleaned copy. The passes must tell truly whether they changed it, and must settle."""
     copy, context = load_model(model), PassContext()
-    for node in all_nodes(copy.graph):
-        constant_tensor(node.outputs[0])  # onnx-ir names a Constant's tensor when it is first read.
     before = serialized(copy)
     result = PassManager(passes).run_in_place(copy, context)
     assert result.modified == (serialized(copy) != before)
