@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 import onnx_ir as ir
 
@@ -12,7 +12,6 @@ from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim, Expr
 from onnx_mend.ir_utils.shapes.builtin import builtin_rules, is_newer_than_rules
 from onnx_mend.ir_utils.shapes.facts import (
-    ABSENT,
     UNKNOWN,
     VARYING,
     Constraint,
@@ -20,14 +19,13 @@ from onnx_mend.ir_utils.shapes.facts import (
     Fact,
     Ratio,
     fact_of_tensor,
-    join,
 )
 from onnx_mend.ir_utils.shapes.fallback import infer_with_onnx
+from onnx_mend.ir_utils.shapes.functions import Calls
 from onnx_mend.ir_utils.shapes.minimums import Minimums
 from onnx_mend.ir_utils.shapes.operation import MAX_EXPRESSION_SIZE, MAX_RANK, Operation, Undecided
 from onnx_mend.ir_utils.shapes.registry import Rule, ShapeRules
 
-MAX_CALL_DEPTH = 48
 MAX_BODY_VISITS = 500_000
 """Nodes inferred in bodies and functions, after which calls and carried dims are unknown."""
 
@@ -54,21 +52,28 @@ class ShapeAnalysis:
         self.unknowns: list[Dim] = []
         """The fresh symbols that rules asked for, in order."""
         self.minimums = Minimums()
+        self.unsigned: set[Dim] = set()
+        """Numerators whose sign was not known when they were divided."""
+        self.calls = Calls(model)
         self.is_conditional = False
         """Whether the node being inferred is in a branch or a loop body that may not run."""
         self._fresh_count = 0
         self._body_visits = 0
         self._recorded_shape: tuple[Dim, ...] | None = None
         self._rule_cache: dict[tuple[str, str, int], Rule | None] = {}
-        self._opsets: Mapping[str, int] = model.opset_imports
-        self._calls: list[Mapping[str, ir.Attr]] = []
-        self._across_calls: dict[ir.Value, Fact] = {}
-        self._abandoned: set[ir.Function] = set()
 
     def run(self) -> ShapeAnalysis:
         """Analyses the whole model."""
         graph = self.model.graph
-        self.infer_graph(graph, [self.declared_fact(value) for value in graph.inputs])
+        inputs = [self.declared_fact(value) for value in graph.inputs]
+        self.infer_graph(graph, inputs)
+        # A later node can prove a sign that an earlier one lacked. A subclass is spared the second
+        # walk, which would repeat whatever it does at each node.
+        if type(self) is ShapeAnalysis and any(map(self.minimums.is_nonnegative, self.unsigned)):
+            minimums, input_symbols, count = self.minimums, self.input_symbols, self._fresh_count
+            ShapeAnalysis.__init__(self, self.model, self.rules)
+            self.minimums, self.input_symbols, self._fresh_count = minimums, input_symbols, count
+            self.infer_graph(graph, inputs)
         return self
 
     def fact(self, value: ir.Value | None) -> Fact:
@@ -121,22 +126,22 @@ class ShapeAnalysis:
 
     def apply_rule(self, node: ir.Node, inputs: Sequence[Fact]) -> Sequence[Fact]:
         """The facts that a node gives for these inputs. Records none of them."""
-        domain = node.domain
-        version = self._opsets.get(domain) or self._opsets.get(domain or "ai.onnx", 1)
+        domain, opsets = node.domain, self.calls.opsets
+        version = opsets.get(domain) or opsets.get(domain or "ai.onnx", 1)
         key = (domain, node.op_type, version)
         if key not in self._rule_cache:
             self._rule_cache[key] = None if is_newer_than_rules(*key) else self.rules.find(*key)
         op = Operation(self, node, inputs, version)
-        rule = self._rule_cache[key] or infer_with_onnx
+        rule = self._rule_cache[key]
         if self.model.functions and node.op_identifier() in self.model.functions:
-            rule = self._call
+            rule = self.calls.infer
         try:
-            result = rule(op)
+            result = rule(op) if rule else self._without_rule(op, types_only=False)
         except Undecided:
-            return infer_with_onnx(op, types_only=True)
+            return self._without_rule(op, types_only=True)
         except _MALFORMED as error:
             self.malformed[node] = error
-            return infer_with_onnx(op, types_only=True)
+            return self._without_rule(op, types_only=True)
         if isinstance(result, Fact):
             return [result if inputs and result is inputs[0] else _tamed(op, result)]
         return [_tamed(op, fact) for fact in result]
@@ -147,7 +152,7 @@ class ShapeAnalysis:
         shape = fact.shape
         if not shape or shape is self._recorded_shape:
             return
-        is_main = value.graph is self.model.graph
+        is_main = value.graph is self.model.graph and value.name != ""  # "" is an omitted output
         for axis, dim in enumerate(shape):
             if not isinstance(dim, int) and dim not in self.sources:
                 self.minimums.note(dim)
@@ -194,55 +199,9 @@ class ShapeAnalysis:
         """Whether nested loops and calls have used up the work that they are allowed."""
         return self._body_visits > MAX_BODY_VISITS
 
-    def resolve(self, reference: ir.Attr) -> ir.Attr | None:
-        """The attribute that a reference in a local function stands for in the current call."""
-        if not self._calls:
-            raise Undecided
-        return self._calls[-1].get(reference.ref_attr_name or "")
-
-    def _call(self, op: Operation) -> Sequence[Fact]:
-        function = self.model.functions[op.node.op_identifier()]
-        if self.is_exhausted or len(self._calls) >= MAX_CALL_DEPTH:
-            self._abandon(function)
-            return ()
-        bound = {name: a for name, a in function.attributes.items() if a.value is not None}
-        for name, attribute in op.node.attributes.items():
-            given = self.resolve(attribute) if attribute.is_ref() else attribute
-            if given is not None:
-                bound[name] = given
-        inputs = [op.inputs[i] if op.has_input(i) else ABSENT for i in range(len(function.inputs))]
-        values = list(_values_in(function))
-        for value in values:
-            self.facts.pop(value, None)
-        outer = self._opsets
-        self._opsets = {**outer, **function.opset_imports}
-        self._calls.append(bound)
-        try:
-            outputs = self.infer_graph(function.graph, inputs)
-        finally:
-            self._calls.pop()
-            self._opsets = outer
-        for value in values:
-            self._merge_with_earlier_calls(value)
-        return outputs
-
-    def _merge_with_earlier_calls(self, value: ir.Value) -> None:
-        found = [table[value] for table in (self._across_calls, self.facts) if value in table]
-        if found:
-            merged = join(found[0], found[-1], lambda *_: self.fresh())
-            self.facts[value] = self._across_calls[value] = merged
-
-    def _abandon(self, function: ir.Function) -> None:
-        """Forgets what other calls showed of a function, and of those it calls."""
-        pending = [function]
-        while pending:
-            function = pending.pop()
-            if function not in self._abandoned:
-                self._abandoned.add(function)
-                for value in _values_in(function):
-                    self.facts[value] = self._across_calls[value] = UNKNOWN
-                callees = (node.op_identifier() for node in function.all_nodes())
-                pending += filter(None, map(self.model.functions.get, callees))
+    def _without_rule(self, op: Operation, *, types_only: bool) -> Sequence[Fact]:
+        self.calls.forget(self, op.node)
+        return infer_with_onnx(op, types_only=types_only)
 
     def _infer_on_demand(self, wanted: ir.Node) -> None:
         """Infers a node after all that it needs, with a stack of its own: chains are long."""
@@ -307,10 +266,3 @@ def _container_fact(declared: ir.TypeProtocol, shape: ir.Shape | None) -> Fact:
     return Fact(
         declared.dtype, tuple(d if isinstance(d, int) and d > 0 else VARYING for d in shape)
     )
-
-
-def _values_in(function: ir.Function) -> Iterator[ir.Value]:
-    for graph in (function.graph, *function.subgraphs()):
-        yield from graph.inputs
-        for node in graph:
-            yield from node.outputs

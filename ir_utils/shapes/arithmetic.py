@@ -110,10 +110,14 @@ def modulo(op: Operation, first: Element, second: Element) -> Element:
 
 
 def power(op: Operation, base: Element, exponent: Element) -> Element:
-    """Small whole powers, and roots that are exact: runtimes round the others differently."""
-    if exponent == 0.5 and isinstance(base, float):
-        root = square_root(op, base)
-        return root if isinstance(root, float) and root.is_integer() else None
+    """Powers that are exact: runtimes round the others differently."""
+    if isinstance(base, float) and isinstance(exponent, int | float) and 0 < base < 1 << 24:
+        result = float(base**exponent) if abs(exponent * math.log2(base)) < 100 else math.nan
+        if float(np.float32(result)) == result:
+            return result
+    if isinstance(base, int) and isinstance(exponent, int) and 0 <= exponent < 53:
+        whole = int(base**exponent)
+        return whole if abs(whole) < 1 << 53 else None
     if exponent == 1:
         return base
     return multiply(op, base, base) if exponent == 2 else None
@@ -255,6 +259,8 @@ def _truncate(op: Operation, numerator: Dim, divisor: Dim) -> Dim | None:
         return _truncate(op, -numerator, -divisor) if op.is_nonnegative(-divisor) else None
     if op.is_nonnegative(numerator) or dims.divide_exactly(numerator, divisor) is not None:
         return numerator // divisor
+    if isinstance(numerator, Expr):
+        op.analysis.unsigned.add(numerator)
     return dims.maximum(numerator, 0) // divisor - dims.maximum(-numerator, 0) // divisor
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -103,8 +104,18 @@ def fact_of_tensor(tensor: ir.TensorProtocol) -> Fact:
     dtype, shape = tensor.dtype, tuple(tensor.shape.numpy())
     if not is_tracked(dtype, shape):
         return Fact(dtype, shape)
-    elements = tensor.numpy().ravel().tolist()
-    return Fact(dtype, shape, tuple(map(int, elements) if dtype == ir.DataType.BOOL else elements))
+    try:
+        return _decoded(dtype, shape, tensor.tobytes())
+    except (OSError, ValueError):  # missing or short data is the loader's to report
+        return Fact(dtype, shape)
+
+
+@functools.lru_cache(1 << 12)
+def _decoded(dtype: ir.DataType, shape: tuple[int, ...], content: bytes) -> Fact:
+    """Exports repeat the same few constants thousands of times."""
+    array = np.frombuffer(content, dtype.numpy().newbyteorder("<")).reshape(math.prod(shape))
+    elements = array.astype(int) if dtype == ir.DataType.BOOL else array
+    return Fact(dtype, shape, tuple(elements.tolist()))
 
 
 def is_tracked(dtype: ir.DataType | None, shape: tuple[Dim, ...] | None) -> bool:
@@ -133,7 +144,7 @@ def elements_of(fact: Fact) -> tuple[Element, ...] | None:
     return (None,) * math.prod(fact.static_shape or ())
 
 
-def array_of(fact: Fact) -> npt.NDArray[np.object_]:
+def array_of(fact: Fact) -> npt.NDArray[Any]:
     """The elements of a tensor that is known to be small, for numpy to move about."""
     return np.array(elements_of(fact), dtype=object).reshape(fact.static_shape or ())
 

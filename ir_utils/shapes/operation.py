@@ -75,7 +75,7 @@ class Operation:
         """The value of an attribute. In a local function, that of the call being analysed."""
         attribute = self.node.attributes.get(name)
         if attribute is not None and attribute.ref_attr_name is not None:
-            attribute = self.analysis.resolve(attribute)
+            attribute = self.analysis.calls.resolve(attribute)
         return default if attribute is None else attribute.value
 
     def int_list(self, name: str, index: int) -> tuple[int, ...] | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 from onnx_mend.ir_utils.shapes.facts import Fact
 
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 Rule: TypeAlias = Callable[["Operation"], Fact | Sequence[Fact]]
 """Gives the facts of a node's outputs. Outputs that it leaves out are unknown."""
 
+
+_R = TypeVar("_R", bound=Rule)
 
 MICROSOFT = "com.microsoft"
 
@@ -24,10 +26,10 @@ class ShapeRules:
         self._bases = bases
         self._rules: dict[tuple[str, str], dict[int, Rule]] = {}
 
-    def register(self, *op_types: str, domain: str = "", since: int = 1) -> Callable[[Rule], Rule]:
+    def register(self, *op_types: str, domain: str = "", since: int = 1) -> Callable[[_R], _R]:
         """A decorator that makes a function the rule for these operators from version `since`."""
 
-        def add(rule: Rule) -> Rule:
+        def add(rule: _R) -> _R:
             for op_type in op_types:
                 self._rules.setdefault((domain, op_type), {})[since] = rule
             return rule

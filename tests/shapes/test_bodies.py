@@ -108,3 +108,9 @@ def test_a_call_that_is_not_followed_voids_the_facts_of_the_body(monkeypatch):
     monkeypatch.setattr(engine, "MAX_BODY_VISITS", 2)
     analysis = ShapeAnalysis(parse(FUNCTIONS)).run()
     assert [shape_of(analysis, name) for name in ("first", "y", "q")] == ["2*N, M, 4", None, None]
+
+
+def test_a_call_in_the_body_of_an_unknown_operator_counts_too():
+    hidden = "y = local.Mystery<body = b (r) => (s) { s = local.Outer(r) }>(x)"
+    analysis = ShapeAnalysis(parse(FUNCTIONS.replace("y = local.Outer(x)", hidden))).run()
+    assert (shape_of(analysis, "first"), shape_of(analysis, "q")) == ("2*N, M, 4", None)

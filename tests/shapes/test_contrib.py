@@ -50,7 +50,12 @@ WITH_KERNEL = [
         '<num_heads=2>(x, k, k, "", "", "", pk, pv)',
         ["B, S, 8", "B, 2, K + P, 4", "B, 2, K + P, 4", "B, 2, S, K + P"],
     ),
-    ("MultiHeadAttention", f"{X}, {PASTS}", "<num_heads=2>(x, pk, pv)", ["B, S, 8", *["B, 2, P, 4"] * 2]),
+    (
+        "MultiHeadAttention",
+        f"{X}, {PASTS}",
+        "<num_heads=2>(x, pk, pv)",
+        ["B, S, 8", *["B, 2, P, 4"] * 2],
+    ),
     (
         "MultiHeadAttention",
         f"float[B,1,8] x, {PASTS}, int32[B,1,P] beams",
@@ -63,7 +68,12 @@ WITH_KERNEL = [
         '<num_heads=2, past_present_share_buffer=1>(x, x, x, "", "", pk, pv, one)',
         ["B, 1, 8", "B, 2, P, 4", "B, 2, P, 4"],
     ),
-    ("DecoderMaskedMultiHeadAttention", f"float[B,1,8] x, {PASTS}", "<num_heads=2>(x, pk, pv)", ["B, 1, 8"]),
+    (
+        "DecoderMaskedMultiHeadAttention",
+        f"float[B,1,8] x, {PASTS}",
+        "<num_heads=2>(x, pk, pv)",
+        ["B, 1, 8"],
+    ),
     ("RotaryEmbedding", f"{X}, int64[B,S] at, float[16,2] c", "(x, at, c, c)", ["B, S, 8"]),
     *((name, X, "(x)", ["B, S, 8"]) for name in ("Gelu", "QuickGelu", "FastGelu", "Trilu")),
     *((name, X, "(x, v)", ["B, S, 8"]) for name in ("BiasGelu", "FastGelu")),
@@ -73,14 +83,39 @@ WITH_KERNEL = [
         (name, X, "(x, x, v)", ["B, S, 8", "B, S, 1", "B, S, 1", "B, S, 8"])
         for name in ("SkipLayerNormalization", "SkipSimplifiedLayerNormalization")
     ),
-    ("EmbedLayerNormalization", "int32[B,S] x", '(x, "", table, table, "", v, v, x)', ["B, S, 8", "B", "B, S, 8"]),
+    (
+        "EmbedLayerNormalization",
+        "int32[B,S] x",
+        '(x, "", table, table, "", v, v, x)',
+        ["B, S, 8", "B", "B, S, 8"],
+    ),
     *((name, X, "<transB=1>(x, x)", ["B, S, S"]) for name in ("FusedMatMul", "TransposeMatMul")),
     ("FusedMatMul", f"{X}, float[S,B,6] r", "<transBatchA=1, transA=1>(x, r)", ["S, 8, 6"]),
     ("FusedGemm", "float[8,B] x", '<transA=1, activation="Relu">(x, w24, b24)', ["B, 24"]),
-    ("FusedConv", "float[B,4,H,W] x, float[5,4,3,3] k", '<activation="Relu">(x, k)', ["B, 5, H - 2, W - 2"]),
-    ("MatMulNBits", "float[B,S,16] x, uint8[6,1,8] w, float[6,1] c", "<K=16, N=6, bits=4, block_size=16>(x, w, c)", ["B, S, 6"]),
-    ("MatMulBnb4", "float[B,16] x, uint8[48] w, float[6] c", "<K=16, N=6, quant_type=1, block_size=16>(x, w, c)", ["B, 6"]),
-    ("GatherBlockQuantized", "uint8[5,16] w, int64[B,S] x, float[5,2] c", "<block_size=16>(w, x, c)", ["B, S, 32"]),
+    (
+        "FusedConv",
+        "float[B,4,H,W] x, float[5,4,3,3] k",
+        '<activation="Relu">(x, k)',
+        ["B, 5, H - 2, W - 2"],
+    ),
+    (
+        "MatMulNBits",
+        "float[B,S,16] x, uint8[6,1,8] w, float[6,1] c",
+        "<K=16, N=6, bits=4, block_size=16>(x, w, c)",
+        ["B, S, 6"],
+    ),
+    (
+        "MatMulBnb4",
+        "float[B,16] x, uint8[48] w, float[6] c",
+        "<K=16, N=6, quant_type=1, block_size=16>(x, w, c)",
+        ["B, 6"],
+    ),
+    (
+        "GatherBlockQuantized",
+        "uint8[5,16] w, int64[B,S] x, float[5,2] c",
+        "<block_size=16>(w, x, c)",
+        ["B, S, 32"],
+    ),
     ("DynamicQuantizeMatMul", X, "(x, q8, s)", ["B, S, 6"]),
     ("MatMulIntegerToFloat", "uint8[B,8] x", "(x, q8, s, s)", ["B, 6"]),
     ("QGemm", "uint8[B,8] x", "(x, s, z, q8, s, z)", ["B, 6"]),
@@ -92,20 +127,41 @@ WITH_KERNEL = [
     ),
     ("QuantizeLinear", X, "(x, s, z)", ["B, S, 8"]),
     ("DequantizeLinear", IMAGE, "(x, s, z)", ["B, 4, H, W"]),
-    *((name, f"{IMAGE}, uint8[W] r", "(r, s, z, x, s, z, s, z)", ["B, 4, H, W"]) for name in ("QLinearAdd", "QLinearMul")),
-    *((name, IMAGE, "(x, s, z, s, z)", ["B, 4, H, W"]) for name in ("QLinearSigmoid", "QLinearLeakyRelu")),
+    *(
+        (name, f"{IMAGE}, uint8[W] r", "(r, s, z, x, s, z, s, z)", ["B, 4, H, W"])
+        for name in ("QLinearAdd", "QLinearMul")
+    ),
+    *(
+        (name, IMAGE, "(x, s, z, s, z)", ["B, 4, H, W"])
+        for name in ("QLinearSigmoid", "QLinearLeakyRelu")
+    ),
     ("QLinearSoftmax", IMAGE, "<opset=13>(x, s, z, s, z)", ["B, 4, H, W"]),
     ("QLinearWhere", f"{IMAGE}, bool[W] c", "(c, x, s, z, x, s, z, s, z)", ["B, 4, H, W"]),
     ("QLinearConcat", IMAGE, "<axis=2>(s, z, x, s, z, x, s, z)", ["B, 4, 2*H, W"]),
     ("QLinearGlobalAveragePool", IMAGE, "<channels_last=1>(x, s, z, s, z)", ["B, 1, 1, W"]),
-    ("QLinearAveragePool", IMAGE, "<kernel_shape=[2,2], strides=[2,2]>(x, s, z, s, z)", ["B, 4, H//2, W//2"]),
-    ("QLinearConv", "uint8[B,H,W,4] x, uint8[5,4,3,3] k", "<channels_last=1>(x, s, z, k, s, z, s, z)", ["B, H - 2, W - 2, 5"]),
-]  # fmt: skip
+    (
+        "QLinearAveragePool",
+        IMAGE,
+        "<kernel_shape=[2,2], strides=[2,2]>(x, s, z, s, z)",
+        ["B, 4, H//2, W//2"],
+    ),
+    (
+        "QLinearConv",
+        "uint8[B,H,W,4] x, uint8[5,4,3,3] k",
+        "<channels_last=1>(x, s, z, k, s, z, s, z)",
+        ["B, H - 2, W - 2, 5"],
+    ),
+]
 
 OFFSETS = "int32[B,S] at, int32[C] sums"
 WITHOUT_KERNEL = [
     ("MultiHeadAttention", "float[B,S,2,3,4] x", "<num_heads=2>(x)", ["B, S, 8"]),
-    ("MultiHeadAttention", f"{X}, float[B,K,2,2,4] k", "<num_heads=2>(x, k)", ["B, S, 8", "B, 2, K, 4"]),
+    (
+        "MultiHeadAttention",
+        f"{X}, float[B,K,2,2,4] k",
+        "<num_heads=2>(x, k)",
+        ["B, S, 8", "B, 2, K, 4"],
+    ),
     ("DecoderMaskedMultiHeadAttention", "float[B,1,24] x", "<num_heads=2>(x)", ["B, 1, 8"]),
     (
         "DecoderMaskedMultiHeadAttention",
@@ -119,13 +175,48 @@ WITHOUT_KERNEL = [
         '<num_heads=2, past_present_share_buffer=1>(x, w24, b24, "", p, "", one)',
         ["B, S, 8", "2, B, 2, P, 4"],
     ),
-    ("PackedAttention", f"float[T,8] x, {OFFSETS}", "<num_heads=2, qkv_hidden_sizes=[6,6,12]>(x, w24, b24, at, sums)", ["T, 12"]),
-    ("PackedMultiHeadAttention", f"float[T,2,3,D] x, {OFFSETS}", '<num_heads=2>(x, "", "", "", at, sums)', ["T, 2*D"]),
-    ("PackedMultiHeadAttention", f"float[T,8] x, float[T,12] u, {OFFSETS}", '<num_heads=2>(x, x, u, "", at, sums)', ["T, 12"]),
-    ("LongformerAttention", f"{X}, float[B,S] m, int32[B,S] g", "<num_heads=2, window=2>(x, w24, b24, m, w24, b24, g)", ["B, S, 8"]),
-    ("GatedRelativePositionBias", f"{X}, float[1,2,S,S] r", "<num_heads=2>(x, v, r, s, s, s)", ["B, 2, S, S"]),
-    ("GatedRelativePositionBias", "float[T,8] x, float[1,2,S,S] r, int32[B,S] at", "<num_heads=2>(x, v, r, s, s, s, at)", ["B, 2, S, S"]),
-    ("MultiScaleDeformableAttnTRT", "float[B,K,8,32] x, float[B,Q,8,4,4,2] at", "(x, one, one, at, s)", ["B, Q, 8, 32"]),
+    (
+        "PackedAttention",
+        f"float[T,8] x, {OFFSETS}",
+        "<num_heads=2, qkv_hidden_sizes=[6,6,12]>(x, w24, b24, at, sums)",
+        ["T, 12"],
+    ),
+    (
+        "PackedMultiHeadAttention",
+        f"float[T,2,3,D] x, {OFFSETS}",
+        '<num_heads=2>(x, "", "", "", at, sums)',
+        ["T, 2*D"],
+    ),
+    (
+        "PackedMultiHeadAttention",
+        f"float[T,8] x, float[T,12] u, {OFFSETS}",
+        '<num_heads=2>(x, x, u, "", at, sums)',
+        ["T, 12"],
+    ),
+    (
+        "LongformerAttention",
+        f"{X}, float[B,S] m, int32[B,S] g",
+        "<num_heads=2, window=2>(x, w24, b24, m, w24, b24, g)",
+        ["B, S, 8"],
+    ),
+    (
+        "GatedRelativePositionBias",
+        f"{X}, float[1,2,S,S] r",
+        "<num_heads=2>(x, v, r, s, s, s)",
+        ["B, 2, S, S"],
+    ),
+    (
+        "GatedRelativePositionBias",
+        "float[T,8] x, float[1,2,S,S] r, int32[B,S] at",
+        "<num_heads=2>(x, v, r, s, s, s, at)",
+        ["B, 2, S, S"],
+    ),
+    (
+        "MultiScaleDeformableAttnTRT",
+        "float[B,K,8,32] x, float[B,Q,8,4,4,2] at",
+        "(x, one, one, at, s)",
+        ["B, Q, 8, 32"],
+    ),
     ("RemovePadding", f"{X}, int32[B] n", "(x, n)", ["?, 8", "B, S", "B + 1", "1"]),
     ("RestorePadding", "float[T,8] x, int32[B,S] at", "(x, at)", ["B, S, 8"]),
     ("BiasAdd", X, "(x, v, x)", ["B, S, 8"]),
@@ -136,7 +227,7 @@ WITHOUT_KERNEL = [
     ("FusedMatMulActivation", X, '<activation="Relu">(x, w24)', ["B, S, 24"]),
     ("QLinearReduceMean", IMAGE, "<axes=[-1], keepdims=0>(x, s, z, s, z)", ["B, 4, H"]),
     ("PythonOp", X, "<output_tensor_types=[1], output_tensor_ranks=[2]>(x)", ["", "?, ?"]),
-]  # fmt: skip
+]
 
 
 def node_text(op_type, call, shapes):

@@ -92,3 +92,8 @@ def test_unknown_operator_hides_only_its_own_outputs():
 def test_empty_part_of_a_concat_does_not_fix_the_batch():
     model = graph("float[B,S] x", "y = Concat<axis=1>(none, x)", none=np.zeros((1, 0)))
     assert shape_of(check_against_runtime(model, {"B": 3, "S": 2})) == "B, S"
+
+
+def test_omitted_output_is_no_source_of_a_dim():
+    unique = analyse("float[N] x", '"", y = Unique(x)')
+    assert unique.sources[fact_of(unique).shape[0]][0].name == "y"

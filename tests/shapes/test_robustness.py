@@ -72,14 +72,15 @@ def test_long_chain_is_inferred_on_demand_without_recursion():
     [
         "f{i} = Flatten<axis=0>(v{i}) o{i} = Gemm<transA=1>(f{i}, f{i}) v{j} = Pad(o{i}, ones)",
         "v{j} = Gather(v{i}, v{i})",
-        "p{i} = Pad(v{i}, ones) s{i} = Slice(p{i}, a, b, a, two) v{j} = Concat<axis=0>(s{i}, v0, s{i})",
+        "p{i} = Pad(v{i}, ones) s{i} = Slice(p{i}, a, b, a, step) "
+        "v{j} = Concat<axis=0>(s{i}, v0, s{i})",
     ],
     ids=["squared", "rank-doubled", "nested"],
 )
 def test_growth_is_capped(step):
     body = " ".join(step.format(i=i, j=i + 1) for i in range(60))
     analysis = analyse(
-        "float[N,M] v0", body + " y = Relu(v60)", ones=[1] * 4, a=[0], b=[-3], two=[3]
+        "float[N,M] v0", body + " y = Relu(v60)", ones=[1] * 4, a=[0], b=[-3], step=[3]
     )
     shapes = [fact.shape or () for fact in analysis.facts.values()]
     assert max(len(str(dim)) for shape in shapes for dim in shape) <= MAX_EXPRESSION_SIZE

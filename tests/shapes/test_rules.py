@@ -90,6 +90,8 @@ def test_dims(body, shape):
         ("y = Div(h, two)", "H//2"),
         ("n = Neg(h) y = Div(n, two)", "-(H//2)"),
         ("d = Sub(h, two) y = Abs(d)", "max(2 - H, H - 2)"),
+        ("d = Sub(h, two) y = Div(d, two) later = Conv(x, kernel)", "H//2 - 1"),
+        ("e = Neg(twof) y = Pow(twof, e)", "0.25"),
         ("y = Less(minus, h)", "1"),
         ("y = Equal(h, w)", None),
         ("r = Div(hf, twof) c = Ceil(r) y = Cast<to=7>(c)", "(H + 1)//2"),

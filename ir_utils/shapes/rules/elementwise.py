@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.shapes import arithmetic
-from onnx_mend.ir_utils.shapes.facts import Element, Fact, array_of, elements_of, fact_with
+from onnx_mend.ir_utils.shapes.facts import Element, Fact, array_of, fact_with
 from onnx_mend.ir_utils.shapes.operation import Operation, Undecided
 from onnx_mend.ir_utils.shapes.registry import ShapeRules
 
@@ -159,22 +161,21 @@ def broadcast_inputs(
     result = Fact(dtype, op.broadcast(*shapes))
     if combine is None or not has_elements or (shape := result.static_shape) is None:
         return result
-    return fact_with(dtype, shape, map(combine, _operands(op.inputs, shape)))
+    return fact_with(dtype, shape, map(combine, zip(*(spread(x, shape) for x in op.inputs))))
 
 
-def _operands(inputs: Sequence[Fact], shape: tuple[int, ...]) -> Iterator[Sequence[Element]]:
-    yield from zip(*(_spread(fact, shape) for fact in inputs))
+def spread(fact: Fact, shape: tuple[int, ...]) -> Iterator[Element]:
+    """The elements of a tensor that is broadcast to a shape. None is computed before it is read."""
+    if fact.elements is not None and fact.shape == shape:
+        yield from fact.elements
+    elif fact.elements is not None and _is_broadcastable(fact.static_shape or (), shape):
+        yield from np.broadcast_to(array_of(fact), shape).flat
+    else:
+        yield from itertools.repeat(None, math.prod(shape))
 
 
-def _spread(fact: Fact, shape: tuple[int, ...]) -> Iterable[Element]:
-    if fact.elements is None:
-        return elements_of(Fact(ir.DataType.INT64, shape)) or ()
-    if fact.shape == shape:
-        return fact.elements
-    try:
-        return np.broadcast_to(array_of(fact), shape).flat
-    except ValueError:  # the mismatch is stated as a constraint; the shape may still serve
-        return _spread(Fact(), shape)
+def _is_broadcastable(source: tuple[int, ...], shape: tuple[int, ...]) -> bool:
+    return all(dim in (1, wanted) for dim, wanted in zip(reversed(source), reversed(shape)))
 
 
 def _mapped(

@@ -21,6 +21,7 @@ from onnx_mend.ir_utils.shapes.facts import (
 )
 from onnx_mend.ir_utils.shapes.operation import Operation, Undecided, normalise_axis
 from onnx_mend.ir_utils.shapes.registry import ShapeRules
+from onnx_mend.ir_utils.shapes.rules.elementwise import spread
 
 RULES = ShapeRules()
 
@@ -79,10 +80,10 @@ def _expand(op: Operation) -> Fact:
         is_unknown = entry is None or (entry != -1 and _is_negative(entry))
         if is_unknown and not op.is_nonnegative(shape[axis] - 2):
             shape[axis] = op.fresh()
-    try:
-        return rearranged(op.inputs[0], shape, lambda array: np.broadcast_to(array, shape))
-    except ValueError:
-        return Fact(op.inputs[0].dtype, tuple(shape))
+    result = Fact(op.inputs[0].dtype, tuple(shape))
+    if op.inputs[0].elements is None or (static := result.static_shape) is None:
+        return result
+    return fact_with(result.dtype, static, spread(op.inputs[0], static))
 
 
 @RULES.register("Tile", since=6)

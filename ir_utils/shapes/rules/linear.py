@@ -78,10 +78,12 @@ def recurrent_outputs(op: Operation, directions: int, hidden: Dim) -> list[Fact]
     is_batch_first = op.attribute("layout", 0)
     steps, batch = op.shape(0, 3)[1::-1] if is_batch_first else op.shape(0, 3)[:2]
     (batch,) = op.match(4, batch)
-    state = (batch, directions, hidden) if is_batch_first else (directions, batch, hidden)
+    state: tuple[Dim, ...] = (
+        (batch, directions, hidden) if is_batch_first else (directions, batch, hidden)
+    )
     state = op.match(6, *op.match(5, *state))
     if is_batch_first:
-        shape = (state[0], steps, directions, hidden)
+        shape: tuple[Dim, ...] = (state[0], steps, directions, hidden)
     else:
         shape = (steps, directions, state[1], hidden)
     dtype = op.inputs[0].dtype

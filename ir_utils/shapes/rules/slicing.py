@@ -10,7 +10,14 @@ import numpy as np
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.shapes.facts import Fact, array_of, fact_with, is_tracked, rearranged
+from onnx_mend.ir_utils.shapes.facts import (
+    Fact,
+    array_of,
+    elements_of,
+    fact_with,
+    is_tracked,
+    rearranged,
+)
 from onnx_mend.ir_utils.shapes.operation import Operation, Undecided, normalise_axes, replaced
 from onnx_mend.ir_utils.shapes.registry import ShapeRules
 from onnx_mend.ir_utils.shapes.rules.reshaping import divide_evenly
@@ -100,6 +107,8 @@ def concatenate(op: Operation, parts: Sequence[Fact], axis: int) -> Fact:
     is_small = all(is_tracked(part.dtype, part.shape) for part in parts)
     if not is_small or any(replaced(s, axis) != replaced(shape, axis) for s in shapes):
         return Fact(dtype, tuple(shape))
+    if axis == 0:
+        return fact_with(dtype, tuple(shape), (x for p in parts for x in elements_of(p) or ()))
     return fact_with(dtype, tuple(shape), np.concatenate([*map(array_of, parts)], axis).flat)
 
 
@@ -128,8 +137,10 @@ def _slice_length(
     if start is None or end is None or not isinstance(step, int) or step == 0:
         return None
     if step > 0:
-        lows = [0] if _is_far(-start) or start == -dim else _limits(op, start, dim, 0, True)
-        highs = [dim] if _is_far(end) else _limits(op, end, dim, dim, False)
+        if _is_far(start) or _is_far(-end):
+            return 0
+        lows = [0] if _is_far(-start) or start == -dim else _limits(op, start, dim, is_start=True)
+        highs = [dim] if _is_far(end) else _limits(op, end, dim, is_start=False)
     else:
         if _is_far(end):  # onnxruntime reads this as "to the front", the standard as "nothing"
             return None
@@ -137,8 +148,6 @@ def _slice_length(
         first = dim if _is_far(start) else dims.maximum(_position(op, start, dim) + 1, 1)
         lows = [0] if _is_far(-end) else [_position(op, end, dim) + 1, 0]
         highs = [dim] if start == -1 else [first, dim]
-    if (step > 0 and _is_far(start)) or (step > 0 and _is_far(-end)):
-        return 0
     spans = [high if low == 0 else high - low for high in highs for low in lows]
     span = functools.reduce(functools.partial(_shorter, op), spans)
     if not all(map(op.is_nonnegative, spans)) and not op.is_nonnegative(span):
@@ -148,11 +157,11 @@ def _slice_length(
     return span if abs(step) == 1 else dims.ceildiv(span, abs(step))
 
 
-def _limits(op: Operation, index: Dim, dim: Dim, edge: Dim, is_start: bool) -> list[Dim]:
+def _limits(op: Operation, index: Dim, dim: Dim, *, is_start: bool) -> list[Dim]:
     """The index from the front, and the edge of the axis if the index may lie beyond it."""
     position = _position(op, index, dim)
     is_inside = op.is_nonnegative(index if is_start else -index - 1)
-    return [position] if is_inside else [edge, position]
+    return [position] if is_inside else [0 if is_start else dim, position]
 
 
 def _position(op: Operation, index: Dim, dim: Dim) -> Dim:
