@@ -31,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (Exception, KeyboardInterrupt) as error:
         if os.environ.get(DEBUG_VARIABLE):
             raise
-        status, kind, message = _explain(error)
+        status, kind, message = _explain(error, words)
         console.fail(kind, message)
     if owns_process:
         process.prepare_exit()
@@ -56,15 +56,15 @@ def _dispatch(words: list[str], console: Console, owns_process: bool) -> int:
     return EXIT_FAULT
 
 
-def _explain(error: BaseException) -> tuple[int, str, str]:
+def _explain(error: BaseException, words: list[str]) -> tuple[int, str, str]:
     """The exit status, the kind for --json, and the message."""
     if isinstance(error, KeyboardInterrupt):
         return EXIT_INTERRUPTED, "Interrupted", "interrupted"
     if isinstance(error, MemoryError):
         return EXIT_FAULT, "MemoryError", "out of memory; --no-verify needs the least"
     if isinstance(error, PassError):
-        advice = f"(--skip-pass {error.pass_name} switches it off)"
-        return EXIT_FAULT, "PassError", f"{error} {advice}"
+        advice = f" (--skip-pass {error.pass_name} switches it off)"
+        return EXIT_FAULT, "PassError", f"{error}{'' if words[0] == 'check' else advice}"
     if isinstance(error, MendError):
         return EXIT_BAD_INPUT, type(error).__name__, str(error)
     advice = f"This is a bug in onnx-mend; set {DEBUG_VARIABLE}=1 to see where"

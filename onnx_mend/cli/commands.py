@@ -61,10 +61,13 @@ def opt(arguments: Namespace, console: Console) -> str | None:
         raise UsageError("opt needs MODEL -o OUT --passes PIPELINE, or else --list")
     check_destination(arguments.output, {})
     pipeline = parse_pipeline(arguments.passes)
+    sizes = _sizes(arguments)
+    if any(sizes.values()) and set(parse_pipeline("repair").names()).isdisjoint(pipeline.names()):
+        raise UsageError("no pass here reads --input-shape, --sample or --set; add `repair`")
     result = onnx_mend.run_passes(
         arguments.model,
         pipeline,
-        **_sizes(arguments),
+        **sizes,
         force=True,
         skip_passes=arguments.skip_pass,
         hooks=_hooks(arguments, console, pipeline),

@@ -70,7 +70,8 @@ class Console:
         """Reports an error that left no result."""
         message = " ".join(message.splitlines())
         if self.as_json:
-            self._print_json({"ok": False, "error": {"kind": kind, "message": message}})
+            with contextlib.suppress(WriteError):  # the first error matters more
+                self._print_json({"ok": False, "error": {"kind": kind, "message": message}})
         self.error(message)
 
     def _print_json(self, data: Mapping[str, object]) -> None:

@@ -65,12 +65,12 @@ def _header(title: str, result: Result) -> Element:
         tone = "passed" if result.verified else "skipped"
         verdict = "Repaired" if result.repairs else "No fault found"
         verdict += ", and verified." if result.verified else ", but not verified."
-    passed = len(result.passed_checks)
+    skipped = sum(check.status == "skipped" for check in result.checks)
     figures = {
         "repairs": f"{len(result.repairs):,}",
         "of them assumed": f"{sum(found.grade is Grade.ASSUMED for found in result.repairs):,}",
         "faults left": f"{len(result.errors):,}",
-        "checks passed": f"{passed} of {len(result.checks)}" if result.checks else "not run",
+        f"checks passed, {skipped} skipped": f"{len(result.passed_checks)}",
         "nodes": f"{result.before.nodes:,} \N{RIGHTWARDS ARROW} {result.after.nodes:,}",
     }
     tiles = (element("div", element("b", value), name) for name, value in figures.items())
@@ -118,7 +118,7 @@ def _card(group: Group, figures: Element | None) -> Element:
         "article",
         heading,
         element("p", first.message, class_="message"),
-        element("p", reason, class_="reason") if reason else None,
+        element("p", reason, class_="reason") if reason not in ("", grade) else None,
         element("p", f"Hint: {first.hint}", class_="reason") if first.hint else None,
         figures,
         element("details", more, element("ul", *others)) if len(group) > 1 else None,
@@ -126,10 +126,13 @@ def _card(group: Group, figures: Element | None) -> Element:
 
 
 def _figures(found: Diagnostic, before: Sketch, after: Sketch) -> Element | None:
-    if found.severity is Severity.REPAIR:
-        captions, pair = ["Before", "After"], excerpts(found, before, after)
-    else:  # a conflict shows only once the dims around it are dynamic
-        captions, pair = ["Where the repair stopped"], excerpts(found, after, after)
+    is_repair = found.severity is Severity.REPAIR
+    captions, pair = ["Before", "After"], excerpts(found, before, after) if is_repair else None
+    if pair is None:
+        # A conflict shows only once the dims around it are dynamic, and a node that was inlined
+        # from a function had no place before.
+        captions = ["After" if is_repair else "Where the repair stopped"]
+        pair = excerpts(found, after, after)
     if pair is None:
         return None
     figures = (

@@ -89,6 +89,8 @@ def _key_of(value: ir.Value) -> Key:
 def _detail(fact: Fact) -> str:
     if fact.shape is None:
         return ""
+    if fact.shape == (0,):
+        return "= []"
     if fact.elements and len(fact.elements) <= _MAX_SHOWN_ELEMENTS and len(fact.shape) <= 1:
         listed = ", ".join(map(_entry, fact.elements))
         return f"= [{listed}]" if fact.shape else f"= {listed}"

@@ -18,9 +18,10 @@ def static():
 def test_repair_says_what_was_wrong_and_what_forced_the_answer(cli):
     status, out, err = cli("repair", YOLOS, "-o", "fixed.onnx")
     assert (status, err) == (0, "")
-    (line,) = [line for line in out.splitlines() if "sizes[2]: 0 -> height//16" in line]
-    assert "Resize" in line
-    assert ", forced by " in line
+    assert (
+        "  /model/vit/embeddings/interpolation/Resize: sizes[2]: 0 -> height//16, "
+        "sizes[3]: 0 -> width//16, forced by /model/vit/embeddings/Add\n"
+    ) in out
     assert "passed" in out
     assert out.endswith("Wrote fixed.onnx\n")
     assert "\x1b" not in out
@@ -166,6 +167,8 @@ def test_opt_lists_every_pass_with_a_summary(cli):
         ("repair m.onnx -o c.json --contract c.json", "would overwrite the contract"),
         ("repair absent.onnx -o absent/o.onnx", "its folder does not exist"),
         ("repair absent.onnx -o .", "it is a folder"),
+        ("repair m.onnx -o new/", "a folder's name"),
+        ("opt m.onnx -o o.onnx --passes cleanup --input-shape x:1,4", "no pass here reads"),
         ("inspect m.onnx --write-contract ./m.onnx", "would overwrite the model"),
         ("inspect m.onnx --write-manifest m.onnx", "would overwrite the model"),
         ("verify m.onnx", "verify needs two models"),
