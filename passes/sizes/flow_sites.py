@@ -14,7 +14,8 @@ from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.sizes.equations import Guess, Hole
 from onnx_mend.passes.sizes.findings import Answer
-from onnx_mend.passes.sizes.operands import input_of, open_constant, open_output
+from onnx_mend.passes.sizes.folded import input_of, open_constant, open_output
+from onnx_mend.passes.sizes.mixing_sites import refuse_mixed_rows
 from onnx_mend.passes.sizes.trial import Site, Trial
 from onnx_mend.passes.sizes.upstream import STAYS, follow_upstream, stay
 
@@ -140,6 +141,7 @@ def _was_taken(trial: Trial, condition: ir.Value, is_then: bool) -> bool:
 def _recurrent(trial: Trial, op: Operation) -> None:
     node, lengths = op.node, op.input(_SEQUENCE_LENGTHS).ints
     steps = op.shape(0, 3)[op.attribute("layout", 0)]
+    refuse_mixed_rows(trial, node, [steps])
     if lengths and trial.is_frozen(*op.shape(0)) and set(lengths) == {trial.sample.at(steps)}:
         change = ("sequence_lens", lengths[0], Answer(steps, FULL_LENGTH))
         trial.repair(

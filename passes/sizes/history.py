@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import bisect
-import math
-from collections.abc import Iterable, Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import onnx_ir as ir
@@ -31,6 +31,8 @@ class History:
     sample: dict[str, int]
     relabelled: set[str] = field(default_factory=set)
     """Dims that were static at export, and were renamed by hand."""
+    is_guessed: bool = False
+    """Whether the sample rests on the position of axes, where the equations leave a choice."""
     fixed: dict[str, tuple[int, ir.Node]] = field(default_factory=dict)
     """Dims for which a weight allows one size."""
     unexplained: list[Constraint] = field(default_factory=list)
@@ -57,12 +59,14 @@ def read_history(
     evidence = [*stale, *((_without_common_factors(pin), 0) for pin in pins), *at_outputs]
     evidence = [(dims.substitute(dim, fixed), size) for dim, size in evidence]
     _solve(evidence, history.sample, analysis)
-    # A product such as `batch*seq == 20` does not tell its factors, and a literal target may.
-    for node in dict.fromkeys(constraint.node for constraint in constraints):
+    # A product such as `batch*seq == 20` does not tell its factors, and a static shape may.
+    for sizes in _positional_guesses(analysis, constraints):
         untold = dims.symbols_of(*(dim for dim, _ in evidence)) - history.sample.keys()
-        if untold and _has_literal_target(node, analysis):
-            kept = _kept_axes(node, analysis, history.sample)
-            history.sample.update({name: size for name, size in kept.items() if name in untold})
+        guess = {name: size for name, size in sizes.items() if name in untold}
+        left = ((dims.substitute(dim, {**history.sample, **guess}), size) for dim, size in evidence)
+        if guess and all(dim == size or not isinstance(dim, int) for dim, size in left):
+            history.sample.update(guess)
+            history.is_guessed = True
             _solve(evidence, history.sample, analysis)
     by_literal = (pin.left for pin in pins if _has_literal_target(pin.node, analysis))
     history.relabelled = set((was_static | dims.symbols_of(*by_literal)) & history.sample.keys())
@@ -147,24 +151,33 @@ def _has_literal_target(node: ir.Node, analysis: ShapeAnalysis) -> bool:
     return target is not None and 0 not in target
 
 
-def _kept_axes(node: ir.Node, analysis: ShapeAnalysis, sample: Mapping[str, int]) -> dict[str, int]:
-    """A Reshape keeps its first or its last axes, as in `[batch, seq, 24]` to `[1, 20, 3, 8]`."""
-    source = [dims.substitute(dim, sample) for dim in analysis.fact(node.inputs[0]).shape or ()]
-    target = analysis.fact(node.inputs[1]).ints or ()
-    for step in (1, -1):
-        sizes: dict[str, int] = {}
-        for dim, size in zip(source[::step], target[::step]):
-            name = dims.symbol_name(dim)
-            if name is not None and size > 0:
-                sizes[name] = size
-            elif dim != size:
-                break
-        count = dims.substitute(dims.product(source), sizes)
-        spare = dims.divide_exactly(count, abs(math.prod(target)))
-        has_room = spare == 1 or -1 in target or dims.symbol_name(spare) is not None
-        if sizes and spare is not None and has_room:
-            return sizes
-    return {}
+def _positional_guesses(
+    analysis: ShapeAnalysis, constraints: Sequence[Constraint]
+) -> Iterator[dict[str, int]]:
+    """An output keeps the input's first axes, and a Reshape its first or its last."""
+    graph = analysis.model.graph
+    for source, result in itertools.product(graph.inputs, graph.outputs) if constraints else ():
+        yield _aligned(analysis.fact(source).shape or (), analysis.fact(result).static_shape or ())
+    for node in dict.fromkeys(constraint.node for constraint in constraints):
+        if _has_literal_target(node, analysis):
+            shape = analysis.fact(node.inputs[0]).shape or ()
+            target = analysis.fact(node.inputs[1]).ints or ()
+            if -1 in target:
+                yield _aligned(shape[::-1], target[::-1])
+            if len(target) >= len(shape) and 1 not in target[1:2]:
+                yield _aligned(shape, target)
+
+
+def _aligned(shape: Sequence[Dim], sizes: Sequence[int]) -> dict[str, int]:
+    """The sizes that stand where the input dims do, as far as the two shapes match."""
+    found = {}
+    for dim, size in zip(shape, sizes):
+        name = dims.symbol_name(dim)
+        if name is not None and size > 0:
+            found[name] = size
+        elif dim != size:
+            break
+    return found
 
 
 def _solve(evidence: Iterable[Evidence], sample: dict[str, int], analysis: ShapeAnalysis) -> None:

@@ -17,13 +17,9 @@ from onnx_mend.passes.sizes import layout
 from onnx_mend.passes.sizes.constants import Array
 from onnx_mend.passes.sizes.emitter import Emitter
 from onnx_mend.passes.sizes.findings import Answer, UnrestorableError
+from onnx_mend.passes.sizes.folded import input_of, plan_rebuild
 from onnx_mend.passes.sizes.index_recipes import WALKS, IndexReader, row_offsets
-from onnx_mend.passes.sizes.operands import (
-    DROPPED_EXPAND,
-    input_of,
-    open_constant,
-    plan_rebuild,
-)
+from onnx_mend.passes.sizes.operands import fit_operands
 from onnx_mend.passes.sizes.recipes import TABLE, Recipe, combined
 from onnx_mend.passes.sizes.trial import Site, Trial
 from onnx_mend.passes.sizes.upstream import upstream_values
@@ -167,49 +163,22 @@ def _refuse_unrolled(trial: Trial, op: Operation, axis: int) -> None:
         trial.refuse(op.node, "content-lost", message, shape[axis])
 
 
-def _elements(trial: Trial, op: Operation) -> None:
+def _elements(trial: Trial, op: Operation) -> Sequence[Fact]:
     """The operator lets indices be smaller than the data. Where they were as large, they stay so."""
-    node, data, indices = op.node, op.shape(0), op.node.inputs[1]
-    axis, shape = op.axis(len(data)), op.shape(1)
-    if indices is None or len(shape) != len(data) or not trial.is_frozen(*data, *shape):
-        return
-    if trial.is_constant(indices):
-        axes = [a for a, size in enumerate(shape) if size != 1 or trial.sample.is_unit(data[a])]
-        axes = [a for a in axes if a != axis or shape[a] != 1]
-        shape = open_constant(trial, node, 1, indices, axes, input_of(node, 1)).shape or shape
-        is_table = any(edit.diagnostic.rule == TABLE for edit in trial.edits.get(node, ()))
-        if is_table and not isinstance(data[axis], int):
-            trial.refuse(
-                node, "content-lost", f"its indices into {data[axis]} follow no pattern", data[axis]
-            )
-        op.inputs = [op.inputs[0], Fact(op.inputs[1].dtype, shape), *op.inputs[2:]]
-    pairs = [(own, wide) for a, (own, wide) in enumerate(zip(shape, data)) if a != axis]
-    pairs = [(own, wide) for own, wide in pairs if trial.sample.at(own) == trial.sample.at(wide)]
-    narrow = [(own, wide) for own, wide in pairs if own == 1 and trial.sample.is_unit(wide)]
-    for own, wide in pairs:
-        if (own, wide) not in narrow and not isinstance(wide, int):
-            op.equal(own, wide)
-    if narrow:
-        _widen_indices(
-            trial,
-            op,
-            [data[a] if (d, data[a]) in narrow and a != axis else d for a, d in enumerate(shape)],
-        )
+    node, data = op.node, op.shape(0)
+    axis = op.axis(len(data))
 
+    def require(inputs: Sequence[Fact]) -> None:
+        for other, pair in enumerate(zip(inputs[0].shape or (), inputs[1].shape or ())):
+            if other != axis and trial.sample.at(pair[0]) == trial.sample.at(pair[1]):
+                op.equal(*pair)
 
-def _widen_indices(trial: Trial, op: Operation, shape: Sequence[Dim]) -> None:
-    node = op.node
-
-    def apply(emit: Emitter) -> None:
-        indices = node.inputs[1]
-        assert indices is not None
-        node.replace_input_with(1, emit.builder.expand(indices, shape))
-
-    message = f"indices {list(op.shape(1))} -> {list(shape)}"
-    trial.plan(
-        node, "dropped-expand", message, DROPPED_EXPAND, None, dims.symbols_of(*shape), apply
-    )
-    op.inputs = [op.inputs[0], Fact(op.inputs[1].dtype, tuple(shape)), *op.inputs[2:]]
+    outputs = fit_operands(trial, op, require if trial.problem.frozen else lambda _: None)
+    is_table = any(edit.diagnostic.rule == TABLE for edit in trial.edits.get(node, ()))
+    if is_table and not isinstance(data[axis], int):
+        message = f"its indices into {data[axis]} follow no pattern"
+        trial.refuse(node, "content-lost", message, data[axis])
+    return outputs
 
 
 SITES: dict[str, Site] = {

@@ -88,6 +88,11 @@ def dim_name(value: ir.Value, axis: int, taken: Collection[str]) -> str:
     return name
 
 
+def is_generated(name: str) -> bool:
+    """Whether a dim's name was made up from its input's, and so says nothing of other inputs."""
+    return re.search(r"_(dim|dynamic_axes_)\d+_*$", name) is not None
+
+
 def _declared(value: ir.Value, axis: int) -> int | str | None:
     assert value.shape is not None
     dim = value.shape[axis]

@@ -157,7 +157,9 @@ def _readings(
     ]
     matched = match_by_size(source, sizes, trial.sample)
     if matched is not None and all(reading.shape != matched for reading in readings):
-        readings.append(_Reading(matched, BY_SIZE))
+        # Sizes that only change places are likelier than a split that needs a divisibility.
+        is_likelier = bool(groupings and groupings[0].windows)
+        readings.insert(0 if is_likelier else len(readings), _Reading(matched, BY_SIZE))
     return readings
 
 

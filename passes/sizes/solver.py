@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Hashable, Mapping, Sequence
 
 import onnx_ir as ir
 
+from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.passes.sizes import (
     count_sites,
@@ -14,6 +14,7 @@ from onnx_mend.passes.sizes import (
     flow_sites,
     index_sites,
     layout,
+    mixing_sites,
     reshape_sites,
     resize_sites,
     value_sites,
@@ -21,7 +22,8 @@ from onnx_mend.passes.sizes import (
 )
 from onnx_mend.passes.sizes.equations import Equations, Hole
 from onnx_mend.passes.sizes.findings import Answer
-from onnx_mend.passes.sizes.operands import fit_operands, open_output
+from onnx_mend.passes.sizes.folded import open_output
+from onnx_mend.passes.sizes.operands import fit_operands
 from onnx_mend.passes.sizes.problem import Problem, Progress
 from onnx_mend.passes.sizes.sample import Sample
 from onnx_mend.passes.sizes.testimony import claimed_dims
@@ -35,6 +37,7 @@ _FAMILIES = (
     cut_sites,
     flow_sites,
     index_sites,
+    mixing_sites,
     reshape_sites,
     resize_sites,
     value_sites,
@@ -144,10 +147,11 @@ def _refuse_poured_batch(trial: Trial, output: ir.Value) -> None:
     """An output such as `[1, batch*n]` has its batch in the wrong axis."""
     shape, node = trial.fact(output).shape or (), output.producer()
     is_open = any(reshape_sites.POURED in choices for choices in trial.progress.choices.values())
-    for before, dim in itertools.pairwise(shape):
+    for axis, dim in enumerate(shape):
         factors = layout.factors_of(dim)
-        if node is None or before != 1 or len(factors) < 2 or not trial.sample.is_unit(factors[0]):
-            continue
-        if is_open or (trial.is_frozen(factors[0]) and factors[0] in trial.judge.frozen_dims):
-            message = f"output {output.name!r} has {factors[0]} poured into another axis"
-            trial.refuse(node, "size-conflict", message, factors[0])
+        units = [f for f in factors if dims.symbol_name(f) and trial.sample.is_unit(f)]
+        # The search could hide a conflict by pouring, so it is held to more than the first reading.
+        is_poured = len(factors) > 1 and units and (1 in shape[:axis] or trial.progress.picks)
+        if node is not None and is_poured and (is_open or trial.is_frozen(*units)):
+            message = f"output {output.name!r} has {units[0]} poured into another axis"
+            trial.refuse(node, "size-conflict", message, units[0])

@@ -17,6 +17,7 @@ from onnx_mend.ir_utils.evaluation import can_evaluate
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import UNKNOWN, Fact
 from onnx_mend.ir_utils.shapes.operation import Operation, Undecided
+from onnx_mend.passes.sizes import relations
 from onnx_mend.passes.sizes.constants import SampleContents
 from onnx_mend.passes.sizes.emitter import Emitter
 from onnx_mend.passes.sizes.equations import Guess, Hole
@@ -88,8 +89,12 @@ class Trial(ShapeAnalysis):
         self.edits.pop(node, None)  # a loop's body may be walked more than once
         outer, self._node = self._node, node
         op = Operation(self, node, [self.fact(value) for value in node.inputs], self.opset)
-        is_constant = self._computes_constant(node)
+        is_constant, before = self._computes_constant(node), len(self.conflicts)
         outputs = self.apply_rule(node, op.inputs) if is_constant else self._visit(op)
+        if len(self.conflicts) > before:
+            self.conflicts[before:] = relations.accept(
+                self.problem, self.progress, self.conflicts[before:]
+            )
         if node in self._fresh_dims and not subgraphs(node):
             self._measure_fresh_dims(op, outputs)
         for index, value in enumerate(node.outputs):
@@ -291,8 +296,6 @@ class Trial(ShapeAnalysis):
         is_dynamic = not isinstance(first, int) and not isinstance(second, int)
         if is_dynamic and not all(map(self.is_resolved, (first, second))):
             return  # with no formula, there is nothing to compare
-        if is_dynamic and (self._relate(first, second, node) or self._relate(second, first, node)):
-            return
         if (
             is_dynamic
             and not self.is_frozen(first, second)
@@ -301,21 +304,6 @@ class Trial(ShapeAnalysis):
             return
         message = f"needs {first} to equal {second}, which does not hold at other sizes"
         self.refuse(node, "size-conflict", message, first, second)
-
-    def _relate(self, symbol: Dim, dim: Dim, node: ir.Node) -> bool:
-        """Accepts that a dim of one input follows from those of other inputs."""
-        name = dims.symbol_name(symbol)
-        if name is None or self.sample.is_related(dim) or self.sample.is_related(symbol):
-            return False
-        if self.sample.covers(symbol, dim) and self.sample.at(symbol) != self.sample.at(dim):
-            return False
-        for value in self.model.graph.inputs:
-            names = dims.symbols_of(*self.facts[value].shape or ())
-            if name in names and not names.isdisjoint(dims.symbols_of(dim)):
-                return False
-        self.sample.relate(name, dim)
-        self.progress.relations[symbol] = (dim, node)
-        return True
 
 
 def _image_dims(model: ir.Model) -> set[str]:

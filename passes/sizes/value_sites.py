@@ -10,7 +10,6 @@ from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.editing import is_standard
 from onnx_mend.ir_utils.shapes.operation import Operation
-from onnx_mend.passes.sizes import layout
 from onnx_mend.passes.sizes.emitter import Emitter
 from onnx_mend.passes.sizes.findings import Answer
 from onnx_mend.passes.sizes.trial import Site, Trial
@@ -65,23 +64,7 @@ def _terms_summed(trial: Trial, value: ir.Value | None) -> Dim:
     return dims.divide_exactly(dims.product(before), dims.product(after)) or 1
 
 
-def _softmax(trial: Trial, op: Operation) -> None:
-    """Softmax over a dim that was 1 means that the dim is misplaced, or was a sequence of one."""
-    shape = op.shape(0)
-    axis = op.axis(len(shape), -1 if op.version >= 13 else 1)
-    across = shape[axis : axis + 1] if op.version >= 13 else shape[axis:]
-    for factor in (factor for dim in across for factor in layout.factors_of(dim)):
-        if dims.symbol_name(factor) in trial.problem.frozen and trial.sample.is_unit(factor):
-            message = (
-                f"it normalises across {factor}, which was 1 at export, "
-                "so any mask or position along it is lost"
-            )
-            trial.refuse(op.node, "content-lost", message, factor)
-            return
-
-
 SITES: dict[str, Site] = {
     **dict.fromkeys(("Add", "Sub", "Mul", "Div", "Mod", "Min", "Max", "Clip"), _arithmetic),
     **dict.fromkeys(("Less", "LessOrEqual", "Greater", "GreaterOrEqual"), _arithmetic),
-    **dict.fromkeys(("Softmax", "LogSoftmax"), _softmax),
 }

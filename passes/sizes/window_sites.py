@@ -11,6 +11,7 @@ from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.sizes.emitter import Emitter
+from onnx_mend.passes.sizes.mixing_sites import refuse_mixed_rows
 from onnx_mend.passes.sizes.trial import Site, Trial
 from onnx_mend.passes.sizes.upstream import upstream_values
 
@@ -80,6 +81,7 @@ def _reduce(node: ir.Node, axes: Sequence[int], emit: Emitter) -> None:
 def _window(trial: Trial, op: Operation) -> Sequence[Fact] | None:
     """With a stride, SAME pads by the size's remainder, and a static export writes the result."""
     node, shape = op.node, op.shape(0)
+    refuse_mixed_rows(trial, node, shape[2:])
     pads, strides = list(op.attribute("pads", ())), op.attribute("strides", ())
     if not any(pads) or max(strides, default=1) == 1 or not trial.is_frozen(*shape[2:]):
         return None

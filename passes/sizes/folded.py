@@ -1,0 +1,148 @@
+"""Makes the axes of a folded tensor holes, and plans its rebuilding once they are solved."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.editing import route_through_identity
+from onnx_mend.ir_utils.shapes.facts import Fact
+from onnx_mend.passes.sizes import formulas
+from onnx_mend.passes.sizes.emitter import Emitter
+from onnx_mend.passes.sizes.equations import Guess, Hole
+from onnx_mend.passes.sizes.findings import Answer, UnrestorableError
+from onnx_mend.passes.sizes.recipes import TABLE, UNIFORM, Recipe
+from onnx_mend.passes.sizes.trial import Trial
+from onnx_mend.passes.sizes.upstream import follow_upstream, stay
+
+RELATIVE = "a table of 2n-1 rows beside a sequence of n holds relative positions"
+
+Reader = Callable[[], tuple[ir.Node, int]]
+"""Gives the node and the input index to rewire, once the edits are made."""
+
+_OLDEST_OPSET = 10  # the first in which Slice takes run-time bounds
+
+
+def input_of(node: ir.Node, index: int) -> Reader:
+    """The reader for an input of a node."""
+    return lambda: (node, index)
+
+
+def open_output(trial: Trial, graph: ir.Graph, index: int, owner: ir.Node | None) -> Fact:
+    """The fact of a graph's output, with holes in its dims if it is a folded tensor."""
+    value = graph.outputs[index]
+    fact, node = trial.fact(value), owner or value.producer()
+    if node is None or not trial.problem.sample or not trial.is_constant(value):
+        return fact
+    axes = [axis for axis, size in enumerate(fact.static_shape or ()) if size > 1]
+
+    def reader() -> tuple[ir.Node, int]:
+        return route_through_identity(graph, index), 0
+
+    return open_constant(trial, node, (graph, index), value, axes, reader)
+
+
+def open_constant(
+    trial: Trial,
+    node: ir.Node,
+    role: Hashable,
+    value: ir.Value,
+    axes: Sequence[int],
+    reader: Reader,
+) -> Fact:
+    """Makes these axes of a constant holes, and plans its rebuilding once they are solved."""
+    fact = trial.fact(value)
+    static = fact.static_shape or ()
+    answers = {
+        axis: trial.hole(
+            node, role, axis, static[axis], functools.partial(_guess, trial, node, value, axis)
+        )
+        for axis in axes
+    }
+    shape = tuple(answers[a].dim if a in answers else size for a, size in enumerate(static))
+    if shape == static:
+        return fact
+    if not trial.equations.holes_in(*shape):
+        changed = [answer for answer in answers.values() if not isinstance(answer.dim, int)]
+        try:
+            recipe = trial.stretcher.recipe(value, shape)
+        except UnrestorableError as error:
+            refuse_content(trial, node, value, shape, str(error))
+        else:
+            plan_rebuild(trial, node, value, shape, recipe, changed[0], reader)
+    return Fact(fact.dtype, shape)
+
+
+def refuse_content(
+    trial: Trial, node: ir.Node, value: ir.Value, shape: Sequence[Dim], reason: str
+) -> None:
+    """Refuses a constant whose content at other sizes is lost."""
+    old = list(trial.fact(value).shape or ())
+    message = f"the constant {value.name!r} of shape {old} must become {_text(shape)}, but {reason}"
+    array = trial.contents.of(value)
+    lost = [
+        dim
+        for axis, dim in enumerate(shape)
+        if array is None or array.ndim != len(shape) or not formulas.is_uniform(array, axis)
+    ]
+    # With a cache of one length, a table over the new steps is still good.
+    trial.refuse(node, "content-lost", message, *(trial.progress.cache_lengths or lost))
+
+
+def plan_rebuild(
+    trial: Trial,
+    node: ir.Node,
+    value: ir.Value,
+    shape: Sequence[Dim],
+    recipe: Recipe,
+    why: Answer,
+    reader: Reader,
+) -> None:
+    """Plans to replace one use of a folded tensor by its recipe."""
+    if trial.opset < (_OLDEST_OPSET if recipe.rule != UNIFORM else 8):
+        hint = "convert the model first: onnx-mend opt --passes 'convert-opset{version=13}'"
+        message = f"opset {trial.opset} cannot compute {value.name!r} at run time"
+        trial.refuse(node, "opset-too-old", message, hint=hint)
+
+    def apply(emit: Emitter) -> None:
+        user, index = reader()
+        emit.move_to(user)
+        user.replace_input_with(index, recipe.build(emit))
+
+    old = _text(trial.fact(value).shape or ())
+    message = f"{'table' if recipe.rule == TABLE else 'constant'} {old} -> {_text(shape)}"
+    rule, names = why.rule or recipe.rule, dims.symbols_of(*shape)
+    trial.plan(node, "folded-tensor", message, rule, why.forced_by, names, apply)
+    trial.limits += [replace(limit, node=node.name) for limit in recipe.limits]
+
+
+def _guess(
+    trial: Trial, node: ir.Node, value: ir.Value, axis: int, _: Sequence[Hole]
+) -> list[Guess]:
+    """Positions and fills follow a dim that matches them. A weight that matches does not."""
+    array = trial.contents.of(value) if trial.problem.frozen else None
+    size = (trial.fact(value).static_shape or ())[axis]
+    if array is None or size < 3:
+        return stay(size)
+    if size % 2 and size > 6:
+        halves = follow_upstream(
+            trial, node, size // 2 + 1, lambda dim, *_: trial.judge.is_sequence(dim)
+        )
+        if halves and not follow_upstream(trial, node, size, lambda *_: True):
+            return [Guess(2 * halves[0].dim - 1, RELATIVE), *stay(size)]
+    linear = formulas.fit_linear(array, {axis: size})
+    is_plain = formulas.is_uniform(array, axis) or (linear and array.dtype.kind != "f")
+    mask = formulas.fit_band(
+        array, {a: n for a, n in enumerate(array.shape) if n > 1}, trial.sample
+    )
+    followed = follow_upstream(trial, node, size, lambda *_: True) if is_plain or mask else []
+    return [*followed, *stay(size)]
+
+
+def _text(shape: Sequence[Dim]) -> str:
+    return f"[{', '.join(map(str, shape))}]"
