@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import onnx_ir as ir
 
+from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.files import ModelSource, load_model
 from onnx_mend.ir_utils.shapes.builtin import builtin_rules
@@ -63,10 +65,11 @@ class Run(Hook):
             return  # and spare the import
         from onnx_mend.contracts import store_limits, stored_limits
 
-        stored = stored_limits(self.model)
+        renames = _renamed_dims(self._before, Overview.of(self.model))
+        stored = [_in_new_names(limit, renames) for limit in stored_limits(self.model)]
         by_text = {str(limit): limit for limit in (*stored, *self.context.limits)}
         self._limits = list(by_text.values())
-        if self.context.limits:
+        if self.context.limits or renames:
             store_limits(self.model, self._limits)
 
     def result(self, checks: Sequence[CheckResult] = ()) -> Result:
@@ -98,3 +101,17 @@ class Run(Hook):
 
     def before_pass(self, name: str, model: ir.Model, context: PassContext) -> None:
         self._progress(name)
+
+
+def _renamed_dims(before: Overview, after: Overview) -> dict[str, dims.Dim]:
+    return {
+        old: dims.symbol(new)
+        for name, shape in before.inputs.items()
+        for old, new in zip(shape or (), after.inputs.get(name) or ())
+        if isinstance(old, str) and isinstance(new, str) and old != new
+    }
+
+
+def _in_new_names(limit: Limit, renames: dict[str, dims.Dim]) -> Limit:
+    left, right = (dims.substitute(side, renames) for side in (limit.left, limit.right))
+    return dataclasses.replace(limit, left=left, right=right)

@@ -101,6 +101,12 @@ def test_limits_are_stored_and_earlier_ones_stay(tmp_path):
     assert repair(again.model, verify=False).limits == again.limits
 
 
+def test_a_stored_limit_follows_its_dim_to_a_new_name():
+    limited = repair(healthy(), extra_passes=limiting(9), verify=False).model
+    renamed = repair(limited, input_shapes={"x": ["rows", 4]}, verify=False).model
+    assert list(map(str, repair(renamed, verify=False).limits)) == ["rows <= 9"]
+
+
 def test_a_pass_can_be_switched_off():
     model = parse("g (float[n] x) => (float[n] y) { dead = Exp(x) y = Neg(x) }")
     assert repair(model, verify=False).after.nodes == 1
