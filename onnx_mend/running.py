@@ -13,7 +13,6 @@ import onnx_ir as ir
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.files import ModelSource, load_model
-from onnx_mend.ir_utils.shapes.builtin import builtin_rules
 from onnx_mend.ir_utils.shapes.registry import ShapeRules
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.hooks import Hook, Timer, Timing
@@ -40,7 +39,7 @@ class Run(Hook):
     ) -> None:
         self._timer = Timer()
         self._hooks = (self, *hooks, self._timer)
-        self._rules = rules and ShapeRules(rules, builtin_rules())
+        self._rules = rules
         self._progress = progress or (lambda activity: None)
         self._limits: list[Limit] = []
 
