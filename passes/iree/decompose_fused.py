@@ -1,4 +1,4 @@
-"""IREE rejects the fused operators that onnxruntime's optimisers write."""
+"""IREE rejects most of the fused operators that onnxruntime's optimisers write."""
 
 from __future__ import annotations
 
@@ -25,12 +25,11 @@ class DecomposeFused(Workaround):
     name = "iree-decompose-fused"
     needed_by = "3.14"
     code = "iree-fused-operator"
-    is_rejected = True
 
     def problem(self, node: ir.Node, analysis: ShapeAnalysis) -> str | None:
         if (node.domain, node.op_type) not in DECOMPOSITIONS:
             return None
-        return f"IREE needs standard operators in place of onnxruntime's {node.op_type}"
+        return f"{node.op_type} is onnxruntime's own, and IREE lowers few such operators"
 
     def rewrite(self, node: ir.Node, rewriter: Rewriter) -> None:
         rewriter.replace(node, DECOMPOSITIONS[node.domain, node.op_type](node, rewriter))

@@ -37,7 +37,7 @@ class ExplicitReshape(Workaround):
             return None
         if self._needs_rank_1(source, result):
             return "IREE may merge the wrong dims in a Reshape of several dynamic dims"
-        is_plain = constant_tensor(node.inputs[1]) is not None and _count_dynamic(source) <= 1
+        is_plain = constant_tensor(node.inputs[1]) is not None
         if is_plain or _count_dynamic(result) == 0 or _is_explicit(node, analysis):
             return None
         return "IREE may misread a 0 or a -1 in the target of a dynamic Reshape"

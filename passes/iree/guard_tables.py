@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
+from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.iree.broadcasts import Stretch, stretches
 from onnx_mend.passes.iree.workaround import CannotRewrite, Rewriter, Workaround, operands
@@ -33,8 +34,9 @@ class GuardTables(Workaround):
             raise CannotRewrite("the length is known only inside the subgraph")
         for cut in cuts:
             table = operands(node, len(node.inputs))[cut.operand]
-            guarded = rewriter.builder.expand(table, [cut.result, *[-1] * (-cut.axis - 1)])
-            node.replace_input_with(cut.operand, guarded)
+            sizes: list[Dim] = [-1] * rewriter.rank(table)
+            sizes[cut.axis] = cut.result
+            node.replace_input_with(cut.operand, rewriter.builder.expand(table, sizes))
 
 
 def _table_cuts(node: ir.Node, analysis: ShapeAnalysis) -> list[Stretch]:

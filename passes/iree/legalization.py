@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from onnx_mend.passes.cleanup.fold_constants import FoldConstants
 from onnx_mend.passes.cleanup.remove_dead_code import RemoveDeadCode
-from onnx_mend.passes.iree.backward_slices import BackwardSliceByGather
+from onnx_mend.passes.iree.backward_slices import ClampSliceStarts
 from onnx_mend.passes.iree.conv_transpose import PlainConvTranspose
 from onnx_mend.passes.iree.decompose_fused import DecomposeFused
 from onnx_mend.passes.iree.expand_operators import ExpandOperators
+from onnx_mend.passes.iree.expand_rank import FullRankExpand
 from onnx_mend.passes.iree.explicit_broadcast import ExplicitBroadcast
 from onnx_mend.passes.iree.explicit_reshape import ExplicitReshape
+from onnx_mend.passes.iree.grid_sample import FrameGridSample
 from onnx_mend.passes.iree.guard_tables import GuardTables
 from onnx_mend.passes.iree.inline_functions import InlineFunctions
 from onnx_mend.passes.iree.instance_norm import DecomposeInstanceNorm
@@ -28,12 +30,14 @@ _OPERATORS: tuple[Workaround, ...] = (
     ExpandOperators(),
     DecomposeInstanceNorm(),
     DecomposeSpaceToDepth(),
+    FullRankExpand(),
     FullRankResize(),
     ResizeByGather(),
     PlainConvTranspose(),
     ExplicitPoolPadding(),
     PadByGather(),
-    BackwardSliceByGather(),
+    ClampSliceStarts(),
+    FrameGridSample(),
     RecurrentAsLoop(),
     CarryLoopOutputs(),
 )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.passes.iree.schemas import schema_at
 from onnx_mend.passes.iree.workaround import setting
 
 MISSING_OPERATORS = {
@@ -34,6 +35,8 @@ _FIRST_OPSET = {op: opset for opset, names in _FIRST_OPSETS.items() for op in na
 _LOWERED_CONTRIB = {
     *("QLinearAdd", "QLinearAveragePool", "QLinearConcat", "QLinearGlobalAveragePool"),
     *("QLinearLeakyRelu", "QLinearMul", "QLinearSigmoid", "QuantizeLinear", "DequantizeLinear"),
+    *("FastGelu", "FusedMatMul", "GridSample", "GroupQueryAttention", "MatMulIntegerToFloat"),
+    *("MatMulNBits", "QuickGelu", "RotaryEmbedding", "SkipSimplifiedLayerNormalization", "Trilu"),
 }
 # For an operator and an attribute, the values that IREE lowers. Leaving it out is always one.
 _LOWERED_VALUES: dict[str, dict[str, tuple[object, ...]]] = {
@@ -48,7 +51,7 @@ _LOWERED_VALUES: dict[str, dict[str, tuple[object, ...]]] = {
 }
 # Each of these failed, or gave wrong values, on one of ONNX's own test cases with dynamic dims.
 _UNRELIABLE = {
-    *("CenterCropPad", "Col2Im", "Compress", "DFT", "DeformConv", "Det", "GridSample"),
+    *("CenterCropPad", "Col2Im", "Compress", "DFT", "DeformConv", "Det"),
     *("MaxUnpool", "ReduceProd", "STFT", "Scan", "Unique"),
 }
 _CROP = "tf_crop_and_resize"
@@ -64,6 +67,8 @@ def rejection(node: ir.Node, analysis: ShapeAnalysis) -> str | None:
     if node.domain:
         is_lowered = node.domain == "com.microsoft" and node.op_type in _LOWERED_CONTRIB
         return None if is_lowered else f"IREE has no lowering for {node.domain}.{node.op_type}"
+    if schema_at(node.op_type, analysis.model.opset_imports[""]) is None:
+        return f"IREE's importer rejects {node.op_type}, which is not in ONNX at this opset"
     for name, lowered in _LOWERED_VALUES.get(node.op_type, {}).items():
         if (given := setting(node, name, lowered[0])) not in lowered:
             return f"IREE has no lowering for {node.op_type} with {name}={given}"

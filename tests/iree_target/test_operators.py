@@ -104,14 +104,24 @@ def test_conv_transpose(attributes):
 
 
 @pytest.mark.parametrize(
-    ("start", "end", "step"),
-    [(20, 0, -1), (-2, -(2**63), -1), (-1, -(2**63), -2), (5, -4, -3), (1, 4, -1), (-30, -40, -1)],
+    ("start", "end", "step"), [(20, 0, -1), (2**63 - 1, -(2**63), -2), (5, -4, -3)]
 )
 def test_backward_slices(start, end, step):
-    model = image_model(
-        "y = Slice(x, s, e, a, d)", s=[1, start], e=[-1, end], a=[2, -1], d=[2, step]
-    )
-    legalized_without("Slice", model, *IMAGES)
+    edges = {"s": [9, start], "e": [20, end], "a": [2, -1], "d": [2, step]}
+    rewritten(image_model("y = Slice(x, s, e, a, d)", **edges), "iree-clamp-slice-starts", *IMAGES)
+
+
+def test_a_backward_slice_from_the_end_stays():
+    model = image_model("y = Slice(x, s, e, s, s)", s=[-1], e=[-(2**63)])
+    assert not apply(model, "iree-clamp-slice-starts").diagnostics
+
+
+@pytest.mark.parametrize("padding", ["zeros", "border"])
+@pytest.mark.parametrize("corners", [0, 1])
+def test_grid_sample(padding, corners):
+    body = f'y = GridSample<padding_mode="{padding}", align_corners={corners}>(x, grid)'
+    model = image_model(body, grid=noise(2, 6, 6, 2))
+    rewritten(model, "iree-frame-grid-sample", IMAGES[1], {"x": noise(2, 2, 1, 3)})
 
 
 @pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])

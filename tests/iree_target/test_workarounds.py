@@ -26,7 +26,7 @@ class Case:
     workaround: str
     text: str
     shapes: list
-    """For each run, the shape of each input. The last run has an empty tensor."""
+    """For each run, the shape of each input. The last run is empty if onnxruntime allows."""
     opset: int = 18
 
     def model(self):
@@ -57,7 +57,7 @@ CASES = [
     ),
     Case(
         "iree-decompose-fused",
-        "g (float[n, 4] x) => (float[n, 4] y) { y = com.microsoft.QuickGelu(x) }",
+        "g (float[n, 4] x) => (float[n, 4] y) { y = com.microsoft.Gelu(x) }",
         [[(1, 4)], [(3, 4)], [(0, 4)]],
     ),
     Case(
@@ -72,6 +72,12 @@ CASES = [
         """g (float[n, 3, h, w] x, float[3] s, float[3] b) => (float[n, 3, h, w] y) {
             y = InstanceNormalization<epsilon=0.1>(x, s, b) }""",
         [[(batch, 3, 4, 5), (3,), (3,)] for batch in (1, 2, 0)],
+    ),
+    Case(
+        "iree-full-rank-expand",
+        """g (float[n, 2, 1] x) => (float[n, 2, 3] y) {
+            s = Constant<value_ints=[3]>() y = Expand(x, s) }""",
+        [[(1, 2, 1)], [(3, 2, 1)], [(0, 2, 1)]],
     ),
     Case(
         "iree-full-rank-resize",
@@ -116,17 +122,23 @@ CASES = [
         IMAGES,
     ),
     Case(
-        "iree-backward-slice-by-gather",
+        "iree-clamp-slice-starts",
         """g (float[n, 2, h, w] x) => (float[n, 2, h, ?] y) {
             last = Constant<value_ints=[-1]>() first = Constant<value_ints=[0]>()
-            y = Slice(x, last, first, last, last) }""",
+            start = Constant<value_ints=[5]>() y = Slice(x, start, first, last, last) }""",
         IMAGES,
+    ),
+    Case(
+        "iree-frame-grid-sample",
+        """g (float[n, 2, h, w] x, float[n, 5, 5, 2] grid) => (float[n, 2, 5, 5] y) {
+            y = GridSample(x, grid) }""",
+        [[image, (image[0], 5, 5, 2)] for (image,) in IMAGES],
     ),
     Case(
         "iree-recurrent-as-loop",
         """g (float[t, n, 4] x, float[2, 9, 4] w, float[2, 9, 3] r) => (float[t, 2, n, 3] y) {
             y = GRU<hidden_size=3, direction="bidirectional", linear_before_reset=1>(x, w, r) }""",
-        [[(*lead, 4), (2, 9, 4), (2, 9, 3)] for lead in ((3, 1), (5, 2), (3, 0))],
+        [[(*lead, 4), (2, 9, 4), (2, 9, 3)] for lead in ((3, 1), (5, 2), (1, 2))],
     ),
     Case(
         "iree-carry-loop-outputs",

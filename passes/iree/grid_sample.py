@@ -1,0 +1,55 @@
+"""IREE's GridSample gives wrong values well outside the image, and has no border padding.
+
+So the image gets a frame of zeros, and each point is moved to no further out than that frame.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.editing import is_standard
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.passes.iree.workaround import CannotRewrite, Rewriter, Workaround, operands, setting
+
+
+@dataclass
+class FrameGridSample(Workaround):
+    """Keep the points of a GridSample inside a frame of zeros around the image (IREE 3.14)."""
+
+    name = "iree-frame-grid-sample"
+    needed_by = "3.14"
+    code = "iree-grid-sample"
+
+    def problem(self, node: ir.Node, analysis: ShapeAnalysis) -> str | None:
+        if not is_standard(node, "GridSample") or _stays_inside(node, analysis):
+            return None
+        return "IREE gives wrong values for a GridSample's points outside the image"
+
+    def rewrite(self, node: ir.Node, rewriter: Rewriter) -> None:
+        x, grid = operands(node, 2)
+        padding, add = setting(node, "padding_mode", "zeros"), rewriter.add
+        is_linear = setting(node, "mode", "linear") in ("linear", "bilinear")
+        if not is_linear or padding == "reflection" or rewriter.rank(x) != 4:
+            raise CannotRewrite("only bilinear sampling with zeros or border padding is covered")
+        zero, half, one = (rewriter.number(number, grid) for number in (0, 0.5, 1))
+        sides = rewriter.cast(rewriter.builder.shape(rewriter.dims(x)[:1:-1]), rewriter.dtype(grid))
+        last = add("Sub", sides, one)
+        # In pixels from the centre of the image, which is also the centre of the frame.
+        span = last if setting(node, "align_corners") else sides
+        offsets = add("Mul", grid, add("Mul", span, half))
+        if padding == "border":
+            edge = add("Mul", last, half)
+            offsets = add("Max", add("Min", offsets, edge), add("Sub", zero, edge))
+        points = add("Div", offsets, add("Mul", add("Add", sides, one), half))
+        framed = add("Pad", x, rewriter.editor.constant([0, 0, 1, 1] * 2))
+        inside = add("Clip", points, rewriter.number(-1, grid), one)
+        rewriter.replace(node, [add("GridSample", framed, inside, align_corners=1)])
+
+
+def _stays_inside(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    clip = operands(node, 2)[1].producer()
+    if not is_standard(clip, "Clip") or setting(node, "padding_mode", "zeros") != "zeros":
+        return False
+    return [analysis.fact(bound).floats for bound in clip.inputs[1:]] == [(-1.0,), (1.0,)]

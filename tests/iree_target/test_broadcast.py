@@ -1,0 +1,53 @@
+"""Broadcasts of dynamic dims: rewritten where they can happen, and never hiding a mismatch."""
+
+import pytest
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument
+
+from onnx_mend.verification.iree_tools import IreeError
+from tests.iree_target.helpers import apply, assert_right_in_iree, legalized, needs_iree, rewritten
+from tests.support import noise, parse, run
+
+PASS = "iree-explicit-broadcast"
+
+
+def add(first, second):
+    return parse(f"g (float[{first}] x, float[{second}] z) => (float[?, ?] y) {{ y = Add(x, z) }}")
+
+
+@pytest.mark.parametrize("second", ["a, b", "1, b", "b", "a, 1"])
+def test_equal_and_static_broadcasts_stay(second):
+    assert not apply(add("a, b", second), PASS).diagnostics
+
+
+def test_a_dynamic_dim_against_a_static_one():
+    feeds = [{"x": noise(rows, 2), "z": noise(3, 2, seed=1)} for rows in (1, 3)]
+    rewritten(add("a, 2", "3, 2"), PASS, *feeds)
+
+
+@pytest.mark.parametrize("second", ["3, 2", "b, 2"])
+@pytest.mark.parametrize("rows", [2, 5])
+def test_a_mismatch_stays_an_error(second, rows):
+    model = rewritten(add("a, 2", second), PASS)
+    with pytest.raises((Fail, InvalidArgument)):
+        run(model, x=noise(rows, 2), z=noise(3, 2))
+
+
+def table_model():
+    text = """g (float[batch, seq, 2] x) => (float[batch, seq, 2] y) {
+        seq = Shape<start=1, end=2>(x) rows = Slice(table, zero, seq, zero) y = Add(x, rows) }"""
+    return parse(text, table=noise(8, 2, seed=1), zero=[0])
+
+
+def test_the_first_rows_of_a_table_are_guarded_and_not_gathered():
+    assert not apply(table_model(), PASS).diagnostics
+    feeds = [{"x": noise(2, length, 2)} for length in (0, 1, 8)]
+    guarded = rewritten(table_model(), "iree-guard-tables", *feeds)
+    assert not apply(guarded, "iree-guard-tables").diagnostics
+
+
+@needs_iree
+def test_iree_fails_loudly_past_the_end_of_a_table():
+    model = legalized(table_model())
+    assert_right_in_iree(model, table_model(), {"x": noise(2, 1, 2)}, {"x": noise(1, 8, 2)})
+    with pytest.raises(IreeError, match="FAILED_PRECONDITION"):
+        assert_right_in_iree(model, table_model(), {"x": noise(2, 9, 2)})
