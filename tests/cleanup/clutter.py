@@ -71,15 +71,46 @@ def normalised_conv(g, x):
     return x.with_dim(name, 1, 2, growth=2)
 
 
-CLUTTER = [cast_round_trip, unsqueeze, squeeze, shuffle_dims, two_transposes, arithmetic, twice]
-CLUTTER += [scale_by_dims, decided_branch, normalised_conv]
+def dead_end(g, x):
+    g.op("Exp", g.op("Neg", x.name))
+
+
+def equal_weights(g, x):
+    first, second = g.weight(1), g.weight(1)
+    g.weights[-1].raw_data = g.weights[-2].raw_data
+    return x.but(g.op("Add", g.op("Mul", x.name, first), second))
+
+
+def lift_twice(g, x):
+    lifted = unsqueeze(g, x)
+    return lifted and g.pick(unsqueeze, squeeze, shuffle_dims)(g, lifted)
+
+
+# For each pass, a step that is likely to give it work.
+WORK_FOR = {
+    "remove-dead-code": dead_end,
+    "lift-constants": unsqueeze,
+    "inline-ifs": decided_branch,
+    "fold-reshape-targets": shuffle_dims,
+    "fold-constants": arithmetic,
+    "share-shapes": scale_by_dims,
+    "merge-casts": cast_round_trip,
+    "merge-transposes": two_transposes,
+    "remove-no-ops": arithmetic,
+    "merge-reshapes": lift_twice,
+    "fold-into-conv": normalised_conv,
+    "rebuild-shapes": STEPS["add_filled"],
+    "share-initializers": equal_weights,
+    "share-nodes": twice,
+}
 
 
 @st.composite
-def cluttered_graphs(draw, max_steps=8):
+def cluttered_graphs(draw, including=()):
     builder, shape = GraphBuilder(draw), draw(st.sampled_from(INPUT_SHAPES))
     builder.add_input("x", shape)
-    steps = st.sampled_from(CLUTTER) | st.sampled_from(list(STEPS.values()))
-    for step in draw(st.lists(steps, min_size=2, max_size=max_steps)):
+    any_step = st.sampled_from(list(WORK_FOR.values())) | st.sampled_from(list(STEPS.values()))
+    steps = draw(st.lists(any_step, min_size=2, max_size=7))
+    for step in draw(st.permutations([*including, *steps])):
         builder.apply(step)
     return GeneratedGraph(builder.finish(), {"x": shape})

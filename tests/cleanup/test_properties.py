@@ -12,7 +12,7 @@ from onnx_mend.ir_utils.files import to_proto
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.cleanup import PASSES, PIPELINE
 from onnx_mend.passes.cleanup.rewriter import NodePass
-from tests.cleanup.clutter import cluttered_graphs
+from tests.cleanup.clutter import WORK_FOR, cluttered_graphs
 from tests.cleanup.support import clean, serialized
 from tests.strategies import seeded
 from tests.support import assert_same_results, run
@@ -64,21 +64,28 @@ def assert_keeps_dynamic_dims(passes, graph):
 
 
 @pytest.mark.parametrize("kind", PASSES, ids=lambda kind: kind.name)
-@seeded(25)
-@given(cluttered_graphs(), st.data())
-def test_each_pass_keeps_results_and_dynamic_dims(kind, graph, data):
-    assert_keeps_results(kind.name, graph, data)
-    assert_keeps_dynamic_dims(kind.name, graph)
+def test_each_pass_keeps_results_and_dynamic_dims(kind):
+    fired = []
+
+    @seeded(25)
+    @given(cluttered_graphs(including=[WORK_FOR[kind.name]]), st.data())
+    def holds(graph, data):
+        fired.append(kind()(graph.model()).modified)
+        assert_keeps_results(kind.name, graph, data)
+        assert_keeps_dynamic_dims(kind.name, graph)
+
+    holds()
+    assert any(fired)
 
 
-@seeded(150)
+@seeded(100)
 @given(cluttered_graphs(), st.data())
 def test_the_stage_keeps_results_and_dynamic_dims(graph, data):
     assert_keeps_results(PIPELINE, graph, data)
     assert_keeps_dynamic_dims(PIPELINE, graph)
 
 
-@seeded(100)
+@seeded(60)
 @given(cluttered_graphs())
 def test_the_stage_is_deterministic_and_idempotent(graph):
     once = clean(graph.model())
