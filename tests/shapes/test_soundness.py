@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from onnxruntime.capi import onnxruntime_pybind11_state as ort_errors
 
 from onnx_mend.ir_utils.dims import Expr
-from tests.graph_steps import BOOL, END, FLOAT, INT64, GraphBuilder
+from tests.graph_steps import BOOL, END, FLOAT, INT64, STEPS, GraphBuilder
 from tests.shapes.oracle import Oracle, false_claims
 from tests.strategies import GeneratedGraph, dynamic_graphs, seeded
 
@@ -164,9 +164,10 @@ def is_outside_assumptions(analysis, observed):
 
 
 def window_fits(attributes, image):
-    kernel, pads = attributes.get_ints("kernel_shape"), attributes.get_ints("pads", [0] * 4)
-    spans = np.multiply(np.subtract(kernel, 1), attributes.get_ints("dilations", [1, 1])) + 1
-    return (spans <= np.sum([image, pads[:2], pads[2:]], axis=0)).all()
+    rank = len(image)
+    kernel, pads = attributes.get_ints("kernel_shape"), attributes.get_ints("pads", [0] * 2 * rank)
+    spans = np.multiply(np.subtract(kernel, 1), attributes.get_ints("dilations", [1] * rank)) + 1
+    return (spans <= np.sum([image, pads[:rank], pads[rank:]], axis=0)).all()
 
 
 @st.composite
@@ -178,12 +179,12 @@ def arbitrary_graphs(draw, build):
     return GeneratedGraph(builder.finish(), shapes)
 
 
-def contradictions(graph):
+def contradictions(graph, bindings=SIZES):
     try:
         oracle = Oracle(graph.model())
     except FAILURES:
         assume(False)
-    for sizes in SIZES:
+    for sizes in bindings:
         try:
             observed = oracle.observe(graph.feeds(sizes))
         except FAILURES:
@@ -199,3 +200,11 @@ def contradictions(graph):
 @given(st.data())
 def test_claims_hold_at_the_edges(build, data):
     assert next(contradictions(data.draw(arbitrary_graphs(build))), None) is None
+
+
+@seeded(100)
+@given(dynamic_graphs(steps=[name for name in STEPS if name not in ("branch", "call")]), st.data())
+def test_claims_hold_on_empty_inputs(graph, data):
+    """Without bodies that hold a Reshape: there its target cannot be observed."""
+    sizes = data.draw(graph.sizes())
+    assert list(contradictions(graph, [{**sizes, name: 0} for name in sizes])) == []
