@@ -34,6 +34,9 @@ class RebuildShapes(CleanupPass):
             rewriter.editor.replace(old, new)
             rewriter.changes += 1
         rewriter.sweep([*built, *built.values()])
+        if rewriter.changes and rewriter.analysis.unsigned:
+            # The new forms need no proof of their signs, so the analysis may now get further.
+            rewriter.forget_facts()
 
 
 def _find_arithmetic(rewriter: Rewriter) -> tuple[list[ir.Node], set[ir.Value]]:
