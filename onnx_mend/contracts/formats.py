@@ -166,8 +166,9 @@ class _Reader:
     def without_repeats(self, pairs: Collection[tuple[str, Any]]) -> dict[str, Any]:
         found: dict[str, Any] = {}
         for key, value in pairs:
-            if found.setdefault(key, value) != value:
+            if key in found and found[key] != value:
                 self.fail(repr(key), "this key stands twice, with different values")
+            found[key] = value
         return found
 
     def fail(self, place: str, reason: str) -> NoReturn:

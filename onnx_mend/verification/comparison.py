@@ -61,6 +61,8 @@ def compare_values(name: str, actual: Any, expected: Any, slack: float = 1) -> D
 
 
 def _compare_arrays(name: str, actual: Array, expected: Array, slack: float) -> Difference | None:
+    if actual.shape[:1] == expected.shape[:1] == (0,) and _kind(actual) == _kind(expected):
+        return None  # after a loop of no trips, onnxruntime takes the other dims from annotations
     if actual.shape != expected.shape or actual.dtype != expected.dtype:
         return Difference(name, f"is {_type_of(actual)}, not {_type_of(expected)}")
     if np.array_equal(actual, expected):
@@ -94,6 +96,10 @@ def _excess(actual: Array, expected: Array) -> Array:
         excess = np.abs(actual - expected) / (floor + RELATIVE_TOLERANCE * magnitude)
     same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
     return np.where(same, 0, np.where(np.isnan(excess), math.inf, excess))
+
+
+def _kind(array: Array) -> tuple[object, int]:
+    return array.dtype, array.ndim
 
 
 def _type_of(array: Array) -> str:

@@ -66,12 +66,23 @@ class ProbedSubject(Subject):
         self.checked = len(seen)
         named: dict[str, int] = {}
         for value, shape in seen.items():
-            if value.shape is not None and not _agrees(value.shape, shape, named):
+            if value.shape is None or _agrees(value.shape, shape, named):
+                continue
+            if self._follows_fed_numbers(value, feeds):
+                ledger.caveat = f"not {value.name}, whose rank depends on the numbers that are fed"
+            else:
                 declared = ", ".join(str(dim) for dim in value.shape)
                 detail = f"{value.name} is declared [{declared}], and a run gives {list(shape)}"
                 producer = value.producer()
                 return ledger.fail(detail, sizes, producer.name if producer else None)
         ledger.supported_at.append(sizes)
+
+    def _follows_fed_numbers(self, value: ir.Value, feeds: Feeds) -> bool:
+        """Whether axes that come as an input decide a rank, as made-up ones may do wrongly."""
+        node = value.producer()
+        fed = (feeds.get(it.name or "") for it in (node.inputs[1:] if node else ()) if it)
+        has_axes = any(array is not None and array.dtype.kind == "i" for array in fed)
+        return has_axes and self.analysis.fact(value).shape is None
 
 
 def _is_annotated(value: ir.Value) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Collection, Mapping
 
 from onnx_mend.ir_utils import dims
@@ -25,18 +26,16 @@ def requested_dims(request: SizeRequest, space: SizeSpace) -> set[str]:
 
 
 def check_freedom(space: SizeSpace, asked: Collection[str]) -> CheckResult:
-    """Fails if the graph holds one of the dims at one size, or two axes of an input equal."""
+    """Fails if the graph holds one of the dims at one size, or two of them equal."""
     names = [name for name in space.names if name in asked]
     if not names:
         return CheckResult(NAME, "skipped", "no dim was to be made dynamic")
     for name in names:
         if (condition := space.pinned_by(name)) is not None:
             return _failure(f"{name} is dynamic in name only", condition)
-    for shape in space.shapes.values():
-        own = [name for name in names if dims.symbol(name) in shape]
-        for first, second in itertools.combinations(own, 2):
-            if (condition := space.tied_by(first, second)) is not None:
-                return _failure(f"{first} and {second} cannot differ", condition)
+    for first, second in itertools.combinations(names, 2):
+        if _meant_to_differ(space, first, second) and (condition := space.tied_by(first, second)):
+            return _failure(f"{first} and {second} cannot differ", condition)
     for batch in (name for name in space.row_dims[:1] if name in names):
         if (condition := _shared_with_batch(space, batch)) is not None:
             return _failure(f"{batch} is mixed with another dim", condition)
@@ -44,6 +43,18 @@ def check_freedom(space: SizeSpace, asked: Collection[str]) -> CheckResult:
     if steps := dict.fromkeys(filter(None, (_stepped_by(space, name) for name in names))):
         detail += f"; the graph needs {' and '.join(map(str, steps))}"
     return CheckResult(NAME, "passed", detail)
+
+
+def _meant_to_differ(space: SizeSpace, first: str, second: str) -> bool:
+    """Two axes of one input are, and so are two lengths that someone gave different names."""
+    pair = {dims.symbol(first), dims.symbol(second)}
+    if any(pair <= set(shape) for shape in space.shapes.values()):
+        return True
+    data = {dim for name, shape in space.shapes.items() if "mask" not in name for dim in shape}
+    # Tools number the names that they make up, one for each axis of each input.
+    chosen = not re.search(r"\d", first + second) and not {first, second} & set(space.row_dims)
+    stated = any(pair == {limit.left, limit.right} for limit in space.limits)
+    return chosen and pair <= data and not stated
 
 
 def _shared_with_batch(space: SizeSpace, batch: str) -> Condition | None:

@@ -10,6 +10,7 @@ from onnx_mend.verification import influence
 from onnx_mend.verification.comparison import Difference
 from onnx_mend.verification.results import Array, CheckResult, Feeds, Sizes, format_sizes
 from onnx_mend.verification.runner import Outputs, RunError
+from onnx_mend.verification.sizes import BATCH_NAME
 from onnx_mend.verification.study import Study
 from onnx_mend.verification.subject import Subject, describe_node
 
@@ -27,8 +28,9 @@ def check_rows(study: Study) -> CheckResult:
 class _RowCheck:
     def __init__(self, study: Study, dim: str) -> None:
         self._study, self._dim = study, dim
-        self._is_guess = dim != study.space.row_dims[0]
         self._frozen_at_one = dim in study.baked and study.space.sample.get(dim) == 1
+        is_batch = self._frozen_at_one or BATCH_NAME.search(dim)
+        self._is_guess = dim != study.space.row_dims[0] or not is_batch
 
     def run(self) -> CheckResult:
         study, dim = self._study, self._dim
@@ -156,7 +158,7 @@ class _RowCheck:
         """Fills the original's batch with its last row, which every row must then give."""
         study = self._study
         copies = study.original.attempt(study.maker.take(feeds, self._dim, [count - 1] * count))
-        if isinstance(copies, RunError) or copies[name].shape != base.shape:
+        if isinstance(copies, RunError) or copies[name].shape != base.shape or not base.size:
             return True
         for axis, size in enumerate(base.shape):
             for outer in (n for n in range(1, size + 1) if size % (n * count) == 0):

@@ -15,7 +15,7 @@ from onnx_mend.verification.conditions import Condition, condition_tiers
 from onnx_mend.verification.results import Sizes
 from onnx_mend.verification.search import MAX_SIZE, Wish, coprime, distinct, solve
 
-_BATCH_NAME = re.compile(r"batch|^(n|b|bs|bsz)$", re.IGNORECASE)
+BATCH_NAME = re.compile(r"batch|^(n|b|bs|bsz)$", re.IGNORECASE)
 _EXTENT_NAME = re.compile(
     r"seq|len|time|step|token|frame|sample|height|width|depth|chan|dim|past|source|target"
     r"|src|tgt|^[tslhwcd]$",
@@ -42,7 +42,8 @@ class SizeSpace:
         found = (dims.symbol_name(dim) for shape in self.shapes.values() for dim in shape)
         self.names = list(dict.fromkeys(filter(None, found)))
         self.sample = {name: size for name, size in (sample or {}).items() if name in self.names}
-        self._tiers = condition_tiers(analysis, self.names, limits, self.sample)
+        self.limits = list(limits)
+        self._tiers = condition_tiers(analysis, self.names, self.limits, self.sample)
 
     @functools.cached_property
     def conditions(self) -> list[Condition]:
@@ -60,7 +61,7 @@ class SizeSpace:
                 if name is None or _EXTENT_NAME.search(name):
                     break
                 leading.append(name)
-        return list(dict.fromkeys([*filter(_BATCH_NAME.search, self.names), *leading]))
+        return list(dict.fromkeys([*filter(BATCH_NAME.search, self.names), *leading]))
 
     def allows(self, sizes: Sizes) -> bool:
         """Whether these sizes meet every condition."""

@@ -69,8 +69,12 @@ class Study:
             return sizes
         if not self.baked <= self.space.sample.keys():
             return None
-        at_sample = {name: self.space.sample[name] for name in self.baked}
-        return self.space.near(sizes, at_sample) or {**sizes, **at_sample}
+        return self.at_sample(sizes, self.baked)
+
+    def at_sample(self, sizes: Sizes, names: Collection[str] | None = None) -> Sizes:
+        """These sizes with the named dims at the sample: by default, all that it has."""
+        sample = {name: self.space.sample[name] for name in names or self.space.sample}
+        return self.space.near(sizes, sample) or {**sizes, **sample}
 
 
 def _declared_sizes(original: ir.Model, result: Subject) -> dict[str, int]:

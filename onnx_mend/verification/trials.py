@@ -79,8 +79,10 @@ class Trials:
             yield from itertools.takewhile(lambda _: not self._is_slow, [{}, {}])  # on other data
             return
         first: list[Sizes | None] = [(space.near(given) or {}) | given] if given else []
-        if study.baked:
-            first.append(study.nearest_trusted(new[0] if new else space.sample))
+        if (
+            space.sample
+        ):  # stale annotations can keep even an unbaked original from running elsewhere
+            first.append(study.at_sample(new[0] if new else space.sample))
         seen: list[Sizes] = []
         for sizes in itertools.chain(first, new, space.spare_sizes()):
             done = sum(trial.sizes not in first for trial in study.trials)

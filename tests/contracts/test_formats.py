@@ -56,6 +56,7 @@ def test_a_manifest_s_other_keys_are_ignored():
         ({**OWN, "inputs": {"ids": ["512"]}}, r"inputs.ids\[0\]"),
         ({**OWN, "inputs": {"ids": [True]}}, "whole number"),
         ({**OWN, "max": {"lange": 3}}, "max.lange: .*Did you mean 'länge'"),
+        ({**OWN, "max": {"länge": float("nan")}}, "found NaN"),
         ({**OWN, "max": {"länge": 0}}, "from 1 up"),
         ({**MANIFEST, "dynamic_options": "yes"}, "dynamic_options: expected true or false"),
         ({**MANIFEST, "option_count": None}, "option_count: expected a whole number"),

@@ -73,6 +73,12 @@ def test_a_mean_over_the_batch_is_skipped_even_if_the_export_had_one_row():
     assert "ReduceMean" in result.detail
 
 
+def test_a_leading_dim_that_nothing_shows_to_be_a_batch_is_skipped():
+    broken = unary("y = Expand(x, to)", "nodes, 4", to=ints(-1, 4))
+    mixing = unary(FLATTENED_SOFTMAX, "nodes, 4", row=ints(1, -1))
+    assert "nothing tells" in verdicts(broken, mixing)["batch-rows"].detail
+
+
 def test_dynamic_quantisation_is_skipped():
     body = "q, scale, zero = DynamicQuantizeLinear(x) y = DequantizeLinear(q, scale, zero)"
     result = rows(body, "1, 4", "batch, 4")

@@ -77,6 +77,15 @@ def test_sides_that_must_stay_equal_fail():
     assert "height and width cannot differ" in results["dynamic-dims"].detail
 
 
+@pytest.mark.parametrize(("names", "status"), [("seq target", "failed"), ("a_1 b_1", "passed")])
+def test_lengths_of_two_inputs_that_were_named_apart_must_be_able_to_differ(names, status):
+    def both(first, second):
+        inputs = f"float[2, {first}] a, float[2, {second}] b"
+        return parse(f"g ({inputs}) => (float[?, ?] y) {{ y = Add(a, b) }}")
+
+    assert verdicts(both(6, 6), both(*names.split()))["dynamic-dims"].status == status
+
+
 def test_a_pin_is_a_fault_only_if_the_dim_was_asked_for():
     original, result = (unary("y = Add(x, t)", "batch, size", t=noise(6)) for _ in range(2))
     assert not failed(verdicts(original, result))
