@@ -61,17 +61,18 @@ class DimEmitter:
         """A dim as a tensor of one element."""
         if isinstance(dim, int):
             return self._editor.constant([dim])
+        label = str(dim).replace('"', "")
         if dim.atom is not None:
-            return self._atom(dim.atom, str(dim))
+            return self._atom(dim.atom, label)
         terms = sorted(dim.terms, key=lambda term: term[1] < 0)
         if len(terms) > 1:
             rest, last = dims.from_terms(terms[:-1]), dims.from_terms(terms[-1:])
             op_type, right = ("Add", last) if terms[-1][1] > 0 else ("Sub", -last)
-            return self.node(op_type, str(dim), self.vector(rest), self.vector(right))
+            return self.node(op_type, label, self.vector(rest), self.vector(right))
         monomial, coefficient = terms[0]
         right = coefficient if coefficient != 1 else dims.from_terms([(monomial[-1:], 1)])
         left = dims.from_terms([(monomial if coefficient != 1 else monomial[:-1], 1)])
-        return self.node("Mul", str(dim), self.vector(left), self.vector(right))
+        return self.node("Mul", label, self.vector(left), self.vector(right))
 
     def _shape_of(self, value: ir.Value) -> ir.Value:
         return self.node("Shape", f"{value.name}.shape", value)

@@ -172,13 +172,16 @@ def constant_tensor(value: ir.Value | None) -> ir.TensorProtocol | None:
         return value.const_value
     if not is_standard(producer, "Constant"):
         return None
-    plain = producer.attributes.get("value")
-    if plain is not None and not plain.is_ref():
-        tensor: ir.TensorProtocol = plain.value  # the general way is many times slower
-        return tensor
-    if any(a.is_ref() or a.name == "sparse_value" for a in producer.attributes.values()):
+    attributes = list(producer.attributes.values())
+    if len(attributes) != 1 or attributes[0].is_ref() or attributes[0].name == "sparse_value":
         return None
-    return ir.convenience.get_const_tensor(value)
+    if attributes[0].type is ir.AttributeType.TENSOR:
+        tensor: ir.TensorProtocol = attributes[0].value  # the general way is many times slower
+        return tensor
+    try:
+        return ir.convenience.get_const_tensor(value)
+    except (TypeError, ValueError):  # a malformed Constant is no constant
+        return None
 
 
 def set_input(node: ir.Node, index: int, value: ir.Value | None) -> None:

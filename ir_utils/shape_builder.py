@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -77,7 +76,7 @@ class ShapeBuilder:
         if len(pieces) <= 1:
             return pieces[0] if pieces else self._editor.constant([])
         label = ",".join(str(e.name if isinstance(e, ir.Value) else e) for e in checked)
-        return self._emitter.node("Concat", f"[{label}]", *pieces, axis=0)
+        return self._emitter.node("Concat", f"[{label}]".replace('"', ""), *pieces, axis=0)
 
     def scalar(self, entry: Entry) -> ir.Value:
         """One entry as an int64 of rank 0, as Range and Loop take it."""
@@ -154,10 +153,9 @@ class ShapeBuilder:
 
     def _as_vector(self, value: ir.Value) -> ir.Value:
         fact = self._fact(value)
-        if fact.static_shape is not None and math.prod(fact.static_shape) != 1:
-            raise UsageError(
-                f"{value.name!r} has shape {list(fact.static_shape)}, and an entry is one number"
-            )
+        if any(isinstance(dim, int) and dim != 1 for dim in fact.shape or ()):
+            shape = list(fact.shape or ())
+            raise UsageError(f"{value.name!r} has shape {shape}, and an entry is one number")
         node, int64 = self._emitter.node, ir.DataType.INT64
         if fact.dtype != int64:
             value = node("Cast", f"Cast({value.name})", value, to=int(int64))

@@ -209,7 +209,7 @@ class _Repair:
 
 
 def _refuse_if_assumed(found: Diagnostic) -> Diagnostic:
-    if found.severity is not Severity.REPAIR or found.grade is not Grade.ASSUMED:
+    if found.grade is not Grade.ASSUMED:
         return found
     hint = "--strict refuses what is only assumed: settle it with --set, or leave out --strict"
     return dataclasses.replace(found, severity=Severity.ERROR, hint=hint)

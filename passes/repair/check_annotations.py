@@ -38,7 +38,7 @@ class CheckAnnotations(Pass):
                 code="false-annotation",
                 severity=Severity.REPAIR,
                 grade=Grade.FORCED,
-                node=producer and producer.name,
+                node=producer.name if producer else None,
                 message=f"{value.name} is declared {value.shape} and is [{truth}]{more}",
             )
         )

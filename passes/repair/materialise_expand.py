@@ -135,7 +135,10 @@ class _Rewriter:
         if isinstance(piece, int):
             return False
         entries = self._analysis.fact(piece).dims
-        return entries is None or not all(map(self._analysis.minimums.is_size, entries))
+        return entries is None or not all(
+            entry >= 0 if isinstance(entry, int) else self._analysis.minimums.is_size(entry)
+            for entry in entries
+        )
 
     def _join(self, pieces: list[Piece]) -> ir.Value:
         vectors = []

@@ -19,7 +19,7 @@ from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import Constraint
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.sizes import interface
-from onnx_mend.passes.sizes.history import History, read_history
+from onnx_mend.passes.sizes.history import BY_POSITION, History, read_history
 from onnx_mend.passes.sizes.testimony import computed_values, forget_claims
 
 if TYPE_CHECKING:
@@ -89,8 +89,7 @@ class _Restoration:
 
     def _read_history(self, told: Mapping[str, int]) -> History:
         analysis = self.context.analysis(self.model)
-        # Behind a zero size, the graph requires things that were never true.
-        return read_history(analysis, [] if _has_zero_sizes(analysis) else self._constraints(), told)
+        return read_history(analysis, self._constraints(), told, _has_zero_sizes(analysis))
 
     def _constraints(self) -> list[Constraint]:
         """What the nodes that matter require."""
@@ -126,11 +125,7 @@ class _Restoration:
             return
         self._adopt(trial)
         if history.relabelled - thawed:
-            sizes = ", ".join(
-                f"{n}={history.sample[n]}" for n in sorted(history.relabelled - thawed)
-            )
-            message = f"the inputs were relabelled: the rest of the model is for {sizes}"
-            self._report("relabelled-inputs", Severity.REPAIR, None, message)
+            self._report_relabelling(history, history.relabelled - thawed)
         if frozen:
             forget_claims(self.model)
             self.is_modified = True
@@ -138,6 +133,18 @@ class _Restoration:
         self.context.baked_dims |= thawed
         if any(edit.apply for edits in trial.edits.values() for edit in edits):
             self.context.baked_dims |= history.sample.keys()
+
+    def _report_relabelling(self, history: History, names: set[str]) -> None:
+        sizes = _listed({name: history.sample[name] for name in sorted(names)})
+        self.context.report(
+            Diagnostic(
+                code="relabelled-inputs",
+                severity=Severity.REPAIR,
+                grade=Grade.ASSUMED if history.is_guessed else Grade.FORCED,
+                rule=BY_POSITION if history.is_guessed else None,
+                message=f"the inputs were relabelled: the rest of the model is for {sizes}",
+            )
+        )
 
     def _solve(self, history: History, frozen: set[str], has_zeros: bool) -> Trial:
         # Most models are healthy, and never pay for importing the solver.
@@ -255,7 +262,7 @@ class _Restoration:
             Diagnostic(
                 code=code,
                 severity=severity,
-                node=node and node.name,
+                node=node.name if node else None,
                 message=message,
                 hint=hint,
                 grade=grade,

@@ -49,7 +49,7 @@ def _slice(trial: Trial, op: Operation) -> Sequence[Fact] | None:
         if step < 1 or not (by_hand or trial.is_suspect(length)):
             shape[axis] = by_rule[axis]
             continue
-        first, last = _slice_bounds(trial, op, axis, starts[index], ends[index])
+        first, last = _slice_bounds(trial, op, axis, starts[index], 0 if by_hand else ends[index])
         begin = _position(trial, length, first.dim)
         last = Answer(begin + by_hand.dim * step) if by_hand else last
         for name, entries, answer in (("starts", new_starts, first), ("ends", new_ends, last)):

@@ -53,7 +53,6 @@ class Equations:
         self.origins = layout.Origins()
         self.holes: dict[Hashable, Hole] = {}
         self.pending: list[Equation] = []
-        self.stated: list[Equation] = []
         self.multiples: dict[str, int] = {}
         """For a hole in a dim that a Reshape splits into windows, the window's size."""
         self._by_name: dict[str, Hole] = {}
@@ -115,10 +114,8 @@ class Equations:
 
     def state(self, left: Dim, right: Dim, node: ir.Node) -> None:
         """Adds an equation, and solves it if it can be solved now."""
-        equation = Equation(left, right, node)
-        self.stated.append(equation)
         if not self.solve(left, right, Answer(0, forced_by=node)):
-            self.pending.append(equation)
+            self.pending.append(Equation(left, right, node))
 
     def solve_pending(self) -> None:
         """Tries the unsolved equations again, for as long as that helps."""
@@ -158,7 +155,8 @@ class Equations:
         self, pieces_of: Callable[[Dim], tuple[Dim, ...]], left: Dim, right: Dim
     ) -> list[tuple[Dim, Dim]]:
         """Matches the dynamic factors, or parts, of two dims in memory order."""
-        firsts, seconds = list(pieces_of(left)), list(pieces_of(right))
+        firsts: list[Dim] = list(pieces_of(left))
+        seconds: list[Dim] = list(pieces_of(right))
         if len(firsts) < 2 or len(seconds) < 2:
             return []
         for piece in list(firsts):
@@ -168,7 +166,8 @@ class Equations:
         combine = dims.product if pieces_of is layout.factors_of else sum
         statics = [[p for p in side if isinstance(p, int)] for side in (firsts, seconds)]
         if combine(statics[0]) == combine(statics[1]):
-            firsts, seconds = ([p for p in s if not isinstance(p, int)] for s in (firsts, seconds))
+            firsts = [piece for piece in firsts if not isinstance(piece, int)]
+            seconds = [piece for piece in seconds if not isinstance(piece, int)]
         pairs = list(zip(firsts, seconds))
         fits = all(self._may_equal(*pair) and self.holes_in(*pair) for pair in pairs)
         return pairs if fits and len(firsts) == len(seconds) else []

@@ -92,7 +92,7 @@ class Band:
         mask = tests[0] if len(tests) == 1 else editor.add("And", *tests)
         if self.inside.dtype == np.bool_:
             return mask if self.inside else editor.add("Not", mask)
-        if (self.inside, self.outside) == (1, 0):
+        if self.inside == 1 and self.outside == 0:
             return editor.cast(mask, ir.DataType.from_numpy(self.inside.dtype))
         return editor.add(
             "Where", mask, editor.constant(self.inside), editor.constant(self.outside)

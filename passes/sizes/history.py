@@ -18,6 +18,8 @@ from onnx_mend.passes.sizes.operators import data_axes
 from onnx_mend.passes.sizes.sample import Sample
 from onnx_mend.passes.sizes.testimony import claimed_dims, computed_values
 
+BY_POSITION = "an export size is that of the axis in the same place of an output or a target"
+
 _SIZES = range(1, 2**24)
 
 Evidence = tuple[Dim, int]
@@ -40,11 +42,11 @@ class History:
 
 
 def read_history(
-    analysis: ShapeAnalysis, constraints: Sequence[Constraint], told: Mapping[str, int]
+    analysis: ShapeAnalysis, constraints: Sequence[Constraint], told: Mapping[str, int], has_zero_sizes: bool
 ) -> History:
     """`told` holds the export-time sizes that are known already."""
     history = History(dict(told))
-    stale, at_outputs = _testimony(analysis)
+    stale, at_outputs, honest = _testimony(analysis)
     was_static = dims.symbols_of(*(dim for dim, _ in stale))
     pins = [constraint for constraint in constraints if _pins(constraint, analysis)]
     for pin in pins:
@@ -56,6 +58,8 @@ def read_history(
                 history.fixed[name] = (size, pin.node)
     fixed = {name: size for name, (size, _) in history.fixed.items()}
     pins = [pin for pin in pins if dims.substitute(pin.left - pin.right, fixed) != 0]
+    if has_zero_sizes:  # behind a zero size, the graph requires things that were never true
+        pins, at_outputs = [], []
     evidence = [*stale, *((_without_common_factors(pin), 0) for pin in pins), *at_outputs]
     evidence = [(dims.substitute(dim, fixed), size) for dim, size in evidence]
     _solve(evidence, history.sample, analysis)
@@ -68,8 +72,9 @@ def read_history(
             history.sample.update(guess)
             history.is_guessed = True
             _solve(evidence, history.sample, analysis)
-    by_literal = (pin.left for pin in pins if _has_literal_target(pin.node, analysis))
-    history.relabelled = set((was_static | dims.symbols_of(*by_literal)) & history.sample.keys())
+    telling = (pin for pin in pins if stale or _has_literal_target(pin.node, analysis))
+    pinned = dims.symbols_of(*(pin.left - pin.right for pin in telling)) - honest
+    history.relabelled = set((was_static | pinned) & history.sample.keys())
     known = history.sample.keys() | fixed.keys()
     history.unexplained = [
         pin for pin in pins if not dims.symbols_of(_without_common_factors(pin)) <= known
@@ -112,8 +117,11 @@ def _without_common_factors(pin: Constraint) -> Dim:
     return dims.substitute(difference, dict.fromkeys(shared, 2**10 * 3**2 * 5 * 7))
 
 
-def _testimony(analysis: ShapeAnalysis) -> tuple[list[Evidence], list[Evidence]]:
-    """Static claims on dynamic dims: those that give a relabelling away, and those on outputs."""
+def _testimony(analysis: ShapeAnalysis) -> tuple[list[Evidence], list[Evidence], frozenset[str]]:
+    """Static claims on dynamic dims: those that give a relabelling away, and those on outputs.
+
+    The third result is the dims that annotations inside the graph know to be dynamic.
+    """
     inner: dict[Evidence, None] = {}
     at_outputs: list[Evidence] = []
     declared_dynamic: set[Dim] = set()
@@ -135,7 +143,7 @@ def _testimony(analysis: ShapeAnalysis) -> tuple[list[Evidence], list[Evidence]]
                 declared_dynamic.add(dim)
     honest = dims.symbols_of(*declared_dynamic)
     stale = [found for found in inner if honest.isdisjoint(dims.symbols_of(found[0]))]
-    return [found for found in stale if analysis.is_resolved(found[0])], at_outputs
+    return [found for found in stale if analysis.is_resolved(found[0])], at_outputs, honest
 
 
 def _disagreement(dim: Dim, claim: Dim | None) -> Evidence | None:

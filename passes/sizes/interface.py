@@ -63,8 +63,8 @@ def replace_dims(values: Collection[ir.Value], new: Mapping[str, int | str | Non
     """Replaces dim names in the values' annotations."""
     for value in values if new else ():
         for axis, dim in enumerate(value.shape or ()):
-            if not isinstance(dim, int) and dim.value in new:
-                set_dim(value, axis, new[dim.value])
+            if not isinstance(dim, int) and str(dim.value) in new:
+                set_dim(value, axis, new[str(dim.value)])
 
 
 def set_dim(value: ir.Value, axis: int, dim: int | str | None) -> None:

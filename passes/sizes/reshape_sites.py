@@ -115,8 +115,9 @@ def _choose_reading(
     target = [by_hand[a].dim if a in by_hand else entry for a, entry in enumerate(target)]
     inferred = target.index(-1) if -1 in target else None
     sizes = [sample.at(entry) for entry in target]
-    if inferred is not None and math.prod(sizes):
-        sizes[inferred] = math.prod(map(sample.at, source)) // -math.prod(sizes)
+    rest: int = math.prod(sizes)
+    if inferred is not None and rest:
+        sizes[inferred] = math.prod(map(sample.at, source)) // -rest
     readings = _readings(trial, source, sizes, inferred)
     kept = _as_written(trial, source, target)
     pinned = [a for a, entry in enumerate(target) if a in by_hand or not isinstance(entry, int)]
@@ -221,7 +222,9 @@ def _spread_zeros(
 ) -> Sequence[Fact] | None:
     """Zeros that cannot mean "copy" take, in order, the dynamic factors that no entry has."""
     recall = trial.equations.origins.recall
-    spare = [f for dim in source for f in layout.factors_of(recall(dim)) if not isinstance(f, int)]
+    spare: list[Dim] = [
+        f for dim in source for f in layout.factors_of(recall(dim)) if not isinstance(f, int)
+    ]
     for factor in (f for entry in written for f in layout.factors_of(recall(entry))):
         if factor in spare:
             spare.remove(factor)

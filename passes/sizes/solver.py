@@ -54,7 +54,6 @@ def solve(problem: Problem, picks: Mapping[Hashable, int]) -> Trial:
         known = len(equations.holes), len(progress.cache_lengths)
         trial = _run(problem, progress)
         if known == (len(equations.holes), len(progress.cache_lengths)):
-            _check_stated_equations(trial)
             return trial
         unsettled = _settle_holes(trial)
         if unsettled:
@@ -120,27 +119,6 @@ def _refuse_open_holes(trial: Trial, holes: Sequence[Hole]) -> None:
         names = ", ".join(trial.input_symbols) or "numbers"
         hint = f"settle it with {flag}, giving the output's size in terms of {names}"
         trial.refuse(node, "resize-zero-size" if is_zero else "size-unresolved", message, hint=hint)
-
-
-def _check_stated_equations(trial: Trial) -> None:
-    """A zero size has no sample to make a contradiction stand out, so its equations are reread."""
-    equations, blamed = trial.equations, {conflict.node for conflict in trial.conflicts}
-    for equation in equations.stated:
-        holes = [h for h in equations.holes_in(equation.left, equation.right) if h.literal is None]
-        left, right = equations.resolve(equation.left), equations.resolve(equation.right)
-        is_judged = all(map(trial.is_resolved, (left, right))) and 1 not in (left, right)
-        if (
-            holes
-            and is_judged
-            and equation.node not in blamed
-            and not trial.sample.agree(left, right)
-        ):
-            blamed.add(equation.node)
-            message = (
-                f"its sizes are contradictory: with the one that fits elsewhere, "
-                f"{equation.node.name} needs {left} to equal {right}"
-            )
-            trial.refuse(holes[0].node, "resize-zero-size", message)
 
 
 def _refuse_poured_batch(trial: Trial, output: ir.Value) -> None:

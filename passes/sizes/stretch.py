@@ -184,7 +184,9 @@ class Stretcher:
     def _reach(self, indices: ir.Value, shape: Shape, rows: int) -> tuple[Limit, ...]:
         """The limit that a table of `rows` puts on indices that count along one axis."""
         array = self._contents.of(indices)
-        lengths = {axis: dim for axis, dim in enumerate(shape) if not isinstance(dim, int)}
+        lengths: dict[int, Dim] = {
+            axis: dim for axis, dim in enumerate(shape) if not isinstance(dim, int)
+        }
         linear = None if array is None else self._judge.linear(array, lengths)
         if linear is None:
             return ()

@@ -111,7 +111,7 @@ class Trial(ShapeAnalysis):
         first, second = self.equations.resolve(first), self.equations.resolve(second)
         if self.equations.holes_in(first, second):
             self.equations.state(first, second, node)
-        elif first != second and self.is_suspect(first, second):
+        elif first != second and self._is_judged(first, second):
             self._judge_unequal(first, second, node)
         sides = (self.equations.resolve(first), self.equations.resolve(second))
         return min(sides, key=lambda dim: (isinstance(dim, int), len(self.equations.holes_in(dim))))
@@ -122,7 +122,7 @@ class Trial(ShapeAnalysis):
         for one, other in ((first, second), (second, first)):
             if one == 1 or (self.sample.is_unit(one) and self.equations.holes_in(one)):
                 return one if other == 1 else other
-        if self.is_suspect(first, second):
+        if self._is_judged(first, second):
             return self.require_equal(first, second, node)
         return dims.broadcast(first, second)
 
@@ -226,7 +226,7 @@ class Trial(ShapeAnalysis):
             message=message,
             grade=Grade.ASSUMED if rule else Grade.FORCED,
             rule=rule,
-            forced_by=forced_by and forced_by.name,
+            forced_by=forced_by.name if forced_by else None,
             dims=tuple(sorted(names & self.input_symbols.keys())),
         )
         self.edits.setdefault(node, []).append(Edit(diagnostic, apply))
@@ -289,18 +289,20 @@ class Trial(ShapeAnalysis):
                 if dim in self._fresh_dims[op.node] and isinstance(size, int):
                     self.sample.sizes[str(dim)] = size
 
+    def _is_judged(self, first: Dim, second: Dim) -> bool:
+        """A zero size has no sample to mark its answers, so then every requirement is judged."""
+        return self.problem.has_zero_sizes or self.is_suspect(first, second)
+
     def _judge_unequal(self, first: Dim, second: Dim, node: ir.Node) -> None:
         if self.sample.agree(first, second):
             self.note_condition(first, second, node)
             return
         is_dynamic = not isinstance(first, int) and not isinstance(second, int)
-        if is_dynamic and not all(map(self.is_resolved, (first, second))):
+        has_no_formula = not all(map(self.is_resolved, (first, second)))
+        if has_no_formula and (is_dynamic or not self.sample.covers(first, second)):
             return  # with no formula, there is nothing to compare
-        if (
-            is_dynamic
-            and not self.is_frozen(first, second)
-            and not self.sample.covers(first, second)
-        ):
+        are_unrelated = is_dynamic and dims.symbols_of(first) != dims.symbols_of(second)
+        if are_unrelated and not self.is_frozen(first, second) and not self.sample.covers(first, second):
             return
         message = f"needs {first} to equal {second}, which does not hold at other sizes"
         self.refuse(node, "size-conflict", message, first, second)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
+import onnx_ir as ir
+
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Limit, Severity
 from onnx_mend.ir_utils.editing import all_nodes, prune
@@ -20,7 +22,8 @@ _NEIGHBOURHOOD = 256
 def apply_edits(trial: Trial, is_wanted: Callable[[Edit], bool]) -> list[Diagnostic]:
     """Makes the planned edits in graph order, and gives their diagnostics."""
     graph, emit = trial.model.graph, Emitter(trial)
-    diagnostics, replaced = [], []
+    diagnostics: list[Diagnostic] = []
+    replaced: list[ir.Value | None] = []
     for node in [node for node in all_nodes(graph) if node in trial.edits]:
         replaced += node.inputs
         for edit in filter(is_wanted, trial.edits[node]):

@@ -1,0 +1,50 @@
+"""Helpers for the tests of the repair stage."""
+
+import numpy as np
+import pytest
+
+import onnx_mend
+from tests.support import noise, run
+
+
+def repaired(model, shapes=None, **options):
+    """The result of a repair without verification, so that the test alone judges it."""
+    return onnx_mend.repair(model, input_shapes=shapes, verify=False, **options)
+
+
+def refusal(model, shapes=None, **options):
+    """The first error of a repair that must be refused."""
+    with pytest.raises(onnx_mend.RepairError) as raised:
+        repaired(model, shapes, **options)
+    return next(found for found in raised.value.result.diagnostics if found.severity == "error")
+
+
+def findings(result, code):
+    return [found for found in result.diagnostics if found.code == code]
+
+
+def limits(result):
+    return [str(limit) for limit in result.limits]
+
+
+def assert_computes(result, expected, *shapes):
+    """At each shape of the input `x`, the first output equals `expected(x)`."""
+    for shape in shapes:
+        x = noise(*shape)
+        actual, wanted = run(result.model, x=x)[0], np.asarray(expected(x))
+        assert actual.shape == wanted.shape
+        np.testing.assert_allclose(actual, wanted, rtol=1e-4, atol=1e-5)
+
+
+def softmax(x, axis=-1):
+    powers = np.exp(x - x.max(axis, keepdims=True))
+    return powers / powers.sum(axis, keepdims=True)
+
+
+def nearest(x, height, width):
+    """Resize with asymmetric coordinates, rounded down."""
+    rows, columns = (np.arange(n) * old // n for n, old in zip((height, width), x.shape[2:]))
+    return x[:, :, rows][:, :, :, columns]
+
+
+NEAREST = '<coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">'
