@@ -134,12 +134,13 @@ def _graph_of(node: ir.Node, analysis: ShapeAnalysis, with_constants: bool) -> o
         if value is None:
             continue
         fact = analysis.fact(value)
-        graph.input.add(name=name, type=type_proto(fact))
         elements = fact.ints if fact.floats is None else fact.floats
         # Going down, inputs turn back into attributes. The first input is always data.
         if with_constants and name != "in0" and elements is not None and fact.dtype is not None:
             array = np.array(elements, fact.dtype.numpy()).reshape(fact.static_shape or ())
             graph.initializer.append(onnx.numpy_helper.from_array(array, name))
+        else:
+            graph.input.add(name=name, type=type_proto(fact))
     graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs if name)
     return graph
 

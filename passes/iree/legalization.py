@@ -16,6 +16,7 @@ from onnx_mend.passes.iree.guard_tables import GuardTables
 from onnx_mend.passes.iree.inline_functions import InlineFunctions
 from onnx_mend.passes.iree.instance_norm import DecomposeInstanceNorm
 from onnx_mend.passes.iree.loop_outputs import CarryLoopOutputs
+from onnx_mend.passes.iree.loop_starts import CaptureLoopStarts
 from onnx_mend.passes.iree.pad_modes import PadByGather
 from onnx_mend.passes.iree.pool_padding import ExplicitPoolPadding
 from onnx_mend.passes.iree.raise_opset import RaiseOpset
@@ -40,6 +41,7 @@ _OPERATORS: tuple[Workaround, ...] = (
     FrameGridSample(),
     RecurrentAsLoop(),
     CarryLoopOutputs(),
+    CaptureLoopStarts(),
 )
 # These come last, because the others add Reshapes and broadcasts of their own.
 _SHAPES: tuple[Workaround, ...] = (ExplicitBroadcast(), GuardTables(), ExplicitReshape())

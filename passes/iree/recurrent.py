@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.editing import is_standard
+from onnx_mend.ir_utils.editing import constant_tensor, is_standard
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.iree.workaround import (
     CannotRewrite,
@@ -20,6 +20,17 @@ from onnx_mend.passes.iree.workaround import (
 
 _ACTIVATIONS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
+_REARRANGING = (
+    "Cast",
+    "Expand",
+    "Gather",
+    "Reshape",
+    "Slice",
+    "Split",
+    "Squeeze",
+    "Tile",
+    "Unsqueeze",
+)
 
 
 @dataclass
@@ -39,8 +50,9 @@ class RecurrentAsLoop(Workaround):
             return f"IREE ignores the sequence_lens and the peepholes of {node.op_type}"
         if setting(node, "clip") or direction == "reverse":
             return f"IREE rejects {node.op_type} with a clip or in reverse"
-        is_plain = direction == "forward" and analysis.fact(x).static_shape is not None
-        if node.op_type != "LSTM" and not is_plain:
+        if node.op_type == "LSTM":
+            return "IREE's own LSTM gives wrong values after some Transposes and Reshapes"
+        if direction != "forward" or analysis.fact(x).static_shape is None:
             return f"IREE compiles {node.op_type} only forwards and at static sizes"
         return None
 
@@ -59,6 +71,18 @@ class RecurrentAsLoop(Workaround):
         rewriter.replace(node, outputs)
 
 
+def _is_zeros(value: ir.Value | None) -> bool:
+    producer = value and value.producer()
+    if producer is not None and is_standard(producer, *_REARRANGING):
+        return _is_zeros(producer.inputs[0])
+    if producer is not None and is_standard(producer, "Concat"):
+        return all(map(_is_zeros, producer.inputs))
+    if producer is not None and is_standard(producer, "ConstantOfShape"):
+        return "value" not in producer.attributes or not setting(producer, "value").numpy().any()
+    tensor = constant_tensor(value)
+    return tensor is not None and not tensor.numpy().any()
+
+
 class _Direction:
     """One direction of a recurrent node. What all steps share is computed before the Loop."""
 
@@ -74,6 +98,8 @@ class _Direction:
         clip = setting(node, "clip")
         self._bounds = [rewriter.number(bound, x) for bound in (-clip, clip)] if clip else []
 
+        # IREE fails to schedule a Loop that captures a part of a tensor of zeros. New zeros work.
+        starts = [None if _is_zeros(start) else start for start in starts]
         w, r, bias, self._peepholes, *starts = (
             value and add("Gather", value, constant(index))
             for value in (w, r, bias, peepholes, *starts)

@@ -54,7 +54,9 @@ def test_an_unknown_rank_is_named_where_it_is_lost():
 
 def test_a_broadcast_that_is_left_is_a_warning():
     model = parse("g (float[a] x, float[b] z) => (float[?] y) { y = Add(x, z) }")
-    result = onnx_mend.repair(model, target="iree", skip=["iree-explicit-broadcast"], verify=False)
+    result = onnx_mend.repair(
+        model, target="iree", skip_passes=["iree-explicit-broadcast"], verify=False
+    )
     assert findings(result, Severity.WARNING) == [("iree-broadcast", "Add_y")]
 
 

@@ -170,6 +170,14 @@ def test_a_loop_of_no_trips_gives_no_rows():
         assert run(model, x=noise(3), trips=np.array(trips))[1].shape == (0, 3)
 
 
+@pytest.mark.parametrize("trips", [0, 1, 3])
+def test_a_loop_that_captures_its_first_values(trips):
+    model = loop_model("again = Identity(go)")
+    result = rewritten(model, "iree-carry-loop-outputs,iree-capture-loop-starts")
+    feeds = {"x": noise(3), "trips": np.array(trips)}
+    np.testing.assert_array_equal(run(result, **feeds)[0], feeds["x"] * 2**trips)
+
+
 def test_a_loop_that_may_stop_early_is_left_and_named():
     model = loop_model("two = Constant<value=int64 {2}>() again = Less(i, two)")
     result = apply(model, "iree")

@@ -151,6 +151,19 @@ CASES = [
         [[(3, 1, 4), (1, 4)], [(5, 2, 4), (2, 4)], [(2, 0, 4), (0, 4)]],
     ),
     Case(
+        "iree-capture-loop-starts",
+        """g (float[t, n, 4] x, float[4, 4] w) => (float[n, 4] y) {
+            shape = Shape(x) zero = Constant<value=int64 {0}>() trips = Gather(shape, zero)
+            frames = Tanh(x) first = Gather(x, zero) start = Cos(first)
+            yes = Constant<value=bool {1}>()
+            last = Loop(trips, yes, start) <body = b (int64 i, bool go, float[n, 4] h)
+                => (bool again, float[n, 4] next) {
+                again = Identity(go) frame = Gather(frames, i) m = MatMul(h, w)
+                sum = Add(m, frame) next = Tanh(sum) }>
+            y = Neg(last) }""",
+        [[(*lead, 4), (4, 4)] for lead in ((3, 2), (5, 1), (2, 0))],
+    ),
+    Case(
         "iree-explicit-broadcast",
         """g (float[a, 4, 4] x, float[b, 4, 4] z) => (float[?, 4, 4] y, float[?, 4, 4] p,
             float[?, 4, 4] e) { y = Add(x, z) p = MatMul(x, z) s = Shape(z) e = Expand(x, s) }""",
