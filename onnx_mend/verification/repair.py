@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable
 
 import onnx_ir as ir
@@ -11,7 +12,7 @@ from onnx_mend.contracts.limits import stored_limits
 from onnx_mend.ir_utils.diagnostics import Severity
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.base import PassContext
-from onnx_mend.verification import checker, equality, freedom, padding, rows, trials
+from onnx_mend.verification import beyond, checker, equality, freedom, padding, rows, trials
 from onnx_mend.verification.cost import too_large
 from onnx_mend.verification.declared import ProbedSubject
 from onnx_mend.verification.results import CheckResult, VerifyOptions
@@ -60,7 +61,12 @@ def _check(
         return results + [CheckResult(name, "skipped", reason) for name in _RUN_CHECKS]
     was_repaired = any(found.severity is Severity.REPAIR for found in context.diagnostics)
     results += trials.Trials(study, was_repaired, progress).run()
-    checks = {rows.NAME: rows.check_rows, padding.NAME: padding.check_padding}
+    checks: dict[str, Callable[[Study], CheckResult]] = {
+        rows.NAME: rows.check_rows,
+        padding.NAME: padding.check_padding,
+    }
+    if context.limits:
+        checks[beyond.NAME] = functools.partial(beyond.check_past_limits, limits=context.limits)
     if original.random_outputs:
         checks[equality.QUIET_NAME] = equality.compare_without_noise
     for name, check in checks.items():
@@ -74,8 +80,8 @@ def _if_it_ran(name: str, check: Callable[[Study], CheckResult], study: Study) -
         return CheckResult(name, "skipped", "the result has not run")
     try:
         return check(study)
-    except RunError as error:
-        return CheckResult(name, "skipped", str(error))
+    except (RunError, MemoryError) as error:
+        return CheckResult(name, "skipped", str(error) or "memory ran out")
 
 
 def _check_move(

@@ -13,6 +13,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.editing import all_nodes
+from onnx_mend.ir_utils.errors import WriteError
 from onnx_mend.ir_utils.files import write_scratch
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.verification import influence
@@ -96,9 +97,13 @@ class Subject:
     def extended(self, outputs: Iterable[str], nodes: Iterable[onnx.NodeProto] = ()) -> Path:
         """A copy of the file with more nodes and outputs."""
         graph = onnx.GraphProto(node=nodes, output=[onnx.ValueInfoProto(name=n) for n in outputs])
-        path = shutil.copyfile(self.path, self.path.with_name(f"extended-{self.path.name}"))
-        with path.open("ab") as file:  # protobuf merges messages that follow each other
-            file.write(onnx.ModelProto(graph=graph).SerializeToString())
+        path = self.path.with_name(f"extended-{self.path.name}")
+        try:
+            shutil.copyfile(self.path, path)
+            with path.open("ab") as file:  # protobuf merges messages that follow each other
+                file.write(onnx.ModelProto(graph=graph).SerializeToString())
+        except OSError as error:
+            raise WriteError(f"cannot write {path}: {error.strerror}. Set TMPDIR.") from error
         return path
 
     def difference(self, name: str, actual: object, expected: object) -> Difference | None:

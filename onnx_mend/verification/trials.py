@@ -16,6 +16,7 @@ from onnx_mend.verification.study import Study, Trial
 EQUAL, RUNS, DECLARED = NAMES = ("equals-original", "runs", "declared-dims")
 
 _ENOUGH_SIZES = 3
+_RESERVED_RUNS = 12  # one more size must leave time for the row check and the padding check
 _SLOW_SECONDS = 0.25  # a model whose run takes this long gets two new sizes, and one optimised run
 _HANG_SECONDS, _HANG_FACTOR = 10.0, 100  # a result that outlasts both, against the original, hangs
 # These fail loudly at some sizes in any export, for reasons that the analysis does not state.
@@ -49,8 +50,8 @@ class Trials:
                 self._try(sizes, seed)
                 if self._stopped or self._has_failed():
                     break
-        except RunError as error:
-            self._obstacle = str(error)
+        except (RunError, MemoryError) as error:
+            self._obstacle = str(error) or "memory ran out"
         if self._rejected and not self._has_failed():
             self._judge_rejections()
         reason = "an earlier check failed" if self._has_failed() else self._obstacle
@@ -73,7 +74,7 @@ class Trials:
         return any(ledger.failure for ledger in self._ledgers)
 
     def _plan(self) -> Iterator[Sizes]:
-        study, space = self._study, self._study.space
+        study, space, runner = self._study, self._study.space, self._study.result.runner
         new, given = space.new_sizes(), study.maker.given_sizes
         if not space.names:
             yield from itertools.takewhile(lambda _: not self._is_slow, [{}, {}])  # on other data
@@ -86,7 +87,8 @@ class Trials:
         seen: list[Sizes] = []
         for sizes in itertools.chain(first, new, space.spare_sizes()):
             done = sum(trial.sizes not in first for trial in study.trials)
-            if done >= _ENOUGH_SIZES - self._is_slow:
+            is_late = runner.remaining < _RESERVED_RUNS * runner.last_seconds
+            if done >= _ENOUGH_SIZES - self._is_slow or (done and is_late):
                 return
             if sizes is not None and sizes not in seen and sizes.keys() >= set(space.names):
                 seen.append(sizes)

@@ -101,6 +101,14 @@ def test_limits_are_respected():
     assert verdicts(*models, limits=[limit])["runs"].status == "passed"
 
 
+@pytest.mark.parametrize(("rows", "status"), [(6, "passed"), (1, "failed")])
+def test_past_a_limit_the_result_must_fail(rows, status):
+    body = "n = Shape(x) part = Slice(table, zero, n) y = Add(x, part)"
+    models = [unary(body, shape, table=noise(rows), zero=ints(0)) for shape in ("6", "seq")]
+    result = verdicts(*models, limits=[Limit(dims.symbol("seq"), "<=", 6, "Add_y")])["past-limits"]
+    assert (result.status, result.sizes) == (status, {"seq": 7})
+
+
 def test_the_end_of_a_table_is_no_fault():
     body = """n = Size(x) places = Range(zero, n, one) rows = Gather(table, places)
               y = Add(x, rows)"""
