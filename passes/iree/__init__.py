@@ -3,6 +3,7 @@
 from onnx_mend.passes.base import Pass
 from onnx_mend.passes.iree.check import CheckIree
 from onnx_mend.passes.iree.convert_opset import ConvertOpset
+from onnx_mend.passes.iree.guard_limits import GuardLimits
 from onnx_mend.passes.iree.inline_functions import InlineFunctions
 from onnx_mend.passes.iree.input_defaults import DropInputDefaults
 from onnx_mend.passes.iree.legalization import LEGALIZATION, NODE_WORKAROUNDS
@@ -13,6 +14,7 @@ PASSES: tuple[type[Pass], ...] = (
     InlineFunctions,
     RaiseOpset,
     *map(type, NODE_WORKAROUNDS),
+    GuardLimits,
     DropInputDefaults,
     CheckIree,
 )

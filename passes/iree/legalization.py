@@ -12,7 +12,7 @@ from onnx_mend.passes.iree.expand_rank import FullRankExpand
 from onnx_mend.passes.iree.explicit_broadcast import ExplicitBroadcast
 from onnx_mend.passes.iree.explicit_reshape import ExplicitReshape
 from onnx_mend.passes.iree.grid_sample import FrameGridSample
-from onnx_mend.passes.iree.guard_tables import GuardTables
+from onnx_mend.passes.iree.guard_limits import GuardLimits
 from onnx_mend.passes.iree.inline_functions import InlineFunctions
 from onnx_mend.passes.iree.instance_norm import DecomposeInstanceNorm
 from onnx_mend.passes.iree.loop_outputs import CarryLoopOutputs
@@ -44,7 +44,7 @@ _OPERATORS: tuple[Workaround, ...] = (
     CaptureLoopStarts(),
 )
 # These come last, because the others add Reshapes and broadcasts of their own.
-_SHAPES: tuple[Workaround, ...] = (ExplicitBroadcast(), GuardTables(), ExplicitReshape())
+_SHAPES: tuple[Workaround, ...] = (ExplicitBroadcast(), ExplicitReshape())
 
 NODE_WORKAROUNDS = (*_OPERATORS, *_SHAPES)
 LEGALIZATION = ",".join(
@@ -55,6 +55,7 @@ LEGALIZATION = ",".join(
         # IREE needs constant axes, which a definition may compute.
         FoldConstants.name,
         *(workaround.name for workaround in _SHAPES),
+        GuardLimits.name,
         RemoveDeadCode.name,
     ]
 )

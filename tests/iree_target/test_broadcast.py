@@ -3,6 +3,7 @@
 import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument
 
+import onnx_mend
 from onnx_mend.verification.iree_tools import IreeError
 from tests.iree_target.helpers import apply, assert_right_in_iree, legalized, needs_iree, rewritten
 from tests.support import noise, parse, run
@@ -41,13 +42,24 @@ def table_model():
 def test_the_first_rows_of_a_table_are_guarded_and_not_gathered():
     assert not apply(table_model(), PASS).diagnostics
     feeds = [{"x": noise(2, length, 2)} for length in (0, 1, 8)]
-    guarded = rewritten(table_model(), "iree-guard-tables", *feeds)
-    assert not apply(guarded, "iree-guard-tables").diagnostics
+    guarded = rewritten(table_model(), "iree-guard-limits", *feeds)
+    assert not apply(guarded, "iree-guard-limits").diagnostics
 
 
 @needs_iree
 def test_iree_fails_loudly_past_the_end_of_a_table():
     model = legalized(table_model())
     assert_right_in_iree(model, table_model(), {"x": noise(2, 1, 2)}, {"x": noise(1, 8, 2)})
+    with pytest.raises(IreeError, match="FAILED_PRECONDITION"):
+        assert_right_in_iree(model, table_model(), {"x": noise(2, 9, 2)})
+
+
+@needs_iree
+def test_iree_fails_loudly_outside_a_limit_that_a_repair_brought():
+    text = "g (float[1, 8, 2] x) => (float[1, 8, 2] y) { y = Add(x, table) }"
+    frozen = parse(text, table=noise(8, 2, seed=1))
+    restored = onnx_mend.repair(frozen, input_shapes={"x": ["batch", "seq", 2]}).model
+    model = onnx_mend.repair(restored, target="iree").model
+    assert_right_in_iree(model, table_model(), {"x": noise(2, 5, 2)})
     with pytest.raises(IreeError, match="FAILED_PRECONDITION"):
         assert_right_in_iree(model, table_model(), {"x": noise(2, 9, 2)})
