@@ -12,6 +12,7 @@ from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.base import Pass, PassContext
+from onnx_mend.passes.sizes.sample import Sample
 from onnx_mend.passes.sizes.testimony import claimed_dims, computed_values
 
 MAX_EXPRESSION_TEXT = 200
@@ -102,6 +103,8 @@ class _Writer:
             return dim
         if claim is not None:
             is_equal = claim == dim or not self._equal.isdisjoint({(dim, claim), (claim, dim)})
+            # Where windows are undone, the batch comes back as a quotient that only equals it.
+            is_equal |= dims.broadcast(dim, claim) == dim and Sample({}).agree(dim, claim)
             is_unjudged = not self._analysis.is_resolved(dim)
             is_named = dims.symbol_name(claim) is not None
             return old if is_unjudged or (is_equal and is_named) else self._label(dim)

@@ -276,13 +276,18 @@ def _pad(trial: Trial, op: Operation) -> Sequence[Fact] | None:
             is_open = literal > 0 or (is_no_op and not trial.sample.is_unit(shape[axis]))
             guesses = functools.partial(_guess_pad, trial, node, axis, literal, other)
             answer = trial.hole(node, "pad", axis, literal, guesses) if is_open else None
-        if answer is not None and answer.dim != literal:
+        # Even pads are a convolution's; uneven ones may have been computed from the size.
+        is_doubtful = (
+            answer and answer.rule == STAYS and literal != other and trial.is_frozen(shape[axis])
+        )
+        if answer is not None and (answer.dim != literal or is_doubtful):
             changes.append((f"pads[{side}]", literal, answer))
             pads[side] = answer.dim
         growth = pads[index] + pads[count + index]
         shape[axis] = shape[axis] if growth == 0 else shape[axis] + growth
     if changes:
-        trial.repair(node, "baked-pad", changes, lambda emit: emit.set_entries(node, 1, pads))
+        apply = functools.partial(Emitter.set_entries, node=node, index=1, entries=pads)
+        trial.repair(node, "baked-pad", changes, apply if pads != written else None)
     return [Fact(op.inputs[0].dtype, tuple(shape))]
 
 
@@ -290,6 +295,8 @@ def _guess_pad(
     trial: Trial, node: ir.Node, axis: int, literal: int, other: Dim, equal: Sequence[Hole]
 ) -> list[Guess]:
     length = (trial.fact(node.inputs[0]).shape or ())[axis]
+    if trial.sample.is_unit(length):
+        return []  # a batch is padded up to something, never by a fixed amount
     window = trial.equations.multiples.get(str(equal[0].symbol), 0)
     if literal < window and other == 0 and trial.is_frozen(length):
         return [Guess(-length % window, TO_A_MULTIPLE), *stay(literal)]

@@ -86,7 +86,7 @@ def _guess_trips(trial: Trial, node: ir.Node, literal: int, _: Sequence[Hole]) -
             spare = trial.sample.at(length) - literal
             if isinstance(length, int) or (trial.is_frozen(length) and spare in (0, 1)):
                 return [Guess(length - spare, STEPS_ALONG)]
-    return [*follow_upstream(trial, node, literal, lambda *_: True), *stay(literal)]
+    return [*follow_upstream(trial, node, literal), *stay(literal)]
 
 
 def _first_state(trial: Trial, op: Operation, index: int) -> Fact:

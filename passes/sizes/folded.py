@@ -20,7 +20,7 @@ from onnx_mend.passes.sizes.recipes import TABLE, UNIFORM, Recipe
 from onnx_mend.passes.sizes.trial import Trial
 from onnx_mend.passes.sizes.upstream import follow_upstream, stay
 
-RELATIVE = "a table of 2n-1 rows beside a sequence of n holds relative positions"
+RELATIVE = "a table of 2n-1 or 2n rows beside a sequence of n holds relative positions"
 
 Reader = Callable[[], tuple[ir.Node, int]]
 """Gives the node and the input index to rewire, once the edits are made."""
@@ -122,25 +122,30 @@ def plan_rebuild(
 
 
 def _guess(
-    trial: Trial, node: ir.Node, value: ir.Value, axis: int, _: Sequence[Hole]
+    trial: Trial, node: ir.Node, value: ir.Value, axis: int, equal: Sequence[Hole]
 ) -> list[Guess]:
     """Positions and fills follow a dim that matches them. A weight that matches does not."""
     array = trial.contents.of(value) if trial.problem.frozen else None
     size = (trial.fact(value).static_shape or ())[axis]
     if array is None or size < 3:
         return stay(size)
-    if size % 2 and size > 6:
+    is_shifted = not dims.symbols_of(*trial.progress.shifted).isdisjoint(
+        str(h.symbol) for h in equal
+    )
+    if size > 6 and (is_shifted or (size % 2 and not follow_upstream(trial, node, size))):
         halves = follow_upstream(
-            trial, node, size // 2 + 1, lambda dim, *_: trial.judge.is_sequence(dim)
+            trial, node, (size + 1) // 2, lambda dim, *_: trial.judge.is_sequence(dim)
         )
-        if halves and not follow_upstream(trial, node, size, lambda *_: True):
-            return [Guess(2 * halves[0].dim - 1, RELATIVE), *stay(size)]
+        if halves:
+            length = 2 * halves[0].dim - size % 2
+            trial.progress.shifted.add(length)
+            return [Guess(length, RELATIVE), *stay(size)]
     linear = formulas.fit_linear(array, {axis: size})
     is_plain = formulas.is_uniform(array, axis) or (linear and array.dtype.kind != "f")
     mask = formulas.fit_band(
         array, {a: n for a, n in enumerate(array.shape) if n > 1}, trial.sample
     )
-    followed = follow_upstream(trial, node, size, lambda *_: True) if is_plain or mask else []
+    followed = follow_upstream(trial, node, size) if is_plain or mask else []
     return [*followed, *stay(size)]
 
 

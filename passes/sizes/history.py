@@ -42,7 +42,10 @@ class History:
 
 
 def read_history(
-    analysis: ShapeAnalysis, constraints: Sequence[Constraint], told: Mapping[str, int], has_zero_sizes: bool
+    analysis: ShapeAnalysis,
+    constraints: Sequence[Constraint],
+    told: Mapping[str, int],
+    has_zero_sizes: bool,
 ) -> History:
     """`told` holds the export-time sizes that are known already."""
     history = History(dict(told))
@@ -57,17 +60,17 @@ def read_history(
             if _is_fixed_by_weight(pin, size, analysis):
                 history.fixed[name] = (size, pin.node)
     fixed = {name: size for name, (size, _) in history.fixed.items()}
-    pins = [pin for pin in pins if dims.substitute(pin.left - pin.right, fixed) != 0]
+    pins = [pin for pin in pins if _with_sizes(pin.left - pin.right, fixed) != 0]
     if has_zero_sizes:  # behind a zero size, the graph requires things that were never true
         pins, at_outputs = [], []
     evidence = [*stale, *((_without_common_factors(pin), 0) for pin in pins), *at_outputs]
-    evidence = [(dims.substitute(dim, fixed), size) for dim, size in evidence]
+    evidence = [(_with_sizes(dim, fixed), size) for dim, size in evidence]
     _solve(evidence, history.sample, analysis)
     # A product such as `batch*seq == 20` does not tell its factors, and a static shape may.
     for sizes in _positional_guesses(analysis, constraints):
         untold = dims.symbols_of(*(dim for dim, _ in evidence)) - history.sample.keys()
         guess = {name: size for name, size in sizes.items() if name in untold}
-        left = ((dims.substitute(dim, {**history.sample, **guess}), size) for dim, size in evidence)
+        left = ((_with_sizes(dim, {**history.sample, **guess}), size) for dim, size in evidence)
         if guess and all(dim == size or not isinstance(dim, int) for dim, size in left):
             history.sample.update(guess)
             history.is_guessed = True
@@ -101,20 +104,26 @@ def _pins(constraint: Constraint, analysis: ShapeAnalysis) -> bool:
         return False
     if any(atom.kind in ("min", "broadcast") for m, _ in dims.terms_of(left - right) for atom in m):
         return False
-    # A dim that is never 2 or more broadcasts, and `total == past + total` only says `past == 0`.
-    only_one_side = first ^ second
     far = Sample({})
-    is_additive = far.agree(
-        *(dims.substitute(d, dict.fromkeys(only_one_side, 0)) for d in (left, right))
-    )
-    return not is_additive and not far.agree(left, right)
+    if far.agree(left, right):
+        return False
+    # `total == past + total` only says that past is 0, as in a first decoding step.
+    return dims.divide_exactly(left - right, dims.product(map(dims.symbol, first ^ second))) is None
 
 
 def _without_common_factors(pin: Constraint) -> Dim:
     """`batch*seq - 10*batch` pins seq alone."""
     difference = pin.left - pin.right
     shared = dims.symbols_of(pin.left) & dims.symbols_of(pin.right)
-    return dims.substitute(difference, dict.fromkeys(shared, 2**10 * 3**2 * 5 * 7))
+    return _with_sizes(difference, dict.fromkeys(shared, 2**10 * 3**2 * 5 * 7))
+
+
+def _with_sizes(dim: Dim, sizes: Mapping[str, int]) -> Dim:
+    """The dim at these sizes, or as it is if it has no value there."""
+    try:
+        return dims.substitute(dim, sizes)
+    except ZeroDivisionError:
+        return dim
 
 
 def _testimony(analysis: ShapeAnalysis) -> tuple[list[Evidence], list[Evidence], frozenset[str]]:
@@ -194,7 +203,7 @@ def _solve(evidence: Iterable[Evidence], sample: dict[str, int], analysis: Shape
     while True:
         ranges: dict[str, range] = {}
         for dim, size in pending:
-            rest = dims.substitute(dim, sample)
+            rest = _with_sizes(dim, sample)
             names = dims.symbols_of(rest)
             if len(names) == 1 and analysis.is_resolved(rest):
                 (name,) = names

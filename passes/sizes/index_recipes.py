@@ -20,6 +20,10 @@ WALKS = "indices that walk along a whole axis do so at every size"
 _INT64 = ir.DataType.INT64
 
 
+class PartialWalkError(UnrestorableError):
+    """The indices are linear, and only the graph's equations can tell how many there are."""
+
+
 class IndexReader:
     """Splits each index into one digit for each factor of its axis, and reads every digit."""
 
@@ -86,9 +90,7 @@ class IndexReader:
         room = size - 1 - int(digit.max()) if step > 0 else int(digit.min())
         is_tie = sum(abs(span) == abs(spans[axis]) for span in spans.values()) > 1
         if room > abs(step) or is_tie:
-            if is_tie or 2 * digit.max() >= size:
-                raise UnrestorableError(f"its indices cover a part of {length} that is not known")
-            return Recipe(lambda emit: emit.editor.constant(digit, np.int64))
+            raise PartialWalkError(f"its indices cover a part of {length} that is not known")
         longer = count + (length - size + room % abs(step)) // abs(step)
         offset = 0 if step > 0 else length - size
         return self._ramp(formulas.first_slice(digit, [axis]), axis, longer, step, offset)

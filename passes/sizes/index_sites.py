@@ -17,12 +17,12 @@ from onnx_mend.passes.sizes import layout
 from onnx_mend.passes.sizes.constants import Array
 from onnx_mend.passes.sizes.emitter import Emitter
 from onnx_mend.passes.sizes.findings import Answer, UnrestorableError
-from onnx_mend.passes.sizes.folded import input_of, plan_rebuild
-from onnx_mend.passes.sizes.index_recipes import WALKS, IndexReader, row_offsets
+from onnx_mend.passes.sizes.folded import input_of, open_constant, plan_rebuild
+from onnx_mend.passes.sizes.index_recipes import WALKS, IndexReader, PartialWalkError, row_offsets
 from onnx_mend.passes.sizes.operands import fit_operands
 from onnx_mend.passes.sizes.recipes import TABLE, Recipe, combined
 from onnx_mend.passes.sizes.trial import Site, Trial
-from onnx_mend.passes.sizes.upstream import upstream_values
+from onnx_mend.passes.sizes.upstream import STAYS, upstream_values
 
 OWN_ROW = "indices that were computed for a batch of 1 point into their own row"
 
@@ -67,17 +67,34 @@ def _mend_indices(
     if array is None:
         _add_row_offsets(trial, op, lengths)
         return
-    if len(lengths) == len(layout.factors_of(lengths[0])) == 1 and (array < 0).all():
+    if len(lengths) == len(layout.factors_of(lengths[0])) == 1 and (array < 0).any():
         return
     try:
         shape, recipe = _read_indices(trial, op, array, lengths, leading, hints)
     except UnrestorableError as error:
+        if isinstance(error, PartialWalkError) and _count_by_equations(trial, op, lengths):
+            return
         message = f"the indices {indices.name!r} are for one size: {error}"
         trial.refuse(node, "content-lost", message, *lengths)
         return
     if recipe is not None:
         plan_rebuild(trial, node, indices, shape, recipe, Answer(0, WALKS), input_of(node, 1))
     op.inputs = [op.inputs[0], Fact(fact.dtype, shape), *op.inputs[2:]]
+
+
+def _count_by_equations(trial: Trial, op: Operation, lengths: Sequence[Dim]) -> bool:
+    """Treats the indices into one plain axis as any other folded tensor."""
+    node, indices = op.node, op.node.inputs[1]
+    is_plain = node.op_type == "Gather" and len(layout.factors_of(lengths[0])) == 1
+    if indices is None or not is_plain or not trial.is_constant(indices):
+        return False
+    axes = [axis for axis, size in enumerate(op.shape(1)) if size != 1]
+    opened = open_constant(trial, node, 1, indices, axes, input_of(node, 1))
+    if opened == op.inputs[1]:
+        message = f"indices into {lengths[0]} stay"
+        trial.plan(node, "folded-tensor", message, STAYS, None, dims.symbols_of(*lengths), None)
+    op.inputs = [op.inputs[0], opened]
+    return True
 
 
 def _read_indices(

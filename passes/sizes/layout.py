@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterable, Mapping
 
 from onnx_mend.ir_utils import dims
@@ -59,11 +60,19 @@ def factors_of(dim: Dim) -> tuple[Dim, ...]:
         return dim.factors
     if isinstance(dim, Joined) and len(set(dim.parts)) == 1:
         return (len(dim.parts), *factors_of(dim.parts[0]))
+    if isinstance(dim, Joined):  # flattened maps of one depth, joined
+        lasts = [(factors_of(part) or (1,))[-1] for part in dim.parts]
+        depth = math.gcd(*(last if isinstance(last, int) else 1 for last in lasts))
+        if depth > 1:
+            parts = zip(dim.parts, lasts)
+            return (join(merge([*factors_of(p)[:-1], last // depth]) for p, last in parts), depth)
     return () if dim == 1 else (dim,)
 
 
 def parts_of(dim: Dim) -> tuple[Dim, ...]:
     """The lengths that were concatenated to make the dim."""
+    if isinstance(dim, Merged) and isinstance(dim.factors[0], Joined):
+        return tuple(merge([part, *dim.factors[1:]]) for part in dim.factors[0].parts)
     return dim.parts if isinstance(dim, Joined) else (dim,)
 
 

@@ -40,5 +40,7 @@ class Progress:
     choices: dict[ir.Node, dict[Hashable, int]] = field(default_factory=dict)
     """Each node's choices, by signature, with the number of options."""
     cache_lengths: list[Dim] = field(default_factory=list)
+    shifted: set[Dim] = field(default_factory=set)
+    """Dims that a Reshape swaps with others, as the shift of relative attention does."""
     relations: dict[Dim, tuple[Dim, ir.Node]] = field(default_factory=dict)
     """Input dims that the graph ties to others."""

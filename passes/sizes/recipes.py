@@ -71,6 +71,7 @@ class ContentJudge:
     """The dims of image inputs. A table over them was interpolated, so a cut of it is wrong."""
     cache_lengths: Collection[Dim]
     frozen_dims: Collection[Dim]
+    shifted_dims: Collection[Dim]
 
     def linear(self, array: Array, lengths: dict[int, Dim]) -> formulas.Linear | None:
         """The array as a linear function of the indices along these axes, if it is one."""
@@ -175,6 +176,8 @@ class ContentJudge:
         limits = []
         for axis, length in varying.items():
             size, half = array.shape[axis], dims.divide_exactly(length + 1, 2)
+            if length in self.shifted_dims:
+                half = half or dims.divide_exactly(length, 2)
             if half is not None:  # relative positions from 1-n to n-1, centred on 0
                 starts[axis] = self.sample.at(half) - half
                 limits.append(Limit(half, "<=", self.sample.at(half)))

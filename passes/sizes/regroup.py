@@ -20,7 +20,7 @@ MAX_GROUPINGS = 24
 _MAX_COMBINATIONS = 4096
 
 # Costs order the readings; the search tries a dearer one only when a cheaper one conflicts.
-_INEXACT_SPLIT, _INNER_PIECE_DYNAMIC, _INFERRED_SLOT_BONUS, _SINGLE_WINDOW = 1.0, 1.5, 1.75, 4.0
+_INNER_PIECE_DYNAMIC, _SINGLE_WINDOW = 1.5, 4.0
 _SLOT_DISTANCE, _OTHER_SIDE, _SHARED_SLOT, _MOVED = 0.1, 1.0, 2.0, 5.0
 
 
@@ -131,7 +131,11 @@ class _Cutter:
         if isinstance(factor, int):
             return [Grouping(tuple((size, slot) for slot, size in sizes.items()))]
         if len(sizes) > 1:
-            return [self._split(factor, sizes, slot) for slot in sizes]
+            splits = {slot: self._split(factor, sizes, slot) for slot in sizes}
+            # What divides anyway, or what the target itself leaves to run time, is no guess.
+            exact = [split for split in splits.values() if not split.windows]
+            inferred = [split for slot, split in splits.items() if slot == self._inferred_slot]
+            return exact or inferred or list(splits.values())
         ((slot, size),) = sizes.items()
         options = [Grouping(((factor, slot),))]
         if slot > 1 and self._target[slot - 1] == 1 and self._target[slot] == size:
@@ -147,10 +151,10 @@ class _Cutter:
         )
         is_inner = dynamic_slot != min(sizes)
         if dims.divide_exactly(factor, window) is not None:
-            return Grouping(pieces, cost=is_inner * _SLOT_DISTANCE - _INFERRED_SLOT_BONUS)
-        cost = _INEXACT_SPLIT + is_inner * _INNER_PIECE_DYNAMIC
-        cost -= (dynamic_slot == self._inferred_slot) * _INFERRED_SLOT_BONUS
-        return Grouping(pieces, ((factor, window),), cost)
+            return Grouping(
+                pieces, cost=(dynamic_slot != self._inferred_slot) * (1 + is_inner) * _SLOT_DISTANCE
+            )
+        return Grouping(pieces, ((factor, window),), is_inner * _INNER_PIECE_DYNAMIC)
 
     def _place_unit(
         self, factor: Dim, position: int, unit_axes_before: int, index: int, axis_factors: int

@@ -267,6 +267,8 @@ def _adopt(
 
 def _record(trial: Trial, op: Operation, reading: _Reading) -> Sequence[Fact]:
     origins = trial.equations.origins
+    if reading.rule == BY_SIZE:
+        trial.progress.shifted.update(reading.shape)
     for dim, window in reading.grouping.windows if reading.grouping else ():
         origins.remember_split(dim, window)
         for hole in trial.equations.holes_in(dim):

@@ -49,7 +49,7 @@ class Trial(ShapeAnalysis):
         self.contents = SampleContents(self.fact, self.sample, self.opset)
         frozen = [dims.symbol(name) for name in sorted(problem.frozen)]
         self.judge = ContentJudge(
-            self.sample, _image_dims(self.model), progress.cache_lengths, frozen
+            self.sample, _image_dims(self.model), progress.cache_lengths, frozen, progress.shifted
         )
         self.stretcher = Stretcher(self, self.contents, self.judge)
         self._sites, self._general = sites, general
@@ -302,7 +302,11 @@ class Trial(ShapeAnalysis):
         if has_no_formula and (is_dynamic or not self.sample.covers(first, second)):
             return  # with no formula, there is nothing to compare
         are_unrelated = is_dynamic and dims.symbols_of(first) != dims.symbols_of(second)
-        if are_unrelated and not self.is_frozen(first, second) and not self.sample.covers(first, second):
+        if (
+            are_unrelated
+            and not self.is_frozen(first, second)
+            and not self.sample.covers(first, second)
+        ):
             return
         message = f"needs {first} to equal {second}, which does not hold at other sizes"
         self.refuse(node, "size-conflict", message, first, second)

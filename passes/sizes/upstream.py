@@ -45,7 +45,10 @@ def upstream_dims(trial: Trial, node: ir.Node) -> Iterator[tuple[Dim, int, int]]
 
 
 def follow_upstream(
-    trial: Trial, node: ir.Node, literal: int, is_akin: Callable[[Dim, int, int], bool]
+    trial: Trial,
+    node: ir.Node,
+    literal: int,
+    is_akin: Callable[[Dim, int, int], bool] = lambda *_: True,
 ) -> list[Guess]:
     """The nearest frozen dim that was `literal` at the sample and that `is_akin` accepts."""
     for distance, (dim, axis, rank) in enumerate(upstream_dims(trial, node)):

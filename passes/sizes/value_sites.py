@@ -14,7 +14,7 @@ from onnx_mend.passes.sizes.emitter import Emitter
 from onnx_mend.passes.sizes.findings import Answer
 from onnx_mend.passes.sizes.trial import Site, Trial
 
-MEAN = "a sum that is divided by its number of terms is a mean"
+MEAN = "a sum, or a row of scores, that is divided by its number of terms stays so"
 COINCIDENCE = "a number in arithmetic that equals an input dim does so by chance"
 
 _SMALLEST_TELLING_SIZE = 5  # smaller numbers are everywhere
@@ -42,7 +42,7 @@ def _restore_mean(trial: Trial, op: Operation, index: int, number: float) -> boo
     node, dtype = op.node, op.inputs[index].dtype
     if dtype is None or (node.op_type, index) not in (("Div", 1), ("Mul", 0), ("Mul", 1)):
         return False
-    count = _terms_summed(trial, node.inputs[1 - index])
+    count = _terms(trial, node.inputs[1 - index])
     size = trial.sample.at(count)
     expected = size if node.op_type == "Div" else 1 / max(size, 1)
     if not trial.is_frozen(count) or size < 2 or not math.isclose(number, expected, rel_tol=1e-3):
@@ -56,11 +56,16 @@ def _restore_mean(trial: Trial, op: Operation, index: int, number: float) -> boo
     return True
 
 
-def _terms_summed(trial: Trial, value: ir.Value | None) -> Dim:
+def _terms(trial: Trial, value: ir.Value | None) -> Dim:
     node = None if value is None else value.producer()
-    if node is None or not is_standard(node, "ReduceSum"):
+    if node is None or not is_standard(node, "ReduceSum", "MatMul"):
         return 1
-    before, after = (trial.fact(v).shape or () for v in (node.inputs[0], node.outputs[0]))
+    before, after = (trial.fact(v).shape or (1,) for v in (node.inputs[0], node.outputs[0]))
+    if node.op_type == "MatMul":
+        # Attention divides by the root of the head size, which a short sequence may equal.
+        size = trial.sample.at(after[-1])
+        is_telling = size >= _SMALLEST_TELLING_SIZE and size**2 != before[-1]
+        return after[-1] if is_telling and isinstance(before[-1], int) else before[-1]
     return dims.divide_exactly(dims.product(before), dims.product(after)) or 1
 
 
