@@ -9,9 +9,10 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.editing import all_nodes, is_standard
+from onnx_mend.ir_utils.editing import all_nodes, is_standard, subgraphs
 from onnx_mend.ir_utils.files import weight_bytes
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.verification.nodes import input_at
 from onnx_mend.verification.results import Sizes
 
 MAX_NODES = 50_000
@@ -45,7 +46,8 @@ class RunCost:
                 self._counts[key] += 1
         for node in all_nodes(analysis.model.graph):
             if is_standard(node, "Loop") and _never_breaks(node, analysis):
-                trips = analysis.fact(node.inputs[0]).dims if node.inputs[0] else (2**63 - 1,)
+                limit = input_at(node, 0)
+                trips = analysis.fact(limit).dims if limit else (2**63 - 1,)
                 self._loops += [(count, node) for count in trips or ()]
 
     def too_costly(self, sizes: Sizes) -> str | None:
@@ -68,13 +70,14 @@ class RunCost:
 
 def _never_breaks(loop: ir.Node, analysis: ShapeAnalysis) -> bool:
     """Whether only the trip count ends a loop. A while loop often has a huge one."""
-    start = loop.inputs[1] if len(loop.inputs) > 1 else None
+    start, body = input_at(loop, 1), next(iter(subgraphs(loop)), None)
+    if body is None or len(body.inputs) < 2 or not body.outputs:
+        return False
     if start is None:
         return True
-    body = loop.attributes["body"].as_graph()
     condition: ir.Value | None = body.outputs[0]
     while condition and (producer := condition.producer()) and is_standard(producer, "Identity"):
-        condition = producer.inputs[0]
+        condition = input_at(producer, 0)
     stays_true = condition is body.inputs[1] or analysis.fact(condition).ints == (1,)
     return stays_true and analysis.fact(start).ints == (1,)
 

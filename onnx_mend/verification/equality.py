@@ -10,6 +10,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.editing import all_nodes, is_standard
 from onnx_mend.verification.comparison import Difference, compare_values
 from onnx_mend.verification.ledger import Ledger
+from onnx_mend.verification.nodes import setting
 from onnx_mend.verification.results import CheckResult, Sizes
 from onnx_mend.verification.runner import Outputs, RunError
 from onnx_mend.verification.study import Study, Trial
@@ -137,9 +138,8 @@ def _at_their_means(model: ir.Model) -> Iterator[None]:
 def _narrowed(node: ir.Node) -> dict[str, float]:
     if node.op_type in _NORMAL:
         return {"scale": 1e-30}  # 0 aborts onnxruntime
-    ends = {"low": 0.0, "high": 1.0}
-    ends |= {k: it.value for k, it in node.attributes.items() if k in ends and not it.is_ref()}
-    return dict.fromkeys(ends, sum(ends.values()) / 2)
+    middle = (setting(node, "low", 0.0) + setting(node, "high", 1.0)) / 2
+    return {"low": middle, "high": middle}
 
 
 def _nodes(model: ir.Model) -> Iterator[ir.Node]:

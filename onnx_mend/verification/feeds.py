@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 import onnx_ir as ir
@@ -18,6 +19,13 @@ from onnx_mend.verification.roles import Role, role_of
 
 _SETTING_SIZE = 4  # a float input this small is a speed, a scale or a temperature
 _NUMPY_TYPES = "biufO"
+
+
+class _Draw(NamedTuple):
+    shape: tuple[int, ...]
+    sizes: Sizes
+    live: int | None
+    rng: np.random.Generator
 
 
 class FeedMaker:
@@ -66,11 +74,12 @@ class FeedMaker:
         for index, name in enumerate(self._values):
             rng = np.random.default_rng([abs(self._options.seed or 0), seed, index])
             shape = tuple(_size(dim, sizes) for dim in self.shapes[name] or ())
-            array = self._from_user(name, shape, sizes, live, rng)
+            draw = _Draw(shape, sizes, live, rng)
+            array = self._from_user(name, draw)
             if array is None and self._dtype(name) == np.bool_ and math.prod(shape) == 1:
                 array = np.full(shape, seed % 2 == 0)  # a switch: each run takes the other branch
             if array is None:
-                array = self._from_role(name, shape, sizes, live, rng)
+                array = self._from_role(name, draw)
             feeds[name] = np.asarray(array).astype(self._dtype(name), order="C")
         return feeds
 
@@ -86,14 +95,8 @@ class FeedMaker:
                 taken[name] = np.take(taken[name], list(indices), axis)
         return taken
 
-    def _from_user(
-        self,
-        name: str,
-        shape: tuple[int, ...],
-        sizes: Sizes,
-        live: int | None,
-        rng: np.random.Generator,
-    ) -> Array | None:
+    def _from_user(self, name: str, draw: _Draw) -> Array | None:
+        shape, sizes, live, rng = draw
         given = self._given.get(name)
         as_given = live is None and self.given_sizes.items() <= sizes.items()
         if given is not None and (as_given or self.shapes[name] is None):
@@ -113,14 +116,8 @@ class FeedMaker:
             max(math.ceil(low), -(2**63)), min(int(high // 1), 2**63 - 1), shape, endpoint=True
         )
 
-    def _from_role(
-        self,
-        name: str,
-        shape: tuple[int, ...],
-        sizes: Sizes,
-        live: int | None,
-        rng: np.random.Generator,
-    ) -> Array:
+    def _from_role(self, name: str, draw: _Draw) -> Array:
+        shape, sizes, live, rng = draw
         role, dtype = self.roles[name], self._dtype(name)
         assert dtype is not None
         rows = max(min((_size(dim, sizes) for dim in role.rows), default=2**31), 1)

@@ -10,6 +10,7 @@ from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.editing import subgraphs
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.verification.nodes import input_at, setting
 
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
 _LOW_PRECISION = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
@@ -33,7 +34,7 @@ def downstream(model: ir.Model, is_source: Callable[[ir.Node], bool]) -> dict[st
 def is_random(node: ir.Node, analysis: ShapeAnalysis) -> bool:
     """Whether two runs of a node differ."""
     if node.op_type == "Dropout":
-        training = node.inputs[2] if len(node.inputs) > 2 else None
+        training = input_at(node, 2)
         return training is not None and analysis.fact(training).ints != (0,)
     return node.domain == "" and node.op_type.startswith(_RANDOM)
 
@@ -53,37 +54,37 @@ def rounds_coarsely(node: ir.Node, analysis: ShapeAnalysis) -> bool:
 def mixes_rows(node: ir.Node, analysis: ShapeAnalysis, batch: str) -> bool:
     """Whether a node works across an axis that is the batch and nothing else, as it was told to."""
     if node.op_type == "BatchNormalization":
-        return bool(node.attributes.get_int("training_mode", 0))
+        return bool(setting(node, "training_mode", 0))
     return dims.symbol(batch) in _crossed_dims(node, analysis)
 
 
 def sees_padding(node: ir.Node, analysis: ShapeAnalysis, length: str) -> bool:
     """Whether a node that takes no mask averages or slides along the padded dim."""
-    shape = analysis.fact(node.inputs[0]).shape or () if node.inputs else ()
+    shape = analysis.fact(input_at(node, 0)).shape or ()
     if any(word in node.op_type for word in _SLIDING):
         return length in dims.symbols_of(*shape[2:])
     if node.op_type in ("LSTM", "GRU", "RNN"):
-        backwards = node.attributes.get_string("direction", "forward") != "forward"
-        return backwards and not any(node.inputs[4:5])
+        backwards = setting(node, "direction", "forward") != "forward"
+        return backwards and input_at(node, 4) is None
     averages = node.op_type in ("ReduceMean", "DFT")
     return averages and length in dims.symbols_of(*_crossed_dims(node, analysis))
 
 
 def _crossed_dims(node: ir.Node, analysis: ShapeAnalysis) -> list[Dim]:
     """The dims along which a reduction, a softmax or a scan combines elements."""
-    if not node.inputs or not (shape := analysis.fact(node.inputs[0]).shape):
+    if not (shape := analysis.fact(input_at(node, 0)).shape):
         return []
     if node.op_type.startswith(("Reduce", "ArgM")):
         kept = analysis.fact(node.outputs[0]).shape
         return [] if kept is None else [it for it in shape if shape.count(it) > kept.count(it)]
     axes: tuple[int, ...] = ()
     if node.op_type in _NORMALISERS:
-        axes = (node.attributes.get_int("axis", _NORMALISERS[node.op_type]),)
+        axes = (setting(node, "axis", _NORMALISERS[node.op_type]),)
     elif node.op_type == "CumSum":
-        axes = analysis.fact(node.inputs[1]).ints or ()
+        axes = analysis.fact(input_at(node, 1)).ints or ()
     elif node.op_type == "DFT":
         return list(shape[1:])
-    return [shape[axis] for axis in axes if axis is not None and -len(shape) <= axis < len(shape)]
+    return [shape[axis] for axis in axes if -len(shape) <= axis < len(shape)]
 
 
 def _with_bodies(node: ir.Node, model: ir.Model, seen: set[ir.Function]) -> Iterator[ir.Node]:

@@ -12,6 +12,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.verification.nodes import input_at, setting
 
 MAX_TRACE_DEPTH = 24
 _MASKED_OUT = -1000.0  # a score at or below this is meant to vanish in a softmax
@@ -184,23 +185,22 @@ class _Tracer:
             depth = self._scalar(node, 1)
             return None if depth is None else int(depth)
         place = _TABLES.get((node.op_type, index))
-        if place is None or place >= len(node.inputs):
+        if place is None:
             return None
         if node.op_type == "RotaryEmbedding" and (index == 3) != (node.domain == ""):
             return None  # the two operators of this name order their inputs differently
-        shape = self._shape(node.inputs[place])
-        axis = node.attributes.get("axis") or node.attributes.get("gather_axis")
-        position = axis.value if axis is not None and not axis.is_ref() else 0
+        shape = self._shape(input_at(node, place))
+        position = setting(node, "axis", setting(node, "gather_axis", 0))
         return shape[position] if -len(shape) <= position < len(shape) else None
 
     def _extent(self, node: ir.Node, index: int) -> Dim | None:
         """The dim that this use measures lengths against."""
         if index in _LENGTH_INPUTS.get(node.op_type, ()):
-            axis = node.attributes.get_int("time_axis", node.attributes.get_int("layout", 0))
-            return next(iter(self._shape(node.inputs[0])[axis:]), None)
+            axis = setting(node, "time_axis", setting(node, "layout", 0))
+            return next(iter(self._shape(input_at(node, 0))[axis:]), None)
         compares = node.op_type.startswith(("Less", "Greater"))
         if compares and self._analysis.fact(self._start).rank in (0, 1) and index < 2:
-            own, other = self._shape(node.inputs[index]), self._shape(node.inputs[1 - index])
+            own, other = self._shape(input_at(node, index)), self._shape(input_at(node, 1 - index))
             if other and other[-1] != 1 and own[-1:] in ((), (1,)):
                 return other[-1]
         return None
@@ -213,6 +213,6 @@ class _Tracer:
         return shape or ()
 
     def _scalar(self, node: ir.Node, index: int) -> float | None:
-        elements = self._analysis.fact(node.inputs[index]).elements or ()
+        elements = self._analysis.fact(input_at(node, index)).elements or ()
         only = elements[0] if len(set(elements)) == 1 else None
         return only if isinstance(only, int | float) else None

@@ -173,6 +173,11 @@ def test_an_invalid_result_fails_the_checker():
     assert failed(results) == ["onnx-checker", "runs"]
 
 
+@pytest.mark.parametrize("body", ["y = Add(x)", "y = Loop(x)", 'y = Softmax<axis="a">(x)'])
+def test_a_malformed_result_is_a_failure_and_no_exception(body):
+    assert failed(verdicts(unary("y = Relu(x)"), unary(body))) == ["onnx-checker", "runs"]
+
+
 def test_a_rejection_that_the_original_shares_is_skipped():
     body = "y = SimplifiedLayerNormalization(x, scale)"
     results = verdicts(unary(body, scale=noise(4)), unary(body, scale=noise(4)))
