@@ -117,5 +117,5 @@ def _judge(
             unjudged.append(name)
         elif found is not None:
             node = producers[name]
-            raise IreeError(f"in IREE, {found}", node and node.name)
+            raise IreeError(f"in IREE, {found}", node.name if node else None)
     return unjudged

@@ -75,7 +75,7 @@ class IreeModule:
             raise IreeError(text)
         node = self._node_at(int(error[1])) if error[1] else None
         message = error[2].partition(": %")[0]
-        raise IreeError(f"{node.op_type}: {message}" if node else message, node and node.name)
+        raise IreeError(f"{node.op_type}: {message}", node.name) if node else IreeError(message)
 
     def run(self, feeds: Feeds) -> Feeds:
         """Runs iree-run-module, and returns the outputs by name."""

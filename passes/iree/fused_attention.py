@@ -8,7 +8,6 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
-import ml_dtypes
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
@@ -61,7 +60,7 @@ def _weigh(
     rewriter: Rewriter, scores: ir.Value, visible: ir.Value | None, value: ir.Value
 ) -> ir.Value:
     if visible is not None:
-        lowest = float(ml_dtypes.finfo(rewriter.dtype(value).numpy()).min)
+        lowest = rewriter.dtype(value).min
         scores = rewriter.add("Where", visible, scores, rewriter.number(lowest, value))
     weights = rewriter.add("Softmax", scores, axis=-1)
     return _merge_heads(rewriter, rewriter.add("MatMul", weights, value))

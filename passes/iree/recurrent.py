@@ -72,7 +72,7 @@ class RecurrentAsLoop(Workaround):
 
 
 def _is_zeros(value: ir.Value | None) -> bool:
-    producer = value and value.producer()
+    producer = value.producer() if value else None
     if producer is not None and is_standard(producer, *_REARRANGING):
         return _is_zeros(producer.inputs[0])
     if producer is not None and is_standard(producer, "Concat"):

@@ -127,7 +127,7 @@ class _Axis:
         )
 
     def blend(self, x: ir.Value, dtype: ir.DataType) -> ir.Value:
-        """The weighted sum of the neighbours. Antialiasing widens the kernel as the axis shrinks."""
+        """The weighted sum of the neighbours. To antialias, a shrinking axis takes more of them."""
         op, rewriter, is_cubic = self._op, self._rewriter, setting(self._node, "mode") == "cubic"
         reach: Dim = 2 if is_cubic else 1
         if antialias := setting(self._node, "antialias"):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import onnx
 import onnx_ir as ir
 
@@ -50,9 +52,8 @@ def definition(node: ir.Node, analysis: ShapeAnalysis) -> ir.Graph | None:
     return graph
 
 
-def _function_of(
-    schema: onnx.defs.OpSchema, node: ir.Node, opset: int, analysis: ShapeAnalysis
-) -> bytes | None:
+def _function_of(schema: Any, node: ir.Node, opset: int, analysis: ShapeAnalysis) -> bytes | None:
+    """`schema` is an OpSchema, whose type stub lacks these members."""
     if versions := [version for version in schema.function_opset_versions if version <= opset]:
         return bytes(schema.get_function_with_opset_version(max(versions)))
     versions = [v for v in schema.context_dependent_function_opset_versions if v <= opset]

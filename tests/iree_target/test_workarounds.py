@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import pytest
 
 from onnx_mend.ir_utils.diagnostics import Severity
