@@ -14,6 +14,7 @@ from onnx_mend.ir_utils.files import carried, header, limits
 from onnx_mend.ir_utils.files.attributes import describe, prepare_attributes
 from onnx_mend.ir_utils.files.header import OperatorId
 from onnx_mend.ir_utils.files.limits import malformed
+from onnx_mend.ir_utils.files.signatures import check_signatures
 from onnx_mend.ir_utils.files.tensor_protos import TensorPreparer
 
 # The position of the node that produces each value of one graph.
@@ -28,7 +29,11 @@ class Normaliser:
     def __init__(self, proto: onnx.ModelProto, tensors: TensorPreparer) -> None:
         self._proto, self._tensors = proto, tensors
         self._operators: set[OperatorId] = set()
+        self._nodes: list[onnx.NodeProto] = []
         self._node_names: set[str] = set()
+        self._callees = {
+            (header.standard_domain(f.domain), f.name, f.overload): f for f in proto.functions
+        }
         self._nodes_to_name: list[onnx.NodeProto] = []
         self._uses_devices = bool(proto.configuration)
         self.found_unsorted_nodes = False
@@ -41,7 +46,7 @@ class Normaliser:
         # onnxruntime runs these without an import, and they have only one version.
         implied = dict.fromkeys(["com.microsoft", *(f.domain for f in proto.functions)], 1)
         implied.pop("", None)
-        implied |= header.normalise_opsets(proto, self._domains(), implied)
+        implied |= self._check_operators(proto, implied)
         operators: dict[OperatorId, set[OperatorId]] = {}
         for function in proto.functions:
             function.domain = header.standard_domain(function.domain)
@@ -50,15 +55,22 @@ class Normaliser:
                 raise malformed(f"function {function.name!r} is defined twice")
             operators[identifier] = self._operators = set()
             self._function(function)
-            header.normalise_opsets(function, self._domains(), implied)
+            self._check_operators(function, implied)
         header.check_calls(operators)
         if self._uses_devices and proto.ir_version < _FIRST_IR_WITH_DEVICES:
             raise malformed(f"device configurations need IR version {_FIRST_IR_WITH_DEVICES}")
         proto.ir_version = max(proto.ir_version, 4)
         self._name_nodes()
 
-    def _domains(self) -> set[str]:
-        return {domain for domain, _, _ in self._operators}
+    def _check_operators(
+        self, owner: onnx.ModelProto | onnx.FunctionProto, implied: dict[str, int]
+    ) -> dict[str, int]:
+        """Settle the owner's opsets, and hold the nodes just walked against them."""
+        domains = {domain for domain, _, _ in self._operators}
+        versions = header.normalise_opsets(owner, domains, implied)
+        check_signatures(self._nodes, versions, self._callees)
+        self._nodes = []
+        return versions
 
     def _function(self, function: onnx.FunctionProto) -> None:
         carried.disguise_repeated_keys(function.metadata_props)
@@ -137,6 +149,7 @@ class Normaliser:
         if node.domain == "ai.onnx":
             node.domain = ""
         self._operators.add((node.domain, node.op_type, node.overload))
+        self._nodes.append(node)
         if node.name and node.name not in self._node_names:
             self._node_names.add(node.name)
         else:
