@@ -99,15 +99,10 @@ class _Writer:
         self, dim: Dim, old: int | ir.SymbolicDim, claim: Dim | None
     ) -> int | ir.SymbolicDim:
         """An output's dim names are part of the interface, so they stay wherever they can be true."""
-        if isinstance(dim, int):
-            return dim
-        if claim is not None:
-            is_equal = claim == dim or not self._equal.isdisjoint({(dim, claim), (claim, dim)})
-            # Where windows are undone, the batch comes back as a quotient that only equals it.
-            is_equal |= dims.broadcast(dim, claim) == dim and Sample({}).agree(dim, claim)
-            is_unjudged = not self._analysis.is_resolved(dim)
-            is_named = dims.symbol_name(claim) is not None
-            return old if is_unjudged or (is_equal and is_named) else self._label(dim)
+        if claim is not None and self._is_upheld(claim, dim):
+            return old
+        if claim is not None or isinstance(dim, int):
+            return self._label(dim)
         name = None if isinstance(old, int) else old.value
         if (
             name is None
@@ -123,3 +118,20 @@ class _Writer:
         if self._text(dim) is None:
             self._labels.setdefault(dim, old)
         return old
+
+    def _is_upheld(self, claim: Dim, dim: Dim) -> bool:
+        """Whether a claim in terms of the input dims is true, or at least cannot be judged."""
+        if not self._analysis.is_resolved(dim):
+            return True
+        if dims.symbol_name(claim) is None:
+            return False
+        if claim == dim or not self._equal.isdisjoint({(dim, claim), (claim, dim)}):
+            return True
+        # A cache is as long as the larger of its old and its total length, and is named the latter.
+        is_larger_of_two = (
+            isinstance(dim, dims.Expr) and dim.atom is not None and dim.atom.kind == "max"
+        )
+        if is_larger_of_two:
+            return dims.maximum(dim, claim) == dim and len(dims.symbols_of(dim)) > 1
+        # Where windows are undone, the batch comes back as a quotient that only equals it.
+        return dims.broadcast(dim, claim) == dim and Sample({}).agree(dim, claim)

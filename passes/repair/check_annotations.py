@@ -58,6 +58,8 @@ class _Judge:
         shape = None if declared is None else self.analysis.fact(value).shape
         if declared is None or shape is None:
             return False
+        if len(declared) == 0 and not value.is_graph_output() and dims.product(shape) == 1:
+            return False  # builders write an empty shape for one number, in whatever rank
         key = (shape, *(dim if isinstance(dim, int) else dim.value for dim in declared))
         if key not in self._verdicts:
             claims = claimed_dims(value, len(shape), self.analysis.input_symbols)
