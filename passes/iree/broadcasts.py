@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -37,7 +38,8 @@ class Stretch:
     def may_be_one(self) -> bool:
         """Whether the operand may have one element here while the result has another number."""
         low, high = dims.bounds(self.dim)
-        return low <= 1 <= high and not self.is_table
+        common_factor = math.gcd(*(factor for _, factor in dims.terms_of(self.dim)))
+        return low <= 1 <= high and common_factor == 1 and not self.is_table
 
 
 def stretches(node: ir.Node, analysis: ShapeAnalysis) -> Iterator[Stretch]:

@@ -63,7 +63,7 @@ def _interface_findings(model: ir.Model) -> Iterator[Diagnostic]:
         yield _warning(
             "iree-input-default",
             f"IREE turns the input {value.name!r} into a constant, because it has a default",
-            f"to keep it as a required input, add the pass {DropInputDefaults.name}",
+            f"to keep it as a required input, first run `opt --passes {DropInputDefaults.name}`",
         )
     for value in model.graph.inputs:
         if isinstance(value.type, ir.TensorType) and value.shape is None:

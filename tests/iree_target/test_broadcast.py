@@ -20,6 +20,15 @@ def test_equal_and_static_broadcasts_stay(second):
     assert not apply(add("a, b", second), PASS).diagnostics
 
 
+def test_an_even_dim_is_never_one():
+    model = parse(
+        """g (float[a] x) => (float[?] y) {
+        twice = Concat<axis=0>(x, x) y = Add(twice, table) }""",
+        table=noise(6),
+    )
+    assert not apply(model, PASS).diagnostics
+
+
 def test_a_dynamic_dim_against_a_static_one():
     feeds = [{"x": noise(rows, 2), "z": noise(3, 2, seed=1)} for rows in (1, 3)]
     rewritten(add("a, 2", "3, 2"), PASS, *feeds)
