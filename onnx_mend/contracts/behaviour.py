@@ -69,7 +69,7 @@ class _Examination:
         self._space = SizeSpace(analysis, stored_limits(model), self._context.sample)
         self._maker, self._cost = FeedMaker(analysis, options), RunCost(analysis)
         self._obstacle = too_large(model) or self._maker.obstacle
-        self._base = self._space.near(self._maker.given_sizes or self._space.sample) or {}
+        self._base: Sizes = self._space.near(self._maker.given_sizes or self._space.sample) or {}
 
     def run(self) -> Iterator[Diagnostic]:
         for wanted, name in self._names.items():
@@ -122,39 +122,39 @@ class _Examination:
 
     def _run_at_two_widths(self, name: str, is_pinned: bool) -> tuple[list[int], _Evidence | None]:
         """The widths, and what went wrong at one of them."""
-        first = self._first_that_runs()
-        sizes = [first, self._another_width(first, name, is_pinned)]
-        for it in sizes:
-            outputs = self._attempt(it)
-            at = f"at {name}={it[name]}"
-            if isinstance(outputs, RunError):
-                if it is first:
-                    raise _Untested(f"the model does not run {at}: {outputs}")
-                text = f"it runs at {name}={first[name]} and fails {at}: {outputs}"
-                return [], _Evidence(text, outputs.node)
-            if wrong := self._wrong_output_dim(outputs, it) or self._differs_from_repair(
-                outputs, it
-            ):
-                return [], _Evidence(f"{at}, {wrong}")
-        return [it[name] for it in sizes], None
+        obstacle = "no second width is valid"
+        for first in (self._base, *self._space.spare_sizes()):
+            if isinstance(outputs := self._attempt(first), RunError):
+                obstacle = f"the model does not run at {name}={first[name]}: {outputs}"
+                continue
+            self._base = first
+            for second in self._other_widths(first, name, is_pinned):
+                widths, other = [first[name], second[name]], self._attempt(second)
+                if not isinstance(other, RunError):
+                    wrong = self._wrong(outputs, first, name) or self._wrong(other, second, name)
+                    return widths, wrong
+                if is_pinned or not self._subject.is_own_limit(other):
+                    text = f"it runs at {name}={widths[0]} and fails at {name}={widths[1]}: {other}"
+                    return widths, _Evidence(text, other.node)
+                obstacle = f"the model does not run at {name}={widths[1]}: {other}"
+        raise _Untested(obstacle)
 
-    def _first_that_runs(self) -> Sizes:
-        for sizes in (self._base, *self._space.spare_sizes()):
-            outputs = self._attempt(sizes)
-            if not isinstance(outputs, RunError) or outputs.loading:
-                self._base = dict(sizes)
-                break
-        return self._base
-
-    def _another_width(self, first: Sizes, name: str, is_pinned: bool) -> Sizes:
+    def _other_widths(self, first: Sizes, name: str, is_pinned: bool) -> Iterator[Sizes]:
+        """Sizes with the dim wider and narrower. Those past its budget are nobody's promise."""
         size = first[name]
         budgets = (n for wanted, n in self._contract.max.items() if self._names.get(wanted) == name)
-        wanted = (
-            size * 5 // 8 if size > 16 or size * 2 > min(budgets, default=2 * size) else 2 * size
-        )
+        budget = min(budgets, default=2 * size + 2)
         wishes = {other: Wish(n, min(n, 1)) for other, n in first.items()}
-        found = None if is_pinned else self._space.solve(wishes | {name: Wish(wanted, avoid=size)})
-        return found if found and found[name] != size else {**first, name: wanted or 2}
+        choices = [min(max(2 * size, 2), budget), max(size * 5 // 8, 1)]
+        for wanted in reversed(choices) if size > 16 else choices:
+            found = self._space.solve(wishes | {name: Wish(min(wanted, budget), 1, budget, size)})
+            sizes = {**first, name: wanted} if is_pinned or found is None else found
+            if sizes[name] != size:
+                yield sizes
+
+    def _wrong(self, outputs: Outputs, sizes: Sizes, name: str) -> _Evidence | None:
+        wrong = self._wrong_output_dim(outputs, sizes) or self._differs_from_repair(outputs, sizes)
+        return _Evidence(f"at {name}={sizes[name]}, {wrong}") if wrong else None
 
     def _wrong_output_dim(self, outputs: Outputs, sizes: Sizes) -> str | None:
         for name, shape in self._contract.outputs.items():
@@ -186,8 +186,8 @@ class _Examination:
             return
         # The analysis does not see every table, so the budget itself is run.
         rows = {other: 1 for other in space.row_dims if other != name}
-        wishes = {other: Wish(size, min(size, 1)) for other, size in (self._base | rows).items()}
-        sizes = space.solve(wishes | {name: Wish(budget, 1, budget)})
+        wishes = {other: Wish(size, min(size, 1)) for other, size in {**self._base, **rows}.items()}
+        sizes = space.solve(wishes | {name: Wish(budget, budget * 3 // 4, budget)})
         try:
             if sizes is None:
                 raise _Untested("no valid sizes are near it")

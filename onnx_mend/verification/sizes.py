@@ -120,21 +120,21 @@ class SizeSpace:
                 yield found
 
     def largest(self, name: str) -> int | None:
-        """The largest valid size of a dim, or None if no condition bounds it."""
-        base = self.near(self.sample)
-        if base is None or not any(name in it.symbols for it in self.conditions):
-            return None
+        """The largest valid size of a dim, or None if no bound on it is known."""
+        others: dict[str, Dim] = {other: 1 for other in self.names if other != name}
+        # A limit on a sum or a product is widest when the other dims are 1.
+        own = [
+            Condition(dims.substitute(it.left, others), it.relation, it.right)
+            for it in self.conditions
+            if it.symbols == {name} or (it.relation == "<=" and isinstance(it.right, int))
+        ]
+        own = [it for it in own if it.symbols == {name}]
 
         def reach(size: int) -> int | None:
-            # Dims that are tied to this one have to grow with it.
-            for others in (base, dict.fromkeys(base, size)):
-                wishes = {other: Wish(n, min(n, 1)) for other, n in others.items()}
-                if found := self.solve(wishes | {name: Wish(size, size)}):
-                    return found[name]
-            return None
+            return (solve(own, {name: Wish(size, size)}) or {}).get(name)
 
-        low, high = base[name], MAX_SIZE // 2
-        if reach(high) is not None:
+        low, high = reach(1), MAX_SIZE // 2
+        if low is None or reach(high) is not None:
             return None
         while high - low > 1:
             middle = (low + high) // 2

@@ -28,6 +28,8 @@ from onnx_mend.verification.runner import Outputs, RunError, Runner
 
 _NUDGE = 1 + 4e-7  # a few units in the last place of a float32
 _NOISE_MARGIN = 4
+# These fail loudly at some sizes in any export, for reasons that the analysis does not state.
+_SELF_LIMITING = ("TopK", "Pad", "RotaryEmbedding", "GroupQueryAttention")
 
 
 class Subject:
@@ -58,6 +60,13 @@ class Subject:
     def node_named(self, name: str | None) -> ir.Node | None:
         """The node that an error names."""
         return next((it for it in all_nodes(self.model.graph) if name and it.name == name), None)
+
+    def is_own_limit(self, error: RunError) -> bool:
+        """Whether an error is a limit of the architecture, such as the end of a table."""
+        if (node := self.node_named(error.node)) is not None and node.op_type == "Gather":
+            table, indices = map(self.analysis.fact, node.inputs)
+            return table.static_shape is not None and indices.ints is None
+        return error.op_type in _SELF_LIMITING
 
     def output_shape(self, output: str) -> tuple[Dim, ...]:
         """An output's dims as the analysis knows them; none if it does not know the rank."""

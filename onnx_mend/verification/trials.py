@@ -19,8 +19,6 @@ _ENOUGH_SIZES = 3
 _RESERVED_RUNS = 12  # one more size must leave time for the row check and the padding check
 _SLOW_SECONDS = 0.25  # a model whose run takes this long gets two new sizes, and one optimised run
 _HANG_SECONDS, _HANG_FACTOR = 10.0, 100  # a result that outlasts both, against the original, hangs
-# These fail loudly at some sizes in any export, for reasons that the analysis does not state.
-_SELF_LIMITING = ("TopK", "Pad", "RotaryEmbedding", "GroupQueryAttention")
 
 
 @dataclass(frozen=True)
@@ -143,20 +141,12 @@ class Trials:
             self._stopped, self._obstacle = error.loading, f"it runs out of memory: {error}"
         elif isinstance(expected, dict) and study.is_trusted(sizes):
             self._runs.fail(f"the original runs, and the result fails: {error}", sizes, error.node)
-        elif isinstance(expected, dict) and not self._is_own_limit(error):
+        elif isinstance(expected, dict) and not study.result.is_own_limit(error):
             self._runs.fail(f"the result fails away from the sample: {error}", sizes, error.node)
         else:
             originals = expected if isinstance(expected, RunError) else None
             self._rejected.append(_Rejection(sizes, error, originals))
             self._stopped = error.loading
-
-    def _is_own_limit(self, error: RunError) -> bool:
-        """Whether the error is a limit of the architecture, such as the end of a table."""
-        result = self._study.result
-        if (node := result.node_named(error.node)) is not None and node.op_type == "Gather":
-            table, indices = map(result.analysis.fact, node.inputs)
-            return table.static_shape is not None and indices.ints is None
-        return error.op_type in _SELF_LIMITING
 
     def _judge_rejections(self) -> None:
         """Sizes at which both models fail are invalid ones, if other runs bear that out."""
@@ -198,4 +188,4 @@ class Trials:
             it is not None and all(map(study.result.analysis.is_resolved, it)) for it in shapes
         )
         blind = self._was_repaired and not self._original_ran and not study.original.is_all_random
-        return blind and understood and not self._is_own_limit(error)
+        return blind and understood and not study.result.is_own_limit(error)

@@ -141,6 +141,21 @@ def test_budgets_are_checked_against_tables_and_stored_limits():
     assert "stops at 12" in errors(model, budget(16))[0].message
 
 
+def test_dims_that_grow_together_have_no_bound_but_a_limit_on_their_sum():
+    model = parse("""g (float[past] a, float[seq] b, float[total] c) => (float[total] y) {
+        both = Concat<axis=0>(a, b) y = Add(both, c) }""")
+    assert "max" not in contract_of(model)
+    assert codes(model, parse_contract(json.dumps(contract_of(model)))) == []
+    store_limits(model, [Limit(dims.symbol("past") + dims.symbol("seq"), "<=", 64)])
+    assert contract_of(model)["max"] == {"past": 63, "seq": 63}
+
+
+def test_a_short_table_is_not_taken_for_a_baked_size():
+    body = "n = Size(x) places = Range(zero, n, one) rows = Gather(table, places) y = Add(x, rows)"
+    model = unary(body, "1, seq", zero=np.int64(0), one=np.int64(1), table=noise(9))
+    assert [found.code for found in check_contract(model, SEQ)] == ["contract-confirmed"]
+
+
 def test_a_budget_is_run():
     body = "n = Size(x) places = Range(zero, n, one) rows = Gather(table, places) y = Add(x, rows)"
     model = unary(body, "1, seq", zero=np.int64(0), one=np.int64(1), table=noise(40))
