@@ -74,6 +74,8 @@ class Architecture(Generic[Model]):
     """It interpolates a position table: an export that folds that Resize loses the grid."""
     zeroable: bool = False
     """The rest of the graph determines the sizes of every Resize."""
+    script_opset: int = 17
+    """The opset of a TorchScript export."""
 
 
 TOKENS = Input(("batch", "seq"), "int64", (3, VOCABULARY - 1))

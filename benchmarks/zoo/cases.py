@@ -52,7 +52,9 @@ class CaseWriter:
 
     def write(self, kinds: Collection[str] | None) -> list[str]:
         """Writes the given kinds, or all that apply, and returns those that were written."""
-        self.reference = self._find_reference()
+        exporter, self.reference = self._find_reference()
+        if kinds and "healthy" in kinds:
+            kinds = {*kinds, f"healthy-{exporter}"}
         self.folder.mkdir(parents=True, exist_ok=True)
         onnx.save(self.reference, self.folder / "reference.onnx")
         written = []
@@ -76,11 +78,11 @@ class CaseWriter:
             recipes["lost-grid"] = self._lost_grid
         return recipes
 
-    def _find_reference(self) -> onnx.ModelProto:
+    def _find_reference(self) -> tuple[str, onnx.ModelProto]:
         failures = []
         for exporter in self.source.exporters:
             try:
-                return self._checked(self.export(exporter, True), self.every_size)
+                return exporter, self._checked(self.export(exporter, True), self.every_size)
             except Exception as error:
                 failures.append(f"{exporter}: {error!s:.300}")
         raise ValueError(f"no dynamic export matches the source ({'; '.join(failures)})")

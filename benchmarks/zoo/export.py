@@ -21,12 +21,17 @@ Suite = tuple[Sequence[Architecture[Any]], Callable[[Architecture[Any]], Source]
 
 # Each suite imports its own framework, so that only that one need be installed.
 def torch_suite() -> Suite:
+    from attention_modules import ATTENTION_MODULES
+    from geometry_modules import GEOMETRY_MODULES
     from image_modules import IMAGE_MODULES
     from sequence_modules import SEQUENCE_MODULES
-    from torch_source import TorchSource
+    from torch_source import with_random_weights
     from transformers_models import TEXT_MODELS, VISION_MODELS
+    from transformers_variants import TEXT_VARIANTS, VISION_VARIANTS
 
-    return [*IMAGE_MODULES, *SEQUENCE_MODULES, *TEXT_MODELS, *VISION_MODELS], TorchSource
+    modules = [*IMAGE_MODULES, *SEQUENCE_MODULES, *ATTENTION_MODULES, *GEOMETRY_MODULES]
+    models = [*TEXT_MODELS, *VISION_MODELS, *TEXT_VARIANTS, *VISION_VARIANTS]
+    return [*modules, *models], with_random_weights
 
 
 def keras_suite() -> Suite:
@@ -42,9 +47,9 @@ def paddle_suite() -> Suite:
 
 
 def published_suite() -> Suite:
-    from published import ARCHITECTURES, PublishedSource
+    from published import ARCHITECTURES, load
 
-    return ARCHITECTURES, PublishedSource
+    return ARCHITECTURES, load
 
 
 SUITES = {

@@ -32,8 +32,9 @@ def zero_resize_sizes(model: onnx.ModelProto) -> onnx.ModelProto:
     concats = [n for n in nodes if n.op_type == "Concat" and n.output[0] in sizes]
     if not concats or any(len(concat.input) != 2 for concat in concats):
         raise ValueError("the Resize sizes are not concatenated from two halves")
+    spatial = np.zeros(len(model.graph.input[0].type.tensor_type.shape.dim) - 2, np.int64)
     for concat in concats:
-        zeros = onnx.numpy_helper.from_array(np.zeros(2, np.int64), f"{concat.output[0]}_spatial")
+        zeros = onnx.numpy_helper.from_array(spatial, f"{concat.output[0]}_spatial")
         model.graph.initializer.append(zeros)
         concat.input[1] = zeros.name
     # The lost computation must go, or it would give the answer away.

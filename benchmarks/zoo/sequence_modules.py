@@ -62,6 +62,25 @@ class CausalDecoder(nn.Module):
         return hidden
 
 
+class GatedRecurrence(nn.Module):
+    """Meant to be scripted: the steps become a Loop, and the test of the values an If."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.cell = nn.Linear(16, 8)
+
+    def forward(self, x: Tensor) -> Tensor:
+        batch, steps = x.size(0), x.size(1)
+        state = torch.zeros(batch, 8)
+        for step in range(steps):
+            state = self.cell(torch.cat((x[:, step], state), 1)).tanh()
+        if bool(state.sum() > 0):
+            x = x + state.unsqueeze(1).expand(batch, steps, 8)
+        else:
+            x = (x.reshape(batch * steps, 8) * 2).reshape(batch, steps, 8) - state.unsqueeze(1)
+        return x
+
+
 BATCH_SECOND = {
     "source": replace(TOKENS, shape=("seq", "batch")),
     "target": replace(TOKENS, shape=("steps", "batch")),
@@ -73,4 +92,9 @@ SEQUENCE_MODULES: list[Architecture[nn.Module]] = [
     Architecture("gru-seq2seq", GruSeq2Seq, sequences(BATCH_SECOND, 1, seq=16, steps=8)),
     Architecture("torch-decoder", CausalDecoder, sequences(WITH_MEMORY, 2, seq=8, frames=11)),
     Architecture("mean-pooling", MeanPooling, text(1, 16)),
+    Architecture(
+        "scripted-loop",
+        lambda: torch.jit.script(GatedRecurrence()),
+        sequences({"frames": Input(("batch", "seq", 8))}, 2, seq=8),
+    ),
 ]

@@ -11,18 +11,14 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 NORMS = (nn.BatchNorm1d, nn.BatchNorm2d)
-DENSE = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.MultiheadAttention, nn.RNNBase)
+DENSE = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.MultiheadAttention, nn.RNNBase)
 
 
 class TorchSource:
     exporters: Sequence[str] = ("script", "dynamo")
 
-    def __init__(self, architecture: Architecture[nn.Module]) -> None:
-        torch.manual_seed(0)
-        self.module = architecture.build().eval()
-        randomise(self.module)
-        signature = architecture.signature
-        calibrate(self.module, signature.feeds(signature.sample | {"batch": 16}))
+    def __init__(self, module: nn.Module, script_opset: int) -> None:
+        self.module, self.script_opset = module.eval(), script_opset
 
     def run(self, feeds: Feeds) -> list[NDArray[Any]]:
         with torch.no_grad():
@@ -36,7 +32,7 @@ class TorchSource:
         axes = {name: spec.axes for name, spec in signature.inputs.items()} if dynamic else None
         if exporter == "script":
             file: Any = io.BytesIO()
-            names |= {"opset_version": 17, "dynamic_axes": axes}
+            names |= {"opset_version": self.script_opset, "dynamic_axes": axes}
             torch.onnx.export(self.module, tensors(feeds), file, dynamo=False, **names)
             return onnx.load_from_string(file.getvalue())
         if axes:
@@ -61,6 +57,14 @@ class Keywords(nn.Module):
 
     def forward(self, *inputs: Tensor) -> Any:
         return self.model(**dict(zip(self.names, inputs)), **self.options)[0]
+
+
+def with_random_weights(architecture: Architecture[nn.Module]) -> TorchSource:
+    torch.manual_seed(0)
+    module, signature = architecture.build().eval(), architecture.signature
+    randomise(module)
+    calibrate(module, signature.feeds(signature.sample | {"batch": 16}))
+    return TorchSource(module, architecture.script_opset)
 
 
 def tensors(feeds: Feeds) -> tuple[Tensor, ...]:
