@@ -114,7 +114,7 @@ class _Restoration:
 
             InlinePass()(self.model)
             self._changed()
-        frozen = thawed | history.relabelled
+        frozen = thawed | history.relabelled | history.single_rows
         trial = self._solve(history, frozen, has_zeros)
         if (
             trial.conflicts

@@ -264,7 +264,8 @@ def _pad(trial: Trial, op: Operation) -> Sequence[Fact] | None:
     if axes is None:
         return None
     pads, changes = list(written), []
-    count, is_no_op = len(pads) // 2, not any(written)
+    count = len(pads) // 2
+    is_filling = not any(written[:count])  # then a 0 at the back may have been computed too
     for index, axis in enumerate(axis % len(shape) for axis in axes or range(len(shape))):
         # The side that fills up to a length is the back, unless only the front is padded.
         side = index if pads[index] and not pads[count + index] else count + index
@@ -273,7 +274,7 @@ def _pad(trial: Trial, op: Operation) -> Sequence[Fact] | None:
         if answer is not None:
             answer = Answer(answer.dim - shape[axis] - other)
         elif isinstance(literal, int) and trial.is_suspect(shape[axis]):
-            is_open = literal > 0 or (is_no_op and not trial.sample.is_unit(shape[axis]))
+            is_open = literal > 0 or (is_filling and not trial.sample.is_unit(shape[axis]))
             guesses = functools.partial(_guess_pad, trial, node, axis, literal, other)
             answer = trial.hole(node, "pad", axis, literal, guesses) if is_open else None
         # Even pads are a convolution's; uneven ones may have been computed from the size.

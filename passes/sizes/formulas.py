@@ -14,6 +14,7 @@ from onnx_mend.passes.sizes.emitter import Emitter
 from onnx_mend.passes.sizes.sample import Sample
 
 _INT64, _FLOAT = ir.DataType.INT64, ir.DataType.FLOAT
+_MASK_FILL = 9_000  # exporters fill masks with -10,000 or less
 
 
 @dataclass(frozen=True)
@@ -232,5 +233,6 @@ def _is_close(array: Array, predicted: Array, roundings: int) -> bool:
     if not np.isfinite(values).all():
         return False
     precision = 1e-3 / 8 if array.dtype.itemsize <= 2 else float(np.finfo(np.float32).eps)
-    tolerance = roundings * precision * float(abs(values).max(initial=0))
-    return bool((abs(values - predicted.astype(np.float64)) <= tolerance).all())
+    # A mask's huge fill value must not drown the bias that it was added to.
+    scale = np.maximum(abs(values), abs(values[abs(values) < _MASK_FILL]).max(initial=0))
+    return bool((abs(values - predicted.astype(np.float64)) <= roundings * precision * scale).all())

@@ -6,11 +6,12 @@ import bisect
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.dims import Dim, Expr
 from onnx_mend.ir_utils.editing import is_standard
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import Constraint
@@ -33,6 +34,8 @@ class History:
     sample: dict[str, int]
     relabelled: set[str] = field(default_factory=set)
     """Dims that were static at export, and were renamed by hand."""
+    single_rows: set[str] = field(default_factory=set)
+    """Dims that the graph holds at 1, and which are therefore as good as static."""
     is_guessed: bool = False
     """Whether the sample rests on the position of axes, where the equations leave a choice."""
     fixed: dict[str, tuple[int, ir.Node]] = field(default_factory=dict)
@@ -49,7 +52,7 @@ def read_history(
 ) -> History:
     """`told` holds the export-time sizes that are known already."""
     history = History(dict(told))
-    stale, at_outputs, honest = _testimony(analysis)
+    stale, static_outputs, named_outputs, honest = _testimony(analysis)
     was_static = dims.symbols_of(*(dim for dim, _ in stale))
     pins = [constraint for constraint in constraints if _pins(constraint, analysis)]
     for pin in pins:
@@ -62,8 +65,9 @@ def read_history(
     fixed = {name: size for name, (size, _) in history.fixed.items()}
     pins = [pin for pin in pins if _with_sizes(pin.left - pin.right, fixed) != 0]
     if has_zero_sizes:  # behind a zero size, the graph requires things that were never true
-        pins, at_outputs = [], []
-    evidence = [*stale, *((_without_common_factors(pin), 0) for pin in pins), *at_outputs]
+        pins, static_outputs, named_outputs = [], [], []
+    evidence = [*stale, *((_without_common_factors(pin), 0) for pin in pins)]
+    evidence += [*static_outputs, *named_outputs]
     evidence = [(_with_sizes(dim, fixed), size) for dim, size in evidence]
     _solve(evidence, history.sample, analysis)
     # A product such as `batch*seq == 20` does not tell its factors, and a static shape may.
@@ -75,9 +79,12 @@ def read_history(
             history.sample.update(guess)
             history.is_guessed = True
             _solve(evidence, history.sample, analysis)
-    telling = (pin for pin in pins if stale or _has_literal_target(pin.node, analysis))
-    pinned = dims.symbols_of(*(pin.left - pin.right for pin in telling)) - honest
-    history.relabelled = set((was_static | pinned) & history.sample.keys())
+    # A literal that pins a dim may be the tracer's. With static claims beside it, it is not.
+    has_static_output = any(dims.symbols_of(dim) - honest for dim, _ in static_outputs)
+    if stale or any(has_static_output or _has_literal_target(pin.node, analysis) for pin in pins):
+        history.relabelled = history.sample.keys() - honest
+    stuck = dims.symbols_of(*map(_without_common_factors, pins))
+    history.single_rows = {name for name in stuck if history.sample.get(name) == 1}
     known = history.sample.keys() | fixed.keys()
     history.unexplained = [
         pin for pin in pins if not dims.symbols_of(_without_common_factors(pin)) <= known
@@ -126,13 +133,20 @@ def _with_sizes(dim: Dim, sizes: Mapping[str, int]) -> Dim:
         return dim
 
 
-def _testimony(analysis: ShapeAnalysis) -> tuple[list[Evidence], list[Evidence], frozenset[str]]:
-    """Static claims on dynamic dims: those that give a relabelling away, and those on outputs.
+class _Testimony(NamedTuple):
+    stale: list[Evidence]
+    """Static claims on dynamic dims inside the graph, which give a relabelling away."""
+    static_outputs: list[Evidence]
+    """Such claims on the outputs."""
+    named_outputs: list[Evidence]
+    """Outputs that claim an input dim where the graph gives a number."""
+    honest: frozenset[str]
+    """The dims that annotations inside the graph know to be dynamic."""
 
-    The third result is the dims that annotations inside the graph know to be dynamic.
-    """
+
+def _testimony(analysis: ShapeAnalysis) -> _Testimony:
     inner: dict[Evidence, None] = {}
-    at_outputs: list[Evidence] = []
+    at_outputs: list[tuple[Dim, Dim | None]] = []
     declared_dynamic: set[Dim] = set()
     graph = analysis.model.graph
     for value in computed_values(graph):
@@ -140,8 +154,7 @@ def _testimony(analysis: ShapeAnalysis) -> tuple[list[Evidence], list[Evidence],
         if shape is None or value.shape is None or len(shape) != len(value.shape):
             continue
         if value.is_graph_output() and value.graph is graph:
-            claims = claimed_dims(value, len(shape), analysis.input_symbols)
-            at_outputs += filter(None, map(_disagreement, shape, claims))
+            at_outputs += zip(shape, claimed_dims(value, len(shape), analysis.input_symbols))
             continue
         for dim, claim in zip(shape, value.shape):
             if isinstance(dim, int):
@@ -151,16 +164,16 @@ def _testimony(analysis: ShapeAnalysis) -> tuple[list[Evidence], list[Evidence],
             elif isinstance(claim, int) or claim.value is not None:
                 declared_dynamic.add(dim)
     honest = dims.symbols_of(*declared_dynamic)
-    stale = [found for found in inner if honest.isdisjoint(dims.symbols_of(found[0]))]
-    return [found for found in stale if analysis.is_resolved(found[0])], at_outputs, honest
-
-
-def _disagreement(dim: Dim, claim: Dim | None) -> Evidence | None:
-    if isinstance(claim, int) and not isinstance(dim, int):
-        return dim, claim
-    if isinstance(dim, int) and claim is not None and not isinstance(claim, int):
-        return claim, dim
-    return None
+    return _Testimony(
+        [
+            (d, n)
+            for d, n in inner
+            if analysis.is_resolved(d) and honest.isdisjoint(dims.symbols_of(d))
+        ],
+        [(d, n) for d, n in at_outputs if isinstance(n, int) and isinstance(d, Expr)],
+        [(d, n) for n, d in at_outputs if isinstance(n, int) and isinstance(d, Expr)],
+        honest,
+    )
 
 
 def _has_literal_target(node: ir.Node, analysis: ShapeAnalysis) -> bool:
@@ -174,7 +187,9 @@ def _positional_guesses(
     """An output keeps the input's first axes, and a Reshape its first or its last."""
     graph = analysis.model.graph
     for source, result in itertools.product(graph.inputs, graph.outputs) if constraints else ():
-        yield _aligned(analysis.fact(source).shape or (), analysis.fact(result).static_shape or ())
+        shape, sizes = analysis.fact(source).shape or (), analysis.fact(result).static_shape or ()
+        yield _aligned(shape, sizes)
+        yield _aligned(shape[:1], sizes)
     for node in dict.fromkeys(constraint.node for constraint in constraints):
         if _has_literal_target(node, analysis):
             shape = analysis.fact(node.inputs[0]).shape or ()

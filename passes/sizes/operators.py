@@ -25,6 +25,8 @@ _DATA_INPUTS = {
     ("com.microsoft", "Attention"): (5,),
     ("com.microsoft", "EmbedLayerNormalization"): (1, 8),
     ("com.microsoft", "MultiHeadAttention"): (0, 1, 2, 5),
+    ("com.microsoft", "QLinearAdd"): (0, 3),
+    ("com.microsoft", "QLinearMul"): (0, 3),
     ("com.microsoft", "SkipLayerNormalization"): (0, 1),
     ("com.microsoft", "SkipSimplifiedLayerNormalization"): (0, 1),
 }

@@ -40,7 +40,8 @@ def _reshape(trial: Trial, op: Operation) -> Sequence[Fact] | None:
     entries = op.entries(1)
     if None in entries or entries.count(-1) > 1:
         return None
-    if op.inputs[0].static_shape and op.inputs[1].ints and node not in trial.problem.overrides:
+    is_static = op.inputs[0].static_shape is not None and op.inputs[1].ints is not None
+    if is_static and node not in trial.problem.overrides:
         return None
     written = [entry for entry in entries if entry is not None]
     target = list(written)

@@ -6,6 +6,7 @@ where the 20 rows that it gave at the sample serve 20.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -128,6 +129,11 @@ class Stretcher:
         operand = self._broadcast_operand(node, 0, shape)
         return operand.then(lambda emit, value: emit.builder.expand(value, shape))
 
+    def _requantise(self, node: ir.Node, shape: Shape) -> Recipe | None:
+        if math.prod(self._input(node, 1)[1]) != 1:
+            return None
+        return self._again(node, [self.recipe(self._input(node, 0)[0], shape)])
+
     def _transpose(self, node: ir.Node, shape: Shape) -> Recipe:
         order = node.attributes.get_ints("perm") or range(len(shape))[::-1]
         before = [shape[axis] for axis in np.argsort(list(order))]
@@ -240,6 +246,8 @@ class Stretcher:
 _STEPS: dict[str, Callable[[Stretcher, ir.Node, Shape], Recipe | None]] = {
     "elementwise": Stretcher._elementwise,
     "Concat": Stretcher._concat,
+    "DequantizeLinear": Stretcher._requantise,
+    "QuantizeLinear": Stretcher._requantise,
     "Expand": Stretcher._expand,
     "Gather": Stretcher._gather,
     "MatMul": Stretcher._matmul,

@@ -271,7 +271,9 @@ class Trial(ShapeAnalysis):
             return False
         if not all(value is None or self.is_constant(value) for value in node.inputs):
             return False
-        return node.op_type in ("Constant", "DequantizeLinear") or can_evaluate(node, self.opset)
+        return node.op_type in ("Constant", "DequantizeLinear", "QuantizeLinear") or can_evaluate(
+            node, self.opset
+        )
 
     def _measure_fresh_dims(self, op: Operation, outputs: Sequence[Fact]) -> None:
         """A dim with no formula still has a size at the sample, which the rule can tell."""
