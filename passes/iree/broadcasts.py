@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import onnx_ir as ir
 
@@ -17,6 +18,7 @@ _ELEMENTWISE = {
     *("And", "Or", "Xor", "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor"),
     *("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"),
 }
+_EQUAL_DIMS: WeakKeyDictionary[ShapeAnalysis, dict[Dim, Dim]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -37,9 +39,13 @@ class Stretch:
     @property
     def may_be_one(self) -> bool:
         """Whether the operand may have one element here while the result has another number."""
-        low, high = dims.bounds(self.dim)
-        common_factor = math.gcd(*(factor for _, factor in dims.terms_of(self.dim)))
-        return low <= 1 <= high and common_factor == 1 and not self.is_table
+        return can_be_one(self.dim) and not self.is_table
+
+
+def can_be_one(dim: Dim) -> bool:
+    """False if the dim's bounds or a common factor rule that out."""
+    low, high = dims.bounds(dim)
+    return low <= 1 <= high and math.gcd(*(factor for _, factor in dims.terms_of(dim))) == 1
 
 
 def stretches(node: ir.Node, analysis: ShapeAnalysis) -> Iterator[Stretch]:
@@ -53,18 +59,36 @@ def stretches(node: ir.Node, analysis: ShapeAnalysis) -> Iterator[Stretch]:
     for operand, shape in enumerate(shapes[:1] if node.op_type == "Expand" else shapes):
         for axis in range(-len(shape), -2 if node.op_type == "MatMul" else 0):
             dim = shape[axis]
-            if not isinstance(dim, int) and _folded(dim) != _folded(result[axis]):
+            if isinstance(dim, int) or dim == result[axis]:
+                continue
+            equal = _equal_dims(analysis)
+            if _canonical(dim, equal) != _canonical(result[axis], equal):
                 yield Stretch(operand, axis, dim, result[axis])
 
 
-def _folded(dim: Dim) -> Dim:
-    """Reads `max(a, b)*min(a, b, 1)`, as the builder spells a broadcast, as that broadcast."""
+def _equal_dims(analysis: ShapeAnalysis) -> dict[Dim, Dim]:
+    """Dims that every run needs to be equal, as a Concat does, each mapped to one of its set."""
+    if analysis not in _EQUAL_DIMS:
+        equal = _EQUAL_DIMS[analysis] = {}
+        for need in analysis.constraints:
+            if need.kind == "equal" and need.node.graph is analysis.model.graph:
+                old, new = (equal.get(dim, dim) for dim in (need.left, need.right))
+                # A dim that must be 1 is still dynamic to IREE, and so still needs its broadcast.
+                if not isinstance(old, int) and not isinstance(new, int):
+                    equal.update({dim: new for dim, kept in equal.items() if kept == old})
+                    equal[old] = new
+    return _EQUAL_DIMS[analysis]
+
+
+def _canonical(dim: Dim, equal: dict[Dim, Dim]) -> Dim:
+    """One form for equal dims. The builder spells a broadcast `max(a, b)*min(a, b, 1)`."""
     terms = dims.terms_of(dim)
     for atom in terms[0][0] if len(terms) == 1 else ():
-        if atom.kind == "broadcast" and not isinstance(dim, int) and dim.atom is atom:
-            return dims.apply_atom("broadcast", map(_folded, atom.args))
-        if atom.kind == "max":
-            spelled = dims.apply_atom("max", atom.args) * dims.apply_atom("min", [*atom.args, 1])
-            if dim == spelled:
-                return dims.apply_atom("broadcast", map(_folded, atom.args))
-    return dim
+        if atom.kind in ("broadcast", "max") and dim in _spellings(atom.args):
+            return dims.apply_atom("broadcast", (_canonical(arg, equal) for arg in atom.args))
+    return equal.get(dim, dim)
+
+
+def _spellings(args: tuple[Dim, ...]) -> tuple[Dim, Dim]:
+    spelled = dims.apply_atom("max", args) * dims.apply_atom("min", [*args, 1])
+    return dims.apply_atom("broadcast", args), spelled

@@ -10,7 +10,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.passes.iree.broadcasts import stretches
+from onnx_mend.passes.iree.broadcasts import can_be_one, stretches
 from onnx_mend.passes.iree.workaround import Rewriter, Workaround, operands
 
 
@@ -41,14 +41,19 @@ def _full_length(node: ir.Node, axis: int, rewriter: Rewriter) -> Dim:
     """The result's dim, from the operands alone."""
     if node.op_type != "Expand":
         shapes = [rewriter.dims(value) for value in filter(None, node.inputs)]
-        return functools.reduce(dims.broadcast, (s[axis] for s in shapes if len(s) >= -axis))
+        return _broadcast([shape[axis] for shape in shapes if len(shape) >= -axis])
     data, target = operands(node, 2)
     entries = rewriter.analysis.fact(target).dims
     if entries is not None and rewriter.builder.can_build(entries[axis]):
         wanted = entries[axis]
     else:
         wanted = rewriter.dim_of(rewriter.add("Gather", target, rewriter.editor.constant(axis)))
-    return dims.broadcast(rewriter.dims(data)[axis], wanted)
+    return _broadcast([rewriter.dims(data)[axis], wanted])
+
+
+def _broadcast(lengths: list[Dim]) -> Dim:
+    whole = (length for length in lengths if not can_be_one(length))
+    return next(whole, functools.reduce(dims.broadcast, lengths))
 
 
 def _repeat_if_one(rewriter: Rewriter, value: ir.Value, axis: int, length: Dim) -> ir.Value:

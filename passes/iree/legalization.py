@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from onnx_mend.passes.cleanup.fold_constants import FoldConstants
+from onnx_mend.passes.cleanup.inline_ifs import InlineIfs
 from onnx_mend.passes.cleanup.remove_dead_code import RemoveDeadCode
 from onnx_mend.passes.iree.backward_slices import ClampSliceStarts
 from onnx_mend.passes.iree.conv_transpose import PlainConvTranspose
@@ -18,22 +19,24 @@ from onnx_mend.passes.iree.instance_norm import DecomposeInstanceNorm
 from onnx_mend.passes.iree.loop_outputs import CarryLoopOutputs
 from onnx_mend.passes.iree.loop_starts import CaptureLoopStarts
 from onnx_mend.passes.iree.pad_modes import PadByGather
+from onnx_mend.passes.iree.pixel_shuffle import DecomposePixelShuffle
 from onnx_mend.passes.iree.pool_padding import ExplicitPoolPadding
 from onnx_mend.passes.iree.raise_opset import RaiseOpset
 from onnx_mend.passes.iree.recurrent import RecurrentAsLoop
 from onnx_mend.passes.iree.resize_axes import FullRankResize
 from onnx_mend.passes.iree.resize_by_gather import ResizeByGather
-from onnx_mend.passes.iree.space_to_depth import DecomposeSpaceToDepth
+from onnx_mend.passes.iree.resize_sizes import ResizeBySizes
 from onnx_mend.passes.iree.workaround import Workaround
 
 _OPERATORS: tuple[Workaround, ...] = (
     DecomposeFused(),
     ExpandOperators(),
     DecomposeInstanceNorm(),
-    DecomposeSpaceToDepth(),
+    DecomposePixelShuffle(),
     FullRankExpand(),
     FullRankResize(),
     ResizeByGather(),
+    ResizeBySizes(),
     PlainConvTranspose(),
     ExplicitPoolPadding(),
     PadByGather(),
@@ -52,7 +55,8 @@ LEGALIZATION = ",".join(
         InlineFunctions.name,
         RaiseOpset.name,
         *(workaround.name for workaround in _OPERATORS),
-        # IREE needs constant axes, which a definition may compute.
+        # ONNX's definitions branch on ranks and compute their axes, which IREE needs as constants.
+        InlineIfs.name,
         FoldConstants.name,
         *(workaround.name for workaround in _SHAPES),
         GuardLimits.name,

@@ -29,6 +29,12 @@ def test_an_even_dim_is_never_one():
     assert not apply(model, PASS).diagnostics
 
 
+def test_dims_that_another_node_needs_equal_are_not_broadcast():
+    model = parse("""g (float[a, 2] x, float[b, 2] z) => (float[?, 4] c, float[?, 2] y) {
+        c = Concat<axis=1>(x, z) y = Add(x, z) }""")
+    assert not apply(model, PASS).diagnostics
+
+
 def test_a_dynamic_dim_against_a_static_one():
     feeds = [{"x": noise(rows, 2), "z": noise(3, 2, seed=1)} for rows in (1, 3)]
     rewritten(add("a, 2", "3, 2"), PASS, *feeds)

@@ -66,6 +66,18 @@ def test_resize_to_sizes_that_are_an_input():
     legalized_without("Resize", model, {"x": noise(3, 2, 4), "s": np.array([3, 2, 9])})
 
 
+@pytest.mark.parametrize("mode", ["DCR", "CRD"])
+def test_depth_to_space(mode):
+    model = parse(f"""g (float[n, 12, h, w] x) => (float[n, 3, ?, ?] y) {{
+        y = DepthToSpace<blocksize=2, mode="{mode}">(x) }}""")
+    legalized_without("DepthToSpace", model, {"x": noise(2, 12, 3, 5)}, {"x": noise(0, 12, 3, 5)})
+
+
+def test_a_resize_by_fractional_scales_keeps_them():
+    model = image_model('y = Resize<mode="linear">(x, , s)', s=np.float32([1, 1, 1.5, 2]))
+    assert not apply(model, "iree").diagnostics
+
+
 @pytest.mark.parametrize("mode", ["reflect", "wrap", "constant", "edge"])
 def test_pads(mode):
     model = image_model(f'y = Pad<mode="{mode}">(x, p, , a)', p=[3, -1, 2, 1], a=[2, -1])
@@ -75,11 +87,13 @@ def test_pads(mode):
 
 @pytest.mark.parametrize(
     ("op_type", "side", "window"),
-    itertools.product(
-        ["MaxPool<", "AveragePool<", "AveragePool<count_include_pad=1,"],
-        ["SAME_UPPER", "SAME_LOWER"],
-        ["kernel_shape=[3, 2], strides=[2, 2]", "kernel_shape=[2, 4]"],
-    ),
+    [
+        *itertools.product(
+            ["MaxPool<", "AveragePool<", "AveragePool<count_include_pad=1,"],
+            ["SAME_UPPER", "SAME_LOWER"],
+            ["kernel_shape=[3, 2], strides=[2, 2]", "kernel_shape=[2, 4]"],
+        )
+    ],
 )
 def test_pool_padding(op_type, side, window):
     model = image_model(f'y = {op_type} auto_pad="{side}", {window}>(x)')

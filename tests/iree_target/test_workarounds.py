@@ -96,8 +96,18 @@ CASES = [
         IMAGES,
     ),
     Case(
-        "iree-decompose-space-to-depth",
+        "iree-decompose-pixel-shuffle",
         "g (float[n, 2, h, w] x) => (float[n, 8, ?, ?] y) { y = SpaceToDepth<blocksize=2>(x) }",
+        IMAGES,
+    ),
+    Case(
+        "iree-resize-by-sizes",
+        """g (float[n, 2, h, w] x) => (float[n, 4, h, w] y) {
+            small = MaxPool<kernel_shape=[2, 2], strides=[2, 2]>(x)
+            scales = Constant<value_floats=[1.0, 1.0, 2.0, 2.0]>()
+            large = Resize<coordinate_transformation_mode="asymmetric", nearest_mode="floor">(
+                small, , scales)
+            y = Concat<axis=1>(x, large) }""",
         IMAGES,
     ),
     Case(
