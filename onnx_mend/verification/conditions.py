@@ -75,17 +75,21 @@ def condition_tiers(
     def usable(conditions: Iterable[Condition]) -> list[Condition]:
         return [it for it in dict.fromkeys(conditions) if it.symbols and it.symbols <= set(names)]
 
-    stated = usable(Condition(it.left, it.relation, it.right, it.node) for it in limits)
+    stated = usable(map(_stated, limits))
     required = usable(_condition(it, strict=False) for it in analysis.constraints)
     sized = {dim for fact in analysis.facts.values() for dim in fact.shape or () if dim != 0}
     positive = usable(Condition(1, "<=", dim) for dim in sorted(sized, key=repr))
     positive = [it for it in positive if _holds_when_large(it)]
     wanted = usable(_condition(it, strict=True) for it in analysis.constraints)
-    wanted += [*usable(_growing_caches(analysis)), *positive]
+    wanted += [*usable(map(_stated, growing_caches(analysis))), *positive]
     # What the export itself does not meet cannot be needed.
     wanted = [it for it in wanted if not it.symbols <= sample.keys() or it.holds(sample)]
     tiers = (wanted + required, positive + required, required)
     return [*(usable(stated + tier) for tier in tiers), stated]
+
+
+def _stated(limit: Limit) -> Condition:
+    return Condition(limit.left, limit.relation, limit.right, limit.node)
 
 
 def _condition(constraint: Constraint, strict: bool) -> Condition:
@@ -96,7 +100,7 @@ def _condition(constraint: Constraint, strict: bool) -> Condition:
     return Condition(constraint.left, relation, constraint.right, constraint.node.name)
 
 
-def _growing_caches(analysis: ShapeAnalysis) -> Iterator[Condition]:
+def growing_caches(analysis: ShapeAnalysis) -> Iterator[Limit]:
     """`total == past + seq`. The operator runs on less, but then ignores part of its cache."""
     for node in analysis.model.graph:
         if node.op_type == "GroupQueryAttention" and len(node.inputs) > 6:
@@ -104,7 +108,7 @@ def _growing_caches(analysis: ShapeAnalysis) -> Iterator[Condition]:
             if query.rank == 3 and past.rank == 4 and query.shape and past.shape and total.dims:
                 grown = past.shape[2] + query.shape[1]
                 if total.dims[0] != past.shape[2]:  # else the cache is one shared buffer
-                    yield Condition(total.dims[0], "==", grown, node.name)
+                    yield Limit(total.dims[0], "==", grown, node.name)
 
 
 def _holds_when_large(condition: Condition) -> bool:

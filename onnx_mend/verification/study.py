@@ -9,6 +9,8 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.verification.conditions import growing_caches
 from onnx_mend.verification.cost import RunCost
 from onnx_mend.verification.declared import ProbedSubject
 from onnx_mend.verification.feeds import FeedMaker
@@ -53,6 +55,8 @@ class Study:
     ) -> Study:
         """Sets a study up. A dim that the original declares as a number counts as baked."""
         declared = _declared_sizes(original.model, result)
+        if not baked and not declared:  # a target may have taken the telling operator apart
+            limits = [*limits, *_cache_limits(original.model)]
         space = SizeSpace(result.analysis, limits, {**(sample or {}), **declared})
         maker, cost = FeedMaker(result.analysis, options), RunCost(result.analysis)
         return cls(
@@ -75,6 +79,12 @@ class Study:
         """These sizes with the named dims at the sample: by default, all that it has."""
         sample = {name: self.space.sample[name] for name in names or self.space.sample}
         return self.space.near(sizes, sample) or {**sizes, **sample}
+
+
+def _cache_limits(model: ir.Model) -> list[Limit]:
+    if all(node.op_type != "GroupQueryAttention" for node in model.graph):
+        return []
+    return list(growing_caches(ShapeAnalysis(model).run()))
 
 
 def _declared_sizes(original: ir.Model, result: Subject) -> dict[str, int]:

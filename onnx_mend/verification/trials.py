@@ -37,6 +37,7 @@ class Trials:
         self._study, self._was_repaired, self._progress = study, was_repaired, progress
         self._equal, self._runs, self._declared = self._ledgers = tuple(map(Ledger, NAMES))
         self._rejected: list[_Rejection] = []
+        self._uncompared: list[Sizes | None] = []
         self._obstacle: str | None = None
         self._stopped = self._is_slow = self._original_ran = False
 
@@ -84,7 +85,7 @@ class Trials:
             first.append(study.at_sample(new[0] if new else space.sample))
         seen: list[Sizes] = []
         for sizes in itertools.chain(first, new, space.spare_sizes()):
-            done = sum(trial.sizes not in first for trial in study.trials)
+            done = sum(trial.sizes not in first + self._uncompared for trial in study.trials)
             is_late = runner.remaining < _RESERVED_RUNS * runner.last_seconds
             if done >= _ENOUGH_SIZES - self._is_slow or (done and is_late):
                 return
@@ -101,6 +102,9 @@ class Trials:
         feeds, started = study.maker.make(sizes, seed), time.monotonic()
         comparable = study.is_trusted(sizes) and not study.original.is_all_random
         expected = study.original.attempt(feeds) if comparable else None
+        if isinstance(expected, RunError) and expected.op_type == "GroupQueryAttention":
+            # Its kernel refuses some sizes that a decomposed result takes: look for others too.
+            self._uncompared.append(sizes)
         patience = max(_HANG_SECONDS, _HANG_FACTOR * (time.monotonic() - started))
         can_hang = isinstance(expected, dict) and study.result.runner.remaining > patience
         try:

@@ -4,6 +4,7 @@ import numpy as np
 import onnx_ir as ir
 import pytest
 
+import onnx_mend
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Limit, Severity
 from onnx_mend.ir_utils.files import load_model, to_proto
@@ -243,3 +244,5 @@ def test_a_cache_is_fed_so_that_it_grows():
     assert not failed(results)
     sizes = results["equals-original"].sizes
     assert sizes["total"] == sizes["past"] + sizes["seq"] and sizes["head"] == 8
+    legalised = onnx_mend.repair(decoder(), target="iree").checks
+    assert {it.name: it.status for it in legalised}["equals-original"] == "passed"
