@@ -39,7 +39,7 @@ class CheckIree(Pass):
 def _rehearse(model: ir.Model, context: PassContext) -> Iterator[Diagnostic]:
     from onnx_mend.passes.manager import PassManager
 
-    rehearsal = PassContext(rules=context.rules)
+    rehearsal = PassContext(rules=context.rules, limits=list(context.limits))
     copy = PassManager(f"cleanup,{LEGALIZATION}").run_in_place(model.clone(), rehearsal).model
     names = {node.name for node in all_nodes(model.graph)}
     for found in rehearsal.diagnostics:

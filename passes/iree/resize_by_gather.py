@@ -50,6 +50,9 @@ class ResizeByGather(Workaround):
         source, result = analysis.fact(node.inputs[0]).shape, analysis.fact(node.outputs[0]).shape
         if source and result and (len(source) != 4 or _changes_channels(source, result)):
             return "IREE resizes only the last two of four axes"
+        x = operands(node, 4)[0]
+        if is_standard(x.producer(), "Resize") and not analysis.fact(x).static_shape:
+            return "IREE may fail to compile a dynamic Resize of a Resize"
         return None
 
     def rewrite(self, node: ir.Node, rewriter: Rewriter) -> None:

@@ -73,6 +73,12 @@ def test_depth_to_space(mode):
     legalized_without("DepthToSpace", model, {"x": noise(2, 12, 3, 5)}, {"x": noise(0, 12, 3, 5)})
 
 
+def test_a_resize_of_a_resize():
+    body = 'r = Resize<mode="linear">(x, , s) y = Resize<mode="linear">(r, , s)'
+    model = rewritten(image_model(body, s=np.float32([1, 1, 2, 2])), "iree", *IMAGES)
+    assert op_types(model).count("Resize") == 1
+
+
 def test_a_resize_by_fractional_scales_keeps_them():
     model = image_model('y = Resize<mode="linear">(x, , s)', s=np.float32([1, 1, 1.5, 2]))
     assert not apply(model, "iree").diagnostics
