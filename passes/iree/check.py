@@ -87,7 +87,9 @@ def _node_finding(node: ir.Node, analysis: ShapeAnalysis) -> Diagnostic | None:
     if first_opset(node) > analysis.model.opset_imports.get("", 0):
         return _error(f"IREE lowers {node.op_type} from opset {first_opset(node)} on")
     reason = rejection(node, analysis)
-    for workaround in NODE_WORKAROUNDS:
+    if reason is None and node in analysis.malformed:
+        return _warning("iree-risk", f"its inputs or attributes do not fit {node.op_type}")
+    for workaround in () if node in analysis.malformed else NODE_WORKAROUNDS:
         if (problem := workaround.problem(node, analysis)) is None:
             continue
         obstacle = node.meta.get(OBSTACLE)

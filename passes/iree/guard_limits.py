@@ -55,6 +55,7 @@ def _limits(analysis: ShapeAnalysis, stated: list[Limit]) -> list[Limit]:
     cut = (
         Limit(wanted, "<=", cap, node.name)
         for node in analysis.model.graph
+        if node not in analysis.malformed
         for given, wanted in _matched_dims(node, analysis)
         if (cap := dims.cap_of(given, wanted) or 0) > 1
     )

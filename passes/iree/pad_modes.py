@@ -36,6 +36,8 @@ class PadByGather(Workaround):
         axes = rewriter.analysis.fact(axes_input).ints if axes_input else range(rank)
         if axes is None or amounts is None or not all(map(rewriter.builder.can_build, amounts)):
             raise CannotRewrite("its pads or its axes depend on data")
+        if len(amounts) != 2 * len(axes):
+            raise CannotRewrite("it does not have two pads for each axis")
         mode, added = (
             setting(node, "mode", "constant"),
             [0 if _is_negative(n) else n for n in amounts],

@@ -127,7 +127,7 @@ class Workaround(Pass):
         for node in list(all_nodes(model.graph)):
             if changed and any(analysis.fact(value).rank is None for value in node.outputs):
                 analysis.infer_node(node)  # a rewritten producer may tell more than the original
-            problem = self.problem(node, analysis)
+            problem = None if node in analysis.malformed else self.problem(node, analysis)
             if problem is None:
                 continue
             try:

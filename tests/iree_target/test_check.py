@@ -60,6 +60,12 @@ def test_a_broadcast_that_is_left_is_a_warning():
     assert findings(result, Severity.WARNING) == [("iree-broadcast", "Add_y")]
 
 
+def test_a_malformed_node_is_left_and_named():
+    text = 'g (float[n, 4] x) => (float[?, ?] y) { y = Pad<mode="reflect">(x, p) }'
+    result = apply(parse(text, p=[1, 1, 1]), "iree")
+    assert [node for _, node in findings(result, Severity.WARNING)] == ["Pad_y"]
+
+
 def with_default():
     text = "g (float[n] x, float[1] gain) => (float[n] y) { y = Mul(x, gain) }"
     return parse(text, gain=np.float32([2]))
