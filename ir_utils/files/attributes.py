@@ -55,6 +55,16 @@ def prepare_attributes(
     return graphs
 
 
+def refuse_references(node: onnx.NodeProto) -> None:
+    """For a node outside every function, where a reference has nothing to take its value from."""
+    for attribute in node.attribute:
+        if attribute.ref_attr_name:
+            raise malformed(
+                f"attribute {attribute.name!r} of {describe(node)} refers to the function "
+                f"attribute {attribute.ref_attr_name!r}, but the node is in no function"
+            )
+
+
 def describe(owner: onnx.NodeProto | onnx.FunctionProto) -> str:
     if isinstance(owner, onnx.FunctionProto):
         return f"function {owner.name!r}"

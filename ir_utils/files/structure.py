@@ -11,7 +11,7 @@ import onnx
 
 from onnx_mend.ir_utils.errors import ModelError
 from onnx_mend.ir_utils.files import carried, header, limits
-from onnx_mend.ir_utils.files.attributes import describe, prepare_attributes
+from onnx_mend.ir_utils.files.attributes import describe, prepare_attributes, refuse_references
 from onnx_mend.ir_utils.files.header import OperatorId
 from onnx_mend.ir_utils.files.limits import malformed
 from onnx_mend.ir_utils.files.signatures import check_signatures
@@ -35,6 +35,7 @@ class Normaliser:
             (header.standard_domain(f.domain), f.name, f.overload): f for f in proto.functions
         }
         self._nodes_to_name: list[onnx.NodeProto] = []
+        self._in_function = False
         self._uses_devices = bool(proto.configuration)
         self.found_unsorted_nodes = False
         self.found_shadowed_names = False
@@ -48,6 +49,7 @@ class Normaliser:
         implied.pop("", None)
         implied |= self._check_operators(proto, implied)
         operators: dict[OperatorId, set[OperatorId]] = {}
+        self._in_function = True
         for function in proto.functions:
             function.domain = header.standard_domain(function.domain)
             identifier = function.domain, function.name, function.overload
@@ -158,6 +160,8 @@ class Normaliser:
         carried.disguise_repeated_keys(node.metadata_props)
         reads: list[str] = node.input[:]
         if node.attribute:
+            if not self._in_function:
+                refuse_references(node)
             for graph in prepare_attributes(node.attribute, node, self._tensors):
                 reads += sorted(self._graph(graph, scopes))
         return reads

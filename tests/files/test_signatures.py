@@ -49,6 +49,11 @@ def test_a_call_must_fit_its_function():
     assert_refused(model, r"node 'odd' \(a call of 'F'\) has 2 inputs, and the function has 1")
 
 
+def test_a_reference_outside_a_function_is_refused():
+    model = model_with("y = LeakyRelu <alpha: float = @slope> (x)")
+    assert_refused(model, "'alpha' of node 'odd' refers to the function attribute 'slope'")
+
+
 def test_a_function_body_is_judged_at_its_own_opset():
     body = "o = Unsqueeze <axes = [0]> (p)"
     load_model(model_with("y = local.F(x)", functions=FUNCTION.format(11, body)))
