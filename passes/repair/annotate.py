@@ -10,6 +10,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.editing import is_standard
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.sizes.sample import Sample
@@ -17,6 +18,7 @@ from onnx_mend.passes.sizes.testimony import claimed_dims, computed_values
 
 MAX_EXPRESSION_TEXT = 200
 
+_SELECTORS = ("Compress", "NonMaxSuppression", "NonZero", "Unique")  # their lengths follow the data
 _GENERATED = re.compile(
     r".*_dim_\d+|unk__\d+|unknown_\d+|[su]\d+|p2o\..*|DynamicDimension\.\d+|\W*"
 )
@@ -121,10 +123,15 @@ class _Writer:
 
     def _is_upheld(self, claim: Dim, dim: Dim) -> bool:
         """Whether a claim in terms of the input dims is true, or at least cannot be judged."""
-        if not self._analysis.is_resolved(dim):
-            return True
         if dims.symbol_name(claim) is None:
             return False
+        if not self._analysis.is_resolved(dim):
+            sources = (
+                self._analysis.sources.get(dims.symbol(name)) for name in dims.symbols_of(dim)
+            )
+            return not any(
+                is_standard(value.producer(), *_SELECTORS) for value, _ in filter(None, sources)
+            )
         if claim == dim or not self._equal.isdisjoint({(dim, claim), (claim, dim)}):
             return True
         # A cache is as long as the larger of its old and its total length, and is named the latter.

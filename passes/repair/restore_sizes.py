@@ -19,7 +19,7 @@ from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import Constraint
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.sizes import interface
-from onnx_mend.passes.sizes.history import BY_POSITION, History, read_history
+from onnx_mend.passes.sizes.history import History, read_history
 from onnx_mend.passes.sizes.testimony import computed_values, forget_claims
 
 if TYPE_CHECKING:
@@ -124,8 +124,7 @@ class _Restoration:
         ):
             return
         self._adopt(trial)
-        if history.relabelled - thawed:
-            self._report_relabelling(history, history.relabelled - thawed)
+        self._report_sample(history, thawed)
         if frozen:
             forget_claims(self.model)
             self.is_modified = True
@@ -134,17 +133,23 @@ class _Restoration:
         if any(edit.apply for edits in trial.edits.values() for edit in edits):
             self.context.baked_dims |= history.sample.keys()
 
-    def _report_relabelling(self, history: History, names: set[str]) -> None:
+    def _report_sample(self, history: History, thawed: set[str]) -> None:
+        """Says what was worked out of the export, since every repair rests on it."""
+        relabelled = history.relabelled - thawed
+        names = relabelled or history.sample.keys() - thawed - self.request.sample.keys()
         sizes = _listed({name: history.sample[name] for name in sorted(names)})
-        self.context.report(
-            Diagnostic(
-                code="relabelled-inputs",
-                severity=Severity.REPAIR,
-                grade=Grade.ASSUMED if history.is_guessed else Grade.FORCED,
-                rule=BY_POSITION if history.is_guessed else None,
-                message=f"the inputs were relabelled: the rest of the model is for {sizes}",
+        if relabelled or history.rule:
+            how = "the inputs were relabelled" if relabelled else "sizes are baked in"
+            self.context.report(
+                Diagnostic(
+                    code="relabelled-inputs" if relabelled else "sample-assumed",
+                    severity=Severity.REPAIR if relabelled else Severity.WARNING,
+                    grade=Grade.ASSUMED if history.rule else Grade.FORCED,
+                    rule=history.rule,
+                    message=f"{how}: the model was exported at {sizes}",
+                    hint="--sample gives the export-time sizes" if history.rule else None,
+                )
             )
-        )
 
     def _solve(self, history: History, frozen: set[str], has_zeros: bool) -> Trial:
         # Most models are healthy, and never pay for importing the solver.

@@ -1,4 +1,4 @@
-"""Sizes in operators that are told how much to make: Expand, Tile, ConstantOfShape, Range, TopK."""
+"""Sizes in operators that are told how much to make, such as Expand, Tile and ConstantOfShape."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from onnx_mend.passes.sizes.emitter import Emitter
 from onnx_mend.passes.sizes.equations import Guess, Hole
 from onnx_mend.passes.sizes.findings import Answer
 from onnx_mend.passes.sizes.trial import Site, Trial
-from onnx_mend.passes.sizes.upstream import follow_upstream, stay
+from onnx_mend.passes.sizes.upstream import Kinship, follow_upstream, stay
 
 
 def _expand(trial: Trial, op: Operation) -> None:
@@ -29,7 +29,9 @@ def _expand(trial: Trial, op: Operation) -> None:
         answer = trial.override(op.node, rank + offset)
         if answer is None and isinstance(entry, int) and entry > 1:
             if own == 1:
-                answer = _count(trial, op.node, rank + offset, entry, [*source, *written])
+                answer = _count(
+                    trial, op.node, rank + offset, entry, _not_the_batch([*source, *written])
+                )
             elif trial.is_suspect(own) and trial.sample.at(own) == entry:
                 answer = Answer(own, forced_by=op.node)
         answers[index] = answer
@@ -39,7 +41,8 @@ def _expand(trial: Trial, op: Operation) -> None:
 def _constant_of_shape(trial: Trial, op: Operation) -> None:
     written = op.entries(0)
     answers = {
-        axis: trial.override(op.node, axis) or _count(trial, op.node, axis, entry, written)
+        axis: trial.override(op.node, axis)
+        or _count(trial, op.node, axis, entry, _not_the_batch(written))
         for axis, entry in enumerate(written)
     }
     _set_operand(trial, op, 0, "baked-fill", "shape", answers)
@@ -53,7 +56,9 @@ def _tile(trial: Trial, op: Operation) -> Sequence[Fact] | None:
         if by_hand is not None:
             answers[axis] = Answer(by_hand.dim // own)
         else:  # repeats of a longer axis are a count, and seldom a dim
-            answers[axis] = _count(trial, node, axis, entry, source, may_follow=own == 1)
+            answers[axis] = _count(
+                trial, node, axis, entry, _not_the_batch(source) if own == 1 else lambda *_: False
+            )
     repeats = _set_operand(trial, op, 1, "baked-tile", "repeats", answers)
     if None in repeats or len(repeats) != len(source):
         return None
@@ -87,25 +92,34 @@ def _top_k(trial: Trial, op: Operation) -> None:
         _set_operand(trial, op, 1, "baked-count", "k", {0: answer})
 
 
+def _affine_grid(trial: Trial, op: Operation) -> None:
+    node, written = op.node, op.entries(1)
+    batch = op.shape(0)[0]
+    answers = {0: Answer(batch, forced_by=node) if trial.is_suspect(batch) else None}
+    for axis, entry in enumerate(written[2:], 2):
+
+        def is_akin(_: Dim, other_axis: int, rank: int, axis: int = axis) -> bool:
+            return (other_axis, rank) == (axis, len(written))
+
+        answers[axis] = trial.override(node, axis - 1) or _count(trial, node, axis, entry, is_akin)
+    _set_operand(trial, op, 1, "baked-fill", "size", answers)
+
+
+def _not_the_batch(shape: Sequence[Dim | None]) -> Kinship:
+    """No tensor has its leading dim, the batch, a second time."""
+    batch = dims.symbols_of(*(dim for dim in shape[:1] if dim is not None))
+    return lambda dim, axis, _: axis != 0 or batch.isdisjoint(dims.symbols_of(dim))
+
+
 def _count(
-    trial: Trial,
-    node: ir.Node,
-    axis: int,
-    entry: Dim | None,
-    others: Sequence[Dim | None],
-    may_follow: bool = True,
+    trial: Trial, node: ir.Node, axis: int, entry: Dim | None, is_akin: Kinship
 ) -> Answer | None:
     """A hole for a literal count. One of 1 stays: a missing dim is put back where it is needed."""
     if not isinstance(entry, int) or entry < 2 or not trial.problem.sample:
         return None
-    # No tensor has its leading dim, the batch, a second time.
-    batch = dims.symbols_of(*(dim for dim in others[:1] if dim is not None))
 
     def guesses(_: Sequence[Hole]) -> list[Guess]:
-        def is_akin(dim: Dim, other_axis: int, _: int) -> bool:
-            return not (other_axis == 0 and batch & dims.symbols_of(dim))
-
-        return [*(follow_upstream(trial, node, entry, is_akin) if may_follow else ()), *stay(entry)]
+        return [*follow_upstream(trial, node, entry, is_akin), *stay(entry)]
 
     return trial.hole(node, "count", axis, entry, guesses)
 
@@ -129,6 +143,7 @@ def _set_operand(
 
 
 SITES: dict[str, Site] = {
+    "AffineGrid": _affine_grid,
     "ConstantOfShape": _constant_of_shape,
     "Expand": _expand,
     "Range": _range,

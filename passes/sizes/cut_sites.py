@@ -301,7 +301,11 @@ def _guess_pad(
     window = trial.equations.multiples.get(str(equal[0].symbol), 0)
     if literal < window and other == 0 and trial.is_frozen(length):
         return [Guess(-length % window, TO_A_MULTIPLE), *stay(literal)]
-    return stay(literal)
+    if not literal or other != 0:
+        return stay(literal)
+    total = trial.sample.at(length) + literal
+    earlier = follow_upstream(trial, node, total, lambda dim, *_: same_origin(dim, length))
+    return [*(Guess(guess.dim - length, guess.rule) for guess in earlier), *stay(literal)]
 
 
 SITES: dict[str, Site] = {"Concat": _concat, "Pad": _pad, "Slice": _slice, "Split": _split}

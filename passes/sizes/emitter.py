@@ -7,10 +7,12 @@ from collections.abc import Callable, Hashable, Sequence
 import numpy as np
 import onnx_ir as ir
 
+from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.editing import Editor, set_input
 from onnx_mend.ir_utils.shape_builder import Entry, ShapeBuilder
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.passes.sizes import layout
 
 
 class Emitter:
@@ -73,6 +75,21 @@ class Emitter:
     def cast(self, value: ir.Value, source: ir.DataType, target: ir.DataType) -> ir.Value:
         """The value, cast if the types differ."""
         return value if source == target else self.editor.cast(value, target)
+
+    def repeat(self, value: ir.Value, narrow: Sequence[Dim], wide: Sequence[Dim]) -> ir.Value:
+        """Repeats a value along the factors that `wide` has and its own shape, `narrow`, lacks."""
+        apart: list[Dim] = []
+        full: list[Dim] = []
+        for own, wanted in zip(narrow, wide):
+            factors = [wanted] if own in (1, wanted) else layout.factors_of(wanted)
+            kept = dims.symbols_of(own)
+            full += factors
+            apart += [f if dims.symbols_of(f) <= kept else 1 for f in factors]
+        counts = [1 if own == wanted else wanted for own, wanted in zip(apart, full)]
+        if len(full) == len(wide):
+            return self.builder.expand(value, counts)
+        repeated = self.builder.expand(self.builder.reshape(value, apart), counts)
+        return self.builder.reshape(repeated, wide)
 
     def slice(
         self, value: ir.Value, axes: Sequence[int], starts: Sequence[Dim], ends: Sequence[Dim]

@@ -20,6 +20,7 @@ from onnx_mend.passes.sizes.sample import Sample
 from onnx_mend.passes.sizes.testimony import claimed_dims, computed_values
 
 BY_POSITION = "an export size is that of the axis in the same place of an output or a target"
+NOT_ONE = "a declared dim that is broadcast against a size had that size, and was not 1"
 
 _SIZES = range(1, 2**24)
 
@@ -36,8 +37,8 @@ class History:
     """Dims that were static at export, and were renamed by hand."""
     single_rows: set[str] = field(default_factory=set)
     """Dims that the graph holds at 1, and which are therefore as good as static."""
-    is_guessed: bool = False
-    """Whether the sample rests on the position of axes, where the equations leave a choice."""
+    rule: str | None = None
+    """The assumption on which the sample rests, if the equations leave a choice."""
     fixed: dict[str, tuple[int, ir.Node]] = field(default_factory=dict)
     """Dims for which a weight allows one size."""
     unexplained: list[Constraint] = field(default_factory=list)
@@ -70,6 +71,10 @@ def read_history(
     evidence += [*static_outputs, *named_outputs]
     evidence = [(_with_sizes(dim, fixed), size) for dim, size in evidence]
     _solve(evidence, history.sample, analysis)
+    sure = dims.symbols_of(*(pin.left - pin.right for pin in pins if pin.kind == "equal"))
+    claimed = dims.symbols_of(*(dim for dim, _ in (*stale, *static_outputs, *named_outputs)))
+    if history.sample.keys() - told.keys() - sure - claimed:
+        history.rule = NOT_ONE
     # A product such as `batch*seq == 20` does not tell its factors, and a static shape may.
     for sizes in _positional_guesses(analysis, constraints):
         untold = dims.symbols_of(*(dim for dim, _ in evidence)) - history.sample.keys()
@@ -77,10 +82,13 @@ def read_history(
         left = ((_with_sizes(dim, {**history.sample, **guess}), size) for dim, size in evidence)
         if guess and all(dim == size or not isinstance(dim, int) for dim, size in left):
             history.sample.update(guess)
-            history.is_guessed = True
+            history.rule = BY_POSITION
             _solve(evidence, history.sample, analysis)
     # A literal that pins a dim may be the tracer's. With static claims beside it, it is not.
-    has_static_output = any(dims.symbols_of(dim) - honest for dim, _ in static_outputs)
+    has_static_output = any(dims.symbols_of(dim) - honest for dim, _ in static_outputs) or all(
+        value.shape is not None and value.shape.is_static()
+        for value in analysis.model.graph.outputs
+    )
     if stale or any(has_static_output or _has_literal_target(pin.node, analysis) for pin in pins):
         history.relabelled = history.sample.keys() - honest
     stuck = dims.symbols_of(*map(_without_common_factors, pins))
@@ -112,7 +120,7 @@ def _pins(constraint: Constraint, analysis: ShapeAnalysis) -> bool:
     if any(atom.kind in ("min", "broadcast") for m, _ in dims.terms_of(left - right) for atom in m):
         return False
     far = Sample({})
-    if far.agree(left, right):
+    if abs(far.at(left - right)) * 1000 < far.at(left):  # they differ by a remainder at most
         return False
     # `total == past + total` only says that past is 0, as in a first decoding step.
     return dims.divide_exactly(left - right, dims.product(map(dims.symbol, first ^ second))) is None

@@ -73,6 +73,24 @@ def fit_operands(
     return outputs
 
 
+def fit_to_target(trial: Trial, op: Operation, target: Sequence[Dim]) -> None:
+    """Gives a Reshape's input the dims that its run-time target has and it has lost."""
+    node, value, shape = op.node, op.node.inputs[0], op.shape(0)
+    missing = dims.symbols_of(*target) - dims.symbols_of(*shape)
+    lost = [dims.symbol(name) for name in sorted(missing & trial.problem.sample.keys())]
+    if value is None or not lost:
+        return
+    if trial.is_constant(value) and not all(map(trial.sample.is_unit, lost)):
+        axes = [axis for axis, size in enumerate(shape) if size != 1]
+        shape = open_constant(trial, node, 0, value, axes, input_of(node, 0)).shape or shape
+    units = [dim for dim in lost if trial.sample.is_unit(dim)]
+    if len(units) == 1 and 1 in shape:
+        change = _Adjustment(0, shape.index(1), units[0])
+        _plan(trial, node, shape, change)
+        shape = replaced(shape, change.axis, change.dim)
+    op.inputs = [Fact(op.inputs[0].dtype, shape), *op.inputs[1:]]
+
+
 def _opened(trial: Trial, op: Operation, index: int) -> Fact:
     node, value, fact = op.node, op.node.inputs[index], op.inputs[index]
     if value is None or not trial.is_constant(value) or not (shape := fact.static_shape):
@@ -156,24 +174,15 @@ def _plan(trial: Trial, node: ir.Node, shape: Sequence[Dim], change: _Adjustment
         ("shared-mask", SHARED_REPEAT) if change.dim == 1 else ("dropped-expand", DROPPED_EXPAND)
     )
     place = f"input {change.index}, axis {change.axis}"
-    apply = functools.partial(_adjust, trial, node, shape, change)
+    apply = functools.partial(_adjust, node, shape, change)
     trial.repair(node, code, [(place, shape[change.axis], Answer(change.dim, rule, node))], apply)
 
 
-def _adjust(
-    trial: Trial, node: ir.Node, shape: Sequence[Dim], change: _Adjustment, emit: Emitter
-) -> None:
-    value, builder = node.inputs[change.index], emit.builder
+def _adjust(node: ir.Node, shape: Sequence[Dim], change: _Adjustment, emit: Emitter) -> None:
+    value = node.inputs[change.index]
     assert value is not None
-    factors = layout.factors_of(change.dim)
-    before, after = shape[: change.axis], shape[change.axis + 1 :]
-    if not factors:
+    if change.dim == 1:
         result = emit.slice(value, [change.axis], [0], [1])
-    elif len(factors) == 1:
-        result = builder.expand(value, [change.dim, *[1] * len(after)])
     else:
-        apart = [1 if trial.sample.is_unit(factor) else factor for factor in factors]
-        result = builder.reshape(value, [*before, *apart, *after])
-        result = builder.expand(result, [*factors, *[1] * len(after)])
-        result = builder.reshape(result, [*before, change.dim, *after])
+        result = emit.repeat(value, shape, replaced(shape, change.axis, change.dim))
     node.replace_input_with(change.index, result)

@@ -16,6 +16,7 @@ from onnx_mend.ir_utils.shapes.operation import Operation, Undecided
 from onnx_mend.passes.sizes import layout
 from onnx_mend.passes.sizes.emitter import Emitter
 from onnx_mend.passes.sizes.findings import Answer
+from onnx_mend.passes.sizes.operands import fit_to_target
 from onnx_mend.passes.sizes.regroup import Grouping, match_by_size, regroup
 from onnx_mend.passes.sizes.trial import Site, Trial
 
@@ -44,7 +45,8 @@ def _reshape(trial: Trial, op: Operation) -> Sequence[Fact] | None:
     if is_static and node not in trial.problem.overrides:
         return None
     written = [entry for entry in entries if entry is not None]
-    target = list(written)
+    fit_to_target(trial, op, written)
+    source, target = op.shape(0), list(written)
     if not op.attribute("allowzero"):
         target = [source[a] if e == 0 and a < len(source) else e for a, e in enumerate(target)]
     if 0 in written and trial.problem.has_zero_sizes and _as_written(trial, source, target) is None:
@@ -203,6 +205,7 @@ def _without_reading(
         return None
     holes = trial.equations.holes_in(*source, *target)
     if holes and sample.covers(*source, *target) and all(map(trial.settle, holes[:1])):
+        trial.edits.pop(node, None)
         op.inputs = [trial.fact(value) for value in node.inputs]
         return _reshape(trial, op)
     if holes and -1 not in target:

@@ -15,6 +15,8 @@ from onnx_mend.passes.sizes.trial import Trial
 from onnx_mend.passes.sizes.upstream import upstream_values
 
 MAX_SOLVES = 100
+MAX_IDLE_SOLVES = 30
+"""Solves in a row that get no further than an earlier one."""
 MAX_VISITED_NODES = 150_000
 """Nodes times solves. It bounds the search's time on a large model."""
 MIN_SOLVES = 3
@@ -32,9 +34,9 @@ def solutions(problem: Problem) -> Iterator[Trial]:
     queue: list[tuple[tuple[int, ...], int, Picks]] = [((), next(serial), {})]
     seen: set[frozenset[tuple[Hashable, int]]] = set()
     found: set[tuple[str, ...]] = set()
-    likeliest = None
+    likeliest, furthest, idle = None, -1, 0
     for _ in range(budget):
-        if not queue:
+        if not queue or idle > MAX_IDLE_SOLVES:
             break
         _, _, picks = heapq.heappop(queue)
         trial = solve(problem, picks)
@@ -45,6 +47,7 @@ def solutions(problem: Problem) -> Iterator[Trial]:
             yield trial
         # A reading that gets further before its first conflict is built on first.
         reach = order[trial.conflicts[0].node] if trial.conflicts else len(order)
+        furthest, idle = (reach, 0) if reach > furthest else (furthest, idle + 1)
         for rank, other in enumerate(_neighbours(trial, picks)):
             if frozenset(other.items()) not in seen:
                 seen.add(frozenset(other.items()))

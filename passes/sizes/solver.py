@@ -6,14 +6,12 @@ from collections.abc import Hashable, Mapping, Sequence
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.passes.sizes import (
     count_sites,
     cut_sites,
     flow_sites,
     index_sites,
-    layout,
     mixing_sites,
     reshape_sites,
     resize_sites,
@@ -24,6 +22,7 @@ from onnx_mend.passes.sizes.equations import Equations, Hole
 from onnx_mend.passes.sizes.findings import Answer
 from onnx_mend.passes.sizes.folded import open_output
 from onnx_mend.passes.sizes.operands import fit_operands
+from onnx_mend.passes.sizes.outputs import judge_output
 from onnx_mend.passes.sizes.problem import Problem, Progress
 from onnx_mend.passes.sizes.sample import Sample
 from onnx_mend.passes.sizes.testimony import claimed_dims
@@ -71,7 +70,7 @@ def _run(problem: Problem, progress: Progress) -> Trial:
     graph = problem.model.graph
     for index, value in enumerate(graph.outputs):
         open_output(trial, graph, index, None)
-        _refuse_poured_batch(trial, value)
+        judge_output(trial, value)
     trial.limits += [
         Limit(symbol, "==", dim, node.name) for symbol, (dim, node) in progress.relations.items()
     ]
@@ -119,17 +118,3 @@ def _refuse_open_holes(trial: Trial, holes: Sequence[Hole]) -> None:
         names = ", ".join(trial.input_symbols) or "numbers"
         hint = f"settle it with {flag}, giving the output's size in terms of {names}"
         trial.refuse(node, "resize-zero-size" if is_zero else "size-unresolved", message, hint=hint)
-
-
-def _refuse_poured_batch(trial: Trial, output: ir.Value) -> None:
-    """An output such as `[1, batch*n]` has its batch in the wrong axis."""
-    shape, node = trial.fact(output).shape or (), output.producer()
-    is_open = any(reshape_sites.POURED in choices for choices in trial.progress.choices.values())
-    for axis, dim in enumerate(shape):
-        factors = layout.factors_of(dim)
-        units = [f for f in factors if dims.symbol_name(f) and trial.sample.is_unit(f)]
-        # The search could hide a conflict by pouring, so it is held to more than the first reading.
-        is_poured = len(factors) > 1 and units and (1 in shape[:axis] or trial.progress.picks)
-        if node is not None and is_poured and (is_open or trial.is_frozen(*units)):
-            message = f"output {output.name!r} has {units[0]} poured into another axis"
-            trial.refuse(node, "size-conflict", message, units[0])

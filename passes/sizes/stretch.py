@@ -21,7 +21,7 @@ from onnx_mend.passes.sizes.constants import SampleContents
 from onnx_mend.passes.sizes.emitter import Emitter
 from onnx_mend.passes.sizes.findings import UnrestorableError
 from onnx_mend.passes.sizes.operators import ELEMENTWISE
-from onnx_mend.passes.sizes.recipes import TABLE, ContentJudge, Recipe, combined, cut_table
+from onnx_mend.passes.sizes.recipes import TABLE, UNIFORM, ContentJudge, Recipe, combined, cut_table
 
 Shape = tuple[Dim, ...]
 
@@ -44,6 +44,14 @@ class Stretcher:
         shape = tuple(shape)
         if all(isinstance(dim, int) for dim in shape):
             return Recipe(lambda _: value)
+        narrow = tuple(
+            layout.merge(f for f in layout.factors_of(dim) if not self._sample.is_unit(f))
+            for dim in shape
+        )
+        if narrow != shape:  # nothing can have varied along a dim that was 1
+            inner = self.recipe(value, narrow)
+            repeated = inner.then(lambda emit, built: emit.repeat(built, narrow, shape))
+            return replace(repeated, rule=inner.rule or UNIFORM)
         key = (value, tuple(map(layout.factors_of, shape)), self._depth == 0)
         if key not in self._recipes:
             found = self._through_producer(value, shape) or self._from_content(value, shape)
@@ -113,21 +121,21 @@ class Stretcher:
             raise UnrestorableError("it holds a size")
         return self.recipe(value, wanted)
 
-    def _filled(self, recipe: Recipe, shape: Shape) -> Recipe:
-        """Broadcasting leaves a dim that was 1 at the sample at 1."""
-        if not any(map(self._sample.is_unit, shape)):
-            return recipe
-        return recipe.then(lambda emit, value: emit.builder.expand(value, shape))
-
     def _elementwise(self, node: ir.Node, shape: Shape) -> Recipe | None:
         if None in node.inputs:
             return None
         operands = [self._broadcast_operand(node, i, shape) for i in range(len(node.inputs))]
-        return self._filled(self._again(node, operands), shape)
+        return self._again(node, operands)
 
     def _expand(self, node: ir.Node, shape: Shape) -> Recipe:
         operand = self._broadcast_operand(node, 0, shape)
         return operand.then(lambda emit, value: emit.builder.expand(value, shape))
+
+    def _tile(self, node: ir.Node, shape: Shape) -> Recipe | None:
+        _, own = self._input(node, 0)
+        if any(size not in (1, self._sample.at(dim)) for size, dim in zip(own, shape)):
+            return None
+        return self._expand(node, shape)
 
     def _requantise(self, node: ir.Node, shape: Shape) -> Recipe | None:
         if math.prod(self._input(node, 1)[1]) != 1:
@@ -146,8 +154,7 @@ class Stretcher:
         if [size for size in own if size != 1] != [self._sample.at(dim) for dim in long]:
             return None
         recipe = self.recipe(value, [1 if size == 1 else long.pop(0) for size in own])
-        flat = [1 if self._sample.at(dim) == 1 else dim for dim in shape]
-        return self._filled(recipe.then(lambda emit, v: emit.builder.reshape(v, flat)), shape)
+        return recipe.then(lambda emit, built: emit.builder.reshape(built, shape))
 
     def _concat(self, node: ir.Node, shape: Shape) -> Recipe | None:
         axis = node.attributes.get_int("axis", 0) % len(shape)
@@ -171,7 +178,7 @@ class Stretcher:
         ):
             batch = zip(own[:-2], shape[len(shape) - len(own) :])
             operands.append(self.recipe(value, [*(1 if n == 1 else d for n, d in batch), *last]))
-        return self._filled(self._again(node, operands), shape)
+        return self._again(node, operands)
 
     def _gather(self, node: ir.Node, shape: Shape) -> Recipe | None:
         (table, table_shape), (indices, index_shape) = self._input(node, 0), self._input(node, 1)
@@ -231,7 +238,7 @@ class Stretcher:
         count = self._sample.at(length)
         if isinstance(length, int):
             return first
-        if not self._judge.is_sequence(length) or self._sample.is_unit(length):
+        if not self._judge.is_sequence(length):
             return None
         past = next((p for p in self._judge.cache_lengths if self._sample.at(p) == first), None)
         if past is not None:
@@ -254,6 +261,7 @@ _STEPS: dict[str, Callable[[Stretcher, ir.Node, Shape], Recipe | None]] = {
     "Reshape": Stretcher._unit_reshape,
     "Slice": Stretcher._slice,
     "Squeeze": Stretcher._unit_reshape,
+    "Tile": Stretcher._tile,
     "Transpose": Stretcher._transpose,
     "Unsqueeze": Stretcher._unit_reshape,
 }

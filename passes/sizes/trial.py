@@ -22,6 +22,7 @@ from onnx_mend.passes.sizes.constants import SampleContents
 from onnx_mend.passes.sizes.emitter import Emitter
 from onnx_mend.passes.sizes.equations import Guess, Hole
 from onnx_mend.passes.sizes.findings import Answer, Conflict, Edit
+from onnx_mend.passes.sizes.interface import image_dims
 from onnx_mend.passes.sizes.problem import Problem, Progress
 from onnx_mend.passes.sizes.recipes import ContentJudge
 from onnx_mend.passes.sizes.stretch import Stretcher
@@ -49,7 +50,11 @@ class Trial(ShapeAnalysis):
         self.contents = SampleContents(self.fact, self.sample, self.opset)
         frozen = [dims.symbol(name) for name in sorted(problem.frozen)]
         self.judge = ContentJudge(
-            self.sample, _image_dims(self.model), progress.cache_lengths, frozen, progress.shifted
+            self.sample,
+            image_dims(self.model.graph),
+            progress.cache_lengths,
+            frozen,
+            progress.shifted,
         )
         self.stretcher = Stretcher(self, self.contents, self.judge)
         self._sites, self._general = sites, general
@@ -263,6 +268,12 @@ class Trial(ShapeAnalysis):
             outputs = site(self, op) if site else None
         except Undecided:
             outputs = None
+        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+            # An axis out of range, say: the node is invalid, and its sizes cannot be judged.
+            self.refuse(
+                op.node, "size-unresolved", f"its operands or attributes make no sense: {error}"
+            )
+            return ()
         return self.general(op) if outputs is None else outputs
 
     def _computes_constant(self, node: ir.Node) -> bool:
@@ -312,14 +323,3 @@ class Trial(ShapeAnalysis):
             return
         message = f"needs {first} to equal {second}, which does not hold at other sizes"
         self.refuse(node, "size-conflict", message, first, second)
-
-
-def _image_dims(model: ir.Model) -> set[str]:
-    """The dims of the inputs that have two or more spatial axes."""
-    return {
-        str(dim)
-        for value in model.graph.inputs
-        if value.shape is not None and len(value.shape) >= 4
-        for dim in value.shape[1:]
-        if not isinstance(dim, int)
-    }

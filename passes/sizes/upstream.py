@@ -17,6 +17,9 @@ from onnx_mend.passes.sizes.trial import Trial
 FOLLOWS_UPSTREAM = "a size that nothing fixes follows the nearest upstream dim that matched it"
 STAYS = "a size that nothing fixes and no upstream dim matches is meant as it is"
 
+Kinship = Callable[[Dim, int, int], bool]
+"""Whether a dim, on some axis of a value of some rank, can be the one that was copied."""
+
 MAX_UPSTREAM_VALUES = 5000
 LAST_RESORT = 10**6
 
@@ -48,7 +51,7 @@ def follow_upstream(
     trial: Trial,
     node: ir.Node,
     literal: int,
-    is_akin: Callable[[Dim, int, int], bool] = lambda *_: True,
+    is_akin: Kinship = lambda *_: True,
 ) -> list[Guess]:
     """The nearest frozen dim that was `literal` at the sample and that `is_akin` accepts."""
     for distance, (dim, axis, rank) in enumerate(upstream_dims(trial, node)):

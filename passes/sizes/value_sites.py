@@ -19,6 +19,7 @@ COINCIDENCE = "a number in arithmetic that equals an input dim does so by chance
 
 _SMALLEST_TELLING_SIZE = 5  # smaller numbers are everywhere
 _MOST_NUMBERS = 4
+_SOFTMAX_DISTANCE = 8
 
 
 def _arithmetic(trial: Trial, op: Operation) -> None:
@@ -42,7 +43,7 @@ def _restore_mean(trial: Trial, op: Operation, index: int, number: float) -> boo
     node, dtype = op.node, op.inputs[index].dtype
     if dtype is None or (node.op_type, index) not in (("Div", 1), ("Mul", 0), ("Mul", 1)):
         return False
-    count = _terms(trial, node.inputs[1 - index])
+    count = _terms(trial, node.inputs[1 - index], may_be_scores=not _feeds_softmax(node))
     size = trial.sample.at(count)
     expected = size if node.op_type == "Div" else 1 / max(size, 1)
     if not trial.is_frozen(count) or size < 2 or not math.isclose(number, expected, rel_tol=1e-3):
@@ -56,17 +57,25 @@ def _restore_mean(trial: Trial, op: Operation, index: int, number: float) -> boo
     return True
 
 
-def _terms(trial: Trial, value: ir.Value | None) -> Dim:
+def _terms(trial: Trial, value: ir.Value | None, may_be_scores: bool) -> Dim:
     node = None if value is None else value.producer()
     if node is None or not is_standard(node, "ReduceSum", "MatMul"):
         return 1
     before, after = (trial.fact(v).shape or (1,) for v in (node.inputs[0], node.outputs[0]))
     if node.op_type == "MatMul":
-        # Attention divides by the root of the head size, which a short sequence may equal.
-        size = trial.sample.at(after[-1])
-        is_telling = size >= _SMALLEST_TELLING_SIZE and size**2 != before[-1]
+        is_telling = may_be_scores and trial.sample.at(after[-1]) >= _SMALLEST_TELLING_SIZE
         return after[-1] if is_telling and isinstance(before[-1], int) else before[-1]
     return dims.divide_exactly(dims.product(before), dims.product(after)) or 1
+
+
+def _feeds_softmax(node: ir.Node) -> bool:
+    """Attention's scale has to do with the head size, which a short sequence may equal."""
+    frontier = {node}
+    for _ in range(_SOFTMAX_DISTANCE):
+        frontier = {user for source in frontier for user in source.successors()}
+        if any(is_standard(user, "Softmax") for user in frontier):
+            return True
+    return False
 
 
 SITES: dict[str, Site] = {

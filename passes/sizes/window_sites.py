@@ -20,6 +20,8 @@ FIXED_KERNEL = "a pooling kernel smaller than the map is meant as it is, and is 
 SAME_PADDING = "pads that TensorFlow's SAME gave at the export size stand for SAME"
 FIXED_PADDING = "uneven pads in a graph that is not from TensorFlow are meant as they are"
 
+SAME_MARGIN = "a transposed convolution is cropped by as much at every size"
+
 _REDUCTIONS = {"AveragePool": "ReduceMean", "MaxPool": "ReduceMax"}
 _SAME_PADDING_PRODUCERS = ("tf2onnx", "keras2onnx")
 
@@ -112,4 +114,43 @@ def _window(trial: Trial, op: Operation) -> Sequence[Fact] | None:
     return [Fact(fact.dtype, (*outputs[0].shape[:2], *outer)) for fact in outputs]
 
 
-SITES: dict[str, Site] = {"AveragePool": _pool, "Conv": _window, "MaxPool": _pool}
+def _conv_transpose(trial: Trial, op: Operation) -> Sequence[Fact] | None:
+    """`output_shape` is the pads in disguise."""
+    node, shape, wanted = op.node, op.shape(0), op.attribute("output_shape")
+    kernel = op.attribute("kernel_shape") or op.inputs[1].static_shape
+    if not wanted or not kernel or not trial.is_frozen(*shape[2:]):
+        return None
+    count = len(shape) - 2
+    strides, dilations = (op.attribute(name, [1] * count) for name in ("strides", "dilations"))
+    extra = op.attribute("output_padding", [0] * count)
+    full = [
+        stride * (dim - 1) + dilation * (size - 1) + 1 + more
+        for dim, stride, dilation, size, more in zip(
+            shape[2:], strides, dilations, kernel[-count:], extra
+        )
+    ]
+    totals = [trial.sample.at(dim) - size for dim, size in zip(full, wanted[-count:])]
+    cuts = [max(total, 0) for total in totals]
+    halves = [[cut - cut // 2 for cut in cuts], [cut // 2 for cut in cuts]]
+    front, back = halves[::-1] if op.attribute("auto_pad") == "SAME_UPPER" else halves
+    added = [more + cut - total for more, cut, total in zip(extra, cuts, totals)]
+
+    def apply(_: Emitter) -> None:
+        del node.attributes["output_shape"]
+        node.attributes.pop("auto_pad", None)
+        node.attributes["pads"] = ir.AttrInt64s("pads", [*front, *back])
+        node.attributes["output_padding"] = ir.AttrInt64s("output_padding", added)
+
+    message = f"output_shape: {list(wanted)} -> pads {[*front, *back]}"
+    trial.plan(node, "baked-pad", message, SAME_MARGIN, None, dims.symbols_of(*shape[2:]), apply)
+    (by_rule,) = trial.general(op)
+    sides = (dim - total for dim, total in zip(full, totals))
+    return [Fact(by_rule.dtype, (*(by_rule.shape or shape)[:2], *sides))]
+
+
+SITES: dict[str, Site] = {
+    "ConvTranspose": _conv_transpose,
+    "AveragePool": _pool,
+    "Conv": _window,
+    "MaxPool": _pool,
+}

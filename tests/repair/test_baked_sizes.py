@@ -423,3 +423,94 @@ def test_an_unrolled_loop_is_refused():
 def test_a_literal_target_behind_an_unknown_operator_is_refused():
     model = sequence_model("odd = local.Plugin(x)\n y = Reshape(odd, target)", target=[1, 24])
     assert refusal(model, SEQUENCE).node == "Reshape_y"
+
+
+def test_a_constant_that_a_run_time_target_reshapes_gets_its_batch():
+    queries = noise(1, 2, 4)
+    model = sequence_model(
+        """rows = Shape <end = 1> (x)
+        target = Concat <axis = 0> (rows, rest)
+        y = Reshape(queries, target)""",
+        queries=queries,
+        rest=[8],
+    )
+    assert_computes(
+        repaired(model, SEQUENCE), lambda x: np.tile(queries.ravel(), (len(x), 1)), *SEQUENCES
+    )
+
+
+def test_maps_that_are_flattened_joined_and_cut_into_boxes():
+    model = image_model(
+        """last = Transpose <perm = [0, 2, 3, 1]> (x)
+        low = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (x)
+        low_last = Transpose <perm = [0, 2, 3, 1]> (low)
+        fine = Flatten(last)
+        coarse = Flatten(low_last)
+        both = Concat <axis = 1> (fine, coarse)
+        boxes = Reshape(both, target)
+        y = Slice(boxes, start, end, axis)""",
+        target=[1, 80, 2], start=[0], end=[64], axis=[1],
+    )  # fmt: skip
+    assert_computes(
+        repaired(model, IMAGE), lambda x: x.transpose(0, 2, 3, 1).reshape(len(x), -1, 2), *IMAGES
+    )
+
+
+def test_a_pad_back_to_an_earlier_length():
+    model = sequence_model(
+        """turned = Transpose <perm = [0, 2, 1]> (x)
+        low = MaxPool <kernel_shape = [4], strides = [4]> (turned)
+        up = Tile(low, repeats)
+        y = Pad(up, pads)""",
+        repeats=[1, 1, 4],
+        pads=[0, 0, 0, 0, 0, 2],
+    )
+    model = repaired(model, SEQUENCE).model
+    assert [run(model, x=noise(*shape))[0].shape[2] for shape in SEQUENCES] == [6, 5, 9]
+
+
+@pytest.mark.parametrize(
+    ("size", "pads"), [(16, "pads = [1, 1, 0, 0]"), (15, "pads = [1, 1, 1, 1]")]
+)
+def test_the_output_shape_of_a_transposed_convolution(size, pads):
+    text = """g (float[{}] x) => (float[?,?,?,?] y) {{ y = ConvTranspose <strides = [2, 2], {}> (x, w) }}"""
+    weight = noise(2, 1, 3, 3)
+    model = parse(text.format("1,2,8,8", f"output_shape = [{size}, {size}]"), w=weight)
+    reference = parse(text.format("b,2,h,w", pads), w=weight)
+    assert_computes(repaired(model, IMAGE), lambda x: run(reference, x=x)[0], *IMAGES)
+    assert_computes(repaired(model, IMAGE), lambda x: run(model, x=x)[0], IMAGES[0])
+
+
+def test_an_affine_grid_follows_the_image():
+    text = """g (float[{}] x) => (float[?,?,?,?] y) {{
+        means = ReduceMean <keepdims = 0> (x, sides)
+        six = MatMul(means, w)
+        theta = Reshape(six, matrix)
+        {}
+        grid = AffineGrid(theta, size)
+        y = GridSample(x, grid) }}"""
+    constants = {"sides": [2, 3], "w": noise(2, 6), "matrix": [-1, 2, 3]}
+    model = parse(text.format("1,2,8,8", ""), 20, size=[1, 2, 8, 8], **constants)
+    reference = parse(text.format("b,2,h,w", "size = Shape(x)"), 20, **constants)
+    assert_computes(repaired(model, IMAGE), lambda x: run(reference, x=x)[0], *IMAGES)
+
+
+def test_an_output_that_keeps_the_image_size_for_no_reason_is_refused():
+    model = image_model("mean = GlobalAveragePool(x)\n y = Mul(mean, picture)", picture=noise(8, 8))
+    assert "keeps the export's height and width" in refusal(model, IMAGE).message
+
+
+def test_scores_over_their_count_follow_it_and_attentions_scale_does_not():
+    text = """keys = Transpose <perm = [0, 2, 1]> (x)
+        scores = MatMul(x, keys)
+        scaled = Div(scores, six)
+        y = {}(scaled)"""
+    plain, attention = (
+        sequence_model(text.format(op), six=np.float32(6)) for op in ("Identity", "Softmax")
+    )
+    assert_computes(
+        repaired(plain, SEQUENCE), lambda x: x @ x.swapaxes(1, 2) / x.shape[1], *SEQUENCES
+    )
+    assert_computes(
+        repaired(attention, SEQUENCE), lambda x: softmax(x @ x.swapaxes(1, 2) / 6), *SEQUENCES
+    )

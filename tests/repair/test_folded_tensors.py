@@ -225,3 +225,44 @@ def test_a_frozen_bert_equals_its_dynamic_export():
     mask = (np.arange(29) < [[29], [20], [9]]).astype(np.int64)
     reference = onnx.load(FIXTURES / "frozen" / "bert-reference.onnx")
     assert_same_results(result.model, reference, input_ids=ids, attention_mask=mask)
+
+
+@pytest.mark.parametrize("extra", [0, 1])
+def test_a_table_of_relative_positions_is_cut_from_its_middle(extra):
+    """Transformer-XL's shift, with the 2n rows of XLNet and the 2n-1 of Conformer."""
+    table = noise(4, 11 + extra, seed=1)
+    model = parse(
+        """g (float[1,6,4] x) => (float[?] y) {
+        scores = MatMul(x, table)
+        padded = Pad(scores, pads)
+        turned = Reshape(padded, tall)
+        cut = Slice(turned, one, end, one)
+        shifted = Reshape(cut, wide)
+        y = Slice(shifted, zero, six, two) }""",
+        table=table[None], pads=[0, 0, 1 - extra, 0, 0, 0], tall=[1, 12, 6], wide=[1, 6, 11],
+        zero=[0], one=[1], two=[2], six=[6], end=[2**62],
+    )  # fmt: skip
+
+    def expected(x):
+        steps = np.arange(x.shape[1])
+        return (x @ table)[:, steps[:, None], 5 + extra + steps - steps[:, None]]
+
+    assert_computes(repaired(model, SEQUENCE), expected, (1, 6, 4), (3, 4, 4))
+
+
+def test_a_quantised_table():
+    table = np.arange(80, dtype=np.uint8).reshape(20, 4) ** 2
+    model = parse(
+        """g (float[1,6,4] x) => (float[?] y) {
+        rows = Gather(table, ids)
+        floats = DequantizeLinear(rows, scale)
+        y = Add(x, floats) }""",
+        table=table, ids=np.arange(6), scale=np.float32(0.5),
+    )  # fmt: skip
+    assert_computes(repaired(model, SEQUENCE), lambda x: x + table[: x.shape[1]] / 2, *SEQUENCES)
+
+
+def test_a_bias_survives_beside_the_huge_values_of_a_mask():
+    bias = noise(2, 1, 6, seed=1) + np.triu(np.full((6, 6), np.finfo(np.float32).min), 1)
+    result = repaired(added(bias, "2,6,6"), {"x": [2, "seq", "seq"]})
+    assert_computes(result, lambda x: x + bias[:, :4, :4], (2, 4, 4))

@@ -172,3 +172,20 @@ def test_a_dim_that_a_weight_fixes_is_a_limit_and_no_fault():
         ("dim-fixed", "warning")
     ]
     assert [str(limit) for limit in result.limits] == ["k == 4"]
+
+
+@pytest.mark.parametrize("claim", ["3", "n"])
+def test_a_length_that_follows_the_data_is_not_declared_as_a_size(claim):
+    result = repaired(parse(f"g (float[n] x) => (int64[1,{claim}] y) {{ y = NonZero(x) }}"))
+    assert dims_of(result.model.graph.outputs[0]) == [1, "unknown_0"]
+
+
+def test_a_minus_one_between_unrelated_dims_is_healthy():
+    model = parse(
+        """g (float[b,4] x, float[n,m] z) => (float[b,?] y) {
+        rows = Shape <end = 1> (x)
+        target = Concat <axis = 0> (rows, rest)
+        y = Reshape(z, target) }""",
+        rest=[-1],
+    )
+    assert not repaired(model).diagnostics

@@ -104,3 +104,9 @@ def test_two_names_for_what_must_be_one_dim_are_refused():
 def test_a_request_that_does_not_fit_is_a_usage_error(options, message):
     with pytest.raises(onnx_mend.UsageError, match=message):
         onnx_mend.repair(model("1,6,4"), **options)
+
+
+def test_a_sample_that_only_a_broadcast_tells_is_assumed():
+    source = parse("g (float[n,4] x) => (float[?,4] y) { y = Add(x, table) }", table=TABLE)
+    assert findings(repaired(source), "sample-assumed")[0].message.endswith("n=6")
+    assert not findings(repaired(source, sample={"n": 6}), "sample-assumed")
