@@ -192,7 +192,7 @@ def set_input(node: ir.Node, index: int, value: ir.Value | None) -> None:
 
 
 def route_through_identity(graph: ir.Graph, index: int) -> ir.Node:
-    """Makes an Identity the producer of a graph's output, so that it can be rewired like an input."""
+    """Makes an Identity produce a graph's output, which can then be rewired like an input."""
     old = graph.outputs[index]
     node = ir.node("Identity", [old], name=f"{NAME_PREFIX}/output/{old.name}")
     new, name = node.outputs[0], old.name

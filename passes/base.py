@@ -9,7 +9,7 @@ from typing import ClassVar
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.diagnostics import Diagnostic, Limit, Severity
+from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Limit, Severity
 from onnx_mend.ir_utils.errors import PassError
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.registry import ShapeRules
@@ -48,6 +48,28 @@ class PassContext:
     def report(self, diagnostic: Diagnostic) -> None:
         """Adds a finding."""
         self.diagnostics.append(diagnostic)
+
+    def report_repair(self, code: str, node: ir.Node | None, message: str) -> None:
+        """Adds a finding for a fault that was mended in the only way possible."""
+        name, forced = node.name if node else None, Grade.FORCED
+        self.report(
+            Diagnostic(
+                code=code, severity=Severity.REPAIR, grade=forced, node=name, message=message
+            )
+        )
+
+    def refuse(self, code: str, node: str | None, message: str, hint: str | None = None) -> None:
+        """Adds a finding for a fault that remains."""
+        self.report(
+            Diagnostic(
+                code=code,
+                severity=Severity.ERROR,
+                grade=Grade.UNRESOLVED,
+                node=node,
+                message=message,
+                hint=hint,
+            )
+        )
 
 
 class Pass(ir.passes.InPlacePass):

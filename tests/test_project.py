@@ -48,7 +48,9 @@ def test_every_pass_is_documented():
 
 def test_every_diagnostic_code_is_documented():
     text = "".join(path.read_text(encoding="utf-8") for layer in LAYERS for path in sources(layer))
-    codes = set(re.findall(r'(?:code=|node,\s+|_report\(\s*)"([a-z]+(?:-[a-z]+)+)"', text))
+    codes = set(
+        re.findall(r'(?:code=|node,\s+|(?:report_repair|refuse)\(\s*)"([a-z]+(?:-[a-z]+)+)"', text)
+    )
     page = pages("diagnostics", "contracts", "iree")
     assert len(codes) > 15
     assert sorted(code for code in codes if f"`{code}`" not in page) == []

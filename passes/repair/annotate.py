@@ -100,7 +100,7 @@ class _Writer:
     def _result_label(
         self, dim: Dim, old: int | ir.SymbolicDim, claim: Dim | None
     ) -> int | ir.SymbolicDim:
-        """An output's dim names are part of the interface, so they stay wherever they can be true."""
+        """An output's dim names are part of the interface, and stay if they can be true."""
         if claim is not None and self._is_upheld(claim, dim):
             return old
         if claim is not None or isinstance(dim, int):

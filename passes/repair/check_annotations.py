@@ -8,7 +8,6 @@ from typing import ClassVar
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Severity
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.base import Pass, PassContext
@@ -33,14 +32,10 @@ class CheckAnnotations(Pass):
         fact, producer = judge.analysis.fact(value), value.producer()
         more = f", and {len(false) - 1} more are false" if len(false) > 1 else ""
         truth = ",".join(str(d) if judge.analysis.is_resolved(d) else "?" for d in fact.shape or ())
-        context.report(
-            Diagnostic(
-                code="false-annotation",
-                severity=Severity.REPAIR,
-                grade=Grade.FORCED,
-                node=producer.name if producer else None,
-                message=f"{value.name} is declared {value.shape} and is [{truth}]{more}",
-            )
+        context.report_repair(
+            "false-annotation",
+            producer,
+            f"{value.name} is declared {value.shape} and is [{truth}]{more}",
         )
         forget_claims(model)
         return True

@@ -8,7 +8,6 @@ from typing import ClassVar, TypeAlias
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Severity
 from onnx_mend.ir_utils.editing import Editor, all_nodes, constant_tensor, is_standard, prune
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import MAX_TRACKED_ELEMENTS
@@ -38,15 +37,7 @@ class MaterialiseExpand(Pass):
                     context.statistics["expand shapes materialised"] += 1
                     is_modified, has_faults = True, has_faults or bool(faults)
                 if faults:
-                    context.report(
-                        Diagnostic(
-                            code="expand-shape",
-                            severity=Severity.REPAIR,
-                            grade=Grade.FORCED,
-                            node=node.name,
-                            message=", ".join(faults),
-                        )
-                    )
+                    context.report_repair("expand-shape", node, ", ".join(faults))
         if has_faults:
             context.invalidate()
         return is_modified

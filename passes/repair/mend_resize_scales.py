@@ -9,7 +9,6 @@ from typing import ClassVar
 import numpy as np
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Severity
 from onnx_mend.ir_utils.editing import Editor, all_nodes, constant_tensor, is_standard, prune
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.base import Pass, PassContext
@@ -47,7 +46,7 @@ class _Mender:
             return False
         self.editor.before(node)
         fact = self.analysis.fact(scales)
-        sizes = node.inputs[_SIZES] if _SIZES < len(node.inputs) else None
+        sizes = node.inputs[_SIZES] if len(node.inputs) > _SIZES else None
         has_sizes = sizes is not None and self.analysis.fact(sizes).static_shape != (0,)
         if has_sizes and fact.static_shape == (0,):
             is_plain = constant_tensor(scales) is not None and fact.dtype == _FLOAT
@@ -86,15 +85,11 @@ class _Mender:
                 (size * under, under) for size, (_, under) in zip(sizes.dims, products)
             ]:
                 return self._drop(node, _SIZES, "sizes: left out, since the scales say the same")
-        self.context.report(
-            Diagnostic(
-                code="resize-scales",
-                severity=Severity.ERROR,
-                grade=Grade.UNRESOLVED,
-                node=node.name,
-                message="it has both scales and sizes, they disagree, and nothing favours either",
-                hint=f"give the sizes that are meant: --set '{node.name}:2=EXPRESSION,3=EXPRESSION'",
-            )
+        self.context.refuse(
+            "resize-scales",
+            node.name,
+            "its scales and its sizes disagree, and nothing favours either",
+            f"give the sizes: --set '{node.name}:2=EXPRESSION,3=EXPRESSION'",
         )
         return False
 
@@ -108,13 +103,5 @@ class _Mender:
         old = node.inputs[index]
         node.replace_input_with(index, value)
         prune(old)
-        self.context.report(
-            Diagnostic(
-                code="resize-scales",
-                severity=Severity.REPAIR,
-                grade=Grade.FORCED,
-                node=node.name,
-                message=message,
-            )
-        )
+        self.context.report_repair("resize-scales", node, message)
         return True

@@ -8,7 +8,6 @@ from typing import ClassVar
 import numpy as np
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Severity
 from onnx_mend.ir_utils.editing import Editor, all_nodes, is_standard
 from onnx_mend.passes.base import Pass, PassContext
 
@@ -27,14 +26,8 @@ class ReplaceUpsample(Pass):
         nodes = [node for node in all_nodes(model.graph) if is_standard(node, "Upsample")]
         for node in nodes:
             _replace(node, editor)
-            context.report(
-                Diagnostic(
-                    code="upsample-deprecated",
-                    severity=Severity.REPAIR,
-                    grade=Grade.FORCED,
-                    node=node.name,
-                    message="Upsample -> Resize with asymmetric coordinates",
-                )
+            context.report_repair(
+                "upsample-deprecated", node, "Upsample -> Resize with asymmetric coordinates"
             )
         return bool(nodes)
 

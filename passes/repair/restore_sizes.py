@@ -100,13 +100,17 @@ class _Restoration:
     def _report_history(self, history: History) -> None:
         for name, (size, node) in history.fixed.items():
             message = f"{name} is dynamic in name only: this node takes {size} and no other size"
-            self._report("dim-fixed", Severity.WARNING, node, message)
+            self.context.report(
+                Diagnostic(
+                    code="dim-fixed", severity=Severity.WARNING, node=node.name, message=message
+                )
+            )
             self.context.limits.append(Limit(dims.symbol(name), "==", size, node.name))
         for pin in history.unexplained[:1]:
             untold = sorted(dims.symbols_of(pin.left - pin.right) - history.sample.keys())
             message = f"needs {pin.left} to equal {pin.right}: a size is baked in"
             hint = "tell the export-time sizes: " + " ".join(f"--sample {n}=SIZE" for n in untold)
-            self._report("size-conflict", Severity.ERROR, pin.node, message, hint)
+            self.context.refuse("size-conflict", pin.node.name, message, hint)
 
     def _restore(self, history: History, thawed: set[str], has_zeros: bool) -> None:
         if self.model.functions:  # two calls of one function may need different answers
@@ -205,7 +209,7 @@ class _Restoration:
             self.context.limits += tidy_limits(trial.limits, trial.problem.sample)
 
     def _restore_static_zeros(self, history: History) -> bool:
-        """Numbers have no origin, so a static image's sides get names while its zeros are solved."""
+        """Numbers have no origin, so a static image's sides are named while zeros are solved."""
         graph, sides = self.model.graph, {}
         for value in graph.inputs:
             sizes = [dim if isinstance(dim, int) else 0 for dim in value.shape or ()]
@@ -234,15 +238,7 @@ class _Restoration:
                 limits.append(replace(limit, left=left, right=right))
             elif not limit.holds(sizes):
                 message = f"the model serves {limit} only, and {_listed(sizes)} is asked for"
-                self.context.report(
-                    Diagnostic(
-                        code="size-conflict",
-                        severity=Severity.ERROR,
-                        node=limit.node,
-                        message=message,
-                        grade=Grade.UNRESOLVED,
-                    )
-                )
+                self.context.refuse("size-conflict", limit.node, message)
         self.context.limits[:] = limits
 
     def _report_contradictions(self) -> None:
@@ -252,27 +248,7 @@ class _Restoration:
                 f"needs {constraint.left} to equal {constraint.right}, so it fails at every size"
             )
             hint = "if an input's shape was edited, give the old one back and use --input-shape"
-            self._report("size-conflict", Severity.ERROR, constraint.node, message, hint)
-
-    def _report(
-        self,
-        code: str,
-        severity: Severity,
-        node: ir.Node | None,
-        message: str,
-        hint: str | None = None,
-    ) -> None:
-        grade = {Severity.ERROR: Grade.UNRESOLVED, Severity.REPAIR: Grade.FORCED}.get(severity)
-        self.context.report(
-            Diagnostic(
-                code=code,
-                severity=severity,
-                node=node.name if node else None,
-                message=message,
-                hint=hint,
-                grade=grade,
-            )
-        )
+            self.context.refuse("size-conflict", constraint.node.name, message, hint)
 
 
 def _has_zero_sizes(analysis: ShapeAnalysis) -> bool:

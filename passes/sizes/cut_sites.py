@@ -1,4 +1,4 @@
-"""Sizes in the operators that cut, join and pad an axis: Slice, Split, Concat and Pad."""
+"""Sizes in the operators that cut an axis: Slice and Split."""
 
 from __future__ import annotations
 
@@ -23,7 +23,6 @@ from onnx_mend.passes.sizes.upstream import LAST_RESORT, STAYS, follow_upstream,
 AT_A_JOINT = "a cut where tensors were joined stays at that joint"
 FROM_THE_END = "a cut at the end of an axis, or next to it, stays so"
 EQUAL_PARTS = "a cut into equal parts stays so"
-TO_A_MULTIPLE = "a pad up to a whole number of windows stays so"
 
 _TO_THE_END = 2**63 - 1
 _MOST_CUTS = 4
@@ -33,7 +32,7 @@ def _slice(trial: Trial, op: Operation) -> Sequence[Fact] | None:
     node, shape = op.node, list(op.shape(0))
     if op.inputs[0].static_shape is not None and node not in trial.problem.overrides:
         return None
-    starts, ends = (_bounds(op, name, index) for name, index in (("starts", 1), ("ends", 2)))
+    starts, ends = (known_entries(op, name, index) for name, index in (("starts", 1), ("ends", 2)))
     axes, steps = op.int_list("axes", 3), op.int_list("steps", 4)
     if axes is None or steps is None:
         return None
@@ -66,7 +65,7 @@ def _slice(trial: Trial, op: Operation) -> Sequence[Fact] | None:
     return [Fact(op.inputs[0].dtype, tuple(shape))]
 
 
-def _bounds(op: Operation, name: str, index: int) -> list[Dim]:
+def known_entries(op: Operation, name: str, index: int) -> list[Dim]:
     """Ends the site, and leaves the node to its shape rule, if an entry is unknown."""
     entries = op.entries(index) if op.has_input(index) else op.attribute(name, ())
     if None in entries:
@@ -231,81 +230,4 @@ def _rewrite_split(node: ir.Node, axis: int, edges: Sequence[Dim], emit: Emitter
         emit.editor.replace_node(node, *(emit.slice(data, [axis], [a], [b]) for a, b in pairs))
 
 
-def _concat(trial: Trial, op: Operation) -> Sequence[Fact] | None:
-    outputs = trial.general(op)
-    shape = outputs[0].shape if outputs else None
-    if shape is None or any(fact.shape is None for fact in op.inputs):
-        return outputs
-    axis = op.axis(len(shape))
-    if isinstance(shape[axis], int):
-        return outputs
-    origins = trial.equations.origins
-    pieces = [origins.recall(op.shape(index)[axis]) for index in range(len(op.inputs))]
-    _note_cache(trial, op.node, pieces[0])
-    return [Fact(outputs[0].dtype, replaced(shape, axis, origins.remember(layout.join(pieces))))]
-
-
-def _note_cache(trial: Trial, node: ir.Node, length: Dim) -> None:
-    """An input that is extended and given back is a cache, and positions count on from it."""
-    past, present = node.inputs[0], node.outputs[0]
-    results = [present, *(u.outputs[0] for u in present.consumers() if is_standard(u, "Identity"))]
-    is_cache = (
-        past is not None and past.is_graph_input() and any(r.is_graph_output() for r in results)
-    )
-    if is_cache and trial.is_frozen(length) and length not in trial.progress.cache_lengths:
-        trial.progress.cache_lengths.append(length)
-
-
-def _pad(trial: Trial, op: Operation) -> Sequence[Fact] | None:
-    node, shape = op.node, list(op.shape(0))
-    if op.version < 11 or not (trial.is_suspect(*shape) or node in trial.problem.overrides):
-        return None
-    written, axes = _bounds(op, "pads", 1), op.int_list("axes", 3)
-    if axes is None:
-        return None
-    pads, changes = list(written), []
-    count = len(pads) // 2
-    is_filling = not any(written[:count])  # then a 0 at the back may have been computed too
-    for index, axis in enumerate(axis % len(shape) for axis in axes or range(len(shape))):
-        # The side that fills up to a length is the back, unless only the front is padded.
-        side = index if pads[index] and not pads[count + index] else count + index
-        literal, other = pads[side], pads[index] + pads[count + index] - pads[side]
-        answer = trial.override(node, axis)
-        if answer is not None:
-            answer = Answer(answer.dim - shape[axis] - other)
-        elif isinstance(literal, int) and trial.is_suspect(shape[axis]):
-            is_open = literal > 0 or (is_filling and not trial.sample.is_unit(shape[axis]))
-            guesses = functools.partial(_guess_pad, trial, node, axis, literal, other)
-            answer = trial.hole(node, "pad", axis, literal, guesses) if is_open else None
-        # Even pads are a convolution's; uneven ones may have been computed from the size.
-        is_doubtful = (
-            answer and answer.rule == STAYS and literal != other and trial.is_frozen(shape[axis])
-        )
-        if answer is not None and (answer.dim != literal or is_doubtful):
-            changes.append((f"pads[{side}]", literal, answer))
-            pads[side] = answer.dim
-        growth = pads[index] + pads[count + index]
-        shape[axis] = shape[axis] if growth == 0 else shape[axis] + growth
-    if changes:
-        apply = functools.partial(Emitter.set_entries, node=node, index=1, entries=pads)
-        trial.repair(node, "baked-pad", changes, apply if pads != written else None)
-    return [Fact(op.inputs[0].dtype, tuple(shape))]
-
-
-def _guess_pad(
-    trial: Trial, node: ir.Node, axis: int, literal: int, other: Dim, equal: Sequence[Hole]
-) -> list[Guess]:
-    length = (trial.fact(node.inputs[0]).shape or ())[axis]
-    if trial.sample.is_unit(length):
-        return []  # a batch is padded up to something, never by a fixed amount
-    window = trial.equations.multiples.get(str(equal[0].symbol), 0)
-    if literal < window and other == 0 and trial.is_frozen(length):
-        return [Guess(-length % window, TO_A_MULTIPLE), *stay(literal)]
-    if not literal or other != 0:
-        return stay(literal)
-    total = trial.sample.at(length) + literal
-    earlier = follow_upstream(trial, node, total, lambda dim, *_: same_origin(dim, length))
-    return [*(Guess(guess.dim - length, guess.rule) for guess in earlier), *stay(literal)]
-
-
-SITES: dict[str, Site] = {"Concat": _concat, "Pad": _pad, "Slice": _slice, "Split": _split}
+SITES: dict[str, Site] = {"Slice": _slice, "Split": _split}

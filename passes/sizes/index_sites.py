@@ -181,7 +181,7 @@ def _refuse_unrolled(trial: Trial, op: Operation, axis: int) -> None:
 
 
 def _elements(trial: Trial, op: Operation) -> Sequence[Fact]:
-    """The operator lets indices be smaller than the data. Where they were as large, they stay so."""
+    """Indices may be smaller than the data. Where they were as large, they stay so."""
     node, data = op.node, op.shape(0)
     axis = op.axis(len(data))
 

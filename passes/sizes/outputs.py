@@ -5,8 +5,9 @@ from __future__ import annotations
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
-from onnx_mend.passes.sizes import layout, reshape_sites
+from onnx_mend.passes.sizes import layout
 from onnx_mend.passes.sizes.findings import Answer
+from onnx_mend.passes.sizes.readings import POURED
 from onnx_mend.passes.sizes.trial import Trial
 
 BY_CHANCE = "an output's static dim that equals the input's does so by chance"
@@ -42,7 +43,7 @@ def judge_output(trial: Trial, output: ir.Value) -> None:
 def _refuse_poured_batch(trial: Trial, output: ir.Value) -> None:
     """An output such as `[1, batch*n]` has its batch in the wrong axis."""
     shape, node = trial.fact(output).shape or (), output.producer()
-    is_open = any(reshape_sites.POURED in choices for choices in trial.progress.choices.values())
+    is_open = any(POURED in choices for choices in trial.progress.choices.values())
     for axis, dim in enumerate(shape):
         factors = layout.factors_of(dim)
         units = [f for f in factors if dims.symbol_name(f) and trial.sample.is_unit(f)]

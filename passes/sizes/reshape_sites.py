@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import onnx_ir as ir
 
@@ -17,20 +16,18 @@ from onnx_mend.passes.sizes import layout
 from onnx_mend.passes.sizes.emitter import Emitter
 from onnx_mend.passes.sizes.findings import Answer
 from onnx_mend.passes.sizes.operands import fit_to_target
-from onnx_mend.passes.sizes.regroup import Grouping, match_by_size, regroup
+from onnx_mend.passes.sizes.readings import (
+    BY_SIZE,
+    MEMORY_ORDER,
+    POURED,
+    Reading,
+    fits,
+    readings_of,
+    shape_as_written,
+    signature_of,
+)
+from onnx_mend.passes.sizes.regroup import Grouping
 from onnx_mend.passes.sizes.trial import Site, Trial
-
-MEMORY_ORDER = "dims keep their order in memory, and a split keeps its inner size"
-BY_SIZE = "a Reshape that only reorders sizes takes each from the input dim that matched it"
-POURED = "a -1 that takes in another input dim"
-"""The signature of the choice between a consistent target and one that keeps the batch apart."""
-
-
-@dataclass(frozen=True)
-class _Reading:
-    shape: tuple[Dim, ...]
-    rule: str | None = None
-    grouping: Grouping | None = None
 
 
 def _reshape(trial: Trial, op: Operation) -> Sequence[Fact] | None:
@@ -49,7 +46,11 @@ def _reshape(trial: Trial, op: Operation) -> Sequence[Fact] | None:
     source, target = op.shape(0), list(written)
     if not op.attribute("allowzero"):
         target = [source[a] if e == 0 and a < len(source) else e for a, e in enumerate(target)]
-    if 0 in written and trial.problem.has_zero_sizes and _as_written(trial, source, target) is None:
+    if (
+        0 in written
+        and trial.problem.has_zero_sizes
+        and shape_as_written(trial, source, target) is None
+    ):
         return _spread_zeros(trial, op, source, written)
     return _choose_reading(trial, op, source, written, target)
 
@@ -89,9 +90,9 @@ def _unsqueeze(trial: Trial, op: Operation) -> Sequence[Fact] | None:
     if not outputs or outputs[0].shape is None:
         return outputs
     kept = outputs[0].shape
-    others = _readings(trial, shape, [trial.sample.at(dim) for dim in kept], None)
-    options = [_Reading(kept), *(reading for reading in others if reading.shape != kept)]
-    reading = trial.choose(op.node, _signature(trial, shape, kept), options)
+    others = readings_of(trial, shape, [trial.sample.at(dim) for dim in kept], None)
+    options = [Reading(kept), *(reading for reading in others if reading.shape != kept)]
+    reading = trial.choose(op.node, signature_of(trial, shape, kept), options)
     return outputs if reading is options[0] else _adopt(trial, op, kept, reading, {})
 
 
@@ -121,77 +122,33 @@ def _choose_reading(
     rest: int = math.prod(sizes)
     if inferred is not None and rest:
         sizes[inferred] = math.prod(map(sample.at, source)) // -rest
-    readings = _readings(trial, source, sizes, inferred)
-    kept = _as_written(trial, source, target)
+    readings = readings_of(trial, source, sizes, inferred)
+    kept = shape_as_written(trial, source, target)
     pinned = [a for a, entry in enumerate(target) if a in by_hand or not isinstance(entry, int)]
-    fitting = [r for r in readings if all(_fits(trial, r.shape[a], target[a]) for a in pinned)]
+    fitting = [r for r in readings if all(fits(trial, r.shape[a], target[a]) for a in pinned)]
     if kept is not None or by_hand or fitting:
         readings = fitting
     if not readings and kept is None:
         return _without_reading(trial, op, source, target, bool(by_hand))
-    signature = _signature(trial, source, sizes)
+    signature = signature_of(trial, source, sizes)
     if kept is not None:
-        same = [r for r in readings if all(map(sample.agree, r.shape, kept)) and not _moves(r)]
+        same = [r for r in readings if all(map(sample.agree, r.shape, kept)) and not r.moves]
         if not readings or (same and not trial.is_frozen(*source)):
-            as_written = same[0] if same else _Reading(kept)
+            as_written = same[0] if same else Reading(kept)
             is_baked = trial.is_suspect(*source) and readings and readings[0] is not as_written
             readings = [as_written, *readings[:1]] if is_baked else [as_written]
             signature = POURED
         elif not trial.is_suspect(*source):
-            readings = [_Reading(kept)]
+            readings = [Reading(kept)]
     reading = trial.choose(node, signature, readings)
     shape = list(reading.shape)
     for axis in pinned:
         shape[axis] = trial.require_equal(shape[axis], target[axis], node)
-    reading = _Reading(tuple(shape), reading.rule, reading.grouping)
-    is_kept = kept is not None and all(map(sample.agree, shape, kept)) and not _moves(reading)
+    reading = Reading(tuple(shape), reading.rule, reading.grouping)
+    is_kept = kept is not None and all(map(sample.agree, shape, kept)) and not reading.moves
     if is_kept and not by_hand:
         return _record(trial, op, reading)
     return _adopt(trial, op, written, reading, by_hand)
-
-
-def _readings(
-    trial: Trial, source: Sequence[Dim], sizes: Sequence[int], inferred: int | None
-) -> list[_Reading]:
-    groupings = regroup(source, sizes, inferred, trial.sample)
-    # Moving a dim is for a graph that is otherwise inconsistent, so it is no rival reading.
-    rule = MEMORY_ORDER if sum(not grouping.moves for grouping in groupings) > 1 else None
-    readings = [
-        _Reading(g.shape(len(sizes)), MEMORY_ORDER if g.moves else rule, g) for g in groupings
-    ]
-    matched = match_by_size(source, sizes, trial.sample)
-    if matched is not None and all(reading.shape != matched for reading in readings):
-        # Sizes that only change places are likelier than a split that needs a divisibility.
-        is_likelier = bool(groupings and groupings[0].windows)
-        readings.insert(0 if is_likelier else len(readings), _Reading(matched, BY_SIZE))
-    return readings
-
-
-def _as_written(
-    trial: Trial, source: Sequence[Dim], target: Sequence[Dim]
-) -> tuple[Dim, ...] | None:
-    """The output's shape if the target is left alone, provided that works at other sizes."""
-    count = dims.product(source)
-    if -1 in target:
-        rest = -dims.product(target)
-        if rest == 0:
-            return None
-        target = [count // rest if entry == -1 else entry for entry in target]
-    return tuple(target) if trial.sample.agree(count, dims.product(target)) else None
-
-
-def _fits(trial: Trial, slot: Dim, entry: Dim) -> bool:
-    return trial.sample.agree(slot, entry) or bool(trial.equations.holes_in(slot, entry))
-
-
-def _moves(reading: _Reading) -> bool:
-    return reading.grouping is not None and reading.grouping.moves
-
-
-def _signature(trial: Trial, source: Sequence[Dim], target: Sequence[Dim]) -> object:
-    """Equal for the same Reshape in every layer, so that the search changes them together."""
-    factors = (tuple(map(trial.sample.at, layout.factors_of(dim))) for dim in source)
-    return tuple(factors), tuple(map(trial.sample.at, target))
 
 
 def _without_reading(
@@ -239,20 +196,20 @@ def _spread_zeros(
             target[axis] = factor
     elif len(zeros) == 1 and -1 not in target:
         target[zeros[0]] = -1
-    shape = _as_written(trial, source, target)
+    shape = shape_as_written(trial, source, target)
     if shape is None:
         return None
-    readings = _readings(trial, source, [trial.sample.at(dim) for dim in shape], None)
+    readings = readings_of(trial, source, [trial.sample.at(dim) for dim in shape], None)
     shape = next((reading.shape for reading in readings if reading.shape == shape), shape)
     rule = MEMORY_ORDER if len(zeros) > 1 else None
-    return _adopt(trial, op, written, _Reading(shape, rule), {}, "reshape-zero-size")
+    return _adopt(trial, op, written, Reading(shape, rule), {}, "reshape-zero-size")
 
 
 def _adopt(
     trial: Trial,
     op: Operation,
     written: Sequence[Dim],
-    reading: _Reading,
+    reading: Reading,
     by_hand: dict[int, Answer],
     code: str = "baked-reshape",
 ) -> Sequence[Fact]:
@@ -264,12 +221,12 @@ def _adopt(
         if old != new and (old not in (0, -1) or not isinstance(new, int) or axis in by_hand)
     ]
     if changes:
-        moving = reading.grouping if _moves(reading) else None
+        moving = reading.grouping if reading.moves else None
         trial.repair(node, code, changes, functools.partial(_rewrite, node, shape, moving))
     return outputs
 
 
-def _record(trial: Trial, op: Operation, reading: _Reading) -> Sequence[Fact]:
+def _record(trial: Trial, op: Operation, reading: Reading) -> Sequence[Fact]:
     origins = trial.equations.origins
     if reading.rule == BY_SIZE:
         trial.progress.shifted.update(reading.shape)

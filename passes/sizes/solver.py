@@ -11,6 +11,7 @@ from onnx_mend.passes.sizes import (
     count_sites,
     cut_sites,
     flow_sites,
+    growth_sites,
     index_sites,
     mixing_sites,
     reshape_sites,
@@ -31,18 +32,18 @@ from onnx_mend.passes.sizes.trial import Trial
 MAX_TRIALS = 8
 ANNOTATED = "an annotation is the only evidence"
 
-_FAMILIES = (
-    count_sites,
-    cut_sites,
-    flow_sites,
-    index_sites,
-    mixing_sites,
-    reshape_sites,
-    resize_sites,
-    value_sites,
-    window_sites,
+_SITES = (
+    count_sites.SITES
+    | cut_sites.SITES
+    | flow_sites.SITES
+    | growth_sites.SITES
+    | index_sites.SITES
+    | mixing_sites.SITES
+    | reshape_sites.SITES
+    | resize_sites.SITES
+    | value_sites.SITES
+    | window_sites.SITES
 )
-_SITES = {op_type: site for family in _FAMILIES for op_type, site in family.SITES.items()}
 
 
 def solve(problem: Problem, picks: Mapping[Hashable, int]) -> Trial:

@@ -173,7 +173,7 @@ class Trial(ShapeAnalysis):
         return self.equations.open((node, role, axis), node, axis, literal, guesses)
 
     def choose(self, node: ir.Node, signature: Hashable, options: Sequence[_Option]) -> _Option:
-        """The first option, unless the search picks another for this node or all that are like it."""
+        """The first option, unless the search picks another for this node or all like it."""
         if len(options) > 1:
             self.progress.choices.setdefault(node, {})[signature] = len(options)
         picks = self.progress.picks

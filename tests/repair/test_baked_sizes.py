@@ -473,7 +473,8 @@ def test_a_pad_back_to_an_earlier_length():
     ("size", "pads"), [(16, "pads = [1, 1, 0, 0]"), (15, "pads = [1, 1, 1, 1]")]
 )
 def test_the_output_shape_of_a_transposed_convolution(size, pads):
-    text = """g (float[{}] x) => (float[?,?,?,?] y) {{ y = ConvTranspose <strides = [2, 2], {}> (x, w) }}"""
+    text = """g (float[{}] x) => (float[?,?,?,?] y) {{
+        y = ConvTranspose <strides = [2, 2], {}> (x, w) }}"""
     weight = noise(2, 1, 3, 3)
     model = parse(text.format("1,2,8,8", f"output_shape = [{size}, {size}]"), w=weight)
     reference = parse(text.format("b,2,h,w", pads), w=weight)
