@@ -20,6 +20,7 @@ class PadByGather(Workaround):
     name = "iree-pad-by-gather"
     needed_by = "3.14"
     code = "iree-pad"
+    is_rejected = True
 
     def problem(self, node: ir.Node, analysis: ShapeAnalysis) -> str | None:
         if not is_standard(node, "Pad") or len(node.inputs) < 2:

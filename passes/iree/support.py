@@ -45,7 +45,11 @@ _LOWERED_VALUES: dict[str, dict[str, tuple[object, ...]]] = {
     "LSTM": {"input_forget": (0,)},
     "MaxPool": {"storage_order": (0,)},
     "QuantizeLinear": {"block_size": (0,)},
-    "Resize": {"antialias": (0,), "exclude_outside": (0,)},
+    "Resize": {
+        "antialias": (0,),
+        "exclude_outside": (0,),
+        "keep_aspect_ratio_policy": ("stretch",),
+    },
     "ScatterElements": {"reduction": ("none", "add", "mul", "max", "min")},
     "ScatterND": {"reduction": ("none", "add", "mul", "max", "min")},
 }
