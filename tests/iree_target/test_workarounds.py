@@ -1,5 +1,6 @@
 """Each workaround keeps onnxruntime's results, is right in IREE, and is needed there."""
 
+import os
 from dataclasses import dataclass
 
 import pytest
@@ -219,6 +220,7 @@ def test_is_right_in_iree(case):
 
 
 @needs_iree
+@pytest.mark.skipif(not os.environ.get("CI"), reason="a second compile of every case is left to CI")
 @each_case
 def test_is_needed_by_the_version_that_it_states(case):
     if iree_version() != PASSES[case.workaround].needed_by:
