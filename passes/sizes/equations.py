@@ -100,8 +100,8 @@ class Equations:
 
     def resolve(self, dim: Dim) -> Dim:
         """The dim with every solved hole replaced."""
-        if isinstance(dim, int):
-            return dim
+        if isinstance(dim, int) or self._answers.keys().isdisjoint(dim.symbols):
+            return self.origins.recall(dim)
         solved = [name for name in dim.symbols if name in self._answers]
         values = {name: self.resolve(self._answers[name].dim) for name in solved}
         return self.origins.recall(layout.substitute(dim, values))

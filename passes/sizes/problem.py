@@ -10,6 +10,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.shapes.registry import ShapeRules
 from onnx_mend.passes.sizes.equations import Equations
+from onnx_mend.passes.sizes.regroup import Grouping
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +40,8 @@ class Progress:
     """The option taken at a choice, by its node or its signature, where that is not the first."""
     choices: dict[ir.Node, dict[Hashable, int]] = field(default_factory=dict)
     """Each node's choices, by signature, with the number of options."""
+    groupings: dict[Hashable, list[Grouping]] = field(default_factory=dict)
+    """Kept because every layer has the same Reshapes."""
     cache_lengths: list[Dim] = field(default_factory=list)
     shifted: set[Dim] = field(default_factory=set)
     """Dims that a Reshape swaps with others, as the shift of relative attention does."""

@@ -35,7 +35,10 @@ def readings_of(
     trial: Trial, source: Sequence[Dim], sizes: Sequence[int], inferred: int | None
 ) -> list[Reading]:
     """The readings of a target that had these sizes at the sample, likeliest first."""
-    groupings = regroup(source, sizes, inferred, trial.sample)
+    key = (tuple(map(layout.factors_of, source)), tuple(sizes), inferred)
+    if key not in trial.progress.groupings:
+        trial.progress.groupings[key] = regroup(source, sizes, inferred, trial.sample)
+    groupings = trial.progress.groupings[key]
     # Moving a dim is for a graph that is otherwise inconsistent, so it is no rival reading.
     rule = MEMORY_ORDER if sum(not grouping.moves for grouping in groupings) > 1 else None
     readings = [

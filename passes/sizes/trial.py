@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias, TypeVar
@@ -76,10 +77,13 @@ class Trial(ShapeAnalysis):
         fact, resolve = super().fact(value), self.equations.resolve
         if not self.equations.holes or fact.shape is None:
             return fact
+        shape = tuple(map(resolve, fact.shape))
         elements = fact.elements and tuple(
             resolve(element) if isinstance(element, Expr) else element for element in fact.elements
         )
-        return replace(fact, shape=tuple(map(resolve, fact.shape)), elements=elements)
+        if elements == fact.elements and all(map(operator.is_, shape, fact.shape)):
+            return fact
+        return replace(fact, shape=shape, elements=elements)
 
     def fresh(self) -> Dim:
         """Named after its node, so that it means the same in every trial."""
