@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import SupportsInt, cast
 
 import onnx
 from onnx.defs import OpSchema
@@ -83,7 +84,7 @@ def _signature(domain: str, op_type: str, version: int) -> _Signature | None:
     if schema is None:
         return None
     inputs = _operands("input", schema.inputs, schema.min_input, schema.max_input)
-    types = {name: int(attribute.type) for name, attribute in schema.attributes.items()}
+    types = {name: int(cast(SupportsInt, it.type)) for name, it in schema.attributes.items()}
     if op_type == "Upsample" and schema.deprecated:  # An opset bump may have left either form.
         inputs = _operands("input", schema.inputs, 1, 2)
         types["scales"] = onnx.AttributeProto.FLOATS

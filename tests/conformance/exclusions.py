@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from tests.conformance.variants import SYMBOLIC
+from tests.conformance.variants import EXPORTED, SYMBOLIC
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,12 @@ class Exclusion:
 EXCLUSIONS = [
     Exclusion(
         SYMBOLIC,
+        r"test_attention_3d_\w*with_past_and_present\w*_expanded",
+        r"RepairError: (Concat_\d+: needs d\d_1 to equal 3|Expand_\d+: nothing in the graph says)",
+        "the cache's head axis is made symbolic, and the graph has a literal number of heads",
+    ),
+    Exclusion(
+        SYMBOLIC,
         r"test_center_crop_pad_\w+_expanded",
         r"RepairError: Max_\d+: needs \d to equal d1_0",
         "the length of the `shape` input is made symbolic, and the graph works at one length only",
@@ -26,6 +32,12 @@ EXCLUSIONS = [
         r"test_scan9_(sum|multi_state)",
         "found a fault: the inputs were relabelled",
         "the Scan body still declares the static size, which is reported and mended",
+    ),
+    Exclusion(
+        EXPORTED,
+        r"test_(expand_dim_(un)?changed|reshape_reordered_(all|last)_dims)",
+        "the result differs",
+        "a literal target of a fully symbolic input is taken for its export size, and is replaced",
     ),
 ]
 

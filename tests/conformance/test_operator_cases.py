@@ -1,6 +1,7 @@
 """A share of ONNX's operator cases through the default pipeline. The benchmark runs them all."""
 
 import random
+import re
 
 import numpy as np
 import onnx_ir as ir
@@ -32,9 +33,17 @@ def test_no_result_changes_and_no_dim_is_false(variant):
     assert sum(outcome.sizes > 0 for outcome in outcomes.values()) > 0.8 * SHARE
 
 
-@pytest.mark.parametrize("name", ["test_center_crop_pad_crop_expanded", "test_scan9_sum"])
-def test_an_exclusion_is_still_needed(name):
-    assert exclusion_for(name, SYMBOLIC, judge(case_named(name), SYMBOLIC).faults) in EXCLUSIONS
+@pytest.mark.parametrize("exclusion", EXCLUSIONS, ids=lambda exclusion: exclusion.cases)
+def test_an_exclusion_is_still_needed(exclusion):
+    variant = exclusion.variant
+    meant = [case for case in cases() if re.fullmatch(exclusion.cases, case.name)]
+    found = {exclusion_for(case.name, variant, judge(case, variant).faults) for case in meant}
+    assert found == {exclusion}
+
+
+@pytest.mark.parametrize("name", ["test_nonzero_example", "test_top_k", "test_tile"])
+def test_verification_accepts_a_case_whose_output_size_follows_its_values(name):
+    assert judge(case_named(name), AS_THEY_ARE, verify=True).faults == []
 
 
 def spoil_results(monkeypatch, spoil):
