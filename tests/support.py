@@ -14,12 +14,12 @@ def parse(text, opset=18, **constants):
     """A model from the ONNX text of a graph. Keyword arguments become initializers."""
     header = f'<ir_version: 10, opset_import: ["" : {opset}, "com.microsoft" : 1, "local" : 1]>'
     proto = onnx.parser.parse_model(text if text.lstrip().startswith("<") else header + text)
+    for name, content in constants.items():
+        proto.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(content), name))
     used = {node.domain for node in ir.traversal.RecursiveGraphIterator(ir.from_proto(proto).graph)}
     imports = [item for item in proto.opset_import if item.domain in {"", *used} or proto.functions]
     del proto.opset_import[:]
     proto.opset_import.extend(imports)
-    for name, content in constants.items():
-        proto.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(content), name))
     for node in proto.graph.node:
         node.name = node.name or f"{node.op_type}_{node.output[0]}"
     return ir.from_proto(proto)

@@ -105,6 +105,34 @@ def _affine_grid(trial: Trial, op: Operation) -> None:
     _set_operand(trial, op, 1, "baked-fill", "size", answers)
 
 
+def _random(trial: Trial, op: Operation) -> Sequence[Fact] | None:
+    """Noise of a literal shape would broadcast, and give every row of a batch the same."""
+    node, written = op.node, list(op.attribute("shape"))
+    if not trial.problem.frozen:
+        return None
+
+    def guesses(axis: int, _: Sequence[Hole]) -> list[Guess]:
+        followed = follow_upstream(trial, node, written[axis], lambda _, other, __: other == axis)
+        return [*followed, *stay(written[axis])]
+
+    answers = [
+        trial.override(node, a) or trial.hole(node, "count", a, n, functools.partial(guesses, a))
+        for a, n in enumerate(written)
+    ]
+    shape = tuple(answer.dim for answer in answers)
+    dtype = ir.DataType(op.attribute("dtype", ir.DataType.FLOAT))
+
+    def apply(emit: Emitter) -> None:
+        like = emit.builder.expand(emit.editor.constant(0, dtype.numpy()), shape)
+        attributes = {name: value for name, value in node.attributes.items() if name != "shape"}
+        emit.editor.replace_node(node, emit.editor.add(f"{node.op_type}Like", like, **attributes))
+
+    changes = [(f"shape[{a}]", n, answers[a]) for a, n in enumerate(written) if n != shape[a]]
+    if changes:
+        trial.repair(node, "baked-fill", changes, apply)
+    return [Fact(dtype, shape)]
+
+
 def _not_the_batch(shape: Sequence[Dim | None]) -> Kinship:
     """No tensor has its leading dim, the batch, a second time."""
     batch = dims.symbols_of(*(dim for dim in shape[:1] if dim is not None))
@@ -146,6 +174,8 @@ SITES: dict[str, Site] = {
     "AffineGrid": _affine_grid,
     "ConstantOfShape": _constant_of_shape,
     "Expand": _expand,
+    "RandomNormal": _random,
+    "RandomUniform": _random,
     "Range": _range,
     "Tile": _tile,
     "TopK": _top_k,

@@ -215,8 +215,8 @@ def _split(trial: Trial, op: Operation) -> Sequence[Fact] | None:
         trial.repair(
             node, "baked-split", changes, functools.partial(_rewrite_split, node, axis, edges)
         )
-        if op.version < 10:
-            trial.refuse(node, "opset-too-old", "Slice takes run-time bounds from opset 10 on")
+        if op.version < 9:
+            trial.refuse(node, "opset-too-old", "run-time sizes for a Split need opset 9")
     return [Fact(op.inputs[0].dtype, replaced(shape, axis, part)) for part in lengths]
 
 

@@ -96,4 +96,9 @@ class Emitter:
     ) -> ir.Value:
         """A Slice with run-time bounds."""
         shape = self.builder.shape
+        if self.editor.opset < 10:  # its bounds were attributes
+            for axis, start, end in zip(axes, starts, ends):
+                rows = self.editor.add("Add", self.positions(end - start, 0, 1), shape([start]))
+                value = self.editor.add("Gather", value, rows, axis=axis)
+            return value
         return self.editor.add("Slice", value, shape(starts), shape(ends), shape(axes))

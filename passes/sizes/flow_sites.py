@@ -11,7 +11,7 @@ from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.editing import is_standard
 from onnx_mend.ir_utils.shapes.facts import Fact
-from onnx_mend.ir_utils.shapes.operation import Operation
+from onnx_mend.ir_utils.shapes.operation import Operation, replaced
 from onnx_mend.passes.sizes.equations import Guess, Hole
 from onnx_mend.passes.sizes.findings import Answer
 from onnx_mend.passes.sizes.folded import input_of, open_constant, open_output
@@ -53,6 +53,27 @@ def _loop(trial: Trial, op: Operation) -> Sequence[Fact] | None:
         *finals,
         *(Fact(s.dtype, None if s.shape is None else (trips, *s.shape)) for s in scans),
     ]
+
+
+def _scan(trial: Trial, op: Operation) -> Sequence[Fact] | None:
+    """The states get their dims from one walk of the body, and the shape rule does the rest."""
+    count = len(op.inputs) - op.attribute("num_scan_inputs")
+    if not trial.problem.sample or op.version < 9:
+        return None
+    states = [_first_state(trial, op, index) for index in range(count)]
+    axes = op.attribute("scan_input_axes") or [0] * len(op.inputs)
+    steps = [
+        Fact(op.inputs[index].dtype, replaced(op.shape(index), axis))
+        for index, axis in zip(range(count, len(op.inputs)), axes)
+    ]
+    before = len(trial.conflicts)
+    results = trial.infer_graph(op.attribute("body"), [*states, *steps])
+    del trial.conflicts[before:]
+    settled = [
+        _unified(op, *pair) if _is_steady(trial, *pair) else pair[0]
+        for pair in zip(states, results)
+    ]
+    return trial.apply_rule(op.node, [*settled, *op.inputs[count:]])
 
 
 def _trip_count(trial: Trial, op: Operation) -> Dim | None:
@@ -101,7 +122,11 @@ def _first_state(trial: Trial, op: Operation, index: int) -> Fact:
 def _is_steady(trial: Trial, first: Fact, second: Fact) -> bool:
     if first.shape is None or second.shape is None:
         return False
-    return [*map(trial.sample.at, first.shape)] == [*map(trial.sample.at, second.shape)]
+    return len(first.shape) == len(second.shape) and all(
+        trial.sample.at(one) == trial.sample.at(other)
+        or any(hole.literal is None for hole in trial.equations.holes_in(one, other))
+        for one, other in zip(first.shape, second.shape)
+    )
 
 
 def _unified(op: Operation, first: Fact, second: Fact) -> Fact:
@@ -110,7 +135,8 @@ def _unified(op: Operation, first: Fact, second: Fact) -> Fact:
 
 def _if(trial: Trial, op: Operation) -> Sequence[Fact] | None:
     node, condition = op.node, op.node.inputs[0]
-    if not trial.problem.sample or condition is None or op.scalar(0) is not None:
+    is_open = trial.problem.sample or trial.problem.has_zero_sizes
+    if not is_open or condition is None or op.scalar(0) is not None:
         return None
     branches = [op.attribute("then_branch"), op.attribute("else_branch")]
     results = []
@@ -159,4 +185,5 @@ SITES: dict[str, Site] = {
     "LSTM": _recurrent,
     "Loop": _loop,
     "RNN": _recurrent,
+    "Scan": _scan,
 }

@@ -25,7 +25,7 @@ RELATIVE = "a table of 2n-1 or 2n rows beside a sequence of n holds relative pos
 Reader = Callable[[], tuple[ir.Node, int]]
 """Gives the node and the input index to rewire, once the edits are made."""
 
-_OLDEST_OPSET = 10  # the first in which Slice takes run-time bounds
+_OLDEST_OPSET = 9  # the first that can count up to a run-time size
 
 
 def input_of(node: ir.Node, index: int) -> Reader:
@@ -36,7 +36,7 @@ def input_of(node: ir.Node, index: int) -> Reader:
 def open_output(trial: Trial, graph: ir.Graph, index: int, owner: ir.Node | None) -> Fact:
     """The fact of a graph's output, with holes in its dims if it is a folded tensor."""
     value = graph.outputs[index]
-    fact, node = trial.fact(value), owner or value.producer()
+    fact, node = trial.fact(value), owner or value.producer() or next(reversed(graph), None)
     if node is None or not trial.problem.sample or not trial.is_constant(value):
         return fact
     axes = [axis for axis, size in enumerate(fact.static_shape or ()) if size > 1]
@@ -127,7 +127,8 @@ def _guess(
     """Positions and fills follow a dim that matches them. A weight that matches does not."""
     array = trial.contents.of(value) if trial.problem.frozen else None
     size = (trial.fact(value).static_shape or ())[axis]
-    if array is None or size < 3:
+    # A 2 is too common to go by, except in front of an output, where the batch belongs.
+    if array is None or (size < 3 and not (axis == 0 and value.is_graph_output())):
         return stay(size)
     is_shifted = not dims.symbols_of(*trial.progress.shifted).isdisjoint(
         str(h.symbol) for h in equal

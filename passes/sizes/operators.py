@@ -49,8 +49,4 @@ def data_axes(node: ir.Node, index: int, rank: int) -> list[int]:
         operands, _, result = node.attributes.get_string("equation", "").partition("->")
         labels = operands.replace(" ", "").split(",")[index]
         return [axis for axis in axes if len(labels) == rank and labels[axis] in result]
-    if op_type == "Scan":
-        return (
-            axes if index < len(node.inputs) - node.attributes.get_int("num_scan_inputs", 0) else []
-        )
     return []

@@ -10,6 +10,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.editing import is_standard
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation, Undecided
 from onnx_mend.passes.sizes import layout
@@ -60,6 +61,13 @@ def _squeeze(trial: Trial, op: Operation) -> Sequence[Fact] | None:
     node, shape, axes = op.node, op.shape(0), op.int_list("axes", 1)
     if axes is None or not trial.is_frozen(*shape):
         return None
+    has_unit = any(map(trial.sample.is_unit, shape))
+    if (
+        not axes
+        and has_unit
+        and all(is_standard(user, "Unsqueeze") for user in node.successors() or [None])
+    ):
+        axes = tuple(axis for axis, dim in enumerate(shape) if trial.sample.at(dim) == 1)
     if axes:
         dropped = [axis % len(shape) for axis in axes]
         if not any(trial.sample.is_unit(shape[axis]) for axis in dropped):

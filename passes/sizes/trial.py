@@ -109,6 +109,10 @@ class Trial(ShapeAnalysis):
         for index, value in enumerate(node.outputs):
             fact = outputs[index] if index < len(outputs) else UNKNOWN
             self.record(value, fact)
+            for axis, dim in enumerate(fact.shape or ()) if node in self._fresh_dims else ():
+                # A solved hole further up may have the dim too, and cannot be read for it.
+                if dim in self._fresh_dims[node] and node.graph is self.model.graph:
+                    self.sources[dim] = (value, axis)
             is_known = fact.elements is not None and (fact.ints or fact.floats) is not None
             (self._constants.add if is_constant or is_known else self._constants.discard)(value)
         self._node = outer

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import onnx_mend
-from tests.support import noise, run
+from tests.support import noise, parse, run
 
 
 def repaired(model, shapes=None, **options):
@@ -48,3 +48,16 @@ def nearest(x, height, width):
 
 
 NEAREST = '<coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">'
+
+SEQUENCE = {"x": ["batch", "seq", 4]}
+SEQUENCES = [(1, 6, 4), (3, 5, 4), (2, 9, 4)]
+IMAGE = {"x": ["batch", 2, "height", "width"]}
+IMAGES = [(1, 2, 8, 8), (3, 2, 12, 4), (2, 2, 4, 16)]
+
+
+def sequence_model(body, batch=1, opset=18, **constants):
+    return parse(f"g (float[{batch},6,4] x) => (float[?] y) {{ {body} }}", opset, **constants)
+
+
+def image_model(body, **constants):
+    return parse(f"g (float[1,2,8,8] x) => (float[?] y) {{ {body} }}", **constants)

@@ -6,12 +6,19 @@ import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument
 
 import onnx_mend
-from tests.repair.support import assert_computes, findings, limits, refusal, repaired, softmax
+from tests.repair.support import (
+    IMAGE,
+    SEQUENCE,
+    SEQUENCES,
+    assert_computes,
+    findings,
+    limits,
+    refusal,
+    repaired,
+    softmax,
+)
 from tests.support import FIXTURES, assert_same_results, noise, parse, run
 
-SEQUENCE = {"x": ["batch", "seq", 4]}
-SEQUENCES = [(1, 6, 4), (3, 5, 4), (2, 9, 4)]
-IMAGE = {"x": ["batch", 2, "height", "width"]}
 IMAGES = [(1, 2, 4, 4), (3, 2, 3, 7), (2, 2, 6, 5)]
 
 
@@ -266,3 +273,25 @@ def test_a_bias_survives_beside_the_huge_values_of_a_mask():
     bias = noise(2, 1, 6, seed=1) + np.triu(np.full((6, 6), np.finfo(np.float32).min), 1)
     result = repaired(added(bias, "2,6,6"), {"x": [2, "seq", "seq"]})
     assert_computes(result, lambda x: x + bias[:, :4, :4], (2, 4, 4))
+
+
+def test_a_table_at_opset_9_and_a_refusal_before_it():
+    table = noise(6, 4, seed=1)
+    text = "g (float[1,6,4] x) => (float[?] y) { y = Add(x, table) }"
+    result = repaired(parse(text, 9, table=table), SEQUENCE)
+    assert_computes(result, lambda x: x + table[:5], (3, 5, 4))
+    with pytest.raises((Fail, InvalidArgument)):
+        run(result.model, x=noise(1, 7, 4))
+    assert refusal(parse(text, 8, table=table), SEQUENCE).code == "opset-too-old"
+
+
+def test_outputs_that_were_folded_whole():
+    model = parse(
+        """g (float[2,6,4] x) => (float[2,6,4] y, int64[2,6] mask, int64[6] ids) {
+        y = Relu(x)
+        mask = Identity(ones) }""",
+        ones=np.ones((2, 6), np.int64),
+        ids=np.arange(6),
+    )
+    _, mask, ids = run(repaired(model, SEQUENCE).model, x=noise(3, 5, 4))
+    assert (mask.tolist(), ids.tolist()) == ([[1] * 5] * 3, [0, 1, 2, 3, 4])

@@ -6,7 +6,7 @@ import pytest
 
 import onnx_mend
 from tests.repair.support import NEAREST, assert_computes, findings, nearest, refusal, repaired
-from tests.support import FIXTURES, assert_same_results, noise, parse
+from tests.support import FIXTURES, assert_same_results, noise, parse, run
 
 IMAGES = [(1, 2, 8, 12), (3, 2, 16, 8)]
 TABLE = noise(1, 2, 3, 5, seed=1)
@@ -174,3 +174,31 @@ def test_scales_and_an_empty_roi_are_healthy():
     result = repaired(model)
     assert not result.diagnostics
     assert_same_results(result.model, model, x=noise(1, 2, 5, 7))
+
+
+def test_a_zero_in_a_branch_is_solved_from_outside_it():
+    model = parse(
+        f"""g (float[b,2,h,w] x) => (float[b,2,h,w] y) {{
+        low = {POOL.format(2)} (x)
+        sum = ReduceSum <keepdims = 0> (x)
+        is_any = Cast <to = 9> (sum)
+        up = If(is_any) <
+            then_branch = a () => (float[?,?,?,?] r) {{
+                r = Resize <axes = [2, 3], {NEAREST[1:]} (low, "", "", sizes) }},
+            else_branch = b () => (float[?,?,?,?] q) {{ q = Identity(x) }}>
+        y = Add(x, up) }}""",
+        sizes=[0, 0],
+    )
+    assert_computes(repaired(model), lambda x: x + nearest(pooled(x, 2), *x.shape[2:]), *IMAGES)
+
+
+def test_a_size_with_no_formula_is_read_from_the_later_sibling_that_has_it():
+    model = parse(
+        """g (float[b,2,h,w] x) => (float[b,4,?,?] y) {
+        up = Resize <axes = [2, 3]> (x, "", "", sizes)
+        scaled = Resize(x, "", scales)
+        y = Concat <axis = 1> (scaled, up) }""",
+        sizes=[0, 0],
+        scales=np.float32([1, 1, 1.5, 0.7]),
+    )
+    assert run(repaired(model).model, x=noise(1, 2, 5, 10))[0].shape == (1, 4, 7, 7)
