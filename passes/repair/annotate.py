@@ -60,7 +60,7 @@ class _Writer:
         fact, is_modified = self._analysis.fact(value), False
         if fact.dtype is not None and value.dtype != fact.dtype:
             value.type, is_modified = ir.TensorType(fact.dtype), True
-        if fact.shape is None or value.type is None:
+        if fact.shape is None or not isinstance(value.type, ir.TensorType):
             return is_modified
         old = (
             value.shape if value.shape is not None and len(value.shape) == len(fact.shape) else None

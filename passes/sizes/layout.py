@@ -116,6 +116,10 @@ class Origins:
         """Notes that a Reshape splits the dim into windows, and so leaves no remainder."""
         self._wholes[dim // window] = (dim, window)
 
+    def counts_windows(self, dim: Dim) -> bool:
+        """Whether any factor of the dim is what a split left dynamic."""
+        return any(factor in self._wholes for factor in factors_of(dim))
+
     def rejoin(self, dim: Dim) -> Dim:
         """Turns `(height//2)*2` back into `height`, where a split showed them equal."""
         factors = list(factors_of(dim))

@@ -40,6 +40,21 @@ def _softmax(trial: Trial, op: Operation) -> None:
             "so any mask or position along it is lost"
         )
         trial.refuse(op.node, "content-lost", message, unit)
+    _refuse_growing_window(trial, op.node, shape)
+
+
+def _refuse_growing_window(trial: Trial, node: ir.Node, scores: Sequence[Dim]) -> None:
+    """Block and grid attention span equally many tokens, and their splits look alike."""
+    span = scores[-1]
+    is_static = isinstance(span, int)
+    is_windowed = trial.is_frozen(span) and trial.equations.origins.counts_windows(span)
+    if len(scores) < 3 or scores[-2] != span or not (is_static or is_windowed):
+        return
+    kinds = trial.attention_spans.setdefault(trial.sample.at(span), set())
+    kinds.add(is_static)
+    if len(kinds) > 1:
+        message = "one attention has a fixed window of this size, and another would grow"
+        trial.refuse(node, "size-conflict", message, hint="--set the Reshape that cuts the windows")
 
 
 def _reduce(trial: Trial, op: Operation) -> None:

@@ -60,7 +60,13 @@ def regroup(
             sum(part.cost for part in picked),
         )
         is_meant_to_move = any(part.cost == _MOVED for part in picked)
-        if grouping.moves == is_meant_to_move and _windows_stand_alone(grouping, picked):
+        # Height and width are cut alike: both into windows, or both into a grid.
+        sides = {part.cost == _INNER_PIECE_DYNAMIC for part in picked if part.windows}
+        if (
+            len(sides) < 2
+            and grouping.moves == is_meant_to_move
+            and _windows_stand_alone(grouping, picked)
+        ):
             found.append(grouping)
     return sorted(found, key=lambda grouping: grouping.cost)[:MAX_GROUPINGS]
 

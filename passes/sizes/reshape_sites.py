@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import onnx_ir as ir
 
@@ -136,6 +137,9 @@ def _choose_reading(
     fitting = [r for r in readings if all(fits(trial, r.shape[a], target[a]) for a in pinned)]
     if kept is not None or by_hand or fitting:
         readings = fitting
+    in_place = [reading for reading in readings if not reading.moves]
+    if len(in_place) == 1 and in_place[0] is readings[0] and in_place[0].rule == MEMORY_ORDER:
+        readings[0] = replace(readings[0], rule=None)  # the pinned entries leave no choice
     if not readings and kept is None:
         return _without_reading(trial, op, source, target, bool(by_hand))
     signature = signature_of(trial, source, sizes)

@@ -15,6 +15,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.editing import constant_tensor
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.sizes import layout
 from onnx_mend.passes.sizes.constants import SampleContents
@@ -64,7 +65,12 @@ class Stretcher:
             raise UnrestorableError("its content is too large to read, or cannot be computed")
         if self._depth and self._holds_a_size(value, shape):
             raise UnrestorableError("it holds a size")
-        return self._judge.recipe(array, shape, is_final=self._depth == 0)
+        lengths = [dim for dim in shape if not isinstance(dim, int)]
+        is_pairwise = len(set(lengths)) < len(lengths)
+        if self._depth and is_pairwise and array.dtype == np.bool_ and array.all() == array.any():
+            raise UnrestorableError("it tests a distance that the sample is too short to reach")
+        is_source = self._depth > 0 and constant_tensor(value) is not None
+        return self._judge.recipe(array, shape, is_final=not is_source)
 
     def _through_producer(self, value: ir.Value, shape: Shape) -> Recipe | None:
         node = value.producer()

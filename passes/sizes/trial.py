@@ -47,6 +47,8 @@ class Trial(ShapeAnalysis):
         self.edits: dict[ir.Node, list[Edit]] = {}
         self.conflicts: list[Conflict] = []
         self.limits: list[Limit] = []
+        self.attention_spans: dict[int, set[bool]] = {}
+        """For each size that attention spans at the sample, whether it is static."""
         self.settled_by_hand: set[tuple[ir.Node, int]] = set()
         self.contents = SampleContents(self.fact, self.sample, self.opset)
         frozen = [dims.symbol(name) for name in sorted(problem.frozen)]

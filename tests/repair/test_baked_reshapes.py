@@ -165,3 +165,39 @@ def test_a_squeeze_of_everything_that_an_unsqueeze_undoes():
         "mean = GlobalAveragePool(x)\n flat = Squeeze(mean)\n y = Unsqueeze(flat, first)", first=[0]
     )
     assert_computes(repaired(model, IMAGE), lambda x: x.mean((2, 3)), *IMAGES)
+
+
+def test_setting_a_reshape_by_hand_satisfies_strict():
+    model = sequence_model("y = Reshape(x, target)", target=[1, 2, 3, 4])
+    assert refusal(model, SEQUENCE, strict=True).grade == "assumed"
+    result = repaired(model, SEQUENCE, strict=True, overrides={"Reshape_y": {0: "batch", 1: 2}})
+    assert_computes(result, lambda x: x.reshape(len(x), 2, -1, 4), (3, 10, 4))
+
+
+def test_grid_attention_keeps_the_span_of_the_block_attention_before_it():
+    def attend(name, source):
+        return f"""{name}_keys = Transpose <perm = [0, 1, 3, 2]> ({source})
+            {name}_scores = MatMul({source}, {name}_keys)
+            {name}_weights = Softmax({name}_scores)
+            {name} = MatMul({name}_weights, {source})"""
+
+    model = parse(
+        f"""g (float[1,9,4] x) => (float[?] y) {{
+        blocks = Reshape(x, cut)
+        {attend("near", "blocks")}
+        flat = Reshape(near, whole)
+        cells = Reshape(flat, cut)
+        grid = Transpose <perm = [0, 2, 1, 3]> (cells)
+        {attend("y", "grid")} }}""",
+        cut=[1, 3, 3, 4],
+        whole=[1, 9, 4],
+    )
+
+    def attended(x):
+        return softmax(x @ x.swapaxes(2, 3)) @ x
+
+    def expected(x):
+        near = attended(x.reshape(len(x), -1, 3, 4))
+        return attended(near.reshape(len(x), 3, -1, 4).swapaxes(1, 2))
+
+    assert_computes(repaired(model, SEQUENCE), expected, (2, 15, 4))

@@ -295,3 +295,16 @@ def test_outputs_that_were_folded_whole():
     )
     _, mask, ids = run(repaired(model, SEQUENCE).model, x=noise(3, 5, 4))
     assert (mask.tolist(), ids.tolist()) == ([[1] * 5] * 3, [0, 1, 2, 3, 4])
+
+
+def test_buckets_that_the_sample_is_too_short_to_show_bring_a_limit():
+    """Distances past 8 are clipped, and the exporter folded that test into all true."""
+    steps = np.arange(6)
+    model = parse(
+        """g (float[6,6] x) => (float[?] y) {
+        clipped = Where(is_near, distances, far)
+        bias = Cast <to = 1> (clipped)
+        y = Add(x, bias) }""",
+        is_near=np.ones((6, 6), bool), distances=steps - steps[:, None], far=8,
+    )  # fmt: skip
+    assert limits(repaired(model, {"x": ["seq", "seq"]})) == ["seq <= 6"]
