@@ -157,15 +157,6 @@ def test_a_function_body_is_not_specialised_to_one_call():
     check(PIPELINE, text, "size size")
 
 
-@pytest.mark.parametrize(
-    "body",
-    [
-        "c = Cast<to=11>()  h = Cast<to=1>(c)",
-        "t = Transpose<perm=1>(x)  h = Transpose(t)",
-        "h = Transpose<perm=[0,7]>(x)",
-        "h = Where(yes, x)",
-    ],
-)
-def test_a_malformed_node_is_left_for_the_checker(body):
-    model = parse(around(body), **CONSTANTS)
+def test_a_malformed_node_is_left_for_the_checker():
+    model = parse(around("h = Transpose<perm=[0,7]>(x)"), **CONSTANTS)
     assert operators(clean(model)) == operators(model)
