@@ -199,7 +199,7 @@ class _Restoration:
         from onnx_mend.passes.sizes.verdict import apply_edits, refusals, tidy_limits
 
         errors = [] if codes else refusals(trial)
-        if not trial.equations.has_open_holes:
+        if trial.can_emit:
             made = apply_edits(trial, lambda edit: not codes or edit.diagnostic.code in codes)
             self.context.diagnostics += made
             if any(found.severity is Severity.REPAIR for found in made):
@@ -222,7 +222,7 @@ class _Restoration:
         if not sides:
             return False
         trial = self._solve(replace(history, sample=sides), set(sides), has_zeros=True)
-        is_solved = not trial.equations.has_open_holes
+        is_solved = trial.can_emit
         if is_solved:
             self._adopt(trial, ("resize-zero-size", "reshape-zero-size"))
         interface.replace_dims(graph.inputs, sides)

@@ -129,6 +129,7 @@ def _random(trial: Trial, op: Operation) -> Sequence[Fact] | None:
 
     changes = [(f"shape[{a}]", n, answers[a]) for a, n in enumerate(written) if n != shape[a]]
     if changes:
+        trial.require_opset(node, 8)
         trial.repair(node, "baked-fill", changes, apply)
     return [Fact(dtype, shape)]
 

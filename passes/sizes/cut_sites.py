@@ -60,8 +60,8 @@ def _slice(trial: Trial, op: Operation) -> Sequence[Fact] | None:
         is_changed = (new_starts, new_ends) != (list(starts), list(ends))
         apply = functools.partial(_rewrite_slice, node, new_starts, new_ends)
         trial.repair(node, "baked-slice", changes, apply if is_changed else None)
-        if op.version < 10 and not all(isinstance(e, int) for e in (*new_starts, *new_ends)):
-            trial.refuse(node, "opset-too-old", "Slice takes run-time bounds from opset 10 on")
+        if not all(isinstance(e, int) for e in (*new_starts, *new_ends)):
+            trial.require_opset(node, 10)  # its bounds were attributes
     return [Fact(op.inputs[0].dtype, tuple(shape))]
 
 
@@ -215,8 +215,7 @@ def _split(trial: Trial, op: Operation) -> Sequence[Fact] | None:
         trial.repair(
             node, "baked-split", changes, functools.partial(_rewrite_split, node, axis, edges)
         )
-        if op.version < 9:
-            trial.refuse(node, "opset-too-old", "run-time sizes for a Split need opset 9")
+        trial.require_opset(node, 9)
     return [Fact(op.inputs[0].dtype, replaced(shape, axis, part)) for part in lengths]
 
 

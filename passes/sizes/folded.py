@@ -25,8 +25,6 @@ RELATIVE = "a table of 2n-1 or 2n rows beside a sequence of n holds relative pos
 Reader = Callable[[], tuple[ir.Node, int]]
 """Gives the node and the input index to rewire, once the edits are made."""
 
-_OLDEST_OPSET = 9  # the first that can count up to a run-time size
-
 
 def input_of(node: ir.Node, index: int) -> Reader:
     """The reader for an input of a node."""
@@ -104,10 +102,8 @@ def plan_rebuild(
     reader: Reader,
 ) -> None:
     """Plans to replace one use of a folded tensor by its recipe."""
-    if trial.opset < (_OLDEST_OPSET if recipe.rule != UNIFORM else 8):
-        hint = "convert the model first: onnx-mend opt --passes 'convert-opset{version=13}'"
-        message = f"opset {trial.opset} cannot compute {value.name!r} at run time"
-        trial.refuse(node, "opset-too-old", message, hint=hint)
+    # Expand came with opset 8, and the means to count up to a run-time size with 9.
+    trial.require_opset(node, 8 if recipe.rule == UNIFORM else 9)
 
     def apply(emit: Emitter) -> None:
         user, index = reader()

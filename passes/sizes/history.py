@@ -4,28 +4,24 @@ from __future__ import annotations
 
 import bisect
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.dims import Dim, Expr
+from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.editing import is_standard
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import Constraint
 from onnx_mend.passes.sizes.operators import data_axes
 from onnx_mend.passes.sizes.sample import Sample
-from onnx_mend.passes.sizes.testimony import claimed_dims, computed_values
+from onnx_mend.passes.sizes.testimony import Evidence, Testimony, hear
 
 BY_POSITION = "an export size is that of the axis in the same place of an output or a target"
 NOT_ONE = "a declared dim that is broadcast against a size had that size, and was not 1"
 
 _SIZES = range(1, 2**24)
-
-Evidence = tuple[Dim, int]
-"""A dim, and the size that it had at export."""
 
 
 @dataclass
@@ -52,52 +48,75 @@ def read_history(
     has_zero_sizes: bool,
 ) -> History:
     """`told` holds the export-time sizes that are known already."""
-    history = History(dict(told))
-    stale, static_outputs, named_outputs, honest = _testimony(analysis)
-    was_static = dims.symbols_of(*(dim for dim, _ in stale))
+    history, heard = History(dict(told)), hear(analysis)
     pins = [constraint for constraint in constraints if _pins(constraint, analysis)]
-    for pin in pins:
-        for dim, size in ((pin.left, pin.right), (pin.right, pin.left)):
-            name = dims.symbol_name(dim)
-            if name is None or name in told or name in was_static or not isinstance(size, int):
-                continue
-            if _is_fixed_by_weight(pin, size, analysis):
-                history.fixed[name] = (size, pin.node)
+    history.fixed = _fixed_dims(pins, {*told, *_names(heard.stale)}, analysis)
     fixed = {name: size for name, (size, _) in history.fixed.items()}
     pins = [pin for pin in pins if _with_sizes(pin.left - pin.right, fixed) != 0]
     if has_zero_sizes:  # behind a zero size, the graph requires things that were never true
-        pins, static_outputs, named_outputs = [], [], []
-    evidence = [*stale, *((_without_common_factors(pin), 0) for pin in pins)]
-    evidence += [*static_outputs, *named_outputs]
+        pins, heard = [], heard._replace(static_outputs=[], named_outputs=[])
+    # What an Expand is given is 1 as often as not, so its literal tells no size.
+    telling = [pin for pin in pins if not is_standard(pin.node, "Expand")]
+    at_outputs = [*heard.static_outputs, *heard.named_outputs]
+    evidence = [*heard.stale, *((_without_common_factors(pin), 0) for pin in telling), *at_outputs]
     evidence = [(_with_sizes(dim, fixed), size) for dim, size in evidence]
     _solve(evidence, history.sample, analysis)
-    sure = dims.symbols_of(*(pin.left - pin.right for pin in pins if pin.kind == "equal"))
-    claimed = dims.symbols_of(*(dim for dim, _ in (*stale, *static_outputs, *named_outputs)))
-    if history.sample.keys() - told.keys() - sure - claimed:
+    sure = _pinned(pin for pin in pins if pin.kind == "equal") | _names([*heard.stale, *at_outputs])
+    if history.sample.keys() - told.keys() - sure:
         history.rule = NOT_ONE
-    # A product such as `batch*seq == 20` does not tell its factors, and a static shape may.
-    for sizes in _positional_guesses(analysis, constraints):
-        untold = dims.symbols_of(*(dim for dim, _ in evidence)) - history.sample.keys()
-        guess = {name: size for name, size in sizes.items() if name in untold}
+    _guess_by_position(history, evidence, _positional_guesses(analysis, constraints), analysis)
+    history.relabelled = (_was_static(pins, heard, analysis) & history.sample.keys()) - heard.honest
+    history.single_rows = {name for name in _pinned(pins) if history.sample.get(name) == 1}
+    known = history.sample.keys() | fixed.keys()
+    history.unexplained = [pin for pin in pins if not _pinned([pin]) <= known]
+    return history
+
+
+def _names(evidence: Iterable[Evidence]) -> frozenset[str]:
+    return dims.symbols_of(*(dim for dim, _ in evidence))
+
+
+def _pinned(pins: Iterable[Constraint]) -> frozenset[str]:
+    return dims.symbols_of(*map(_without_common_factors, pins))
+
+
+def _was_static(pins: Sequence[Constraint], heard: Testimony, analysis: ShapeAnalysis) -> set[str]:
+    """A literal that pins a dim may be the tracer's. With static claims beside it, it is not."""
+    outputs = analysis.model.graph.outputs
+    are_static = all(value.shape is not None and value.shape.is_static() for value in outputs)
+    if heard.stale or (pins and (are_static or _names(heard.static_outputs) - heard.honest)):
+        return set(analysis.input_symbols)
+    return set(_pinned(pin for pin in pins if _has_literal_target(pin.node, analysis)))
+
+
+def _guess_by_position(
+    history: History,
+    evidence: Sequence[Evidence],
+    guesses: Iterable[Mapping[str, int]],
+    analysis: ShapeAnalysis,
+) -> None:
+    """A product such as `batch*seq == 20` does not tell its factors, and a static shape may."""
+    names = _names(evidence)
+    for sizes in guesses if names - history.sample.keys() else ():
+        guess = {name: sizes[name] for name in (names & sizes.keys()) - history.sample.keys()}
         left = ((_with_sizes(dim, {**history.sample, **guess}), size) for dim, size in evidence)
         if guess and all(dim == size or not isinstance(dim, int) for dim, size in left):
-            history.sample.update(guess)
+            history.sample.update(sorted(guess.items()))
             history.rule = BY_POSITION
             _solve(evidence, history.sample, analysis)
-    # A literal that pins a dim may be the tracer's. With static claims beside it, it is not.
-    has_static_output = any(dims.symbols_of(dim) - honest for dim, _ in static_outputs) or all(
-        value.shape is not None and value.shape.is_static()
-        for value in analysis.model.graph.outputs
-    )
-    if stale or any(has_static_output or _has_literal_target(pin.node, analysis) for pin in pins):
-        history.relabelled = history.sample.keys() - honest
-    stuck = dims.symbols_of(*map(_without_common_factors, pins))
-    history.single_rows = {name for name in stuck if history.sample.get(name) == 1}
-    known = history.sample.keys() | fixed.keys()
-    history.unexplained = [
-        pin for pin in pins if not dims.symbols_of(_without_common_factors(pin)) <= known
-    ]
-    return history
+
+
+def _fixed_dims(
+    pins: Iterable[Constraint], baked: Collection[str], analysis: ShapeAnalysis
+) -> dict[str, tuple[int, ir.Node]]:
+    fixed = {}
+    for pin in pins:
+        for dim, size in ((pin.left, pin.right), (pin.right, pin.left)):
+            name = dims.symbol_name(dim)
+            is_open = name is not None and name not in baked
+            if is_open and isinstance(size, int) and _is_fixed_by_weight(pin, size, analysis):
+                fixed[str(dim)] = (size, pin.node)
+    return fixed
 
 
 def _is_fixed_by_weight(pin: Constraint, size: int, analysis: ShapeAnalysis) -> bool:
@@ -141,49 +160,6 @@ def _with_sizes(dim: Dim, sizes: Mapping[str, int]) -> Dim:
         return dim
 
 
-class _Testimony(NamedTuple):
-    stale: list[Evidence]
-    """Static claims on dynamic dims inside the graph, which give a relabelling away."""
-    static_outputs: list[Evidence]
-    """Such claims on the outputs."""
-    named_outputs: list[Evidence]
-    """Outputs that claim an input dim where the graph gives a number."""
-    honest: frozenset[str]
-    """The dims that annotations inside the graph know to be dynamic."""
-
-
-def _testimony(analysis: ShapeAnalysis) -> _Testimony:
-    inner: dict[Evidence, None] = {}
-    at_outputs: list[tuple[Dim, Dim | None]] = []
-    declared_dynamic: set[Dim] = set()
-    graph = analysis.model.graph
-    for value in computed_values(graph):
-        shape = None if value.shape is None else analysis.fact(value).shape
-        if shape is None or value.shape is None or len(shape) != len(value.shape):
-            continue
-        if value.is_graph_output() and value.graph is graph:
-            at_outputs += zip(shape, claimed_dims(value, len(shape), analysis.input_symbols))
-            continue
-        for dim, claim in zip(shape, value.shape):
-            if isinstance(dim, int):
-                continue
-            if isinstance(claim, int) and claim > 0:
-                inner[dim, claim] = None
-            elif isinstance(claim, int) or claim.value is not None:
-                declared_dynamic.add(dim)
-    honest = dims.symbols_of(*declared_dynamic)
-    return _Testimony(
-        [
-            (d, n)
-            for d, n in inner
-            if analysis.is_resolved(d) and honest.isdisjoint(dims.symbols_of(d))
-        ],
-        [(d, n) for d, n in at_outputs if isinstance(n, int) and isinstance(d, Expr)],
-        [(d, n) for n, d in at_outputs if isinstance(n, int) and isinstance(d, Expr)],
-        honest,
-    )
-
-
 def _has_literal_target(node: ir.Node, analysis: ShapeAnalysis) -> bool:
     target = analysis.fact(node.inputs[1]).ints if is_standard(node, "Reshape") else None
     return target is not None and 0 not in target
@@ -210,6 +186,8 @@ def _positional_guesses(
 
 def _aligned(shape: Sequence[Dim], sizes: Sequence[int]) -> dict[str, int]:
     """The sizes that stand where the input dims do, as far as the two shapes match."""
+    if len(shape) > 2 and all(map(dims.symbol_name, shape)):
+        return {}  # with no static dim to go by, any order of the sizes fits
     found = {}
     for dim, size in zip(shape, sizes):
         name = dims.symbol_name(dim)

@@ -174,6 +174,7 @@ def _plan(trial: Trial, node: ir.Node, shape: Sequence[Dim], change: _Adjustment
         ("shared-mask", SHARED_REPEAT) if change.dim == 1 else ("dropped-expand", DROPPED_EXPAND)
     )
     place = f"input {change.index}, axis {change.axis}"
+    trial.require_opset(node, 9 if change.dim == 1 else 8)
     apply = functools.partial(_adjust, node, shape, change)
     trial.repair(node, code, [(place, shape[change.axis], Answer(change.dim, rule, node))], apply)
 

@@ -252,6 +252,19 @@ class Trial(ShapeAnalysis):
         """Notes a conflict."""
         self.conflicts.append(Conflict(node, code, message, sizes, hint))
 
+    def require_opset(self, node: ir.Node, opset: int) -> None:
+        """Refuses a repair that the model's opset cannot express."""
+        if self.opset < opset:
+            message = f"its repair needs opset {opset}, and the model has {self.opset}"
+            hint = "convert the model first: onnx-mend opt --passes 'convert-opset{version=13}'"
+            self.refuse(node, "opset-too-old", message, hint=hint)
+
+    @property
+    def can_emit(self) -> bool:
+        """Whether the planned edits can be made, even if conflicts remain."""
+        is_too_old = any(conflict.code == "opset-too-old" for conflict in self.conflicts)
+        return not is_too_old and not self.equations.has_open_holes
+
     def note_condition(self, first: Dim, second: Dim, node: ir.Node) -> None:
         """Notes that two dims which agree at the sample must be equal."""
         if first == second or not all(map(self.is_resolved, (first, second))):

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from tests.conformance.variants import EXPORTED, SYMBOLIC
+from tests.conformance.variants import SYMBOLIC
 
 
 @dataclass(frozen=True)
@@ -32,12 +32,6 @@ EXCLUSIONS = [
         r"test_scan9_(sum|multi_state)",
         "found a fault: the inputs were relabelled",
         "the Scan body still declares the static size, which is reported and mended",
-    ),
-    Exclusion(
-        EXPORTED,
-        r"test_(expand_dim_(un)?changed|reshape_reordered_(all|last)_dims)",
-        "the result differs",
-        "a literal target of a fully symbolic input is taken for its export size, and is replaced",
     ),
 ]
 

@@ -283,6 +283,7 @@ def test_a_table_at_opset_9_and_a_refusal_before_it():
     with pytest.raises((Fail, InvalidArgument)):
         run(result.model, x=noise(1, 7, 4))
     assert refusal(parse(text, 8, table=table), SEQUENCE).code == "opset-too-old"
+    assert refusal(parse(text, 7, table=0 * table), SEQUENCE).code == "opset-too-old"
 
 
 def test_outputs_that_were_folded_whole():

@@ -110,3 +110,24 @@ def test_a_sample_that_only_a_broadcast_tells_is_assumed():
     source = parse("g (float[n,4] x) => (float[?,4] y) { y = Add(x, table) }", table=TABLE)
     assert findings(repaired(source), "sample-assumed")[0].message.endswith("n=6")
     assert not findings(repaired(source, sample={"n": 6}), "sample-assumed")
+
+
+@pytest.mark.parametrize(
+    ("declared", "op_type", "target"), [("a,b,c", "Reshape", [4, 2, 3]), ("a,b", "Expand", [3, 4])]
+)
+def test_a_literal_target_alone_does_not_tell_the_sample(declared, op_type, target):
+    """The input may as well have been [2, 3, 4], or [3, 1]."""
+    source = parse(f"g (float[{declared}] x) => (float[?] y) {{ y = {op_type}(x, t) }}", t=target)
+    assert "--sample" in refusal(source).hint
+
+
+def test_a_traced_batch_leaves_a_deliberate_resize_alone():
+    source = parse(
+        """g (float[batch,1,h,w] x) => (float[batch,16] y) {
+        fitted = Resize <axes = [2, 3]> (x, "", "", sizes)
+        y = Reshape(fitted, flat) }""",
+        sizes=[4, 4],
+        flat=[1, 16],
+    )
+    result = repaired(source, sample={"batch": 1, "h": 4, "w": 4})
+    assert run(result.model, x=noise(3, 1, 6, 9))[0].shape == (3, 16)
