@@ -157,7 +157,7 @@ def _run_converter(model: bytes, target: int) -> onnx.GraphProto:
         for node in converted.graph.node:
             onnx.checker.check_node(node, context)
         if all(value.type.tensor_type.elem_type for value in converted.graph.input):
-            onnx.shape_inference.infer_shapes(converted, check_type=True, strict_mode=True)
+            _check_types(converted)
     except (
         RuntimeError,
         onnx.version_converter.ConvertError,
@@ -166,6 +166,14 @@ def _run_converter(model: bytes, target: int) -> onnx.GraphProto:
     ) as error:
         raise CannotRewrite(str(error).strip().splitlines()[0].rpartition("failed: ")[2]) from error
     return converted.graph
+
+
+def _check_types(model: onnx.ModelProto) -> None:
+    """Without shapes: from ranks alone, inference finds fault with a valid Resize."""
+    for value in (*model.graph.input, *model.graph.output, *model.graph.value_info):
+        if value.type.HasField("tensor_type"):
+            value.type.tensor_type.ClearField("shape")
+    onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
 
 
 def _substitute(node: ir.Node, proto: onnx.GraphProto, rewriter: Rewriter) -> None:

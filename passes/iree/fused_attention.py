@@ -60,7 +60,7 @@ def _weigh(
     rewriter: Rewriter, scores: ir.Value, visible: ir.Value | None, value: ir.Value
 ) -> ir.Value:
     if visible is not None:
-        lowest = rewriter.dtype(value).min
+        lowest = float(rewriter.dtype(value).min)
         scores = rewriter.add("Where", visible, scores, rewriter.number(lowest, value))
     weights = rewriter.add("Softmax", scores, axis=-1)
     return _merge_heads(rewriter, rewriter.add("MatMul", weights, value))

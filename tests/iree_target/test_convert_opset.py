@@ -29,6 +29,7 @@ def convert(model, version):
         ("y = Softmax(x)", {}, 13, 11),
         ('y = Upsample<mode="linear">(x, s)', {"s": SCALES}, 9, 17),
         ("y = Resize(x, s)", {"s": SCALES}, 10, 19),
+        ("y = Resize(x, e, e, s)", {"e": SCALES[:0], "s": [2, 4, 6, 6]}, 11, 17),
         ("p = Pad<pads=[0,0,1,1,0,0,1,1]>(x) y = Clip<min=0.0>(p)", {}, 7, 21),
         ("y = Slice<starts=[1], ends=[3], axes=[1]>(x)", {}, 9, 18),
         ("m = ReduceMean<axes=[1], keepdims=0>(x) y = Unsqueeze<axes=[2]>(m)", {}, 11, 18),
