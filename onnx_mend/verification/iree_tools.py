@@ -43,7 +43,10 @@ def require_iree() -> None:
     """Raises UsageError unless the compiler and the runtime are installed."""
     modules = ("iree", "iree.compiler", "iree.runtime")
     if not all(importlib.util.find_spec(name) for name in modules):
-        raise UsageError("IREE is not installed: run `pip install 'onnx-mend[iree]'`")
+        raise UsageError(
+            "IREE is not installed: it comes with the extra onnx-mend[iree], "
+            "or with `pip install iree-base-compiler iree-base-runtime`"
+        )
 
 
 class IreeModule:

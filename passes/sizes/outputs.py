@@ -21,8 +21,8 @@ def judge_output(trial: Trial, output: ir.Value) -> None:
     node, shape = output.producer(), trial.fact(output).shape or ()
     units = [dim for dim in trial.judge.frozen_dims if trial.sample.is_unit(dim)]
     if node is not None and units and shape[:1] == (1,) and trial.is_constant(output):
-        change = (f"{output.name}, axis 0", 1, Answer(1, BY_CHANCE))
-        trial.repair(node, "baked-count", [change], None, units)
+        one_row = (f"{output.name}, axis 0", 1, Answer(1, BY_CHANCE))
+        trial.repair(node, "baked-count", [one_row], None, units)
     for source in trial.model.graph.inputs:
         own = trial.fact(source).shape or ()
         stuck = {

@@ -62,12 +62,9 @@ def _squeeze(trial: Trial, op: Operation) -> Sequence[Fact] | None:
     node, shape, axes = op.node, op.shape(0), op.int_list("axes", 1)
     if axes is None or not trial.is_frozen(*shape):
         return None
-    has_unit = any(map(trial.sample.is_unit, shape))
-    if (
-        not axes
-        and has_unit
-        and all(is_standard(user, "Unsqueeze") for user in node.successors() or [None])
-    ):
+    users = node.successors()
+    is_undone = bool(users) and all(is_standard(user, "Unsqueeze") for user in users)
+    if not axes and is_undone and any(map(trial.sample.is_unit, shape)):
         axes = tuple(axis for axis, dim in enumerate(shape) if trial.sample.at(dim) == 1)
     if axes:
         dropped = [axis % len(shape) for axis in axes]
