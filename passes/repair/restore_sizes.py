@@ -57,9 +57,8 @@ class _Restoration:
             self._pin(at_once)
             history = self._read_history({n: size for n, size in told.items() if n not in at_once})
         self._report_history(history)
-        has_zeros = _has_zero_sizes(self.context.analysis(self.model))
-        if history.sample or has_zeros or self.request.overrides:
-            self._restore(history, set(thawed.sample), has_zeros)
+        if history.sample or history.has_zero_sizes or self.request.overrides:
+            self._restore(history, set(thawed.sample))
         later = {name: size for name, size in thawed.pins.items() if name not in at_once}
         if later:
             self.context.dynamic_form = self.model.clone()
@@ -112,17 +111,17 @@ class _Restoration:
             hint = "tell the export-time sizes: " + " ".join(f"--sample {n}=SIZE" for n in untold)
             self.context.refuse("size-conflict", pin.node.name, message, hint)
 
-    def _restore(self, history: History, thawed: set[str], has_zeros: bool) -> None:
+    def _restore(self, history: History, thawed: set[str]) -> None:
         if self.model.functions:  # two calls of one function may need different answers
             from onnx_ir.passes.common import InlinePass
 
             InlinePass()(self.model)
             self._changed()
         frozen = thawed | history.relabelled | history.single_rows
-        trial = self._solve(history, frozen, has_zeros)
+        trial = self._solve(history, frozen)
         if (
             trial.conflicts
-            and has_zeros
+            and history.has_zero_sizes
             and not history.sample
             and self._restore_static_zeros(history)
         ):
@@ -155,7 +154,7 @@ class _Restoration:
                 )
             )
 
-    def _solve(self, history: History, frozen: set[str], has_zeros: bool) -> Trial:
+    def _solve(self, history: History, frozen: set[str]) -> Trial:
         # Most models are healthy, and never pay for importing the solver.
         from onnx_mend.passes.sizes.problem import Problem
         from onnx_mend.passes.sizes.search import solutions
@@ -168,7 +167,7 @@ class _Restoration:
             frozen=frozenset(frozen),
             fixed={name: size for name, (size, _) in history.fixed.items()},
             overrides=self._overrides(),
-            has_zero_sizes=has_zeros,
+            has_zero_sizes=history.has_zero_sizes,
         )
         *_, trial = found = list(itertools.islice(solutions(problem), self.request.attempt + 1))
         is_last = trial.conflicts or len(found) <= self.request.attempt
@@ -221,7 +220,7 @@ class _Restoration:
                     sides[name] = sizes[axis]
         if not sides:
             return False
-        trial = self._solve(replace(history, sample=sides), set(sides), has_zeros=True)
+        trial = self._solve(replace(history, sample=sides), set(sides))
         is_solved = trial.can_emit
         if is_solved:
             self._adopt(trial, ("resize-zero-size", "reshape-zero-size"))

@@ -29,6 +29,7 @@ class History:
     """What the file tells of its declared dims."""
 
     sample: dict[str, int]
+    has_zero_sizes: bool
     relabelled: set[str] = field(default_factory=set)
     """Dims that were static at export, and were renamed by hand."""
     single_rows: set[str] = field(default_factory=set)
@@ -48,7 +49,7 @@ def read_history(
     has_zero_sizes: bool,
 ) -> History:
     """`told` holds the export-time sizes that are known already."""
-    history, heard = History(dict(told)), hear(analysis)
+    history, heard = History(dict(told), has_zero_sizes), hear(analysis)
     pins = [constraint for constraint in constraints if _pins(constraint, analysis)]
     history.fixed = _fixed_dims(pins, {*told, *_names(heard.stale)}, analysis)
     fixed = {name: size for name, (size, _) in history.fixed.items()}
