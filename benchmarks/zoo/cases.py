@@ -39,6 +39,22 @@ class Source(Protocol):
     def export(self, exporter: str, signature: Signature, dynamic: bool) -> onnx.ModelProto: ...
 
 
+def require_equal(
+    model: onnx.ModelProto, source: Source, signature: Signature, bindings: Sequence[Binding]
+) -> None:
+    """Raises unless the export gives the source's results at these sizes."""
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    session = ort.InferenceSession(model.SerializeToString(), options)
+    for binding in bindings:
+        feeds = signature.feeds(binding)
+        for got, wanted in zip(session.run(None, feeds), source.run(feeds), strict=True):
+            tolerance = 1e-4 * np.abs(wanted).max()
+            if got.shape != wanted.shape or not np.allclose(got, wanted, 1e-3, tolerance):
+                raise ValueError(f"other results at {binding}")
+
+
 class CaseWriter:
     """Writes only what it has compared with the source: a case that fails is logged and dropped."""
 
@@ -88,16 +104,7 @@ class CaseWriter:
         raise ValueError(f"no dynamic export matches the source ({'; '.join(failures)})")
 
     def _checked(self, model: onnx.ModelProto, bindings: Sequence[Binding]) -> onnx.ModelProto:
-        options = ort.SessionOptions()
-        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.intra_op_num_threads = 1
-        session = ort.InferenceSession(model.SerializeToString(), options)
-        for binding in bindings:
-            feeds = self.signature.feeds(binding)
-            for got, wanted in zip(session.run(None, feeds), self.source.run(feeds), strict=True):
-                tolerance = 1e-4 * np.abs(wanted).max()
-                if got.shape != wanted.shape or not np.allclose(got, wanted, 1e-3, tolerance):
-                    raise ValueError(f"other results at {binding}")
+        require_equal(model, self.source, self.signature, bindings)
         return model
 
     def _healthy(self, kind: str) -> str:

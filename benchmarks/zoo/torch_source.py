@@ -59,11 +59,11 @@ class Keywords(nn.Module):
         return self.model(**dict(zip(self.names, inputs)), **self.options)[0]
 
 
-def with_random_weights(architecture: Architecture[nn.Module]) -> TorchSource:
+def with_random_weights(architecture: Architecture[nn.Module], rows: int = 16) -> TorchSource:
     torch.manual_seed(0)
     module, signature = architecture.build().eval(), architecture.signature
     randomise(module)
-    calibrate(module, signature.feeds(signature.sample | {"batch": 16}))
+    calibrate(module, signature.feeds(signature.sample | {"batch": rows}))
     return TorchSource(module, architecture.script_opset)
 
 
@@ -76,7 +76,7 @@ def randomise(root: nn.Module) -> None:
     """Default weights are zero or tiny in places, which would hide a wrong position or mask."""
     for module in root.modules():
         for name, weight in module.named_parameters(recurse=False):
-            if weight.ndim == 1:
+            if weight.ndim <= 1:
                 weight.normal_(1 if name == "weight" else 0, 0.3)
             else:
                 weight.normal_(0, weight[0].numel() ** -0.5 if isinstance(module, DENSE) else 0.7)

@@ -1,0 +1,1 @@
+"""The vision suite: static exports of image libraries' families, with PyTorch as the truth."""
