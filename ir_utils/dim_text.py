@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import difflib
 import re
 from collections.abc import Collection
 from typing import NoReturn
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.errors import UsageError
+from onnx_mend.ir_utils.errors import UsageError, suggest
 
 MAX_TEXT_LENGTH = 2000
 MAX_NESTING = 32
@@ -29,12 +28,6 @@ def parse_dim(text: str, names: Collection[str] | None = None) -> Dim:
     if len(text) > MAX_TEXT_LENGTH:
         raise UsageError(f"a dim expression may have {MAX_TEXT_LENGTH} characters at most")
     return _Parser(text, names).parse()
-
-
-def suggest(name: str, valid: Collection[str]) -> str:
-    """A sentence that points from a misspelt name to the nearest valid one."""
-    nearest = difflib.get_close_matches(name, valid, n=1, cutoff=0)
-    return f"Did you mean {nearest[0]!r}?" if nearest else "There is none to choose from."
 
 
 class _Parser:

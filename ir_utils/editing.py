@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import numpy.typing as npt
 import onnx_ir as ir
 
-NAME_PREFIX = "mend"
+from onnx_mend.ir_utils.nodes import all_graphs as all_graphs
+from onnx_mend.ir_utils.nodes import all_nodes as all_nodes
+from onnx_mend.ir_utils.nodes import bodies, is_dead, is_used
+from onnx_mend.ir_utils.nodes import constant_tensor as constant_tensor
+from onnx_mend.ir_utils.nodes import is_standard as is_standard
+from onnx_mend.ir_utils.nodes import live_nodes as live_nodes
+from onnx_mend.ir_utils.nodes import subgraphs as subgraphs
 
-_GRAPH_TYPES = (ir.AttributeType.GRAPH, ir.AttributeType.GRAPHS)
+NAME_PREFIX = "mend"
 
 
 class Editor:
@@ -28,7 +34,7 @@ class Editor:
         self._suffixes: dict[str, int] = {}
         self._constants: dict[tuple[np.dtype[Any], tuple[int, ...], bytes], ir.Value] = {}
 
-    def before(self, node: ir.Node | None) -> Editor:
+    def before(self, node: ir.Node | None) -> Self:
         """Moves the insertion point, also into a subgraph."""
         self._anchor = node
         return self
@@ -46,9 +52,7 @@ class Editor:
 
     def constant(self, content: npt.ArrayLike, dtype: npt.DTypeLike | None = None) -> ir.Value:
         """An initializer with this content. Python integers become int64; small ones are shared."""
-        array = np.asarray(content, dtype)
-        if array.size == 0 and dtype is None and not isinstance(content, np.ndarray):
-            array = array.astype(np.int64)
+        array = as_array(content, dtype)
         key = (array.dtype, array.shape, array.tobytes()) if array.size <= 64 else None
         if key is not None and key in self._constants and self._constants[key].is_initializer():
             return self._constants[key]
@@ -136,52 +140,11 @@ class Editor:
             node.graph.remove(node, safe=True)
 
 
-def all_nodes(graph: ir.Graph) -> Iterator[ir.Node]:
-    """Every node in order, each followed by those of its subgraphs. Edits on the way are safe."""
-    for node in graph:
-        yield node
-        for subgraph in subgraphs(node):
-            yield from all_nodes(subgraph)
-
-
-def all_graphs(graph: ir.Graph) -> list[ir.Graph]:
-    """The graph and every subgraph in it."""
-    return [graph, *(subgraph for node in all_nodes(graph) for subgraph in subgraphs(node))]
-
-
-def subgraphs(node: ir.Node) -> list[ir.Graph]:
-    """The graphs that a node holds in its attributes."""
-    found: list[ir.Graph] = []
-    for attribute in node.attributes.data.values():
-        if attribute.type in _GRAPH_TYPES and not attribute.is_ref():
-            found += [attribute.value] if attribute.type is _GRAPH_TYPES[0] else attribute.value
-    return found
-
-
-def is_standard(node: ir.Node | None, *op_types: str) -> bool:
-    """Whether the node is one of these operators of the default domain."""
-    return node is not None and node.op_type in op_types and node.domain == ""
-
-
-def constant_tensor(value: ir.Value | None) -> ir.TensorProtocol | None:
-    """The tensor of a Constant node, or of an initializer that the caller cannot override."""
-    if value is None or value.is_graph_input():
-        return None
-    producer = value.producer()
-    if producer is None:
-        return value.const_value
-    if not is_standard(producer, "Constant"):
-        return None
-    attributes = list(producer.attributes.values())
-    if len(attributes) != 1 or attributes[0].is_ref() or attributes[0].name == "sparse_value":
-        return None
-    if attributes[0].type is ir.AttributeType.TENSOR:
-        tensor: ir.TensorProtocol = attributes[0].value  # the general way is many times slower
-        return tensor
-    try:
-        return ir.convenience.get_const_tensor(value)
-    except (TypeError, ValueError):  # a malformed Constant is no constant
-        return None
+def as_array(content: npt.ArrayLike, dtype: npt.DTypeLike | None = None) -> npt.NDArray[Any]:
+    """The content as an array. Python integers become int64, and so does an empty list."""
+    array = np.asarray(content, dtype)
+    is_untyped = array.size == 0 and dtype is None and not isinstance(content, np.ndarray)
+    return array.astype(np.int64) if is_untyped else array
 
 
 def set_input(node: ir.Node, index: int, value: ir.Value | None) -> None:
@@ -203,37 +166,30 @@ def route_through_identity(graph: ir.Graph, index: int) -> ir.Node:
     return node
 
 
-def prune(value: ir.Value | None) -> None:
-    """Removes a value that nothing reads, and then whatever only it needed."""
-    pending = [value]
+def prune(*values: ir.Value | None) -> None:
+    """Removes those of the values that are unused, and then what only they used."""
+    pending = list(values)
     while pending:
         value = pending.pop()
-        graph = None if value is None else value.graph
-        if value is None or graph is None or value.is_graph_input():
+        if value is None or is_used(value) or value.is_graph_input():
             continue
-        node = value.producer()
-        results = [value] if node is None else node.outputs
-        if any(result.uses() or result.is_graph_output() for result in results):
-            continue
-        if node is None:
-            graph.initializers.pop(value.name or "", None)
-        elif node.graph is not None and node.domain == "" and not subgraphs(node):
-            pending += node.inputs
-            graph.remove(node, safe=True)
+        producer, graph = value.producer(), value.graph
+        if producer is not None and is_dead(producer):
+            pending += detach(producer)
+        elif graph is not None and value.name and value.is_initializer():
+            del graph.initializers[value.name]
+            value.const_value = None  # An analysis keeps the value, and would keep its bytes.
 
 
-def live_nodes(graph: ir.Graph) -> set[ir.Node]:
-    """The nodes that the graph's outputs depend on, in subgraphs too."""
-    live: set[ir.Node] = set()
-    pending: list[ir.Value | None] = [*graph.outputs]
-    while pending:
-        value = pending.pop()
-        node = None if value is None else value.producer()
-        if node is not None and node not in live:
-            live.add(node)
-            pending += node.inputs
-            pending += [output for body in subgraphs(node) for output in body.outputs]
-    return live
+def detach(node: ir.Node) -> list[ir.Value | None]:
+    """Takes a node out of its graph, and returns the values that it and its bodies read."""
+    read: list[ir.Value | None] = []
+    for reader in (node, *(inner for body in bodies(node) for inner in all_nodes(body))):
+        read += reader.inputs
+        reader.resize_inputs(0)
+    if node.graph is not None:
+        node.graph.remove(node)
+    return read
 
 
 def _inherit(new: ir.Value, old: ir.Value, name: str | None) -> None:

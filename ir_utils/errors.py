@@ -1,5 +1,8 @@
 """The exceptions that onnx-mend raises on purpose."""
 
+import difflib
+from collections.abc import Collection
+
 
 class MendError(Exception):
     """Base of every error that onnx-mend raises. Its message is written for the user."""
@@ -23,3 +26,9 @@ class PassError(MendError):
     def __init__(self, pass_name: str, reason: str) -> None:
         super().__init__(f"pass {pass_name} failed: {reason}")
         self.pass_name = pass_name
+
+
+def suggest(name: str, valid: Collection[str]) -> str:
+    """A sentence that points from a misspelt name to the nearest valid one."""
+    nearest = difflib.get_close_matches(name, valid, n=1, cutoff=0)
+    return f"Did you mean {nearest[0]!r}?" if nearest else "There is none to choose from."

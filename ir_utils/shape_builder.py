@@ -11,10 +11,9 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dim_emitter import DimEmitter
-from onnx_mend.ir_utils.dim_text import suggest
 from onnx_mend.ir_utils.dims import Dim, Expr
 from onnx_mend.ir_utils.editing import Editor
-from onnx_mend.ir_utils.errors import UsageError
+from onnx_mend.ir_utils.errors import UsageError, suggest
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import Fact
 

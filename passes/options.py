@@ -9,8 +9,7 @@ import typing
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from onnx_mend.ir_utils.dim_text import suggest
-from onnx_mend.ir_utils.errors import UsageError
+from onnx_mend.ir_utils.errors import UsageError, suggest
 from onnx_mend.passes.base import Pass
 
 WORD = r'[^\s,{}()="]+'

@@ -6,8 +6,7 @@ import re
 from collections.abc import Collection, Iterable
 from typing import NoReturn
 
-from onnx_mend.ir_utils.dim_text import suggest
-from onnx_mend.ir_utils.errors import UsageError
+from onnx_mend.ir_utils.errors import UsageError, suggest
 from onnx_mend.passes.base import Pass
 from onnx_mend.passes.options import WORD, create_pass, parse_value
 from onnx_mend.passes.pipeline import DEFAULT_ROUNDS, Pipeline, Repeat, Step
