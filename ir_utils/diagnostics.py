@@ -44,6 +44,12 @@ class Diagnostic:
     """The node whose requirement gave the answer."""
     dims: tuple[str, ...] = ()
     """The input dims that the answer is computed from."""
+    rule_id: str | None = None
+    """The rule's stable id, as `--assume` takes it."""
+    rivals: tuple[str, ...] = ()
+    """The other readings that the file allows, each as `rule-id: what it would give`."""
+    confirmed_by: str | None = None
+    """What settles an assumed repair, so that `--strict` accepts it: `--assume`, or an example."""
 
     def __str__(self) -> str:
         where = f" {self.node}:" if self.node else ""

@@ -35,6 +35,8 @@ def check(
     dynamic_axes: Mapping[str, Mapping[int, str] | Sequence[int]] | None = None,
     sample: Mapping[str, int] | None = None,
     overrides: Mapping[str, Mapping[int, int | str]] | None = None,
+    assume: str | Collection[str] = (),
+    explain: str | Collection[str] = (),
     contract: ContractSource | None = None,
     target: Literal["iree"] | None = None,
     inputs: Inputs | None = None,
@@ -48,7 +50,7 @@ def check(
     check_choice("target", target, TARGETS)
     agreed = None if contract is None else read_contract(contract)
     run = Run((), shape_rules, progress)
-    run.start(model, size_request(input_shapes, dynamic_axes, sample, overrides))
+    run.start(model, size_request(input_shapes, dynamic_axes, sample, overrides, assume, explain))
     if agreed is not None:
         options = Testing(inputs, input_ranges, seed, time_limit, progress).options()
         with run.step("check the contract"):
@@ -117,6 +119,8 @@ def run_passes(
     dynamic_axes: Mapping[str, Mapping[int, str] | Sequence[int]] | None = None,
     sample: Mapping[str, int] | None = None,
     overrides: Mapping[str, Mapping[int, int | str]] | None = None,
+    assume: str | Collection[str] = (),
+    explain: str | Collection[str] = (),
     force: bool = False,
     skip_passes: Collection[str] = (),
     shape_rules: ShapeRules | None = None,
@@ -130,7 +134,7 @@ def run_passes(
     pipeline = as_pipeline(passes)
     pipeline = pipeline.without(passes_named(skip_passes, pipeline))
     run = Run(hooks, shape_rules, progress)
-    run.start(model, size_request(input_shapes, dynamic_axes, sample, overrides))
+    run.start(model, size_request(input_shapes, dynamic_axes, sample, overrides, assume, explain))
     run.apply(pipeline)
     run.settle_limits()
     result = run.result()

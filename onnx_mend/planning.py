@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
+from onnx_mend.assumptions import read_assumptions
 from onnx_mend.ir_utils.dim_text import suggest
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.passes.adapters import PipelineLike, as_pipeline
@@ -81,6 +82,8 @@ def size_request(
     dynamic_axes: Mapping[str, Mapping[int, str] | Sequence[int]] | None,
     sample: Mapping[str, int] | None,
     overrides: Mapping[str, Mapping[int, int | str]] | None,
+    assume: str | Collection[str] = (),
+    explain: str | Collection[str] = (),
 ) -> SizeRequest:
     """The request that these arguments make."""
     return SizeRequest(
@@ -88,6 +91,8 @@ def size_request(
         dynamic_axes=dynamic_axes or {},
         sample=sample or {},
         overrides=overrides or {},
+        assumptions=read_assumptions(assume),
+        explain=(explain,) if isinstance(explain, str) else tuple(explain),
     )
 
 

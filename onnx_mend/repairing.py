@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Literal
 
 import onnx_ir as ir
 
+from onnx_mend.assumptions import refuse_if_assumed, unused_assumptions
 from onnx_mend.destinations import check_destination, files_of
-from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Severity
+from onnx_mend.ir_utils.diagnostics import Diagnostic, Severity
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.files import ModelSource, load_model, write_atomically
 from onnx_mend.ir_utils.shapes.registry import ShapeRules
@@ -51,6 +52,8 @@ def repair(
     dynamic_axes: Mapping[str, Mapping[int, str] | Sequence[int]] | None = None,
     sample: Mapping[str, int] | None = None,
     overrides: Mapping[str, Mapping[int, int | str]] | None = None,
+    assume: str | Collection[str] = (),
+    explain: str | Collection[str] = (),
     contract: ContractSource | None = None,
     target: Literal["iree"] | None = None,
     opset: int | None = None,
@@ -81,7 +84,7 @@ def repair(
     job = _Repair(
         source=model,
         stages=Stages.plan(target, opset, extra_passes, skip_passes),
-        request=size_request(input_shapes, dynamic_axes, sample, overrides),
+        request=size_request(input_shapes, dynamic_axes, sample, overrides, assume, explain),
         contract=None if contract is None else read_contract(contract),
         options=testing.options() if verify or contract is not None else None,
         opset=opset,
@@ -145,6 +148,7 @@ class _Repair:
         self._sketch(number)
         if self._may_go_on():
             self._apply(self.stages.finish)
+        run.context.diagnostics += unused_assumptions(run.context.request, run.context.diagnostics)
         run.settle_limits()
         if self._may_go_on():
             run.context.diagnostics += _opset_findings(run.model, self.opset)
@@ -155,7 +159,7 @@ class _Repair:
         self.run.apply(pipeline)
         if self.strict:
             diagnostics = self.run.context.diagnostics
-            diagnostics[:] = map(_refuse_if_assumed, diagnostics)
+            diagnostics[:] = map(refuse_if_assumed, diagnostics)
 
     def _may_go_on(self) -> bool:
         return self.force or not with_severity(self.run.context.diagnostics, Severity.ERROR)
@@ -206,13 +210,6 @@ class _Repair:
         assert self.options is not None
         with self.run.step("verify with IREE"):
             return verify_with_iree(model, self.options)
-
-
-def _refuse_if_assumed(found: Diagnostic) -> Diagnostic:
-    if found.grade is not Grade.ASSUMED:
-        return found
-    hint = "--strict refuses what is only assumed: settle it with --set, or leave out --strict"
-    return dataclasses.replace(found, severity=Severity.ERROR, hint=hint)
 
 
 def _opset_findings(model: ir.Model, wanted: int | None) -> list[Diagnostic]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -14,6 +15,7 @@ from onnx_mend.ir_utils.errors import PassError
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.registry import ShapeRules
 from onnx_mend.passes.request import SizeRequest
+from onnx_mend.passes.rules.rule import Rule
 
 
 @dataclass(kw_only=True)
@@ -55,6 +57,23 @@ class PassContext:
         self.report(
             Diagnostic(
                 code=code, severity=Severity.REPAIR, grade=forced, node=name, message=message
+            )
+        )
+
+    def report_assumed(
+        self, code: str, node: str | None, message: str, rule: Rule, rivals: Sequence[str] = ()
+    ) -> None:
+        """Adds a finding for a fault that was mended by a rule of the catalogue."""
+        self.report(
+            Diagnostic(
+                code=code,
+                severity=Severity.REPAIR,
+                grade=Grade.ASSUMED,
+                node=node,
+                message=message,
+                rule=rule.text,
+                rule_id=rule.id,
+                rivals=tuple(rivals),
             )
         )
 

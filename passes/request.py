@@ -2,8 +2,24 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+
+BY_ASSUME = "--assume"
+
+
+@dataclass(frozen=True)
+class Assumption:
+    """A rule that the user vouches for, at one node or at all."""
+
+    rule: str
+    node: str | None = None
+
+
+def assume_flag(rule: str, node: str | None = None) -> str:
+    """The flag for an assumption, ready to be pasted into a shell."""
+    return f"{BY_ASSUME} {shlex.quote(f'{rule}:{node}' if node else rule)}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,3 +36,10 @@ class SizeRequest:
     """Sizes settled by hand: node name -> axis -> expression of the input dims."""
     attempt: int = 0
     """How many repairs verification has rejected so far."""
+    assumptions: Sequence[Assumption] = ()
+    explain: Sequence[str] = ()
+    """The nodes whose decisions are to be shown with their rivals."""
+
+    def assumes(self, rule: str, node: str | None) -> bool:
+        """Whether the user vouches for the rule with this id at this node."""
+        return any(it.rule == rule and it.node in (None, node) for it in self.assumptions)

@@ -54,6 +54,7 @@ def build_parser() -> argparse.ArgumentParser:
         ("inspect", "show a model's inputs and outputs, or write its contract", _inspect),
         ("verify", "test two models against each other, or one under IREE", _verify),
         ("opt", "run chosen passes, as mlir-opt does", _opt),
+        ("rules", "list the rules on which a repair may be assumed", _rules),
     ):
         add_flags(commands.add_parser(name, help=summary, description=summary))
     return parser
@@ -106,6 +107,10 @@ def _opt(parser: argparse.ArgumentParser) -> None:
     _output(parser)
 
 
+def _rules(parser: argparse.ArgumentParser) -> None:
+    _output(parser, has_findings=False)
+
+
 def _writing(parser: argparse.ArgumentParser, required: bool) -> None:
     parser.add_argument("-o", "--output", metavar="OUT", required=required, help="file to write")
     parser.add_argument(
@@ -123,6 +128,8 @@ def _sizes(parser: argparse.ArgumentParser) -> None:
         ),
         ("--sample", "DIM=N", "an export-time size that the file no longer tells"),
         ("--set", "NODE:AXIS=EXPR", "settle a size by hand, as in Resize_5:2=h//16,3=w//16"),
+        ("--assume", "RULE[:NODE]", "pick or accept a reading; `onnx-mend rules` lists them"),
+        ("--explain", "NODE", "show what was decided at a node, and the rival readings"),
     ):
         group.add_argument(flag, metavar=form, action="append", default=[], help=purpose)
 

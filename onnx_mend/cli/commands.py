@@ -131,8 +131,16 @@ def verify(arguments: Namespace, console: Console) -> str | None:
     return None if verdict.ok else f"nothing could be compared: {reasons}"
 
 
+def rules(arguments: Namespace, console: Console) -> str | None:
+    """`onnx-mend rules`."""
+    from onnx_mend.report.rule_list import rule_data, rule_lines
+
+    console.show(rule_lines(), rule_data())
+    return None
+
+
 COMMANDS: dict[str, Callable[[Namespace, Console], str | None]] = {
-    command.__name__: command for command in (repair, opt, check, inspect, verify)
+    command.__name__: command for command in (repair, opt, check, inspect, verify, rules)
 }
 
 
@@ -141,6 +149,8 @@ def _sizes(arguments: Namespace) -> dict[str, Any]:
         "input_shapes": flags.parse_input_shapes(arguments.input_shape),
         "sample": flags.parse_sample(arguments.sample),
         "overrides": flags.parse_overrides(arguments.set),
+        "assume": arguments.assume,
+        "explain": arguments.explain,
     }
 
 
