@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from onnx_mend.passes import cleanup, iree, repair
+from onnx_mend.passes.registry import all_passes
 
 ROOT = Path(__file__).parent.parent
 LAYERS = ["onnx_mend", "passes", "ir_utils"]
@@ -42,8 +42,7 @@ def test_imports_point_down(layer, allowed):
 
 def test_every_pass_is_documented():
     page = pages("passes", "cleanup", "iree")
-    kinds = (*repair.PASSES, *cleanup.PASSES, *iree.PASSES)
-    assert [kind.name for kind in kinds if f"`{kind.name}" not in page] == []
+    assert [kind.name for kind in all_passes() if f"`{kind.name}" not in page] == []
 
 
 def test_every_diagnostic_code_is_documented():

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.editing import constant_tensor
 from onnx_mend.ir_utils.evaluation import MOVING_OPERATORS, can_evaluate, evaluate_node
-from onnx_mend.passes.cleanup.operators import has_one_use, standard_nodes
-from onnx_mend.passes.cleanup.rewriter import CleanupPass, Rewriter
+from onnx_mend.ir_utils.nodes import constant_tensor, has_one_use, standard_nodes
+from onnx_mend.passes.cleanup.base import CleanupPass, CleanupRewriter
 from onnx_mend.passes.cleanup.size_checks import infer_again
 from onnx_mend.passes.cleanup.tensors import (
     MAX_READ_BYTES,
@@ -36,8 +35,8 @@ class FoldConstants(CleanupPass):
     max_growth: int = 2**20
     """The bytes that constants larger than what they replace may take, in the whole model."""
 
-    def clean(self, rewriter: Rewriter) -> None:
-        computed, opset = ComputedConstants(rewriter.editor), rewriter.editor.opset
+    def clean(self, rewriter: CleanupRewriter) -> None:
+        computed, opset = ComputedConstants(rewriter), rewriter.opset
         for node in standard_nodes(rewriter.graph):
             if node.op_type == "Identity" or not node.inputs or not node.outputs:
                 continue
@@ -47,7 +46,9 @@ class FoldConstants(CleanupPass):
             if is_constant and can_evaluate(node, opset):
                 self._evaluate(node, rewriter, computed)
 
-    def _evaluate(self, node: ir.Node, rewriter: Rewriter, computed: ComputedConstants) -> None:
+    def _evaluate(
+        self, node: ir.Node, rewriter: CleanupRewriter, computed: ComputedConstants
+    ) -> None:
         tensors = [constant_tensor(value) for value in node.inputs]
         dtypes = {tensor.dtype for tensor in tensors if tensor is not None}
         if ir.DataType.STRING in dtypes:
@@ -67,27 +68,27 @@ class FoldConstants(CleanupPass):
         if grows and computed.growth_after(size, freed) > self.max_growth:
             return
         arrays = [None if tensor is None else tensor.numpy() for tensor in tensors]
-        results = evaluate_node(node, arrays, rewriter.editor.opset)
+        results = evaluate_node(node, arrays, rewriter.opset)
         if results is not None:
             values = [computed.add(r, () if i else freed, grows) for i, r in enumerate(results)]
-            rewriter.replace(node, *values)
+            rewriter.replace_node(node, *values)
 
 
-def _fold_known_integers(node: ir.Node, rewriter: Rewriter) -> bool:
+def _fold_known_integers(node: ir.Node, rewriter: CleanupRewriter) -> bool:
     """Folds what the analysis has worked out, such as the static entries of a dynamic shape."""
     output = node.outputs[0]
     fact = rewriter.fact(output)
     if fact.elements is None or fact.ints is None or fact.static_shape is None:
         return False
     # Other operators may be random or control flow, and may do more than give this value.
-    is_plain = can_evaluate(node, rewriter.editor.opset)
+    is_plain = can_evaluate(node, rewriter.opset)
     if fact.dtype is None or not is_plain or rewriter.content(output) is None:
         return False
     try:
         array = np.array(fact.ints, fact.dtype.numpy()).reshape(fact.static_shape)
     except OverflowError:
         return False
-    rewriter.replace(node, rewriter.editor.constant(array))
+    rewriter.replace_node(node, rewriter.constant(array))
     return True
 
 
@@ -97,7 +98,7 @@ def _read_limit(node: ir.Node) -> int:
     return MAX_CONTRACTED_BYTES if node.op_type in ("Einsum", "Gemm", "MatMul") else MAX_READ_BYTES
 
 
-def _estimate_bytes(node: ir.Node, rewriter: Rewriter) -> int | None:
+def _estimate_bytes(node: ir.Node, rewriter: CleanupRewriter) -> int | None:
     """A bound on the size of the node's outputs, found without computing them."""
     shape = rewriter.fact(node.inputs[0]).static_shape
     if node.op_type == "NonZero" and shape is not None:

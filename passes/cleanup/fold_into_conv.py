@@ -7,15 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.editing import constant_tensor, is_standard, set_input
 from onnx_mend.ir_utils.evaluation_kernels import Array
-from onnx_mend.passes.cleanup.operators import (
+from onnx_mend.ir_utils.nodes import (
     attribute,
+    constant_tensor,
     has_one_use,
+    is_standard,
     optional_input,
     standard_nodes,
 )
-from onnx_mend.passes.cleanup.rewriter import CleanupPass, Rewriter
+from onnx_mend.passes.cleanup.base import CleanupPass, CleanupRewriter
 from onnx_mend.passes.cleanup.tensors import MAX_READ_BYTES, ComputedConstants
 
 # In narrower types, scaling the weights rounds differently enough to matter.
@@ -36,15 +37,15 @@ class FoldIntoConv(CleanupPass):
 
     name = "fold-into-conv"
 
-    def clean(self, rewriter: Rewriter) -> None:
-        computed = ComputedConstants(rewriter.editor)
+    def clean(self, rewriter: CleanupRewriter) -> None:
+        computed = ComputedConstants(rewriter)
         with np.errstate(all="ignore"):
             for conv in standard_nodes(rewriter.graph, {"Conv", "ConvTranspose"}):
                 while _fold_next(conv, rewriter, computed):
                     pass
 
 
-def _fold_next(conv: ir.Node, rewriter: Rewriter, computed: ComputedConstants) -> bool:
+def _fold_next(conv: ir.Node, rewriter: CleanupRewriter, computed: ComputedConstants) -> bool:
     output, weights, bias = conv.outputs[0], optional_input(conv, 1), optional_input(conv, 2)
     kernel, old_bias = constant_tensor(weights), constant_tensor(bias)
     if weights is None or kernel is None or kernel.dtype not in _FLOATS or len(kernel.shape) < 3:
@@ -70,9 +71,8 @@ def _fold_next(conv: ir.Node, rewriter: Rewriter, computed: ComputedConstants) -
             return False
         rewriter.set_input(conv, 1, computed.add(scaled, [weights]))
     freed = [bias] if bias is not None and has_one_use(bias) else []
-    set_input(conv, 2, computed.add(shift, freed))
-    rewriter.sweep([bias])
-    rewriter.replace(user, output)
+    rewriter.set_input(conv, 2, computed.add(shift, freed))
+    rewriter.replace_node(user, output)
     return True
 
 

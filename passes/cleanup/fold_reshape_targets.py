@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from onnx_mend.passes.cleanup.operators import attribute, optional_input
-from onnx_mend.passes.cleanup.rewriter import NodePass, Rewriter
+from onnx_mend.ir_utils.nodes import attribute, optional_input
+from onnx_mend.passes.cleanup.base import CleanupRewriter, NodePass
 from onnx_mend.passes.cleanup.views import constant_target, view_of
 
 
@@ -18,7 +18,7 @@ class FoldReshapeTargets(NodePass):
     name = "fold-reshape-targets"
     op_types = frozenset({"Reshape"})
 
-    def rewrite(self, node: ir.Node, source: ir.Value, rewriter: Rewriter) -> None:
+    def rewrite(self, node: ir.Node, source: ir.Value, rewriter: CleanupRewriter) -> None:
         entries = rewriter.content(optional_input(node, 1))
         before = rewriter.fact(source).shape
         if entries is None or before is None or all(isinstance(entry, int) for entry in entries):
@@ -36,4 +36,4 @@ class FoldReshapeTargets(NodePass):
             literals = None if view is None else constant_target(before, view)
         if literals is not None:
             node.attributes.pop("allowzero", None)
-            rewriter.set_input(node, 1, rewriter.editor.constant(literals))
+            rewriter.set_input(node, 1, rewriter.constant(literals))

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from onnx_mend.passes.cleanup.operators import attribute
-from onnx_mend.passes.cleanup.rewriter import NodePass, Rewriter
+from onnx_mend.ir_utils.nodes import attribute
+from onnx_mend.passes.cleanup.base import CleanupRewriter, NodePass
 
 
 @dataclass
@@ -17,7 +17,7 @@ class InlineIfs(NodePass):
     name = "inline-ifs"
     op_types = frozenset({"If"})
 
-    def rewrite(self, node: ir.Node, source: ir.Value, rewriter: Rewriter) -> None:
+    def rewrite(self, node: ir.Node, source: ir.Value, rewriter: CleanupRewriter) -> None:
         condition = rewriter.content(source)
         if condition not in ((0,), (1,)):
             return
@@ -28,15 +28,15 @@ class InlineIfs(NodePass):
         branch.outputs.clear()
         _move_behind(node, branch, rewriter)
         for old, new in zip(node.outputs, results):
-            rewriter.editor.replace(old, new)
+            rewriter.replace(old, new)
         rewriter.remove(node)
-        rewriter.sweep(results)
+        rewriter.release(results)
         rewriter.forget_facts()
 
 
-def _move_behind(node: ir.Node, branch: ir.Graph, rewriter: Rewriter) -> None:
+def _move_behind(node: ir.Node, branch: ir.Graph, rewriter: CleanupRewriter) -> None:
     """Moves a branch's content out, under new names: a sibling scope may use the old ones."""
-    rename, graph = rewriter.editor.unique_name, node.graph
+    rename, graph = rewriter.unique_name, node.graph
     assert graph is not None
     for name, value in list(branch.initializers.items()):
         new_name = rename(name)

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.editing import constant_tensor
-from onnx_mend.passes.cleanup.operators import is_used, standard_nodes
-from onnx_mend.passes.cleanup.rewriter import CleanupPass, Rewriter
+from onnx_mend.ir_utils.nodes import constant_tensor, is_used, standard_nodes
+from onnx_mend.passes.cleanup.base import CleanupPass, CleanupRewriter
 from onnx_mend.passes.cleanup.tensors import content_key, is_small, new_initializer
 
 
@@ -19,7 +18,7 @@ class LiftConstants(CleanupPass):
 
     name = "lift-constants"
 
-    def clean(self, rewriter: Rewriter) -> None:
+    def clean(self, rewriter: CleanupRewriter) -> None:
         lifted: dict[Hashable, ir.Value] = {}
         for node in standard_nodes(rewriter.graph, {"Constant"}):
             graph, old = node.graph, node.outputs[0] if len(node.outputs) == 1 else None
@@ -34,5 +33,5 @@ class LiftConstants(CleanupPass):
                 new = lifted[key] = new_initializer(graph, old.name, tensor)
                 new.doc_string = old.doc_string
                 new.metadata_props.update(old.metadata_props)
-            rewriter.editor.replace(old, lifted[key])
+            rewriter.replace(old, lifted[key])
             rewriter.remove(node)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from onnx_mend.passes.cleanup.operators import attribute
-from onnx_mend.passes.cleanup.rewriter import NodePass, Rewriter
+from onnx_mend.ir_utils.nodes import attribute
+from onnx_mend.passes.cleanup.base import CleanupRewriter, NodePass
 
 _T = ir.DataType
 # The types that hold every value of a type. Integers are not listed under floats, from which a
@@ -31,7 +31,7 @@ class MergeCasts(NodePass):
     name = "merge-casts"
     op_types = frozenset({"Cast"})
 
-    def rewrite(self, node: ir.Node, source: ir.Value, rewriter: Rewriter) -> None:
+    def rewrite(self, node: ir.Node, source: ir.Value, rewriter: CleanupRewriter) -> None:
         found = rewriter.step_back(source, "Cast")
         if found is None:
             return

@@ -9,8 +9,8 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.passes.cleanup.operators import attribute, optional_input
-from onnx_mend.passes.cleanup.rewriter import NodePass, Rewriter
+from onnx_mend.ir_utils.nodes import attribute, optional_input
+from onnx_mend.passes.cleanup.base import CleanupRewriter, NodePass
 from onnx_mend.passes.cleanup.views import VIEWS, View, constant_target, view_of
 
 MAX_CHAIN = 8
@@ -24,7 +24,7 @@ class MergeReshapes(NodePass):
     name = "merge-reshapes"
     op_types = VIEWS
 
-    def rewrite(self, node: ir.Node, source: ir.Value, rewriter: Rewriter) -> None:
+    def rewrite(self, node: ir.Node, source: ir.Value, rewriter: CleanupRewriter) -> None:
         roots = _earlier_forms(source, rewriter)
         view = view_of(node, rewriter) if roots else None
         for root in reversed(roots):
@@ -35,7 +35,7 @@ class MergeReshapes(NodePass):
                 return
 
 
-def _earlier_forms(value: ir.Value, rewriter: Rewriter) -> list[ir.Value]:
+def _earlier_forms(value: ir.Value, rewriter: CleanupRewriter) -> list[ir.Value]:
     """The values that hold the same elements in the same order, nearest first."""
     forms: list[ir.Value] = []
     while len(forms) < MAX_CHAIN and (found := rewriter.step_back(value, *VIEWS)):
@@ -46,20 +46,21 @@ def _earlier_forms(value: ir.Value, rewriter: Rewriter) -> list[ir.Value]:
     return forms
 
 
-def _rebuild_from(root: ir.Value, view: View, node: ir.Node, rewriter: Rewriter) -> bool:
+def _rebuild_from(root: ir.Value, view: View, node: ir.Node, rewriter: CleanupRewriter) -> bool:
     """Replaces the node by at most one other, which needs no computed shape."""
-    before, editor = rewriter.fact(root).shape or (), rewriter.editor.before(node)
+    before = rewriter.fact(root).shape or ()
+    rewriter.before(node)
     if before == view.shape:
         merged = root
     elif axes := _extra_ones(before, view.shape):
-        merged = editor.add_with_axes("Unsqueeze", root, axes)
+        merged = rewriter.add_with_axes("Unsqueeze", root, axes)
     elif axes := _extra_ones(view.shape, before):
-        merged = editor.add_with_axes("Squeeze", root, axes)
+        merged = rewriter.add_with_axes("Squeeze", root, axes)
     elif (target := constant_target(before, view)) is not None:
-        merged = editor.add("Reshape", root, editor.constant(target))
+        merged = rewriter.add("Reshape", root, rewriter.constant(target))
     else:
         return False
-    rewriter.replace(node, merged)
+    rewriter.replace_node(node, merged)
     return True
 
 
@@ -74,7 +75,7 @@ def _extra_ones(short: Sequence[Dim], long: Sequence[Dim]) -> list[int] | None:
     return axes if is_match else None
 
 
-def _can_read_instead(root: ir.Value, node: ir.Node, rewriter: Rewriter) -> bool:
+def _can_read_instead(root: ir.Value, node: ir.Node, rewriter: CleanupRewriter) -> bool:
     """Whether a Reshape's target means the same for `root`: an entry of 0 copies an input dim."""
     if attribute(node, "allowzero"):
         return True

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from onnx_mend.passes.cleanup.operators import attribute
-from onnx_mend.passes.cleanup.rewriter import NodePass, Rewriter
+from onnx_mend.ir_utils.nodes import attribute
+from onnx_mend.passes.cleanup.base import CleanupRewriter, NodePass
 from onnx_mend.passes.cleanup.views import permutation
 
 
@@ -18,7 +18,7 @@ class MergeTransposes(NodePass):
     name = "merge-transposes"
     op_types = frozenset({"Transpose"})
 
-    def rewrite(self, node: ir.Node, source: ir.Value, rewriter: Rewriter) -> None:
+    def rewrite(self, node: ir.Node, source: ir.Value, rewriter: CleanupRewriter) -> None:
         found = rewriter.step_back(source, "Transpose")
         if found is None:
             return
@@ -29,7 +29,7 @@ class MergeTransposes(NodePass):
             return
         merged = [first[axis] for axis in second]
         if merged == axes:
-            rewriter.replace(node, root)
+            rewriter.replace_node(node, root)
         else:
             node.attributes["perm"] = ir.AttrInt64s("perm", merged)
             rewriter.set_input(node, 0, root)

@@ -10,10 +10,9 @@ import onnx_ir as ir
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.evaluation import can_evaluate
-from onnx_mend.ir_utils.shape_builder import ShapeBuilder
+from onnx_mend.ir_utils.nodes import CONTROL_FLOW, standard_nodes
+from onnx_mend.passes.cleanup.base import CleanupPass, CleanupRewriter
 from onnx_mend.passes.cleanup.node_census import cheapest_choice
-from onnx_mend.passes.cleanup.operators import CONTROL_FLOW, standard_nodes
-from onnx_mend.passes.cleanup.rewriter import CleanupPass, Rewriter
 
 
 @dataclass
@@ -22,27 +21,26 @@ class RebuildShapes(CleanupPass):
 
     name = "rebuild-shapes"
 
-    def clean(self, rewriter: Rewriter) -> None:
+    def clean(self, rewriter: CleanupRewriter) -> None:
         arithmetic, readable = _find_arithmetic(rewriter)
         nodes = set(arithmetic)
         results = [node.outputs[0] for node in arithmetic if _leaves(node.outputs[0], nodes)]
-        builder = ShapeBuilder(rewriter.graph, rewriter.analysis, rewriter.editor)
-        built = {old: _build(old, builder, rewriter) for old in results if old in readable}
+        built = {old: _build(old, rewriter) for old in results if old in readable}
         # A form that the analysis cannot see through would cost the model its annotations.
         clear = {old: new for old, new in built.items() if rewriter.fact(new) == rewriter.fact(old)}
         for old, new in cheapest_choice(clear, results, nodes | _behind(clear.values())).items():
-            rewriter.editor.replace(old, new)
+            rewriter.replace(old, new)
             rewriter.changes += 1
-        rewriter.sweep([*built, *built.values()])
+        rewriter.release([*built, *built.values()])
         if rewriter.changes and rewriter.analysis.unsigned:
             # The new forms need no proof of their signs, so the analysis may now get further.
             rewriter.forget_facts()
 
 
-def _find_arithmetic(rewriter: Rewriter) -> tuple[list[ir.Node], set[ir.Value]]:
+def _find_arithmetic(rewriter: CleanupRewriter) -> tuple[list[ir.Node], set[ir.Value]]:
     """The nodes that the analysis sees through, and those outputs that the builder can make."""
     arithmetic, readable = [], set()
-    symbols, opset = set(rewriter.analysis.input_symbols), rewriter.editor.opset
+    symbols, opset = set(rewriter.analysis.input_symbols), rewriter.opset
     for node in standard_nodes(rewriter.graph):
         for value in node.outputs:
             fact = rewriter.fact(value)
@@ -61,7 +59,7 @@ def _find_arithmetic(rewriter: Rewriter) -> tuple[list[ir.Node], set[ir.Value]]:
     return arithmetic, readable
 
 
-def _note_sources(value: ir.Value, symbols: set[str], rewriter: Rewriter) -> None:
+def _note_sources(value: ir.Value, symbols: set[str], rewriter: CleanupRewriter) -> None:
     """Points the builder at the first value that has a data-dependent dim, as the graph now is."""
     for axis, dim in enumerate(rewriter.fact(value).shape or ()):
         name = None if isinstance(dim, int) else dims.symbol_name(dim)
@@ -90,8 +88,8 @@ def _leaves(value: ir.Value, arithmetic: set[ir.Node]) -> bool:
     return value.is_graph_output() or not arithmetic.issuperset(value.consumers())
 
 
-def _build(value: ir.Value, builder: ShapeBuilder, rewriter: Rewriter) -> ir.Value:
-    fact = rewriter.fact(value)
+def _build(value: ir.Value, rewriter: CleanupRewriter) -> ir.Value:
+    fact, builder = rewriter.fact(value), rewriter.builder
     assert fact.dims is not None
     return builder.shape(fact.dims) if fact.rank == 1 else builder.scalar(fact.dims[0])
 

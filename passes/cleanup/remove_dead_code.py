@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from onnx_mend.passes.cleanup.operators import is_used, standard_graphs
-from onnx_mend.passes.cleanup.rewriter import CleanupPass, Rewriter, is_dead
+from onnx_mend.ir_utils.nodes import is_dead, is_used, standard_graphs
+from onnx_mend.passes.cleanup.base import CleanupPass, CleanupRewriter
 
 
 @dataclass
@@ -14,7 +14,7 @@ class RemoveDeadCode(CleanupPass):
 
     name = "remove-dead-code"
 
-    def clean(self, rewriter: Rewriter) -> None:
+    def clean(self, rewriter: CleanupRewriter) -> None:
         for graph in standard_graphs(rewriter.graph):
             for node in graph:
                 if is_dead(node):
@@ -25,4 +25,4 @@ class RemoveDeadCode(CleanupPass):
                 if not is_used(value) and not value.is_graph_input()
             ]
             rewriter.changes += len(unused)
-            rewriter.sweep(unused)
+            rewriter.release(unused)

@@ -9,37 +9,36 @@ from functools import partial
 import numpy as np
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.editing import constant_tensor
-from onnx_mend.passes.cleanup.operators import attribute, is_used, optional_input
-from onnx_mend.passes.cleanup.rewriter import NodePass, Rewriter
+from onnx_mend.ir_utils.nodes import attribute, constant_tensor, is_used, optional_input
+from onnx_mend.passes.cleanup.base import CleanupRewriter, NodePass
 from onnx_mend.passes.cleanup.views import VIEWS, view_of
 
 MAX_NEUTRAL_BYTES = 2**14
 """The largest constant that is read to see whether it is all zeros or all ones."""
 
-Rule = Callable[[ir.Node, Rewriter], ir.Value | None]
+Rule = Callable[[ir.Node, CleanupRewriter], ir.Value | None]
 """Gives the input that a node passes on unchanged in every run, if there is one."""
 
 
-def _first_if(condition: Callable[[ir.Node, Rewriter], object]) -> Rule:
+def _first_if(condition: Callable[[ir.Node, CleanupRewriter], object]) -> Rule:
     return lambda node, rewriter: node.inputs[0] if condition(node, rewriter) else None
 
 
-def _keeps_shape(node: ir.Node, rewriter: Rewriter) -> bool:
+def _keeps_shape(node: ir.Node, rewriter: CleanupRewriter) -> bool:
     shape = rewriter.fact(node.inputs[0]).shape
     return shape is not None and shape == rewriter.fact(node.outputs[0]).shape
 
 
-def _keeps_type(node: ir.Node, rewriter: Rewriter) -> bool:
+def _keeps_type(node: ir.Node, rewriter: CleanupRewriter) -> bool:
     dtype = rewriter.fact(node.inputs[0]).dtype
     return dtype is not None and dtype == rewriter.fact(node.outputs[0]).dtype
 
 
-def _is_idle_view(node: ir.Node, rewriter: Rewriter) -> bool:
+def _is_idle_view(node: ir.Node, rewriter: CleanupRewriter) -> bool:
     return _keeps_shape(node, rewriter) and view_of(node, rewriter) is not None
 
 
-def _is_idle_expand(node: ir.Node, rewriter: Rewriter) -> bool:
+def _is_idle_expand(node: ir.Node, rewriter: CleanupRewriter) -> bool:
     # An equal result is not enough: Expand also rejects a target that does not broadcast.
     shape, target = rewriter.fact(node.inputs[0]).shape, rewriter.content(optional_input(node, 1))
     if shape is None or target is None or len(target) > len(shape):
@@ -47,17 +46,17 @@ def _is_idle_expand(node: ir.Node, rewriter: Rewriter) -> bool:
     return all(entry in (1, dim) for entry, dim in zip(reversed(target), reversed(shape)))
 
 
-def _is_whole_slice(node: ir.Node, rewriter: Rewriter) -> bool:
+def _is_whole_slice(node: ir.Node, rewriter: CleanupRewriter) -> bool:
     steps = optional_input(node, 4)
     return _keeps_shape(node, rewriter) and (steps is None or _is_all(steps, 1))
 
 
-def _is_idle_pad(node: ir.Node, rewriter: Rewriter) -> bool:
+def _is_idle_pad(node: ir.Node, rewriter: CleanupRewriter) -> bool:
     pads = attribute(node, "pads")
     return _is_all(optional_input(node, 1), 0) if pads is None else not any(pads)
 
 
-def _is_idle_dropout(node: ir.Node, rewriter: Rewriter) -> bool:
+def _is_idle_dropout(node: ir.Node, rewriter: CleanupRewriter) -> bool:
     training = optional_input(node, 2)
     return not any(map(is_used, node.outputs[1:])) and (training is None or _is_all(training, 0))
 
@@ -69,7 +68,9 @@ def _is_all(value: ir.Value | None, number: int) -> bool:
     return bool(np.all(tensor.numpy() == number))
 
 
-def _broadcasts_into(small: ir.Value | None, large: ir.Value | None, rewriter: Rewriter) -> bool:
+def _broadcasts_into(
+    small: ir.Value | None, large: ir.Value | None, rewriter: CleanupRewriter
+) -> bool:
     inner, outer = rewriter.fact(small).shape, rewriter.fact(large).shape
     if inner is None or outer is None:
         return inner == ()
@@ -78,7 +79,7 @@ def _broadcasts_into(small: ir.Value | None, large: ir.Value | None, rewriter: R
 
 
 def _beside(
-    neutral: int, sides: tuple[int, ...], node: ir.Node, rewriter: Rewriter
+    neutral: int, sides: tuple[int, ...], node: ir.Node, rewriter: CleanupRewriter
 ) -> ir.Value | None:
     """The other operand, if the one on one of these sides is the neutral element."""
     for side in sides if len(node.inputs) == 2 else ():
@@ -88,7 +89,7 @@ def _beside(
     return None
 
 
-def _chosen_branch(node: ir.Node, rewriter: Rewriter) -> ir.Value | None:
+def _chosen_branch(node: ir.Node, rewriter: CleanupRewriter) -> ir.Value | None:
     condition, yes, no = (optional_input(node, index) for index in range(3))
     for flag, taken, other in ((1, yes, no), (0, no, yes)):
         is_decided = _is_all(condition, flag) and constant_tensor(other) is not None
@@ -128,7 +129,7 @@ class RemoveNoOps(NodePass):
     name = "remove-no-ops"
     op_types = frozenset(_RULES)
 
-    def rewrite(self, node: ir.Node, source: ir.Value, rewriter: Rewriter) -> None:
+    def rewrite(self, node: ir.Node, source: ir.Value, rewriter: CleanupRewriter) -> None:
         kept = _RULES[node.op_type](node, rewriter)
         if kept is None or not rewriter.may_drop(*(v for v in node.inputs if v is not kept)):
             return
@@ -137,4 +138,4 @@ class RemoveNoOps(NodePass):
             kept.producer() is not None and kept.graph is node.graph and not kept.is_graph_output()
         )
         if can_be_renamed or not names_an_output:
-            rewriter.replace(node, kept)
+            rewriter.replace_node(node, kept)

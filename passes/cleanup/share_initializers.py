@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.files.weights import leading_bytes
-from onnx_mend.passes.cleanup.operators import standard_graphs
-from onnx_mend.passes.cleanup.rewriter import CleanupPass, Rewriter
+from onnx_mend.ir_utils.nodes import standard_graphs
+from onnx_mend.passes.cleanup.base import CleanupPass, CleanupRewriter
 from onnx_mend.passes.cleanup.tensors import MAX_READ_BYTES, SMALL_BYTES, content_key
 
 Key = Callable[[ir.TensorProtocol], Hashable]
@@ -29,16 +29,16 @@ class ShareInitializers(CleanupPass):
 
     name = "share-initializers"
 
-    def clean(self, rewriter: Rewriter) -> None:
+    def clean(self, rewriter: CleanupRewriter) -> None:
         for graph in standard_graphs(rewriter.graph):
             groups = [[value for value in graph.initializers.values() if _is_shareable(value)]]
             for key in _KEYS:
                 groups = [found for group in groups for found in _collisions(group, key)]
             for first, *others in groups:
                 for other in others:
-                    rewriter.editor.replace(other, first)
+                    rewriter.replace(other, first)
                 rewriter.changes += len(others)
-                rewriter.sweep(others)
+                rewriter.release(others)
 
 
 def _is_shareable(value: ir.Value) -> bool:

@@ -7,16 +7,12 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from onnx_mend.passes.cleanup.operators import CONTROL_FLOW, has_no_effects
-from onnx_mend.passes.cleanup.rewriter import CleanupPass, Rewriter
+from onnx_mend.ir_utils.nodes import CONTROL_FLOW, RANDOM, has_no_effects
+from onnx_mend.passes.cleanup.base import CleanupPass, CleanupRewriter
 from onnx_mend.passes.cleanup.tensors import content_key, is_small
 
-_RANDOM = frozenset(
-    {"Bernoulli", "Dropout", "Multinomial"}
-    | {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
-)
 # Runtimes fuse a DequantizeLinear with its reader only if it has no other.
-_NEVER_SHARED = _RANDOM | CONTROL_FLOW | {"DequantizeLinear"}
+_NEVER_SHARED = RANDOM | CONTROL_FLOW | {"DequantizeLinear", "Dropout"}
 _COMMUTATIVE = frozenset({"Add", "And", "Equal", "Mul", "Or", "Xor"})
 _T = ir.AttributeType
 
@@ -27,7 +23,7 @@ class ShareNodes(CleanupPass):
 
     name = "share-nodes"
 
-    def clean(self, rewriter: Rewriter) -> None:
+    def clean(self, rewriter: CleanupRewriter) -> None:
         rewriter.share(_key_of)
 
 

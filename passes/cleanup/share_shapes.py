@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.evaluation import can_evaluate
-from onnx_mend.passes.cleanup.rewriter import CleanupPass, Rewriter
+from onnx_mend.passes.cleanup.base import CleanupPass, CleanupRewriter
 
 
 @dataclass
@@ -17,11 +17,11 @@ class ShareShapes(CleanupPass):
 
     name = "share-shapes"
 
-    def clean(self, rewriter: Rewriter) -> None:
+    def clean(self, rewriter: CleanupRewriter) -> None:
         def key_of(node: ir.Node) -> Hashable | None:
             if len(node.outputs) != 1 or rewriter.content(node.outputs[0]) is None:
                 return None
-            is_plain = can_evaluate(node, rewriter.editor.opset)
+            is_plain = can_evaluate(node, rewriter.opset)
             return rewriter.fact(node.outputs[0]) if is_plain else None
 
         rewriter.share(key_of)

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
+from onnx_mend.ir_utils.nodes import CONTROL_FLOW, standard_graphs
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import Constraint, Fact
-from onnx_mend.passes.cleanup.operators import CONTROL_FLOW, standard_graphs
 
 
 def values_carrying_checks(analysis: ShapeAnalysis) -> set[ir.Value]:

@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.editing import NAME_PREFIX, Editor
 from onnx_mend.ir_utils.evaluation_kernels import Array
-from onnx_mend.passes.cleanup.operators import standard_graphs
+from onnx_mend.ir_utils.nodes import standard_graphs
 
 SMALL_BYTES = 256
 """About what a node and its annotation take in the file."""

@@ -9,8 +9,8 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.passes.cleanup.operators import attribute, optional_input
-from onnx_mend.passes.cleanup.rewriter import Rewriter
+from onnx_mend.ir_utils.nodes import attribute, optional_input
+from onnx_mend.passes.cleanup.base import CleanupRewriter
 
 VIEWS = frozenset({"Flatten", "Reshape", "Squeeze", "Transpose", "Unsqueeze"})
 """Operators that may keep the order of elements. A Transpose does if it moves only axes of 1."""
@@ -25,7 +25,7 @@ class View:
     """Dims beside a Reshape's -1: it fails where one of them is 0."""
 
 
-def view_of(node: ir.Node, rewriter: Rewriter) -> View | None:
+def view_of(node: ir.Node, rewriter: CleanupRewriter) -> View | None:
     """A node of `VIEWS` as a view, unless it moves data or may reject some sizes.
 
     A Reshape that may reject sizes is a check, such as the one that ends a table, and must stay.

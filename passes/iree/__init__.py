@@ -2,7 +2,6 @@
 
 from onnx_mend.passes.base import Pass
 from onnx_mend.passes.iree.check import CheckIree
-from onnx_mend.passes.iree.convert_opset import ConvertOpset
 from onnx_mend.passes.iree.guard_limits import GuardLimits
 from onnx_mend.passes.iree.inline_functions import InlineFunctions
 from onnx_mend.passes.iree.input_defaults import DropInputDefaults
@@ -10,7 +9,6 @@ from onnx_mend.passes.iree.legalization import LEGALIZATION, NODE_WORKAROUNDS
 from onnx_mend.passes.iree.raise_opset import RaiseOpset
 
 PASSES: tuple[type[Pass], ...] = (
-    ConvertOpset,
     InlineFunctions,
     RaiseOpset,
     *map(type, NODE_WORKAROUNDS),

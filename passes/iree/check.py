@@ -9,13 +9,13 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Severity
-from onnx_mend.ir_utils.editing import all_nodes
+from onnx_mend.ir_utils.nodes import all_nodes, is_used
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.iree.input_defaults import DropInputDefaults, inputs_with_defaults
 from onnx_mend.passes.iree.legalization import LEGALIZATION, NODE_WORKAROUNDS
 from onnx_mend.passes.iree.support import first_opset, rejection, risk
-from onnx_mend.passes.iree.workaround import OBSTACLE, is_used
+from onnx_mend.passes.iree.workaround import OBSTACLE
 
 _EXPORT_HINT = "export the model without it, or pass --force to write the model as it is"
 

@@ -8,17 +8,11 @@ import numpy as np
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.editing import is_standard
+from onnx_mend.ir_utils.nodes import attribute, is_standard
+from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.iree.pool_padding import pads_to_same, split_padding
-from onnx_mend.passes.iree.workaround import (
-    CannotRewrite,
-    Rewriter,
-    Workaround,
-    operands,
-    require_unset,
-    setting,
-)
+from onnx_mend.passes.iree.workaround import Workaround, operands, require_unset
 
 
 @dataclass
@@ -32,7 +26,7 @@ class PlainConvTranspose(Workaround):
     def problem(self, node: ir.Node, analysis: ShapeAnalysis) -> str | None:
         if not is_standard(node, "ConvTranspose"):
             return None
-        if setting(node, "group", 1) > 1:
+        if attribute(node, "group", 1) > 1:
             return "IREE fails to compile a ConvTranspose with groups"
         if _has_uneven_pads(node):
             return "IREE rejects a ConvTranspose whose pads differ on the two sides"
@@ -46,31 +40,31 @@ class PlainConvTranspose(Workaround):
             raise CannotRewrite("the shape of its weight is not static")
         dropped = {"group", *(("pads", "auto_pad") if _has_uneven_pads(node) else ())}
         crops = _pads(node, shape[2:]) if _has_uneven_pads(node) else []
-        if (groups := setting(node, "group", 1)) > 1:
+        if (groups := attribute(node, "group", 1)) > 1:
             weight = _block_diagonal(rewriter, weight, shape, groups)
         kept = {name: a for name, a in node.attributes.items() if name not in dropped}
         result = rewriter.add("ConvTranspose", x, weight, *filter(None, [bias]), **kept)
         for axis, (before, after) in enumerate(crops, 2):
             result = rewriter.slice(result, axis, before, rewriter.dims(result)[axis] - after)
-        rewriter.replace(node, [result])
+        rewriter.replace_node(node, result)
 
 
 def _has_uneven_pads(node: ir.Node) -> bool:
-    pads = list(setting(node, "pads", []))
+    pads = list(attribute(node, "pads", []))
     return pads_to_same(node) or pads[: len(pads) // 2] != pads[len(pads) // 2 :]
 
 
 def _pads(node: ir.Node, kernel: tuple[int, ...]) -> list[tuple[Dim, Dim]]:
     rank = len(kernel)
     if not pads_to_same(node):
-        return list(zip(setting(node, "pads")[:rank], setting(node, "pads")[rank:]))
+        return list(zip(attribute(node, "pads")[:rank], attribute(node, "pads")[rank:]))
     totals: list[Dim] = [
         max((size - 1) * dilation + 1 + extra - stride, 0)
         for size, dilation, extra, stride in zip(
             kernel,
-            setting(node, "dilations", [1] * rank),
-            setting(node, "output_padding", [0] * rank),
-            setting(node, "strides", [1] * rank),
+            attribute(node, "dilations", [1] * rank),
+            attribute(node, "output_padding", [0] * rank),
+            attribute(node, "strides", [1] * rank),
         )
     ]
     return list(zip(*split_padding(node, totals)))
@@ -82,9 +76,9 @@ def _block_diagonal(
     """The weight of one group that does the same: zero between channels of different groups."""
     inputs, outputs = shape[:2]
     columns = np.arange(outputs * groups)
-    repeated = rewriter.add("Gather", weight, rewriter.editor.constant(columns % outputs), axis=1)
+    repeated = rewriter.add("Gather", weight, rewriter.constant(columns % outputs), axis=1)
     trailing = [1] * (len(shape) - 2)
     input_groups = (np.arange(inputs) // (inputs // groups)).reshape(-1, 1, *trailing)
     output_groups = (columns // outputs).reshape(-1, *trailing)
-    is_same = rewriter.add("Equal", *map(rewriter.editor.constant, (input_groups, output_groups)))
+    is_same = rewriter.add("Equal", *map(rewriter.constant, (input_groups, output_groups)))
     return rewriter.add("Where", is_same, repeated, rewriter.number(0, weight))

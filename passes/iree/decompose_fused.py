@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
+from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.iree import fused_attention, fused_math, fused_norms, fused_quantized
-from onnx_mend.passes.iree.workaround import Rewriter, Workaround
+from onnx_mend.passes.iree.workaround import Workaround
 
 DECOMPOSITIONS = {
     # onnxruntime keeps this one operator of its own in the default domain.
@@ -32,4 +33,4 @@ class DecomposeFused(Workaround):
         return f"{node.op_type} is onnxruntime's own, and IREE lowers few such operators"
 
     def rewrite(self, node: ir.Node, rewriter: Rewriter) -> None:
-        rewriter.replace(node, DECOMPOSITIONS[node.domain, node.op_type](node, rewriter))
+        rewriter.replace_node(node, *DECOMPOSITIONS[node.domain, node.op_type](node, rewriter))

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
+from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.passes.iree.schemas import definition
-from onnx_mend.passes.iree.splicing import replace_by_piece
+from onnx_mend.ir_utils.splicing import replace_by_piece
 from onnx_mend.passes.iree.support import MISSING_OPERATORS
-from onnx_mend.passes.iree.workaround import CannotRewrite, Rewriter, Workaround
+from onnx_mend.passes.iree.workaround import Workaround
+from onnx_mend.passes.opsets.schemas import definition
 
 
 @dataclass

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.editing import is_standard
+from onnx_mend.ir_utils.nodes import is_standard
+from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.passes.iree.workaround import Rewriter, Workaround, operands
+from onnx_mend.passes.iree.workaround import Workaround, operands
 
 
 @dataclass

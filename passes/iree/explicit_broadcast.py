@@ -9,9 +9,10 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.iree.broadcasts import can_be_one, stretches
-from onnx_mend.passes.iree.workaround import Rewriter, Workaround, operands
+from onnx_mend.passes.iree.workaround import Workaround, operands
 
 
 @dataclass
@@ -47,7 +48,7 @@ def _full_length(node: ir.Node, axis: int, rewriter: Rewriter) -> Dim:
     if entries is not None and rewriter.builder.can_build(entries[axis]):
         wanted = entries[axis]
     else:
-        wanted = rewriter.dim_of(rewriter.add("Gather", target, rewriter.editor.constant(axis)))
+        wanted = rewriter.dim_of(rewriter.add("Gather", target, rewriter.constant(axis)))
     return _broadcast([rewriter.dims(data)[axis], wanted])
 
 

@@ -13,9 +13,10 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.editing import constant_tensor, is_standard
+from onnx_mend.ir_utils.nodes import attribute, constant_tensor, is_standard
+from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.passes.iree.workaround import Rewriter, Workaround, operands, setting
+from onnx_mend.passes.iree.workaround import Workaround, operands
 
 
 @dataclass
@@ -67,7 +68,7 @@ def _count_dynamic(shape: Sequence[Dim]) -> int:
 def _is_explicit(node: ir.Node, analysis: ShapeAnalysis) -> bool:
     """Whether the target holds the result's dims themselves."""
     target = operands(node, 2)[1]
-    if not setting(node, "allowzero"):
+    if not attribute(node, "allowzero"):
         return False
     entries = analysis.fact(target).dims
     return is_standard(target.producer(), "Abs") or (entries is not None and -1 not in entries)
@@ -77,9 +78,9 @@ def _resolve_at_run_time(
     node: ir.Node, rewriter: Rewriter, source: Sequence[Dim], rank: int
 ) -> ir.Value:
     """The target with its 0 and -1 worked out by the graph, for one that depends on data."""
-    add, constant, shape = rewriter.add, rewriter.editor.constant, rewriter.builder.shape
+    add, constant, shape = rewriter.add, rewriter.constant, rewriter.builder.shape
     target = operands(node, 2)[1]
-    if not setting(node, "allowzero"):
+    if not attribute(node, "allowzero"):
         copied = shape([*source, *[0] * rank][:rank])
         target = add("Where", add("Equal", target, constant(0)), copied, target)
     others = constant([1])

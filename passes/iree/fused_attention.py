@@ -12,15 +12,10 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.nodes import attribute
+from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
 from onnx_mend.passes.iree.fused_math import Decomposition, Outputs
-from onnx_mend.passes.iree.workaround import (
-    CannotRewrite,
-    Rewriter,
-    operands,
-    require_unset,
-    require_unused,
-    setting,
-)
+from onnx_mend.passes.iree.workaround import operands, require_unset, require_unused
 
 _INT64 = ir.DataType.INT64
 _SWAP_HEADS_AND_LENGTH = [0, 2, 1, 3]
@@ -51,7 +46,7 @@ def _cut(rewriter: Rewriter, x: ir.Value, widths: Sequence[int]) -> list[ir.Valu
 
 
 def _scores(node: ir.Node, rewriter: Rewriter, query: ir.Value, key: ir.Value) -> ir.Value:
-    scale = setting(node, "scale") or _width(rewriter, query) ** -0.5
+    scale = attribute(node, "scale") or _width(rewriter, query) ** -0.5
     product = rewriter.add("MatMul", query, rewriter.add("Transpose", key, perm=[0, 1, 3, 2]))
     return rewriter.add("Mul", product, rewriter.number(scale, query))
 
@@ -105,11 +100,11 @@ def _attend(
     total = rewriter.dims(key)[2]
     scores = rewriter.plus(_scores(node, rewriter, query, key), bias)
     if mask is not None:
-        penalty = rewriter.number(setting(node, "mask_filter_value", -10000.0), query)
+        penalty = rewriter.number(attribute(node, "mask_filter_value", -10000.0), query)
         kept, zero = _unmasked(rewriter, mask, batch, total), rewriter.number(0, query)
         scores = rewriter.plus(scores, rewriter.add("Where", kept, zero, penalty))
     visible = None
-    if setting(node, "unidirectional"):
+    if attribute(node, "unidirectional"):
         rows = rewriter.plus(rewriter.arange(length), rewriter.builder.scalar(seen))
         visible = rewriter.add("LessOrEqual", rewriter.arange(total), rewriter.unsqueeze(rows, 1))
     return [_weigh(rewriter, scores, visible, value), key, value]
@@ -119,10 +114,10 @@ def _attention(node: ir.Node, rewriter: Rewriter) -> Outputs:
     x, weights, bias, mask, past, attention_bias = operands(node, 6)
     require_unset(node, "do_rotary", "past_present_share_buffer")
     _check_mask(rewriter, mask, x)
-    widths = setting(node, "qkv_hidden_sizes") or [_width(rewriter, weights) // 3] * 3
+    widths = attribute(node, "qkv_hidden_sizes") or [_width(rewriter, weights) // 3] * 3
     projected = _cut(rewriter, rewriter.plus(rewriter.add("MatMul", x, weights), bias), widths)
-    heads = [_split_heads(rewriter, part, setting(node, "num_heads")) for part in projected]
-    caches = [rewriter.add("Gather", past, rewriter.editor.constant(i)) for i in (0, 1) if past]
+    heads = [_split_heads(rewriter, part, attribute(node, "num_heads")) for part in projected]
+    caches = [rewriter.add("Gather", past, rewriter.constant(i)) for i in (0, 1) if past]
     output, *present = _attend(node, rewriter, heads, caches, mask, attention_bias)
     if len(node.outputs) == 1:
         return [output]
@@ -142,7 +137,7 @@ def _multi_head_attention(node: ir.Node, rewriter: Rewriter) -> Outputs:
     biases = _cut(rewriter, bias, widths) if bias else [None] * len(widths)
     for index, part_bias in enumerate(biases):
         biased = rewriter.plus(parts[index], part_bias)
-        parts[index] = _split_heads(rewriter, biased, setting(node, "num_heads"))
+        parts[index] = _split_heads(rewriter, biased, attribute(node, "num_heads"))
     past = [past_key, past_value] if past_key else []
     return _attend(node, rewriter, parts, past, mask, attention_bias)
 
@@ -155,7 +150,7 @@ def _rotate(
     cos, sin = (rewriter.unsqueeze(add("Gather", table, at), 1) for table in tables)
     channels = list(range(2 * half))
     pairs = (channels[::2], channels[1::2]) if interleaved else (channels[:half], channels[half:])
-    real, imaginary = (add("Gather", x, rewriter.editor.constant(part), axis=3) for part in pairs)
+    real, imaginary = (add("Gather", x, rewriter.constant(part), axis=3) for part in pairs)
     turned = [
         add("Sub", add("Mul", real, cos), add("Mul", imaginary, sin)),
         add("Add", add("Mul", imaginary, cos), add("Mul", real, sin)),
@@ -166,7 +161,7 @@ def _rotate(
     if not interleaved:
         return result
     order = [*pairs[0], *pairs[1], *range(2 * half, size)]
-    inverse = rewriter.editor.constant(sorted(range(size), key=order.__getitem__))
+    inverse = rewriter.constant(sorted(range(size), key=order.__getitem__))
     return add("Gather", result, inverse, axis=3)
 
 
@@ -175,15 +170,15 @@ def _rotary_embedding(node: ir.Node, rewriter: Rewriter) -> Outputs:
     require_unset(node, "is_packed_batching")
     is_merged, half = rewriter.rank(x) == 3, _width(rewriter, tables[0])
     width, is_offset = _width(rewriter, x), rewriter.rank(positions) < 2
-    turned = setting(node, "rotary_embedding_dim") or 2 * half
+    turned = attribute(node, "rotary_embedding_dim") or 2 * half
     if turned < 2 * half:
         tables = [rewriter.slice(table, 1, 0, turned // 2) for table in tables]
     if is_merged:
-        x = _split_heads(rewriter, x, setting(node, "num_heads") or width // (2 * half))
+        x = _split_heads(rewriter, x, attribute(node, "num_heads") or width // (2 * half))
     if is_offset:
         steps = rewriter.unsqueeze(rewriter.arange(rewriter.dims(x)[2]), 0)
         positions = rewriter.plus(steps, positions)
-    result = _rotate(rewriter, x, tables, positions, setting(node, "interleaved"))
+    result = _rotate(rewriter, x, tables, positions, attribute(node, "interleaved"))
     return [_merge_heads(rewriter, result) if is_merged else result]
 
 
@@ -206,10 +201,14 @@ def _group_query_attention(node: ir.Node, rewriter: Rewriter) -> Outputs:
     *parts, past_key, past_value, last, longest, cos, sin, positions, bias = operands(node, 11)
     require_unset(node, "softcap", "sliding_window_cache", "kv_cache_bit_width")
     require_unused(node, 3)
-    if past_key is None or setting(node, "smooth_softmax", 0) > 0 or not setting(node, "causal", 1):
+    if (
+        past_key is None
+        or attribute(node, "smooth_softmax", 0) > 0
+        or not attribute(node, "causal", 1)
+    ):
         raise CannotRewrite("only causal attention with a cache and a plain softmax is covered")
-    add, builder, constant = rewriter.add, rewriter.builder, rewriter.editor.constant
-    heads, shared = setting(node, "num_heads"), setting(node, "kv_num_heads")
+    add, builder, constant = rewriter.add, rewriter.builder, rewriter.constant
+    heads, shared = attribute(node, "num_heads"), attribute(node, "kv_num_heads")
     counts, (batch, length, _) = (heads, shared, shared), rewriter.dims(parts[0])
     if parts[1] is None:
         size = _width(rewriter, parts[0]) // sum(counts)
@@ -219,8 +218,8 @@ def _group_query_attention(node: ir.Node, rewriter: Rewriter) -> Outputs:
     ends = builder.reshape(rewriter.cast(last, _INT64), [batch, 1])
     seen = add("Max", add("Sub", ends, builder.scalar(length - 1)), constant(0))
     rows = add("Add", seen, rewriter.arange(length))
-    if setting(node, "do_rotary"):
-        turn = ([cos, sin], positions or rows, setting(node, "rotary_interleaved"))
+    if attribute(node, "do_rotary"):
+        turn = ([cos, sin], positions or rows, attribute(node, "rotary_interleaved"))
         query, key = _rotate(rewriter, query, *turn), _rotate(rewriter, key, *turn)
     needed = rewriter.dim_of(builder.reshape(rewriter.cast(longest, _INT64), []))
     total = dims.maximum(needed, rewriter.dims(past_key)[2])
@@ -234,7 +233,7 @@ def _group_query_attention(node: ir.Node, rewriter: Rewriter) -> Outputs:
     scores = rewriter.plus(_scores(node, rewriter, query, key), bias)
     columns, at = rewriter.arange(total), rewriter.unsqueeze(rows, 1, 3)
     visible = add("LessOrEqual", columns, rewriter.unsqueeze(add("Min", rows, ends), 1, 3))
-    if (window := setting(node, "local_window_size", -1)) < 0:
+    if (window := attribute(node, "local_window_size", -1)) < 0:
         return [_weigh(rewriter, scores, visible, value), *present]
     visible = add("And", visible, add("Less", add("Sub", at, columns), constant(window)))
     # Far enough into a prompt's padding, the window holds no key and the output is zero.

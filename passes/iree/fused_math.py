@@ -7,8 +7,10 @@ from typing import TypeAlias
 
 import onnx_ir as ir
 
-from onnx_mend.passes.iree.splicing import splice
-from onnx_mend.passes.iree.workaround import CannotRewrite, Rewriter, operands, setting
+from onnx_mend.ir_utils.nodes import attribute
+from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
+from onnx_mend.ir_utils.splicing import splice
+from onnx_mend.passes.iree.workaround import operands
 
 Outputs: TypeAlias = "Sequence[ir.Value | None]"
 Decomposition: TypeAlias = Callable[[ir.Node, Rewriter], Outputs]
@@ -26,7 +28,7 @@ def _formula(rewriter: Rewriter, name: str, *inputs: ir.Value) -> ir.Value:
     from onnx_mend.passes.iree.formulas import FORMULAS
 
     function = ir.serde.deserialize_function(FORMULAS[name].to_function_proto())
-    return splice(rewriter.editor, function.graph, inputs)[0]
+    return splice(rewriter, function.graph, inputs)[0]
 
 
 def _gelu(node: ir.Node, rewriter: Rewriter) -> Outputs:
@@ -39,7 +41,9 @@ def _fast_gelu(node: ir.Node, rewriter: Rewriter) -> Outputs:
 
 def _quick_gelu(node: ir.Node, rewriter: Rewriter) -> Outputs:
     (x,) = operands(node, 1)
-    return [_formula(rewriter, "quick_gelu", x, rewriter.number(setting(node, "alpha", 1.702), x))]
+    return [
+        _formula(rewriter, "quick_gelu", x, rewriter.number(attribute(node, "alpha", 1.702), x))
+    ]
 
 
 def _gemm_fast_gelu(node: ir.Node, rewriter: Rewriter) -> Outputs:
@@ -63,8 +67,8 @@ def _bias_softmax(node: ir.Node, rewriter: Rewriter) -> Outputs:
     """Softmax over all axes from `axis` on. The rows of the bias repeat in blocks or in turn."""
     x, bias = operands(node, 2)
     shape, builder = rewriter.dims(x), rewriter.builder
-    axis = setting(node, "axis", 1) % len(shape)
-    if setting(node, "is_inner_broadcast") and rewriter.rank(bias) != len(shape):
+    axis = attribute(node, "axis", 1) % len(shape)
+    if attribute(node, "is_inner_broadcast") and rewriter.rank(bias) != len(shape):
         raise CannotRewrite("an inner broadcast of a bias of another rank is not covered")
     biased = rewriter.plus(x, bias)
     if axis == len(shape) - 1:
@@ -84,12 +88,12 @@ def _matmul_order(rank: int, transposed: bool, batch_second: bool) -> list[int]:
 
 def _fused_matmul(node: ir.Node, rewriter: Rewriter) -> Outputs:
     factors = operands(node, 2)
-    flags = [(setting(node, f"trans{n}"), setting(node, f"transBatch{n}")) for n in "AB"]
+    flags = [(attribute(node, f"trans{n}"), attribute(node, f"transBatch{n}")) for n in "AB"]
     orders = [
         _matmul_order(rewriter.rank(factor), *flag) if any(flag) else []
         for factor, flag in zip(factors, flags)
     ]
-    alpha = setting(node, "alpha", 1.0)
+    alpha = attribute(node, "alpha", 1.0)
     scale = None if alpha == 1.0 else rewriter.number(alpha, factors[0])
     for index, order in enumerate(orders):
         if order != sorted(order):
@@ -99,7 +103,7 @@ def _fused_matmul(node: ir.Node, rewriter: Rewriter) -> Outputs:
 
 
 def _activation_of(node: ir.Node) -> str | None:
-    name: str | None = setting(node, "activation") or None
+    name: str | None = attribute(node, "activation") or None
     if name is not None and name not in _ACTIVATIONS:
         raise CannotRewrite(f"the activation {name!r} is not covered")
     return name
@@ -111,7 +115,7 @@ def _plain_attributes(node: ir.Node) -> dict[str, ir.Attr]:
 
 def _fused_conv(node: ir.Node, rewriter: Rewriter) -> Outputs:
     *inputs, residual = operands(node, 4)
-    activation, parameters = _activation_of(node), setting(node, "activation_params", ())
+    activation, parameters = _activation_of(node), attribute(node, "activation_params", ())
     bounds = [rewriter.number(p, inputs[0]) for p in parameters] if activation == "Clip" else []
     convolved = rewriter.add("Conv", *filter(None, inputs), **_plain_attributes(node))
     result = rewriter.plus(convolved, residual)
@@ -126,7 +130,7 @@ def _fused_gemm(node: ir.Node, rewriter: Rewriter) -> Outputs:
     result = rewriter.add("Gemm", *filter(None, inputs), **_plain_attributes(node))
     if activation is None:
         return [result]
-    given = {name: setting(node, f"activation_{name}") for name in _ACTIVATIONS[activation]}
+    given = {name: attribute(node, f"activation_{name}") for name in _ACTIVATIONS[activation]}
     return [rewriter.add(activation, result, **{k: v for k, v in given.items() if v is not None})]
 
 

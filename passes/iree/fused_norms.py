@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
+from onnx_mend.ir_utils.nodes import attribute
+from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.passes.iree.fused_math import Decomposition, Outputs
-from onnx_mend.passes.iree.workaround import Rewriter, operands, require_unused, setting
+from onnx_mend.passes.iree.workaround import operands, require_unused
 
 _SKIP_EPSILON = 1e-12
 
@@ -17,7 +19,7 @@ def statistics_type(dtype: ir.DataType) -> ir.DataType:
 
 def divide_by_rms(rewriter: Rewriter, x: ir.Value, axes: list[int], epsilon: float) -> ir.Value:
     """`x / sqrt(mean(x * x) + epsilon)`."""
-    power = rewriter.editor.add_with_axes("ReduceMean", rewriter.add("Mul", x, x), axes)
+    power = rewriter.add_with_axes("ReduceMean", rewriter.add("Mul", x, x), axes)
     root = rewriter.add("Sqrt", rewriter.plus(power, rewriter.number(epsilon, x)))
     return rewriter.add("Div", x, root)
 
@@ -34,21 +36,21 @@ def _rms_norm(
 def _simplified(node: ir.Node, rewriter: Rewriter) -> Outputs:
     require_unused(node, 1)
     x, scale = operands(node, 2)
-    axis = setting(node, "axis", -1)
+    axis = attribute(node, "axis", -1)
     axes = list(range(axis, 0 if axis < 0 else rewriter.rank(x)))
-    return [_rms_norm(rewriter, x, scale, axes, setting(node, "epsilon", 1e-5))]
+    return [_rms_norm(rewriter, x, scale, axes, attribute(node, "epsilon", 1e-5))]
 
 
 def _skip_simplified(node: ir.Node, rewriter: Rewriter) -> Outputs:
     require_unused(node, 1, 2)
     x, skip, scale, bias = operands(node, 4)
     total = rewriter.plus(x, skip, bias)
-    normal = _rms_norm(rewriter, total, scale, [-1], setting(node, "epsilon", _SKIP_EPSILON))
+    normal = _rms_norm(rewriter, total, scale, [-1], attribute(node, "epsilon", _SKIP_EPSILON))
     return [normal, None, None, total]
 
 
 def _layer_norm(node: ir.Node, rewriter: Rewriter, *inputs: ir.Value | None) -> ir.Value:
-    epsilon = setting(node, "epsilon", _SKIP_EPSILON)
+    epsilon = attribute(node, "epsilon", _SKIP_EPSILON)
     return rewriter.add("LayerNormalization", *filter(None, inputs), axis=-1, epsilon=epsilon)
 
 
@@ -72,7 +74,7 @@ def _embed(node: ir.Node, rewriter: Rewriter) -> Outputs:
     if mask is None:
         lengths = rewriter.builder.expand(rewriter.number(0, ids), [batch])
     else:
-        lengths = rewriter.editor.add_with_axes("ReduceSum", mask, [1], keepdims=0)
+        lengths = rewriter.add_with_axes("ReduceSum", mask, [1], keepdims=0)
     return [_layer_norm(node, rewriter, total, scale, shift), lengths, total]
 
 

@@ -5,14 +5,10 @@ from __future__ import annotations
 import numpy as np
 import onnx_ir as ir
 
+from onnx_mend.ir_utils.nodes import attribute
+from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
 from onnx_mend.passes.iree.fused_math import Decomposition, Outputs
-from onnx_mend.passes.iree.workaround import (
-    CannotRewrite,
-    Rewriter,
-    operands,
-    require_unset,
-    setting,
-)
+from onnx_mend.passes.iree.workaround import operands, require_unset
 
 
 def _scaled_product(rewriter: Rewriter, inputs: list[ir.Value]) -> Outputs:
@@ -31,14 +27,14 @@ def _matmul_integer_to_float(node: ir.Node, rewriter: Rewriter) -> Outputs:
 
 def _dynamic_quantize_matmul(node: ir.Node, rewriter: Rewriter) -> Outputs:
     x, b, b_scale, b_zero, bias = operands(node, 5)
-    quantize = rewriter.editor.make_node("DynamicQuantizeLinear", [x], "DynamicQuantizeLinear", 3)
-    a, a_scale, a_zero = rewriter.editor.insert(quantize).outputs
+    quantize = rewriter.make_node("DynamicQuantizeLinear", [x], "DynamicQuantizeLinear", 3)
+    a, a_scale, a_zero = rewriter.insert(quantize).outputs
     return _scaled_product(rewriter, [a, b, a_scale, b_scale, a_zero, b_zero, bias])
 
 
 def _unpack(rewriter: Rewriter, packed: ir.Value, bits: int, rows: int, count: int) -> ir.Value:
     """The first `count` fields in each row of bytes, lowest bits first, as int32."""
-    constant, builder = rewriter.editor.constant, rewriter.builder
+    constant, builder = rewriter.constant, rewriter.builder
     whole = rewriter.cast(builder.reshape(packed, [rows, -1, 1]), ir.DataType.INT32)
     shifted = rewriter.add("Div", whole, constant(2 ** np.arange(0, 8, bits), np.int32))
     fields = rewriter.add("Mod", shifted, constant(2**bits, np.int32))
@@ -49,8 +45,8 @@ def _matmul_n_bits(node: ir.Node, rewriter: Rewriter) -> Outputs:
     """The weights stay packed in the file, and are widened by the graph."""
     x, packed, scales, zeros, groups, bias = operands(node, 6)
     require_unset(node, "weight_prepacked")
-    depth, width, block = (setting(node, name) for name in ("K", "N", "block_size"))
-    bits, dtype, reshape = setting(node, "bits", 4), rewriter.dtype(x), rewriter.builder.reshape
+    depth, width, block = (attribute(node, name) for name in ("K", "N", "block_size"))
+    bits, dtype, reshape = attribute(node, "bits", 4), rewriter.dtype(x), rewriter.builder.reshape
     if groups is not None or bits not in (2, 4, 8):
         raise CannotRewrite("only blocks of 2, 4 or 8 bits, without g_idx, are covered")
     blocks = -(-depth // block)

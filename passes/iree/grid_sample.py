@@ -9,9 +9,10 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.editing import is_standard
+from onnx_mend.ir_utils.nodes import attribute, is_standard
+from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.passes.iree.workaround import CannotRewrite, Rewriter, Workaround, operands, setting
+from onnx_mend.passes.iree.workaround import Workaround, operands
 
 
 @dataclass
@@ -29,27 +30,27 @@ class FrameGridSample(Workaround):
 
     def rewrite(self, node: ir.Node, rewriter: Rewriter) -> None:
         x, grid = operands(node, 2)
-        padding, add = setting(node, "padding_mode", "zeros"), rewriter.add
-        is_linear = setting(node, "mode", "linear") in ("linear", "bilinear")
+        padding, add = attribute(node, "padding_mode", "zeros"), rewriter.add
+        is_linear = attribute(node, "mode", "linear") in ("linear", "bilinear")
         if not is_linear or padding == "reflection" or rewriter.rank(x) != 4:
             raise CannotRewrite("only bilinear sampling with zeros or border padding is covered")
         zero, half, one = (rewriter.number(number, grid) for number in (0, 0.5, 1))
         sides = rewriter.cast(rewriter.builder.shape(rewriter.dims(x)[:1:-1]), rewriter.dtype(grid))
         last = add("Sub", sides, one)
         # In pixels from the centre of the image, which is also the centre of the frame.
-        span = last if setting(node, "align_corners") else sides
+        span = last if attribute(node, "align_corners") else sides
         offsets = add("Mul", grid, add("Mul", span, half))
         if padding == "border":
             edge = add("Mul", last, half)
             offsets = add("Max", add("Min", offsets, edge), add("Sub", zero, edge))
         points = add("Div", offsets, add("Mul", add("Add", sides, one), half))
-        framed = add("Pad", x, rewriter.editor.constant([0, 0, 1, 1] * 2))
+        framed = add("Pad", x, rewriter.constant([0, 0, 1, 1] * 2))
         inside = add("Clip", points, rewriter.number(-1, grid), one)
-        rewriter.replace(node, [add("GridSample", framed, inside, align_corners=1)])
+        rewriter.replace_node(node, add("GridSample", framed, inside, align_corners=1))
 
 
 def _stays_inside(node: ir.Node, analysis: ShapeAnalysis) -> bool:
     clip = operands(node, 2)[1].producer()
-    if not is_standard(clip, "Clip") or setting(node, "padding_mode", "zeros") != "zeros":
+    if not is_standard(clip, "Clip") or attribute(node, "padding_mode", "zeros") != "zeros":
         return False
     return [analysis.fact(bound).floats for bound in clip.inputs[1:]] == [(-1.0,), (1.0,)]

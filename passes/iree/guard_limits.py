@@ -14,11 +14,12 @@ import onnx_ir as ir
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Limit, Severity
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.editing import is_standard
+from onnx_mend.ir_utils.nodes import is_standard
+from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.iree.broadcasts import stretches
-from onnx_mend.passes.iree.workaround import MINIMUM_OPSET, Rewriter, mended
+from onnx_mend.passes.iree.workaround import MINIMUM_OPSET, mended
 
 _CODE = "iree-limit"
 # onnxruntime has a Where for these.
@@ -89,11 +90,10 @@ def _is_guarded(output: ir.Value) -> bool:
 
 def _guard(rewriter: Rewriter, output: ir.Value, excess: Dim) -> None:
     """Hangs the check on an output by a Where that changes nothing, so that it is not dead code."""
-    editor = rewriter.editor
-    pair = rewriter.builder.expand(editor.constant([True, True]), [2 + excess])
-    holds = editor.add("Gather", pair, editor.constant(0))
-    choice = editor.insert(editor.make_node("Where", [holds, None, None], "Where"))
+    pair = rewriter.builder.expand(rewriter.constant([True, True]), [2 + excess])
+    holds = rewriter.add("Gather", pair, rewriter.constant(0))
+    choice = rewriter.insert(rewriter.make_node("Where", [holds, None, None], "Where"))
     readers = tuple(output.uses())
-    editor.replace(output, choice.outputs[0])
+    rewriter.replace(output, choice.outputs[0])
     for reader, index in (*readers, (choice, 1), (choice, 2)):
         reader.replace_input_with(index, output)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import onnx_ir as ir
-from onnx_ir.passes.common import InlinePass
 
-from onnx_mend.ir_utils.editing import NAME_PREFIX, Editor, all_nodes
+from onnx_mend.ir_utils.inlining import inline_functions
+from onnx_mend.ir_utils.nodes import all_nodes
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.iree.workaround import mended
 
@@ -26,17 +26,3 @@ class InlineFunctions(Pass):
                 problem = f"IREE rejects a call of the local function {node.op_type}"
                 context.report(mended("iree-function", problem, node.name))
         return inline_functions(model)
-
-
-def inline_functions(model: ir.Model) -> bool:
-    """Inlines and removes all local functions, and says whether there were any."""
-    if not model.functions:
-        return False
-    InlinePass()(model)
-    model.functions.clear()
-    editor, seen = Editor(model.graph, opset=1), set()
-    for node in all_nodes(model.graph):
-        if not node.name or node.name in seen:
-            node.name = editor.unique_name(node.name or f"{NAME_PREFIX}/{node.op_type}")
-        seen.add(node.name)
-    return True

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.editing import is_standard
+from onnx_mend.ir_utils.nodes import attribute, is_standard
+from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.iree.fused_norms import divide_by_rms, statistics_type
-from onnx_mend.passes.iree.workaround import Rewriter, Workaround, operands, setting
+from onnx_mend.passes.iree.workaround import Workaround, operands
 
 
 @dataclass
@@ -32,9 +33,9 @@ class DecomposeInstanceNorm(Workaround):
         x, *affine = operands(node, 3)
         dtype, spatial = rewriter.dtype(x), list(range(2, rewriter.rank(x)))
         wide = rewriter.cast(x, statistics_type(dtype))
-        mean = rewriter.editor.add_with_axes("ReduceMean", wide, spatial)
+        mean = rewriter.add_with_axes("ReduceMean", wide, spatial)
         centred = rewriter.add("Sub", wide, mean)
-        normal = divide_by_rms(rewriter, centred, spatial, setting(node, "epsilon", 1e-5))
+        normal = divide_by_rms(rewriter, centred, spatial, attribute(node, "epsilon", 1e-5))
         scale, shift = (rewriter.unsqueeze(v, *(axis - 1 for axis in spatial)) for v in affine)
         scaled = rewriter.add("Mul", rewriter.cast(normal, dtype), scale)
-        rewriter.replace(node, [rewriter.plus(scaled, shift)])
+        rewriter.replace_node(node, rewriter.plus(scaled, shift))

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.editing import is_standard, set_input
+from onnx_mend.ir_utils.editing import set_input
+from onnx_mend.ir_utils.nodes import attribute, is_standard
+from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.passes.iree.workaround import CannotRewrite, Rewriter, Workaround, setting
+from onnx_mend.passes.iree.workaround import Workaround
 
 
 @dataclass
@@ -31,12 +33,12 @@ class CarryLoopOutputs(Workaround):
         return None
 
     def rewrite(self, node: ir.Node, rewriter: Rewriter) -> None:
-        body, rows = setting(node, "body"), _scan_outputs(node)
+        body, rows = attribute(node, "body"), _scan_outputs(node)
         trips, condition = node.inputs[:2]
         if rows and (trips is None or not _runs_to_its_count(node, rewriter.analysis)):
             raise CannotRewrite("its number of trips depends on a condition")
         layouts = [(rewriter.dtype(row), _row_shape(row, rewriter)) for row in rows]
-        constant = rewriter.editor.constant
+        constant = rewriter.constant
         if condition is None:
             set_input(node, 1, constant(True))
         if trips is None:
@@ -51,12 +53,12 @@ class CarryLoopOutputs(Workaround):
 
 
 def _scan_outputs(node: ir.Node) -> list[ir.Value]:
-    body: ir.Graph = setting(node, "body")
+    body: ir.Graph = attribute(node, "body")
     return list(body.outputs[len(body.inputs) - 1 :])
 
 
 def _runs_to_its_count(node: ir.Node, analysis: ShapeAnalysis) -> bool:
-    body, condition = setting(node, "body"), node.inputs[1]
+    body, condition = attribute(node, "body"), node.inputs[1]
     if condition is not None and analysis.fact(condition).ints != (1,):
         return False
     again = body.outputs[0]
@@ -74,15 +76,14 @@ def _row_shape(row: ir.Value, rewriter: Rewriter) -> tuple[Dim, ...]:
 
 def _append_to_body(body: ir.Graph, rewriter: Rewriter, rows: list[ir.Value]) -> None:
     """Makes the body write each row into a buffer that it carries."""
-    editor = rewriter.editor
     # The editor inserts before a node, and the body may have none. IREE takes a Loop for a counted
     # one only if an Identity hands the condition on, so that serves as the last node.
-    last = editor.make_node("Identity", [body.inputs[1]], "Identity")
+    last = rewriter.make_node("Identity", [body.inputs[1]], "Identity")
     body.append(last)
     body.outputs[0] = last.outputs[0]
-    editor.before(last)
+    rewriter.before(last)
     for index, row in enumerate(rows, len(body.outputs) - len(rows)):
-        buffer = ir.Value(name=editor.unique_name(f"{row.name}/rows"))
+        buffer = ir.Value(name=rewriter.unique_name(f"{row.name}/rows"))
         buffer.dtype = rewriter.dtype(row)
         body.inputs.append(buffer)
         trip = rewriter.builder.reshape(body.inputs[0], [1, 1])

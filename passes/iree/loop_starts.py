@@ -9,16 +9,10 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.editing import Editor, is_standard
+from onnx_mend.ir_utils.nodes import attribute, is_standard, is_used
+from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.passes.iree.workaround import (
-    CannotRewrite,
-    Rewriter,
-    Workaround,
-    is_used,
-    operands,
-    setting,
-)
+from onnx_mend.passes.iree.workaround import Workaround, operands
 
 
 @dataclass
@@ -36,7 +30,7 @@ class CaptureLoopStarts(Workaround):
 
     def rewrite(self, node: ir.Node, rewriter: Rewriter) -> None:
         trips, condition, *starts = operands(node, len(node.inputs))
-        body, fact, editor = setting(node, "body"), rewriter.analysis.fact, rewriter.editor
+        body, fact = attribute(node, "body"), rewriter.fact
         carried, places = body.inputs[2:], _exposed(node)
         if trips is None or condition is None or not len(body):
             raise CannotRewrite("it lacks a trip count, a condition or a body")
@@ -44,20 +38,20 @@ class CaptureLoopStarts(Workaround):
             shape = fact(carried[place]).shape
             if shape is None or shape != fact(starts[place]).shape:
                 raise CannotRewrite(f"{carried[place].name!r} may change its shape on the way")
-        zero, reshape = editor.constant(0), rewriter.builder.reshape
-        has_trips = editor.add("Greater", reshape(trips, []), zero)
-        has_run = editor.add("And", has_trips, reshape(condition, []))
+        zero, reshape = rewriter.constant(0), rewriter.builder.reshape
+        has_trips = rewriter.add("Greater", reshape(trips, []), zero)
+        has_run = rewriter.add("And", has_trips, reshape(condition, []))
         first = body[0]
-        is_later = editor.before(first).add("Greater", reshape(body.inputs[0], []), zero)
+        is_later = rewriter.before(first).add("Greater", reshape(body.inputs[0], []), zero)
         for place in places:
-            first.prepend(_choice(editor, is_later, carried[place], starts[place]))
+            first.prepend(_choice(rewriter, is_later, carried[place], starts[place]))
             if is_used(node.outputs[place]):
-                node.append(_choice(editor, has_run, node.outputs[place], starts[place]))
+                node.append(_choice(rewriter, has_run, node.outputs[place], starts[place]))
 
 
 def _exposed(node: ir.Node) -> list[int]:
     """The carried values whose first value the body reads as IREE passes it."""
-    pairs = zip(setting(node, "body").inputs[2:], node.inputs[2:])
+    pairs = zip(attribute(node, "body").inputs[2:], node.inputs[2:])
     return [place for place, pair in enumerate(pairs) if not _is_captured(*pair)]
 
 
@@ -67,9 +61,9 @@ def _is_captured(carried: ir.Value, start: ir.Value | None) -> bool:
     return is_chosen and not carried.is_graph_output()
 
 
-def _choice(editor: Editor, is_valid: ir.Value, value: ir.Value, start: ir.Value) -> ir.Node:
+def _choice(rewriter: Rewriter, is_valid: ir.Value, value: ir.Value, start: ir.Value) -> ir.Node:
     """A node, for the caller to insert, that gives `value`'s readers `start` unless `is_valid`."""
-    choice = editor.make_node("Where", [is_valid, None, start], "Where")
-    editor.replace(value, choice.outputs[0])
+    choice = rewriter.make_node("Where", [is_valid, None, start], "Where")
+    rewriter.replace(value, choice.outputs[0])
     choice.replace_input_with(1, value)
     return choice

@@ -8,9 +8,10 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.editing import is_standard
+from onnx_mend.ir_utils.nodes import attribute, is_standard
+from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.passes.iree.workaround import CannotRewrite, Rewriter, Workaround, operands, setting
+from onnx_mend.passes.iree.workaround import Workaround, operands
 
 
 @dataclass
@@ -25,7 +26,7 @@ class PadByGather(Workaround):
     def problem(self, node: ir.Node, analysis: ShapeAnalysis) -> str | None:
         if not is_standard(node, "Pad") or len(node.inputs) < 2:
             return None
-        if (mode := setting(node, "mode")) in ("reflect", "wrap"):
+        if (mode := attribute(node, "mode")) in ("reflect", "wrap"):
             return f"IREE does not compile a Pad in {mode} mode"
         if any(map(_is_negative, analysis.fact(node.inputs[1]).elements or ())):
             return "IREE rejects negative pads"
@@ -40,7 +41,7 @@ class PadByGather(Workaround):
         if len(amounts) != 2 * len(axes):
             raise CannotRewrite("it does not have two pads for each axis")
         mode, added = (
-            setting(node, "mode", "constant"),
+            attribute(node, "mode", "constant"),
             [0 if _is_negative(n) else n for n in amounts],
         )
         for place, axis in enumerate(axes):
@@ -56,7 +57,7 @@ class PadByGather(Workaround):
         if mode not in ("reflect", "wrap"):
             inputs = [x, rewriter.builder.shape(added), filler, axes_input][: len(node.inputs)]
             x = rewriter.add("Pad", *inputs, mode=mode)
-        rewriter.replace(node, [x])
+        rewriter.replace_node(node, x)
 
 
 def _is_negative(amount: object) -> bool:

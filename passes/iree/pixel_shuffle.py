@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.editing import is_standard
+from onnx_mend.ir_utils.nodes import attribute, is_standard
+from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.passes.iree.workaround import Rewriter, Workaround, operands, setting
+from onnx_mend.passes.iree.workaround import Workaround, operands
 
 # Where the axes of the split channels and of the image go in [n, c, h, block, w, block].
 _TO_SPACE = {"DCR": [0, 3, 4, 1, 5, 2], "CRD": [0, 1, 4, 2, 5, 3]}
@@ -30,7 +31,7 @@ class DecomposePixelShuffle(Workaround):
 
     def rewrite(self, node: ir.Node, rewriter: Rewriter) -> None:
         (x,) = operands(node, 1)
-        block, mode = setting(node, "blocksize"), setting(node, "mode", "DCR")
+        block, mode = attribute(node, "blocksize"), attribute(node, "mode", "DCR")
         batch, channels, height, width = rewriter.dims(x)
         order = _TO_SPACE[mode]
         if node.op_type == "DepthToSpace":
@@ -43,4 +44,4 @@ class DecomposePixelShuffle(Workaround):
             result = [batch, channels * block**2, height // block, width // block]
             order = [order.index(axis) for axis in range(len(order))]
         moved = rewriter.add("Transpose", rewriter.builder.reshape(x, split), perm=order)
-        rewriter.replace(node, [rewriter.builder.reshape(moved, result)])
+        rewriter.replace_node(node, rewriter.builder.reshape(moved, result))

@@ -9,16 +9,10 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.editing import is_standard
+from onnx_mend.ir_utils.nodes import attribute, is_standard
+from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.passes.iree.workaround import (
-    CannotRewrite,
-    Rewriter,
-    Workaround,
-    operands,
-    require_unused,
-    setting,
-)
+from onnx_mend.passes.iree.workaround import Workaround, operands, require_unused
 
 
 @dataclass
@@ -39,10 +33,10 @@ class ExplicitPoolPadding(Workaround):
     def rewrite(self, node: ir.Node, rewriter: Rewriter) -> None:
         require_unused(node, 1)
         (x,) = operands(node, 1)
-        if max(setting(node, "dilations", [1])) > 1 or not rewriter.dtype(x).is_floating_point():
+        if max(attribute(node, "dilations", [1])) > 1 or not rewriter.dtype(x).is_floating_point():
             raise CannotRewrite("dilations and integers are not covered")
-        sides, kernel = rewriter.dims(x)[2:], setting(node, "kernel_shape")
-        strides = setting(node, "strides", [1] * len(kernel))
+        sides, kernel = rewriter.dims(x)[2:], attribute(node, "kernel_shape")
+        strides = attribute(node, "strides", [1] * len(kernel))
         befores, afters = split_padding(node, list(map(_padding, sides, kernel, strides)))
         pads = rewriter.builder.shape([0, 0, *befores, 0, 0, *afters])
 
@@ -51,21 +45,21 @@ class ExplicitPoolPadding(Workaround):
             return rewriter.add(node.op_type, padded, kernel_shape=kernel, strides=strides)
 
         result = pool(x, -math.inf if node.op_type == "MaxPool" else 0)
-        if node.op_type == "AveragePool" and not setting(node, "count_include_pad"):
+        if node.op_type == "AveragePool" and not attribute(node, "count_include_pad"):
             ones = rewriter.builder.expand(rewriter.number(1, x), [1, 1, *sides])
             result = rewriter.add("Div", result, pool(ones, 0))
-        rewriter.replace(node, [result])
+        rewriter.replace_node(node, result)
 
 
 def pads_to_same(node: ir.Node) -> bool:
     """Whether the node's `auto_pad` is SAME_UPPER or SAME_LOWER."""
-    return str(setting(node, "auto_pad")).startswith("SAME")
+    return str(attribute(node, "auto_pad")).startswith("SAME")
 
 
 def split_padding(node: ir.Node, totals: list[Dim]) -> tuple[list[Dim], list[Dim]]:
     """The pads before and after each axis. `auto_pad` says which side gets an odd one."""
     halves, rests = [total // 2 for total in totals], [total - total // 2 for total in totals]
-    return (halves, rests) if setting(node, "auto_pad") == "SAME_UPPER" else (rests, halves)
+    return (halves, rests) if attribute(node, "auto_pad") == "SAME_UPPER" else (rests, halves)
 
 
 def _padding(side: Dim, kernel: int, stride: int) -> Dim:

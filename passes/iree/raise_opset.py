@@ -7,11 +7,11 @@ from typing import ClassVar
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.editing import all_nodes
+from onnx_mend.ir_utils.nodes import all_nodes
 from onnx_mend.passes.base import Pass, PassContext
-from onnx_mend.passes.iree.convert_opset import ConvertOpset
 from onnx_mend.passes.iree.support import first_opset
 from onnx_mend.passes.iree.workaround import MINIMUM_OPSET, mended
+from onnx_mend.passes.opsets.convert_opset import ConvertOpset
 
 
 @dataclass

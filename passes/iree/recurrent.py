@@ -7,16 +7,10 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.editing import constant_tensor, is_standard
+from onnx_mend.ir_utils.nodes import attribute, constant_tensor, is_standard
+from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.passes.iree.workaround import (
-    CannotRewrite,
-    Rewriter,
-    Workaround,
-    operands,
-    require_unset,
-    setting,
-)
+from onnx_mend.passes.iree.workaround import Workaround, operands, require_unset
 
 _ACTIVATIONS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
@@ -45,10 +39,10 @@ class RecurrentAsLoop(Workaround):
         if not is_standard(node, *_GATES):
             return None
         x, _, _, _, lengths, _, _, peepholes = operands(node, 8)
-        direction = setting(node, "direction", "forward")
+        direction = attribute(node, "direction", "forward")
         if lengths or peepholes:
             return f"IREE ignores the sequence_lens and the peepholes of {node.op_type}"
-        if setting(node, "clip") or direction == "reverse":
+        if attribute(node, "clip") or direction == "reverse":
             return f"IREE rejects {node.op_type} with a clip or in reverse"
         if node.op_type == "LSTM":
             return "IREE's own LSTM gives wrong values after some Transposes and Reshapes"
@@ -58,9 +52,9 @@ class RecurrentAsLoop(Workaround):
 
     def rewrite(self, node: ir.Node, rewriter: Rewriter) -> None:
         require_unset(node, "layout", "input_forget")
-        if not {"Sigmoid", "Tanh", "Relu"}.issuperset(setting(node, "activations", ())):
+        if not {"Sigmoid", "Tanh", "Relu"}.issuperset(attribute(node, "activations", ())):
             raise CannotRewrite("only Sigmoid, Tanh and Relu are covered as activations")
-        direction = setting(node, "direction", "forward")
+        direction = attribute(node, "direction", "forward")
         backwards = [False, True] if direction == "bidirectional" else [direction == "reverse"]
         runs = [_Direction(node, rewriter, *which).run() for which in enumerate(backwards)]
         outputs = []
@@ -68,7 +62,7 @@ class RecurrentAsLoop(Workaround):
             axis = 1 if index == 0 else 0
             stacked = [rewriter.unsqueeze(part, axis) for part in parts]
             outputs.append(rewriter.add("Concat", *stacked, axis=axis))
-        rewriter.replace(node, outputs)
+        rewriter.replace_node(node, *outputs)
 
 
 def _is_zeros(value: ir.Value | None) -> bool:
@@ -78,7 +72,7 @@ def _is_zeros(value: ir.Value | None) -> bool:
     if producer is not None and is_standard(producer, "Concat"):
         return all(map(_is_zeros, producer.inputs))
     if producer is not None and is_standard(producer, "ConstantOfShape"):
-        return "value" not in producer.attributes or not setting(producer, "value").numpy().any()
+        return "value" not in producer.attributes or not attribute(producer, "value").numpy().any()
     tensor = constant_tensor(value)
     return tensor is not None and not tensor.numpy().any()
 
@@ -89,13 +83,13 @@ class _Direction:
     def __init__(self, node: ir.Node, rewriter: Rewriter, index: int, backwards: bool) -> None:
         self._node, self._rewriter, self._backwards = node, rewriter, backwards
         x, w, r, bias, lengths, *starts, peepholes = operands(node, 8)
-        add, constant = rewriter.add, rewriter.editor.constant
+        add, constant = rewriter.add, rewriter.constant
         self._steps, batch, _ = rewriter.dims(x)
         self._size, self._zero = rewriter.dims(r)[2], rewriter.number(0, x)
         width, count = _GATES[node.op_type] * self._size, len(_ACTIVATIONS[node.op_type])
-        names = setting(node, "activations") or _ACTIVATIONS[node.op_type] * 2
+        names = attribute(node, "activations") or _ACTIVATIONS[node.op_type] * 2
         self._activations = names[index * count : (index + 1) * count]
-        clip = setting(node, "clip")
+        clip = attribute(node, "clip")
         self._bounds = [rewriter.number(bound, x) for bound in (-clip, clip)] if clip else []
 
         # IREE fails to schedule a Loop that captures a part of a tensor of zeros. New zeros work.
@@ -117,31 +111,35 @@ class _Direction:
 
     def run(self) -> list[ir.Value]:
         """The hidden state of every step, then the last states."""
-        rewriter, editor = self._rewriter, self._rewriter.editor
+        rewriter = self._rewriter
         last = rewriter.builder.scalar(self._steps - 1)
         *finals, rows = self._loop(last)
-        editor.before(self._node)
+        rewriter.before(self._node)
         if self._backwards:
-            rows = editor.add("Gather", rows, editor.add("Sub", last, rewriter.arange(self._steps)))
+            rows = rewriter.add(
+                "Gather", rows, rewriter.add("Sub", last, rewriter.arange(self._steps))
+            )
         if self._lengths:
-            has_run = editor.add("Greater", self._lengths, editor.constant(0))
-            finals = [editor.add("Where", has_run, final, self._zero) for final in finals]
+            has_run = rewriter.add("Greater", self._lengths, rewriter.constant(0))
+            finals = [rewriter.add("Where", has_run, final, self._zero) for final in finals]
         return [rows, *finals]
 
     def _loop(self, last: ir.Value) -> Sequence[ir.Value]:
-        editor, add = self._rewriter.editor, self._rewriter.add
+        rewriter, add = self._rewriter, self._rewriter.add
         trip, go, *states = (
-            ir.Value(name=editor.unique_name(f"{self._node.name}/{role}"))
+            ir.Value(name=rewriter.unique_name(f"{self._node.name}/{role}"))
             for role in ("trip", "go", "hidden", "cell")[: 2 + len(self._starts)]
         )
         for control, dtype in ((trip, ir.DataType.INT64), (go, ir.DataType.BOOL)):
             control.dtype, control.shape = dtype, ir.Shape([])
-        again = editor.make_node("Identity", [go], "Identity")
+        again = rewriter.make_node("Identity", [go], "Identity")
         body = ir.Graph([trip, go, *states], again.outputs, nodes=[again], name="step")
-        controls = [self._rewriter.builder.scalar(self._steps), editor.constant(True)]
+        controls = [self._rewriter.builder.scalar(self._steps), rewriter.constant(True)]
         inputs = [*controls, *self._starts]
-        loop = editor.insert(editor.make_node("Loop", inputs, "Loop", len(states) + 1, body=body))
-        editor.before(again)
+        loop = rewriter.insert(
+            rewriter.make_node("Loop", inputs, "Loop", len(states) + 1, body=body)
+        )
+        rewriter.before(again)
         step = add("Sub", last, trip) if self._backwards else trip
         cells: dict[str, Callable[..., list[ir.Value]]] = {
             "RNN": self._rnn,
@@ -163,7 +161,7 @@ class _Direction:
     def _gru(self, given: ir.Value, hidden: ir.Value) -> list[ir.Value]:
         add, gate, recurred = self._rewriter.add, self._gate, self._recur(hidden)
         update, reset = (self._activate(0, gate(given, i), gate(recurred, i)) for i in (0, 1))
-        if setting(self._node, "linear_before_reset"):
+        if attribute(self._node, "linear_before_reset"):
             remembered = add("Mul", reset, gate(recurred, 2))
         else:
             remembered = gate(self._recur(add("Mul", reset, hidden)), 2)

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.editing import is_standard
+from onnx_mend.ir_utils.nodes import attribute, is_standard
+from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.shape_builder import Entry
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.passes.iree.workaround import CannotRewrite, Rewriter, Workaround, operands, setting
+from onnx_mend.passes.iree.workaround import Workaround, operands
 
 
 @dataclass
@@ -45,21 +46,21 @@ def has_sizes(node: ir.Node, analysis: ShapeAnalysis) -> bool:
 
 
 def _widen(node: ir.Node, rewriter: Rewriter) -> None:
-    if setting(node, "keep_aspect_ratio_policy", "stretch") != "stretch":
+    if attribute(node, "keep_aspect_ratio_policy", "stretch") != "stretch":
         raise CannotRewrite("its keep_aspect_ratio_policy would then apply to every axis")
-    if setting(node, "coordinate_transformation_mode") == "tf_crop_and_resize":
+    if attribute(node, "coordinate_transformation_mode") == "tf_crop_and_resize":
         raise CannotRewrite("tf_crop_and_resize is not covered")
     x, _, scales, sizes = operands(node, 4)
     rank = rewriter.rank(x)
-    places = {axis % rank: place for place, axis in enumerate(setting(node, "axes"))}
+    places = {axis % rank: place for place, axis in enumerate(attribute(node, "axes"))}
     if has_sizes(node, rewriter.analysis):
         entries: list[Entry] = [*rewriter.dims(x)]
         for axis, place in places.items():
             entries[axis] = rewriter.slice(sizes, 0, place, place + 1)
         node.replace_input_with(3, rewriter.builder.shape(entries))
     else:
-        padded = rewriter.add("Concat", scales, rewriter.editor.constant([1], np.float32), axis=0)
-        order = rewriter.editor.constant([places.get(axis, len(places)) for axis in range(rank)])
+        padded = rewriter.add("Concat", scales, rewriter.constant([1], np.float32), axis=0)
+        order = rewriter.constant([places.get(axis, len(places)) for axis in range(rank)])
         node.replace_input_with(2, rewriter.add("Gather", padded, order))
     node.replace_input_with(1, None)
     del node.attributes["axes"]

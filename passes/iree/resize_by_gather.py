@@ -13,10 +13,11 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.editing import is_standard
+from onnx_mend.ir_utils.nodes import attribute, is_standard
+from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.iree.resize_axes import has_sizes
-from onnx_mend.passes.iree.workaround import CannotRewrite, Rewriter, Workaround, operands, setting
+from onnx_mend.passes.iree.workaround import Workaround, operands
 
 _FLOAT, _INT64 = ir.DataType.FLOAT, ir.DataType.INT64
 _NEAREST_MAPPINGS = ("half_pixel", "asymmetric")
@@ -40,11 +41,11 @@ class ResizeByGather(Workaround):
     def problem(self, node: ir.Node, analysis: ShapeAnalysis) -> str | None:
         if not is_standard(node, "Resize") or len(node.inputs) < 3:
             return None
-        mode, mapping = setting(node, "mode", "nearest"), _mapping(node)
+        mode, mapping = attribute(node, "mode", "nearest"), _mapping(node)
         defaults = _DEFAULTS | ({"cubic_coeff_a": -0.75} if mode == "cubic" else {})
         for name, default in defaults.items():
-            if setting(node, name, default) != default:
-                return f"IREE cannot resize with {name}={setting(node, name)}"
+            if attribute(node, name, default) != default:
+                return f"IREE cannot resize with {name}={attribute(node, name)}"
         if mapping not in (_NEAREST_MAPPINGS if mode == "nearest" else _MAPPINGS):
             return f"IREE cannot resize in {mode} mode with {mapping}"
         source, result = analysis.fact(node.inputs[0]).shape, analysis.fact(node.outputs[0]).shape
@@ -56,7 +57,7 @@ class ResizeByGather(Workaround):
         return None
 
     def rewrite(self, node: ir.Node, rewriter: Rewriter) -> None:
-        policy = setting(node, "keep_aspect_ratio_policy", "stretch")
+        policy = attribute(node, "keep_aspect_ratio_policy", "stretch")
         if (
             _mapping(node) == "tf_crop_and_resize"
             or policy != "stretch"
@@ -64,7 +65,7 @@ class ResizeByGather(Workaround):
         ):
             raise CannotRewrite("tf_crop_and_resize and keep_aspect_ratio_policy are not covered")
         x, _, scales, _ = operands(node, 4)
-        dtype, is_nearest = rewriter.dtype(x), setting(node, "mode", "nearest") == "nearest"
+        dtype, is_nearest = rewriter.dtype(x), attribute(node, "mode", "nearest") == "nearest"
         if not is_nearest and not dtype.is_floating_point():
             raise CannotRewrite("interpolating integers is not covered")
         known = rewriter.analysis.fact(scales).floats
@@ -74,11 +75,11 @@ class ResizeByGather(Workaround):
             if length != wanted or (known and known[axis] != 1):
                 line = _Axis(node, rewriter, axis, length, wanted)
                 x = line.pick(x) if is_nearest else line.blend(x, dtype)
-        rewriter.replace(node, [x])
+        rewriter.replace_node(node, x)
 
 
 def _mapping(node: ir.Node) -> str:
-    return str(setting(node, "coordinate_transformation_mode", "half_pixel"))
+    return str(attribute(node, "coordinate_transformation_mode", "half_pixel"))
 
 
 def _changes_channels(source: tuple[Dim, ...], result: tuple[Dim, ...]) -> bool:
@@ -122,7 +123,7 @@ class _Axis:
     def pick(self, x: ir.Value) -> ir.Value:
         """The nearest element."""
         op, at = self._op, self._positions()
-        rounding = setting(self._node, "nearest_mode", "round_prefer_floor")
+        rounding = attribute(self._node, "nearest_mode", "round_prefer_floor")
         if rounding.startswith("round"):
             at = op("Add", at, -0.5 if rounding == "round_prefer_floor" else 0.5)
         return self._gather(
@@ -131,9 +132,9 @@ class _Axis:
 
     def blend(self, x: ir.Value, dtype: ir.DataType) -> ir.Value:
         """The weighted sum of the neighbours. To antialias, a shrinking axis takes more of them."""
-        op, rewriter, is_cubic = self._op, self._rewriter, setting(self._node, "mode") == "cubic"
+        op, rewriter, is_cubic = self._op, self._rewriter, attribute(self._node, "mode") == "cubic"
         reach: Dim = 2 if is_cubic else 1
-        if antialias := setting(self._node, "antialias"):
+        if antialias := attribute(self._node, "antialias"):
             reach = reach * (self._old // dims.maximum(self._new, 1) + 1)
         at = rewriter.unsqueeze(self._positions(), 1)
         offsets = op(
@@ -144,14 +145,14 @@ class _Axis:
         if antialias:
             distance = op("Mul", distance, op("Min", self._scale, 1))
         weights = self._cubic(distance) if is_cubic else op("Max", op("Sub", 1, distance), 0)
-        if setting(self._node, "exclude_outside"):
+        if attribute(self._node, "exclude_outside"):
             weights = op("Where", op("Equal", taps, self._clamp(taps)), weights, 0)
-        weights = op("Div", weights, rewriter.editor.add_with_axes("ReduceSum", weights, [1]))
+        weights = op("Div", weights, rewriter.add_with_axes("ReduceSum", weights, [1]))
         weights = rewriter.unsqueeze(
             rewriter.cast(weights, dtype), *range(2, 1 + self._rank - self._axis)
         )
         terms = op("Mul", self._gather(x, taps), weights)
-        return rewriter.editor.add_with_axes("ReduceSum", terms, [self._axis + 1], keepdims=0)
+        return rewriter.add_with_axes("ReduceSum", terms, [self._axis + 1], keepdims=0)
 
     def _positions(self) -> ir.Value:
         """Where in the input each output element lies."""
@@ -174,7 +175,7 @@ class _Axis:
 
     def _cubic(self, distance: ir.Value) -> ir.Value:
         """Keys' kernel."""
-        op, a = self._op, setting(self._node, "cubic_coeff_a", -0.75)
+        op, a = self._op, attribute(self._node, "cubic_coeff_a", -0.75)
 
         def polynomial(*coefficients: float) -> ir.Value:
             total = op("Mul", distance, coefficients[0])
@@ -196,6 +197,6 @@ class _Axis:
         return self._rewriter.cast(self._rewriter.builder.scalar(dim), _FLOAT)
 
     def _op(self, op_type: str, *inputs: ir.Value | float) -> ir.Value:
-        constant = self._rewriter.editor.constant
+        constant = self._rewriter.constant
         values = (v if isinstance(v, ir.Value) else constant(v, np.float32) for v in inputs)
         return self._rewriter.add(op_type, *values)

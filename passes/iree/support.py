@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
+from onnx_mend.ir_utils.nodes import attribute
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.passes.iree.schemas import schema_at
-from onnx_mend.passes.iree.workaround import setting
+from onnx_mend.passes.opsets.schemas import schema_at
 
 MISSING_OPERATORS = {
     *("AffineGrid", "Attention", "BitCast", "CausalConvWithState", "ConcatFromSequence"),
@@ -74,11 +74,11 @@ def rejection(node: ir.Node, analysis: ShapeAnalysis) -> str | None:
     if schema_at(node.op_type, analysis.model.opset_imports[""]) is None:
         return f"IREE's importer rejects {node.op_type}, which is not in ONNX at this opset"
     for name, lowered in _LOWERED_VALUES.get(node.op_type, {}).items():
-        if (given := setting(node, name, lowered[0])) not in lowered:
+        if (given := attribute(node, name, lowered[0])) not in lowered:
             return f"IREE has no lowering for {node.op_type} with {name}={given}"
     if any(analysis.fact(v).dtype == ir.DataType.STRING for v in (*node.inputs, *node.outputs)):
         return "IREE has no strings"
-    if node.op_type == "Resize" and setting(node, "coordinate_transformation_mode") == _CROP:
+    if node.op_type == "Resize" and attribute(node, "coordinate_transformation_mode") == _CROP:
         return f"IREE has no lowering for Resize with {_CROP}"
     if node.op_type == "GridSample" and analysis.fact(node.inputs[0]).rank not in (None, 4):
         return "IREE lowers GridSample only for images"

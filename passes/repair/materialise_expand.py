@@ -8,8 +8,8 @@ from typing import ClassVar, TypeAlias
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.editing import Editor, all_nodes, constant_tensor, is_standard, prune
-from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.ir_utils.nodes import all_nodes, constant_tensor, is_standard, root_graphs
+from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import MAX_TRACKED_ELEMENTS
 from onnx_mend.passes.base import Pass, PassContext
 
@@ -29,25 +29,24 @@ class MaterialiseExpand(Pass):
     def run(self, model: ir.Model, context: PassContext) -> bool:
         """Run-time pieces stay the values that they are, so no size is baked in on the way."""
         analysis, is_modified, has_faults = context.analysis(model), False, False
-        for graph in (model.graph, *(function.graph for function in model.functions.values())):
-            rewriter = _Rewriter(analysis, graph)
+        for graph in root_graphs(model):
+            rewriter = Rewriter(model, analysis, graph)
             for node in [node for node in all_nodes(graph) if is_standard(node, "Expand")]:
-                faults = rewriter.rewrite(node)
+                faults = _ExpandShape(rewriter).rewrite(node)
                 if faults is not None:
                     context.statistics["expand shapes materialised"] += 1
                     is_modified, has_faults = True, has_faults or bool(faults)
                 if faults:
                     context.report_repair("expand-shape", node, ", ".join(faults))
+            rewriter.finish()
         if has_faults:
             context.invalidate()
         return is_modified
 
 
-class _Rewriter:
-    def __init__(self, analysis: ShapeAnalysis, graph: ir.Graph) -> None:
-        self._analysis = analysis
-        self._editor = Editor(graph, analysis.model.opset_imports.get("", 1))
-        self._is_function = graph is not analysis.model.graph
+class _ExpandShape:
+    def __init__(self, rewriter: Rewriter) -> None:
+        self._rewriter, self._analysis = rewriter, rewriter.analysis
         self._faults: dict[str, None] = {}
 
     def rewrite(self, node: ir.Node) -> list[str] | None:
@@ -55,7 +54,6 @@ class _Rewriter:
         shape = node.inputs[1] if len(node.inputs) > 1 else None
         if shape is None:
             return None
-        self._faults = {}
         asked = self._behind_idiom(shape) or shape
         pieces = self._pieces(asked, 0)
         dtype = self._analysis.fact(shape).dtype
@@ -67,9 +65,8 @@ class _Rewriter:
             self._faults["shape: -1 -> 1, which keeps the dim"] = None
         if asked is shape and not self._faults:
             return None
-        self._editor.before(node)
-        node.replace_input_with(1, self._join([1 if piece == -1 else piece for piece in pieces]))
-        prune(shape)
+        self._rewriter.before(node)
+        self._rewriter.set_input(node, 1, self._join([1 if p == -1 else p for p in pieces]))
         return list(self._faults)
 
     def _behind_idiom(self, shape: ir.Value) -> ir.Value | None:
@@ -135,20 +132,14 @@ class _Rewriter:
         vectors = []
         for is_literal, run in itertools.groupby(pieces, lambda piece: isinstance(piece, int)):
             if is_literal:
-                vectors.append(self._constant([p for p in run if isinstance(p, int)]))
+                vectors.append(self._rewriter.constant([p for p in run if isinstance(p, int)]))
             else:
                 vectors += [self._vector(p) for p in run if not isinstance(p, int)]
         if len(vectors) <= 1:
-            return vectors[0] if vectors else self._constant([])
-        return self._editor.add("Concat", *vectors, axis=0)
+            return vectors[0] if vectors else self._rewriter.constant([])
+        return self._rewriter.add("Concat", *vectors, axis=0)
 
     def _vector(self, value: ir.Value) -> ir.Value:
-        fact = self._analysis.fact(value)
-        if fact.dtype != _INT64:
-            value = self._editor.cast(value, _INT64)
-        return value if fact.rank == 1 else self._editor.add("Reshape", value, self._constant([-1]))
-
-    def _constant(self, numbers: list[int]) -> ir.Value:
-        if self._is_function:  # a function has no initializers
-            return self._editor.add("Constant", value=ir.tensor(numbers, _INT64))
-        return self._editor.constant(numbers)
+        rewriter, rank = self._rewriter, self._analysis.fact(value).rank
+        value = rewriter.cast(value, _INT64)
+        return value if rank == 1 else rewriter.add("Reshape", value, rewriter.constant([-1]))

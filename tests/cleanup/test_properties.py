@@ -11,7 +11,7 @@ from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.files import to_proto
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.cleanup import PASSES, PIPELINE
-from onnx_mend.passes.cleanup.rewriter import NodePass
+from onnx_mend.passes.cleanup.base import NodePass
 from tests.cleanup.clutter import WORK_FOR, cluttered_graphs
 from tests.cleanup.support import clean, serialized
 from tests.strategies import seeded
@@ -104,7 +104,7 @@ class BakeShapes(NodePass):
         if entries := rewriter.content(node.outputs[0]):
             sample = dict.fromkeys(dims.symbols_of(*entries), 2)
             baked = [dims.evaluate(entry, sample) for entry in entries]
-            rewriter.replace(node, rewriter.editor.constant(baked))
+            rewriter.replace_node(node, rewriter.constant(baked))
 
 
 @dataclass
@@ -115,7 +115,7 @@ class DropSoftmax(NodePass):
     op_types = frozenset({"Softmax"})
 
     def rewrite(self, node, source, rewriter):
-        rewriter.replace(node, source)
+        rewriter.replace_node(node, source)
 
 
 @pytest.mark.parametrize(

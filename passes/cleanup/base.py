@@ -10,22 +10,20 @@ from typing import ClassVar
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.editing import Editor, all_nodes, is_standard
+from onnx_mend.ir_utils.editing import prune
 from onnx_mend.ir_utils.evaluation import OLDEST_OPSET
+from onnx_mend.ir_utils.nodes import bodies, is_standard, standard_nodes
+from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.passes.base import Pass, PassContext
-from onnx_mend.passes.cleanup.operators import bodies, has_no_effects, is_used, standard_nodes
 from onnx_mend.passes.cleanup.size_checks import infer_again, values_carrying_checks
 
 
-class Rewriter:
-    """One pass's edits of one model. Whatever an edit leaves unused is removed at once."""
+class CleanupRewriter(Rewriter):
+    """Edits that keep every fact and every size check. What they leave unused goes at once."""
 
     def __init__(self, model: ir.Model, context: PassContext) -> None:
-        self.model, self.graph = model, model.graph
-        self.editor = Editor(model.graph)
-        self.changes = 0
+        super().__init__(model)
         self._context = context
         self._may_know_more: dict[ir.Node, None] = {}
 
@@ -37,10 +35,6 @@ class Rewriter:
     @functools.cached_property
     def _carrying_checks(self) -> set[ir.Value]:
         return values_carrying_checks(self.analysis)
-
-    def fact(self, value: ir.Value | None) -> Fact:
-        """What is known of a value."""
-        return self.analysis.fact(value)
 
     def source_of(self, node: ir.Node) -> ir.Value | None:
         """The node's first input; None for a malformed node, which is left for the checker."""
@@ -66,40 +60,16 @@ class Rewriter:
             return None
         return fact.dims if self.may_drop(value) else None
 
-    def replace(self, node: ir.Node, *values: ir.Value) -> None:
+    def replace_node(self, node: ir.Node, *values: ir.Value | None) -> None:
         """Replaces the node's first outputs by equal values, and removes it."""
         for old, new in zip(node.outputs, values):
             if self.fact(old) != self.fact(new):
                 self._may_know_more.update(dict.fromkeys(old.consumers()))
-            self.editor.replace(old, new)
-        self.remove(node)
-        self.sweep(values)
+        super().replace_node(node, *values)
 
-    def set_input(self, node: ir.Node, index: int, value: ir.Value) -> None:
-        """Changes an input in a way that leaves the node's outputs as they are."""
-        old = node.inputs[index]
-        node.replace_input_with(index, value)
-        self.changes += 1
-        self.sweep([old])
-
-    def remove(self, node: ir.Node) -> None:
-        """Removes a node whose outputs are unused."""
-        self.changes += 1
-        self.sweep(detach(node))
-
-    def sweep(self, values: Iterable[ir.Value | None]) -> None:
-        """Removes those of the values that are unused, and then what only they used."""
-        pending = list(values)
-        while pending:
-            value = pending.pop()
-            if value is None or is_used(value) or value.is_graph_input():
-                continue
-            producer, graph = value.producer(), value.graph
-            if producer is not None and is_dead(producer):
-                pending += detach(producer)
-            elif graph is not None and value.name and value.is_initializer():
-                del graph.initializers[value.name]
-                value.const_value = None  # The analysis keeps the value, and would keep its bytes.
+    def release(self, values: Iterable[ir.Value | None]) -> None:
+        """Prunes at once, since the next rewrite may ask whether a value has one use."""
+        prune(*values)
 
     def share(self, key_of: Callable[[ir.Node], Hashable | None]) -> None:
         """Replaces each node by an earlier one in scope that has the same key, if it has a key."""
@@ -124,7 +94,7 @@ class Rewriter:
                 seen[key] = node
                 own.append(key)
             else:
-                self.replace(node, *earlier.outputs)
+                self.replace_node(node, *earlier.outputs)
         if graph is not self.graph:
             for key in own:
                 seen.pop(key, None)
@@ -147,14 +117,14 @@ class Rewriter:
 
 
 class CleanupPass(Pass):
-    """A pass that edits through a `Rewriter`. The bodies of local functions are left alone."""
+    """A pass that edits through a `CleanupRewriter`. Local functions are left alone."""
 
     preserves_analysis = True
 
     def run(self, model: ir.Model, context: PassContext) -> bool:
         if model.opset_imports.get("", 0) < OLDEST_OPSET:
             return False
-        rewriter = Rewriter(model, context)
+        rewriter = CleanupRewriter(model, context)
         self.clean(rewriter)
         rewriter.finish()
         if rewriter.changes:
@@ -162,7 +132,7 @@ class CleanupPass(Pass):
         return rewriter.changes > 0
 
     @abc.abstractmethod
-    def clean(self, rewriter: Rewriter) -> None:
+    def clean(self, rewriter: CleanupRewriter) -> None:
         """Makes the pass's edits."""
 
 
@@ -171,28 +141,12 @@ class NodePass(CleanupPass):
 
     op_types: ClassVar[frozenset[str]]
 
-    def clean(self, rewriter: Rewriter) -> None:
+    def clean(self, rewriter: CleanupRewriter) -> None:
         for node in standard_nodes(rewriter.graph, self.op_types):
             source = rewriter.source_of(node)
             if source is not None:
                 self.rewrite(node, source, rewriter)
 
     @abc.abstractmethod
-    def rewrite(self, node: ir.Node, source: ir.Value, rewriter: Rewriter) -> None:
+    def rewrite(self, node: ir.Node, source: ir.Value, rewriter: CleanupRewriter) -> None:
         """Rewrites one node, whose first input is `source`, or leaves it."""
-
-
-def is_dead(node: ir.Node) -> bool:
-    """Whether the node is in a graph and nothing needs it."""
-    return node.graph is not None and not any(map(is_used, node.outputs)) and has_no_effects(node)
-
-
-def detach(node: ir.Node) -> list[ir.Value | None]:
-    """Takes a node out of its graph, and returns the values that it and its bodies read."""
-    read: list[ir.Value | None] = []
-    for reader in (node, *(inner for body in bodies(node) for inner in all_nodes(body))):
-        read += reader.inputs
-        reader.resize_inputs(0)
-    if node.graph is not None:
-        node.graph.remove(node)
-    return read

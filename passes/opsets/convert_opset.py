@@ -14,14 +14,14 @@ import onnx
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Severity
-from onnx_mend.ir_utils.editing import all_nodes, is_standard, subgraphs
 from onnx_mend.ir_utils.errors import UsageError
+from onnx_mend.ir_utils.inlining import inline_functions
+from onnx_mend.ir_utils.nodes import all_nodes, attribute, is_standard, subgraphs
+from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.ir_utils.splicing import replace_by_piece
 from onnx_mend.passes.base import Pass, PassContext
-from onnx_mend.passes.iree.inline_functions import inline_functions
-from onnx_mend.passes.iree.schemas import definition, schema_at, type_proto
-from onnx_mend.passes.iree.splicing import replace_by_piece
-from onnx_mend.passes.iree.workaround import CannotRewrite, Rewriter, setting
+from onnx_mend.passes.opsets.schemas import definition, schema_at, type_proto
 
 _OLDEST_OPSET = 7
 
@@ -57,6 +57,7 @@ class ConvertOpset(Pass):
                 return changed
         for node, piece in pieces.items():
             _substitute(node, piece, rewriter)
+        rewriter.finish()
         _relabel(model, self.version)
         message = f"converted from opset {source} to {self.version}"
         context.report(Diagnostic(code="opset-converted", severity=Severity.NOTE, message=message))
@@ -114,11 +115,11 @@ def _refuse_converter_faults(
     """The changes of meaning that the converter overlooks and that the checker cannot see."""
     if is_standard(node, "Softmax", "LogSoftmax") and target < 13 <= source:
         rank = analysis.fact(node.inputs[0]).rank or 0
-        if setting(node, "axis", -1) not in (-1, rank - 1):
+        if attribute(node, "axis", -1) not in (-1, rank - 1):
             raise CannotRewrite("before opset 13 it cannot normalise an inner axis alone")
     if is_standard(node, "GroupNormalization") and (source < 21) != (target < 21):
         raise CannotRewrite("its scale is per group before opset 21, and per channel from then on")
-    is_nearest = is_standard(node, "Resize") and setting(node, "mode", "nearest") == "nearest"
+    is_nearest = is_standard(node, "Resize") and attribute(node, "mode", "nearest") == "nearest"
     if is_nearest and source == 10 and min(analysis.fact(node.inputs[1]).floats or [1]) < 1:
         raise CannotRewrite("opset 10 does not say which neighbour a shrinking Resize takes")
 

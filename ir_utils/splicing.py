@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.editing import NAME_PREFIX, Editor, all_graphs
-from onnx_mend.passes.iree.workaround import Rewriter
+from onnx_mend.ir_utils.editing import NAME_PREFIX, Editor
+from onnx_mend.ir_utils.nodes import all_graphs
+from onnx_mend.ir_utils.rewriter import Rewriter
 
 
 def replace_by_piece(
@@ -17,8 +18,8 @@ def replace_by_piece(
     inputs: Sequence[ir.Value | None] | None = None,
 ) -> None:
     """Replaces a node by a piece that has one output for each of the node's named outputs."""
-    results = iter(splice(rewriter.editor.before(node), piece, inputs or node.inputs))
-    rewriter.replace(node, [next(results) if value.name else None for value in node.outputs])
+    results = iter(splice(rewriter.before(node), piece, inputs or node.inputs))
+    rewriter.replace_node(node, *[next(results) if value.name else None for value in node.outputs])
 
 
 def splice(editor: Editor, piece: ir.Graph, inputs: Sequence[ir.Value | None]) -> list[ir.Value]:

@@ -1,0 +1,1 @@
+"""What the user asks of the inputs: their shapes and their values."""
