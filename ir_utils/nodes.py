@@ -135,6 +135,16 @@ def standard_graphs(graph: ir.Graph) -> list[ir.Graph]:
     return [graph, *(body for node in standard_nodes(graph, CONTROL_FLOW) for body in bodies(node))]
 
 
+def computed_values(graph: ir.Graph) -> list[ir.Value]:
+    """The values whose annotations are claims: all but the model's inputs and initializers."""
+    values: list[ir.Value] = []
+    for node in graph:
+        values += node.outputs
+        for body in subgraphs(node):
+            values += [*body.inputs, *computed_values(body)]
+    return values
+
+
 def live_nodes(graph: ir.Graph) -> set[ir.Node]:
     """The nodes that the graph's outputs depend on, in subgraphs too."""
     live: set[ir.Node] = set()

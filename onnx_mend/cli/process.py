@@ -10,11 +10,13 @@ import signal
 import sys
 import types
 
+from onnx_mend.ir_utils.internals import SYMPY_IMPORTER
+
 # A graph is many small objects that all stay alive, so collecting often finds nothing.
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 500_000
 
 # onnx_ir imports these for arithmetic on dims, which we do ourselves.
-_DEFERRED = ("sympy", "onnx_ir._symbolic_shapes")
+_DEFERRED = ("sympy", SYMPY_IMPORTER)
 
 
 def prepare_work() -> None:

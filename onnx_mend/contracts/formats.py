@@ -9,8 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NoReturn, TypeAlias
 
-from onnx_mend.ir_utils.dim_text import suggest
-from onnx_mend.ir_utils.errors import UsageError
+from onnx_mend.ir_utils.errors import UsageError, suggest
 
 VERSION = 1
 MAX_FILE_BYTES = 16 << 20

@@ -8,9 +8,9 @@ from typing import ClassVar
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Severity
+from onnx_mend.ir_utils.nodes import computed_values
 from onnx_mend.passes.base import Pass, PassContext
-from onnx_mend.passes.sizes import interface
-from onnx_mend.passes.sizes.testimony import computed_values
+from onnx_mend.passes.inputs import interface
 
 _PLACEHOLDERS = frozenset({"-1", "none", "null", "unk", "unknown", "dyn", "dynamic", "any"})
 

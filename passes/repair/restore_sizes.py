@@ -18,7 +18,7 @@ from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import Constraint
 from onnx_mend.passes.base import Pass, PassContext
-from onnx_mend.passes.sizes import interface
+from onnx_mend.passes.inputs import interface
 from onnx_mend.passes.sizes.history import History, read_history
 from onnx_mend.passes.sizes.testimony import computed_values, forget_claims
 

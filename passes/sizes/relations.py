@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.passes.inputs.interface import is_generated
 from onnx_mend.passes.sizes.findings import Conflict
-from onnx_mend.passes.sizes.interface import is_generated
 from onnx_mend.passes.sizes.problem import Problem, Progress
 
 

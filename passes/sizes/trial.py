@@ -18,12 +18,12 @@ from onnx_mend.ir_utils.evaluation import can_evaluate
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import UNKNOWN, Fact
 from onnx_mend.ir_utils.shapes.operation import Operation, Undecided
+from onnx_mend.passes.inputs.interface import image_dims
 from onnx_mend.passes.sizes import relations
 from onnx_mend.passes.sizes.constants import SampleContents
 from onnx_mend.passes.sizes.emitter import Emitter
 from onnx_mend.passes.sizes.equations import Guess, Hole
 from onnx_mend.passes.sizes.findings import Answer, Conflict, Edit
-from onnx_mend.passes.sizes.interface import image_dims
 from onnx_mend.passes.sizes.problem import Problem, Progress
 from onnx_mend.passes.sizes.recipes import ContentJudge
 from onnx_mend.passes.sizes.stretch import Stretcher

@@ -8,10 +8,9 @@ from dataclasses import dataclass, field
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.dim_text import suggest
-from onnx_mend.ir_utils.errors import UsageError
+from onnx_mend.ir_utils.errors import UsageError, suggest
+from onnx_mend.ir_utils.nodes import computed_values
 from onnx_mend.passes.request import SizeRequest
-from onnx_mend.passes.sizes.testimony import computed_values
 
 
 @dataclass
