@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
 
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.relations import Relation
 
 
 class Severity(enum.StrEnum):
@@ -58,18 +56,8 @@ class Diagnostic:
 
 
 @dataclass(frozen=True)
-class Limit:
+class Limit(Relation):
     """A condition on the input dims, such as `seq <= 128`. Outside it the model fails loudly."""
-
-    left: Dim
-    relation: Literal["<=", "=="]
-    right: Dim
-    node: str | None = None
-
-    def holds(self, sizes: Mapping[str, int]) -> bool:
-        """Whether the condition is met at these sizes, which must cover its dims."""
-        left, right = dims.evaluate(self.left, sizes), dims.evaluate(self.right, sizes)
-        return left <= right if self.relation == "<=" else left == right
 
     def __str__(self) -> str:
         left = repr(self.left)

@@ -95,6 +95,11 @@ def bodies(node: ir.Node) -> list[ir.Graph]:
     return subgraphs(node) if node.op_type in CONTROL_FLOW and node.domain == "" else []
 
 
+def required_inputs(model: ir.Model) -> list[ir.Value]:
+    """The inputs that have no default."""
+    return [value for value in model.graph.inputs if value.const_value is None]
+
+
 def root_graphs(model: ir.Model) -> list[ir.Graph]:
     """The main graph and the graph of each local function."""
     return [model.graph, *(function.graph for function in model.functions.values())]

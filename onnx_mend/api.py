@@ -16,16 +16,18 @@ from onnx_mend.passes.registry import TARGETS
 from onnx_mend.planning import (
     BACKENDS,
     ContractSource,
+    Examples,
     InputRanges,
     Inputs,
     Progress,
-    Testing,
     check_choice,
     read_contract,
     size_request,
+    with_examples,
 )
 from onnx_mend.results import Diagnosis, RepairError, Result, Verdict
 from onnx_mend.running import Run
+from onnx_mend.verification import VerifyOptions
 
 
 def check(
@@ -37,6 +39,7 @@ def check(
     overrides: Mapping[str, Mapping[int, int | str]] | None = None,
     assume: str | Collection[str] = (),
     explain: str | Collection[str] = (),
+    examples: Examples | None = None,
     contract: ContractSource | None = None,
     target: Literal["iree"] | None = None,
     inputs: Inputs | None = None,
@@ -51,11 +54,17 @@ def check(
     agreed = None if contract is None else read_contract(contract)
     run = Run((), shape_rules, progress)
     run.start(model, size_request(input_shapes, dynamic_axes, sample, overrides, assume, explain))
+    options = VerifyOptions.of(inputs, input_ranges, seed, time_limit, progress)
+    run.context.request = with_examples(run.context.request, examples, run.model, options)
     if agreed is not None:
-        options = Testing(inputs, input_ranges, seed, time_limit, progress).options()
         with run.step("check the contract"):
             run.context.diagnostics += contracts.check_contract(run.model, agreed, options)
     run.apply(parse_pipeline(f"repair,check-{target}" if target else "repair"))
+    if run.context.request.examples and run.result().ok:
+        from onnx_mend.verification.checks.example import example_findings
+
+        repaired = run.context.dynamic_form or run.model
+        run.context.diagnostics += example_findings(repaired, run.context.request.examples, options)
     return Diagnosis(run.result().diagnostics)
 
 
@@ -95,7 +104,7 @@ def verify(
     With the IREE backend, IREE runs the last model given and onnxruntime runs the first.
     """
     check_choice("backend", backend, BACKENDS)
-    options = Testing(inputs, input_ranges, seed, time_limit, progress).options()
+    options = VerifyOptions.of(inputs, input_ranges, seed, time_limit, progress)
     if backend == "iree":
         from onnx_mend.verification.iree import verify_with_iree
 
@@ -105,10 +114,9 @@ def verify(
         return Verdict(all(check.status == "passed" for check in checks), checks, options.seed)
     if second is None:
         raise UsageError("verify needs two models, or one model and --backend iree")
-    from onnx_mend.verification import compare_models
+    from onnx_mend.verification.differential import compare_models
 
-    found = compare_models(first, second, options)
-    return Verdict(found.ok, list(found.checks), found.seed, found.sizes, found.first_divergence)
+    return compare_models(first, second, options)
 
 
 def run_passes(

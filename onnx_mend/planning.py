@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-import numpy as np
 import numpy.typing as npt
+import onnx_ir as ir
 
 from onnx_mend.assumptions import read_assumptions
 from onnx_mend.ir_utils.dim_text import suggest
@@ -19,16 +20,18 @@ from onnx_mend.passes.pipeline import Pipeline
 from onnx_mend.passes.pipeline_text import parse_pipeline, passes_named
 from onnx_mend.passes.registry import TARGETS
 from onnx_mend.passes.request import SizeRequest
+from onnx_mend.verification import VerifyOptions
 
 if TYPE_CHECKING:
     from onnx_mend.contracts import Contract
-    from onnx_mend.verification import VerifyOptions
+    from onnx_mend.verification.examples import ExampleSource
 
 BACKENDS = ("onnxruntime", "iree")
 
 FilePath: TypeAlias = "str | os.PathLike[str]"
 ContractSource: TypeAlias = "Contract | Mapping[str, Any] | FilePath"
 Inputs: TypeAlias = "Mapping[str, npt.NDArray[Any]] | FilePath"
+Examples: TypeAlias = "ExampleSource | Iterable[ExampleSource]"
 InputRanges: TypeAlias = Mapping[str, tuple[float, float]]
 Progress: TypeAlias = Callable[[str], None]
 
@@ -55,28 +58,6 @@ class Stages:
         return cls(repair.without(names), finish.without(names))
 
 
-@dataclass(frozen=True)
-class Testing:
-    """How to feed a model. Turned into VerifyOptions only if something is run."""
-
-    inputs: Inputs | None = None
-    input_ranges: InputRanges | None = None
-    seed: int | None = None
-    time_limit: float | None = None
-    progress: Progress | None = field(default=None, repr=False)
-
-    def options(self) -> VerifyOptions:
-        """The options, with the verifier's own default for whatever was not given."""
-        from onnx_mend.verification import VerifyOptions, load_inputs
-
-        given: dict[str, Any] = {k: v for k, v in vars(self).items() if v is not None}
-        if isinstance(self.inputs, str | os.PathLike):
-            given["inputs"] = load_inputs(self.inputs)
-        elif self.inputs is not None:
-            given["inputs"] = {name: np.asarray(array) for name, array in self.inputs.items()}
-        return VerifyOptions(**given)
-
-
 def size_request(
     input_shapes: Mapping[str, Sequence[int | str]] | None,
     dynamic_axes: Mapping[str, Mapping[int, str] | Sequence[int]] | None,
@@ -94,6 +75,17 @@ def size_request(
         assumptions=read_assumptions(assume),
         explain=(explain,) if isinstance(explain, str) else tuple(explain),
     )
+
+
+def with_examples(
+    request: SizeRequest, examples: Examples | None, model: ir.Model, options: VerifyOptions
+) -> SizeRequest:
+    """The request with the examples, read and checked against the model."""
+    if examples is None or (isinstance(examples, list | tuple) and not examples):
+        return request
+    from onnx_mend.verification.examples import load_examples
+
+    return dataclasses.replace(request, examples=load_examples(examples, model, request, options))
 
 
 def read_contract(source: ContractSource) -> Contract:

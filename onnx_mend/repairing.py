@@ -24,23 +24,24 @@ from onnx_mend.passes.request import SizeRequest
 from onnx_mend.planning import (
     BACKENDS,
     ContractSource,
+    Examples,
     FilePath,
     InputRanges,
     Inputs,
     Progress,
     Stages,
-    Testing,
     check_choice,
     read_contract,
     size_request,
+    with_examples,
 )
 from onnx_mend.results import RepairError, Result, with_severity
 from onnx_mend.running import Run
+from onnx_mend.verification import CheckResult, VerifyOptions
 
 if TYPE_CHECKING:
     from onnx_mend.contracts import Contract
     from onnx_mend.report.sketch import Sketch
-    from onnx_mend.verification import CheckResult, VerifyOptions
 
 MAX_ATTEMPTS = 4
 
@@ -54,6 +55,7 @@ def repair(
     overrides: Mapping[str, Mapping[int, int | str]] | None = None,
     assume: str | Collection[str] = (),
     explain: str | Collection[str] = (),
+    examples: Examples | None = None,
     contract: ContractSource | None = None,
     target: Literal["iree"] | None = None,
     opset: int | None = None,
@@ -80,13 +82,13 @@ def repair(
     _check_backend(backend, verify)
     if report is not None:
         check_destination(report, {"the contract": contract, "the test inputs": inputs})
-    testing = Testing(inputs, input_ranges, seed, time_limit, progress)
     job = _Repair(
         source=model,
         stages=Stages.plan(target, opset, extra_passes, skip_passes),
         request=size_request(input_shapes, dynamic_axes, sample, overrides, assume, explain),
         contract=None if contract is None else read_contract(contract),
-        options=testing.options() if verify or contract is not None else None,
+        options=VerifyOptions.of(inputs, input_ranges, seed, time_limit, progress),
+        examples=examples,
         opset=opset,
         verify=verify,
         backend=backend,
@@ -107,7 +109,8 @@ class _Repair:
     stages: Stages
     request: SizeRequest
     contract: Contract | None
-    options: VerifyOptions | None
+    options: VerifyOptions
+    examples: Examples | None
     opset: int | None
     verify: bool
     backend: str
@@ -142,7 +145,10 @@ class _Repair:
         run.start(self.source, self.request)
         if self.report is not None:
             check_destination(self.report, files_of(run.model))
-        run.context.request = dataclasses.replace(self._request(run.model), attempt=number)
+        if number == 0:
+            request = self._request(run.model)
+            self.request = with_examples(request, self.examples, run.model, self.options)
+        run.context.request = dataclasses.replace(self.request, attempt=number)
         self._sketch(number)
         self._apply(self.stages.repair)
         self._sketch(number)
@@ -172,7 +178,7 @@ class _Repair:
         return request_for(self.contract, model, self.request)
 
     def _contract_findings(self, model: ir.Model) -> list[Diagnostic]:
-        if self.contract is None or self.options is None:
+        if self.contract is None:
             return []
         from onnx_mend.contracts import check_contract
 
@@ -180,9 +186,14 @@ class _Repair:
             return check_contract(model, self.contract, self.options)
 
     def _checks(self, repaired: ir.Model, context: PassContext) -> list[CheckResult]:
-        if not self.verify or self.options is None:
-            return []
-        from onnx_mend.verification import verify_repair
+        if not self.verify:
+            if not (examples := self.request.examples):
+                return []
+            from onnx_mend.verification.checks.example import matches_examples
+
+            served = context.dynamic_form or repaired
+            return [matches_examples(served, examples, self.options, explain=True).check]
+        from onnx_mend.verification.repair import verify_repair
 
         with self.run.step("verify"):
             # Reading the original again spares every run without verification a copy of it.
@@ -207,7 +218,6 @@ class _Repair:
     def _iree_checks(self, model: ir.Model) -> list[CheckResult]:
         from onnx_mend.verification.iree import verify_with_iree
 
-        assert self.options is not None
         with self.run.step("verify with IREE"):
             return verify_with_iree(model, self.options)
 

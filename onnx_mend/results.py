@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import onnx
 import onnx_ir as ir
@@ -15,9 +14,8 @@ from onnx_mend.ir_utils.editing import all_nodes, is_standard
 from onnx_mend.ir_utils.errors import MendError
 from onnx_mend.ir_utils.files import save_model, to_proto
 from onnx_mend.passes.hooks import Timing
-
-if TYPE_CHECKING:
-    from onnx_mend.verification import CheckResult
+from onnx_mend.verification.results import CheckResult, format_sizes
+from onnx_mend.verification.results import Verdict as Verdict
 
 DeclaredShape = tuple[int | str | None, ...] | None
 """A number, a name or None (unknown) for each axis; None for an unknown rank."""
@@ -119,20 +117,6 @@ class Diagnosis:
         return not self.faults
 
 
-@dataclass(frozen=True)
-class Verdict:
-    """What `verify` found."""
-
-    ok: bool
-    """Whether the models were compared and agree. Skipped checks alone prove nothing."""
-    checks: list[CheckResult]
-    seed: int | None
-    sizes: Mapping[str, int] | None = None
-    """The smallest sizes at which the models differ."""
-    first_divergence: str | None = None
-    """The first value that differs there."""
-
-
 class RepairError(MendError):
     """A fault remains, or a check failed. `result` holds all that was found."""
 
@@ -158,8 +142,6 @@ def describe_failure(faults: Sequence[Diagnostic], failed: Sequence[CheckResult]
 
 def describe_check(check: CheckResult) -> str:
     """A check's detail, and for a failure the sizes at which it happened."""
-    from onnx_mend.verification.results import format_sizes
-
     is_placed = check.status == "failed" and check.sizes
     return f"{check.detail} (at {format_sizes(check.sizes)})" if is_placed else check.detail
 

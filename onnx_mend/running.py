@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.files import ModelSource, load_model
 from onnx_mend.ir_utils.shapes.registry import ShapeRules
+from onnx_mend.ir_utils.stored_limits import store_limits, stored_limits
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.hooks import Hook, Timer, Timing
 from onnx_mend.passes.manager import PassManager
@@ -61,14 +61,8 @@ class Run(Hook):
 
     def settle_limits(self) -> None:
         """Stores the new limits in the model, beside those that it came with."""
-        self._limits = []
-        has_our_metadata = any(key.startswith("onnx_mend.") for key in self.model.metadata_props)
-        if not self.context.limits and not has_our_metadata:
-            return  # and spare the import
-        from onnx_mend.contracts import store_limits, stored_limits
-
         renames = _renamed_dims(self._before, Overview.of(self.model))
-        stored = [_in_new_names(limit, renames) for limit in stored_limits(self.model)]
+        stored = [limit.substitute(renames) for limit in stored_limits(self.model)]
         by_text = {str(limit): limit for limit in (*stored, *self.context.limits)}
         self._limits = list(by_text.values())
         if self.context.limits or renames:
@@ -112,8 +106,3 @@ def _renamed_dims(before: Overview, after: Overview) -> dict[str, dims.Dim]:
         for old, new in zip(shape or (), after.inputs.get(name) or ())
         if isinstance(old, str) and isinstance(new, str) and old != new
     }
-
-
-def _in_new_names(limit: Limit, renames: dict[str, dims.Dim]) -> Limit:
-    left, right = (dims.substitute(side, renames) for side in (limit.left, limit.right))
-    return dataclasses.replace(limit, left=left, right=right)

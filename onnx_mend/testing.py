@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 
-import numpy as np
 import numpy.typing as npt
 
 from onnx_mend.contracts import Contract, check_contract, load_contract
 from onnx_mend.ir_utils.diagnostics import Severity
 from onnx_mend.ir_utils.files import ModelSource, load_model
-from onnx_mend.verification import Comparison, VerifyOptions, compare_models
-from onnx_mend.verification.results import DEFAULT_TIME_LIMIT
+from onnx_mend.verification import Verdict, VerifyOptions
+from onnx_mend.verification.differential import compare_models
+from onnx_mend.verification.options import DEFAULT_TIME_LIMIT
 
 __all__ = ["assert_equivalent", "assert_meets_contract"]
 
@@ -25,14 +25,16 @@ def assert_equivalent(
     input_ranges: Mapping[str, tuple[float, float]] | None = None,
     seed: int | None = None,
     time_limit: float = DEFAULT_TIME_LIMIT,
-) -> Comparison:
+) -> Verdict:
     """Asserts that two models give the same outputs at many sizes, as `onnx-mend verify` does.
 
     It also fails if nothing could be compared. The message has the smallest failing sizes, the
     first value that diverges, and the seed that repeats the run.
     """
     __tracebackhide__ = True
-    comparison = compare_models(first, second, _options(inputs, input_ranges, seed, time_limit))
+    comparison = compare_models(
+        first, second, VerifyOptions.of(inputs, input_ranges, seed, time_limit)
+    )
     if not comparison.ok:
         raise AssertionError(f"the models were not shown to be equivalent\n{comparison}")
     return comparison
@@ -49,21 +51,9 @@ def assert_meets_contract(
     """Asserts that a model meets a contract, and that running it confirmed so."""
     __tracebackhide__ = True
     agreed = contract if isinstance(contract, Contract) else load_contract(contract)
-    options = _options(inputs, input_ranges, None, time_limit)
+    options = VerifyOptions.of(inputs, input_ranges, None, time_limit)
     findings = check_contract(load_model(model), agreed, options)
     if faults := [str(found) for found in findings if found.severity is not Severity.NOTE]:
         raise AssertionError(
             "\n".join([f"the model was not shown to meet {agreed.source}", *faults])
         )
-
-
-def _options(
-    inputs: Mapping[str, npt.ArrayLike] | None,
-    input_ranges: Mapping[str, tuple[float, float]] | None,
-    seed: int | None,
-    time_limit: float,
-) -> VerifyOptions:
-    arrays = {name: np.asarray(array) for name, array in (inputs or {}).items()}
-    return VerifyOptions(
-        inputs=arrays, input_ranges=input_ranges or {}, seed=seed, time_limit=time_limit
-    )

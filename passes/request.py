@@ -5,6 +5,10 @@ from __future__ import annotations
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
+
+import numpy.typing as npt
+import onnx_ir as ir
 
 BY_ASSUME = "--assume"
 
@@ -20,6 +24,18 @@ class Assumption:
 def assume_flag(rule: str, node: str | None = None) -> str:
     """The flag for an assumption, ready to be pasted into a shell."""
     return f"{BY_ASSUME} {shlex.quote(f'{rule}:{node}' if node else rule)}"
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """One run of the true model: its inputs, and some or all of its outputs, by name."""
+
+    name: str
+    """The file's name, or `example 2`."""
+    inputs: Mapping[str, npt.NDArray[Any]]
+    outputs: Mapping[str, npt.NDArray[Any]]
+    export: ir.Model | None = None
+    """The second export that gave the outputs, if one did."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +55,8 @@ class SizeRequest:
     assumptions: Sequence[Assumption] = ()
     explain: Sequence[str] = ()
     """The nodes whose decisions are to be shown with their rivals."""
+    examples: Sequence[Example] = ()
+    """True runs of the model. Their names, types and ranks are known to fit it."""
 
     def assumes(self, rule: str, node: str | None) -> bool:
         """Whether the user vouches for the rule with this id at this node."""

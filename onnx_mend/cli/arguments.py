@@ -64,6 +64,7 @@ def _repair(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL")
     _writing(parser, required=True)
     _sizes(parser)
+    _examples(parser)
     goal = _goal(parser)
     goal.add_argument("--opset", type=int, metavar="N", help="convert the model to this opset")
     goal.add_argument("--strict", action="store_true", help="refuse repairs that are only assumed")
@@ -78,6 +79,7 @@ def _repair(parser: argparse.ArgumentParser) -> None:
 def _check(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL")
     _sizes(parser)
+    _examples(parser)
     _goal(parser)
     _testing(parser)
     _output(parser)
@@ -132,6 +134,16 @@ def _sizes(parser: argparse.ArgumentParser) -> None:
         ("--explain", "NODE", "show what was decided at a node, and the rival readings"),
     ):
         group.add_argument(flag, metavar=form, action="append", default=[], help=purpose)
+
+
+def _examples(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--example",
+        metavar="FILE",
+        action="append",
+        default=[],
+        help="an .npz of inputs and true outputs, or an export at other sizes; can be repeated",
+    )
 
 
 def _goal(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:

@@ -13,6 +13,7 @@ from onnx_mend.cli.console import Console
 from onnx_mend.destinations import check_destination, files_of
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.files import load_model, write_atomically
+from onnx_mend.ir_utils.stored_limits import stored_limits
 from onnx_mend.passes.hooks import Hook, PrintIR, VerifyEach
 from onnx_mend.passes.pipeline import Pipeline
 from onnx_mend.passes.pipeline_text import parse_pipeline, passes_named
@@ -25,6 +26,9 @@ from onnx_mend.results import RepairError, Result, describe_failure
 def repair(arguments: Namespace, console: Console) -> str | None:
     """`onnx-mend repair`."""
     given = {"the contract": arguments.contract, "the test inputs": arguments.inputs}
+    given |= {f"the example {path}": path for path in arguments.example}
+    if arguments.report is not None:
+        check_destination(arguments.report, given)
     check_destination(arguments.output, {**given, "the report": arguments.report})
     stages = Stages.plan(arguments.target, arguments.opset, (), ())
     try:
@@ -32,6 +36,7 @@ def repair(arguments: Namespace, console: Console) -> str | None:
             arguments.model,
             **_sizes(arguments),
             **_testing(arguments),
+            examples=arguments.example,
             contract=arguments.contract,
             target=arguments.target,
             opset=arguments.opset,
@@ -82,6 +87,7 @@ def check(arguments: Namespace, console: Console) -> str | None:
         arguments.model,
         **_sizes(arguments),
         **_testing(arguments),
+        examples=arguments.example,
         contract=arguments.contract,
         target=arguments.target,
         progress=console.progress,
@@ -94,7 +100,7 @@ def check(arguments: Namespace, console: Console) -> str | None:
 
 def inspect(arguments: Namespace, console: Console) -> str | None:
     """`onnx-mend inspect`."""
-    from onnx_mend.contracts import contract_of, describe, manifest_of, stored_limits
+    from onnx_mend.contracts import contract_of, describe, manifest_of
 
     model = load_model(arguments.model)
     files: dict[str, bytes] = {}

@@ -4,7 +4,6 @@ from onnx_mend.contracts.binding import request_for
 from onnx_mend.contracts.checking import check_contract
 from onnx_mend.contracts.formats import Contract, load_contract
 from onnx_mend.contracts.interface import describe
-from onnx_mend.contracts.limits import store_limits, stored_limits
 from onnx_mend.contracts.writing import contract_of, manifest_of
 
 __all__ = [
@@ -15,6 +14,4 @@ __all__ = [
     "load_contract",
     "manifest_of",
     "request_for",
-    "store_limits",
-    "stored_limits",
 ]

@@ -9,17 +9,18 @@ import onnx_ir as ir
 
 from onnx_mend.contracts.checking import REPAIR_HINT
 from onnx_mend.contracts.formats import Contract
-from onnx_mend.contracts.limits import stored_limits
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Severity
 from onnx_mend.ir_utils.errors import MendError
 from onnx_mend.ir_utils.files import load_model
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.ir_utils.stored_limits import stored_limits
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.manager import PassManager
 from onnx_mend.verification.cost import RunCost, too_large
 from onnx_mend.verification.feeds import FeedMaker
-from onnx_mend.verification.results import Sizes, VerifyOptions
+from onnx_mend.verification.options import VerifyOptions
+from onnx_mend.verification.results import Sizes
 from onnx_mend.verification.runner import Outputs, RunError, Runner
 from onnx_mend.verification.search import Wish
 from onnx_mend.verification.sizes import SizeSpace

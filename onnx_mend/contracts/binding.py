@@ -8,8 +8,9 @@ from collections.abc import Collection, Mapping
 import onnx_ir as ir
 
 from onnx_mend.contracts.formats import OPTION_NAMES, SEQUENCE_NAMES, Contract, ManifestDim, Shape
-from onnx_mend.contracts.interface import declared_shapes, required_inputs
+from onnx_mend.contracts.interface import declared_shapes
 from onnx_mend.ir_utils.errors import UsageError, suggest
+from onnx_mend.ir_utils.nodes import required_inputs
 from onnx_mend.passes.request import SizeRequest
 
 Axis = tuple[str, int]

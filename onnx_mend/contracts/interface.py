@@ -31,11 +31,6 @@ def declared_shapes(values: Iterable[ir.Value]) -> dict[str, Shape | None]:
     return {value.name or "": _shape(value) for value in values}
 
 
-def required_inputs(model: ir.Model) -> list[ir.Value]:
-    """The inputs that have no default."""
-    return [value for value in model.graph.inputs if value.const_value is None]
-
-
 def _entry(value: ir.Value) -> dict[str, Any]:
     return {"name": value.name, "dtype": _type_name(value.type), "shape": _shape(value)}
 

@@ -8,10 +8,11 @@ import onnx_ir as ir
 
 from onnx_mend.contracts.binding import manifest_axes
 from onnx_mend.contracts.formats import MANIFEST_KEYS, SEQUENCE_NAMES, VERSION
-from onnx_mend.contracts.interface import declared_shapes, required_inputs
-from onnx_mend.contracts.limits import stored_limits
+from onnx_mend.contracts.interface import declared_shapes
 from onnx_mend.ir_utils.errors import UsageError
+from onnx_mend.ir_utils.nodes import required_inputs
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.ir_utils.stored_limits import stored_limits
 
 
 def contract_of(model: ir.Model) -> dict[str, Any]:

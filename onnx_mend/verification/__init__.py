@@ -1,14 +1,9 @@
-"""Checks models by running them, with onnxruntime in a child process."""
+"""Checks models by running them, with onnxruntime in child processes.
 
-from onnx_mend.verification.differential import Comparison, compare_models
-from onnx_mend.verification.repair import verify_repair
-from onnx_mend.verification.results import CheckResult, VerifyOptions, load_inputs
+Only the options and the results are imported here, so that a run without checks stays quick.
+"""
 
-__all__ = [
-    "CheckResult",
-    "Comparison",
-    "VerifyOptions",
-    "compare_models",
-    "load_inputs",
-    "verify_repair",
-]
+from onnx_mend.verification.options import VerifyOptions
+from onnx_mend.verification.results import CheckResult, Verdict
+
+__all__ = ["CheckResult", "Verdict", "VerifyOptions"]

@@ -60,6 +60,14 @@ def compare_values(name: str, actual: Any, expected: Any, slack: float = 1) -> D
     return _compare_arrays(name, np.asarray(actual), np.asarray(expected), slack)
 
 
+def distance(actual: Any, expected: Any, slack: float = 1) -> float:
+    """The largest error in units of the tolerance, also where it is within that."""
+    found = compare_values("", actual, expected, slack)
+    if found is None and isinstance(expected, np.ndarray) and expected.dtype.kind == "f":
+        return float(_excess(actual, expected).max(initial=0)) / slack if expected.size else 0.0
+    return found.excess if found else 0.0
+
+
 def _compare_arrays(name: str, actual: Array, expected: Array, slack: float) -> Difference | None:
     if actual.shape[:1] == expected.shape[:1] == (0,) and _kind(actual) == _kind(expected):
         return None  # after a loop of no trips, onnxruntime takes the other dims from annotations

@@ -11,8 +11,8 @@ from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.editing import all_nodes, is_standard, subgraphs
 from onnx_mend.ir_utils.files import weight_bytes
+from onnx_mend.ir_utils.nodes import optional_input
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.verification.nodes import input_at
 from onnx_mend.verification.results import Sizes
 
 MAX_NODES = 50_000
@@ -46,7 +46,7 @@ class RunCost:
                 self._counts[key] += 1
         for node in all_nodes(analysis.model.graph):
             if is_standard(node, "Loop") and _never_breaks(node, analysis):
-                limit = input_at(node, 0)
+                limit = optional_input(node, 0)
                 trips = analysis.fact(limit).dims if limit else (2**63 - 1,)
                 self._loops += [(count, node) for count in trips or ()]
 
@@ -70,14 +70,14 @@ class RunCost:
 
 def _never_breaks(loop: ir.Node, analysis: ShapeAnalysis) -> bool:
     """Whether only the trip count ends a loop. A while loop often has a huge one."""
-    start, body = input_at(loop, 1), next(iter(subgraphs(loop)), None)
+    start, body = optional_input(loop, 1), next(iter(subgraphs(loop)), None)
     if body is None or len(body.inputs) < 2 or not body.outputs:
         return False
     if start is None:
         return True
     condition: ir.Value | None = body.outputs[0]
     while condition and (producer := condition.producer()) and is_standard(producer, "Identity"):
-        condition = input_at(producer, 0)
+        condition = optional_input(producer, 0)
     stays_true = condition is body.inputs[1] or analysis.fact(condition).ints == (1,)
     return stays_true and analysis.fact(start).ints == (1,)
 

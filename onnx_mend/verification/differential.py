@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import math
 import secrets
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from onnx_mend.ir_utils.files import ModelSource, load_model
@@ -15,8 +14,9 @@ from onnx_mend.verification.cost import RunCost, too_large
 from onnx_mend.verification.divergence import first_divergence
 from onnx_mend.verification.drawing import explore
 from onnx_mend.verification.feeds import FeedMaker
+from onnx_mend.verification.options import VerifyOptions
 from onnx_mend.verification.pairing import SharedSizes, interface_faults
-from onnx_mend.verification.results import CheckResult, Sizes, VerifyOptions, format_sizes
+from onnx_mend.verification.results import CheckResult, Sizes, Verdict, format_sizes
 from onnx_mend.verification.runner import Outputs, RunError, Runner
 from onnx_mend.verification.subject import Subject, describe_node
 
@@ -26,44 +26,27 @@ _MAX_SMALLER_SIZES = 128
 _SEARCH_SHARE = 0.75  # of the time limit; the rest is kept for naming the first divergence
 
 
-@dataclass(frozen=True)
-class Comparison:
-    """What testing two models against each other showed."""
-
-    checks: Sequence[CheckResult]
-    seed: int
-    """Repeats the comparison when it is passed back."""
-    sizes: Sizes | None = None
-    """The smallest sizes at which the models were seen to differ."""
-    first_divergence: str | None = None
-    """The name of the first value that differs there."""
-
-    @property
-    def ok(self) -> bool:
-        """Whether outputs were compared, and all were equal."""
-        return all(check.status == "passed" for check in self.checks)
-
-    def __str__(self) -> str:
-        return "\n".join([*map(str, self.checks), f"seed: {self.seed}"])
-
-
 def compare_models(
     first: ModelSource, second: ModelSource, options: VerifyOptions | None = None
-) -> Comparison:
+) -> Verdict:
     """Runs both models on the same inputs at drawn sizes, and shrinks a failure."""
     options = options or VerifyOptions()
     seed = secrets.randbelow(10**6) if options.seed is None else options.seed
     models = [load_model(first), load_model(second)]
     if faults := list(interface_faults(*models)):
-        return Comparison([CheckResult(_INTERFACE, "failed", "; ".join(faults))], seed)
+        return Verdict(False, [CheckResult(_INTERFACE, "failed", "; ".join(faults))], seed)
     interface = CheckResult(_INTERFACE, "passed", "both have the same inputs and outputs")
     if (reason := too_large(models[0]) or too_large(models[1])) is not None:
-        return Comparison([interface, CheckResult(_OUTPUTS, "skipped", reason)], seed)
+        return Verdict(False, [interface, CheckResult(_OUTPUTS, "skipped", reason)], seed)
     with Runner(options.time_limit) as runner:
         one, other = (Subject(model, runner, ShapeAnalysis(model).run()) for model in models)
         check, value = _Search(one, other, dataclasses.replace(options, seed=seed)).run()
-    return Comparison(
-        [interface, check], seed, check.sizes if check.status == "failed" else None, value
+    return Verdict(
+        check.status == "passed",
+        [interface, check],
+        seed,
+        check.sizes if check.status == "failed" else None,
+        value,
     )
 
 

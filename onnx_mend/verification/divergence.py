@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import onnx_ir as ir
 
+from onnx_mend.ir_utils.pairing import Pairing
 from onnx_mend.verification.comparison import Difference, compare_values
 from onnx_mend.verification.cost import MAX_VALUE_BYTES, RunCost
 from onnx_mend.verification.declared import PLAIN_TYPES
 from onnx_mend.verification.results import Feeds, Sizes
-from onnx_mend.verification.runner import RunError
+from onnx_mend.verification.runner import Outputs, RunError
 from onnx_mend.verification.subject import Subject
 
 
@@ -17,54 +20,64 @@ def first_divergence(
 ) -> tuple[Difference, str | None]:
     """The earliest difference on the way to an output that differs, and the second model's node.
 
-    Values are paired by name. With no pair, the answer is the output itself.
+    With no values that pair, the answer is the output itself.
     """
-    theirs, ours = _computed(first), _computed(second)
-    shared = [name for name, node in ours.items() if name in theirs and _pair(theirs[name], node)]
-    found = _differences(first, second, shared, feeds, sizes) | {output.name: output}
-    # Going back only through values that differ leaves out names that match by accident.
+    found = _differences(first, second, feeds, sizes) | {output.name: output}
+    producers = {it.name: node for node in second.model.graph for it in node.outputs if it.name}
+    # Going back only through values that differ leaves out those that were paired by accident.
     reached: set[str] = set()
     pending = [output.name]
     while pending:
         name = pending.pop()
-        if name not in reached and name in ours and found.get(name, output) is not None:
+        if name not in reached and name in producers and found.get(name, output) is not None:
             reached.add(name)
-            inside = ir.traversal.RecursiveGraphIterator([ours[name]])  # type: ignore[arg-type]
+            inside = ir.traversal.RecursiveGraphIterator([producers[name]])  # type: ignore[arg-type]
             pending += [value.name or "" for node in inside for value in node.inputs if value]
-    for name, node in ours.items():
+    for name, node in producers.items():
         if name in reached and (difference := found.get(name)):
             return difference, node.name
     return output, None
 
 
-def _pair(first: ir.Node, second: ir.Node) -> bool:
+def _paired_names(first: Subject, second: Subject) -> dict[str, str]:
+    """For computed values of the second model, the first's: by place in the graph, or by name."""
+    theirs = {it.name: it for node in first.model.graph for it in node.outputs}
+    by_place = Pairing(second.model, first.model).values
+    names = {}
+    for value in (it for node in second.model.graph for it in node.outputs if it.name):
+        twin = by_place.get(value)
+        if twin is None and _read_alike(value, theirs.get(value.name)):
+            twin = theirs[value.name]
+        if twin is not None and twin.name and twin.producer() is not None:
+            types = {second.analysis.fact(value).dtype, first.analysis.fact(twin).dtype}
+            if types <= PLAIN_TYPES:
+                names[value.name or ""] = twin.name
+    return names
+
+
+def _read_alike(value: ir.Value, namesake: ir.Value | None) -> bool:
     """Whether a shared name is more than chance: exporters number their values alike."""
-    reads = [[value.name for value in node.inputs if value] for node in (first, second)]
-    return second.op_type != "Constant" and (
-        first.op_type == second.op_type or reads[0] == reads[1]
-    )
-
-
-def _computed(subject: Subject) -> dict[str, ir.Node]:
-    return {
-        value.name: node
-        for node in subject.model.graph
-        for value in node.outputs
-        if value.name and subject.analysis.fact(value).dtype in PLAIN_TYPES
-    }
+    own, other = value.producer(), namesake.producer() if namesake else None
+    if own is None or other is None or own.op_type == "Constant":
+        return False
+    reads = [[it.name for it in node.inputs if it] for node in (own, other)]
+    return own.op_type == other.op_type or reads[0] == reads[1]
 
 
 def _differences(
-    first: Subject, second: Subject, names: list[str], feeds: Feeds, sizes: Sizes
+    first: Subject, second: Subject, feeds: Feeds, sizes: Sizes
 ) -> dict[str, Difference | None]:
+    names = _paired_names(first, second)
     if RunCost(first.analysis).total_bytes(sizes) > MAX_VALUE_BYTES:
         return {}
-    runs = []
-    for subject in (first, second):
-        outputs = {value.name for value in subject.model.graph.outputs}
-        path = subject.extended(name for name in names if name not in outputs)
-        try:
-            runs.append(subject.runner.run(path, feeds))
-        except RunError:
-            return {}
-    return {name: compare_values(name, runs[1][name], runs[0][name]) for name in names}
+    try:
+        expected, actual = _values(first, names.values(), feeds), _values(second, names, feeds)
+    except RunError:
+        return {}
+    return {own: compare_values(own, actual[own], expected[twin]) for own, twin in names.items()}
+
+
+def _values(subject: Subject, names: Iterable[str], feeds: Feeds) -> Outputs:
+    outputs = {value.name for value in subject.model.graph.outputs}
+    path = subject.extended(name for name in dict.fromkeys(names) if name not in outputs)
+    return subject.runner.run(path, feeds)

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.editing import all_nodes, is_standard
+from onnx_mend.ir_utils.nodes import typed_attribute
 from onnx_mend.verification.comparison import Difference, compare_values
 from onnx_mend.verification.ledger import Ledger
-from onnx_mend.verification.nodes import setting
 from onnx_mend.verification.results import CheckResult, Sizes
 from onnx_mend.verification.runner import Outputs, RunError
 from onnx_mend.verification.study import Study, Trial
@@ -138,7 +138,7 @@ def _at_their_means(model: ir.Model) -> Iterator[None]:
 def _narrowed(node: ir.Node) -> dict[str, float]:
     if node.op_type in _NORMAL:
         return {"scale": 1e-30}  # 0 aborts onnxruntime
-    middle = (setting(node, "low", 0.0) + setting(node, "high", 1.0)) / 2
+    middle = (typed_attribute(node, "low", 0.0) + typed_attribute(node, "high", 1.0)) / 2
     return {"low": middle, "high": middle}
 
 

@@ -14,7 +14,8 @@ from onnx_mend.ir_utils.dim_text import suggest
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.verification.results import Array, Feeds, Sizes, VerifyOptions
+from onnx_mend.verification.options import VerifyOptions
+from onnx_mend.verification.results import Array, Feeds, Sizes
 from onnx_mend.verification.roles import Role, role_of
 
 _SETTING_SIZE = 4  # a float input this small is a speed, a scale or a temperature

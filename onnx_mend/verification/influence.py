@@ -9,8 +9,8 @@ import onnx_ir as ir
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.editing import subgraphs
+from onnx_mend.ir_utils.nodes import optional_input, typed_attribute
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.verification.nodes import input_at, setting
 
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
 _LOW_PRECISION = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
@@ -34,7 +34,7 @@ def downstream(model: ir.Model, is_source: Callable[[ir.Node], bool]) -> dict[st
 def is_random(node: ir.Node, analysis: ShapeAnalysis) -> bool:
     """Whether two runs of a node differ."""
     if node.op_type == "Dropout":
-        training = input_at(node, 2)
+        training = optional_input(node, 2)
         return training is not None and analysis.fact(training).ints != (0,)
     return node.domain == "" and node.op_type.startswith(_RANDOM)
 
@@ -54,34 +54,34 @@ def rounds_coarsely(node: ir.Node, analysis: ShapeAnalysis) -> bool:
 def mixes_rows(node: ir.Node, analysis: ShapeAnalysis, batch: str) -> bool:
     """Whether a node works across an axis that is the batch and nothing else, as it was told to."""
     if node.op_type == "BatchNormalization":
-        return bool(setting(node, "training_mode", 0))
+        return bool(typed_attribute(node, "training_mode", 0))
     return dims.symbol(batch) in _crossed_dims(node, analysis)
 
 
 def sees_padding(node: ir.Node, analysis: ShapeAnalysis, length: str) -> bool:
     """Whether a node that takes no mask averages or slides along the padded dim."""
-    shape = analysis.fact(input_at(node, 0)).shape or ()
+    shape = analysis.fact(optional_input(node, 0)).shape or ()
     if any(word in node.op_type for word in _SLIDING):
         return length in dims.symbols_of(*shape[2:])
     if node.op_type in ("LSTM", "GRU", "RNN"):
-        backwards = setting(node, "direction", "forward") != "forward"
-        return backwards and input_at(node, 4) is None
+        backwards = typed_attribute(node, "direction", "forward") != "forward"
+        return backwards and optional_input(node, 4) is None
     averages = node.op_type in ("ReduceMean", "DFT")
     return averages and length in dims.symbols_of(*_crossed_dims(node, analysis))
 
 
 def _crossed_dims(node: ir.Node, analysis: ShapeAnalysis) -> list[Dim]:
     """The dims along which a reduction, a softmax or a scan combines elements."""
-    if not (shape := analysis.fact(input_at(node, 0)).shape):
+    if not (shape := analysis.fact(optional_input(node, 0)).shape):
         return []
     if node.op_type.startswith(("Reduce", "ArgM")):
         kept = analysis.fact(node.outputs[0]).shape
         return [] if kept is None else [it for it in shape if shape.count(it) > kept.count(it)]
     axes: tuple[int, ...] = ()
     if node.op_type in _NORMALISERS:
-        axes = (setting(node, "axis", _NORMALISERS[node.op_type]),)
+        axes = (typed_attribute(node, "axis", _NORMALISERS[node.op_type]),)
     elif node.op_type == "CumSum":
-        axes = analysis.fact(input_at(node, 1)).ints or ()
+        axes = analysis.fact(optional_input(node, 1)).ints or ()
     elif node.op_type == "DFT":
         return list(shape[1:])
     return [shape[axis] for axis in axes if -len(shape) <= axis < len(shape)]

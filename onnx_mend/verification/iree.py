@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator
 
 import onnx_ir as ir
 
-from onnx_mend.contracts.limits import stored_limits
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.ir_utils.stored_limits import stored_limits
 from onnx_mend.verification.feeds import FeedMaker
 from onnx_mend.verification.iree_tools import IreeError, IreeModule, require_iree
-from onnx_mend.verification.results import CheckResult, Feeds, Sizes, VerifyOptions, format_sizes
+from onnx_mend.verification.options import VerifyOptions
+from onnx_mend.verification.results import CheckResult, Feeds, Sizes, format_sizes
 from onnx_mend.verification.runner import Outputs, RunError, Runner
 from onnx_mend.verification.sizes import SizeSpace
 from onnx_mend.verification.subject import Subject

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 import onnx_ir as ir
 
-from onnx_mend.contracts.interface import required_inputs
-from onnx_mend.contracts.limits import stored_limits
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dim_text import suggest
+from onnx_mend.ir_utils.nodes import required_inputs
+from onnx_mend.ir_utils.stored_limits import stored_limits
 from onnx_mend.verification.results import Sizes
 from onnx_mend.verification.sizes import SizeSpace
 from onnx_mend.verification.subject import Subject

@@ -8,14 +8,16 @@ from collections.abc import Callable
 
 import onnx_ir as ir
 
-from onnx_mend.contracts.limits import stored_limits
 from onnx_mend.ir_utils.diagnostics import Severity
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.ir_utils.stored_limits import stored_limits
 from onnx_mend.passes.base import PassContext
 from onnx_mend.verification import beyond, checker, equality, freedom, padding, rows, trials
+from onnx_mend.verification.checks.example import compare_with_examples
 from onnx_mend.verification.cost import too_large
 from onnx_mend.verification.declared import ProbedSubject
-from onnx_mend.verification.results import CheckResult, VerifyOptions
+from onnx_mend.verification.options import VerifyOptions
+from onnx_mend.verification.results import CheckResult
 from onnx_mend.verification.runner import RunError, Runner
 from onnx_mend.verification.study import Study
 from onnx_mend.verification.subject import Subject
@@ -40,13 +42,20 @@ def verify_repair(
         before = Subject(original, runner)
         after = ProbedSubject(repaired, runner, context.analysis(repaired))
         if context.dynamic_form is None:
-            return [checker.check_validity(after, before), *_check(before, after, context, options)]
+            checks = _check(before, after, context, options)
+            return [checker.check_validity(after, before), *checks, *_examples(after, context)]
         analysis = ShapeAnalysis(context.dynamic_form, context.rules).run()
         between = ProbedSubject(context.dynamic_form, runner, analysis)
         return [
             checker.check_validity(after, before),
             *_check_move(before, between, after, context, options),
+            *_examples(between, context),
         ]
+
+
+def _examples(result: Subject, context: PassContext) -> list[CheckResult]:
+    examples = context.request.examples
+    return [compare_with_examples(result, examples, explain=True).check] if examples else []
 
 
 def _check(

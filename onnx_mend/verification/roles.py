@@ -11,8 +11,8 @@ from typing import Literal
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.nodes import optional_input, typed_attribute
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.verification.nodes import input_at, setting
 
 MAX_TRACE_DEPTH = 24
 _MASKED_OUT = -1000.0  # a score at or below this is meant to vanish in a softmax
@@ -189,18 +189,21 @@ class _Tracer:
             return None
         if node.op_type == "RotaryEmbedding" and (index == 3) != (node.domain == ""):
             return None  # the two operators of this name order their inputs differently
-        shape = self._shape(input_at(node, place))
-        position = setting(node, "axis", setting(node, "gather_axis", 0))
+        shape = self._shape(optional_input(node, place))
+        position = typed_attribute(node, "axis", typed_attribute(node, "gather_axis", 0))
         return shape[position] if -len(shape) <= position < len(shape) else None
 
     def _extent(self, node: ir.Node, index: int) -> Dim | None:
         """The dim that this use measures lengths against."""
         if index in _LENGTH_INPUTS.get(node.op_type, ()):
-            axis = setting(node, "time_axis", setting(node, "layout", 0))
-            return next(iter(self._shape(input_at(node, 0))[axis:]), None)
+            axis = typed_attribute(node, "time_axis", typed_attribute(node, "layout", 0))
+            return next(iter(self._shape(optional_input(node, 0))[axis:]), None)
         compares = node.op_type.startswith(("Less", "Greater"))
         if compares and self._analysis.fact(self._start).rank in (0, 1) and index < 2:
-            own, other = self._shape(input_at(node, index)), self._shape(input_at(node, 1 - index))
+            own, other = (
+                self._shape(optional_input(node, index)),
+                self._shape(optional_input(node, 1 - index)),
+            )
             if other and other[-1] != 1 and own[-1:] in ((), (1,)):
                 return other[-1]
         return None
@@ -213,6 +216,6 @@ class _Tracer:
         return shape or ()
 
     def _scalar(self, node: ir.Node, index: int) -> float | None:
-        elements = self._analysis.fact(input_at(node, index)).elements or ()
+        elements = self._analysis.fact(optional_input(node, index)).elements or ()
         only = elements[0] if len(set(elements)) == 1 else None
         return only if isinstance(only, int | float) else None

@@ -14,7 +14,8 @@ from onnx_mend.verification.conditions import growing_caches
 from onnx_mend.verification.cost import RunCost
 from onnx_mend.verification.declared import ProbedSubject
 from onnx_mend.verification.feeds import FeedMaker
-from onnx_mend.verification.results import Feeds, Sizes, VerifyOptions
+from onnx_mend.verification.options import VerifyOptions
+from onnx_mend.verification.results import Feeds, Sizes
 from onnx_mend.verification.runner import Outputs
 from onnx_mend.verification.sizes import SizeSpace
 from onnx_mend.verification.subject import Subject

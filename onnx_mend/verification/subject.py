@@ -106,7 +106,7 @@ class Subject:
     def extended(self, outputs: Iterable[str], nodes: Iterable[onnx.NodeProto] = ()) -> Path:
         """A copy of the file with more nodes and outputs."""
         graph = onnx.GraphProto(node=nodes, output=[onnx.ValueInfoProto(name=n) for n in outputs])
-        path = self.path.with_name(f"extended-{self.path.name}")
+        path = self.path.with_name(f"extended-{len(list(self.path.parent.iterdir()))}.onnx")
         try:
             shutil.copyfile(self.path, path)
             with path.open("ab") as file:  # protobuf merges messages that follow each other

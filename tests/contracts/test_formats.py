@@ -7,12 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from onnx_mend.contracts import load_contract, request_for, store_limits, stored_limits
+from onnx_mend.contracts import load_contract, request_for
 from onnx_mend.contracts.formats import parse_contract
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.errors import ModelError, UsageError
 from onnx_mend.ir_utils.files import load_model, save_model
+from onnx_mend.ir_utils.stored_limits import store_limits, stored_limits
 from tests.strategies import seeded
 from tests.verification.models import encoder
 

@@ -3,7 +3,8 @@
 import numpy as np
 
 from onnx_mend.passes.base import PassContext
-from onnx_mend.verification import VerifyOptions, verify_repair
+from onnx_mend.verification import VerifyOptions
+from onnx_mend.verification.repair import verify_repair
 from tests.support import noise, parse
 
 

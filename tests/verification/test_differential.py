@@ -6,12 +6,14 @@ import sys
 import numpy as np
 import pytest
 
-from onnx_mend.contracts import Contract, store_limits
+from onnx_mend.contracts import Contract
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.files import save_model
+from onnx_mend.ir_utils.stored_limits import store_limits
 from onnx_mend.testing import assert_equivalent, assert_meets_contract
-from onnx_mend.verification import VerifyOptions, compare_models
+from onnx_mend.verification import VerifyOptions
+from onnx_mend.verification.differential import compare_models
 from tests.support import noise, parse
 from tests.verification.models import ints, unary
 
@@ -99,7 +101,7 @@ def test_nothing_is_left_in_the_working_directory(tmp_path):
     save_model(prefix_sum(1000), tmp_path / "a.onnx")
     save_model(prefix_sum(10), tmp_path / "b.onnx")
     script = """from onnx_mend.verification import *
-assert not compare_models("a.onnx", "b.onnx", VerifyOptions(seed=1)).ok"""
+assert not verify("a.onnx", "b.onnx", seed=1).ok"""
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.onnx", "b.onnx"]
 

@@ -5,8 +5,9 @@ import pytest
 
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.verification import VerifyOptions, load_inputs
+from onnx_mend.verification import VerifyOptions
 from onnx_mend.verification.feeds import FeedMaker
+from onnx_mend.verification.options import load_arrays
 from tests.support import noise, parse
 from tests.verification.models import encoder, ints, unary, verdicts
 
@@ -128,11 +129,11 @@ def test_an_input_of_unknown_rank_needs_an_example():
     assert verdicts(original, result, options)["equals-original"].status == "passed"
 
 
-def test_load_inputs(tmp_path):
+def test_load_arrays(tmp_path):
     np.savez(tmp_path / "good.npz", x=ints(1, 2))
-    assert load_inputs(tmp_path / "good.npz")["x"].tolist() == [1, 2]
+    assert load_arrays(tmp_path / "good.npz")["x"].tolist() == [1, 2]
     np.savez(tmp_path / "pickled.npz", x=np.array([{}]))
     np.save(tmp_path / "single.npy", ints(1))
     for name in ("pickled.npz", "single.npy", "absent.npz"):
         with pytest.raises(UsageError, match=name):
-            load_inputs(tmp_path / name)
+            load_arrays(tmp_path / name)

@@ -46,7 +46,7 @@ def stored_limits(model: ir.Model) -> list[Limit]:
 
 
 def _limit(entry: dict[str, Any]) -> Limit:
-    if entry["relation"] not in ("<=", "=="):
+    if entry["relation"] not in ("<=", ">=", "=="):
         raise ValueError(f"{entry['relation']!r} is no relation")
     node = entry.get("node")
     left, right = parse_dim(entry["left"]), parse_dim(entry["right"])

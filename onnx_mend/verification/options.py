@@ -1,0 +1,70 @@
+"""What verification is asked for."""
+
+from __future__ import annotations
+
+import os
+import zipfile
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import numpy.typing as npt
+
+from onnx_mend.ir_utils.errors import UsageError
+from onnx_mend.verification.results import Array, Feeds
+
+DEFAULT_TIME_LIMIT = 60.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class VerifyOptions:
+    """How models are fed and how long they may run."""
+
+    inputs: Mapping[str, Array] = field(default_factory=dict)
+    """The user's own inputs. They are used as they are, and repeated or cut for other sizes."""
+    input_ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """The lowest and the highest value to generate for an input, both included."""
+    seed: int | None = None
+    """None is 0 for a repair, whose verdict must not vary, and a new seed for a comparison."""
+    time_limit: float = DEFAULT_TIME_LIMIT
+    """Seconds for all checks together."""
+    progress: Callable[[str], None] | None = None
+
+    @classmethod
+    def of(
+        cls,
+        inputs: Mapping[str, npt.ArrayLike] | str | os.PathLike[str] | None = None,
+        input_ranges: Mapping[str, tuple[float, float]] | None = None,
+        seed: int | None = None,
+        time_limit: float | None = None,
+        progress: Callable[[str], None] | None = None,
+    ) -> VerifyOptions:
+        """The options for the library's arguments, of which None means the default."""
+        given = load_arrays(inputs) if isinstance(inputs, str | os.PathLike) else inputs or {}
+        return cls(
+            inputs={name: np.asarray(array) for name, array in given.items()},
+            input_ranges=input_ranges or {},
+            seed=seed,
+            time_limit=DEFAULT_TIME_LIMIT if time_limit is None else time_limit,
+            progress=progress,
+        )
+
+    def announce(self, activity: str) -> None:
+        """Tells whoever watches what is being done."""
+        if self.progress is not None:
+            self.progress(activity)
+
+
+def load_arrays(path: str | os.PathLike[str]) -> Feeds:
+    """Reads an .npz file that holds arrays under their names. Nothing is unpickled."""
+    hint = "Write it with numpy.savez(path, input_name=array, ...)."
+    try:
+        with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            arrays = {name: archive[name] for name in archive.files}
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror or error}") from error
+    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile) as error:
+        raise UsageError(f"{path} is not an .npz file of arrays ({error}). {hint}") from error
+    if not arrays or not all(isinstance(array, np.ndarray) for array in arrays.values()):
+        raise UsageError(f"{path} does not hold arrays alone. {hint}")
+    return arrays
