@@ -100,7 +100,7 @@ def test_nothing_compared_is_not_a_pass(body):
 def test_nothing_is_left_in_the_working_directory(tmp_path):
     save_model(prefix_sum(1000), tmp_path / "a.onnx")
     save_model(prefix_sum(10), tmp_path / "b.onnx")
-    script = """from onnx_mend.verification import *
+    script = """from onnx_mend import verify
 assert not verify("a.onnx", "b.onnx", seed=1).ok"""
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.onnx", "b.onnx"]
