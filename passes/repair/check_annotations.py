@@ -8,11 +8,12 @@ from typing import ClassVar
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.annotations import claimed_dims, forget_claims
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.nodes import computed_values
+from onnx_mend.ir_utils.probes import Sample
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.base import Pass, PassContext
-from onnx_mend.passes.sizes.sample import Sample
-from onnx_mend.passes.sizes.testimony import claimed_dims, computed_values, forget_claims
 
 
 @dataclass

@@ -10,20 +10,21 @@ from typing import TYPE_CHECKING, ClassVar
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.annotations import forget_claims
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Limit, Severity
 from onnx_mend.ir_utils.dim_text import parse_dim, suggest
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.editing import all_nodes, is_standard, live_nodes
 from onnx_mend.ir_utils.errors import UsageError
+from onnx_mend.ir_utils.nodes import computed_values
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import Constraint
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.inputs import interface
-from onnx_mend.passes.sizes.history import History, read_history
-from onnx_mend.passes.sizes.testimony import computed_values, forget_claims
+from onnx_mend.passes.sizes.evidence.export_sizes import History, read_history
 
 if TYPE_CHECKING:
-    from onnx_mend.passes.sizes.trial import Trial
+    from onnx_mend.passes.sizes.engine.walk import Trial
 
 
 @dataclass
@@ -156,8 +157,8 @@ class _Restoration:
 
     def _solve(self, history: History, frozen: set[str]) -> Trial:
         # Most models are healthy, and never pay for importing the solver.
+        from onnx_mend.passes.sizes.engine.search import solutions
         from onnx_mend.passes.sizes.problem import Problem
-        from onnx_mend.passes.sizes.search import solutions
 
         problem = Problem(
             model=self.model,
@@ -195,7 +196,7 @@ class _Restoration:
         return overrides
 
     def _adopt(self, trial: Trial, codes: tuple[str, ...] = ()) -> None:
-        from onnx_mend.passes.sizes.verdict import apply_edits, refusals, tidy_limits
+        from onnx_mend.passes.sizes.engine.apply import apply_edits, refusals, tidy_limits
 
         errors = [] if codes else refusals(trial)
         if trial.can_emit:

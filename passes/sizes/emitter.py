@@ -12,7 +12,7 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.editing import Editor, set_input
 from onnx_mend.ir_utils.shape_builder import Entry, ShapeBuilder
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.passes.sizes import layout
+from onnx_mend.passes.sizes.origins import layout
 
 
 class Emitter:

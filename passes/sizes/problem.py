@@ -9,8 +9,8 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.shapes.registry import ShapeRules
-from onnx_mend.passes.sizes.equations import Equations
-from onnx_mend.passes.sizes.regroup import Grouping
+from onnx_mend.passes.sizes.engine.equations import Equations
+from onnx_mend.passes.sizes.origins.groupings import Grouping
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import onnx_mend
 from onnx_mend.passes import repair as stage
-from onnx_mend.passes.sizes import layout
+from onnx_mend.passes.sizes.origins import layout
 from tests.graph_steps import STEPS
 from tests.repair.freezing import frozen
 from tests.repair.support import repaired

@@ -1,0 +1,1 @@
+"""What a folded tensor holds at other sizes."""

@@ -1,0 +1,81 @@
+"""The content, at the sample, of tensors that depend on no input's data."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.editing import constant_tensor
+from onnx_mend.ir_utils.evaluation import can_evaluate, evaluate_node
+from onnx_mend.ir_utils.probes import Sample
+from onnx_mend.ir_utils.shapes.facts import Fact, Ratio
+
+Array: TypeAlias = npt.NDArray[Any]
+
+MAX_JUDGED_ELEMENTS = 2**26
+
+
+class SampleContents:
+    """Evaluates on demand, so that weights are read only if they meet a dynamic dim."""
+
+    def __init__(self, fact_of: Callable[[ir.Value], Fact], sample: Sample, opset: int) -> None:
+        self._fact_of, self._sample, self._opset = fact_of, sample, opset
+        self._arrays: dict[ir.Value, Array | None] = {}
+
+    def of(self, value: ir.Value) -> Array | None:
+        """The value's content, or None if it depends on data or is too large."""
+        stack = [value]
+        while stack:
+            missing = self._compute(stack[-1])
+            if missing is None:
+                stack.pop()
+            else:
+                stack.append(missing)
+        return self._arrays[value]
+
+    def _compute(self, value: ir.Value) -> ir.Value | None:
+        """Stores the value's content, or returns an input that must be computed first."""
+        if value in self._arrays:
+            return None
+        fact, node = self._fact_of(value), value.producer()
+        self._arrays[value] = array = self._from_elements(fact)
+        if array is not None or not self._is_affordable(fact):
+            return None
+        tensor = constant_tensor(value)
+        if tensor is not None:
+            self._arrays[value] = tensor.numpy()
+        elif node is not None and can_evaluate(node, self._opset):
+            for source in filter(None, node.inputs):
+                if source not in self._arrays:
+                    del self._arrays[value]
+                    return source
+                if self._arrays[source] is None:
+                    return None
+            inputs = [None if source is None else self._arrays[source] for source in node.inputs]
+            self._arrays.update(zip(node.outputs, evaluate_node(node, inputs, self._opset) or ()))
+        return None
+
+    def _is_affordable(self, fact: Fact) -> bool:
+        return (
+            fact.shape is not None
+            and self._sample.covers(*fact.shape)
+            and math.prod(map(self._sample.at, fact.shape)) <= MAX_JUDGED_ELEMENTS
+        )
+
+    def _from_elements(self, fact: Fact) -> Array | None:
+        if fact.elements is None or fact.dtype is None or fact.static_shape is None:
+            return None
+        numbers: list[float] = []
+        for element in fact.elements:
+            if isinstance(element, int | float):
+                numbers.append(element)
+            elif element is None or isinstance(element, Ratio) or not self._sample.covers(element):
+                return None
+            else:
+                numbers.append(self._sample.at(element))
+        return np.array(numbers, fact.dtype.numpy()).reshape(fact.static_shape)

@@ -1,0 +1,1 @@
+"""What is known from outside the graph's nodes: annotations, flags and examples."""

@@ -1,0 +1,60 @@
+"""Reads annotations as testimony: what they claim, never as what is true."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.annotations import claimed_dims
+from onnx_mend.ir_utils.dims import Dim, Expr
+from onnx_mend.ir_utils.nodes import computed_values
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+
+Evidence = tuple[Dim, int]
+"""A dim, and the size that it had at export."""
+
+
+class Testimony(NamedTuple):
+    """Where annotations and the graph disagree on whether a dim is dynamic."""
+
+    stale: list[Evidence]
+    """Static claims on dynamic dims inside the graph, which give a relabelling away."""
+    static_outputs: list[Evidence]
+    """Such claims on the outputs."""
+    named_outputs: list[Evidence]
+    """Outputs that claim an input dim where the graph gives a number."""
+    honest: frozenset[str]
+    """The dims that annotations inside the graph know to be dynamic."""
+
+
+def hear(analysis: ShapeAnalysis) -> Testimony:
+    """Compares every annotation with the analysis."""
+    inner: dict[Evidence, None] = {}
+    at_outputs: list[tuple[Dim, Dim | None]] = []
+    declared_dynamic: set[Dim] = set()
+    graph = analysis.model.graph
+    for value in computed_values(graph):
+        shape = None if value.shape is None else analysis.fact(value).shape
+        if shape is None or value.shape is None or len(shape) != len(value.shape):
+            continue
+        if value.is_graph_output() and value.graph is graph:
+            at_outputs += zip(shape, claimed_dims(value, len(shape), analysis.input_symbols))
+            continue
+        for dim, claim in zip(shape, value.shape):
+            if isinstance(dim, int):
+                continue
+            if isinstance(claim, int) and claim > 0:
+                inner[dim, claim] = None
+            elif isinstance(claim, int) or claim.value is not None:
+                declared_dynamic.add(dim)
+    honest = dims.symbols_of(*declared_dynamic)
+    return Testimony(
+        [
+            (d, n)
+            for d, n in inner
+            if analysis.is_resolved(d) and honest.isdisjoint(dims.symbols_of(d))
+        ],
+        [(d, n) for d, n in at_outputs if isinstance(n, int) and isinstance(d, Expr)],
+        [(d, n) for n, d in at_outputs if isinstance(n, int) and isinstance(d, Expr)],
+        honest,
+    )

@@ -1,0 +1,1 @@
+"""Where a dim came from, and the ways to regroup its factors."""

@@ -1,0 +1,1 @@
+"""Where each operator keeps its sizes, and what they may stand for."""
