@@ -23,6 +23,7 @@ COMPILE_FLAGS = (
     "--iree-hal-local-target-device-backends=llvm-cpu",
     "--iree-llvmcpu-target-cpu=host",
 )
+KEEP_FLOAT64 = "--iree-input-demote-f64-to-f32=false"
 
 _MLIR = "model.mlir"
 _COMPILE_ERROR = re.compile(rf"^(?:{_MLIR}:(\d+):\d+|.*?): error: (.*)", re.MULTILINE)
@@ -49,6 +50,13 @@ def require_iree() -> None:
         )
 
 
+def compile_flags(model: ir.Model) -> tuple[str, ...]:
+    """IREE narrows float64 by default, and then fails on the caller's float64 buffers."""
+    interface = (*model.graph.inputs, *model.graph.outputs)
+    has_float64 = any(value.dtype == ir.DataType.DOUBLE for value in interface)
+    return (*COMPILE_FLAGS, KEEP_FLOAT64) if has_float64 else COMPILE_FLAGS
+
+
 class IreeModule:
     """One model on its way through IREE. All steps share a folder and a time limit."""
 
@@ -71,7 +79,8 @@ class IreeModule:
         """Runs iree-compile for this machine's CPU."""
         from iree.compiler.tools.binaries import find_tool
 
-        command = [find_tool("iree-compile"), _MLIR, *COMPILE_FLAGS, "-o", "model.vmfb"]
+        flags = compile_flags(self._model)
+        command = [find_tool("iree-compile"), _MLIR, *flags, "-o", "model.vmfb"]
         if (text := self._call(command)) is None:
             return
         if (error := _COMPILE_ERROR.search(text)) is None:

@@ -1,0 +1,1 @@
+"""ONNX's operator cases through `--target iree`, import, compile and run."""

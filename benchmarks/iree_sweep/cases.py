@@ -1,0 +1,205 @@
+"""ONNX's operator cases as an export would have them, with inputs that reach the edges."""
+
+import contextlib
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+from onnx import helper, numpy_helper
+
+from tests.shapes.test_conformance import cases, content_of
+
+STATIC, DYNAMIC, RETYPED = VARIANTS = ("static", "dynamic", "retyped")
+OTHER_TYPES = (np.int64, np.int32, np.uint8, np.float16)
+LARGE = 100
+"""exp() of this overflows float32."""
+
+_WEIGHTS = {"W", "w", "R", "P"}
+_RANDOM = ("test_bernoulli", "test_training_dropout")
+
+
+@dataclass
+class Trial:
+    """Inputs, and the outputs that are right for them."""
+
+    label: str
+    feeds: dict
+    expected: list
+
+
+@dataclass
+class Case:
+    """A model of one operator, and the trials that it must pass."""
+
+    name: str
+    variant: str
+    model: onnx.ModelProto
+    trials: list
+    has_onnxruntime: bool
+    """Otherwise the only truth is ONNX's recorded output."""
+
+    @property
+    def operator(self):
+        return self.model.graph.node[-1].op_type
+
+
+def is_in_sample(name, one_in):
+    """A fixed share of the cases, which stays the same as ONNX adds others."""
+    return zlib.crc32(name.encode()) % one_in == 0
+
+
+def all_cases():
+    """Every variant of the cases whose inputs and outputs are tensors of numpy's number types."""
+    seen_types = set()
+    for source in cases():
+        is_wanted = "_expanded" not in source.name and not source.name.startswith(_RANDOM)
+        static = _static(source) if is_wanted else None
+        if static is None:
+            continue
+        yield static
+        if not static.has_onnxruntime:
+            continue
+        if dynamic := _dynamic(static):
+            yield dynamic
+        for dtype in OTHER_TYPES:
+            key = (static.operator, dtype)
+            if key not in seen_types and (retyped := _retyped(static, dtype)):
+                seen_types.add(key)
+                yield retyped
+
+
+def _static(source):
+    model = _copy(source.model)
+    graph = model.graph
+    inputs, outputs = ([content_of(data) for data in part] for part in source.data_sets[0])
+    if not all(map(_is_numeric, [*graph.input, *graph.output])):
+        return None
+    feeds = {}
+    for index, (value, content) in enumerate(zip(list(graph.input), map(np.asarray, inputs))):
+        if index and content.ndim <= 1:
+            graph.initializer.append(numpy_helper.from_array(content, value.name))
+            graph.input.remove(value)
+        else:
+            feeds[value.name] = content
+    model.ir_version = max(model.ir_version, 4)
+    trials = _trials(model, {"recorded": feeds, **_edges(feeds)})
+    if trials and trials[0].label == "recorded":
+        return Case(source.name, STATIC, model, trials, True)
+    recorded = Trial("recorded", feeds, [np.asarray(output) for output in outputs])
+    return Case(source.name, STATIC, model, [recorded], False)
+
+
+def _dynamic(static):
+    """Dims of one size share a name, and are dynamic if onnxruntime runs with them doubled."""
+    feeds = static.trials[0].feeds
+    weights = _weights(static.model)
+    data = {name: array for name, array in feeds.items() if name not in weights}
+    sizes = {
+        n for array in data.values() for axis, n in enumerate(array.shape) if n > 1 or not axis
+    }
+
+    def attempt(chosen):
+        doubled = {
+            name: np.tile(array, [1 + _is_free(array, axis, chosen) for axis in range(array.ndim)])
+            for name, array in data.items()
+        }
+        model = _with_dynamic_dims(static.model, data, chosen)
+        return model, _trials(model, {"doubled": feeds | doubled})
+
+    free = {size for size in sizes - {0} if attempt({size})[1]}
+    model, doubled = attempt(free)
+    if not free or not doubled:
+        return None
+    return Case(static.name, DYNAMIC, model, static.trials + doubled, True)
+
+
+def _is_free(array, axis, sizes):
+    return array.shape[axis] in sizes and (array.shape[axis] > 1 or not axis)
+
+
+def _with_dynamic_dims(model, data, sizes):
+    model = _copy(model)
+    del model.graph.value_info[:]
+    for value in model.graph.input:
+        for axis, dim in enumerate(value.type.tensor_type.shape.dim):
+            if value.name in data and _is_free(data[value.name], axis, sizes):
+                dim.dim_param = f"n{data[value.name].shape[axis]}"
+    for value in model.graph.output:
+        for dim in value.type.tensor_type.shape.dim:
+            dim.Clear()
+    return model
+
+
+def _weights(model):
+    """The inputs that an export has as initializers, whatever their rank."""
+    node = model.graph.node[-1]
+    formals = onnx.defs.get_schema(node.op_type, domain=node.domain).inputs
+    return {name for name, formal in zip(node.input, formals) if formal.name in _WEIGHTS}
+
+
+def _retyped(static, dtype):
+    """The case with another type for float32, if ONNX and onnxruntime allow that."""
+    model, feeds = _copy(static.model), static.trials[0].feeds
+    if not feeds or next(iter(feeds.values())).dtype != np.float32:
+        return None
+
+    def convert(array):
+        if array.dtype != np.float32:
+            return array
+        if dtype is np.float16:
+            return array.astype(dtype)
+        whole = np.ceil(np.abs(np.nan_to_num(array)).clip(max=9) * 3).clip(1, 9)
+        return np.asarray(whole if dtype is np.uint8 else np.copysign(whole, array)).astype(dtype)
+
+    for value in (*model.graph.input, *model.graph.output):
+        if value.type.tensor_type.elem_type == onnx.TensorProto.FLOAT:
+            value.type.tensor_type.elem_type = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    for tensor in model.graph.initializer:
+        tensor.CopyFrom(
+            numpy_helper.from_array(convert(numpy_helper.to_array(tensor)), tensor.name)
+        )
+    feeds = {name: convert(array) for name, array in feeds.items()}
+    edges = {} if dtype is np.float16 else _edges(feeds)
+    trials = _trials(model, {"recorded": feeds, **edges})
+    name = f"{static.name}_as_{dtype.__name__}"
+    return Case(name, RETYPED, model, trials, True) if trials else None
+
+
+def _edges(feeds):
+    """The first input with every other sign turned, and for float32 also large."""
+    name, first = next(iter(feeds.items()), (None, np.empty(0)))
+    if first.dtype.kind not in "if" or not first.size:
+        return {}
+    signed = np.asarray(first * np.resize([-1, 1], first.shape)).astype(first.dtype)
+    edges = {"signed": feeds | {name: signed}}
+    peak = np.abs(first[np.isfinite(first)]).max(initial=0)
+    if first.dtype == np.float32 and 0 < peak < LARGE:
+        edges["large"] = feeds | {name: np.asarray(signed * (LARGE / peak), first.dtype)}
+    return edges
+
+
+def _trials(model, all_feeds):
+    """One trial for each of the feeds that onnxruntime runs."""
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    trials = []
+    # onnxruntime's errors share no base class.
+    with contextlib.suppress(Exception):
+        session = ort.InferenceSession(model.SerializeToString(), options)
+        for label, feeds in all_feeds.items():
+            with contextlib.suppress(Exception):
+                trials.append(Trial(label, feeds, session.run(None, feeds)))
+    return trials
+
+
+def _is_numeric(value):
+    elem_type = value.type.tensor_type.elem_type
+    dtype = helper.tensor_dtype_to_np_dtype(elem_type) if elem_type else np.dtype(object)
+    return dtype.kind in "biuf" and dtype.type.__module__ == "numpy"
+
+
+def _copy(model):
+    return onnx.ModelProto.FromString(model.SerializeToString())
