@@ -18,7 +18,7 @@ from onnx_mend.ir_utils.nodes import is_standard
 from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.base import Pass, PassContext
-from onnx_mend.passes.iree.broadcasts import stretches
+from onnx_mend.passes.iree.shapes.broadcasts import stretches
 from onnx_mend.passes.iree.workaround import MINIMUM_OPSET, mended
 
 _CODE = "iree-limit"

@@ -14,7 +14,7 @@ from tests.iree_target.helpers import (
     needs_iree,
     rewritten,
 )
-from tests.support import noise, parse, run
+from tests.support import noise, op_types, parse, run
 
 PASS = "iree-decompose-fused"
 RANDOM = np.random.default_rng(0)
@@ -228,13 +228,13 @@ def test_cross_attention_over_split_keys():
     decomposed(model, {"x": noise(3, 2, 8), "k": noise(3, 2, 5, 4)})
 
 
-def group_query_model(attributes):
+def group_query_model(attributes, declared="", more=""):
     return graph(
         "float[batch, seq, 128] x, float[batch, 2, past, 16] k, float[batch, 2, past, 16] v,"
-        " int32[batch] last, int32 total",
+        f" int32[batch] last, int32 total{declared}",
         "float[?, ?, 64] y, float[?, 2, ?, 16] k2, float[?, 2, ?, 16] v2",
         f"y, k2, v2 = ms.GroupQueryAttention<num_heads=4, kv_num_heads=2{attributes}>"
-        "(x, , , k, v, last, total, c, s)",
+        f"(x, , , k, v, last, total, c, s{more})",
         c=np.cos(noise(16, 8)),
         s=np.sin(noise(16, 8)),
     )
@@ -251,17 +251,73 @@ def group_query_feeds(length, past, lengths):
     }
 
 
-@pytest.mark.parametrize(
-    "attributes",
-    ["", ", do_rotary=1", ", do_rotary=1, rotary_interleaved=1", ", local_window_size=2"],
-)
-@pytest.mark.parametrize(
+each_step = pytest.mark.parametrize(
     "step",
     [(4, 0, [4, 4]), (4, 0, [4, 2]), (1, 5, [6, 6]), (1, 5, [6, 3]), (3, 2, [5]), (1, 9, [4])],
     ids=["prompt", "padded prompt", "token", "uneven token", "later prompt", "roomy cache"],
 )
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        "",
+        ", do_rotary=1",
+        ", do_rotary=1, rotary_interleaved=1",
+        ", local_window_size=2",
+        ", softcap=0.7",
+    ],
+)
+@each_step
 def test_group_query_attention(attributes, step):
     decomposed(group_query_model(attributes), group_query_feeds(*step))
+
+
+@each_step
+def test_group_query_attention_with_positions(step):
+    model = group_query_model(", do_rotary=1", ", int64[batch, seq] at", ", at")
+    positions = RANDOM.integers(0, 8, (len(step[2]), step[0]))
+    decomposed(model, group_query_feeds(*step) | {"at": positions})
+
+
+@each_step
+@pytest.mark.parametrize("attributes", ["", ", softcap=0.7"])
+def test_group_query_attention_with_a_bias(step, attributes):
+    model = group_query_model(attributes, ", float[batch, 1, seq, keys] b", ", , b")
+    length, _, lengths = step
+    decomposed(
+        model, group_query_feeds(*step) | {"b": noise(len(lengths), 1, length, max(lengths))}
+    )
+
+
+def test_causal_attention_with_other_keys_than_queries():
+    body = "y = ms.MultiHeadAttention<num_heads=2, unidirectional=1>(x, k, k)"
+    model = graph("float[2, seq, 8] x, float[2, keys, 8] k", "float[2, ?, 8] y", body)
+    lengths = ((3, 3), (3, 5), (1, 5), (5, 3))
+    decomposed(model, *({"x": noise(2, n, 8), "k": noise(2, m, 8, seed=1)} for n, m in lengths))
+
+
+def test_quantized_attention():
+    body = """q, s, z = DynamicQuantizeLinear(x)
+        y = ms.QAttention<num_heads=2>(q, packed, qkv_bias, s, step, m, z, level0)"""
+    packed = RANDOM.integers(-20, 20, (8, 24)).astype(np.int8)
+    model = graph("float[2, seq, 8] x, int32[2] m", "float[2, ?, 8] y", body, packed=packed)
+    decomposed(model, {"x": noise(2, 5, 8), "m": np.array([5, 2], np.int32)})
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        ("y = ms.QuickGelu<beta=2.0>(x)", "beta=2.0"),
+        ("y = ms.FastGelu(x, bias, bias)", "input 2"),
+        ("z, y = ms.SkipLayerNormalization(x, x, gamma)", "output 1"),
+    ],
+)
+def test_declines_what_it_does_not_model(body, reason):
+    model = sequence_model(body)
+    result = apply(model, "iree")
+    assert op_types(result.model) == op_types(model)
+    assert any(reason in found.message for found in result.diagnostics)
 
 
 def test_embed_layer_normalization():

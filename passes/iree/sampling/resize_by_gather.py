@@ -16,7 +16,7 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.nodes import attribute, is_standard
 from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.passes.iree.resize_axes import has_sizes
+from onnx_mend.passes.iree.sampling.resize_axes import has_sizes
 from onnx_mend.passes.iree.workaround import Workaround, operands
 
 _FLOAT, _INT64 = ir.DataType.FLOAT, ir.DataType.INT64

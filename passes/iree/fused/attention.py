@@ -14,11 +14,15 @@ from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.nodes import attribute
 from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
-from onnx_mend.passes.iree.fused_math import Decomposition, Outputs
-from onnx_mend.passes.iree.workaround import operands, require_unset, require_unused
+from onnx_mend.passes.iree.decomposition import Ops, Outputs, fused_table
+from onnx_mend.passes.iree.fused.quantized import scaled_product
+from onnx_mend.passes.iree.workaround import operands
+
+TABLE = fused_table()
 
 _INT64 = ir.DataType.INT64
 _SWAP_HEADS_AND_LENGTH = [0, 2, 1, 3]
+_ATTRIBUTES = "num_heads scale unidirectional mask_filter_value"
 
 
 def _width(rewriter: Rewriter, value: ir.Value) -> int:
@@ -106,16 +110,35 @@ def _attend(
     visible = None
     if attribute(node, "unidirectional"):
         rows = rewriter.plus(rewriter.arange(length), rewriter.builder.scalar(seen))
+        if total != seen + length:  # onnxruntime never masks the last query
+            op = Ops(rewriter)
+            rows = op.Where(op.Less(rows, seen + length - 1), rows, total)
         visible = rewriter.add("LessOrEqual", rewriter.arange(total), rewriter.unsqueeze(rows, 1))
     return [_weigh(rewriter, scores, visible, value), key, value]
 
 
+@TABLE.register(
+    "Attention",
+    models=f"{_ATTRIBUTES} qkv_hidden_sizes rotary_embedding_dim",
+    only={"do_rotary": 0, "past_present_share_buffer": 0},
+)
 def _attention(node: ir.Node, rewriter: Rewriter) -> Outputs:
     x, weights, bias, mask, past, attention_bias = operands(node, 6)
-    require_unset(node, "do_rotary", "past_present_share_buffer")
-    _check_mask(rewriter, mask, x)
-    widths = attribute(node, "qkv_hidden_sizes") or [_width(rewriter, weights) // 3] * 3
-    projected = _cut(rewriter, rewriter.plus(rewriter.add("MatMul", x, weights), bias), widths)
+    projected = rewriter.plus(rewriter.add("MatMul", x, weights), bias)
+    return _attend_to_itself(node, rewriter, projected, mask, past, attention_bias)
+
+
+def _attend_to_itself(
+    node: ir.Node,
+    rewriter: Rewriter,
+    packed: ir.Value,
+    mask: ir.Value | None,
+    past: ir.Value | None,
+    attention_bias: ir.Value | None,
+) -> Outputs:
+    _check_mask(rewriter, mask, packed)
+    widths = attribute(node, "qkv_hidden_sizes") or [_width(rewriter, packed) // 3] * 3
+    projected = _cut(rewriter, packed, widths)
     heads = [_split_heads(rewriter, part, attribute(node, "num_heads")) for part in projected]
     caches = [rewriter.add("Gather", past, rewriter.constant(i)) for i in (0, 1) if past]
     output, *present = _attend(node, rewriter, heads, caches, mask, attention_bias)
@@ -125,9 +148,18 @@ def _attention(node: ir.Node, rewriter: Rewriter) -> Outputs:
     return [output, rewriter.add("Concat", *stacked, axis=0)]
 
 
+@TABLE.register(
+    "QAttention", models=_ATTRIBUTES, only={"do_rotary": 0, "past_present_share_buffer": 0}
+)
+def _quantized_attention(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    x, weights, bias, x_scale, scale, mask, x_zero, zero, past = operands(node, 9)
+    projected = scaled_product(rewriter, [x, weights, x_scale, scale, x_zero, zero, bias])
+    return _attend_to_itself(node, rewriter, projected, mask, past, None)
+
+
+@TABLE.register("MultiHeadAttention", models=_ATTRIBUTES)
 def _multi_head_attention(node: ir.Node, rewriter: Rewriter) -> Outputs:
     *parts, bias, mask, attention_bias, past_key, past_value = operands(node, 8)
-    require_unused(node, 3)
     ranks = [part and rewriter.rank(part) for part in parts]
     if ranks not in ([3, 3, 3], [3, 4, 4]):
         raise CannotRewrite("packed queries, keys and values are not covered")
@@ -165,9 +197,13 @@ def _rotate(
     return add("Gather", result, inverse, axis=3)
 
 
+@TABLE.register(
+    "RotaryEmbedding",
+    models="interleaved num_heads rotary_embedding_dim",
+    only={"is_packed_batching": 0, "scale": 1.0},
+)
 def _rotary_embedding(node: ir.Node, rewriter: Rewriter) -> Outputs:
     x, positions, *tables = operands(node, 4)
-    require_unset(node, "is_packed_batching")
     is_merged, half = rewriter.rank(x) == 3, _width(rewriter, tables[0])
     width, is_offset = _width(rewriter, x), rewriter.rank(positions) < 2
     turned = attribute(node, "rotary_embedding_dim") or 2 * half
@@ -197,17 +233,25 @@ def _write_cache(
     return add("GatherElements", add("Concat", past, new, blank, axis=2), indices, axis=2)
 
 
+@TABLE.register(
+    "GroupQueryAttention",
+    models="num_heads kv_num_heads scale softcap local_window_size do_rotary rotary_interleaved smooth_softmax"
+    # These are for the weights of a normalisation, which are inputs that are declined.
+    " qk_norm_epsilon q_norm_epsilon k_norm_epsilon",
+    only={
+        "causal": 1,
+        "qk_output": 0,
+        "sliding_window_cache": 0,
+        "kv_cache_bit_width": 0,
+        "k_quant_type": "NONE",
+        "v_quant_type": "NONE",
+    },
+)
 def _group_query_attention(node: ir.Node, rewriter: Rewriter) -> Outputs:
     *parts, past_key, past_value, last, longest, cos, sin, positions, bias = operands(node, 11)
-    require_unset(node, "softcap", "sliding_window_cache", "kv_cache_bit_width")
-    require_unused(node, 3)
-    if (
-        past_key is None
-        or attribute(node, "smooth_softmax", 0) > 0
-        or not attribute(node, "causal", 1)
-    ):
-        raise CannotRewrite("only causal attention with a cache and a plain softmax is covered")
-    add, builder, constant = rewriter.add, rewriter.builder, rewriter.constant
+    if past_key is None or attribute(node, "smooth_softmax", 0) > 0:
+        raise CannotRewrite("only attention with a cache and a plain softmax is covered")
+    op, builder = Ops(rewriter), rewriter.builder
     heads, shared = attribute(node, "num_heads"), attribute(node, "kv_num_heads")
     counts, (batch, length, _) = (heads, shared, shared), rewriter.dims(parts[0])
     if parts[1] is None:
@@ -216,35 +260,55 @@ def _group_query_attention(node: ir.Node, rewriter: Rewriter) -> Outputs:
     query, key, value = (_split_heads(rewriter, *pair) for pair in zip(parts, counts))
 
     ends = builder.reshape(rewriter.cast(last, _INT64), [batch, 1])
-    seen = add("Max", add("Sub", ends, builder.scalar(length - 1)), constant(0))
-    rows = add("Add", seen, rewriter.arange(length))
+    needed = builder.reshape(rewriter.cast(longest, _INT64), [])
+    seen = op.Max(op.Sub(ends, length - 1), 0)
+    rows = op.Add(seen, rewriter.arange(length))
     if attribute(node, "do_rotary"):
-        turn = ([cos, sin], positions or rows, attribute(node, "rotary_interleaved"))
+        at = rows if positions is None else _given_positions(rewriter, positions, rows, needed)
+        turn = ([cos, sin], at, attribute(node, "rotary_interleaved"))
         query, key = _rotate(rewriter, query, *turn), _rotate(rewriter, key, *turn)
-    needed = rewriter.dim_of(builder.reshape(rewriter.cast(longest, _INT64), []))
-    total = dims.maximum(needed, rewriter.dims(past_key)[2])
+    total = dims.maximum(rewriter.dim_of(needed), rewriter.dims(past_key)[2])
     present = [
         _write_cache(rewriter, past, new, seen, total)
         for past, new in ((past_key, key), (past_value, value))
     ]
 
-    group_of_head = constant([head // (heads // shared) for head in range(heads)])
-    key, value = (add("Gather", cache, group_of_head, axis=1) for cache in present)
-    scores = rewriter.plus(_scores(node, rewriter, query, key), bias)
-    columns, at = rewriter.arange(total), rewriter.unsqueeze(rows, 1, 3)
-    visible = add("LessOrEqual", columns, rewriter.unsqueeze(add("Min", rows, ends), 1, 3))
+    group_of_head = [head // (heads // shared) for head in range(heads)]
+    key, value = (op.Gather(cache, group_of_head, axis=1) for cache in present)
+    scores = _scores(node, rewriter, query, key)
+    if cap := attribute(node, "softcap"):
+        scores = op.Mul(op.Tanh(op.Div(scores, cap)), cap)
+    if bias is not None:  # it ends with the last key, and a shared buffer goes on
+        columns = op.Min(rewriter.arange(total), rewriter.dims(bias)[3] - 1)
+        scores = op.Add(scores, op.Gather(bias, columns, axis=3))
+    return [_weigh_causally(node, rewriter, scores, value, rows, ends), *present]
+
+
+def _given_positions(
+    rewriter: Rewriter, positions: ir.Value, rows: ir.Value, needed: ir.Value
+) -> ir.Value:
+    """In a first prompt, onnxruntime counts on from the very first of the positions."""
+    op, (batch, length) = Ops(rewriter), rewriter.dims(rows)
+    counted = op.Add(rows, rewriter.slice_axes(positions, [0, 1], [0, 0], [1, 1]))
+    own = rewriter.slice_axes(positions, [0, 1], [0, 0], [batch, length])
+    return op.Where(op.Equal(needed, length), counted, own)
+
+
+def _weigh_causally(
+    node: ir.Node,
+    rewriter: Rewriter,
+    scores: ir.Value,
+    value: ir.Value,
+    rows: ir.Value,
+    ends: ir.Value,
+) -> ir.Value:
+    """`rows` is each query's place among the keys, and `ends` that of each row's last key."""
+    op, columns = Ops(rewriter), rewriter.arange(rewriter.dims(value)[2])
+    visible = op.LessOrEqual(columns, rewriter.unsqueeze(op.Min(rows, ends), 1, 3))
     if (window := attribute(node, "local_window_size", -1)) < 0:
-        return [_weigh(rewriter, scores, visible, value), *present]
-    visible = add("And", visible, add("Less", add("Sub", at, columns), constant(window)))
+        return _weigh(rewriter, scores, visible, value)
+    distances = op.Sub(rewriter.unsqueeze(rows, 1, 3), columns)
+    output = _weigh(rewriter, scores, op.And(visible, op.Less(distances, window)), value)
     # Far enough into a prompt's padding, the window holds no key and the output is zero.
-    has_keys = rewriter.unsqueeze(add("Less", add("Sub", rows, ends), constant(window)), 2)
-    output = _weigh(rewriter, scores, visible, value)
-    return [add("Where", has_keys, output, rewriter.number(0, query)), *present]
-
-
-DECOMPOSITIONS: dict[str, Decomposition] = {
-    "Attention": _attention,
-    "MultiHeadAttention": _multi_head_attention,
-    "GroupQueryAttention": _group_query_attention,
-    "RotaryEmbedding": _rotary_embedding,
-}
+    has_keys = rewriter.unsqueeze(op.Less(op.Sub(rows, ends), window), 2)
+    return op.Where(has_keys, output, 0)

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import TypeAlias
-
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.nodes import attribute
 from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
-from onnx_mend.ir_utils.splicing import splice
+from onnx_mend.passes.iree.decomposition import CONV_ATTRIBUTES, Outputs, fused_table
+from onnx_mend.passes.iree.formulas import formula
 from onnx_mend.passes.iree.workaround import operands
 
-Outputs: TypeAlias = "Sequence[ir.Value | None]"
-Decomposition: TypeAlias = Callable[[ir.Node, Rewriter], Outputs]
+TABLE = fused_table()
+
 
 # The attributes, in order, that the parameters of a fused activation stand for.
 _ACTIVATIONS = {
@@ -24,45 +22,56 @@ _ACTIVATIONS = {
 }
 
 
-def _formula(rewriter: Rewriter, name: str, *inputs: ir.Value) -> ir.Value:
-    from onnx_mend.passes.iree.formulas import FORMULAS
-
-    function = ir.serde.deserialize_function(FORMULAS[name].to_function_proto())
-    return splice(rewriter, function.graph, inputs)[0]
-
-
+@TABLE.register("Gelu", "BiasGelu")
 def _gelu(node: ir.Node, rewriter: Rewriter) -> Outputs:
-    return [_formula(rewriter, "gelu", rewriter.plus(*operands(node, 2)))]
+    return [formula(rewriter, "activations.gelu", rewriter.plus(*operands(node, 2)))]
 
 
+@TABLE.register("FastGelu")
 def _fast_gelu(node: ir.Node, rewriter: Rewriter) -> Outputs:
-    return [_formula(rewriter, "tanh_gelu", rewriter.plus(*operands(node, 2)))]
+    return [formula(rewriter, "activations.tanh_gelu", rewriter.plus(*operands(node, 2)))]
 
 
+@TABLE.register("QuickGelu", models="alpha")
 def _quick_gelu(node: ir.Node, rewriter: Rewriter) -> Outputs:
     (x,) = operands(node, 1)
     return [
-        _formula(rewriter, "quick_gelu", x, rewriter.number(attribute(node, "alpha", 1.702), x))
+        formula(
+            rewriter,
+            "activations.quick_gelu",
+            x,
+            rewriter.number(attribute(node, "alpha", 1.702), x),
+        )
     ]
 
 
+@TABLE.register("GemmFastGelu")
 def _gemm_fast_gelu(node: ir.Node, rewriter: Rewriter) -> Outputs:
     x, weight, bias = operands(node, 3)
-    return [_formula(rewriter, "tanh_gelu", rewriter.plus(rewriter.add("MatMul", x, weight), bias))]
+    return [
+        formula(
+            rewriter,
+            "activations.tanh_gelu",
+            rewriter.plus(rewriter.add("MatMul", x, weight), bias),
+        )
+    ]
 
 
+@TABLE.register("BiasSplitGelu")
 def _bias_split_gelu(node: ir.Node, rewriter: Rewriter) -> Outputs:
     x, bias = operands(node, 2)
     width = rewriter.dims(bias)[0]
     biased = rewriter.plus(x, bias)
-    gate = _formula(rewriter, "gelu", rewriter.slice(biased, -1, width // 2, width))
+    gate = formula(rewriter, "activations.gelu", rewriter.slice(biased, -1, width // 2, width))
     return [rewriter.add("Mul", rewriter.slice(biased, -1, 0, width // 2), gate)]
 
 
+@TABLE.register("BiasAdd")
 def _bias_add(node: ir.Node, rewriter: Rewriter) -> Outputs:
     return [rewriter.plus(*operands(node, 3))]
 
 
+@TABLE.register("BiasSoftmax", models="axis is_inner_broadcast")
 def _bias_softmax(node: ir.Node, rewriter: Rewriter) -> Outputs:
     """Softmax over all axes from `axis` on. The rows of the bias repeat in blocks or in turn."""
     x, bias = operands(node, 2)
@@ -86,6 +95,9 @@ def _matmul_order(rank: int, transposed: bool, batch_second: bool) -> list[int]:
     return order
 
 
+@TABLE.register(
+    "FusedMatMul", "TransposeMatMul", models="alpha transA transB transBatchA transBatchB"
+)
 def _fused_matmul(node: ir.Node, rewriter: Rewriter) -> Outputs:
     factors = operands(node, 2)
     flags = [(attribute(node, f"trans{n}"), attribute(node, f"transBatch{n}")) for n in "AB"]
@@ -113,6 +125,7 @@ def _plain_attributes(node: ir.Node) -> dict[str, ir.Attr]:
     return {name: a for name, a in node.attributes.items() if not name.startswith("activation")}
 
 
+@TABLE.register("FusedConv", models=f"{CONV_ATTRIBUTES} activation activation_params")
 def _fused_conv(node: ir.Node, rewriter: Rewriter) -> Outputs:
     *inputs, residual = operands(node, 4)
     activation, parameters = _activation_of(node), attribute(node, "activation_params", ())
@@ -125,6 +138,10 @@ def _fused_conv(node: ir.Node, rewriter: Rewriter) -> Outputs:
     return [rewriter.add(activation, result, *bounds, **attributes)]
 
 
+@TABLE.register(
+    "FusedGemm",
+    models="alpha beta transA transB activation activation_alpha activation_beta activation_gamma",
+)
 def _fused_gemm(node: ir.Node, rewriter: Rewriter) -> Outputs:
     inputs, activation = operands(node, 3), _activation_of(node)
     result = rewriter.add("Gemm", *filter(None, inputs), **_plain_attributes(node))
@@ -132,19 +149,3 @@ def _fused_gemm(node: ir.Node, rewriter: Rewriter) -> Outputs:
         return [result]
     given = {name: attribute(node, f"activation_{name}") for name in _ACTIVATIONS[activation]}
     return [rewriter.add(activation, result, **{k: v for k, v in given.items() if v is not None})]
-
-
-DECOMPOSITIONS: dict[str, Decomposition] = {
-    "Gelu": _gelu,
-    "BiasGelu": _gelu,
-    "FastGelu": _fast_gelu,
-    "QuickGelu": _quick_gelu,
-    "GemmFastGelu": _gemm_fast_gelu,
-    "BiasSplitGelu": _bias_split_gelu,
-    "BiasAdd": _bias_add,
-    "BiasSoftmax": _bias_softmax,
-    "FusedMatMul": _fused_matmul,
-    "TransposeMatMul": _fused_matmul,
-    "FusedConv": _fused_conv,
-    "FusedGemm": _fused_gemm,
-}

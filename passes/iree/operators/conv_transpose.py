@@ -11,7 +11,7 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.nodes import attribute, is_standard
 from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.passes.iree.pool_padding import pads_to_same, split_padding
+from onnx_mend.passes.iree.operators.pool_padding import pads_to_same, split_padding
 from onnx_mend.passes.iree.workaround import Workaround, operands, require_unset
 
 

@@ -6,8 +6,10 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.nodes import attribute
 from onnx_mend.ir_utils.rewriter import Rewriter
-from onnx_mend.passes.iree.fused_math import Decomposition, Outputs
-from onnx_mend.passes.iree.workaround import operands, require_unused
+from onnx_mend.passes.iree.decomposition import Outputs, fused_table
+from onnx_mend.passes.iree.workaround import operands
+
+TABLE = fused_table()
 
 _SKIP_EPSILON = 1e-12
 
@@ -33,16 +35,19 @@ def _rms_norm(
     return rewriter.add("Mul", rewriter.cast(normal, dtype), scale)
 
 
+# onnxruntime keeps this one operator of its own in the default domain.
+@TABLE.register(
+    "SimplifiedLayerNormalization", domain="", models="axis epsilon", only={"stash_type": 1}
+)
 def _simplified(node: ir.Node, rewriter: Rewriter) -> Outputs:
-    require_unused(node, 1)
     x, scale = operands(node, 2)
     axis = attribute(node, "axis", -1)
     axes = list(range(axis, 0 if axis < 0 else rewriter.rank(x)))
     return [_rms_norm(rewriter, x, scale, axes, attribute(node, "epsilon", 1e-5))]
 
 
+@TABLE.register("SkipSimplifiedLayerNormalization", models="epsilon")
 def _skip_simplified(node: ir.Node, rewriter: Rewriter) -> Outputs:
-    require_unused(node, 1, 2)
     x, skip, scale, bias = operands(node, 4)
     total = rewriter.plus(x, skip, bias)
     normal = _rms_norm(rewriter, total, scale, [-1], attribute(node, "epsilon", _SKIP_EPSILON))
@@ -54,13 +59,14 @@ def _layer_norm(node: ir.Node, rewriter: Rewriter, *inputs: ir.Value | None) -> 
     return rewriter.add("LayerNormalization", *filter(None, inputs), axis=-1, epsilon=epsilon)
 
 
+@TABLE.register("SkipLayerNormalization", models="epsilon")
 def _skip(node: ir.Node, rewriter: Rewriter) -> Outputs:
-    require_unused(node, 1, 2)
     x, skip, scale, shift, bias = operands(node, 5)
     total = rewriter.plus(x, skip, bias)
     return [_layer_norm(node, rewriter, total, scale, shift), None, None, total]
 
 
+@TABLE.register("EmbedLayerNormalization", models="epsilon mask_index_type")
 def _embed(node: ir.Node, rewriter: Rewriter) -> Outputs:
     ids, segment_ids, words, positions, segments, scale, shift, mask, position_ids = operands(
         node, 9
@@ -76,11 +82,3 @@ def _embed(node: ir.Node, rewriter: Rewriter) -> Outputs:
     else:
         lengths = rewriter.add_with_axes("ReduceSum", mask, [1], keepdims=0)
     return [_layer_norm(node, rewriter, total, scale, shift), lengths, total]
-
-
-DECOMPOSITIONS: dict[str, Decomposition] = {
-    "SimplifiedLayerNormalization": _simplified,
-    "SkipSimplifiedLayerNormalization": _skip_simplified,
-    "SkipLayerNormalization": _skip,
-    "EmbedLayerNormalization": _embed,
-}

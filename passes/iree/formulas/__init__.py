@@ -1,0 +1,38 @@
+"""Decompositions that do not depend on the rank, in onnxscript.
+
+Importing onnxscript is slow, so the modules here are imported only when a formula is needed. They
+use no operator whose inputs or attributes changed after opset 17.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+
+import onnx
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.nodes import all_nodes, is_standard
+from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.splicing import splice
+
+
+def formula(rewriter: Rewriter, name: str, *inputs: ir.Value) -> ir.Value:
+    """Inserts a formula such as `activations.gelu`, and returns its result."""
+    graph = ir.serde.deserialize_function(_function(name)).graph
+    casts = [node for node in all_nodes(graph) if is_standard(node, "CastLike")]
+    (result,) = splice(rewriter, graph, inputs)
+    # onnxscript gives each literal its type by a CastLike. A Cast can be folded.
+    for node in casts:
+        if (dtype := rewriter.fact(node.inputs[1]).dtype) is not None:
+            node.op_type, node.attributes["to"] = "Cast", ir.AttrInt64("to", int(dtype))
+            node.resize_inputs(1)
+    return result
+
+
+@functools.cache
+def _function(name: str) -> onnx.FunctionProto:
+    module, _, function = name.partition(".")
+    script = getattr(importlib.import_module(f"{__name__}.{module}"), function)
+    proto: onnx.FunctionProto = script.to_function_proto()
+    return proto

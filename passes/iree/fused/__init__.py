@@ -1,0 +1,1 @@
+"""onnxruntime's own operators, written with standard ones."""

@@ -1,0 +1,1 @@
+"""Workarounds for Loop and the recurrent operators."""

@@ -1,0 +1,1 @@
+"""Workarounds for standard operators that IREE lacks or gets wrong."""

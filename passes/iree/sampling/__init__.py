@@ -1,0 +1,1 @@
+"""Workarounds for the operators that read between the pixels of an image."""

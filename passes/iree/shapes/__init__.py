@@ -1,0 +1,1 @@
+"""Workarounds for how IREE treats dynamic dims."""
