@@ -235,7 +235,8 @@ def _write_cache(
 
 @TABLE.register(
     "GroupQueryAttention",
-    models="num_heads kv_num_heads scale softcap local_window_size do_rotary rotary_interleaved smooth_softmax"
+    models="num_heads kv_num_heads scale softcap local_window_size smooth_softmax"
+    " do_rotary rotary_interleaved"
     # These are for the weights of a normalisation, which are inputs that are declined.
     " qk_norm_epsilon q_norm_epsilon k_norm_epsilon",
     only={
