@@ -1,5 +1,6 @@
 """timm's families."""
 
+from functools import partial
 from typing import Any
 
 from torch import nn
@@ -17,10 +18,14 @@ def timm_family(model: str, side: int, step: int, smallest: int = 0, **config: A
     def build() -> nn.Module:
         import timm
 
-        module: nn.Module = timm.create_model(model, num_classes=10, **config)
+        # A capitalised name is a class: some of timm's named models refuse other widths.
+        create = (
+            partial(timm.create_model, model) if model.islower() else getattr(timm.models, model)
+        )
+        module: nn.Module = create(num_classes=10, **config)
         return module
 
-    name = "timm-" + model.removeprefix("test_").replace("_", "-")
+    name = "timm-" + model.lower().removeprefix("test_").replace("_", "-")
     return Family(name, "timm", build, side, step, smallest=smallest)
 
 
@@ -33,12 +38,12 @@ CONVOLUTIONAL = [
     timm_family("resnest14d", 128, 32, channels=WIDTHS),
     timm_family("skresnet18", 128, 32, layers=ONES, channels=(32, 32, 32, 32)),
     timm_family("ecaresnet26t", 128, 32, layers=ONES, channels=WIDTHS),
-    timm_family("resnetv2_50x1_bit", 128, 32, layers=ONES, channels=(128, 128, 128, 128)),
+    timm_family("ResNetV2", 128, 32, layers=ONES, channels=(32,) * 4, stem_type="fixed"),
     timm_family("tf_mobilenetv3_small_minimal_100", 128, 32),
-    timm_family("ghostnetv2_100", 128, 32, width=0.25),
+    timm_family("ghostnet_050", 128, 32),
     timm_family("densenetblur121d", 128, 32, growth_rate=8, block_config=ONES),
     timm_family("inception_next_atto", 128, 32, depths=ONES, dims=WIDTHS),
-    timm_family("focalnet_tiny_srf", 128, 32, depths=ONES, embed_dim=8),
+    timm_family("FocalNet", 128, 32, depths=ONES, embed_dim=8),
     timm_family("starnet_s050", 128, 32),
     timm_family("dla46x_c", 128, 32),
 ]
@@ -47,7 +52,7 @@ HYBRID = [
     timm_family("mobilevit_xxs", 128, 64),
     timm_family("mobilevitv2_050", 128, 64),
     timm_family("fastvit_sa12", 128, 32, layers=ONES, embed_dims=(16, 16, 32, 64)),
-    timm_family("caformer_s18", 128, 32, depths=ONES, dims=(16, 16, 32, 32)),
+    timm_family("MetaFormer", 128, 32, depths=ONES, dims=WIDTHS),
     timm_family("swiftformer_xs", 128, 32, layers=ONES, embed_dims=WIDTHS),
     timm_family("coat_lite_tiny", 128, 0, img_size=128, serial_depths=ONES, embed_dims=WIDTHS),
     timm_family("twins_pcpvt_small", 128, 32, depths=ONES, embed_dims=WIDTHS, num_heads=HEADS),
@@ -66,9 +71,9 @@ WINDOWED = [
                 depths=(2, 2), num_heads=(1, 2), strict_img_size=False, smallest=64),
     timm_family("tiny_vit_5m_224", 192, 96, embed_dims=WIDTHS, depths=ONES, num_heads=HEADS,
                 window_sizes=(3, 3, 3, 3), smallest=192),
-    timm_family("gcvit_xxtiny", 128, 0, img_size=128, embed_dim=8, depths=(2, 2, 2, 2),
+    timm_family("GlobalContextVit", 128, 0, img_size=128, embed_dim=8, depths=(2, 2, 2, 2),
                 num_heads=HEADS),
-    timm_family("nest_tiny", 64, 0, img_size=64, embed_dims=(8, 16, 16), num_heads=(1, 2, 2),
+    timm_family("Nest", 64, 0, img_size=64, embed_dims=(8, 16, 16), num_heads=(1, 2, 2),
                 depths=(1, 1, 1)),
 ]  # fmt: skip
 TRANSFORMERS = [
@@ -80,6 +85,6 @@ TRANSFORMERS = [
     timm_family("vit_relpos_small_patch16_224", 96, 0, img_size=96, **VIT),
     timm_family("cait_xxs24_224", 96, 0, img_size=96, **VIT),
     timm_family("convit_tiny", 96, 0, img_size=96, embed_dim=8, depth=2, local_up_to_layer=1),
-    timm_family("gmlp_ti16_224", 96, 0, img_size=96, num_blocks=1, embed_dim=16),
+    timm_family("MlpMixer", 96, 0, img_size=96, num_blocks=1, embed_dim=16),
 ]
 TIMM = [*CONVOLUTIONAL, *HYBRID, *WINDOWED, *TRANSFORMERS]

@@ -1,5 +1,6 @@
 """The vision models of transformers."""
 
+import re
 from typing import Any
 
 from torch import nn
@@ -43,7 +44,7 @@ def transformers_family(
 
         return Call(create(class_name, config), lambda model, x: model(x, **options)[0])
 
-    name = "hf-" + class_name.partition("For")[0].removesuffix("Model").lower()
+    name = "hf-" + re.sub("(Model|For[A-Z].*)$", "", class_name).lower()
     return Family(name, "transformers", build, side, step, smallest=smallest)
 
 
