@@ -38,7 +38,7 @@ CONVOLUTIONAL = [
     timm_family("resnest14d", 128, 32, channels=WIDTHS),
     timm_family("skresnet18", 128, 32, layers=ONES, channels=(32, 32, 32, 32)),
     timm_family("ecaresnet26t", 128, 32, layers=ONES, channels=WIDTHS),
-    timm_family("ResNetV2", 128, 32, layers=ONES, channels=(32,) * 4, stem_type="fixed"),
+    timm_family("ResNetV2", 128, 32, layers=ONES, channels=(128,) * 4, stem_type="fixed"),
     timm_family("tf_mobilenetv3_small_minimal_100", 128, 32),
     timm_family("ghostnet_050", 128, 32),
     timm_family("densenetblur121d", 128, 32, growth_rate=8, block_config=ONES),

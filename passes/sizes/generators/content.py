@@ -1,0 +1,150 @@
+"""What a family fits: a tensor's entries at the sample, and what is known of its dims."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import onnx_ir as ir
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.diagnostics import Limit
+from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.passes.sizes import layout
+from onnx_mend.passes.sizes.generators.terms import Array, Index, SizeOf
+
+MASK_FILL = 9_000  # exporters fill masks with -10,000 or less
+_PRECISIONS = {"float16": 2.0**-10, "bfloat16": 2.0**-7}
+_SINGLE_PRECISION = 2.0**-23
+
+
+@dataclass(frozen=True)
+class Window:
+    """How a pool slides along one axis of its input, which has `length` before it is padded."""
+
+    length: Dim
+    kernel: int
+    stride: int
+    pad_before: Dim
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the graph around a tensor tells of the dims."""
+
+    at: SizeOf
+    """A dim's size at the sample."""
+    image_dims: Collection[str] = ()
+    input_dims: Collection[Dim] = ()
+    """The input dims that were static at export."""
+    cache_lengths: Collection[Dim] = ()
+    relative_lengths: Collection[Dim] = ()
+    """Lengths of tables of relative positions, which are centred on the distance 0."""
+    windows: Mapping[int, Window] = field(default_factory=dict)
+    """By axis from the back, the pool whose result the tensor scales."""
+    is_source: bool = False
+    """Whether the graph still computes the folded tensor from this one."""
+
+    def is_image(self, dim: Dim) -> bool:
+        """Whether the dim follows a side of an image."""
+        return not dims.symbols_of(dim).isdisjoint(self.image_dims)
+
+    def is_sequence(self, dim: Dim) -> bool:
+        """Whether the dim counts steps, and not the cells of an image or a flattened grid."""
+        parts = layout.parts_of(dim)
+        return not self.is_image(dim) and all(len(layout.factors_of(part)) <= 1 for part in parts)
+
+    def same_remainders(self, dim: Dim) -> tuple[Limit, ...]:
+        """Limits under which each stride in the dim leaves over what it left at the sample."""
+        atoms = (atom for monomial, _ in dims.terms_of(dim) for atom in monomial)
+        limits = []
+        for numerator, stride in (atom.args for atom in atoms if atom.kind == "floordiv"):
+            size = dims.from_terms(term for term in dims.terms_of(numerator) if term[0])
+            limits.append(Limit(size % stride, "==", self.at(size % stride)))
+        return tuple(limits)
+
+
+@dataclass(frozen=True)
+class Content:
+    """A tensor at the sample, and the shape that it must have."""
+
+    array: Array
+    shape: tuple[Dim, ...]
+    context: Context
+
+    @functools.cached_property
+    def lengths(self) -> dict[int, Dim]:
+        """The dynamic dims, by axis."""
+        return {axis: dim for axis, dim in enumerate(self.shape) if not isinstance(dim, int)}
+
+    @functools.cached_property
+    def values(self) -> Array:
+        """The entries as float64."""
+        return self.array.astype(np.float64)
+
+    @property
+    def dtype(self) -> ir.DataType:
+        """The element type."""
+        return ir.DataType.from_numpy(self.array.dtype)
+
+    @property
+    def is_real(self) -> bool:
+        """Whether the entries are floating-point numbers."""
+        return self.dtype.is_floating_point()
+
+    @property
+    def is_over_image(self) -> bool:
+        """Whether every dynamic axis follows a side of an image."""
+        return all(map(self.context.is_image, self.lengths.values()))
+
+    @property
+    def is_pairwise(self) -> bool:
+        """Whether two axes count the same things, as the queries and the keys of attention do."""
+        pairs = itertools.combinations(self.lengths.values(), 2)
+        return any(dims.symbols_of(one) == dims.symbols_of(other) for one, other in pairs)
+
+    def index(self, axis: int) -> Index:
+        """The coordinate along an axis."""
+        return Index(self.shape[axis], len(self.shape) - 1 - axis)
+
+
+def precision(array: Array) -> float:
+    """The relative size of one rounding. Doubles count as singles, in which programs compute."""
+    return _PRECISIONS.get(array.dtype.name, _SINGLE_PRECISION)
+
+
+def first_slice(array: Array, axes: Iterable[int]) -> Array:
+    """The array with these axes cut to their first entry."""
+    chosen = set(axes)
+    return np.asarray(array[tuple(slice(1 if a in chosen else None) for a in range(array.ndim))])
+
+
+def is_uniform(array: Array, axis: int) -> bool:
+    """Whether the array is the same everywhere along the axis."""
+    first = first_slice(array, [axis])
+    if array.shape[axis] > 1 and not is_close(array.take([-1], axis), first, array):
+        return False
+    return is_close(array, first, array)
+
+
+def is_close(array: Array, other: Array, scale: Array | None = None, error: float = 0) -> bool:
+    """Equal, but for a few roundings relative to the largest ordinary entry of `scale`."""
+    is_equal = array == other
+    if is_equal.all() or not ir.DataType.from_numpy(array.dtype).is_floating_point():
+        return bool(is_equal.all())
+    values, sizes = array.astype(np.float64), abs(array if scale is None else scale)
+    # A mask's huge fill value must not drown the bias that it was added to.
+    largest = float(sizes[sizes < MASK_FILL].max(initial=0))
+    roundings = 8 if precision(array) == _SINGLE_PRECISION else 1
+    with np.errstate(invalid="ignore"):
+        allowed = error + roundings * precision(array) * np.maximum(abs(values), largest)
+        is_near = np.isfinite(values) & (abs(values - other.astype(np.float64)) <= allowed)
+    return bool((is_equal | is_near).all())
+
+
+def with_axis(shape: Sequence[Dim], axis: int, *sizes: Dim) -> tuple[Dim, ...]:
+    """The shape with these dims in the place of one axis."""
+    return (*shape[:axis], *sizes, *shape[axis + 1 :])

@@ -1,0 +1,149 @@
+"""Tensors over pairs of steps that depend on their distance: masks, biases and buckets."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from onnx_mend.passes.sizes.generators.content import MASK_FILL, Content, first_slice
+from onnx_mend.passes.sizes.generators.linear import linear
+from onnx_mend.passes.sizes.generators.programs import Kind, Program
+from onnx_mend.passes.sizes.generators.terms import (
+    FLOAT,
+    INT64,
+    Array,
+    Constant,
+    Elementwise,
+    Term,
+    apply,
+    cast,
+    less,
+    maximum,
+    minimum,
+    term,
+    where,
+)
+
+# The settings of T5's buckets that are tried, the usual ones first.
+_BUCKET_COUNTS = (32, 8, 16, 64, 128, 256, 320)
+_FARTHEST_BUCKETS = (128, 256, 64, 32, 512, 800, 1024)
+
+
+def band(content: Content) -> Iterator[Program]:
+    """One value where `low <= column - row <= high`, and another elsewhere."""
+    array = content.array
+    if len(content.lengths) != 2 or array.size != first_slice(array, _channels(content)).size:
+        return
+    inside = array.flat[-1]
+    others = array[array != inside]
+    mask = _within(content, array == inside) if others.size else None
+    if mask is None:
+        return
+    if array.dtype == np.bool_:
+        yield Program(mask if inside else apply("Not", mask), Kind.BAND)
+    elif inside == 1 and others[0] == 0:
+        yield Program(mask, Kind.BAND)
+    elif content.is_real:
+        yield Program(
+            Elementwise("Where", (mask, Constant(inside), Constant(others[0]))), Kind.BAND
+        )
+    else:
+        yield Program(where(mask, inside, others[0]), Kind.BAND)
+
+
+def masked_bias(content: Content) -> Iterator[Program]:
+    """A linear bias, as ALiBi's, with a causal mask filled in or added."""
+    if len(content.lengths) != 2 or not content.is_real:
+        return
+    (rows, columns), values = content.lengths, content.values
+    is_seen = first_slice(values, _channels(content)) > -MASK_FILL
+    mask = _within(content, is_seen) if is_seen.flat[-1] and not is_seen.all() else None
+    last_row, first_column = values.take([-1], rows), values.take([0], columns)
+    if mask is None or min(last_row.min(), first_column.min()) <= -MASK_FILL:
+        return
+    bias = last_row + first_column - last_row.take([0], columns)
+    fill = (values - bias).min()
+    for program in linear(replace(content, array=bias.astype(content.array.dtype)))[:1]:
+        yield _continued(where(mask, program.term, values.min()))
+        yield _continued(program.term + where(mask, 0.0, fill))
+
+
+def by_distance(content: Content) -> Iterator[Program]:
+    """Linear on each side of the diagonal, up to a distance from which it may stay the same."""
+    if not _is_pairs_of_steps(content) or content.array.dtype == np.bool_:
+        return
+    rows, columns = content.lengths
+    values = content.values if content.is_real else content.array.astype(np.int64)
+    behind = np.flip(values.take([-1], rows), columns)
+    ahead = np.delete(
+        values.take([0], rows), range(values.shape[columns] - values.shape[rows]), columns
+    )
+    if not np.isfinite(values).all():
+        return
+    distance, result = _distance(content), term(behind.take([0], columns))
+    for side, steps in ((behind, distance * -1), (ahead, distance)):
+        rises = np.diff(side, axis=columns)
+        count = int(rises.any(axis=tuple(set(range(side.ndim)) - {columns})).sum())
+        if count:
+            rise = side.take([count], columns) - side.take([0], columns)
+            reach = maximum(steps, 0)
+            reach = reach if count == rises.shape[columns] else minimum(reach, count)
+            result = result + reach * (rise / count if content.is_real else rise // count)
+    yield _continued(result)
+
+
+def buckets(content: Content) -> Iterator[Program]:
+    """T5's: one bucket for each short distance, then buckets that widen logarithmically."""
+    if not _is_pairs_of_steps(content) or not content.dtype.is_integer():
+        return
+    distance = _distance(content)
+    is_two_sided = bool(content.array.take([0], min(content.lengths)).flat[-1])
+    length = apply("Abs", distance) if is_two_sided else maximum(distance * -1, 0)
+    for count, farthest in itertools.product(_BUCKET_COUNTS, _FARTHEST_BUCKETS):
+        side = count // 2 if is_two_sided else count
+        exact = side // 2
+        if farthest <= exact or content.array.max() >= count:
+            continue
+        spread = apply("Log", cast(maximum(length, 1), FLOAT) / exact) / math.log(farthest / exact)
+        wide = minimum(cast(spread * (side - exact), INT64) + exact, side - 1)
+        bucket = where(less(length, exact), length, wide)
+        bucket = bucket + where(less(0, distance), side, 0) if is_two_sided else bucket
+        yield _continued(bucket, f"{count}-buckets-to-{farthest}")
+
+
+def _continued(formula: Term, reading: str = "") -> Program:
+    return Program(formula, Kind.CONTINUED, reading, is_evident=False)
+
+
+def _channels(content: Content) -> list[int]:
+    return [axis for axis in range(content.array.ndim) if axis not in content.lengths]
+
+
+def _is_pairs_of_steps(content: Content) -> bool:
+    counts = [content.array.shape[axis] for axis in content.lengths]
+    is_steps = all(map(content.context.is_sequence, content.lengths.values()))
+    return len(counts) == 2 and counts[0] <= counts[1] and is_steps
+
+
+def _distance(content: Content) -> Term:
+    """From a query to a key, where the last query is the last key."""
+    (row_axis, rows), (column_axis, columns) = content.lengths.items()
+    return content.index(column_axis) - content.index(row_axis) - (columns - rows)
+
+
+def _within(content: Content, is_inside: Array) -> Term | None:
+    """The tightest band around these entries, if it leaves any out."""
+    (row_axis, rows), (column_axis, columns) = content.lengths.items()
+    distance = content.index(column_axis) - content.index(row_axis)
+    distances = distance.evaluate(content.context.at).reshape(is_inside.shape)
+    low, high = int(distances[is_inside].min()), int(distances[is_inside].max())
+    # More keys than queries: the band follows the last query, unless it plainly follows the first.
+    extra = 0 if high == 0 and content.context.at(columns - rows) > 0 else columns - rows
+    shift = extra - content.context.at(extra)
+    tests = [less(low + shift - 1, distance)] if low > distances.min() else []
+    tests += [less(distance, high + shift + 1)] if high < distances.max() else []
+    return apply("And", *tests) if len(tests) == 2 else next(iter(tests), None)

@@ -1,0 +1,152 @@
+"""Finds every program that reproduces a tensor: takes its shape apart, then asks each family."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.passes.sizes import layout
+from onnx_mend.passes.sizes.generators import borders, distances, linear, resampling, tables, waves
+from onnx_mend.passes.sizes.generators.arrangement import Concat, Expand, Reshape
+from onnx_mend.passes.sizes.generators.content import (
+    Content,
+    Context,
+    first_slice,
+    is_close,
+    is_uniform,
+    with_axis,
+)
+from onnx_mend.passes.sizes.generators.programs import Kind, Program, combine, doubted, ranked
+from onnx_mend.passes.sizes.generators.terms import Array, Constant, cast, term
+
+Family = Callable[[Content], Iterable[Program]]
+"""Proposes programs for content that varies along every dynamic axis. It need not check them."""
+
+FORMULAS: tuple[Family, ...] = (
+    distances.band,
+    linear.linear,
+    linear.logits,
+    distances.masked_bias,
+    distances.by_distance,
+    distances.buckets,
+    borders.pool_coverage,
+    borders.shift_mask,
+    borders.border,
+    waves.waves,
+    borders.periodic,
+    resampling.upsampled,
+)
+FALLBACKS: tuple[Family, ...] = (tables.cut, resampling.interpolated)
+"""For content that no formula evidently explains."""
+_ACROSS_PARTS: tuple[Family, ...] = (linear.linear, waves.waves)
+
+
+def fit(array: Array, shape: Sequence[Dim], context: Context) -> list[Program]:
+    """The distinct programs that give every entry of `array` at the sample, the best first."""
+    return _fit(Content(array, tuple(shape), context))
+
+
+def _fit(content: Content) -> list[Program]:
+    if not content.lengths:
+        return [Program(Constant(content.array), Kind.UNCHANGED)]
+    array = content.array
+    same = [axis for axis in range(array.ndim) if is_uniform(array, axis)]
+    shape = tuple(1 if axis in same else dim for axis, dim in enumerate(content.shape))
+    core = Content(first_slice(array, same), shape, content.context)
+    programs = _varying(core) if core.lengths else _uniform(core)
+    return [_with_shape(program, content) for program in programs]
+
+
+def _with_shape(program: Program, content: Content) -> Program:
+    is_whole = program.term.evaluate(content.context.at).shape == content.array.shape
+    has_units = any(content.context.at(dim) == 1 for dim in content.lengths.values())
+    if is_whole and not has_units:
+        return program
+    return program.then(lambda core: Expand(core, content.shape))
+
+
+def _uniform(core: Content) -> list[Program]:
+    """An integer that equals an input dim, as in a batch of lengths, is taken for that dim."""
+    kept = Program(Constant(core.array), Kind.UNIFORM)
+    if core.array.size != 1 or not core.dtype.is_integer() or core.array.item() <= 2:
+        return [kept]
+    equal = [dim for dim in core.context.input_dims if core.context.at(dim) == core.array.item()]
+    return [*(Program(cast(term(dim), core.dtype), Kind.SIZE, str(dim)) for dim in equal), kept]
+
+
+def _varying(content: Content) -> list[Program]:
+    for axis, dim in content.lengths.items():
+        is_merged = len(layout.factors_of(dim)) > 1
+        is_joined = len(layout.parts_of(dim)) > 1 and not _is_one_sequence(dim, content.context)
+        if is_merged or is_joined:
+            apart = functools.partial(_unflattened if is_merged else _by_parts, content, axis)
+            return _else(_ask(_ACROSS_PARTS, content), apart)
+    return _else(_ask(FORMULAS, content), lambda: _ask(FALLBACKS, content))
+
+
+def _else(programs: list[Program], others: Callable[[], list[Program]]) -> list[Program]:
+    return programs if programs and programs[0].is_evident else ranked([*programs, *others()])
+
+
+def _ask(families: Iterable[Family], content: Content) -> list[Program]:
+    if content.array.dtype.kind in "OSUc":
+        families = [family for family in families if family is tables.cut]
+    typed = functools.partial(cast, dtype=content.dtype)
+    proposed = (program.then(typed) for family in families for program in family(content))
+    return ranked(program for program in proposed if _reproduces(program, content))
+
+
+def _reproduces(program: Program, content: Content) -> bool:
+    made = program.term.evaluate(content.context.at)
+    return is_close(content.array, made, error=program.error)
+
+
+def _is_one_sequence(dim: Dim, context: Context) -> bool:
+    has_cache = not set(layout.parts_of(dim)).isdisjoint(context.cache_lengths)
+    return context.is_sequence(dim) and (has_cache or len(dims.symbols_of(dim)) == 1)
+
+
+def _unflattened(content: Content, axis: int) -> list[Program]:
+    """A grid may have been flattened column by column, although its reader goes row by row."""
+    factors = layout.factors_of(content.shape[axis])
+    programs = _in_order(content, axis, factors)
+    sides = [place for place, factor in enumerate(factors) if content.context.is_image(factor)]
+    if len(sides) != 2:
+        return programs
+    swapped = list(factors)
+    swapped[sides[0]], swapped[sides[1]] = factors[sides[1]], factors[sides[0]]
+    found = [p for p in _in_order(content, axis, swapped) if p.kind in (Kind.LINEAR, Kind.WAVE)]
+    transposed = [replace(program, reading="transposed") for program in found[:1]]
+    if any(program.kind < Kind.TABLE for program in programs):
+        return ranked([*programs[:1], *doubted(transposed), *programs[1:]])
+    return ranked([*transposed, *programs])
+
+
+def _in_order(content: Content, axis: int, factors: Sequence[Dim]) -> list[Program]:
+    shape = with_axis(content.shape, axis, *factors)
+    array = content.array.reshape([content.context.at(dim) for dim in shape])
+    varying = [f for place, f in enumerate(factors) if not is_uniform(array, axis + place)]
+    # The first rows of a table over a flattened grid are no smaller grid.
+    may_be_cut = all(isinstance(factor, int) for factor in varying[1:])
+    return [
+        program.then(lambda grid: Reshape(grid, content.shape))
+        for program in _fit(Content(array, shape, content.context))
+        if may_be_cut or program.kind != Kind.TABLE
+    ]
+
+
+def _by_parts(content: Content, axis: int) -> list[Program]:
+    parts = layout.parts_of(content.shape[axis])
+    ends = np.cumsum([content.context.at(part) for part in parts])
+    fits = [
+        _fit(Content(piece, with_axis(content.shape, axis, part), content.context))
+        for piece, part in zip(np.split(content.array, ends[:-1], axis), parts)
+    ]
+    # A table over joined sequences may as well run on from one into the next.
+    formulas = [[program for program in found if program.kind != Kind.TABLE] for found in fits]
+    return combine(formulas, lambda terms: Concat(tuple(terms), axis))

@@ -1,0 +1,189 @@
+"""Tensors that are linear in their indices: positions, coordinate grids, anchors and ALiBi."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.diagnostics import Limit
+from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.passes.sizes.generators.content import Content, first_slice, is_close, precision
+from onnx_mend.passes.sizes.generators.coordinates import FIXED_STEP, Coordinate, origins
+from onnx_mend.passes.sizes.generators.programs import Kind, Program, combine, doubted
+from onnx_mend.passes.sizes.generators.terms import Array, apply, less, term, total, where
+
+_VALID_MARGIN = 0.01  # detectors drop the anchors that lie this near to the image's edge
+
+
+@dataclass(frozen=True)
+class Slopes:
+    """`base + steps[axis] * index`, summed over axes. Each array spans the static axes."""
+
+    base: Array
+    steps: dict[int, Array]
+
+
+def measure(array: Array, axes: list[int]) -> Slopes | None:
+    """The array as a linear function of its indices along these axes, if it is one."""
+    is_integer = array.dtype.kind in "iu"
+    values = array.astype(np.int64 if is_integer else np.float64)
+    if array.dtype.kind == "b" or not values.size or not np.isfinite(values).all():
+        return None
+    base = predicted = first_slice(values, axes)
+    steps = {}
+    for axis in axes:
+        count = array.shape[axis]
+        rise = first_slice(values, set(axes) - {axis}).take([-1], axis) - base
+        step = rise // max(count - 1, 1) if is_integer else rise / max(count - 1, 1)
+        if count < 3 and (2 * step % 1).any():  # any two rows lie on a line
+            return None
+        predicted = predicted + step * np.arange(count).reshape(-1, *[1] * (array.ndim - 1 - axis))
+        if step.any():
+            steps[axis] = step
+    return Slopes(base, steps) if is_close(array, predicted) else None
+
+
+def linear(content: Content) -> list[Program]:
+    """A sum of coordinates, each with its own factor for each channel."""
+    slopes = measure(content.array, list(content.lengths))
+    if slopes is None or not slopes.steps:
+        return []
+    base, parts = slopes.base, []
+    for axis, step in slopes.steps.items():
+        readings, base = _ramp(content, axis, step, base)
+        parts.append(readings)
+    rest = base if base.any() or base.size > 1 else 0
+    programs = combine(parts, lambda ramps: total(ramps) + rest)
+    programs = [replace(p, limits=p.limits + _same_ratio(content, slopes)) for p in programs]
+    if _may_be_clipped(content, slopes, base):
+        return [replace(program, kind=Kind.CONTINUED) for program in doubted(programs)]
+    is_normalised = programs[0].reading != FIXED_STEP and content.is_real
+    if _is_relative_grid(content) or (is_normalised and _hides_a_size(content, base)):
+        return doubted(programs)
+    return programs
+
+
+def logits(content: Content) -> Iterator[Program]:
+    """A detection transformer's anchors: the logits of cell centres, or a fill near the edge."""
+    if not content.is_real or not content.is_over_image or len(content.lengths) != 2:
+        return
+    cell = tuple(_middle(content, axis) for axis in range(content.array.ndim))
+    middle = content.values[cell]
+    centres = {axis: (content.index(axis) + 0.5) / n for axis, n in content.lengths.items()}
+    grid = term(middle)
+    for axis, centre in centres.items():
+        neighbour = np.roll(content.values, 1, axis)[cell]
+        grid = where(neighbour != middle, apply("Log", centre / (term(1) - centre)), grid)
+    margins = [apply("Abs", centre - 0.5) for centre in centres.values()]
+    is_valid = apply("And", *(less(margin, 0.5 - _VALID_MARGIN) for margin in margins))
+    if not is_valid.evaluate(content.context.at).all():
+        grid = where(is_valid, grid, content.values.flat[0])
+    limits = (limit for n in content.lengths.values() for limit in _same_margin(content, n))
+    yield Program(grid, Kind.LINEAR, "logits", limits=tuple(limits), error=1e-5)
+
+
+def _middle(content: Content, axis: int) -> slice:
+    count = content.array.shape[axis]
+    return slice(count // 2, count // 2 + 1) if axis in content.lengths else slice(None)
+
+
+def _same_margin(content: Content, length: Dim) -> list[Limit]:
+    """The mask of valid anchors is another tensor, or is gone: as many cells must stay invalid."""
+    period = round(1 / _VALID_MARGIN)
+    fewest = (content.context.at(length) + period // 2) // period * period - period // 2
+    most = Limit(length, "<=", fewest + period - 1)
+    return [most, Limit(length, ">=", fewest)] if fewest > 0 else [most]
+
+
+def _ramp(content: Content, axis: int, step: Array, base: Array) -> tuple[list[Program], Array]:
+    """The readings of one axis's share, and what is left of the base."""
+    found = [
+        o
+        for o in origins(content.shape[axis], content.context)
+        if _starts_at(content, o, step, base)
+    ]
+    origin = found[0] if found else 0
+    unit = float(abs(step).max())
+    count = content.array.shape[axis]
+    reach = float(abs(content.values).max()) / (unit * (count - 1))
+    tolerance = 2 * max(precision(content.array), 1e-6) * max(reach, 1)
+    coordinate = Coordinate(content, axis, origin, unit, tolerance if content.is_real else 0)
+    readings = _as_stride(content, axis, origin, unit) or coordinate.readings()
+    factors = step / unit
+    if not content.is_real and (factors % 1).any():
+        readings, factors = replace(coordinate, step=1).readings(), step
+    elif np.allclose(factors, factors.round(), rtol=0, atol=1e-6):
+        factors = factors.round().astype(np.int64)
+    if not found and readings[0].reading != FIXED_STEP and content.is_real:
+        readings = doubted(readings)
+    limits = _agreed_sizes(coordinate, readings[0], found)
+    scaled = [replace(p, term=p.term * factors, limits=limits) for p in readings]
+    return scaled, np.where(step != 0, 0, base) if found else base
+
+
+def _starts_at(content: Content, origin: Dim, step: Array, base: Array) -> bool:
+    if not content.is_real and dims.divide_exactly(origin, 2) is None:
+        return False
+    moving = step != 0
+    error = 4 * precision(content.array) * abs(content.values).max() if content.is_real else 0
+    return bool((abs(base[moving] - step[moving] * content.context.at(origin) / 2) <= error).all())
+
+
+def _as_stride(content: Content, axis: int, origin: Dim, unit: float) -> list[Program]:
+    """An integer step that is the length of a row, as in `i*width + j`."""
+    at, own = content.context.at, content.shape[axis]
+    inner = [dim for other, dim in reversed(content.lengths.items()) if other != axis]
+    rows = [*inner, *(dim for dim in content.context.input_dims if at(dim) > 2)]
+    rows += [2 * dim - 1 for dim in inner if _is_relative_grid(content)]
+    equal = [dim for dim in dict.fromkeys(rows) if dim != own and at(dim) == unit > 1]
+    if content.is_real or not equal:
+        return []
+    index = content.index(axis) + origin // 2
+    fixed = Program(index * int(unit), Kind.LINEAR, FIXED_STEP, is_evident=False)
+    return [Program(index * equal[0], Kind.LINEAR, "row-length"), fixed]
+
+
+def _agreed_sizes(coordinate: Coordinate, best: Program, found: list[Dim]) -> tuple[Limit, ...]:
+    """The sizes at which the best reading agrees with those that the sample cannot tell from it."""
+    context, length = coordinate.content.context, coordinate.length
+    is_fixed = best.reading == FIXED_STEP
+    if is_fixed and coordinate.is_centred and len(found) > 1:  # n/2, or n//2
+        return (Limit(length % 2, "==", context.at(length) % 2),)
+    # In pixels, or as a share of the image, a step may be the stride or the image over the map.
+    is_anchor = coordinate.step > 1 if is_fixed else coordinate.origin == 1
+    return context.same_remainders(length) if is_anchor and context.is_image(length) else ()
+
+
+def _same_ratio(content: Content, slopes: Slopes) -> tuple[Limit, ...]:
+    """Distances between a map and a pooled one count in the ratio of their sides."""
+    if len(slopes.steps) != 2 or not content.is_pairwise:
+        return ()
+    first, second = (
+        content.shape[axis] * int(abs(step).max()) for axis, step in slopes.steps.items()
+    )
+    is_ratio = first != second and content.context.at(first) == content.context.at(second) > 0
+    return (Limit(first, "==", second),) if is_ratio and content.is_over_image else ()
+
+
+def _may_be_clipped(content: Content, slopes: Slopes, rest: Array) -> bool:
+    """Relative positions are clipped or bucketed, which a short sample may not show."""
+    lengths, context = list(content.lengths.values()), content.context
+    is_tied = bool((rest != slopes.base).any()) and abs(slopes.base).max() > 1
+    is_pairs = len(set(lengths)) < len(lengths) and all(map(context.is_sequence, lengths))
+    return is_pairs and not is_tied and not context.is_source
+
+
+def _is_relative_grid(content: Content) -> bool:
+    """Offsets between all cells of a grid index a table that is laid out for one grid."""
+    return content.is_over_image and content.is_pairwise and len(content.lengths) > 2
+
+
+def _hides_a_size(content: Content, rest: Array) -> bool:
+    """Beside shares of the image, a constant such as 16/640 may be a share too."""
+    shares = rest[rest % 1 != 0]
+    sides = (content.context.at(dim) for dim in content.context.input_dims)
+    pixels = (shares * side for side in sides if side > 1 and shares.size)
+    return any(np.allclose(count, count.round(), rtol=2e-3, atol=0) for count in pixels)

@@ -1,0 +1,92 @@
+"""A program is a term with what the solver must know of it: its rule, standing and limits."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from onnx_mend.ir_utils.diagnostics import Limit
+from onnx_mend.passes.sizes.generators.terms import Term
+
+
+class Kind(enum.IntEnum):
+    """What a program claims of its tensor, the safest claim first."""
+
+    UNCHANGED = enum.auto()
+    UNIFORM = enum.auto()
+    SIZE = enum.auto()
+    LINEAR = enum.auto()
+    BAND = enum.auto()
+    COVERAGE = enum.auto()
+    SHIFT_MASK = enum.auto()
+    BORDER = enum.auto()
+    PERIODIC = enum.auto()
+    WAVE = enum.auto()
+    UPSAMPLED = enum.auto()
+    TABLE = enum.auto()
+    CONTINUED = enum.auto()
+    INTERPOLATED = enum.auto()
+
+
+@dataclass(frozen=True)
+class Program:
+    """One way to make a tensor at any size."""
+
+    term: Term
+    kind: Kind
+    reading: str = ""
+    """What tells it from its rivals. Tensors that offer the same reading take it together."""
+    is_evident: bool = True
+    """Whether the file alone speaks for it. If not, it takes an example or the user's word."""
+    limits: tuple[Limit, ...] = ()
+    error: float = 0
+    """How far the source's own rounding may have moved an entry, beyond that of its type."""
+
+    def then(self, step: Callable[[Term], Term]) -> Program:
+        """This program with one more step."""
+        return replace(self, term=step(self.term))
+
+    def __str__(self) -> str:
+        return str(self.term)
+
+
+def ranked(programs: Iterable[Program]) -> list[Program]:
+    """The distinct programs in their order, the evident ones first."""
+    distinct: dict[Term, Program] = {}
+    for program in sorted(programs, key=lambda program: not program.is_evident):
+        distinct.setdefault(program.term, program)
+    return list(distinct.values())
+
+
+def doubted(programs: Iterable[Program]) -> list[Program]:
+    """The programs as ones that the file alone does not speak for."""
+    return [replace(program, is_evident=False) for program in programs]
+
+
+def combine(
+    parts: Sequence[Sequence[Program]], join: Callable[[list[Term]], Term]
+) -> list[Program]:
+    """Joins the best of each part, and then each rival reading wherever a part offers it."""
+    if not all(parts):
+        return []
+    rivals = dict.fromkeys((p.kind, p.reading) for part in parts for p in part[1:])
+    best = [part[0] for part in parts]
+    programs = [_joined(best, join, next((p.reading for p in best if p.reading), ""))]
+    for rival in rivals:
+        chosen = [
+            next((p for p in part if (p.kind, p.reading) == rival), part[0]) for part in parts
+        ]
+        programs.append(_joined(chosen, join, rival[1]))
+    return ranked(programs)
+
+
+def _joined(chosen: Sequence[Program], join: Callable[[list[Term]], Term], reading: str) -> Program:
+    return Program(
+        join([program.term for program in chosen]),
+        max(program.kind for program in chosen),
+        reading,
+        all(program.is_evident for program in chosen),
+        tuple(dict.fromkeys(limit for program in chosen for limit in program.limits)),
+        max(program.error for program in chosen),
+    )

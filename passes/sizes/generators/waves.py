@@ -1,0 +1,144 @@
+"""Sines and cosines of positions: sinusoid and rotary tables, over a sequence or a grid."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from onnx_mend.ir_utils.diagnostics import Limit
+from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.passes.sizes.generators import frequencies
+from onnx_mend.passes.sizes.generators.content import Content, first_slice, precision
+from onnx_mend.passes.sizes.generators.coordinates import FIXED_STEP, Coordinate, origins
+from onnx_mend.passes.sizes.generators.frequencies import Spectrum
+from onnx_mend.passes.sizes.generators.programs import Kind, Program, combine, doubted
+from onnx_mend.passes.sizes.generators.terms import Array, Term, apply, total, where
+
+# Frequencies that are only measured drift. They serve so many times the sample's length.
+_REACH_IN_SINGLES, _REACH_IN_HALVES = 32, 3
+
+
+def waves(content: Content) -> list[Program]:
+    """Each channel is a wave along one of the axes."""
+    if not content.is_real or not np.isfinite(content.values).all():
+        return []
+    noise = _noise(content)
+    lines = {axis: _line(content, axis) for axis in content.lengths}
+    channel_shape = first_slice(content.array, content.lengths).shape
+    for owners in _owners(lines, noise):
+        spectra = {axis: _spectrum(content, axis, lines[axis][:, owners == axis]) for axis in lines}
+        found = {axis: spectrum for axis, spectrum in spectra.items() if spectrum is not None}
+        if len(found) == len(lines):
+            return _programs(content, found, owners.reshape(channel_shape))
+    return []
+
+
+def _noise(content: Content) -> float:
+    """A table that was computed in float16 keeps that precision when it is stored wider."""
+    with np.errstate(over="ignore"):
+        halves = content.values.astype(np.float16)
+    is_narrow = (halves == content.values).all()
+    return max(precision(halves) if is_narrow else 0, precision(content.array))
+
+
+def _line(content: Content, axis: int) -> Array:
+    """A row for each position along the axis, and a column for each channel."""
+    edge = first_slice(content.values, set(content.lengths) - {axis})
+    return np.moveaxis(edge, axis, 0).reshape(edge.shape[axis], -1)
+
+
+def _owners(lines: dict[int, Array], noise: float) -> Iterator[Array]:
+    """Each channel's axis. The slowest cosines hardly move, so the layout must tell theirs."""
+    moves = np.stack([np.ptp(line, axis=0) > 2 * noise for line in lines.values()])
+    if (moves.sum(0) > 1).any() or not moves.any(1).all():
+        return
+    axes, count = np.array(list(lines)), moves.shape[1]
+    seen, is_seen = axes[moves.argmax(0)], moves.any(0)
+    blocks = (n for n in range(count // len(axes), 0, -1) if count % (n * len(axes)) == 0)
+    for block, order in itertools.product(blocks, itertools.permutations(axes)):
+        owners = np.array(order)[np.arange(count) // block % len(axes)]
+        if (owners == seen)[is_seen].all():
+            yield owners
+            return
+    yield seen[np.maximum.accumulate(np.where(is_seen, np.arange(count), 0))]
+
+
+def _spectrum(content: Content, axis: int, line: Array) -> Spectrum | None:
+    halves = origins(content.shape[axis], content.context)
+    offsets = dict.fromkeys([0.0, *(content.context.at(origin) / 2 for origin in halves)])
+    return frequencies.measure(line, list(offsets), _noise(content))
+
+
+def _programs(content: Content, spectra: dict[int, Spectrum], owners: Array) -> list[Program]:
+    quarters, amplitudes = np.zeros(owners.shape, np.int64), np.zeros(owners.shape)
+    parts = []
+    for axis, spectrum in spectra.items():
+        ratios = np.zeros(owners.shape)
+        ratios[owners == axis] = spectrum.ratios
+        quarters[owners == axis] = spectrum.quarters
+        amplitudes[owners == axis] = spectrum.amplitude
+        readings = _coordinates(content, axis, spectrum)
+        parts.append([replace(program, term=program.term * ratios) for program in readings])
+    error = max(s.error(content.array.shape[axis]) for axis, s in spectra.items())
+    programs = combine(parts, lambda angles: _wave(total(angles), quarters, amplitudes))
+    return [replace(program, error=2 * error + _noise(content)) for program in programs]
+
+
+def _wave(angles: Term, quarters: Array, amplitudes: Array) -> Term:
+    is_cosine = quarters % 2 == 1
+    sines, cosines = apply("Sin", angles), apply("Cos", angles)
+    if is_cosine.any() == is_cosine.all():
+        wave = cosines if is_cosine.all() else sines
+    else:
+        wave = where(is_cosine, cosines, sines)
+    factors = np.where(quarters < 2, amplitudes, -amplitudes)
+    return wave if (factors == 1).all() else wave * factors
+
+
+def _coordinates(content: Content, axis: int, spectrum: Spectrum) -> list[Program]:
+    context, length = content.context, content.shape[axis]
+    halves = round(2 * spectrum.offset)
+    known = [origin for origin in origins(length, context) if context.at(origin) == halves]
+    tolerance = max(_noise(content), 1e-5)
+    starts: list[Dim] = known[:1] or [halves]
+    is_grid = len(content.lengths) > 1 and context.is_image(length)
+    if is_grid and not known:  # the middle of a larger grid, or a fixed corner of it
+        starts.insert(0, 2 * ((halves + context.at(length) - length) // 2))
+    readings = Coordinate(content, axis, starts[0], spectrum.top, tolerance).readings()
+    for origin in starts[1:]:
+        corner = Coordinate(content, axis, origin, spectrum.top, tolerance).readings()
+        fixed = [program for program in (*readings, *corner) if program.reading == FIXED_STEP]
+        readings = doubted(map(_named, fixed, ("centre-crop", "fixed-corner")))
+    if is_grid:
+        return _on_grid(content, spectrum, readings)
+    return [_on_sequence(content, axis, spectrum, program) for program in readings]
+
+
+def _named(program: Program, reading: str) -> Program:
+    return replace(program, reading=reading)
+
+
+def _on_grid(content: Content, spectrum: Spectrum, readings: list[Program]) -> list[Program]:
+    """Sources that rescale positions to the grid of their training count 0, 1, ... on that grid."""
+    counts = [content.array.shape[axis] for axis in content.lengths]
+    is_square = len(set(counts)) < len(counts)
+    if readings[0].reading == FIXED_STEP and readings[0].is_evident:
+        if round(spectrum.top) > 1:
+            readings = [replace(readings[1], is_evident=True), *doubted(readings[:1])]
+        elif is_square:
+            readings = doubted(readings)
+    waved = [replace(program, kind=Kind.WAVE) for program in readings]
+    return waved if spectrum.is_exact else doubted(waved)
+
+
+def _on_sequence(content: Content, axis: int, spectrum: Spectrum, program: Program) -> Program:
+    """Past the sample, a sliding window or another rotary scale may have left no trace."""
+    if program.reading != FIXED_STEP:
+        return replace(program, kind=Kind.WAVE, is_evident=program.is_evident and spectrum.is_exact)
+    reach = _REACH_IN_HALVES if _noise(content) > 1e-4 else _REACH_IN_SINGLES
+    drift = Limit(content.shape[axis], "<=", reach * content.array.shape[axis])
+    limits = () if spectrum.is_exact else (drift,)
+    return replace(program, kind=Kind.CONTINUED, is_evident=False, limits=limits)
