@@ -19,8 +19,11 @@ from onnx_mend.planning import (
     Examples,
     InputRanges,
     Inputs,
+    InputShapes,
+    InputValues,
     Progress,
     check_choice,
+    for_bound_model,
     read_contract,
     size_request,
     with_examples,
@@ -33,7 +36,8 @@ from onnx_mend.verification import VerifyOptions
 def check(
     model: ModelSource,
     *,
-    input_shapes: Mapping[str, Sequence[int | str]] | None = None,
+    input_shapes: InputShapes | None = None,
+    input_values: InputValues | None = None,
     dynamic_axes: Mapping[str, Mapping[int, str] | Sequence[int]] | None = None,
     sample: Mapping[str, int] | None = None,
     overrides: Mapping[str, Mapping[int, int | str]] | None = None,
@@ -53,8 +57,12 @@ def check(
     check_choice("target", target, TARGETS)
     agreed = None if contract is None else read_contract(contract)
     run = Run((), shape_rules, progress)
-    run.start(model, size_request(input_shapes, dynamic_axes, sample, overrides, assume, explain))
+    run.start(
+        model,
+        size_request(input_shapes, input_values, dynamic_axes, sample, overrides, assume, explain),
+    )
     options = VerifyOptions.of(inputs, input_ranges, seed, time_limit, progress)
+    options = for_bound_model(options, run.context.request)
     run.context.request = with_examples(run.context.request, examples, run.model, options)
     if agreed is not None:
         with run.step("check the contract"):
@@ -123,7 +131,8 @@ def run_passes(
     model: ModelSource,
     passes: PipelineLike,
     *,
-    input_shapes: Mapping[str, Sequence[int | str]] | None = None,
+    input_shapes: InputShapes | None = None,
+    input_values: InputValues | None = None,
     dynamic_axes: Mapping[str, Mapping[int, str] | Sequence[int]] | None = None,
     sample: Mapping[str, int] | None = None,
     overrides: Mapping[str, Mapping[int, int | str]] | None = None,
@@ -142,7 +151,10 @@ def run_passes(
     pipeline = as_pipeline(passes)
     pipeline = pipeline.without(passes_named(skip_passes, pipeline))
     run = Run(hooks, shape_rules, progress)
-    run.start(model, size_request(input_shapes, dynamic_axes, sample, overrides, assume, explain))
+    run.start(
+        model,
+        size_request(input_shapes, input_values, dynamic_axes, sample, overrides, assume, explain),
+    )
     run.apply(pipeline)
     run.settle_limits()
     result = run.result()

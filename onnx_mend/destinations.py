@@ -15,6 +15,8 @@ from onnx_mend.ir_utils.files.atomic import writing_to
 
 def check_destination(path: str | os.PathLike[str], spared: Mapping[str, object]) -> None:
     """Raises unless the path can be written, and is none of `spared`: paths by what they are."""
+    if path == "-":
+        raise UsageError("cannot write to standard output. Name a file; one named - is ./-")
     if os.fspath(path).endswith(("/", os.sep)):  # pathlib would drop the slash, and make a file
         raise UsageError(f"cannot write {path}: it is a folder's name. Name a file.")
     with writing_to(path) as target:

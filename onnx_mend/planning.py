@@ -13,9 +13,9 @@ import numpy.typing as npt
 import onnx_ir as ir
 
 from onnx_mend.assumptions import read_assumptions
-from onnx_mend.ir_utils.dim_text import suggest
-from onnx_mend.ir_utils.errors import UsageError
+from onnx_mend.ir_utils.errors import UsageError, suggest
 from onnx_mend.passes.adapters import PipelineLike, as_pipeline
+from onnx_mend.passes.inputs.values import without_bound
 from onnx_mend.passes.pipeline import Pipeline
 from onnx_mend.passes.pipeline_text import parse_pipeline, passes_named
 from onnx_mend.passes.registry import TARGETS
@@ -32,6 +32,8 @@ FilePath: TypeAlias = "str | os.PathLike[str]"
 ContractSource: TypeAlias = "Contract | Mapping[str, Any] | FilePath"
 Inputs: TypeAlias = "Mapping[str, npt.NDArray[Any]] | FilePath"
 Examples: TypeAlias = "ExampleSource | Iterable[ExampleSource]"
+InputShapes: TypeAlias = Mapping[str, Sequence[int | str | None]]
+InputValues: TypeAlias = Mapping[str, npt.ArrayLike]
 InputRanges: TypeAlias = Mapping[str, tuple[float, float]]
 Progress: TypeAlias = Callable[[str], None]
 
@@ -59,7 +61,8 @@ class Stages:
 
 
 def size_request(
-    input_shapes: Mapping[str, Sequence[int | str]] | None,
+    input_shapes: InputShapes | None,
+    input_values: InputValues | None,
     dynamic_axes: Mapping[str, Mapping[int, str] | Sequence[int]] | None,
     sample: Mapping[str, int] | None,
     overrides: Mapping[str, Mapping[int, int | str]] | None,
@@ -69,12 +72,18 @@ def size_request(
     """The request that these arguments make."""
     return SizeRequest(
         input_shapes=input_shapes or {},
+        input_values=input_values or {},
         dynamic_axes=dynamic_axes or {},
         sample=sample or {},
         overrides=overrides or {},
         assumptions=read_assumptions(assume),
         explain=(explain,) if isinstance(explain, str) else tuple(explain),
     )
+
+
+def for_bound_model(options: VerifyOptions, request: SizeRequest) -> VerifyOptions:
+    """The options without the test inputs that --input-value has made constants."""
+    return dataclasses.replace(options, inputs=without_bound(options.inputs, request.input_values))
 
 
 def with_examples(

@@ -19,6 +19,7 @@ from onnx_mend.ir_utils.shapes.registry import ShapeRules
 from onnx_mend.passes.adapters import PipelineLike
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.hooks import Hook
+from onnx_mend.passes.inputs.values import bind_values
 from onnx_mend.passes.pipeline import Pipeline
 from onnx_mend.passes.request import SizeRequest
 from onnx_mend.planning import (
@@ -28,9 +29,12 @@ from onnx_mend.planning import (
     FilePath,
     InputRanges,
     Inputs,
+    InputShapes,
+    InputValues,
     Progress,
     Stages,
     check_choice,
+    for_bound_model,
     read_contract,
     size_request,
     with_examples,
@@ -49,7 +53,8 @@ MAX_ATTEMPTS = 4
 def repair(
     model: ModelSource,
     *,
-    input_shapes: Mapping[str, Sequence[int | str]] | None = None,
+    input_shapes: InputShapes | None = None,
+    input_values: InputValues | None = None,
     dynamic_axes: Mapping[str, Mapping[int, str] | Sequence[int]] | None = None,
     sample: Mapping[str, int] | None = None,
     overrides: Mapping[str, Mapping[int, int | str]] | None = None,
@@ -85,7 +90,9 @@ def repair(
     job = _Repair(
         source=model,
         stages=Stages.plan(target, opset, extra_passes, skip_passes),
-        request=size_request(input_shapes, dynamic_axes, sample, overrides, assume, explain),
+        request=size_request(
+            input_shapes, input_values, dynamic_axes, sample, overrides, assume, explain
+        ),
         contract=None if contract is None else read_contract(contract),
         options=VerifyOptions.of(inputs, input_ranges, seed, time_limit, progress),
         examples=examples,
@@ -146,7 +153,8 @@ class _Repair:
         if self.report is not None:
             check_destination(self.report, files_of(run.model))
         if number == 0:
-            request = self._request(run.model)
+            request = self._request(run.model, run.context.request)
+            self.options = for_bound_model(self.options, request)
             self.request = with_examples(request, self.examples, run.model, self.options)
         run.context.request = dataclasses.replace(self.request, attempt=number)
         self._sketch(number)
@@ -170,12 +178,12 @@ class _Repair:
     def _may_go_on(self) -> bool:
         return self.force or not with_severity(self.run.context.diagnostics, Severity.ERROR)
 
-    def _request(self, model: ir.Model) -> SizeRequest:
+    def _request(self, model: ir.Model, request: SizeRequest) -> SizeRequest:
         if self.contract is None:
-            return self.request
+            return request
         from onnx_mend.contracts import request_for
 
-        return request_for(self.contract, model, self.request)
+        return request_for(self.contract, model, request)
 
     def _contract_findings(self, model: ir.Model) -> list[Diagnostic]:
         if self.contract is None:
@@ -197,7 +205,9 @@ class _Repair:
 
         with self.run.step("verify"):
             # Reading the original again spares every run without verification a copy of it.
-            return verify_repair(load_model(self.source), repaired, context, self.options)
+            original = load_model(self.source)
+            bind_values(original, self.request.input_values)
+            return verify_repair(original, repaired, context, self.options)
 
     def _sketch(self, attempt: int) -> None:
         if self.report is not None:

@@ -17,6 +17,8 @@ from onnx_mend.ir_utils.shapes.registry import ShapeRules
 from onnx_mend.ir_utils.stored_limits import store_limits, stored_limits
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.hooks import Hook, Timer, Timing
+from onnx_mend.passes.inputs.spelling import plain_request
+from onnx_mend.passes.inputs.values import bind_values
 from onnx_mend.passes.manager import PassManager
 from onnx_mend.passes.pipeline import Pipeline
 from onnx_mend.passes.request import SizeRequest
@@ -45,11 +47,13 @@ class Run(Hook):
         self._limits: list[Limit] = []
 
     def start(self, source: ModelSource, request: SizeRequest) -> None:
-        """Loads a private copy."""
+        """Loads a private copy, and makes constants of the inputs that are given values."""
         with self.step("load"):
             self.model = load_model(source)
-        self.context = PassContext(request=request, rules=self._rules)
         self._before, self._applied = Overview.of(self.model), Pipeline()
+        request = plain_request(request, self.model.graph)
+        notes = bind_values(self.model, request.input_values)
+        self.context = PassContext(request=request, rules=self._rules, diagnostics=notes)
 
     def apply(self, pipeline: Pipeline) -> None:
         """Runs passes on the copy."""

@@ -42,8 +42,13 @@ class Example:
 class SizeRequest:
     """The repair passes check all of it against the model, and raise UsageError."""
 
-    input_shapes: Mapping[str, Sequence[int | str]] = field(default_factory=dict)
-    """A whole shape for an input: a name makes the axis dynamic, and a number fixes it."""
+    input_shapes: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    """A whole shape for an input: a name makes the axis dynamic, and a number fixes it.
+
+    Passes get it from `plain_request`, with exact names. A dim may be a relation, `past + seq`.
+    """
+    input_values: Mapping[str, npt.ArrayLike] = field(default_factory=dict)
+    """Inputs that are constants by the time that the passes run."""
     dynamic_axes: Mapping[str, Mapping[int, str] | Sequence[int]] = field(default_factory=dict)
     """Axes to make dynamic, as `torch.onnx.export` takes them. Outputs may be named too."""
     sample: Mapping[str, int] = field(default_factory=dict)

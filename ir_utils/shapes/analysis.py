@@ -29,6 +29,12 @@ from onnx_mend.ir_utils.shapes.registry import Rule, ShapeRules
 MAX_BODY_VISITS = 500_000
 """Nodes inferred in bodies and functions, after which calls and carried dims are unknown."""
 
+STATED_DIMS = "onnx_mend.stated_dims"
+"""The key in an input's `meta` for the dims, by axis, that the user has stated: a relation or 0.
+
+A file's own are not believed. Exporters write `past + 1` and 0 for dims that can be anything.
+"""
+
 _UNNAMED = re.compile(r"(\?[0-9]*|-1)?")
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 _FIRST_IR_WITH_OVERRIDES = 4
@@ -99,9 +105,10 @@ class ShapeAnalysis:
         if value.shape is None:
             return Fact(value.dtype)
         shape: list[Dim] = []
+        stated = value.meta.get(STATED_DIMS, {})
         for axis, declared in enumerate(value.shape):
-            if isinstance(declared, int) and declared > 0:
-                shape.append(declared)
+            if axis in stated or (isinstance(declared, int) and declared > 0):
+                shape.append(stated.get(axis, declared))
                 continue
             name = "" if isinstance(declared, int) else declared.value or ""
             shape.append(self.fresh() if _UNNAMED.fullmatch(name) else dims.symbol(name))

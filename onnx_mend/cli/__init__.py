@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from onnx_mend.cli import process
-from onnx_mend.cli.arguments import build_parser
+from onnx_mend.cli.arguments import parse_arguments
 from onnx_mend.cli.console import Console
 from onnx_mend.ir_utils.errors import MendError, PassError
 
@@ -40,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _dispatch(words: list[str], console: Console, owns_process: bool) -> int:
     try:
-        arguments = build_parser().parse_args(words)
+        arguments = parse_arguments(words)
     except SystemExit:  # --help and --version, which have printed their text
         console.print()
         return 0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import math
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from onnx_mend.ir_utils.errors import UsageError
@@ -58,6 +59,17 @@ def build_parser() -> argparse.ArgumentParser:
     ):
         add_flags(commands.add_parser(name, help=summary, description=summary))
     return parser
+
+
+def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
+    """Parses a command line, in which a shape such as `-1,3,224,224` is no flag."""
+    joined: list[str] = []
+    for word in words:
+        if joined[-1:] == ["--input-shape"] and word.startswith("-1"):
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return build_parser().parse_args(joined)
 
 
 def _repair(parser: argparse.ArgumentParser) -> None:
@@ -126,8 +138,9 @@ def _sizes(parser: argparse.ArgumentParser) -> None:
         (
             "--input-shape",
             "NAME:DIMS",
-            "as in x:batch,3,h,w; names are dynamic, numbers are fixed",
+            "as in x:batch,3,h,w; names are dynamic, numbers are fixed, _ stays as it is",
         ),
+        ("--input-value", "NAME=VALUE", "make an input a constant, as in sr=16000"),
         ("--sample", "DIM=N", "an export-time size that the file no longer tells"),
         ("--set", "NODE:AXIS=EXPR", "settle a size by hand, as in Resize_5:2=h//16,3=w//16"),
         ("--assume", "RULE[:NODE]", "pick or accept a reading; `onnx-mend rules` lists them"),

@@ -67,7 +67,8 @@ def opt(arguments: Namespace, console: Console) -> str | None:
     check_destination(arguments.output, {})
     pipeline = parse_pipeline(arguments.passes)
     sizes = _sizes(arguments)
-    if any(sizes.values()) and set(parse_pipeline("repair").names()).isdisjoint(pipeline.names()):
+    is_for_repair = any(given for name, given in sizes.items() if name != "input_values")
+    if is_for_repair and set(parse_pipeline("repair").names()).isdisjoint(pipeline.names()):
         raise UsageError("no pass here reads --input-shape, --sample or --set; add `repair`")
     result = onnx_mend.run_passes(
         arguments.model,
@@ -153,6 +154,7 @@ COMMANDS: dict[str, Callable[[Namespace, Console], str | None]] = {
 def _sizes(arguments: Namespace) -> dict[str, Any]:
     return {
         "input_shapes": flags.parse_input_shapes(arguments.input_shape),
+        "input_values": flags.parse_input_values(arguments.input_value),
         "sample": flags.parse_sample(arguments.sample),
         "overrides": flags.parse_overrides(arguments.set),
         "assume": arguments.assume,

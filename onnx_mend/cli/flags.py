@@ -1,11 +1,12 @@
-"""Reads the flags that carry structure: shapes, samples, overrides and ranges."""
+"""Reads the flags that carry structure: shapes, values, samples, overrides and ranges."""
 
 from __future__ import annotations
 
+import json
 import math
 import re
 from collections.abc import Iterable
-from typing import NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from onnx_mend.ir_utils.errors import UsageError
 
@@ -13,10 +14,17 @@ Key = TypeVar("Key")
 Value = TypeVar("Value")
 
 _SIZE = re.compile(r"[0-9]{1,18}")
-_DIM_NAME = re.compile(r"[^\W\d][^\[\]=]*")
+_DIM = re.compile(r"(?![0-9]*\.[0-9])(-1(?![0-9])|[\w?(\"])[^\[\]=]*")
+_COMMA_OUTSIDE_CALL = re.compile(r",(?![^(]*\))")
+_BRACKETED = re.compile(
+    r"(.*?):?\s*\[([^\[\]:]*)\]|(.*):\s*\(([^():]*)\)|()\(([^():]*)\)", re.DOTALL
+)
+# Several inputs in one flag, as trtexec takes them.
+_CROSSED = r"[^:,]+:-?[0-9]+(?:x-?[0-9]+)+"
 _AXIS_AHEAD = r"(?=\s*-?[0-9]{1,3}\s*=)"
 _FORMS = {
     "--input-shape": "NAME:batch,3,height,width",
+    "--input-value": "NAME=16000 or NAME=0.5,1,2",
     "--sample": "height=224,width=224",
     "--set": "NODE:2=height//16,3=width//16",
     "--input-range": "NAME:0,255",
@@ -24,20 +32,51 @@ _FORMS = {
 
 
 def parse_input_shapes(texts: Iterable[str]) -> dict[str, list[int | str]]:
-    """Reads each `NAME:dim,dim`. The last colon ends the name."""
+    """Reads each `NAME:dim,dim`, `NAME[dim,dim]` or `dim,dim`. The last colon ends the name.
+
+    What takes the model to read, such as a pattern, `_` or `1x3x8x8`, stays text.
+    """
     shapes: dict[str, list[int | str]] = {}
     for text in texts:
-        name, _, listed = text.rpartition(":")
-        if not name:
-            _fail("--input-shape", text, "it names no input")
-        entries = [entry.strip() for entry in listed.split(",")] if listed.strip() else []
-        for entry in entries:
-            if not _SIZE.fullmatch(entry) and not _DIM_NAME.fullmatch(entry):
-                reason = f"{entry!r} is neither a size nor the name of a dynamic dim"
-                _fail("--input-shape", text, reason)
-        shape = [int(entry) if _SIZE.fullmatch(entry) else entry for entry in entries]
-        _put(shapes, name, shape, "--input-shape")
+        is_list = re.fullmatch(f"{_CROSSED}(,{_CROSSED})+", text)
+        for one in text.split(",") if is_list else [text]:
+            name, listed = _name_and_dims(one.rstrip())
+            _put(shapes, name, _dims(listed, text), "--input-shape")
     return shapes
+
+
+def _name_and_dims(text: str) -> tuple[str, str]:
+    if bracketed := _BRACKETED.fullmatch(text):
+        name, listed = (part for part in bracketed.groups() if part is not None)
+        return name, listed.rstrip().removesuffix(",")
+    name, _, listed = text.rpartition(":")
+    return name, listed
+
+
+def _dims(listed: str, text: str) -> list[int | str]:
+    entries = _COMMA_OUTSIDE_CALL.split(listed) if listed.strip() else []
+    # A shape that is pasted from Python has its names in quotes.
+    entries = [entry.strip().strip("'") for entry in entries]
+    for entry in entries:
+        if not _DIM.fullmatch(entry) or (entry.isdigit() and not _SIZE.fullmatch(entry)):
+            _fail("--input-shape", text, f"{entry!r} is neither a size nor a dynamic dim")
+    return [int(entry) if _SIZE.fullmatch(entry) else entry for entry in entries]
+
+
+def parse_input_values(texts: Iterable[str]) -> dict[str, Any]:
+    """Reads each `NAME=value`: a number, true or false, a list of them, or a JSON string."""
+    values: dict[str, Any] = {}
+    for text in texts:
+        name, _, written = text.partition("=")
+        written = re.sub(r"^\s*(True|False)\s*$", lambda word: word[1].lower(), written)
+        try:
+            items = json.loads(f"[{written}]")
+        except (ValueError, RecursionError):
+            _fail("--input-value", text, f"{written!r} is no number, true, false or list")
+        if not name or not items:
+            _fail("--input-value", text, "it needs an input, '=' and a value")
+        _put(values, name, items[0] if len(items) == 1 else items, "--input-value")
+    return values
 
 
 def parse_sample(texts: Iterable[str]) -> dict[str, int]:

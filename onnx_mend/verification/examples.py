@@ -19,6 +19,7 @@ from onnx_mend.ir_utils.files import ModelSource, load_model
 from onnx_mend.ir_utils.nodes import constant_tensor
 from onnx_mend.ir_utils.pairing import Pairing, is_weight
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.passes.inputs.values import bind_values, without_bound
 from onnx_mend.passes.request import Example, SizeRequest
 from onnx_mend.verification.feeds import FeedMaker
 from onnx_mend.verification.options import VerifyOptions, load_arrays
@@ -43,7 +44,8 @@ def load_examples(
     options: VerifyOptions,
 ) -> tuple[Example, ...]:
     """The examples, in the model's own types. Raises UsageError for one that does not fit it."""
-    is_one = _is_model_source(sources) or isinstance(sources, Mapping) or _is_pair(sources, model)
+    fed = {value.name for value in model.graph.inputs} | request.input_values.keys()
+    is_one = _is_model_source(sources) or isinstance(sources, Mapping) or _is_pair(sources, fed)
     listed: Iterable[Any] = [sources] if is_one else sources  # type: ignore[assignment]
     examples = []
     for number, source in enumerate(listed, 1):
@@ -53,8 +55,9 @@ def load_examples(
         export = load_model(source) if _is_model_source(arrays) else None
         try:
             if export is None:
-                inputs, outputs = _split(arrays, model)
+                inputs, outputs = _split(arrays, model, request)
             else:
+                bind_values(export, request.input_values)
                 inputs, outputs = _run_export(export, model, options)
             example = Example(name, _inputs(inputs, model), _outputs(outputs, model), export)
             _check_sizes(example, model, request)
@@ -68,12 +71,11 @@ def _is_model_source(source: object) -> bool:
     return isinstance(source, str | os.PathLike | onnx.ModelProto | ir.Model)
 
 
-def _is_pair(source: object, model: ir.Model) -> bool:
+def _is_pair(source: object, inputs: set[str | None]) -> bool:
     """Whether a tuple is one example's inputs and outputs, and not two examples."""
     if not isinstance(source, tuple) or len(source) != 2:
         return False
     first, second = source
-    inputs = {value.name for value in model.graph.inputs}
     return isinstance(first, Mapping) and isinstance(second, Mapping) and first.keys() <= inputs
 
 
@@ -83,17 +85,18 @@ def _is_archive(path: str | os.PathLike[str]) -> bool:
     return Path(path).suffix.lower() != ".onnx" and zipfile.is_zipfile(path)
 
 
-def _split(source: object, model: ir.Model) -> tuple[Arrays, Arrays]:
+def _split(source: object, model: ir.Model, request: SizeRequest) -> tuple[Arrays, Arrays]:
     if (
         isinstance(source, tuple | list)
         and [isinstance(it, Mapping) for it in source] == [True] * 2
     ):
-        return source[0], source[1]
+        return without_bound(source[0], request.input_values), source[1]
     if not isinstance(source, Mapping):
         raise UsageError(
             f"a {type(source).__name__} is no example. Pass a path, a model, "
             "or a dict with the inputs and the true outputs under their names."
         )
+    source = without_bound(source, request.input_values)
     inputs, outputs = (_by_name(it) for it in (model.graph.inputs, model.graph.outputs))
     for name in source:
         if name not in inputs and name not in outputs:

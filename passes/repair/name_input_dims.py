@@ -12,8 +12,6 @@ from onnx_mend.ir_utils.nodes import computed_values
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.inputs import interface
 
-_PLACEHOLDERS = frozenset({"-1", "none", "null", "unk", "unknown", "dyn", "dynamic", "any"})
-
 
 @dataclass
 class NameInputDims(Pass):
@@ -24,7 +22,7 @@ class NameInputDims(Pass):
     def run(self, model: ir.Model, context: PassContext) -> bool:
         """One name claims one size, which a placeholder does not mean to."""
         graph = model.graph
-        placeholders, taken = _placeholders(graph), interface.dim_names(graph)
+        placeholders, taken = interface.placeholder_names(graph), interface.dim_names(graph)
         is_modified = False
         for value in graph.inputs:
             if value.shape is None or not isinstance(value.type, ir.TensorType):
@@ -41,19 +39,6 @@ class NameInputDims(Pass):
         if placeholders:
             interface.replace_dims(computed_values(graph), dict.fromkeys(placeholders))
         return is_modified
-
-
-def _placeholders(graph: ir.Graph) -> set[str]:
-    """Names that mean "unknown", and any that one input has for its batch and for its sides."""
-    found = set()
-    for value in graph.inputs:
-        names = [None if isinstance(dim, int) else dim.value for dim in value.shape or ()]
-        for name in filter(None, names):
-            is_word = any(character.isalnum() for character in name)
-            is_everywhere = len(names) > 2 and name == names[0] and names.count(name) > 2
-            if not is_word or name.lower() in _PLACEHOLDERS or is_everywhere:
-                found.add(name)
-    return found
 
 
 def _diagnostic(value: ir.Value, old: list[int | ir.SymbolicDim], is_fault: bool) -> Diagnostic:

@@ -9,6 +9,7 @@ from onnx_mend import UsageError
 from onnx_mend.cli.flags import (
     parse_input_ranges,
     parse_input_shapes,
+    parse_input_values,
     parse_overrides,
     parse_sample,
 )
@@ -52,7 +53,8 @@ def test_ranges_round_trip(name, pair):
 @seeded
 @given(st.text(":,=-+. 012٣²xe[]\n", max_size=12))
 @pytest.mark.parametrize(
-    "parse", [parse_input_shapes, parse_sample, parse_overrides, parse_input_ranges]
+    "parse",
+    [parse_input_shapes, parse_input_values, parse_sample, parse_overrides, parse_input_ranges],
 )
 def test_any_text_gives_a_value_or_a_usage_error(parse, text):
     with contextlib.suppress(UsageError):
@@ -62,10 +64,11 @@ def test_any_text_gives_a_value_or_a_usage_error(parse, text):
 @pytest.mark.parametrize(
     ("parse", "texts", "message"),
     [
-        (parse_input_shapes, ["1,3"], "names no input. Write it as NAME:batch,3,height,width"),
-        (parse_input_shapes, ["x:-1,3"], "'-1' is neither a size nor the name"),
-        (parse_input_shapes, ["x:[1,3]"], "'[1' is neither"),
-        (parse_input_shapes, ["x:1x3x8"], "'1x3x8' is neither"),
+        (parse_input_shapes, ["x:-2,3"], "'-2' is neither a size nor a dynamic dim. Write it as"),
+        (parse_input_shapes, ["x:[1,3"], "'[1' is neither"),
+        (parse_input_shapes, ["x:1.5"], "'1.5' is neither"),
+        (parse_input_values, ["sr"], "it needs an input, '=' and a value"),
+        (parse_input_values, ["sr=fast"], "'fast' is no number"),
         (parse_input_shapes, ["x:1,,3"], "'' is neither"),
         (parse_input_shapes, ["x:1", "x:2"], "gives 'x' two different values"),
         (parse_sample, ["h=2.5"], "'h=2.5' does not give a dim a size"),

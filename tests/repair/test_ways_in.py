@@ -94,7 +94,7 @@ def test_two_names_for_what_must_be_one_dim_are_refused():
     [
         ({"input_shapes": {"xx": [1, 6, 4]}}, "no input named 'xx'. Did you mean 'x'"),
         ({"input_shapes": {"x": [1, 6]}}, "does not fit"),
-        ({"input_shapes": {"x": [0, 6, 4]}}, "1 or more"),
+        ({"input_shapes": {"x": [-2, 6, 4]}}, "a name or a size"),
         ({"input_shapes": {"x": ["n", "n", 4]}}, "have the sizes 1 and 6"),
         ({"dynamic_axes": {"x": {3: "n"}}}, "no axis 3"),
         ({"sample": {"seq": 6}}, "no input dim does"),
