@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from onnx_mend.passes.sizes.layout import join, merge
 
 from onnx_mend.passes.sizes.generators.content import Window
 from onnx_mend.passes.sizes.generators.programs import Kind
+from onnx_mend.passes.sizes.origins.layout import join, merge
 from tests.generators import sources
 from tests.generators.support import H, N, W, emitted, fitted, gives, made, size_of
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import operator
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,8 +14,8 @@ import onnx_ir as ir
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.passes.sizes import layout
 from onnx_mend.passes.sizes.generators.terms import Array, Index, SizeOf
+from onnx_mend.passes.sizes.origins import layout
 
 MASK_FILL = 9_000  # exporters fill masks with -10,000 or less
 _PRECISIONS = {"float16": 2.0**-10, "bfloat16": 2.0**-7}
@@ -37,6 +38,8 @@ class Context:
 
     at: SizeOf
     """A dim's size at the sample."""
+    agree: Callable[[Dim, Dim], bool] = operator.eq
+    """Whether two dims are equal at all sizes that divide as the sample's do."""
     image_dims: Collection[str] = ()
     input_dims: Collection[Dim] = ()
     """The input dims that were static at export."""

@@ -10,7 +10,6 @@ import numpy as np
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.passes.sizes import layout
 from onnx_mend.passes.sizes.generators import borders, distances, linear, resampling, tables, waves
 from onnx_mend.passes.sizes.generators.arrangement import Concat, Expand, Reshape
 from onnx_mend.passes.sizes.generators.content import (
@@ -23,6 +22,7 @@ from onnx_mend.passes.sizes.generators.content import (
 )
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, combine, doubted, ranked
 from onnx_mend.passes.sizes.generators.terms import Array, Constant, cast, term
+from onnx_mend.passes.sizes.origins import layout
 
 Family = Callable[[Content], Iterable[Program]]
 """Proposes programs for content that varies along every dynamic axis. It need not check them."""
@@ -86,7 +86,10 @@ def _varying(content: Content) -> list[Program]:
         if is_merged or is_joined:
             apart = functools.partial(_unflattened if is_merged else _by_parts, content, axis)
             return _else(_ask(_ACROSS_PARTS, content), apart)
-    return _else(_ask(FORMULAS, content), lambda: _ask(FALLBACKS, content))
+    formulas = _ask(FORMULAS, content)
+    # A table's first rows are right only if the formula behind it ignores the length.
+    may_be_cut = all(program.kind == Kind.CONTINUED for program in formulas)
+    return _else(formulas, lambda: (list if may_be_cut else doubted)(_ask(FALLBACKS, content)))
 
 
 def _else(programs: list[Program], others: Callable[[], list[Program]]) -> list[Program]:

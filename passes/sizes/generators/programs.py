@@ -10,6 +10,10 @@ from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.passes.sizes.generators.terms import Term
 
 
+class UnrestorableError(Exception):
+    """A tensor's content at other sizes cannot be known. The message says why."""
+
+
 class Kind(enum.IntEnum):
     """What a program claims of its tensor, the safest claim first."""
 
@@ -43,6 +47,11 @@ class Program:
     error: float = 0
     """How far the source's own rounding may have moved an entry, beyond that of its type."""
 
+    @property
+    def name(self) -> tuple[Kind, str]:
+        """What identifies it among its rivals."""
+        return self.kind, self.reading
+
     def then(self, step: Callable[[Term], Term]) -> Program:
         """This program with one more step."""
         return replace(self, term=step(self.term))
@@ -53,10 +62,11 @@ class Program:
 
 def ranked(programs: Iterable[Program]) -> list[Program]:
     """The distinct programs in their order, the evident ones first."""
-    distinct: dict[Term, Program] = {}
+    distinct: list[Program] = []
     for program in sorted(programs, key=lambda program: not program.is_evident):
-        distinct.setdefault(program.term, program)
-    return list(distinct.values())
+        if not any(program.name == p.name or program.term == p.term for p in distinct):
+            distinct.append(program)
+    return distinct
 
 
 def doubted(programs: Iterable[Program]) -> list[Program]:
@@ -70,13 +80,11 @@ def combine(
     """Joins the best of each part, and then each rival reading wherever a part offers it."""
     if not all(parts):
         return []
-    rivals = dict.fromkeys((p.kind, p.reading) for part in parts for p in part[1:])
+    rivals = dict.fromkeys(p.name for part in parts for p in part[1:])
     best = [part[0] for part in parts]
     programs = [_joined(best, join, next((p.reading for p in best if p.reading), ""))]
     for rival in rivals:
-        chosen = [
-            next((p for p in part if (p.kind, p.reading) == rival), part[0]) for part in parts
-        ]
+        chosen = [next((p for p in part if p.name == rival), part[0]) for part in parts]
         programs.append(_joined(chosen, join, rival[1]))
     return ranked(programs)
 

@@ -16,8 +16,9 @@ from onnx_mend.passes.sizes.generators.terms import Constant
 def why_not_cut(content: Content) -> str | None:
     """Why the first rows of the table are not the table for a smaller size."""
     lengths, context = content.lengths.values(), content.context
-    is_grid = len(lengths) > 1 or sum(size > 1 for size in content.array.shape) > 2
-    if is_grid and any(map(context.is_image, lengths)):
+    # Along one side of an image, only rows of features are positions. Single numbers are a profile.
+    is_rows = len(lengths) == 1 and sum(size > 1 for size in content.array.shape) == 2
+    if not is_rows and any(map(context.is_image, lengths)):
         return "it is a table for one image size"
     if context.cache_lengths:
         return "it is a table for one length of the cache"

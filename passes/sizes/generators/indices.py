@@ -1,0 +1,159 @@
+"""Folded indices into dynamic axes. They walk along those, so they tell their own shape too."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.passes.sizes.generators.arrangement import Concat, Expand, Reshape
+from onnx_mend.passes.sizes.generators.content import Context, first_slice, is_uniform
+from onnx_mend.passes.sizes.generators.fitting import fit
+from onnx_mend.passes.sizes.generators.linear import measure
+from onnx_mend.passes.sizes.generators.programs import Kind, UnrestorableError
+from onnx_mend.passes.sizes.generators.terms import Array, Index, Term, term
+from onnx_mend.passes.sizes.origins import layout
+
+
+class PartialWalkError(UnrestorableError):
+    """The indices are linear, and only the graph's equations can tell how many there are."""
+
+
+class IndexReader:
+    """Reads arrays of one shape, each of which indexes its own axis."""
+
+    def __init__(
+        self, context: Context, shape: Sequence[Dim], written: Sequence[Dim] | None = None
+    ) -> None:
+        """`shape` is the indices', as far as it is known, and `written` a scatter's updates'."""
+        self._context, self._at, self._written = context, context.at, written
+        self.shape = list(shape)
+        self.is_changed = not all(isinstance(dim, int) for dim in shape)
+
+    def read(self, arrays: Sequence[Array], lengths: Sequence[Dim]) -> list[Term]:
+        """A term for each array of indices into an axis of that length. Completes `shape`."""
+        digits = [self._digits(array, length) for array, length in zip(arrays, lengths)]
+        # The dynamic digits come first: they tell the shape to which the static ones stretch.
+        walks = [
+            [
+                None if isinstance(factor, int) else self._walk(digit, factor)
+                for digit, factor in row
+            ]
+            for row in digits
+        ]
+        return [self._sum(row, found) for row, found in zip(digits, walks)]
+
+    def _digits(self, array: Array, length: Dim) -> list[tuple[Array, Dim]]:
+        """One digit for each factor of the axis, unless the indices run straight through it."""
+        factors, size = layout.factors_of(length) or (1,), self._at(length)
+        if not array.size or array.min() < -size or array.max() >= size:
+            raise UnrestorableError("it is empty, or reaches past its axis")
+        array, sizes = np.asarray(array % size, np.int64), [*map(self._at, factors)]
+        if 1 not in sizes and size in array.shape:
+            return [(array, length)]
+        return list(zip(map(np.asarray, np.unravel_index(array, sizes)), factors))
+
+    def _sum(self, row: Sequence[tuple[Array, Dim]], walks: Sequence[Term | None]) -> Term:
+        parts = [walk or self._static(digit) for (digit, _), walk in zip(row, walks)]
+        result = parts[0]
+        for part, (_, factor) in zip(parts[1:], row[1:]):
+            result = result * factor + part
+        return Expand(result, tuple(self.shape)) if self.shape else result
+
+    def _static(self, digit: Array) -> Term:
+        programs = fit(digit.astype(np.int64), self.shape, self._context)
+        plain = (p for p in programs if p.is_evident and not p.limits and p.kind != Kind.SIZE)
+        for program in plain:
+            return program.term
+        raise UnrestorableError("its indices follow no pattern")
+
+    def _walk(self, digit: Array, length: Dim) -> Term:
+        size = self._at(length)
+        if size == 1:
+            return self._index(self._unit_axis(length), length)
+        if (digit == digit.flat[0]).all():
+            index = int(digit.flat[0])
+            is_last = index == size - 1 and size > 2
+            self.is_changed |= is_last
+            return term(length - 1 if is_last else index)
+        slopes = measure(digit, list(range(digit.ndim)))
+        if slopes is None:
+            return self._piecewise(digit, length)
+        spans = {axis: step.item() * (digit.shape[axis] - 1) for axis, step in slopes.steps.items()}
+        axis = max(spans, key=lambda axis: abs(spans[axis]))
+        step, start = slopes.steps[axis].item(), first_slice(digit, [axis])
+        start = first_slice(start, [a for a in range(start.ndim) if is_uniform(start, a)])
+        room = size - 1 - int(digit.max()) if step > 0 else int(digit.min())
+        is_tie = sum(abs(span) == abs(spans[axis]) for span in spans.values()) > 1
+        if self._written is not None and step == 1 and start.size == 1 and not is_tie:
+            return self._range(axis, int(start.item()), digit.shape[axis], length)
+        if room > abs(step) or is_tie:
+            raise PartialWalkError(f"its indices cover a part of {length} that is not known")
+        count = digit.shape[axis] + (length - size + room % abs(step)) // abs(step)
+        return self._index(axis, count) * step + start + (0 if step > 0 else length - size)
+
+    def _range(self, axis: int, before: int, count: int, length: Dim) -> Term:
+        """`x[a:b] = ...`: of the three pieces of the axis, the one that grows is the longest."""
+        size, written = self._at(length), self._written or ()
+        after = size - before - count
+        told = written[axis] if axis < len(written) and self._at(written[axis]) == count else None
+        if told is not None and not isinstance(told, int) and not (before and after):
+            return self._index(axis, told) + (length - told if before else 0)
+        pieces = [before, 0 if isinstance(told, int) else count, after]
+        if sorted(pieces)[-2] == max(pieces) > 0:
+            raise UnrestorableError(f"its indices cover a part of {length} that is not known")
+        grows = pieces.index(max(pieces)) if any(pieces) else 1
+        self.is_changed |= grows == 0
+        index = self._index(axis, count + (length - size if grows == 1 else 0))
+        return index + (before + (length - size if grows == 0 else 0))
+
+    def _piecewise(self, digit: Array, length: Dim) -> Term:
+        """Each index several times, as in upsampling; or a long run between short ones."""
+        axes = [axis for axis in range(digit.ndim) if not is_uniform(digit, axis)]
+        size = self._at(length)
+        line = first_slice(digit, set(range(digit.ndim)) - set(axes)).ravel()
+        repeats = len(line) // size
+        if len(axes) == 1 and np.array_equal(line, np.arange(size).repeat(repeats)):
+            return self._index(axes[0], length * repeats) // repeats
+        runs = _runs(line) if len(axes) == 1 else []
+        if 2 * max(map(len, runs), default=0) <= len(line):
+            raise UnrestorableError(f"its indices into {length} follow no pattern")
+        pieces = [self._run(run, length, 2 * len(run) > len(line)) for run in runs]
+        index = self._index(axes[0], len(line) + length - size)
+        return Reshape(Concat(tuple(pieces), 0), (index.length, *[1] * index.trailing))
+
+    def _run(self, run: Array, length: Dim, grows: bool) -> Term:
+        size = self._at(length)
+        if grows and run[-1] - run[0] == len(run) - 1:
+            return Index(len(run) + length - size) + run[0]
+        if grows or run.min() < size // 2 <= run.max():
+            raise UnrestorableError(f"its indices into {length} follow no pattern")
+        return term(run) + (length - size if run[0] >= size // 2 else 0)
+
+    def _unit_axis(self, length: Dim) -> int:
+        """The axis of the indices that must count a dim which was 1."""
+        free = [axis for axis, dim in enumerate(self.shape) if dim in (1, length)]
+        if not free:
+            raise UnrestorableError(
+                f"it takes one entry of {length}, which was 1, and drops the rest"
+            )
+        written = self._written or ()
+        return next((a for a in free if a < len(written) and written[a] == length), free[0])
+
+    def _index(self, axis: int, count: Dim) -> Index:
+        """The coordinate along an axis of the indices, which has this length from now on."""
+        known = self.shape[axis]
+        if not isinstance(known, int) and not self._context.agree(known, count):
+            raise UnrestorableError(f"one of its axes walks along both {known} and {count}")
+        self.shape[axis] = count
+        self.is_changed |= not isinstance(count, int)
+        return Index(count, len(self.shape) - 1 - axis)
+
+
+def _runs(line: Array) -> list[Array]:
+    """The longest run that counts up by 1, with whatever is before it and after it."""
+    breaks = [0, *(np.flatnonzero(np.diff(line) != 1) + 1), len(line)]
+    start, end = max(itertools.pairwise(breaks), key=lambda ends: ends[1] - ends[0])
+    return [run for run in np.split(line, [start, end]) if run.size]

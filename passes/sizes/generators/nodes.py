@@ -1,0 +1,71 @@
+"""Terms for what the graph already has: a value as it is, and a node with other operands."""
+
+from __future__ import annotations
+
+import functools
+import textwrap
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.passes.sizes.generators.terms import Array, SizeOf, Term
+
+_LONGEST_TEXT = 80
+
+
+class _FromGraph(Term):
+    """Its content is the runtime's to compute: it may hold weights, or any operator."""
+
+    def evaluate(self, size_of: SizeOf) -> Array:
+        raise TypeError(f"{self} is computed by the graph's own nodes")
+
+
+@dataclass(frozen=True)
+class Existing(_FromGraph):
+    """A constant value of the graph."""
+
+    value: ir.Value
+    element_type: ir.DataType
+
+    @property
+    def dtype(self) -> ir.DataType:
+        return self.element_type
+
+    def build(self, rewriter: Rewriter) -> ir.Value:
+        return self.value
+
+    def __str__(self) -> str:
+        return repr(self.value.name)
+
+
+@dataclass(frozen=True, eq=False)
+class Recomputed(_FromGraph):
+    """The node that gave `value` once more, with these as its first operands."""
+
+    value: ir.Value
+    element_type: ir.DataType
+    operands: tuple[Term, ...]
+
+    @property
+    def dtype(self) -> ir.DataType:
+        return self.element_type
+
+    @property
+    def _node(self) -> ir.Node:
+        node = self.value.producer()
+        assert node is not None
+        return node
+
+    def build(self, rewriter: Rewriter) -> ir.Value:
+        node, operands = self._node, [operand.emit(rewriter) for operand in self.operands]
+        inputs = [*operands, *node.inputs[len(operands) :]]
+        return rewriter.add(node.op_type, *inputs, **node.attributes)
+
+    @functools.cached_property
+    def _text(self) -> str:
+        operands = textwrap.shorten(", ".join(map(str, self.operands)), _LONGEST_TEXT)
+        return f"{self._node.op_type}({operands})"
+
+    def __str__(self) -> str:
+        return self._text

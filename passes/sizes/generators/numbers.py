@@ -1,0 +1,71 @@
+"""Numbers that were computed from a size, such as the `2/(width-1)` that normalises a grid."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import onnx_ir as ir
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.passes.sizes.generators.terms import Array, Term, cast, term, where
+
+_EVERYDAY_NUMBERS = (0, 0.5, 1, 2)
+
+
+@dataclass(frozen=True)
+class Form:
+    """A function of a size."""
+
+    less: int
+    """1 if it counts the steps from the first cell to the last, and 0 if it counts the cells."""
+    of: Callable[[Term], Term]
+
+    def apply(self, dim: Dim) -> Term:
+        """The number for this dim. A side of one cell counts as one step, so as not to give 1/0."""
+        return self.of(term(dims.maximum(dim - 1, 1) if self.less else dim))
+
+
+def _scaled(less: int, factor: float) -> Form:
+    return Form(less, lambda size: size * factor)
+
+
+def _inverse(less: int, factor: float) -> Form:
+    return Form(less, lambda size: term(factor) / size)
+
+
+FORMS = (
+    *(make(less, k) for k in (1, 2) for less in (1, 0) for make in (_scaled, _inverse)),
+    *(_scaled(less, 0.5) for less in (1, 0)),
+    Form(1, lambda steps: steps / (steps + 1)),
+    Form(1, lambda steps: (steps + 1) / steps),
+)
+
+
+def is_everyday(number: float) -> bool:
+    """Whether the number is in every model, so that it is no sign of a size."""
+    return abs(number) in _EVERYDAY_NUMBERS
+
+
+def form_of(number: float, size: int, precision: float) -> Form | None:
+    """How the number, or its negative, comes from the size, if it does."""
+    for form in FORMS if size > 1 else ():
+        made = float(form.apply(size).evaluate(lambda _: size))
+        if math.isclose(abs(number), made, rel_tol=4 * precision):
+            return form
+    return None
+
+
+def with_sizes(array: Array, entries: Mapping[int, tuple[Form, Dim]]) -> Term:
+    """The array with these entries, by flat index, computed from their dims."""
+    places: dict[Term, Array] = {}
+    for index, (form, dim) in entries.items():
+        number = form.apply(dim) * (1 if array.flat[index] > 0 else -1)
+        places.setdefault(number, np.zeros(array.shape, bool)).flat[index] = True
+    result = term(array)
+    for number, is_its in places.items():
+        result = where(is_its, number, result) if array.ndim else number
+    return cast(result, ir.DataType.from_numpy(array.dtype))
