@@ -25,7 +25,10 @@ class PassError(MendError):
 
     def __init__(self, pass_name: str, reason: str) -> None:
         super().__init__(f"pass {pass_name} failed: {reason}")
-        self.pass_name = pass_name
+        self.pass_name, self._reason = pass_name, reason
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.pass_name, self._reason), vars(self)
 
 
 def suggest(name: str, valid: Collection[str]) -> str:

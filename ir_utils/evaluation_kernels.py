@@ -129,6 +129,8 @@ def _clip(call: Call) -> Any:
     data = call[0]
     for index, name, bound in ((1, "min", np.maximum), (2, "max", np.minimum)):
         limit = call.attribute(name, call.optional(index))
+        if limit is None and data.dtype.kind == "f":  # an absent bound still makes inf finite
+            limit = getattr(np.finfo(data.dtype), name)
         if limit is not None:
             data = bound(data, np.asarray(limit, call[0].dtype).reshape(()))
     return data

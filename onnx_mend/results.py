@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import onnx
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Limit, Severity
-from onnx_mend.ir_utils.editing import all_nodes, is_standard
 from onnx_mend.ir_utils.errors import MendError
 from onnx_mend.ir_utils.files import save_model, to_proto
+from onnx_mend.ir_utils.files.loading import pack
+from onnx_mend.ir_utils.nodes import is_standard, model_nodes
 from onnx_mend.passes.hooks import Timing
 from onnx_mend.verification.results import CheckResult, format_sizes
 from onnx_mend.verification.results import Verdict as Verdict
@@ -33,9 +35,8 @@ class Overview:
     @classmethod
     def of(cls, model: ir.Model) -> Overview:
         """The overview of a model as it is now."""
-        graphs = [model.graph, *(function.graph for function in model.functions.values())]
         return cls(
-            nodes=sum(not is_standard(n, "Constant") for graph in graphs for n in all_nodes(graph)),
+            nodes=sum(not is_standard(n, "Constant") for n in model_nodes(model)),
             inputs=_shapes(value for value in model.graph.inputs if not value.is_initializer()),
             outputs=_shapes(model.graph.outputs),
         )
@@ -56,6 +57,15 @@ class Result:
     statistics: Mapping[str, int] = field(default_factory=dict)
     attempts: int = 1
     """How many candidate repairs were tried."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "model": pack(self.model)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, model=state["model"].unpack())
+
+    def __copy__(self) -> Result:
+        return replace(self)
 
     @property
     def repairs(self) -> list[Diagnostic]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import os
 import shutil
+import sys
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -56,10 +58,44 @@ def replacing(target: Path) -> Iterator[BinaryIO]:
         discard(draft)
 
 
+@contextlib.contextmanager
+def sole_writer(target: Path) -> Iterator[None]:
+    """Waits for other saves to ``target``: a model and its data take several steps to put down."""
+    if sys.platform == "win32":
+        yield
+        return
+    import fcntl
+
+    name = f".onnx-mend-{zlib.crc32(os.fsencode(target.name.lower())):08x}.lock"
+    path = target.with_name(name)
+    while True:
+        lock = os.open(path, os.O_CREAT | os.O_RDWR | os.O_NOFOLLOW, 0o666)
+        try:
+            with contextlib.suppress(OSError):  # Some network file systems have no locks.
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            if _is_at(lock, path):  # else the writer before us has deleted it
+                try:
+                    yield
+                finally:
+                    discard(path)
+                return
+        finally:
+            with contextlib.suppress(OSError):  # Closing is not enough if a fork shares it.
+                fcntl.flock(lock, fcntl.LOCK_UN)
+            os.close(lock)
+
+
 def discard(path: Path) -> None:
     """Failing to delete a leftover does not change whether the write succeeded."""
     with contextlib.suppress(OSError):
         path.unlink()
+
+
+def _is_at(descriptor: int, path: Path) -> bool:
+    try:
+        return os.path.samestat(os.fstat(descriptor), path.stat())
+    except FileNotFoundError:
+        return False
 
 
 def draft_beside(target: Path) -> Path:

@@ -47,7 +47,8 @@ def two_files(model: ir.Model, location: str) -> tuple[bytes, Pieces]:
     def move_out(tensor: ir.TensorProtocol) -> ir.TensorProtocol:
         nonlocal end
         size = tensor.nbytes
-        if size <= limits.SMALL_TENSOR_BYTES:
+        is_list = tensor.dtype == ir.DataType.INT64 and len(tensor.shape) == 1
+        if size <= (limits.SIZE_LIST_BYTES if is_list else limits.SMALL_TENSOR_BYTES):
             return tensor
         padding = -end % (_PAGE_BYTES if size >= _PAGE_ALIGNED_FROM else _LINE_BYTES)
         data.extend((bytes(padding), weight_of(tensor)))

@@ -12,6 +12,8 @@ MAX_PROTOBUF_BYTES = 2**31 - 1
 
 # Tensors up to this size are always inline: shape inference cannot read external ones.
 SMALL_TENSOR_BYTES = 1024
+# So are lists of int64 up to this size, which may be the sizes of a Split.
+SIZE_LIST_BYTES = 64 * 2**10
 # A smaller file is parsed whole. In a larger one, tensors from STREAMED_BYTES up stay on disk.
 WHOLE_FILE_BYTES = 4 * 2**20
 STREAMED_BYTES = 16 * 2**10

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
@@ -17,7 +18,6 @@ from onnx_mend.ir_utils.files.messages import check_fields
 from onnx_mend.ir_utils.files.origin import Origin, origin_of
 from onnx_mend.ir_utils.files.reading import read_proto
 from onnx_mend.ir_utils.files.serializing import (
-    bulk_conversion,
     hollow_proto,
     root_cause,
 )
@@ -36,40 +36,52 @@ def load_model(source: ModelSource) -> ir.Model:
     In the copy, nodes are sorted and uniquely named, the standard domain is spelled ``""``, the IR
     version is at least 4, and sparse constants are dense. Large weights stay in their files.
     """
-    with bulk_conversion():
-        if isinstance(source, ir.Model):
-            return _from_ir(source)
-        if isinstance(source, onnx.ModelProto):
-            copy = onnx.ModelProto()
-            copy.CopyFrom(source)
-            return _from_proto(copy, Placeholders())
-        if not isinstance(source, str | os.PathLike):
-            raise ModelError(
-                f"cannot load a model from a {type(source).__name__} object. "
-                "Pass a path, an onnx.ModelProto or an onnx_ir.Model."
-            )
-        try:
-            # Not resolved: in a Hugging Face cache, the data lies beside the link.
-            path = Path(source).absolute()
-            placeholders = Placeholders()
-            return _from_proto(read_proto(path, placeholders), placeholders, path)
-        except ModelError as error:
-            name = os.fspath(source)
-            shown = name if name.isprintable() else repr(name)
-            raise ModelError(f"{shown}: {error}") from error.__cause__
+    if isinstance(source, ir.Model):
+        return pack(source).unpack()
+    if isinstance(source, onnx.ModelProto):
+        copy = onnx.ModelProto()
+        copy.CopyFrom(source)
+        return _from_proto(copy, Placeholders())
+    if not isinstance(source, str | os.PathLike):
+        raise ModelError(
+            f"cannot load a model from a {type(source).__name__} object. "
+            "Pass a path, an onnx.ModelProto or an onnx_ir.Model."
+        )
+    try:
+        # Not resolved: in a Hugging Face cache, the data lies beside the link.
+        path = Path(source).absolute()
+        placeholders = Placeholders()
+        return _from_proto(read_proto(path, placeholders), placeholders, path)
+    except ModelError as error:
+        name = os.fspath(source)
+        shown = name if name.isprintable() else repr(name)
+        raise ModelError(f"{shown}: {error}") from error.__cause__
 
 
-def _from_ir(source: ir.Model) -> ir.Model:
-    """Going through a proto gives a model in memory the same checks as a file."""
+@dataclass(frozen=True)
+class PackedModel:
+    """A model that pickles, with its weights: an ir.Model is too deep, and holds files."""
+
+    proto: onnx.ModelProto
+    placeholders: Placeholders
+    origin: Origin
+
+    def unpack(self) -> ir.Model:
+        """The model, once. Going through a proto gives it the same checks as a file."""
+        model = _from_proto(self.proto, self.placeholders)
+        self.origin.attach_to(model)
+        return model
+
+
+def pack(source: ir.Model) -> PackedModel:
+    """Packs a model. No large weight is read until it is pickled."""
     placeholders = Placeholders()
     try:
         external = ExternalTensors(source)
         proto = hollow_proto(source, placeholders, external)
     except (ir.serde.SerdeError, RecursionError, ValueError) as error:
         raise limits.malformed(f"the model cannot be serialized: {root_cause(error)}") from error
-    model = _from_proto(proto, placeholders)
-    origin_of(source).with_data(external.files_read).attach_to(model)
-    return model
+    return PackedModel(proto, placeholders, origin_of(source).with_data(external.files_read))
 
 
 def _from_proto(

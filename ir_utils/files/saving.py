@@ -26,6 +26,8 @@ from onnx_mend.ir_utils.files.stored import DataFile
 from onnx_mend.ir_utils.files.weights import Placeholders, swap_tensors, weight_bytes
 from onnx_mend.ir_utils.files.wire import WireError
 
+_IR_VERSION_TAG = onnx.ModelProto(ir_version=1).SerializeToString()[:1]
+
 
 def save_model(model: ir.Model, path: str | os.PathLike[str]) -> None:
     """Write the model to ``path``, or raise WriteError and leave what was there.
@@ -33,7 +35,7 @@ def save_model(model: ir.Model, path: str | os.PathLike[str]) -> None:
     Weights go to ``<path>.data`` if the model came with external data or exceeds 2 GB. The path
     may be the one that the model was loaded from.
     """
-    with atomic.writing_to(path) as target:
+    with atomic.writing_to(path) as target, atomic.sole_writer(target):
         _adopt_external_tensors(model)
         origin = origin_of(model)
         if _entry(target) in map(_entry, origin.data_files):
@@ -45,11 +47,11 @@ def save_model(model: ir.Model, path: str | os.PathLike[str]) -> None:
         else:
             with atomic.replacing(target) as stream:
                 layout.write_pieces(stream, pieces)
-    # The new model is in place, and whole whether or not the tidying succeeds.
-    with contextlib.suppress(OSError, ModelError):
-        _delete_unused(old_data, target, origin.model_file)
-        if new_data is not None:
-            _move_to_usual_name(model, target, new_data)
+        # The new model is in place, and whole whether or not the tidying succeeds.
+        with contextlib.suppress(OSError, ModelError):
+            _delete_unused(old_data, target, origin.model_file)
+            if new_data is not None:
+                _move_to_usual_name(model, target, new_data)
 
 
 def write_scratch(model: ir.Model, folder: str | os.PathLike[str]) -> Path:
@@ -144,16 +146,23 @@ def _delete_unused(data_files: list[Path], target: Path, source: Path | None) ->
     """A copy of the old model file, such as a backup, still needs the old data."""
     if not data_files:
         return
-    models = [
-        path
-        for path in target.parent.iterdir()
-        if (".onnx" in path.name.lower() and path.suffix != ".data") or text_formats.format_of(path)
-    ]
+    models = list(filter(_may_be_model, target.parent.iterdir()))
     models += [source] if source is not None else []
     for data_file in data_files:
         if not any(path.is_file() and _mentions(path, data_file) for path in models):
             DataFile.outlive(data_file)
             data_file.unlink()
+
+
+def _may_be_model(path: Path) -> bool:
+    """A backup can have any name. Every protobuf writer begins a model with its IR version."""
+    if text_formats.format_of(path) or (".onnx" in path.name.lower() and path.suffix != ".data"):
+        return True
+    with contextlib.suppress(OSError):
+        if path.suffix != ".data" and path.is_file():
+            with path.open("rb") as stream:
+                return stream.read(1) == _IR_VERSION_TAG
+    return False
 
 
 def _mentions(model_file: Path, data_file: Path) -> bool:

@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import gc
-import logging
-from collections.abc import Iterator
 
 import numpy as np
 import onnx
@@ -67,29 +64,13 @@ def serialize(model: ir.Model, place: Swap) -> onnx.ModelProto:
             return _writable_strings(tensor)
         return _with_metadata_once(place(tensor))
 
-    with bulk_conversion(), contextlib.ExitStack() as undo:
+    with contextlib.ExitStack() as undo:
         separate_value_names(model, undo)
         swap_tensors(model, prepare, undo)
         proto = ir.serde.serialize_model(model)
     carried.restore_quantization_tensors(model.graph, proto.graph)
     carried.restore(proto)
     return proto
-
-
-@contextlib.contextmanager
-def bulk_conversion() -> Iterator[None]:
-    """Pause the collector, which would scan the growing graph again and again, and the warnings
-    that onnx-ir logs about things that we check or carry ourselves."""
-    logger = logging.getLogger(ir.serde.__name__)
-    collecting, silenced = gc.isenabled(), logger.disabled
-    gc.disable()
-    logger.disabled = True
-    try:
-        yield
-    finally:
-        logger.disabled = silenced
-        if collecting:
-            gc.enable()
 
 
 def root_cause(error: BaseException) -> str:

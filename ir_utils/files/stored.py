@@ -45,9 +45,6 @@ class DataFile:
         if len(self._held) < _MAX_HELD_FILES:
             self._hold()
 
-    def __deepcopy__(self, memo: object) -> DataFile:
-        return self
-
     @classmethod
     def outlive(cls, path: Path) -> None:
         """Keep the tensors in ``path`` readable after it is replaced or deleted."""
@@ -90,14 +87,35 @@ def _read_at(stream: BinaryIO, offset: int, length: int) -> bytes:
     return stream.read(length)
 
 
+class _Memory:
+    """Stands in for the file of an extent that came from another process."""
+
+    def __init__(self, content: bytes) -> None:
+        self._content = content
+
+    def chunks(self, offset: int, length: int, chunk_bytes: int) -> Iterator[bytes]:
+        yield self._content[offset : offset + length]
+
+
+def extent_in_memory(content: bytes) -> Extent:
+    return Extent(_Memory(content), 0, len(content))
+
+
 class Extent:
     """A run of bytes in a file."""
 
-    def __init__(self, file: DataFile, offset: int, length: int) -> None:
+    def __init__(self, file: DataFile | _Memory, offset: int, length: int) -> None:
         self._file, self._offset, self._length = file, offset, length
 
     def __len__(self) -> int:
         return self._length
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """The bytes travel: the file may be gone by the time that they are needed."""
+        return extent_in_memory, (self.read(),)
+
+    def __deepcopy__(self, memo: object) -> Extent:
+        return self
 
     def read(self) -> bytes:
         return b"".join(self._file.chunks(self._offset, self._length, _LARGEST_READ))

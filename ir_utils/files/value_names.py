@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.files.weights import subgraphs
+from onnx_mend.ir_utils.nodes import graphs_in
 
 
 def separate_value_names(model: ir.Model, undo: ExitStack | None = None) -> None:
@@ -41,7 +41,7 @@ def _find_clashes(
     for node in graph:
         values += node.outputs
         for attribute in node.attributes.values():
-            nested += subgraphs(attribute)
+            nested += graphs_in(attribute)
     scope: dict[str, ir.Value] = {}
     for value in dict.fromkeys(values):
         name = value.name

@@ -11,7 +11,8 @@ from typing import BinaryIO
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.files.stored import Extent, StoredTensor
+from onnx_mend.ir_utils.files.stored import Extent, StoredTensor, extent_in_memory
+from onnx_mend.ir_utils.nodes import graphs_in, root_graphs
 
 # Random, so that no file can hold a placeholder by accident or by design.
 TOKEN = os.urandom(16)
@@ -28,6 +29,9 @@ class TensorBytes:
 
     def __len__(self) -> int:
         return self.tensor.nbytes
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return extent_in_memory, (self.read(),)
 
     def read(self) -> bytes:
         data = self.tensor.tobytes()
@@ -75,14 +79,6 @@ class Placeholders:
         return self._weights[placeholder]
 
 
-def subgraphs(attribute: ir.Attr) -> list[ir.Graph]:
-    if attribute.type == ir.AttributeType.GRAPH and attribute.value is not None:
-        return [attribute.value]
-    if attribute.type == ir.AttributeType.GRAPHS and attribute.value is not None:
-        return list(attribute.value)
-    return []
-
-
 def swap_tensors(model: ir.Model, swap: Swap, undo: ExitStack | None = None) -> None:
     """Replace every tensor by ``swap(tensor)``, until ``undo`` closes if one is given."""
     for tensor, put in _tensor_slots(model):
@@ -119,11 +115,10 @@ _Slot = tuple[ir.TensorProtocol, Callable[[ir.TensorProtocol], None]]
 
 def _tensor_slots(model: ir.Model) -> Iterator[_Slot]:
     """Each tensor of the model, with a function that puts another in its place."""
-    pending = [model.graph, *(function.graph for function in model.functions.values())]
+    pending = root_graphs(model)
     for function in model.functions.values():
         yield from _attribute_slots(function, pending)
-    while pending:
-        graph = pending.pop(0)
+    for graph in pending:  # which grows on the way
         for value in graph.initializers.values():
             if value.const_value is not None:
                 yield value.const_value, partial(setattr, value, "const_value")
@@ -142,7 +137,7 @@ def _attribute_slots(owner: ir.Node | ir.Function, pending: list[ir.Graph]) -> I
             for index, tensor in enumerate(attribute.value):
                 yield tensor, partial(_put_in_attribute, owner, name, index)
         else:
-            pending += subgraphs(attribute)
+            pending += graphs_in(attribute)
 
 
 def _put_in_attribute(

@@ -256,7 +256,7 @@ def test_against_the_schema(op_type, inputs, call, shapes):
 @pytest.mark.parametrize("operands", ['x, "", ""', "x, k, k"], ids=["packed", "apart"])
 @pytest.mark.parametrize(
     ("total", "past", "length"),
-    [("told", 5, "max(P, T)"), ("told", 20, "max(P, T)"), ("fed", 5, "P + S")],
+    [("told", 5, "max(P, T)"), ("told", 20, "max(P, T)"), ("fed", 5, "?")],
 )
 def test_group_query_attention_cache(operands, total, past, length):
     inputs = """float[1,S,32] x, float[1,S,16] k, float[1,2,P,D] p, int32[1] last, int32 fed,

@@ -52,7 +52,7 @@ def _group_query_attention(op: Operation) -> list[Fact]:
         is_packed = op.attribute("kv_cache_bit_width", 0) not in (0, 8)
         if is_packed:
             new = new._replace(size=op.shape(index, 4)[3])
-        length = _group_cache_length(op, past_length(op, index, new), new.length)
+        length = _group_cache_length(op, past_length(op, index, new))
         dtype = op.inputs[index if op.has_input(index) else 0].dtype
         outputs.append(Fact(dtype, tuple(new._replace(length=length))))
     return [*outputs, Fact(op.inputs[0].dtype, (query.batch, heads, query.length, op.size(6)))]
@@ -168,12 +168,9 @@ def _fit_masks(op: Operation, mask: int, bias: int, scores: tuple[Dim, Dim, Dim,
     op.broadcast_into(scores, bias)
 
 
-def _group_cache_length(op: Operation, past: Dim, new: Dim) -> Dim:
+def _group_cache_length(op: Operation, past: Dim) -> Dim:
     """A cache grows to the total length that it is told, unless it has room to spare."""
     if op.attribute("sliding_window_cache"):
         return past
     total = op.scalar(6)
-    if isinstance(total, int | Expr):
-        return dims.maximum(total, past)
-    # A cache of a fixed length is likely a buffer that is filled in place.
-    return past + new if isinstance(past, Expr) else op.fresh()
+    return dims.maximum(total, past) if isinstance(total, int | Expr) else op.fresh()
