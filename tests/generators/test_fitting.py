@@ -131,7 +131,7 @@ def test_a_pools_divisor_follows_what_its_stride_leaves_over():
 
 def test_a_program_prints_as_a_formula():
     best = fitted(lambda h, w: np.linspace(-1, 1, w), (W,), {"h": 1, "w": 8})[0]
-    assert str(best) == "(arange(w) + (1 - w) / 2) * 2 / (max(w - 1, 1))"
+    assert str(best) == "(arange(w) + (1 - w) / 2) * 2 / (w - 1)"
 
 
 @settings(max_examples=40, deadline=None, derandomize=True)

@@ -36,13 +36,19 @@ def resnet(*stages: int) -> Config:
     return {"backbone_config": RESNET | {"out_indices": list(stages)}}
 
 
+def _last(outputs: Any) -> Any:
+    """The output that depends on the most of the model."""
+    names = ("last_hidden_state", "transformer_decoder_last_hidden_state")
+    return next((outputs[name] for name in names if name in outputs), outputs[0])
+
+
 def transformers_family(
     class_name: str, side: int, step: int, config: Config, smallest: int = 0, **options: Any
 ) -> Family:
     def build() -> nn.Module:
         from transformers_models import create
 
-        return Call(create(class_name, config), lambda model, x: model(x, **options)[0])
+        return Call(create(class_name, config), lambda model, x: _last(model(x, **options)))
 
     name = "hf-" + re.sub("(Model|For[A-Z].*)$", "", class_name).lower()
     return Family(name, "transformers", build, side, step, smallest=smallest)

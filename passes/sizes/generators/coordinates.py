@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.passes.sizes.generators.content import Content, Context
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, doubted
@@ -73,9 +74,9 @@ class Coordinate:
         return index + (term(self.origin) / 2 if steps is None else steps)
 
     def _over(self, divisor: Dim, span: float, reading: str) -> Program:
-        # One cell spans nothing, and sits at the origin.
-        safe = divisor if divisor == self.length else dims.maximum(divisor, 1)
-        return Program(self._shifted() * span / safe, Kind.LINEAR, reading)
+        # Sources differ on where a single cell sits, if they do not divide by 0 there.
+        limits = () if divisor != self.length - 1 else (Limit(self.length, ">=", 2),)
+        return Program(self._shifted() * span / divisor, Kind.LINEAR, reading, limits=limits)
 
     def _divisors(self) -> dict[str, Dim]:
         """Only a coordinate from the first cell to the last can be divided by their distance."""

@@ -120,7 +120,7 @@ def _ramp(content: Content, axis: int, step: Array, base: Array) -> tuple[list[P
     if not found and readings[0].reading != FIXED_STEP and content.is_real:
         readings = doubted(readings)
     limits = _agreed_sizes(coordinate, readings[0], found)
-    scaled = [replace(p, term=p.term * factors, limits=limits) for p in readings]
+    scaled = [replace(p, term=p.term * factors, limits=p.limits + limits) for p in readings]
     return scaled, np.where(step != 0, 0, base) if found else base
 
 

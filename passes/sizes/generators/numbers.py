@@ -9,7 +9,6 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.passes.sizes.generators.terms import Array, Term, cast, term, where
 
@@ -25,8 +24,8 @@ class Form:
     of: Callable[[Term], Term]
 
     def apply(self, dim: Dim) -> Term:
-        """The number for this dim. A side of one cell counts as one step, so as not to give 1/0."""
-        return self.of(term(dims.maximum(dim - 1, 1) if self.less else dim))
+        """The number for this dim."""
+        return self.of(term(dim - self.less))
 
 
 def _scaled(less: int, factor: float) -> Form:
@@ -38,11 +37,13 @@ def _inverse(less: int, factor: float) -> Form:
 
 
 FORMS = (
-    *(make(less, k) for k in (1, 2) for less in (1, 0) for make in (_scaled, _inverse)),
+    *(make(less, 1) for less in (1, 0) for make in (_scaled, _inverse)),
+    *(_inverse(less, 2) for less in (1, 0)),
     *(_scaled(less, 0.5) for less in (1, 0)),
     Form(1, lambda steps: steps / (steps + 1)),
     Form(1, lambda steps: (steps + 1) / steps),
 )
+"""The plainest first."""
 
 
 def is_everyday(number: float) -> bool:

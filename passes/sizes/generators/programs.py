@@ -44,6 +44,9 @@ class Program:
     is_evident: bool = True
     """Whether the file alone speaks for it. If not, it takes an example or the user's word."""
     limits: tuple[Limit, ...] = ()
+    """Outside these it would run and be wrong, or might be."""
+    reach: tuple[Limit, ...] = ()
+    """Outside these it fails by itself, at the end of a table."""
     error: float = 0
     """How far the source's own rounding may have moved an entry, beyond that of its type."""
 
@@ -96,5 +99,6 @@ def _joined(chosen: Sequence[Program], join: Callable[[list[Term]], Term], readi
         reading,
         all(program.is_evident for program in chosen),
         tuple(dict.fromkeys(limit for program in chosen for limit in program.limits)),
+        tuple(dict.fromkeys(limit for program in chosen for limit in program.reach)),
         max(program.error for program in chosen),
     )

@@ -40,7 +40,7 @@ def cut(content: Content) -> Iterator[Program]:
         starts.append((axis, 0 if half is None else content.context.at(half) - half))
         limits.append(Limit(bounded, "<=", content.context.at(bounded)))
     rows = Cut(Constant(content.array), content.shape, tuple(starts))
-    yield Program(rows, Kind.TABLE, limits=tuple(limits))
+    yield Program(rows, Kind.TABLE, reach=tuple(limits))
 
 
 def _half(content: Content, length: Dim) -> Dim | None:
