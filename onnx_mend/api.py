@@ -39,6 +39,7 @@ def check(
     input_shapes: InputShapes | None = None,
     input_values: InputValues | None = None,
     dynamic_axes: Mapping[str, Mapping[int, str] | Sequence[int]] | None = None,
+    dynamic_batch: bool = False,
     sample: Mapping[str, int] | None = None,
     overrides: Mapping[str, Mapping[int, int | str]] | None = None,
     assume: str | Collection[str] = (),
@@ -59,7 +60,16 @@ def check(
     run = Run((), shape_rules, progress)
     run.start(
         model,
-        size_request(input_shapes, input_values, dynamic_axes, sample, overrides, assume, explain),
+        size_request(
+            input_shapes,
+            input_values,
+            dynamic_axes,
+            sample,
+            overrides,
+            assume,
+            explain,
+            dynamic_batch,
+        ),
     )
     options = VerifyOptions.of(inputs, input_ranges, seed, time_limit, progress)
     options = for_bound_model(options, run.context.request)
@@ -134,6 +144,7 @@ def run_passes(
     input_shapes: InputShapes | None = None,
     input_values: InputValues | None = None,
     dynamic_axes: Mapping[str, Mapping[int, str] | Sequence[int]] | None = None,
+    dynamic_batch: bool = False,
     sample: Mapping[str, int] | None = None,
     overrides: Mapping[str, Mapping[int, int | str]] | None = None,
     assume: str | Collection[str] = (),
@@ -153,7 +164,16 @@ def run_passes(
     run = Run(hooks, shape_rules, progress)
     run.start(
         model,
-        size_request(input_shapes, input_values, dynamic_axes, sample, overrides, assume, explain),
+        size_request(
+            input_shapes,
+            input_values,
+            dynamic_axes,
+            sample,
+            overrides,
+            assume,
+            explain,
+            dynamic_batch,
+        ),
     )
     run.apply(pipeline)
     run.settle_limits()

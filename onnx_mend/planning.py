@@ -68,12 +68,14 @@ def size_request(
     overrides: Mapping[str, Mapping[int, int | str]] | None,
     assume: str | Collection[str] = (),
     explain: str | Collection[str] = (),
+    dynamic_batch: bool = False,
 ) -> SizeRequest:
     """The request that these arguments make."""
     return SizeRequest(
         input_shapes=input_shapes or {},
         input_values=input_values or {},
         dynamic_axes=dynamic_axes or {},
+        dynamic_batch=bool(dynamic_batch),
         sample=sample or {},
         overrides=overrides or {},
         assumptions=read_assumptions(assume),

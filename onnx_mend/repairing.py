@@ -56,6 +56,7 @@ def repair(
     input_shapes: InputShapes | None = None,
     input_values: InputValues | None = None,
     dynamic_axes: Mapping[str, Mapping[int, str] | Sequence[int]] | None = None,
+    dynamic_batch: bool = False,
     sample: Mapping[str, int] | None = None,
     overrides: Mapping[str, Mapping[int, int | str]] | None = None,
     assume: str | Collection[str] = (),
@@ -91,7 +92,14 @@ def repair(
         source=model,
         stages=Stages.plan(target, opset, extra_passes, skip_passes),
         request=size_request(
-            input_shapes, input_values, dynamic_axes, sample, overrides, assume, explain
+            input_shapes,
+            input_values,
+            dynamic_axes,
+            sample,
+            overrides,
+            assume,
+            explain,
+            dynamic_batch,
         ),
         contract=None if contract is None else read_contract(contract),
         options=VerifyOptions.of(inputs, input_ranges, seed, time_limit, progress),

@@ -14,6 +14,7 @@ from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Limit, Severity
 from onnx_mend.ir_utils.errors import PassError
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.registry import ShapeRules
+from onnx_mend.passes.batching.held import HeldBatches
 from onnx_mend.passes.request import SizeRequest
 from onnx_mend.passes.rules.rule import Rule
 
@@ -35,6 +36,8 @@ class PassContext:
     """For a model moved to another static size: the repair before its dims were fixed again."""
     has_alternative: bool = False
     """Whether the next `request.attempt` would give another repair."""
+    held: HeldBatches | None = None
+    """The batches that `hold-batch` took out of the request, and that `add-batch` adds."""
     _analysis: ShapeAnalysis | None = field(default=None, init=False, repr=False)
 
     def analysis(self, model: ir.Model) -> ShapeAnalysis:

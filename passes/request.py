@@ -51,6 +51,8 @@ class SizeRequest:
     """Inputs that are constants by the time that the passes run."""
     dynamic_axes: Mapping[str, Mapping[int, str] | Sequence[int]] = field(default_factory=dict)
     """Axes to make dynamic, as `torch.onnx.export` takes them. Outputs may be named too."""
+    dynamic_batch: bool = False
+    """Whether to find each input's batch axis, and make it dynamic."""
     sample: Mapping[str, int] = field(default_factory=dict)
     """Export-time sizes that the file no longer tells, by dim name."""
     overrides: Mapping[str, Mapping[int, int | str]] = field(default_factory=dict)

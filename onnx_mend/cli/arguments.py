@@ -147,6 +147,9 @@ def _sizes(parser: argparse.ArgumentParser) -> None:
         ("--explain", "NODE", "show what was decided at a node, and the rival readings"),
     ):
         group.add_argument(flag, metavar=form, action="append", default=[], help=purpose)
+    group.add_argument(
+        "--dynamic-batch", action="store_true", help="find the batch axes and make them dynamic"
+    )
 
 
 def _examples(parser: argparse.ArgumentParser) -> None:

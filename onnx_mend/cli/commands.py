@@ -69,7 +69,9 @@ def opt(arguments: Namespace, console: Console) -> str | None:
     sizes = _sizes(arguments)
     is_for_repair = any(given for name, given in sizes.items() if name != "input_values")
     if is_for_repair and set(parse_pipeline("repair").names()).isdisjoint(pipeline.names()):
-        raise UsageError("no pass here reads --input-shape, --sample or --set; add `repair`")
+        raise UsageError(
+            "no pass here reads --input-shape, --dynamic-batch, --sample or --set; add `repair`"
+        )
     result = onnx_mend.run_passes(
         arguments.model,
         pipeline,
@@ -155,6 +157,7 @@ def _sizes(arguments: Namespace) -> dict[str, Any]:
     return {
         "input_shapes": flags.parse_input_shapes(arguments.input_shape),
         "input_values": flags.parse_input_values(arguments.input_value),
+        "dynamic_batch": arguments.dynamic_batch,
         "sample": flags.parse_sample(arguments.sample),
         "overrides": flags.parse_overrides(arguments.set),
         "assume": arguments.assume,

@@ -34,7 +34,7 @@ class Thawed:
 
 def apply_request(model: ir.Model, request: SizeRequest) -> Thawed:
     """Names the axes that are to be dynamic, or to have another size."""
-    graph, wanted = model.graph, _wanted_axes(model.graph, request)
+    graph, wanted = model.graph, wanted_axes(model.graph, request)
     changed = {axis: new for axis, new in wanted.items() if _declared(*axis) != new}
     if not changed:
         return Thawed()
@@ -194,7 +194,8 @@ def _add_once(table: dict[str, int], name: str, size: int, complaint: str) -> No
         raise UsageError(f"{complaint} {table[name]} and {size}: give them different names")
 
 
-def _wanted_axes(graph: ir.Graph, request: SizeRequest) -> dict[Axis, int | str]:
+def wanted_axes(graph: ir.Graph, request: SizeRequest) -> dict[Axis, int | str]:
+    """What the request asks of each axis that it names."""
     inputs = {value.name or "": value for value in graph.inputs}
     both = {**{value.name or "": value for value in graph.outputs}, **inputs}
     wanted: dict[Axis, int | str] = {}

@@ -1,6 +1,9 @@
 """Passes that repair faults, and the one that annotates the result."""
 
 from onnx_mend.passes.base import Pass
+from onnx_mend.passes.batching.add_batch import AddBatch
+from onnx_mend.passes.batching.hold_batch import HoldBatch
+from onnx_mend.passes.batching.initializer_inputs import DropInitializerInputs
 from onnx_mend.passes.repair.annotate import Annotate
 from onnx_mend.passes.repair.check_annotations import CheckAnnotations
 from onnx_mend.passes.repair.materialise_expand import MaterialiseExpand
@@ -15,9 +18,11 @@ _STAGE: tuple[type[Pass], ...] = (
     ReplaceUpsample,
     MendResizeScales,
     MaterialiseExpand,
+    HoldBatch,
     RestoreSizes,
+    AddBatch,
     CheckAnnotations,
 )
 
-PASSES = (*_STAGE, Annotate)
+PASSES = (*_STAGE, Annotate, DropInitializerInputs)
 PIPELINE = ",".join(kind.name for kind in _STAGE)

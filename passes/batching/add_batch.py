@@ -1,0 +1,69 @@
+"""The pass `add-batch`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.diagnostics import Severity
+from onnx_mend.ir_utils.inlining import inline_functions
+from onnx_mend.ir_utils.nodes import computed_values
+from onnx_mend.passes.base import Pass, PassContext
+from onnx_mend.passes.batching.held import HeldBatch
+from onnx_mend.passes.inputs import interface
+
+if TYPE_CHECKING:
+    from onnx_mend.passes.batching.transform import Batched
+
+OLDEST_OPSET = 7
+
+
+@dataclass
+class AddBatch(Pass):
+    """Makes the model take many rows, each with the result that it gives alone."""
+
+    name: ClassVar[str] = "add-batch"
+
+    def run(self, model: ir.Model, context: PassContext) -> bool:
+        """Adds the batches that `hold-batch` found, and fixes those that are to be numbers."""
+        if context.held is None or context.held.are_added:
+            return False
+        context.request, context.held.are_added = context.held.request, True
+        if any(found.severity is Severity.ERROR for found in context.diagnostics):
+            return False
+        # Most models are healthy, and never pay for importing the rules.
+        from onnx_mend.passes.batching import findings
+        from onnx_mend.passes.batching.operand import NoBatchedForm
+
+        if model.opset_imports.get("", OLDEST_OPSET) < OLDEST_OPSET:
+            findings.refuse_opset(context, model.opset_imports[""], OLDEST_OPSET)
+            return False
+        for batch in context.held.batches:
+            try:
+                batched = _transform(model, batch, context)
+                if context.dynamic_form is not None:
+                    _transform(context.dynamic_form, batch, context)
+            except NoBatchedForm as reason:
+                findings.refuse(context, batch, reason)
+                return True
+            findings.report(context, model, batch, batched)
+            context.sample[batch.name] = 1
+            context.baked_dims.add(batch.name)
+        if sizes := {it.name: it.size for it in context.held.batches if it.size is not None}:
+            context.dynamic_form = context.dynamic_form or model.clone()
+            interface.replace_dims([*model.graph.inputs, *computed_values(model.graph)], sizes)
+        return True
+
+
+def _transform(model: ir.Model, batch: HeldBatch, context: PassContext) -> Batched:
+    from onnx_mend.passes.batching.foreign import analysis_with_declared_ranks
+    from onnx_mend.passes.batching.transform import add_batch
+
+    if inline_functions(model):
+        context.invalidate()
+    model.opset_imports.setdefault("", 13)
+    analysis = analysis_with_declared_ranks(context.analysis(model))
+    context.invalidate()
+    return add_batch(analysis, batch)

@@ -1,0 +1,42 @@
+"""The Loop that runs a region on one row after the other."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.shapes.facts import Fact
+from onnx_mend.passes.batching.copying import copy_nodes
+from onnx_mend.passes.batching.emitter import Emitter
+from onnx_mend.passes.batching.moves import stack
+from onnx_mend.passes.batching.operand import Operand
+from onnx_mend.passes.batching.regions import Region
+
+_FLAG = Fact(ir.DataType.BOOL, ())
+
+
+def emit_row_loop(
+    emit: Emitter,
+    region: Region,
+    inputs: Mapping[ir.Value, Operand],
+    outputs: Mapping[ir.Value, Operand],
+) -> ir.Node:
+    """Both are keyed by the original's values. The outputs are stacked, and lack a producer."""
+    stacked = {old: stack(emit, x).value for old, x in inputs.items() if x.is_batched}
+    row = emit.variable("row", ir.DataType.INT64, rank=0)
+    going = emit.variable("going", ir.DataType.BOOL, rank=0)
+    with emit.collecting():
+        copies = {old: x.value for old, x in inputs.items()}
+        copies |= {old: emit.add("Gather", rows, row) for old, rows in stacked.items()}
+        copy_nodes(emit, region, copies)
+        results = [Operand(copies[old], x.fact) for old, x in outputs.items()]
+        body = emit.body("row", [row, going], [Operand(going, _FLAG), *results])
+    loop = ir.node(
+        "Loop",
+        [emit.batch_scalar, emit.constant(True)],
+        {"body": body},
+        outputs=[x.value for x in outputs.values()],
+        name=emit.unique_name("mend/rows"),
+    )
+    return emit.insert(loop)
