@@ -17,6 +17,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
 from tests.graph_steps import STEPS, GraphBuilder
+from tests.support import run
 
 INPUT_SHAPES = [
     ("batch", 4),
@@ -71,6 +72,18 @@ class GeneratedGraph:
     def _repr_pretty_(self, printer, cycle):
         """How Hypothesis shows a failing example."""
         printer.text(onnx.printer.to_text(self.proto))
+
+
+def runs_when_empty(graph, feeds):
+    """Whether the graph gives a result for inputs of which some are empty."""
+    # onnxruntime leaves the result of these unset, or aborts, when a tensor is empty.
+    if any(node.op_type in ("Conv", "MaxPool", "AveragePool") for node in graph.proto.graph.node):
+        return False
+    try:
+        run(graph.proto, **feeds)
+    except Exception:
+        return False
+    return True
 
 
 @st.composite

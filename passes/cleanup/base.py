@@ -15,6 +15,8 @@ from onnx_mend.ir_utils.evaluation import OLDEST_OPSET
 from onnx_mend.ir_utils.nodes import bodies, is_standard, standard_nodes
 from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.ir_utils.shapes.doubts import Doubts, doubts_about
+from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.cleanup.size_checks import infer_again, values_carrying_checks
 
@@ -35,6 +37,15 @@ class CleanupRewriter(Rewriter):
     @functools.cached_property
     def _carrying_checks(self) -> set[ir.Value]:
         return values_carrying_checks(self.analysis)
+
+    @functools.cached_property
+    def _doubts(self) -> Doubts:
+        return doubts_about(self.analysis)
+
+    def fact(self, value: ir.Value | None) -> Fact:
+        """What holds for a value at every size at which the model runs."""
+        fact = self.analysis.fact(value)
+        return Fact(fact.dtype) if value in self._doubts else fact
 
     def source_of(self, node: ir.Node) -> ir.Value | None:
         """The node's first input; None for a malformed node, which is left for the checker."""
@@ -110,7 +121,7 @@ class CleanupRewriter(Rewriter):
                 continue
             # Inferring a body or a function again would overwrite the facts in it.
             is_opaque = bodies(node) or node.op_identifier() in self.model.functions
-            known = [self.fact(value) for value in node.outputs]
+            known = [self.analysis.fact(value) for value in node.outputs]
             if is_opaque or list(infer_again(node, self.analysis)[0][: len(known)]) != known:
                 self.forget_facts()
                 return

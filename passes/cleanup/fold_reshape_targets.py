@@ -30,8 +30,8 @@ class FoldReshapeTargets(NodePass):
             for axis, entry in enumerate(entries)
         ]
         literals: list[int] | None = [entry for entry in target if isinstance(entry, int)]
-        is_zero_literal = 0 in entries and attribute(node, "allowzero")
-        if literals != target or is_zero_literal:
+        needs_allowzero = (0 in entries or -1 in entries) and attribute(node, "allowzero")
+        if literals != target or needs_allowzero:
             view = view_of(node, rewriter)
             literals = None if view is None else constant_target(before, view)
         if literals is not None:

@@ -40,7 +40,8 @@ def view_of(node: ir.Node, rewriter: CleanupRewriter) -> View | None:
     content = () if operand is None else rewriter.content(operand)
     if content is None or dims.product(before) != dims.product(after):
         return None
-    if node.op_type == "Reshape" and -1 in content:
+    # With allowzero, onnxruntime works a -1 out from the dims that are not 0.
+    if node.op_type == "Reshape" and -1 in content and not attribute(node, "allowzero"):
         return View(after, frozenset(dim for dim, entry in zip(after, content) if entry != -1))
     return View(after)
 

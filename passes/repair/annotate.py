@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -11,13 +12,14 @@ import onnx_ir as ir
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.annotations import claimed_dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.editing import is_standard
-from onnx_mend.ir_utils.nodes import computed_values
+from onnx_mend.ir_utils.nodes import computed_values, is_standard
 from onnx_mend.ir_utils.probes import Sample
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.ir_utils.shapes.doubts import doubts_about
 from onnx_mend.passes.base import Pass, PassContext
 
-MAX_EXPRESSION_TEXT = 200
+MAX_EXPRESSION_TEXT = 60
+"""The longest formula that is declared. A longer one gets a name."""
 
 _SELECTORS = ("Compress", "NonMaxSuppression", "NonZero", "Unique")  # their lengths follow the data
 _GENERATED = re.compile(
@@ -36,7 +38,7 @@ class Annotate(Pass):
         """A value of which the analysis knows nothing keeps the annotation that it has."""
         analysis = context.analysis(model)
         values = computed_values(model.graph)
-        writer = _Writer(analysis, values)
+        writer = _Writer(analysis, values, context.baked_dims)
         outputs = [value for value in model.graph.outputs if not value.is_graph_input()]
         changes = [writer.annotate(value, is_result=True) for value in outputs]
         results = set(outputs)
@@ -45,8 +47,10 @@ class Annotate(Pass):
 
 
 class _Writer:
-    def __init__(self, analysis: ShapeAnalysis, values: list[ir.Value]) -> None:
-        self._analysis = analysis
+    def __init__(self, analysis: ShapeAnalysis, values: list[ir.Value], restored: set[str]) -> None:
+        self._analysis, self._doubts = analysis, doubts_about(analysis)
+        # A dim that we made dynamic never ran at 0, and is meant as the formula says.
+        self._when_empty = {} if restored else self._doubts.when_empty
         self._labels: dict[Dim, int | ir.SymbolicDim] = {}
         self._meanings: dict[str, Dim] = {}
         self._equal = {(c.left, c.right) for c in analysis.constraints if c.kind == "equal"}
@@ -68,20 +72,33 @@ class _Writer:
         )
         if is_result and old is not None:
             claims = claimed_dims(value, len(old), self._analysis.input_symbols)
-            labels = list(map(self._result_label, fact.shape, old, claims))
+            stems = (f"{value.name}_dim{axis}" for axis in range(len(old)))
+            labels = list(map(self._result_label, fact.shape, old, claims, stems))
         else:
             labels = list(map(self._label, fact.shape))
+        for axis in self._withheld_axes(value, fact.shape):
+            if not is_result or old is None or old[axis] != labels[axis]:
+                labels[axis] = ir.SymbolicDim(None)
         if old is not None and list(map(str, old)) == list(map(str, labels)):
             return is_modified
         denotations = None if old is None else [old.get_denotation(a) for a in range(len(old))]
         value.shape = ir.Shape(labels, denotations=denotations)
         return True
 
-    def _label(self, dim: Dim) -> int | ir.SymbolicDim:
+    def _withheld_axes(self, value: ir.Value, shape: Sequence[Dim]) -> set[int]:
+        """The axes on which we add no claim: it may be false, or the checker may think so."""
+        numbers = {axis for axis, dim in enumerate(shape) if isinstance(dim, int)}
+        if not self._doubts.onnx_fails:
+            numbers &= self._doubts.by_onnx.get(value, set())
+        return numbers | self._when_empty.get(value, set())
+
+    def _label(self, dim: Dim, stem: str | None = None) -> int | ir.SymbolicDim:
+        """A formula that cannot be shown is named after `stem`, an axis of an output."""
         if isinstance(dim, int):
             return dim
         if dim not in self._labels:
-            self._labels[dim] = ir.SymbolicDim(self._text(dim) or self._new_name())
+            stem = stem if self._analysis.is_resolved(dim) else None
+            self._labels[dim] = ir.SymbolicDim(self._text(dim) or self._new_name(stem))
         return self._labels[dim]
 
     def _text(self, dim: dims.Expr) -> str | None:
@@ -92,31 +109,36 @@ class _Writer:
         )
         return str(dim) if is_readable or dims.symbol_name(dim) else None
 
-    def _new_name(self) -> str:
+    def _new_name(self, stem: str | None) -> str:
+        if stem and stem.isidentifier() and stem not in self._taken:
+            self._taken.add(stem)
+            return stem
         while f"unknown_{self._unknown_count}" in self._taken:
             self._unknown_count += 1
         self._taken.add(name := f"unknown_{self._unknown_count}")
         return name
 
     def _result_label(
-        self, dim: Dim, old: int | ir.SymbolicDim, claim: Dim | None
+        self, dim: Dim, old: int | ir.SymbolicDim, claim: Dim | None, stem: str
     ) -> int | ir.SymbolicDim:
         """An output's dim names are part of the interface, and stay if they can be true."""
         if claim is not None and self._is_upheld(claim, dim):
             return old
         if claim is not None or isinstance(dim, int):
-            return self._label(dim)
+            return self._label(dim, stem)
         name = None if isinstance(old, int) else old.value
         if (
             name is None
             or _GENERATED.fullmatch(name)
             or self._meanings.setdefault(name, dim) != dim
         ):
-            return self._label(dim)
+            return self._label(dim, stem)
         if not name.isidentifier() and not self._analysis.input_symbols.keys().isdisjoint(
             re.split(r"\W+", name)
         ):
-            return self._label(dim)  # an expression that we cannot read, and so cannot vouch for
+            return self._label(
+                dim, stem
+            )  # an expression that we cannot read, and so cannot vouch for
         self._taken.add(name)
         if self._text(dim) is None:
             self._labels.setdefault(dim, old)

@@ -14,8 +14,8 @@ from onnx_mend.passes.cleanup import PASSES, PIPELINE
 from onnx_mend.passes.cleanup.base import NodePass
 from tests.cleanup.clutter import WORK_FOR, cluttered_graphs
 from tests.cleanup.support import clean, serialized
-from tests.strategies import seeded
-from tests.support import assert_same_results, run
+from tests.strategies import runs_when_empty, seeded
+from tests.support import assert_same_results
 
 
 def assert_keeps_results(passes, graph, data):
@@ -27,25 +27,8 @@ def assert_keeps_results(passes, graph, data):
     for sizes in (unequal, data.draw(graph.sizes())):
         assert_same_results(cleaned, graph.proto, **graph.feeds(sizes))
     empty = graph.feeds({**unequal, data.draw(st.sampled_from(graph.dim_names)): 0})
-    if runs_as_meant(graph, empty):
+    if runs_when_empty(graph, empty):
         assert_same_results(cleaned, graph.proto, **empty)
-
-
-def runs_as_meant(graph, feeds):
-    """Whether the graph runs on an empty input, with no computed 0 read as "copy this dim"."""
-    # onnxruntime leaves the result of these unset, or aborts, when a tensor is empty.
-    if any(node.op_type in ("Conv", "MaxPool", "AveragePool") for node in graph.proto.graph.node):
-        return False
-    try:
-        outputs = run(graph.proto, **feeds)
-    except Exception:
-        return False
-    sizes = dict(zip(graph.input_shapes["x"], feeds["x"].shape))
-    return all(
-        dim is None or dims.evaluate(dim, sizes) == size
-        for shape, output in zip(output_dims(graph.model()), outputs)
-        for dim, size in zip(shape, output.shape)
-    )
 
 
 def output_dims(model):

@@ -24,7 +24,6 @@ def reshape_to(entries, attributes=""):
         ("n, m, two, two", "<allowzero=1>", [0, 0, 2, 2], SIZES),
         ("nm, four", "<allowzero=1>", [-1, 4], SIZES),
         ("n, rest", "", [0, -1], NONEMPTY),
-        ("nm, rest, two", "", [-1, 2, 2], NONEMPTY),
     ],
 )
 def test_a_computed_target_becomes_a_constant(entries, attributes, target, sizes):
@@ -33,7 +32,7 @@ def test_a_computed_target_becomes_a_constant(entries, attributes, target, sizes
     assert constant_input(cleaned, "Reshape", 1) == target
 
 
-@pytest.mark.parametrize("entries", ["n, m4", "m, n, four"])
+@pytest.mark.parametrize("entries", ["n, m4", "m, n, four", "nm, rest, two"])
 def test_a_target_stays_computed_where_a_constant_would_fail_on_an_empty_tensor(entries):
     text = reshape_to(entries, "<allowzero=1>")
     check("fold-reshape-targets", text, "Shape Gather Gather Mul Mul Concat Reshape", **NUMBERS)
