@@ -79,8 +79,14 @@ def runs_when_empty(graph, feeds):
     # onnxruntime leaves the result of these unset, or aborts, when a tensor is empty.
     if any(node.op_type in ("Conv", "MaxPool", "AveragePool") for node in graph.proto.graph.node):
         return False
+    probe = onnx.ModelProto.FromString(graph.proto.SerializeToString())
+    joins = [node for node in probe.graph.node if node.op_type == "Concat"]
+    parts = list(dict.fromkeys(name for node in joins for name in node.input))
+    probe.graph.output.extend(onnx.ValueInfoProto(name=name) for name in parts)
     try:
-        run(graph.proto, **feeds)
+        arrays = dict(zip(parts, run(probe, **feeds)[len(graph.proto.graph.output) :]))
+        for node in joins:  # It also takes an empty part that does not fit, and leaves a gap.
+            np.concatenate([arrays[name] for name in node.input], node.attribute[0].i)
     except Exception:
         return False
     return True

@@ -32,10 +32,16 @@ def test_a_computed_target_becomes_a_constant(entries, attributes, target, sizes
     assert constant_input(cleaned, "Reshape", 1) == target
 
 
-@pytest.mark.parametrize("entries", ["n, m4", "m, n, four", "nm, rest, two"])
+@pytest.mark.parametrize("entries", ["n, m4", "m, n, four"])
 def test_a_target_stays_computed_where_a_constant_would_fail_on_an_empty_tensor(entries):
     text = reshape_to(entries, "<allowzero=1>")
     check("fold-reshape-targets", text, "Shape Gather Gather Mul Mul Concat Reshape", **NUMBERS)
+
+
+def test_a_target_stays_computed_where_a_size_of_0_copies_a_dim():
+    text = reshape_to("nm, rest, two", "")
+    kept = "Shape Gather Gather Mul Mul Concat Reshape"
+    check("fold-reshape-targets", text, kept, [*NONEMPTY, {"N": 2, "M": 0}], **NUMBERS)
 
 
 def test_one_dim_read_by_two_routes_is_computed_once():
