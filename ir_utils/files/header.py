@@ -9,6 +9,7 @@ import onnx
 
 from onnx_mend.ir_utils.errors import ModelError
 from onnx_mend.ir_utils.files import limits
+from onnx_mend.ir_utils.files.faults import LoadFaults, Mended
 from onnx_mend.ir_utils.files.limits import malformed
 
 # Domain, name and overload.
@@ -21,7 +22,7 @@ def standard_domain(domain: str) -> str:
     return "" if domain == "ai.onnx" else domain
 
 
-def check_header(proto: onnx.ModelProto) -> None:
+def check_header(proto: onnx.ModelProto, faults: LoadFaults, is_binary_file: bool) -> None:
     if not proto.HasField("graph"):
         raise malformed("the model has no graph")
     if proto.ir_version < _OLDEST_IR:
@@ -29,9 +30,14 @@ def check_header(proto: onnx.ModelProto) -> None:
             f"the model has IR version {proto.ir_version}, and the oldest supported is "
             f"{_OLDEST_IR}. Export it again with a current exporter."
         )
-    if proto.ir_version > onnx.IR_VERSION:
-        raise _too_new("IR version", proto.ir_version, onnx.IR_VERSION)
-    if not proto.opset_import:
+    if proto.ir_version > onnx.IR_VERSION and not faults.is_lenient:
+        raise ModelError(
+            f"the model has IR version {proto.ir_version}, and the installed onnx knows up to "
+            f"{onnx.IR_VERSION}. Upgrade onnx, or run `onnx-mend repair` on it first."
+        )
+    # The imports follow the graph in a file, and only these follow the imports.
+    may_be_cut = is_binary_file and not proto.metadata_props and not proto.functions
+    if not proto.opset_import and may_be_cut:
         raise ModelError(
             "the model imports no opset, so the file is probably truncated. "
             "Download or export it again."
@@ -43,37 +49,64 @@ def check_header(proto: onnx.ModelProto) -> None:
         )
 
 
-def _too_new(what: str, version: int, newest: int) -> ModelError:
-    return ModelError(
-        f"the model has {what} {version}, and the installed onnx knows up to {newest}. "
-        "Upgrade onnx, or export for an older version."
-    )
-
-
 def normalise_opsets(
-    owner: onnx.ModelProto | onnx.FunctionProto, domains: set[str], implied: Mapping[str, int]
+    owner: onnx.ModelProto | onnx.FunctionProto,
+    domains: set[str],
+    implied: Mapping[str, int],
+    faults: LoadFaults,
 ) -> dict[str, int]:
     """Leave one import for each domain in use, taking a missing one from ``implied``."""
-    versions: dict[str, int] = {}
+    declared: dict[str, list[int]] = {}
     for opset in owner.opset_import:
-        domain = standard_domain(opset.domain)
-        if versions.setdefault(domain, opset.version) != opset.version:
-            raise malformed(
-                f"opset {domain or 'ai.onnx'!r} is imported as both version "
-                f"{versions[domain]} and version {opset.version}"
-            )
-    for domain in sorted(domains - versions.keys()):
-        if domain not in implied:
-            raise malformed(f"nodes use the opset {domain or 'ai.onnx'!r}, which is not imported")
-        versions[domain] = implied[domain]
-    for domain, version in versions.items():
-        if not (domain == "") <= version < 2**31:
-            raise malformed(f"opset {domain or 'ai.onnx'!r} has the impossible version {version}")
+        declared.setdefault(standard_domain(opset.domain), []).append(opset.version)
+    for domain in sorted(domains - declared.keys()):
+        declared[domain] = []
+    versions = {
+        domain: _one_version(owner, domain, listed, implied.get(domain), faults)
+        for domain, listed in declared.items()
+    }
     if versions.get("", 0) > (newest := onnx.defs.onnx_opset_version()):
-        raise _too_new("opset", versions[""], newest)
+        raise ModelError(
+            f"the model has opset {versions['']}, and the installed onnx knows up to {newest}. "
+            "Upgrade onnx, or export for an older version."
+        )
     del owner.opset_import[:]
     owner.opset_import.extend(onnx.helper.make_opsetid(*item) for item in versions.items())
     return versions
+
+
+def _one_version(
+    owner: onnx.ModelProto | onnx.FunctionProto,
+    domain: str,
+    listed: list[int],
+    implied: int | None,
+    faults: LoadFaults,
+) -> int:
+    """Where the imports leave the version open, it stands until `mend-opset` has chosen one."""
+    name = f"opset {domain or 'ai.onnx'!r}"
+    if isinstance(owner, onnx.FunctionProto):
+        name += f" of function {owner.name!r}"
+    versions = sorted(set(listed))
+    for version in versions:
+        if not (domain == "") <= version < 2**31:
+            raise malformed(f"{name} has the impossible version {version}")
+    if len(versions) == 1:
+        if len(listed) > 1:
+            faults.mended.append(Mended("opset-import", None, f"{name} is imported twice -> once"))
+        return versions[0]
+    if not versions and implied is not None:
+        message = f"{name} is used and not imported -> imported at version {implied}"
+        faults.mended.append(Mended("opset-import", None, message))
+        return implied
+    if versions:
+        cause = f"{name} is imported as both version {listed[0]} and version {listed[-1]}"
+    else:
+        cause = f"nodes use the {name}, which is not imported"
+    if isinstance(owner, onnx.FunctionProto) and (versions or not domain):
+        raise malformed(cause)
+    faults.leave_to_passes(cause)
+    faults.imports[domain] = tuple(versions)
+    return max(versions, default=1 if domain else onnx.defs.onnx_opset_version())
 
 
 def check_calls(operators: Mapping[OperatorId, set[OperatorId]]) -> None:

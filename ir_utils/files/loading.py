@@ -13,6 +13,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.errors import ModelError
 from onnx_mend.ir_utils.files import carried, limits
 from onnx_mend.ir_utils.files.external import DataFolder, ExternalTensors
+from onnx_mend.ir_utils.files.faults import LoadFaults
 from onnx_mend.ir_utils.files.header import check_header
 from onnx_mend.ir_utils.files.messages import check_fields
 from onnx_mend.ir_utils.files.origin import Origin, origin_of
@@ -24,6 +25,7 @@ from onnx_mend.ir_utils.files.serializing import (
 from onnx_mend.ir_utils.files.stored import Extent, StoredTensor, view_of
 from onnx_mend.ir_utils.files.structure import Normaliser
 from onnx_mend.ir_utils.files.tensor_protos import TensorPreparer
+from onnx_mend.ir_utils.files.text_formats import format_of
 from onnx_mend.ir_utils.files.value_names import separate_value_names
 from onnx_mend.ir_utils.files.weights import Placeholders, swap_tensors
 
@@ -36,12 +38,24 @@ def load_model(source: ModelSource) -> ir.Model:
     In the copy, nodes are sorted and uniquely named, the standard domain is spelled ``""``, the IR
     version is at least 4, and sparse constants are dense. Large weights stay in their files.
     """
+    return _load(source, LoadFaults())
+
+
+def load_malformed(source: ModelSource) -> ir.Model:
+    """Like `load_model`, but also takes what `mend-structure` and `mend-opset` mend or refuse.
+
+    Until those have run, other passes may misread the model.
+    """
+    return _load(source, LoadFaults(is_lenient=True))
+
+
+def _load(source: ModelSource, faults: LoadFaults) -> ir.Model:
     if isinstance(source, ir.Model):
-        return pack(source).unpack()
+        return pack(source).unpack(faults)
     if isinstance(source, onnx.ModelProto):
         copy = onnx.ModelProto()
         copy.CopyFrom(source)
-        return _from_proto(copy, Placeholders())
+        return _from_proto(copy, Placeholders(), faults)
     if not isinstance(source, str | os.PathLike):
         raise ModelError(
             f"cannot load a model from a {type(source).__name__} object. "
@@ -51,7 +65,7 @@ def load_model(source: ModelSource) -> ir.Model:
         # Not resolved: in a Hugging Face cache, the data lies beside the link.
         path = Path(source).absolute()
         placeholders = Placeholders()
-        return _from_proto(read_proto(path, placeholders), placeholders, path)
+        return _from_proto(read_proto(path, placeholders), placeholders, faults, path)
     except ModelError as error:
         name = os.fspath(source)
         shown = name if name.isprintable() else repr(name)
@@ -66,9 +80,9 @@ class PackedModel:
     placeholders: Placeholders
     origin: Origin
 
-    def unpack(self) -> ir.Model:
+    def unpack(self, faults: LoadFaults | None = None) -> ir.Model:
         """The model, once. Going through a proto gives it the same checks as a file."""
-        model = _from_proto(self.proto, self.placeholders)
+        model = _from_proto(self.proto, self.placeholders, faults or LoadFaults(is_lenient=True))
         self.origin.attach_to(model)
         return model
 
@@ -85,18 +99,20 @@ def pack(source: ir.Model) -> PackedModel:
 
 
 def _from_proto(
-    proto: onnx.ModelProto, placeholders: Placeholders, path: Path | None = None
+    proto: onnx.ModelProto, placeholders: Placeholders, faults: LoadFaults, path: Path | None = None
 ) -> ir.Model:
-    check_header(proto)
+    check_header(proto, faults, is_binary_file=path is not None and not format_of(path))
     check_fields(proto)
     folder = DataFolder(path.parent, path) if path else None
-    normaliser = Normaliser(proto, TensorPreparer(placeholders, folder))
+    normaliser = Normaliser(proto, TensorPreparer(placeholders, folder), faults)
     normaliser.run()
     try:
         model = ir.serde.deserialize_model(proto)
     except (ir.serde.SerdeError, ValueError) as error:
         raise limits.malformed(f"the model is invalid: {root_cause(error)}") from error
     _restore_declarations(model, proto)
+    faults.redefinitions = normaliser.separator.redefinitions(model)
+    faults.attach_to(model)
     if placeholders:
         swap_tensors(model, lambda tensor: _fill_placeholder(tensor, placeholders))
     carried.remember_quantization_tensors(model.graph, proto.graph)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import graphlib
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import onnx
@@ -12,8 +12,10 @@ import onnx
 from onnx_mend.ir_utils.errors import ModelError
 from onnx_mend.ir_utils.files import carried, header, limits
 from onnx_mend.ir_utils.files.attributes import describe, prepare_attributes, refuse_references
+from onnx_mend.ir_utils.files.faults import LoadFaults, Mended
 from onnx_mend.ir_utils.files.header import OperatorId
 from onnx_mend.ir_utils.files.limits import malformed
+from onnx_mend.ir_utils.files.redefinitions import Body, Separator
 from onnx_mend.ir_utils.files.signatures import check_signatures
 from onnx_mend.ir_utils.files.tensor_protos import TensorPreparer
 
@@ -26,8 +28,13 @@ _FIRST_IR_WITH_DEVICES = 11
 class Normaliser:
     """Edits the proto in place, and notes what is easier to mend once it is an ir.Model."""
 
-    def __init__(self, proto: onnx.ModelProto, tensors: TensorPreparer) -> None:
-        self._proto, self._tensors = proto, tensors
+    def __init__(self, proto: onnx.ModelProto, tensors: TensorPreparer, faults: LoadFaults) -> None:
+        self._proto, self._tensors, self._faults = proto, tensors, faults
+        self.separator = Separator(proto, faults)
+        self._positions: list[int] = []
+        """In each enclosing graph, the position of the node that is being walked."""
+        self._sharing_a_name: list[tuple[str, onnx.NodeProto]] = []
+        self._out_of_order: list[tuple[onnx.NodeProto, onnx.NodeProto]] = []
         self._operators: set[OperatorId] = set()
         self._nodes: list[onnx.NodeProto] = []
         self._node_names: set[str] = set()
@@ -35,10 +42,13 @@ class Normaliser:
             (header.standard_domain(f.domain), f.name, f.overload): f for f in proto.functions
         }
         self._nodes_to_name: list[onnx.NodeProto] = []
-        self._in_function = False
+        self._in_function = self._spells_out_domain = False
         self._uses_devices = bool(proto.configuration)
-        self.found_unsorted_nodes = False
         self.found_shadowed_names = False
+
+    @property
+    def found_unsorted_nodes(self) -> bool:
+        return bool(self._out_of_order)
 
     def run(self) -> None:
         proto = self._proto
@@ -63,14 +73,15 @@ class Normaliser:
             raise malformed(f"device configurations need IR version {_FIRST_IR_WITH_DEVICES}")
         proto.ir_version = max(proto.ir_version, 4)
         self._name_nodes()
+        self._faults.mended += self._faults_of_nodes()
 
     def _check_operators(
         self, owner: onnx.ModelProto | onnx.FunctionProto, implied: dict[str, int]
     ) -> dict[str, int]:
         """Settle the owner's opsets, and hold the nodes just walked against them."""
         domains = {domain for domain, _, _ in self._operators}
-        versions = header.normalise_opsets(owner, domains, implied)
-        check_signatures(self._nodes, versions, self._callees)
+        versions = header.normalise_opsets(owner, domains, implied, self._faults)
+        check_signatures(self._nodes, versions, self._callees, self._faults)
         self._nodes = []
         return versions
 
@@ -80,7 +91,7 @@ class Normaliser:
             self._graph(default, ({},))
         _prepare_annotations(function.value_info)
         scope = _declare(function.input, "input")
-        self._body(function.node, function.output, scope, ())
+        self._body(function, scope, ())
 
     def _graph(self, graph: onnx.GraphProto, outer: tuple[Scope, ...]) -> set[str]:
         """Return the names that the graph takes from the scopes around it."""
@@ -92,11 +103,25 @@ class Normaliser:
         for tensor in graph.initializer:
             self._tensors.prepare(tensor, tensor.name)
         self._densify_initializers(graph)
+        self.separator.separate_initializers(graph)
+        if not outer:  # The inputs of a body go by position.
+            self._drop_repeated_inputs(graph)
         constants = _declare((tensor.name for tensor in graph.initializer), "initializer")
         if self._proto.ir_version < 4:
             _drop_constant_inputs(graph, constants)
         scope = constants | _declare((value.name for value in graph.input), "input")
-        return self._body(graph.node, [value.name for value in graph.output], scope, outer)
+        return self._body(graph, scope, outer)
+
+    def _drop_repeated_inputs(self, graph: onnx.GraphProto) -> None:
+        first: dict[str, onnx.ValueInfoProto] = {}
+        inputs = list(enumerate(graph.input))
+        repeats = [at for at, it in inputs if first.setdefault(it.name, it) is not it]
+        for index in reversed(repeats):
+            if (value := graph.input[index]) == first[value.name]:
+                self._faults.leave_to_passes(f"input {value.name!r} is defined twice")
+                message = f"input {value.name!r} is listed twice -> once"
+                self._faults.mended.append(Mended("value-redefined", None, message))
+                del graph.input[index]
 
     def _densify_initializers(self, graph: onnx.GraphProto) -> None:
         if not graph.sparse_initializer:
@@ -113,43 +138,104 @@ class Normaliser:
             graph.initializer.append(self._tensors.densify(sparse, name))
         del graph.sparse_initializer[:]
 
-    def _body(
+    def _body(self, body: Body, scope: Scope, outer: tuple[Scope, ...]) -> set[str]:
+        if outer and isinstance(body, onnx.GraphProto):
+            self._copy_outer_outputs(body, scope, outer)
+        nodes = list(body.node)
+        self._declare_outputs(body, nodes, scope, outer)
+        self._note_shared_names(nodes)
+        reads = []
+        for position, node in enumerate(nodes):
+            self._positions.append(position)
+            reads.append(self._node(node, (*outer, scope)))
+            self._positions.pop()
+        for output in body.output:
+            if (name := output if isinstance(output, str) else output.name) not in scope:
+                raise malformed(f"no node in its own graph produces the output {name!r}")
+        return self._check_reads(nodes, reads, scope, outer)
+
+    def _check_reads(
         self,
         nodes: Sequence[onnx.NodeProto],
-        outputs: Iterable[str],
+        reads: list[list[str]],
         scope: Scope,
         outer: tuple[Scope, ...],
     ) -> set[str]:
-        nodes = list(nodes)
-        _declare_outputs(nodes, scope)
-        if any(name in around for around in outer for name in scope):
-            self.found_shadowed_names = True
-        reads = [self._node(node, (*outer, scope)) for node in nodes]
-        captured, in_order = set(), True
+        captured, too_early = set(), []
         for position, names in enumerate(reads):
             for name in names:
                 if name in scope:
-                    in_order &= scope[name] < position
+                    if scope[name] >= position:
+                        too_early.append((nodes[position], nodes[scope[name]]))
                 elif any(name in around for around in outer):
                     captured.add(name)
                 elif name:
                     raise malformed(
                         f"{describe(nodes[position])} reads the undefined input {name!r}"
                     )
-        for name in outputs:
-            if name not in scope:
-                raise malformed(f"no node in its own graph produces the output {name!r}")
-        if not in_order:
+        if too_early:
             _refuse_cycle(nodes, reads, scope)
-            self.found_unsorted_nodes = True
+            self._out_of_order.append(too_early[0])
         return captured
+
+    def _copy_outer_outputs(
+        self, body: onnx.GraphProto, scope: Scope, outer: tuple[Scope, ...]
+    ) -> None:
+        """A body may not return a value of an enclosing graph as it is."""
+        own = {*scope, *(name for node in body.node for name in node.output)}
+        for output in body.output:
+            if (name := output.name) not in own and any(name in around for around in outer):
+                cause = f"no node in its own graph produces the output {name!r}"
+                self._faults.leave_to_passes(cause)
+                output.name = self.separator.fresh_name(name)
+                body.node.add(op_type="Identity", input=[name], output=[output.name])
+                self._faults.mended.append(Mended("outer-output", None, f"{cause} -> Identity"))
+
+    def _declare_outputs(
+        self, body: Body, nodes: Sequence[onnx.NodeProto], scope: Scope, outer: tuple[Scope, ...]
+    ) -> None:
+        defined = [(name, at) for at, node in enumerate(nodes) for name in node.output if name]
+        shadowing = {name for name, _ in defined if self._is_visible(name, outer)} if outer else ()
+        updated = _read_before_defined(nodes, set(shadowing) - scope.keys()) if shadowing else set()
+        produced = dict(defined)
+        if updated or len(produced) < len(defined) or not scope.keys().isdisjoint(produced):
+            is_main = not outer and not self._in_function
+            self.separator.separate_outputs(body, updated, is_main)
+            produced = {name: at for at, node in enumerate(nodes) for name in node.output if name}
+        scope |= produced
+        for name in sorted(set(shadowing) - updated):
+            message = f"a body defines {name!r}, which a graph around it has already -> renamed"
+            self._faults.mended.append(Mended("value-redefined", None, message))
+        if any(name in around for around in outer for name in scope):
+            self.found_shadowed_names = True
+
+    def _is_visible(self, name: str, outer: tuple[Scope, ...]) -> bool:
+        return any(around.get(name, at) < at for around, at in zip(outer, self._positions))
+
+    def _note_shared_names(self, nodes: Sequence[onnx.NodeProto]) -> None:
+        """Nodes of different graphs may share a name, although we rename them too."""
+        seen = set()
+        for node in nodes:
+            if (name := node.name) and name in seen:
+                self._sharing_a_name.append((name, node))
+            seen.add(name)
+
+    def _faults_of_nodes(self) -> Iterator[Mended]:
+        for name, node in self._sharing_a_name:
+            yield Mended("shared-node-name", node.name, f"another node is named {name!r} too")
+        for reader, producer in self._out_of_order:
+            message = f"it stands after {reader.name!r}, which reads its output -> nodes sorted"
+            yield Mended("unsorted-nodes", producer.name, message)
+        if self._spells_out_domain:
+            message = "nodes spell the default domain 'ai.onnx' -> ''"
+            yield Mended("opset-import", None, message)
 
     def _node(self, node: onnx.NodeProto, scopes: tuple[Scope, ...]) -> list[str]:
         """Return the names that the node and its subgraphs read."""
         if not node.op_type:
             raise malformed(f"{describe(node)} has no operator type")
         if node.domain == "ai.onnx":
-            node.domain = ""
+            node.domain, self._spells_out_domain = "", True
         self._operators.add((node.domain, node.op_type, node.overload))
         self._nodes.append(node)
         if node.name and node.name not in self._node_names:
@@ -191,13 +277,12 @@ def _declare(names: Iterable[str], kind: str) -> Scope:
     return scope
 
 
-def _declare_outputs(nodes: Sequence[onnx.NodeProto], scope: Scope) -> None:
-    for position, node in enumerate(nodes):
-        for name in node.output[:]:
-            if name in scope:
-                raise malformed(f"value {name!r} is defined twice, once by {describe(node)}")
-            if name:
-                scope[name] = position
+def _read_before_defined(nodes: Sequence[onnx.NodeProto], names: set[str]) -> set[str]:
+    found: set[str] = set()
+    for node in nodes:
+        found.update(names.intersection(node.input))
+        names = names.difference(node.output)
+    return found
 
 
 def _drop_constant_inputs(graph: onnx.GraphProto, constants: Scope) -> None:

@@ -5,20 +5,29 @@ from __future__ import annotations
 import io
 from collections.abc import Callable, Iterator, Sized
 from dataclasses import dataclass
-from typing import BinaryIO, Generic, TypeVar
+from typing import Any, BinaryIO, Generic, TypeVar
+
+import onnx
 
 from onnx_mend.ir_utils.files import limits
 
 Payload = TypeVar("Payload", bound=Sized)
 
-# For each message of onnx.proto, the field numbers that lead to a TensorProto's raw_data.
+
+def _numbered(message: Any, **routes: str) -> dict[int, str]:
+    return {message.DESCRIPTOR.fields_by_name[name].number: kind for name, kind in routes.items()}
+
+
+# For each message of onnx.proto, the fields that lead to a TensorProto's raw_data.
 _ROUTES = {
-    "model": {7: "graph", 25: "function"},
-    "function": {7: "node", 11: "attribute"},
-    "graph": {1: "node", 5: "tensor"},
-    "node": {5: "attribute"},
-    "attribute": {5: "tensor", 6: "graph", 10: "tensor", 11: "graph"},
-    "tensor": {9: "raw_data"},
+    "model": _numbered(onnx.ModelProto, graph="graph", functions="function"),
+    "function": _numbered(onnx.FunctionProto, node="node", attribute_proto="attribute"),
+    "graph": _numbered(onnx.GraphProto, node="node", initializer="tensor"),
+    "node": _numbered(onnx.NodeProto, attribute="attribute"),
+    "attribute": _numbered(
+        onnx.AttributeProto, t="tensor", g="graph", tensors="tensor", graphs="graph"
+    ),
+    "tensor": _numbered(onnx.TensorProto, raw_data="raw_data"),
 }
 _VARINT, _DELIMITED = 0, 2
 _FIXED_WIDTHS = {1: 8, 5: 4}

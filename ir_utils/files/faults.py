@@ -1,0 +1,60 @@
+"""The faults that loading had to set right before onnx-ir could hold the model.
+
+They stay with the model until the passes `mend-structure` and `mend-opset` judge and report them.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.errors import ModelError
+
+_KEY = "onnx_mend.load_faults"
+
+
+@dataclass(frozen=True)
+class Mended:
+    """A fault with one possible remedy, which loading applied."""
+
+    code: str
+    node: str | None
+    message: str
+
+
+@dataclass(frozen=True)
+class Redefinition:
+    """A name with several definitions. Each got a name, and each reader the last one before it."""
+
+    name: str
+    versions: tuple[ir.Value, ...]
+    """In the file's order."""
+    is_ordered: bool
+    """Whether the nodes of their graph were sorted, so that their order is evidence."""
+
+
+@dataclass
+class LoadFaults:
+    """What was found in one model."""
+
+    is_lenient: bool = False
+    """Whether the passes that judge these faults will run."""
+    mended: list[Mended] = field(default_factory=list)
+    redefinitions: list[Redefinition] = field(default_factory=list)
+    imports: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    """For a domain that the model imports at no version or at several: those versions."""
+
+    def leave_to_passes(self, cause: str) -> None:
+        """Refuses a fault that loading cannot settle alone, unless a pass is going to."""
+        if not self.is_lenient:
+            raise ModelError(f"{cause}. Run `onnx-mend repair` on it first.")
+
+    def attach_to(self, model: ir.Model) -> None:
+        model.graph.meta[_KEY] = self
+
+
+def load_faults(model: ir.Model) -> LoadFaults:
+    """The faults that no pass has taken yet."""
+    faults: LoadFaults = model.graph.meta.get(_KEY) or LoadFaults()
+    return faults
