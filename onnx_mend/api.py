@@ -8,7 +8,9 @@ from typing import Any, Literal
 from onnx_mend import contracts
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.files import ModelSource, load_model
+from onnx_mend.ir_utils.files.loading import load_malformed
 from onnx_mend.ir_utils.shapes.registry import ShapeRules
+from onnx_mend.passes import malformed
 from onnx_mend.passes.adapters import PipelineLike, as_pipeline
 from onnx_mend.passes.hooks import Hook
 from onnx_mend.passes.pipeline_text import parse_pipeline, passes_named
@@ -57,6 +59,7 @@ def check(
     """Finds what `repair` would mend or refuse, and what breaks a contract or a target."""
     check_choice("target", target, TARGETS)
     agreed = None if contract is None else read_contract(contract)
+    pipeline = parse_pipeline(f"repair,check-{target}" if target else "repair")
     run = Run((), shape_rules, progress)
     run.start(
         model,
@@ -70,14 +73,17 @@ def check(
             explain,
             dynamic_batch,
         ),
+        pipeline,
     )
     options = VerifyOptions.of(inputs, input_ranges, seed, time_limit, progress)
     options = for_bound_model(options, run.context.request)
     run.context.request = with_examples(run.context.request, examples, run.model, options)
     if agreed is not None:
+        run.apply(as_pipeline([kind() for kind in malformed.FORMS]))
+    if agreed is not None and not run.context.is_halted:
         with run.step("check the contract"):
             run.context.diagnostics += contracts.check_contract(run.model, agreed, options)
-    run.apply(parse_pipeline(f"repair,check-{target}" if target else "repair"))
+    run.apply(pipeline)
     if run.context.request.examples and run.result().ok:
         from onnx_mend.verification.checks.example import example_findings
 
@@ -88,7 +94,7 @@ def check(
 
 def inspect(model: ModelSource) -> dict[str, Any]:
     """The inputs and outputs with their types and dims, as `onnx-mend inspect --json` has them."""
-    return contracts.describe(load_model(model))
+    return contracts.describe(load_malformed(model))
 
 
 def contract_of(model: ModelSource) -> dict[str, Any]:
@@ -174,6 +180,7 @@ def run_passes(
             explain,
             dynamic_batch,
         ),
+        pipeline,
     )
     run.apply(pipeline)
     run.settle_limits()

@@ -47,15 +47,24 @@ class Stages:
 
     @classmethod
     def plan(
-        cls, target: str | None, opset: int | None, extra: PipelineLike, skipped: Collection[str]
+        cls,
+        target: str | None,
+        opset: int | None,
+        extra: PipelineLike,
+        skipped: Collection[str],
+        ir_version: int | None = None,
     ) -> Stages:
-        """Repair; then the caller's passes, the opset, cleanup, the target and annotation."""
+        """Repair; then the caller's passes, opset, cleanup, target, annotation and IR version."""
         check_choice("target", target, TARGETS)
         if opset is not None and not str(opset).isdigit():
             raise UsageError(f"the opset must be a positive integer, not {opset!r}")
+        if ir_version is not None and not (str(ir_version).isdigit() and int(ir_version)):
+            raise UsageError(f"the IR version must be a positive integer, not {ir_version!r}")
+        is_versioned = opset is not None or ir_version is not None
+        stamp = f"set-ir-version{{version={ir_version or 0}}}" if is_versioned else ""
         conversion = "" if opset is None else f"convert-opset{{version={opset}}}"
         repair = parse_pipeline("repair")
-        finish = as_pipeline([extra, conversion, "cleanup", target or "", "annotate"])
+        finish = as_pipeline([extra, conversion, "cleanup", target or "", "annotate", stamp])
         names = passes_named(skipped, repair + finish)
         return cls(repair.without(names), finish.without(names))
 

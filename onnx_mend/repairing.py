@@ -14,7 +14,8 @@ from onnx_mend.assumptions import refuse_if_assumed, unused_assumptions
 from onnx_mend.destinations import check_destination, files_of
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Severity
 from onnx_mend.ir_utils.errors import UsageError
-from onnx_mend.ir_utils.files import ModelSource, load_model, write_atomically
+from onnx_mend.ir_utils.files import ModelSource, write_atomically
+from onnx_mend.ir_utils.files.loading import load_malformed
 from onnx_mend.ir_utils.shapes.registry import ShapeRules
 from onnx_mend.passes.adapters import PipelineLike
 from onnx_mend.passes.base import PassContext
@@ -65,6 +66,7 @@ def repair(
     contract: ContractSource | None = None,
     target: Literal["iree"] | None = None,
     opset: int | None = None,
+    ir_version: int | None = None,
     strict: bool = False,
     force: bool = False,
     verify: bool = True,
@@ -90,7 +92,7 @@ def repair(
         check_destination(report, {"the contract": contract, "the test inputs": inputs})
     job = _Repair(
         source=model,
-        stages=Stages.plan(target, opset, extra_passes, skip_passes),
+        stages=Stages.plan(target, opset, extra_passes, skip_passes, ir_version),
         request=size_request(
             input_shapes,
             input_values,
@@ -157,7 +159,7 @@ class _Repair:
     def _attempt(self, number: int) -> Result:
         """One candidate repair. Each step is left out once a fault is known to remain."""
         run = self.run
-        run.start(self.source, self.request)
+        run.start(self.source, self.request, self.stages.repair)
         if self.report is not None:
             check_destination(self.report, files_of(run.model))
         if number == 0:
@@ -213,7 +215,7 @@ class _Repair:
 
         with self.run.step("verify"):
             # Reading the original again spares every run without verification a copy of it.
-            original = load_model(self.source)
+            original = load_malformed(self.source)
             bind_values(original, self.request.input_values)
             return verify_repair(original, repaired, context, self.options)
 

@@ -13,8 +13,10 @@ from onnx_mend.assumptions import accept_if_assumed
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.files import ModelSource, load_model
+from onnx_mend.ir_utils.files.loading import load_malformed
 from onnx_mend.ir_utils.shapes.registry import ShapeRules
 from onnx_mend.ir_utils.stored_limits import store_limits, stored_limits
+from onnx_mend.passes import malformed
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.hooks import Hook, Timer, Timing
 from onnx_mend.passes.inputs.spelling import plain_request
@@ -46,10 +48,15 @@ class Run(Hook):
         self._progress = progress or (lambda activity: None)
         self._limits: list[Limit] = []
 
-    def start(self, source: ModelSource, request: SizeRequest) -> None:
-        """Loads a private copy, and makes constants of the inputs that are given values."""
+    def start(self, source: ModelSource, request: SizeRequest, pipeline: Pipeline) -> None:
+        """Loads a private copy, and makes constants of the inputs that are given values.
+
+        A malformed model is taken only if the `pipeline` that will run first begins by mending it.
+        """
+        mending = [kind.name for kind in malformed.FORMS]
+        mends = list(pipeline.names())[: len(mending)] == mending
         with self.step("load"):
-            self.model = load_model(source)
+            self.model = load_malformed(source) if mends else load_model(source)
         self._before, self._applied = Overview.of(self.model), Pipeline()
         request = plain_request(request, self.model.graph)
         notes = bind_values(self.model, request.input_values)

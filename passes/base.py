@@ -38,6 +38,8 @@ class PassContext:
     """Whether the next `request.attempt` would give another repair."""
     held: HeldBatches | None = None
     """The batches that `hold-batch` took out of the request, and that `add-batch` adds."""
+    is_halted: bool = False
+    """Whether a fault remains that later passes would misread. The manager runs none of them."""
     _analysis: ShapeAnalysis | None = field(default=None, init=False, repr=False)
 
     def analysis(self, model: ir.Model) -> ShapeAnalysis:

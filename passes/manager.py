@@ -45,6 +45,8 @@ class PassManager(ir.passes.FunctionalPass):
         return ir.passes.PassResult(model, modified)
 
     def _run_step(self, step: Step, model: ir.Model, context: PassContext) -> ir.passes.PassResult:
+        if context.is_halted:
+            return ir.passes.PassResult(model, False)
         if isinstance(step, Repeat):
             return self._run_until_stable(step, model, context)
         name = name_of(step)

@@ -9,8 +9,8 @@ from types import ModuleType
 from onnx_mend.passes.base import Pass
 
 TARGETS = ("iree",)
-_FAMILIES = ("repair", "cleanup", "opsets", *TARGETS)
-PIPELINE_NAMES = ("default", "repair", "cleanup", *TARGETS)
+_FAMILIES = ("malformed", "repair", "cleanup", "opsets", *TARGETS)
+PIPELINE_NAMES = ("default", "malformed", "repair", "cleanup", *TARGETS)
 
 
 def pipeline_text(name: str) -> str:

@@ -79,6 +79,9 @@ def _repair(parser: argparse.ArgumentParser) -> None:
     _examples(parser)
     goal = _goal(parser)
     goal.add_argument("--opset", type=int, metavar="N", help="convert the model to this opset")
+    goal.add_argument(
+        "--ir-version", type=int, metavar="N", help="write this IR version, for an older runtime"
+    )
     goal.add_argument("--strict", action="store_true", help="refuse repairs that are only assumed")
     testing = _testing(parser)
     _backend(testing)

@@ -12,7 +12,8 @@ from onnx_mend.cli import flags
 from onnx_mend.cli.console import Console
 from onnx_mend.destinations import check_destination, files_of
 from onnx_mend.ir_utils.errors import UsageError
-from onnx_mend.ir_utils.files import load_model, write_atomically
+from onnx_mend.ir_utils.files import write_atomically
+from onnx_mend.ir_utils.files.loading import load_malformed
 from onnx_mend.ir_utils.stored_limits import stored_limits
 from onnx_mend.passes.hooks import Hook, PrintIR, VerifyEach
 from onnx_mend.passes.pipeline import Pipeline
@@ -30,7 +31,7 @@ def repair(arguments: Namespace, console: Console) -> str | None:
     if arguments.report is not None:
         check_destination(arguments.report, given)
     check_destination(arguments.output, {**given, "the report": arguments.report})
-    stages = Stages.plan(arguments.target, arguments.opset, (), ())
+    stages = Stages.plan(arguments.target, arguments.opset, (), (), arguments.ir_version)
     try:
         result = onnx_mend.repair(
             arguments.model,
@@ -40,6 +41,7 @@ def repair(arguments: Namespace, console: Console) -> str | None:
             contract=arguments.contract,
             target=arguments.target,
             opset=arguments.opset,
+            ir_version=arguments.ir_version,
             strict=arguments.strict,
             force=arguments.force,
             verify=not arguments.no_verify,
@@ -105,7 +107,7 @@ def inspect(arguments: Namespace, console: Console) -> str | None:
     """`onnx-mend inspect`."""
     from onnx_mend.contracts import contract_of, describe, manifest_of
 
-    model = load_model(arguments.model)
+    model = load_malformed(arguments.model)
     files: dict[str, bytes] = {}
     spared = files_of(model)
     for path, make in (

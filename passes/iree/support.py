@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
+from onnx_mend.ir_utils.forms import schema_at
 from onnx_mend.ir_utils.nodes import attribute
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.passes.opsets.schemas import schema_at
 
 MISSING_OPERATORS = {
     *("AffineGrid", "Attention", "BitCast", "CausalConvWithState", "ConcatFromSequence"),

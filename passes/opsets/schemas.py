@@ -1,4 +1,4 @@
-"""What ONNX's schemas say about a node: its version at an opset, and its definition."""
+"""The definition that ONNX's schemas give a node, in terms of other operators."""
 
 from __future__ import annotations
 
@@ -7,13 +7,9 @@ from typing import Any
 import onnx
 import onnx_ir as ir
 
+from onnx_mend.ir_utils.forms import schema_at
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import Fact
-
-
-def schema_at(op_type: str, opset: int) -> onnx.defs.OpSchema | None:
-    """The version of a standard operator that is in force at this opset."""
-    return onnx.defs.get_schema(op_type, opset) if onnx.defs.has(op_type, opset) else None
 
 
 def type_proto(fact: Fact) -> onnx.TypeProto:

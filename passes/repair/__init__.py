@@ -1,5 +1,6 @@
 """Passes that repair faults, and the one that annotates the result."""
 
+from onnx_mend.passes import malformed
 from onnx_mend.passes.base import Pass
 from onnx_mend.passes.batching.add_batch import AddBatch
 from onnx_mend.passes.batching.hold_batch import HoldBatch
@@ -14,15 +15,18 @@ from onnx_mend.passes.repair.restore_sizes import RestoreSizes
 
 # The solver needs a valid graph, so the faults that make a node invalid come before it.
 _STAGE: tuple[type[Pass], ...] = (
+    *malformed.FORMS,
     NameInputDims,
     ReplaceUpsample,
     MendResizeScales,
     MaterialiseExpand,
+    *malformed.OPERANDS,  # after the three that know more about their own operands
     HoldBatch,
     RestoreSizes,
     AddBatch,
     CheckAnnotations,
 )
 
-PASSES = (*_STAGE, Annotate, DropInitializerInputs)
+_OWN = (kind for kind in _STAGE if kind not in malformed.PASSES)
+PASSES = (*_OWN, Annotate, DropInitializerInputs)
 PIPELINE = ",".join(kind.name for kind in _STAGE)

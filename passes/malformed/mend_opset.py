@@ -1,0 +1,226 @@
+"""The pass that mends nodes which were written for another opset than the file declares."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+import onnx
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.files.faults import load_faults
+from onnx_mend.ir_utils.forms import (
+    ML_DOMAIN,
+    Form,
+    fitting_opsets,
+    known_opsets,
+    misfit,
+    schema_at,
+)
+from onnx_mend.ir_utils.inlining import inline_functions
+from onnx_mend.ir_utils.nodes import all_nodes, is_standard, model_nodes, root_graphs
+from onnx_mend.passes.base import Pass, PassContext
+from onnx_mend.passes.malformed.later_opset import changed_nodes, convert_or_halt, source_opset
+from onnx_mend.passes.opsets.conversion import standard_nodes_at
+from onnx_mend.passes.opsets.ir_version import ir_version_for
+from onnx_mend.passes.opsets.meanings import CHANGED_OPERATORS
+
+_CODE = "opset-form"
+_USUAL_OPSET = 18
+
+
+@dataclass
+class MendOpset(Pass):
+    """Makes every node fit the declared opset, or raises that for the nodes that need more."""
+
+    name: ClassVar[str] = "mend-opset"
+
+    def run(self, model: ir.Model, context: PassContext) -> bool:
+        """Local functions are inlined if there is a fault."""
+        faults = load_faults(model)
+        doubts, faults.imports = faults.imports, {}
+        listed = doubts.pop("", None)
+        is_modified = _mend_other_domains(model, context, doubts)
+        if listed is None and not any(_misfits(model)):
+            return is_modified
+        _inline_at_own_opsets(model)
+        context.invalidate()
+        _Mender(model, context).run(listed)
+        return True
+
+
+def _misfits(model: ir.Model) -> Iterator[bool]:
+    declared = model.opset_imports.get("")
+    for graph in root_graphs(model):
+        own = graph.opset_imports.get("", 0)
+        for node in all_nodes(graph):
+            if node.domain or (model.functions and node.op_identifier() in model.functions):
+                continue
+            if misfit(Form.of(node), own) or (
+                own != declared and _has_drifted(node, own, declared)
+            ):
+                yield True
+
+
+def _has_drifted(node: ir.Node, own: int, declared: int | None) -> bool:
+    """A function may import another opset only if its operators are the same in both."""
+    schemas = (schema_at(node.op_type, opset) for opset in (own, declared or own))
+    return len({schema and schema.since_version for schema in schemas}) > 1
+
+
+def _inline_at_own_opsets(model: ir.Model) -> None:
+    for function in model.functions.values():
+        if own := function.opset_imports.get(""):
+            declared = function.opset_imports[""] = model.opset_imports.setdefault("", own)
+            for node in all_nodes(function.graph):
+                node.version = own if not node.domain and own != declared else None
+    inline_functions(model)
+
+
+def _common_opsets(domain: str, forms: Iterable[Form]) -> frozenset[int]:
+    """Those that all forms fit. A form that contradicts the ones before it is passed over."""
+    common = frozenset(known_opsets(domain))
+    for form in forms:
+        common = common & fitting_opsets(form) or common
+    return common
+
+
+def _mend_other_domains(
+    model: ir.Model, context: PassContext, doubts: dict[str, tuple[int, ...]]
+) -> bool:
+    """Their nodes are never rewritten, so only the version is in question."""
+    imports = model.opset_imports
+    for domain, listed in doubts.items():
+        if listed and domain != ML_DOMAIN and not domain.startswith("com.microsoft"):
+            message = f"{_import_fault(domain, listed)}, and only its maker knows how they differ"
+            context.refuse("opset-import", None, message, "remove one of the imports")
+        else:
+            message = f"{_import_fault(domain, listed)} -> imported once"
+            context.report_repair("opset-import", None, message)
+    if (declared := imports.get(ML_DOMAIN)) is not None:
+        nodes = {Form.of(node): node for node in model_nodes(model) if node.domain == ML_DOMAIN}
+        faults = {node: fault for form, node in nodes.items() if (fault := misfit(form, declared))}
+        if faults:
+            imports[ML_DOMAIN] = _nearest(_common_opsets(ML_DOMAIN, nodes), declared)
+            for node, fault in faults.items() if ML_DOMAIN not in doubts else ():
+                remedy = f"{ML_DOMAIN} {declared} -> {imports[ML_DOMAIN]}"
+                context.report_repair(_CODE, node, f"{node.op_type} {fault}: {remedy}")
+            return True
+    return bool(doubts)
+
+
+def _import_fault(domain: str, listed: tuple[int, ...]) -> str:
+    name = f"opset {domain or 'ai.onnx'!r}"
+    if listed:
+        return f"{name} is imported as versions {' and '.join(map(str, listed))}"
+    return f"{name} is used and not imported"
+
+
+def _nearest(opsets: Iterable[int], declared: int) -> int:
+    return min(opsets, key=lambda opset: (abs(opset - declared), opset))
+
+
+def _is_left_over_upsample(node: ir.Node, opset: int) -> bool:
+    """`replace-upsample` reports and mends it. Here it is only a sign of an earlier opset."""
+    return is_standard(node, "Upsample") and opset >= 10
+
+
+class _Mender:
+    """First the nodes whose form shows their opset, then those that fit several."""
+
+    def __init__(self, model: ir.Model, context: PassContext) -> None:
+        self._model, self._context = model, context
+        self._nodes = [node for node in all_nodes(model.graph) if not node.domain]
+        self._possible: set[int] = set()
+        """The opsets, beside the declared one, that the nodes may have been written for."""
+        self._sign = ""
+
+    def run(self, listed: tuple[int, ...] | None) -> None:
+        for node in self._nodes:
+            if not fitting_opsets(Form.of(node)) and misfit(Form.of(node), self._declared(node)):
+                self._drop_idle_attributes(node)
+        if listed is not None:
+            self._choose_import(listed)
+        declared = {node: self._declared(node) for node in self._nodes}
+        if self._context.is_halted or not self._mend_forms(declared):
+            return
+        model, opset = self._model, self._model.opset_imports[""]
+        sources = standard_nodes_at(model, opset)
+        for node, change in changed_nodes(model, self._context).items():
+            if node in declared:
+                possible = {declared[node], *self._possible}
+                source = source_opset(self._context, node, change, possible, self._sign)
+                if (source < change.opset) != (opset < change.opset):
+                    sources[node] = source
+        if set(sources.values()) - {opset}:
+            convert_or_halt(model, self._context, sources, max(opset, *sources.values()))
+
+    def _declared(self, node: ir.Node) -> int:
+        return node.version or self._model.opset_imports[""]
+
+    def _drop_idle_attributes(self, node: ir.Node) -> None:
+        """A node that mixes two forms may have just been given the defaults of a later one."""
+        fault = misfit(Form.of(node), self._declared(node))
+        newest = schema_at(node.op_type, onnx.defs.onnx_opset_version())
+        idle = [
+            name
+            for name, formal in (newest.attributes.items() if newest else ())
+            if name in node.attributes
+            and formal.default_value.type
+            and node.attributes[name].value
+            == ir.serde.deserialize_attribute(formal.default_value).value
+        ]
+        form = Form.of(node)
+        form = form._replace(attributes=tuple(it for it in form.attributes if it[0] not in idle))
+        message = f"{node.op_type} at opset {self._declared(node)} {fault}"
+        if node.op_type == "Resize" or not fitting_opsets(form):  # its defaults changed its meaning
+            hint = "export the model again, or undo the edit that caused this"
+            self._context.refuse(_CODE, node.name, f"{message}, and fits no other opset", hint)
+            self._context.is_halted = True
+            return
+        for name in idle:
+            del node.attributes[name]
+        self._context.report_repair(_CODE, node, f"{message} -> defaults left out")
+
+    def _choose_import(self, listed: tuple[int, ...]) -> None:
+        model = self._model
+        common = _common_opsets("", map(Form.of, self._nodes))
+        self._possible = set(common.intersection(listed) or listed or common)
+        usable = {it for it in self._possible if ir_version_for("", it) <= model.ir_version}
+        opset = max(self._possible) if listed else _nearest(usable or common, _USUAL_OPSET)
+        model.opset_imports[""], self._sign = opset, _import_fault("", listed)
+        self._context.report_repair("opset-import", None, f"{self._sign} -> version {opset}")
+
+    def _mend_forms(self, declared: dict[ir.Node, int]) -> bool:
+        opset = self._model.opset_imports[""]
+        forms = {node: Form.of(node) for node in self._nodes}
+        faults = {node: fault for node in forms if (fault := misfit(forms[node], declared[node]))}
+        sources = declared | {n: _nearest(fitting_opsets(forms[n]), declared[n]) for n in faults}
+        for is_older in (True, False):
+            signs = [forms[n] for n in faults if (sources[n] < declared[n]) == is_older]
+            self._possible.update(_common_opsets("", [*signs, *forms.values()]) if signs else ())
+        for node in list(faults)[:1]:
+            self._sign = f"{node.name!r} is not in the form of the declared opset {declared[node]}"
+        schemas = [schema_at(node.op_type, source) for node, source in sources.items()]
+        target = max([opset, *(schema.since_version for schema in schemas if schema)])
+        for node in self._nodes:
+            if node in faults or _has_drifted(node, declared[node], opset):
+                self._report_form(node, faults.get(node), declared[node], target)
+        sources = {
+            node: min(source, target)
+            for node, source in sources.items()
+            if not _is_left_over_upsample(node, opset)
+            and (node in faults or node.op_type not in CHANGED_OPERATORS)  # those come next
+        }
+        return convert_or_halt(self._model, self._context, sources, target)
+
+    def _report_form(self, node: ir.Node, fault: str | None, declared: int, target: int) -> None:
+        opset = self._model.opset_imports[""]
+        if _is_left_over_upsample(node, opset):
+            return
+        fault = fault or f"is in a function, and the model imports opset {opset}"
+        fits = misfit(Form.of(node), target) is None and target > opset
+        remedy = f"opset {opset} -> {target}" if fits else f"rewritten for opset {target}"
+        message = f"{node.op_type} at opset {declared} {fault}: {remedy}"
+        self._context.report_repair(_CODE, node, message)

@@ -1,0 +1,6 @@
+"""Solves the element types of a whole graph with the fewest changes.
+
+`ties` reads from the schemas which values must have one type, and `check` tests that quickly.
+For a graph that fails, `promotion` finds the types that each tie could take, `costs` prices them,
+`labelling` finds the cheapest, and `edits` writes and reports the result.
+"""

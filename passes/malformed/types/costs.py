@@ -1,0 +1,118 @@
+"""What each change of a type costs, and the cheapest types for a graph."""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+
+import onnx_ir as ir
+from onnx_ir import DataType
+
+from onnx_mend.ir_utils.nodes import constant_tensor
+from onnx_mend.ir_utils.runtime import kernel_types
+from onnx_mend.passes.malformed.types import lattice
+from onnx_mend.passes.malformed.types.labelling import Problem
+from onnx_mend.passes.malformed.types.lattice import INDEX_TYPES, INTEGER
+from onnx_mend.passes.malformed.types.promotion import Promotion, is_retypable, small_constant
+from onnx_mend.passes.malformed.types.ties import Tie, declared_type
+
+_NEW_CAST = 100
+_RETYPED_NODE = 90
+_RETYPED_SCALAR, _RETYPED_TENSOR = 15, 40
+_LOSSY, _ROUNDED_CONSTANT = 30, 10
+_MOVED_NODE = 12
+"""A node before the fault that computes in another type. One outweighs a spared Cast."""
+_FALSE_ANNOTATION = 10
+_NO_KERNEL = 400
+_OUT_OF_RANGE = 1000
+_IMPOSSIBLE = 10**6
+
+
+def cheapest_types(promotion: Promotion) -> dict[Tie, DataType]:
+    """Parts of the graph that no fault touches keep their types."""
+    types = {tie: reading.promoted for tie, reading in promotion.readings.items()}
+    readers: defaultdict[ir.Value, list[Tie]] = defaultdict(list)
+    for tie in types:
+        for value, _ in promotion.operands(tie):
+            if constant_tensor(value) is None:  # Each reader can have a copy of its own.
+                readers[value].append(tie)
+    open_ties = _connected_to_faults(promotion, types, readers)
+    in_play = {types[tie] for tie in open_ties} | {DataType.FLOAT, *INDEX_TYPES}
+    in_play.update(dtype for tie in open_ties for dtype in promotion.readings[tie].written)
+    problem: Problem[Tie, DataType] = Problem()
+    for tie in open_ties:
+        candidates = sorted(promotion.readings[tie].candidates & in_play)
+        problem.own[tie] = {dtype: _own_cost(promotion, tie, dtype) for dtype in candidates}
+    for value, ties in readers.items():
+        if (producer := promotion.producers[value]) in problem.own:
+            reading = promotion.readings[producer]
+            price = _IMPOSSIBLE if reading.is_container else _NEW_CAST
+            problem.sets.append(([producer, *ties], price))
+            loss = functools.partial(_loss, reading.has_extremes, len(ties))
+            problem.pairs += [(producer, tie, loss) for tie in ties]
+    return types | problem.solve({tie: types[tie] for tie in open_ties})
+
+
+def _connected_to_faults(
+    promotion: Promotion, types: dict[Tie, DataType], readers: dict[ir.Value, list[Tie]]
+) -> list[Tie]:
+    pending = [
+        tie
+        for tie, dtype in types.items()
+        if any(types[producer] != dtype for _, producer in promotion.operands(tie))
+    ]
+    reached = set(pending)
+    while pending:
+        tie = pending.pop()
+        near = [producer for value, producer in promotion.operands(tie) if value in readers]
+        near += [reader for value in tie.results for reader in readers.get(value, ())]
+        pending += [other for other in near if other not in reached]
+        reached.update(near)
+    return [tie for tie in types if tie in reached]
+
+
+def _own_cost(promotion: Promotion, tie: Tie, dtype: DataType) -> int:
+    reading = promotion.readings[tie]
+    cost = sum(_constant_cost(value, dtype) for value, _ in promotion.operands(tie))
+    if is_retypable(tie) and dtype != reading.promoted:
+        cost += _RETYPED_NODE + _LOSSY * (not lattice.holds(dtype, reading.promoted))
+    elif tie.results and dtype not in reading.written:
+        cost += _MOVED_NODE
+    if is_retypable(tie) or reading.is_mixed:
+        cost += _FALSE_ANNOTATION * any(declared_type(v) not in (None, dtype) for v in tie.results)
+    if reading.written != {dtype} and not _has_kernel(promotion, tie, dtype):
+        cost += _NO_KERNEL
+    return cost
+
+
+def _constant_cost(value: ir.Value, dtype: DataType) -> int:
+    tensor = constant_tensor(value)
+    if tensor is None or tensor.dtype == dtype:
+        return 0
+    cost = _RETYPED_SCALAR if tensor.size == 1 else _RETYPED_TENSOR
+    cost -= _FALSE_ANNOTATION * (declared_type(value) == dtype)
+    if small_constant(value) is None:
+        return cost + _loss(False, _LOSSY // _ROUNDED_CONSTANT, tensor.dtype, dtype)
+    if lattice.is_exact(tensor, dtype):
+        return cost
+    return cost + (_ROUNDED_CONSTANT if lattice.is_in_range(tensor, dtype) else _OUT_OF_RANGE)
+
+
+def _loss(has_extremes: bool, shares: int, source: DataType, target: DataType) -> int:
+    """The cost of a conversion beyond its Cast, for one of the readers that share it."""
+    if lattice.holds(target, source):
+        return 0
+    wraps = lattice.category(target) == INTEGER and target not in INDEX_TYPES
+    if wraps or (has_extremes and target == DataType.FLOAT16):
+        return _OUT_OF_RANGE
+    return max(_LOSSY // shares, 1)
+
+
+def _has_kernel(promotion: Promotion, tie: Tie, dtype: DataType) -> bool:
+    if tie.node is None or not tie.parameter:
+        return True
+    domain = tie.node.domain
+    names = kernel_types(domain, tie.node.op_type, promotion.opsets[domain], tie.parameter)
+    types = set(map(lattice.named, names))
+    # onnxruntime runs float16 on a float32 kernel.
+    return not types or dtype in types or (dtype == DataType.FLOAT16 and DataType.FLOAT in types)

@@ -1,0 +1,131 @@
+"""The changes that give a graph its solved types: what they are, and how they are made."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import onnx_ir as ir
+from onnx_ir import DataType
+
+from onnx_mend.ir_utils.editing import NAME_PREFIX, Editor, prune
+from onnx_mend.ir_utils.nodes import constant_tensor
+from onnx_mend.passes.malformed.types import lattice
+from onnx_mend.passes.malformed.types.promotion import Promotion
+from onnx_mend.passes.malformed.types.ties import Tie, Use, declared_type
+
+
+@dataclass
+class Conversion:
+    """A value that some of its readers need in another type."""
+
+    value: ir.Value
+    source: DataType
+    target: DataType
+    uses: list[Use] = field(default_factory=list)
+
+    @property
+    def tensor(self) -> ir.TensorProtocol | None:
+        return constant_tensor(self.value)
+
+    @property
+    def reader(self) -> ir.Node | None:
+        """The first node that needs it. None if only graphs return it."""
+        return next((owner for _, owner, _ in self.uses if isinstance(owner, ir.Node)), None)
+
+
+def conversions(promotion: Promotion, types: dict[Tie, DataType]) -> list[Conversion]:
+    """In the order of their first readers."""
+    found: dict[tuple[ir.Value, DataType], Conversion] = {}
+    for tie, target in types.items():
+        for use in tie.uses:
+            producer = promotion.producers.get(value := use[0])
+            if producer is not None and (source := types.get(producer, target)) != target:
+                found.setdefault((value, target), Conversion(value, source, target)).uses.append(
+                    use
+                )
+    return list(found.values())
+
+
+def retype_node(node: ir.Node, dtype: DataType) -> None:
+    """Sets the attribute that chooses the type of the node's output."""
+    if node.op_type == "ConstantOfShape":
+        node.attributes["value"] = ir.AttrTensor("value", _tensor(fill_of(node), dtype))
+    else:
+        name = "to" if node.op_type == "Cast" else "dtype"
+        node.attributes[name] = ir.AttrInt64(name, int(dtype))
+
+
+def fill_of(node: ir.Node) -> ir.TensorProtocol:
+    """The value of a ConstantOfShape."""
+    fill = node.attributes.get_tensor("value")
+    return ir.tensor([0], DataType.FLOAT) if fill is None else fill
+
+
+def retype_constant(value: ir.Value, tensor: ir.TensorProtocol, dtype: DataType) -> None:
+    """Converts an initializer or a Constant node for all its readers."""
+    result = _tensor(tensor, dtype)
+    if (node := value.producer()) is None:
+        value.const_value = result
+    else:
+        node.attributes.clear()
+        node.attributes["value"], value.const_value = ir.AttrTensor("value", result), None
+    annotate(value, dtype)
+
+
+def annotate(value: ir.Value, dtype: DataType) -> None:
+    """Corrects the element type in an annotation, if there is one."""
+    if declared_type(value) not in (None, dtype):
+        value.type = _with_elements(value.type, dtype)
+
+
+def convert(conversion: Conversion, editor: Editor) -> None:
+    """Gives the readers a converted constant, or the result of a Cast."""
+    value, target, tensor = conversion.value, conversion.target, conversion.tensor
+    readers = [(owner, at) for _, owner, at in conversion.uses if isinstance(owner, ir.Node)]
+    for _, owner, index in conversion.uses:
+        if isinstance(owner, ir.Graph):
+            _convert_output(owner, index, target, editor)
+    if not readers:
+        return
+    if tensor is None:
+        new = _cast_once(value, target, editor)
+    elif len(readers) == len(conversion.uses) == len(value.uses()) and not value.is_graph_output():
+        return retype_constant(value, tensor, target)
+    else:
+        new = editor.constant(lattice.converted(tensor, target))
+    for node, index in readers:
+        node.replace_input_with(index, new)
+    prune(value)
+
+
+def _cast_once(value: ir.Value, dtype: DataType, editor: Editor) -> ir.Value:
+    """Right where the value is defined, so that it serves every reader."""
+    cast = editor.make_node("Cast", [value], "Cast", to=int(dtype))
+    if (producer := value.producer()) is not None:
+        producer.append(cast)
+    elif value.graph is not None:
+        value.graph[0].prepend(cast)
+    return cast.outputs[0]
+
+
+def _convert_output(graph: ir.Graph, index: int, dtype: DataType, editor: Editor) -> None:
+    old = graph.outputs[index]
+    cast = editor.make_node("Cast", [old], "Cast", to=int(dtype))
+    graph.append(cast)
+    new = graph.outputs[index] = cast.outputs[0]
+    new.type, new.shape, new.doc_string = ir.TensorType(dtype), old.shape, old.doc_string
+    new.metadata_props.update(old.metadata_props)
+    if graph is editor.graph:
+        name, old.name = old.name, editor.unique_name(f"{NAME_PREFIX}/uncast/{old.name}")
+        new.name = name
+
+
+def _tensor(tensor: ir.TensorProtocol, dtype: DataType) -> ir.TensorProtocol:
+    return ir.Tensor(lattice.converted(tensor, dtype), dtype, name=tensor.name)
+
+
+def _with_elements(declared: ir.TypeProtocol | None, dtype: DataType) -> ir.TypeProtocol:
+    """A new type: the old one may be shared."""
+    if isinstance(declared, ir.SequenceType | ir.OptionalType):
+        return type(declared)(_with_elements(declared.elem_type, dtype))
+    return ir.TensorType(dtype, denotation=declared and declared.denotation)

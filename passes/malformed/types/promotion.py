@@ -1,0 +1,191 @@
+"""Follows the types forward through a graph with faults, and finds what each tie could be."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import onnx
+import onnx_ir as ir
+from onnx_ir import DataType
+
+from onnx_mend.ir_utils.nodes import constant_tensor, is_standard
+from onnx_mend.passes.malformed.types import lattice
+from onnx_mend.passes.malformed.types.lattice import FLOATING, FLOATS, INDEX_TYPES, INTEGER
+from onnx_mend.passes.malformed.types.signatures import CONTAINER_MAKERS, groups_of
+from onnx_mend.passes.malformed.types.ties import Tie, TieReader, declared_type, input_ties
+
+MAX_INSPECTED_ELEMENTS = 4096
+"""Larger constants are priced by their type, and read only if they are converted."""
+
+_MAX_ROUNDS = 8
+_RETYPABLE = {"Cast", "ConstantOfShape", "SequenceEmpty", "EyeLike", "Bernoulli"}
+_RETYPABLE |= {f"Random{law}{like}" for law in ("Normal", "Uniform") for like in ("", "Like")}
+_WRAPPING = {"Add", "Sub", "Mul", "Div", "Pow", "Neg", "Abs", "Mod", "MatMul", "Gemm", "Einsum"}
+_WRAPPING |= {"Sum", "CumSum", "ReduceSum", "ReduceProd", "Range", "BitShift", "BitwiseNot"}
+"""Their results depend on the width of an integer type."""
+_ROUNDING = {"Div", "Pow", "Gemm", "Erf", "Resize", "Shrink"}
+_ROUNDING |= {f"Reduce{kind}" for kind in ("Mean", "L2", "LogSum", "LogSumExp")}
+"""They take integers, and give other results for floats of the same value."""
+_KEEPING_EXTREMES = {"Add", "Sub", "Mul", "Neg", "Sqrt", "Max", "Where", "Identity", "Trilu"}
+_KEEPING_EXTREMES |= {"Reshape", "Unsqueeze", "Expand", "Slice", "Concat", "Transpose", "Pad"}
+_PASSING_CONTAINERS = {"Identity", "If", "Loop"}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the operands of a tie say about its type."""
+
+    promoted: DataType
+    """The type that loses nothing, as far as the operator allows."""
+    written: frozenset[DataType]
+    """The types that the file has there. With several, the tie is at or behind a fault."""
+    candidates: frozenset[DataType]
+    is_mixed: bool = False
+    may_be_integer: bool = False
+    """Its only floats are constants such as 1.0, which may have been meant as integers."""
+    has_extremes: bool = False
+    """It holds a constant that float16 cannot, or one computed from that."""
+    is_container: bool = False
+
+
+class Promotion:
+    """The ties of a model without functions, and a reading for each one whose type is known."""
+
+    def __init__(self, model: ir.Model, true_divisions: frozenset[ir.Node] = frozenset()) -> None:
+        graph, self.opsets = model.graph, model.opset_imports
+        inner = TieReader(model, self.opsets, {}).graph(graph)
+        self.ties = [*input_ties(graph), *(tie for tie in inner if isinstance(tie, Tie))]
+        self.ties += [
+            Tie(None, [(value, graph, index)], (), stated=dtype)
+            for index, value in enumerate(graph.outputs)
+            if (dtype := declared_type(value))
+        ]
+        self.producers = {value: tie for tie in self.ties for value in tie.results}
+        self.readings: dict[Tie, Reading] = {}
+        self.later_opsets: dict[Tie, tuple[int, DataType]] = {}
+        """The ties whose type the operator takes from a later opset on."""
+        self._true_divisions = true_divisions
+        self._follow()
+
+    def _follow(self) -> None:
+        """A carried value reads what is computed after it, so a loop needs further rounds."""
+        has_loops = any(is_standard(tie.node, "Loop", "Scan") for tie in self.ties)
+        for _ in range(_MAX_ROUNDS if has_loops else 1):
+            before, self.later_opsets = dict(self.readings), {}
+            for tie in self.ties:
+                if reading := self._read(tie):
+                    self.readings[tie] = reading
+            if self.readings == before:
+                break
+
+    def operands(self, tie: Tie) -> Iterator[tuple[ir.Value, Tie]]:
+        """The values of known type that a tie reads, each with the tie that computes it."""
+        for value, _, _ in tie.uses:
+            if (producer := self.producers.get(value)) and producer in self.readings:
+                yield value, producer
+
+    def _read(self, tie: Tie) -> Reading | None:
+        if tie.stated:
+            return self._read_stated(tie, tie.stated)
+        operands = [(value, self.readings[producer]) for value, producer in self.operands(tie)]
+        if not operands:
+            declared = next(filter(None, map(declared_type, tie.results)), None)
+            return declared and Reading(declared, frozenset({declared}), frozenset({declared}))
+        given = frozenset(dtype for _, reading in operands for dtype in reading.written)
+        promoted = self._allowed(tie, given)
+        op_type = tie.node.op_type if tie.node else ""
+        may_be_integer = op_type not in _ROUNDING and _may_be_integer(operands, given, promoted)
+        candidates = _candidates(tie, given, promoted, may_be_integer)
+        is_container = op_type in _PASSING_CONTAINERS and any(it.is_container for _, it in operands)
+        return Reading(
+            promoted,
+            given & candidates or frozenset({promoted}),
+            candidates,
+            len({reading.written for _, reading in operands}) > 1,
+            may_be_integer,
+            op_type in _KEEPING_EXTREMES and any(_has_extremes(*it) for it in operands),
+            is_container or _makes_container(tie),
+        )
+
+    def _read_stated(self, tie: Tie, stated: DataType) -> Reading:
+        candidates = {stated}
+        if tie.allowed and stated not in tie.allowed:
+            self._note_later_opset(tie, stated)
+        if is_retypable(tie):
+            kin = FLOATS if stated in FLOATS else INDEX_TYPES if stated in INDEX_TYPES else ()
+            candidates |= tie.allowed.intersection(kin)
+        only = frozenset({stated})
+        return Reading(stated, only, frozenset(candidates), is_container=_makes_container(tie))
+
+    def _allowed(self, tie: Tie, given: frozenset[DataType]) -> DataType:
+        promoted = lattice.promote(given)
+        if tie.node in self._true_divisions and lattice.category(promoted) < FLOATING:
+            return DataType.FLOAT
+        if not tie.allowed or promoted in tie.allowed:
+            return promoted
+        nearest = lattice.nearest(promoted, tie.allowed)
+        # A wider float gives the same results on any runtime; a later opset may be out of reach.
+        if promoted in given and not (promoted in FLOATS and lattice.holds(nearest, promoted)):
+            self._note_later_opset(tie, promoted)
+        return nearest
+
+    def _note_later_opset(self, tie: Tie, dtype: DataType) -> None:
+        node = tie.node
+        if node is None or node.domain or not tie.parameter:
+            return
+        inputs = {index for _, _, index in tie.uses}
+        for opset in range(self.opsets[""] + 1, onnx.defs.onnx_opset_version() + 1):
+            groups = groups_of("", node.op_type, opset, len(node.inputs), len(node.outputs)) or ()
+            ours = [it for it in groups if (inputs & {*it.inputs} if inputs else it.outputs)]
+            if ours and all(dtype in group.allowed for group in ours):
+                self.later_opsets[tie] = opset, dtype
+                return
+
+
+def is_retypable(tie: Tie) -> bool:
+    """Whether an attribute of the node chooses the type, and nothing else depends on it."""
+    return not tie.uses and is_standard(tie.node, *_RETYPABLE)
+
+
+def small_constant(value: ir.Value) -> ir.TensorProtocol | None:
+    tensor = constant_tensor(value)
+    return tensor if tensor is not None and tensor.size <= MAX_INSPECTED_ELEMENTS else None
+
+
+def _candidates(
+    tie: Tie, given: frozenset[DataType], promoted: DataType, may_be_integer: bool
+) -> frozenset[DataType]:
+    others: set[DataType] = set()
+    if promoted in FLOATS:
+        others = {*FLOATS, *(given.intersection(INDEX_TYPES) if may_be_integer else ())}
+    elif lattice.category(promoted) == INTEGER:
+        others = set(INDEX_TYPES if promoted in INDEX_TYPES else ())
+        if tie.node is not None and tie.node.op_type not in _WRAPPING:
+            others |= {dtype for dtype in given if lattice.category(dtype) == INTEGER}
+    return frozenset({promoted} | (others & tie.allowed))
+
+
+def _may_be_integer(
+    operands: list[tuple[ir.Value, Reading]], given: frozenset[DataType], promoted: DataType
+) -> bool:
+    def is_whole(value: ir.Value, reading: Reading) -> bool:
+        if lattice.category(reading.promoted) < FLOATING or reading.may_be_integer:
+            return True
+        tensor = small_constant(value)
+        return tensor is not None and lattice.is_exact(tensor, DataType.INT64)
+
+    has_both = promoted in FLOATS and not given.isdisjoint(INDEX_TYPES)
+    return has_both and all(is_whole(*operand) for operand in operands)
+
+
+def _has_extremes(value: ir.Value, reading: Reading) -> bool:
+    tensor = small_constant(value) if reading.promoted in FLOATS[1:] else None
+    return reading.has_extremes if tensor is None else not lattice.is_in_range(tensor, FLOATS[0])
+
+
+def _makes_container(tie: Tie) -> bool:
+    is_declared = any(isinstance(it.type, ir.SequenceType | ir.OptionalType) for it in tie.results)
+    if is_standard(tie.node, "SequenceMap"):
+        return any(value.producer() is tie.node for value in tie.results)
+    return is_declared or is_standard(tie.node, *CONTAINER_MAKERS)
