@@ -41,7 +41,7 @@ def test_imports_point_down(layer, allowed):
 
 
 def test_every_pass_is_documented():
-    page = pages("passes", "cleanup", "iree")
+    page = pages("passes", "malformed", "cleanup", "iree")
     assert [kind.name for kind in all_passes() if f"`{kind.name}" not in page] == []
 
 
@@ -50,7 +50,7 @@ def test_every_diagnostic_code_is_documented():
     codes = set(
         re.findall(r'(?:code=|node,\s+|(?:report_repair|refuse)\(\s*)"([a-z]+(?:-[a-z]+)+)"', text)
     )
-    page = pages("diagnostics", "contracts", "iree")
+    page = pages("diagnostics", "malformed", "contracts", "iree")
     assert len(codes) > 15
     assert sorted(code for code in codes if f"`{code}`" not in page) == []
 

@@ -14,7 +14,7 @@ from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.opsets import onnx_converter
 from onnx_mend.passes.opsets.ir_version import ir_version_for
-from onnx_mend.passes.opsets.meanings import change_of_meaning
+from onnx_mend.passes.opsets.meanings import SOFTMAXES
 from onnx_mend.passes.opsets.upgrades import Upgrader, has_upgrade
 
 _REVIEWED = range(6, 24)
@@ -77,9 +77,10 @@ def _refuse_other_meaning(node: ir.Node, source: int, target: int, analysis: Sha
     def crosses(opset: int) -> bool:
         return (source < opset) != (target < opset)
 
-    change = change_of_meaning(node, analysis) if target < source else None
-    if change is not None and crosses(change.opset):
-        raise CannotRewrite(f"it {change.later}, and before opset {change.opset} {change.earlier}")
+    if node.op_type in SOFTMAXES and target < 13 <= source:
+        rank = analysis.fact(node.inputs[0]).rank or 0
+        if attribute(node, "axis", -1) not in (-1, rank - 1):
+            raise CannotRewrite("before opset 13 it cannot work on an inner axis alone")
     if node.op_type == "Scan" and crosses(9):
         raise CannotRewrite("its batch axis was removed in opset 9")
     if node.op_type == "BatchNormalization" and crosses(9) and not attribute(node, "spatial", 1):

@@ -29,6 +29,22 @@ def convert(model, version):
         ("y = Softmax(x)", {}, 13, 11),
         ('y = Upsample<mode="linear">(x, s)', {"s": SCALES}, 9, 17),
         ("y = Resize(x, s)", {"s": SCALES}, 10, 19),
+        ("y = Resize(x, s)", {"s": 1 / SCALES}, 10, 11),
+        ("y = Resize(x, s)", {"s": np.float32([1, 1, 1.7, 0.7])}, 10, 13),
+        (
+            "d = Shape(x) f = Cast<to=1>(d) s = Div(t, f) y = Resize(x, s)",
+            {"t": np.float32([2, 4, 7, 3])},
+            10,
+            17,
+        ),
+        (
+            """f = Ceil(x) h = Cast<to=10>(f) p = Pad<pads=[0,0,1,1,0,0,1,1], value=9.0>(h)
+                c = Clip<min=0.0, max=6.0>(p) y = Cast<to=1>(c)""",
+            {},
+            10,
+            13,
+        ),
+        ("y = Hardmax<axis=2>(x)", {}, 11, 13),
         ("y = Resize(x, e, e, s)", {"e": SCALES[:0], "s": [2, 4, 6, 6]}, 11, 17),
         ("p = Pad<pads=[0,0,1,1,0,0,1,1]>(x) y = Clip<min=0.0>(p)", {}, 7, 21),
         ("y = Slice<starts=[1], ends=[3], axes=[1]>(x)", {}, 9, 18),
@@ -61,7 +77,6 @@ def test_keeps_the_results(body, constants, source, target):
     [
         ("y = Softmax<axis=1>(x)", {}, 13, 11),
         ("y = GroupNormalization<num_groups=2>(x, s, s)", {"s": noise(2)}, 18, 21),
-        ("y = Resize(x, s)", {"s": 1 / SCALES}, 10, 11),
         ("y = Reshape<allowzero=1>(x, s)", {"s": [2, 4, 5, 3]}, 14, 13),
         ("y = Trilu(x)", {}, 14, 13),
     ],
@@ -76,7 +91,7 @@ def test_refuses_by_node_and_changes_nothing(body, constants, source, target):
 
 def test_a_result_of_the_converter_that_is_invalid_is_refused(monkeypatch):
     monkeypatch.setattr(onnx.version_converter, "convert_version", lambda model, version: model)
-    result = convert(image_model("y = ReduceL1<axes=[3]>(x)", 13), 18)
+    result = convert(image_model("y = ReduceL1(x, a)", 18, a=[3]), 13)
     assert findings(result, Severity.ERROR) == [("opset-not-convertible", "ReduceL1_y")]
 
 
