@@ -2,18 +2,40 @@
 
 from __future__ import annotations
 
+import functools
+from collections import Counter
+
 import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
 from onnx_mend.ir_utils.editing import NAME_PREFIX, Editor
+from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.nodes import all_nodes
+
+MAX_INLINED_NODES = 1_000_000
+
+
+def inlined_size(model: ir.Model) -> int:
+    """How many nodes the model has once every call is inlined. Nothing is inlined to tell."""
+
+    @functools.cache
+    def size_of(graph: ir.Graph) -> int:
+        called = (model.functions.get(node.op_identifier()) for node in all_nodes(graph))
+        return sum(1 if function is None else size_of(function.graph) for function in called)
+
+    return size_of(model.graph)
 
 
 def inline_functions(model: ir.Model) -> bool:
     """Inlines and removes all local functions, and says whether there were any."""
     if not model.functions:
         return False
-    InlinePass()(model)
+    if (count := inlined_size(model)) > MAX_INLINED_NODES:
+        raise UsageError(
+            f"the local functions expand to {count:,} nodes, and {MAX_INLINED_NODES:,} is the most "
+            "that can be inlined. Export the model with a Loop in place of the repeated calls."
+        )
+    InlinePass(criteria=_CallNamer())(model)
     model.functions.clear()
     editor, seen = Editor(model.graph, opset=1), set()
     for node in all_nodes(model.graph):
@@ -21,3 +43,24 @@ def inline_functions(model: ir.Model) -> bool:
             node.name = editor.unique_name(node.name or f"{NAME_PREFIX}/{node.op_type}")
         seen.add(node.name)
     return True
+
+
+class _CallNamer:
+    """Numbers a function's names before each call is inlined, as the inliner would afterwards.
+
+    It searches for a free number from 2 up, which is quadratic in the number of calls.
+    """
+
+    def __init__(self) -> None:
+        self._stems: dict[ir.Node | ir.Value, str] = {}
+        self._counts: Counter[tuple[type, str]] = Counter()
+
+    def __call__(self, function: ir.Function) -> bool:
+        for node in all_nodes(function.graph):
+            named: list[ir.Node | ir.Value] = [node, *node.outputs]
+            for item in named:
+                if stem := self._stems.setdefault(item, item.name or ""):
+                    self._counts[type(item), stem] += 1
+                    count = self._counts[type(item), stem]
+                    item.name = f"{stem}_{count}" if count > 1 else stem
+        return True

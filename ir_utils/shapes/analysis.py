@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import re
 from collections.abc import Iterator, Sequence
 
@@ -10,6 +11,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim, Expr
+from onnx_mend.ir_utils.nodes import model_nodes
 from onnx_mend.ir_utils.shapes.builtin import builtin_rules, is_newer_than_rules
 from onnx_mend.ir_utils.shapes.facts import (
     UNKNOWN,
@@ -28,6 +30,7 @@ from onnx_mend.ir_utils.shapes.registry import Rule, ShapeRules
 
 MAX_BODY_VISITS = 500_000
 """Nodes inferred in bodies and functions, after which calls and carried dims are unknown."""
+_VISITS_OF_ANY_MODEL, _VISITS_PER_NODE = 50_000, 64
 
 STATED_DIMS = "onnx_mend.stated_dims"
 """The key in an input's `meta` for the dims, by axis, that the user has stated: a relation or 0.
@@ -204,7 +207,15 @@ class ShapeAnalysis:
     @property
     def is_exhausted(self) -> bool:
         """Whether nested loops and calls have used up the work that they are allowed."""
-        return self._body_visits > MAX_BODY_VISITS
+        if self._body_visits <= _VISITS_OF_ANY_MODEL:
+            return self._body_visits > MAX_BODY_VISITS
+        return self._body_visits > self._allowed_visits
+
+    @functools.cached_property
+    def _allowed_visits(self) -> int:
+        """A small file gets its answer soon, however often its nesting doubles the work."""
+        count = sum(1 for _ in model_nodes(self.model))
+        return min(MAX_BODY_VISITS, _VISITS_OF_ANY_MODEL + _VISITS_PER_NODE * count)
 
     def _without_rule(self, op: Operation, *, types_only: bool) -> Sequence[Fact]:
         self.calls.forget(self, op.node)
