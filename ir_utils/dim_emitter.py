@@ -87,9 +87,9 @@ class DimEmitter:
                 return self.node("Div", label, *args)
             return self._floor_divide(label, *args)
         if atom.kind == "broadcast":
-            nonzero = self._extreme("Min", label, [*args, self.vector(1)])
-            return self.node("Mul", label, self._extreme("Max", label, args), nonzero)
-        return self._extreme(atom.kind.title(), label, args)
+            nonzero = self.extreme("Min", label, [*args, self.vector(1)])
+            return self.node("Mul", label, self.extreme("Max", label, args), nonzero)
+        return self.extreme(atom.kind.title(), label, args)
 
     def _floor_divide(self, label: str, numerator: ir.Value, divisor: ir.Value) -> ir.Value:
         """ONNX's Div truncates, which differs from floor division where the signs differ."""
@@ -100,7 +100,8 @@ class DimEmitter:
         floats = (node("Cast", label, value, to=_FLOAT) for value in (numerator, divisor))
         return node("Cast", label, node("Floor", label, node("Div", label, *floats)), to=_INT64)
 
-    def _extreme(self, op_type: str, label: str, args: Sequence[ir.Value]) -> ir.Value:
+    def extreme(self, op_type: str, label: str, args: Sequence[ir.Value]) -> ir.Value:
+        """The Min or the Max of int64 values."""
         pair = functools.partial(self.node, op_type, label)
         if self._editor.opset >= 12:
             return functools.reduce(pair, args)

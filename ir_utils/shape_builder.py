@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dim_emitter import DimEmitter
+from onnx_mend.ir_utils.dim_text import parse_dim
 from onnx_mend.ir_utils.dims import Dim, Expr
 from onnx_mend.ir_utils.editing import Editor
 from onnx_mend.ir_utils.errors import UsageError, suggest
+from onnx_mend.ir_utils.nodes import computed_values
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import Fact
 
-Entry: TypeAlias = "int | Expr | ir.Value | str"
-"""A number, an expression of dims, a value with one element, or the name of such a value."""
+Entry: TypeAlias = "int | Expr | ir.SymbolicDim | ir.Value | str"
+"""A number, a dim, a value with one element, or the name of such a value or of an input's dim."""
 
 
 class ShapeBuilder:
@@ -26,7 +28,7 @@ class ShapeBuilder:
 
     Shape nodes go right after the values that they read. The Expand, Reshape or Resize itself
     goes at the end of the graph, or where `editor` points. With an `analysis`, its dims are entries
-    too.
+    too. Results are annotated, unless an `editor` is given: a pass leaves that to `annotate`.
     """
 
     def __init__(
@@ -35,14 +37,20 @@ class ShapeBuilder:
         if editor is None and "" not in graph.opset_imports:
             raise UsageError('the graph has no default opset: give it opset_imports={"": 18}')
         self._graph, self._analysis = graph, analysis
+        self._annotates = editor is None
         self._editor = editor or Editor(graph)
         self._emitter = DimEmitter(self._editor, self._source_of)
         self._symbols: dict[tuple[ir.Value, int], Expr] = {}
         self._sources: dict[str, tuple[ir.Value, int]] = {}
         self._own_analysis: ShapeAnalysis | None = None
 
-    def dim(self, value: ir.Value | str, axis: int) -> Dim:
-        """`value.shape[axis]`, to use in a shape list as it is or with `+ - * // %`."""
+    def dim(self, value: ir.Value | ir.SymbolicDim | str | int, axis: int | None = None) -> Dim:
+        """`value.shape[axis]`, to use in a shape list as it is or with `+ - * // %`.
+
+        Without an axis, the input dim of this name, or the dim that `x.shape[1]` gave.
+        """
+        if axis is None or isinstance(value, int | ir.SymbolicDim):
+            return self._declared_dim(value)
         value = self._find(value)
         shape = self._fact(value).shape
         if shape is not None:
@@ -60,52 +68,68 @@ class ShapeBuilder:
             self._sources[name], self._symbols[value, axis] = (value, axis), dims.symbol(name)
         return self._symbols[value, axis]
 
+    def min(self, first: Entry, *others: Entry) -> Dim | ir.Value:
+        """The smallest of the entries, as an entry. It is a dim if they all are."""
+        return self._extreme("min", [first, *others])
+
+    def max(self, first: Entry, *others: Entry) -> Dim | ir.Value:
+        """The largest of the entries, as an entry. It is a dim if they all are."""
+        return self._extreme("max", [first, *others])
+
     def can_build(self, dim: Dim) -> bool:
         """Whether every symbol of the dim can be read from some value."""
         return all(self._find_source(name) is not None for name in dims.symbols_of(dim))
 
-    def shape(self, entries: Sequence[Entry]) -> ir.Value:
+    def shape(self, entries: Sequence[Entry], *, name: str | None = None) -> ir.Value:
         """The entries as one int64 vector."""
-        checked = [self._checked(entry) for entry in entries]
-        pieces = [
-            piece
-            for kind, run in itertools.groupby(checked, self._kind_of)
-            for piece in self._pieces(kind, list(run))
-        ]
-        if len(pieces) <= 1:
-            return pieces[0] if pieces else self._editor.constant([])
-        label = ",".join(str(e.name if isinstance(e, ir.Value) else e) for e in checked)
-        return self._emitter.node("Concat", f"[{label}]".replace('"', ""), *pieces, axis=0)
+        return self._result(self._vector(entries), name, is_shared=True)
 
-    def scalar(self, entry: Entry) -> ir.Value:
+    def scalar(self, entry: Entry, *, name: str | None = None) -> ir.Value:
         """One entry as an int64 of rank 0, as Range and Loop take it."""
         checked = self._checked(entry)
+        symbol = None if isinstance(checked, ir.Value) else dims.symbol_name(checked)
         if isinstance(checked, int):
-            return self._editor.constant(checked)
-        name = None if isinstance(checked, ir.Value) else dims.symbol_name(checked)
-        if name is not None:
-            return self._emitter.scalar_axis_of(*self._source_of(name))
-        return self._emitter.with_axis_0("Squeeze", self.shape([checked]))
+            scalar = self._editor.constant(checked)
+        elif symbol is not None:
+            scalar = self._emitter.scalar_axis_of(*self._source_of(symbol))
+        else:
+            scalar = self._emitter.with_axis_0("Squeeze", self._vector([checked]))
+        return self._result(scalar, name, is_shared=True)
 
-    def expand(self, value: ir.Value | str, entries: Sequence[Entry]) -> ir.Value:
+    def expand(
+        self, value: ir.Value | str, entries: Sequence[Entry], *, name: str | None = None
+    ) -> ir.Value:
         """PyTorch's `value.expand(*entries)`: -1 keeps a dim."""
         self._require_opset("Expand", 8)
-        shape = self.shape([1 if _is_minus_one(entry) else entry for entry in entries])
-        return self._editor.add("Expand", self._find(value), shape)
+        shape = self._vector([1 if _is_number(entry, -1) else entry for entry in entries])
+        return self._result(self._editor.add("Expand", self._find(value), shape), name)
 
-    def reshape(self, value: ir.Value | str, entries: Sequence[Entry]) -> ir.Value:
-        """PyTorch's `value.reshape(*entries)`: one -1 takes the rest."""
-        inferred = sum(map(_is_minus_one, entries))
+    def reshape(
+        self, value: ir.Value | str, entries: Sequence[Entry], *, name: str | None = None
+    ) -> ir.Value:
+        """PyTorch's `value.reshape(*entries)`: one -1 takes the rest, and 0 is an empty axis."""
+        inferred = sum(_is_number(entry, -1) for entry in entries)
         if inferred > 1:
             raise UsageError("a Reshape can infer only one dim, and more than one entry is -1")
+        can_allow = not inferred and self._editor.opset >= 14
+        if not can_allow and any(_is_number(entry, 0) for entry in entries):
+            raise UsageError(
+                "0 is an empty axis, which a Reshape cannot have beside -1 or before opset 14. "
+                "To copy a dim, write builder.dim(value, axis)."
+            )
         # Without allowzero, a dim that is 0 at run time would copy the input's dim.
         may_be_zero = any(not isinstance(entry, int) or entry == 0 for entry in entries)
-        allow = may_be_zero and not inferred and self._editor.opset >= 14
-        attributes = {"allowzero": 1} if allow else {}
-        return self._editor.add("Reshape", self._find(value), self.shape(entries), **attributes)
+        attributes = {"allowzero": 1} if may_be_zero and can_allow else {}
+        source, target = self._find(value), self._vector(entries)
+        return self._result(self._editor.add("Reshape", source, target, **attributes), name)
 
     def resize(
-        self, value: ir.Value | str, entries: Sequence[Entry], **attributes: Any
+        self,
+        value: ir.Value | str,
+        entries: Sequence[Entry],
+        *,
+        name: str | None = None,
+        **attributes: Any,
     ) -> ir.Value:
         """A Resize to these sizes, one for each axis or for each of `axes`: -1 keeps a dim."""
         self._require_opset("Resize by sizes", 11)
@@ -114,9 +138,64 @@ class ShapeBuilder:
         wanted = len(axes) if "axes" in attributes else self._fact(value).rank
         if wanted not in (None, len(entries)):
             raise UsageError(f"resizing {value.name!r} takes {wanted} sizes, not {len(entries)}")
-        sizes = [self.dim(value, a) if _is_minus_one(e) else e for a, e in zip(axes, entries)]
+        sizes = [self.dim(value, a) if _is_number(e, -1) else e for a, e in zip(axes, entries)]
         unused = None if self._editor.opset >= 13 else self._editor.constant([], np.float32)
-        return self._editor.add("Resize", value, unused, unused, self.shape(sizes), **attributes)
+        inputs = value, unused, unused, self._vector(sizes)
+        return self._result(self._editor.add("Resize", *inputs, **attributes), name)
+
+    def _vector(self, entries: Sequence[Entry]) -> ir.Value:
+        checked = [self._checked(entry) for entry in entries]
+        pieces = [
+            piece
+            for kind, run in itertools.groupby(checked, self._kind_of)
+            for piece in self._pieces(kind, list(run))
+        ]
+        if len(pieces) <= 1:
+            return pieces[0] if pieces else self._editor.constant([])
+        return self._emitter.node("Concat", f"[{_label(checked)}]", *pieces, axis=0)
+
+    def _extreme(self, kind: Literal["min", "max"], entries: list[Entry]) -> Dim | ir.Value:
+        checked = [self._checked(entry) for entry in entries]
+        plain = [entry for entry in checked if not isinstance(entry, ir.Value)]
+        if len(plain) == len(checked):
+            return dims.apply_atom(kind, plain)
+        vectors = [self._vector([entry]) for entry in checked]
+        return self._emitter.extreme(kind.title(), f"{kind}({_label(checked)})", vectors)
+
+    def _result(self, value: ir.Value, name: str | None, is_shared: bool = False) -> ir.Value:
+        if name is not None:
+            if not name or self._editor.unique_name(name) != name:
+                raise UsageError(f"the name {name!r} is empty or taken: choose another")
+            value = self._editor.add("Identity", value) if is_shared else value
+            value.name = name
+        if self._annotates and value.type is None:
+            fact = self._fact(value)
+            value.type = None if fact.dtype is None else ir.TensorType(fact.dtype)
+            value.shape = None if fact.shape is None else ir.Shape(map(_declarable, fact.shape))
+        return value
+
+    def _declared_dim(self, declared: object) -> Dim:
+        """Of an annotation, only the place is believed: the size is read there at run time."""
+        if isinstance(declared, int):
+            return declared
+        if not isinstance(declared, ir.SymbolicDim | str):
+            raise UsageError("say which axis of the value is meant, as in builder.dim(x, 1)")
+        if isinstance(declared, ir.SymbolicDim):
+            for value in (*self._graph.inputs, *computed_values(self._graph)):
+                for axis, dim in enumerate(value.shape or ()):
+                    if dim is declared:
+                        return self.dim(value, axis)
+        places = self._input_dims()
+        dim = parse_dim(str(declared), places)
+        return dims.substitute(dim, {it: self.dim(*places[it]) for it in dims.symbols_of(dim)})
+
+    def _input_dims(self) -> dict[str, tuple[ir.Value, int]]:
+        return {
+            dim.value: (value, axis)
+            for value in reversed(self._graph.inputs)
+            for axis, dim in enumerate(value.shape or ())
+            if isinstance(dim, ir.SymbolicDim) and dim.value and dim.value != "?"
+        }
 
     def _require_opset(self, what: str, opset: int) -> None:
         if self._editor.opset < opset:
@@ -125,6 +204,11 @@ class ShapeBuilder:
     def _checked(self, entry: object) -> Dim | ir.Value:
         if isinstance(entry, int | np.integer) and not isinstance(entry, bool):
             return int(entry)
+        if isinstance(entry, ir.SymbolicDim):
+            return self._declared_dim(entry)
+        if isinstance(entry, str) and entry in self._input_dims():
+            is_value = entry in ir.convenience.create_value_mapping(self._graph)
+            return self._find(entry) if is_value else self._declared_dim(entry)
         if isinstance(entry, ir.Value | str):
             return self._find(entry)
         if not isinstance(entry, Expr):
@@ -177,7 +261,8 @@ class ShapeBuilder:
             return value
         known = ir.convenience.create_value_mapping(self._graph)
         if value not in known:
-            raise UsageError(f"the graph has no value named {value!r}. {suggest(value, known)}")
+            advice = suggest(value, [*known, *self._input_dims()])
+            raise UsageError(f"the graph has no value named {value!r}. {advice}")
         return known[value]
 
     def _find_source(self, name: str) -> tuple[ir.Value, int] | None:
@@ -196,5 +281,18 @@ class ShapeBuilder:
         return source
 
 
-def _is_minus_one(entry: Entry) -> bool:
-    return isinstance(entry, int | np.integer) and entry == -1
+def _is_number(entry: Entry, number: int) -> bool:
+    return isinstance(entry, int | np.integer) and entry == number
+
+
+def _label(entries: Sequence[Dim | ir.Value]) -> str:
+    return ",".join(str(e.name if isinstance(e, ir.Value) else e) for e in entries).replace('"', "")
+
+
+def _declarable(dim: Dim) -> int | str | None:
+    """A dim as onnx-ir reads it, or None if it is no expression of named input dims."""
+    if isinstance(dim, int):
+        return dim
+    if any(name.startswith("?") for name in dim.symbols):
+        return None
+    return str(dim) if dims.symbol_name(dim) or all(map(str.isidentifier, dim.symbols)) else None

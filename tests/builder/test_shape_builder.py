@@ -124,6 +124,8 @@ def test_resize(opset):
     ("call", "message"),
     [
         (lambda b: b.shape(["xx"]), "no value named 'xx'. Did you mean 'x'"),
+        (lambda b: b.dim("aa"), "no input dim is named 'aa'. Did you mean 'a'"),
+        (lambda b: b.shape([1], name="z"), "'z' is empty or taken"),
         (lambda b: b.dim("x", 3), "rank 3, so it has no axis 3"),
         (lambda b: b.shape([1.5]), "1.5 cannot be in a shape"),
         (lambda b: b.shape(["pair"]), r"has shape \[2\]"),
@@ -137,3 +139,59 @@ def test_errors_name_the_cause(call, message):
     _, builder = started(inputs="float[a,2,c] x", pair=[1, 2])
     with pytest.raises(UsageError, match=message):
         call(builder)
+
+
+def test_a_dim_by_its_name_or_from_a_shape():
+    model, builder = started(inputs="float[a,?,c] x, float[?] w")
+    x, w = model.graph.inputs
+    entries = ["c", x.shape[1], w.shape[0], builder.dim("a") // 2, x.shape[2] * 3]
+    shape = builder.shape([*entries, builder.dim(x.shape[1]) + 1])
+    feeds = {"x": noise(5, 6, 7), "w": noise(9)}
+    assert run(finished(model, shape), **feeds)[0].tolist() == [7, 6, 9, 2, 21, 7]
+
+
+def test_a_false_name_on_an_inner_value_is_not_believed():
+    model, builder = started(body="z = Transpose(x)")
+    z = model.graph.outputs[0]
+    z.shape = ir.Shape(["a", "b", "c"])
+    assert run(finished(model, builder.shape([z.shape[0]])), x=noise(2, 3, 4))[0].tolist() == [4]
+
+
+@pytest.mark.parametrize("opset", OPSETS)
+def test_min_and_max(opset):
+    model, builder = started(opset, "float[a,b] x, int32 n")
+    shape = builder.shape([builder.min("a", "b", 4) + 1, builder.max("a", "n"), builder.max(2, 3)])
+    feeds = {"x": noise(5, 3), "n": np.array(8, np.int32)}
+    assert run(finished(model, shape), **feeds)[0].tolist() == [4, 8, 3]
+
+
+def test_results_have_their_name_type_and_shape():
+    model, builder = started(inputs="float[n,2,h,w] x")
+    results = [
+        builder.shape(["n", 3], name="pair"),
+        builder.shape(["n", 3], name="same"),
+        builder.scalar("h", name="height"),
+        builder.expand("x", [4, -1, -1, -1, -1], name="wide"),
+        builder.reshape("x", ["n", -1], name="flat"),
+        builder.resize("x", [-1, -1, builder.dim("h") * 2, 5], name="tall", mode="linear"),
+    ]
+    assert {value.name: (value.dtype.name, list(value.shape)) for value in results} == {
+        "pair": ("INT64", [2]),
+        "same": ("INT64", [2]),
+        "height": ("INT64", []),
+        "wide": ("FLOAT", [4, "n", 2, "h", "w"]),
+        "flat": ("FLOAT", ["n", "2*h*w"]),
+        "tall": ("FLOAT", ["n", 2, "2*h", 5]),
+    }
+    model.graph.outputs[0].shape = None
+    model.graph.outputs[:] = results
+    onnx.checker.check_model(ir.to_proto(model), full_check=True)
+
+
+def test_zero_is_an_empty_axis_or_an_error():
+    model, builder = started()
+    empty = builder.reshape("x", [0, 5])
+    assert run(finished(model, empty, dtype=ir.DataType.FLOAT), x=noise(2, 0, 3))[0].shape == (0, 5)
+    for opset, entries in ((18, [0, -1]), (13, [0, 5])):
+        with pytest.raises(UsageError, match="0 is an empty axis"):
+            started(opset)[1].reshape("x", entries)
