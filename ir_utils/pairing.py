@@ -114,7 +114,7 @@ class _Matcher:
         return len(own.keys() & other.keys())
 
     def _weight_users(self, graph: ir.Graph) -> dict[Hashable, list[ir.Node]]:
-        users = defaultdict(list)
+        users: dict[Hashable, list[ir.Node]] = defaultdict(list)
         for node in graph:
             for index, value in enumerate(node.inputs):
                 if is_weight(constant_tensor(value)):

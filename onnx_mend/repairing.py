@@ -15,12 +15,10 @@ from onnx_mend.destinations import check_destination, files_of
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Severity
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.files import ModelSource, write_atomically
-from onnx_mend.ir_utils.files.loading import load_malformed
 from onnx_mend.ir_utils.shapes.registry import ShapeRules
 from onnx_mend.passes.adapters import PipelineLike
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.hooks import Hook
-from onnx_mend.passes.inputs.values import bind_values
 from onnx_mend.passes.pipeline import Pipeline
 from onnx_mend.passes.request import SizeRequest
 from onnx_mend.planning import (
@@ -46,7 +44,9 @@ from onnx_mend.verification import CheckResult, VerifyOptions
 
 if TYPE_CHECKING:
     from onnx_mend.contracts import Contract
+    from onnx_mend.execution.runner import Runner
     from onnx_mend.report.sketch import Sketch
+    from onnx_mend.verification.repair import Verifier
 
 MAX_ATTEMPTS = 4
 
@@ -114,7 +114,7 @@ def repair(
         report=report,
         run=Run(hooks, shape_rules, progress),
     )
-    result = job.best_result()
+    result = job.result()
     if not result.ok and not force:
         raise RepairError(result)
     return result
@@ -137,6 +137,17 @@ class _Repair:
     run: Run
     _sketches: dict[int, list[Sketch]] = field(default_factory=dict, init=False)
     """For a report: each attempt's model before and after the repair stage."""
+    _runner: Runner | None = field(default=None, init=False)
+    _verifier: Verifier | None = field(default=None, init=False)
+
+    def result(self) -> Result:
+        """The best result. One set of child processes serves every run, and starts at once."""
+        if not self.verify and self.examples in (None, []):
+            return self.best_result()
+        from onnx_mend.execution.runner import Runner
+
+        with Runner(self.options.time_limit) as self._runner:
+            return self.best_result()
 
     def best_result(self) -> Result:
         """The first candidate that passes, or else the first of all: it had the best evidence."""
@@ -166,6 +177,7 @@ class _Repair:
             request = self._request(run.model, run.context.request)
             self.options = for_bound_model(self.options, request)
             self.request = with_examples(request, self.examples, run.model, self.options)
+            self._keep_original(run.model)
         run.context.request = dataclasses.replace(self.request, attempt=number)
         self._sketch(number)
         self._apply(self.stages.repair)
@@ -204,20 +216,23 @@ class _Repair:
             return check_contract(model, self.contract, self.options)
 
     def _checks(self, repaired: ir.Model, context: PassContext) -> list[CheckResult]:
-        if not self.verify:
+        if self._verifier is None:
             if not (examples := self.request.examples):
                 return []
             from onnx_mend.verification.checks.example import matches_examples
 
             served = context.dynamic_form or repaired
             return [matches_examples(served, examples, self.options, explain=True).check]
-        from onnx_mend.verification.repair import verify_repair
-
         with self.run.step("verify"):
-            # Reading the original again spares every run without verification a copy of it.
-            original = load_malformed(self.source)
-            bind_values(original, self.request.input_values)
-            return verify_repair(original, repaired, context, self.options)
+            return self._verifier.check(repaired, context)
+
+    def _keep_original(self, model: ir.Model) -> None:
+        """Hands the model to onnxruntime before the passes edit it."""
+        if self.verify and self._runner is not None:
+            with self.run.step("verify"):
+                from onnx_mend.verification.repair import Verifier
+
+                self._verifier = Verifier(model, self.options, self._runner)
 
     def _sketch(self, attempt: int) -> None:
         if self.report is not None:

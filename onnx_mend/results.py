@@ -16,7 +16,7 @@ from onnx_mend.ir_utils.files import save_model, to_proto
 from onnx_mend.ir_utils.files.loading import pack
 from onnx_mend.ir_utils.nodes import is_standard, model_nodes
 from onnx_mend.passes.hooks import Timing
-from onnx_mend.verification.results import CheckResult, format_sizes
+from onnx_mend.verification.results import CheckResult, Proof, format_sizes
 from onnx_mend.verification.results import Verdict as Verdict
 
 DeclaredShape = tuple[int | str | None, ...] | None
@@ -95,11 +95,13 @@ class Result:
     @property
     def verified(self) -> bool:
         """Whether the result is ok, and onnxruntime ran it to show that."""
-        if not self.ok or not self.checks:
-            return False
-        from onnx_mend.verification import trials
+        return self.proof is not None
 
-        return any(check.name in trials.NAMES for check in self.passed_checks)
+    @property
+    def proof(self) -> Proof | None:
+        """How far the checks prove the result. None if it is not ok, or did not run."""
+        proofs = (check.proof for check in self.passed_checks if self.ok)
+        return max(filter(None, proofs), default=None)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model atomically, with external data where it needs that."""

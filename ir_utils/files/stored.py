@@ -7,6 +7,7 @@ kills the process if the file shrinks.
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import weakref
 from collections.abc import Iterator
@@ -73,6 +74,17 @@ class DataFile:
         except OSError as error:
             raise self._lost(error.strerror) from error
 
+    def unchanged_path(self) -> Path | None:
+        """The real path, if it still leads to the file as it was loaded."""
+        with contextlib.suppress(OSError):
+            if _identity(self.path.stat()) == self._identity:
+                return self._real_path
+        return None
+
+    @functools.cached_property
+    def _real_path(self) -> Path:
+        return self.path.resolve()
+
     def _lost(self, reason: str | None) -> ModelError:
         return ModelError(
             f"the weights in {str(self.path)!r} can no longer be read: {reason}. "
@@ -119,6 +131,11 @@ class Extent:
 
     def read(self) -> bytes:
         return b"".join(self._file.chunks(self._offset, self._length, _LARGEST_READ))
+
+    def place(self) -> tuple[Path, int] | None:
+        """The real path and the offset at which another process finds these bytes, if it can."""
+        path = self._file.unchanged_path() if isinstance(self._file, DataFile) else None
+        return None if path is None else (path, self._offset)
 
     def first(self, count: int) -> Extent:
         return Extent(self._file, self._offset, min(count, self._length))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 from collections.abc import Sequence
@@ -45,11 +46,18 @@ def _dispatch(words: list[str], console: Console, owns_process: bool) -> int:
         console.print()
         return 0
     console.quiet = arguments.quiet
-    if owns_process:
-        process.prepare_work()
-    from onnx_mend.cli.commands import COMMANDS
+    with contextlib.ExitStack() as exits:
+        if arguments.command == "verify" or getattr(arguments, "no_verify", None) is False:
+            from onnx_mend.execution.workers import shared_workers
 
-    failure = COMMANDS[arguments.command](arguments, console)
+            exits.enter_context(
+                shared_workers()
+            ).get()  # it imports onnxruntime while we import onnx
+        if owns_process:
+            process.prepare_work()
+        from onnx_mend.cli.commands import COMMANDS
+
+        failure = COMMANDS[arguments.command](arguments, console)
     if failure is None:
         return 0
     console.error(failure)

@@ -22,6 +22,7 @@ from onnx_mend.planning import Stages
 from onnx_mend.report import data, summary
 from onnx_mend.report.text import Line, Toned
 from onnx_mend.results import RepairError, Result, describe_failure
+from onnx_mend.verification.results import Proof
 
 
 def repair(arguments: Namespace, console: Console) -> str | None:
@@ -212,7 +213,7 @@ def _summary(result: Result, arguments: Namespace, written: str | None) -> Itera
         yield [Toned("No model was written; --force writes it all the same.", "bad")]
     elif not result.ok:
         yield [Toned(f"Wrote {written} because of --force. It is known to be faulty.", "bad")]
-    elif result.verified:
-        yield [Toned(f"Wrote {written}", "good")]
+    elif (proof := result.proof) is not None:
+        yield [Toned(f"Wrote {written} ({proof})", "good" if proof > Proof.SAMPLE else "doubtful")]
     else:
         yield [Toned(f"Wrote {written} (unverified)", "doubtful")]

@@ -7,24 +7,24 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from onnx_mend.contracts.checking import REPAIR_HINT
 from onnx_mend.contracts.formats import Contract
+from onnx_mend.execution.errors import RunError
+from onnx_mend.execution.runner import Runner
+from onnx_mend.execution.workers import Outputs
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Severity
 from onnx_mend.ir_utils.errors import MendError
 from onnx_mend.ir_utils.files import load_model
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.ir_utils.stored_limits import stored_limits
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.manager import PassManager
-from onnx_mend.verification.cost import RunCost, too_large
-from onnx_mend.verification.feeds import FeedMaker
+from onnx_mend.verification.models import ModelUnderTest
 from onnx_mend.verification.options import VerifyOptions
 from onnx_mend.verification.results import Sizes
-from onnx_mend.verification.runner import Outputs, RunError, Runner
-from onnx_mend.verification.search import Wish
-from onnx_mend.verification.sizes import SizeSpace
-from onnx_mend.verification.subject import Subject
+from onnx_mend.verification.session import Session
+from onnx_mend.verification.sizes.search import Wish
+
+REPAIR_HINT = "`onnx-mend repair --contract` repairs a model towards its contract"
 
 
 @dataclass(frozen=True)
@@ -55,22 +55,26 @@ def check_behaviour(
         return []
     with Runner(options.time_limit) as runner:
         return list(
-            _Examination(Subject(model, runner, analysis), contract, own_names, options).run()
+            _Examination(
+                ModelUnderTest(model, runner, analysis), contract, own_names, options
+            ).run()
         )
 
 
 class _Examination:
     def __init__(
-        self, subject: Subject, contract: Contract, names: dict[str, str], options: VerifyOptions
+        self,
+        tested: ModelUnderTest,
+        contract: Contract,
+        names: dict[str, str],
+        options: VerifyOptions,
     ) -> None:
-        model, analysis = subject.model, subject.analysis
-        self._subject, self._contract, self._names = subject, contract, names
+        self._tested, self._contract, self._names = tested, contract, names
         self._context = PassContext()
-        self._mended = _mend(subject, self._context)
-        self._space = SizeSpace(analysis, stored_limits(model), self._context.sample)
-        self._maker, self._cost = FeedMaker(analysis, options), RunCost(analysis)
-        self._obstacle = too_large(model) or self._maker.obstacle
-        self._base: Sizes = self._space.near(self._maker.given_sizes or self._space.sample) or {}
+        self._mended = _mend(tested, self._context)
+        self._session = Session(tested, options, sample=self._context.sample)
+        self._space = self._session.space
+        self._base: Sizes = self._session.given_sizes() or self._space.at_sample or {}
 
     def run(self) -> Iterator[Diagnostic]:
         for wanted, name in self._names.items():
@@ -116,7 +120,9 @@ class _Examination:
             for it in self._context.diagnostics
             if it.severity in (Severity.REPAIR, Severity.ERROR)
         )
-        found = next((it for it in faults if name in it.dims), None)
+        found = min(
+            (it for it in faults if name in it.dims), key=lambda it: not it.node, default=None
+        )
         if found is None or name not in self._context.baked_dims:
             return None
         return _Evidence(f"a size is baked in ({found.message})", found.node)
@@ -134,7 +140,7 @@ class _Examination:
                 if not isinstance(other, RunError):
                     wrong = self._wrong(outputs, first, name) or self._wrong(other, second, name)
                     return widths, wrong
-                if is_pinned or not self._subject.is_own_limit(other):
+                if is_pinned or not self._tested.is_own_limit(other):
                     text = f"it runs at {name}={widths[0]} and fails at {name}={widths[1]}: {other}"
                     return widths, _Evidence(text, other.node)
                 obstacle = f"the model does not run at {name}={widths[1]}: {other}"
@@ -168,12 +174,12 @@ class _Examination:
     def _differs_from_repair(self, outputs: Outputs, sizes: Sizes) -> str | None:
         """A baked size need not fail: it may pour one axis into another."""
         try:
-            expected = self._mended.run(self._maker.make(sizes)) if self._mended else {}
+            expected = self._mended.run(self._session.feeds(sizes)) if self._mended else {}
         except RunError:
             return None
         for name, value in expected.items():
-            found = self._subject.difference(name, outputs[name], value)
-            if found and name not in self._subject.random_outputs:
+            found = self._tested.difference(name, outputs[name], value)
+            if found and name not in self._tested.random_outputs:
                 return f"against the repaired model, {found}"
         return None
 
@@ -208,26 +214,24 @@ class _Examination:
 
     def _attempt(self, sizes: Sizes) -> Outputs | RunError:
         """A run, or the model's own failure. Raises _Untested for any other obstacle."""
-        if (reason := self._obstacle or self._cost.too_costly(sizes)) is not None:
-            raise _Untested(reason)
         try:
-            return self._subject.run(self._maker.make(sizes))
+            return self._tested.run(self._session.feeds(sizes))
         except RunError as error:
             if error.kind != "error":
                 raise _Untested(str(error)) from error
             return error
 
 
-def _mend(subject: Subject, context: PassContext) -> Subject | None:
+def _mend(tested: ModelUnderTest, context: PassContext) -> ModelUnderTest | None:
     """Runs the repair stage on a copy, and returns the copy if a baked size was mended."""
     try:
-        model = PassManager("repair").run_in_place(load_model(subject.model), context).model
+        model = PassManager("repair").run_in_place(load_model(tested.model), context).model
     except MendError:
         return None  # `check` and `repair` report it themselves
     mended = context.baked_dims and all(
         it.severity is not Severity.ERROR for it in context.diagnostics
     )
-    return Subject(model, subject.runner) if mended else None
+    return ModelUnderTest(model, tested.runner) if mended else None
 
 
 def _over_budget(message: str, node: str | None, name: str) -> Diagnostic:

@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import onnx_ir as ir
 
+from onnx_mend.contracts.behaviour import REPAIR_HINT, check_behaviour
 from onnx_mend.contracts.binding import bind
 from onnx_mend.contracts.formats import Contract, Shape
 from onnx_mend.contracts.interface import declared_shapes
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Severity
 from onnx_mend.ir_utils.dim_text import parse_dim
 from onnx_mend.ir_utils.errors import UsageError
-
-if TYPE_CHECKING:
-    from onnx_mend.verification import VerifyOptions
-
-REPAIR_HINT = "`onnx-mend repair --contract` repairs a model towards its contract"
+from onnx_mend.verification import VerifyOptions
 
 
 def check_contract(
@@ -27,8 +23,6 @@ def check_contract(
 
     The model is not changed. Raises UsageError if the contract names what the model lacks.
     """
-    from onnx_mend.contracts.behaviour import check_behaviour  # verification imports this package
-
     bound = bind(contract, model)
     found = [
         _error("contract-no-axis", f"no input has an axis for {' or '.join(dim.names)}", None)

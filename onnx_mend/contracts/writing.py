@@ -13,6 +13,7 @@ from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.nodes import required_inputs
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.stored_limits import stored_limits
+from onnx_mend.verification.sizes.space import SizeSpace
 
 
 def contract_of(model: ir.Model) -> dict[str, Any]:
@@ -43,7 +44,5 @@ def manifest_of(model: ir.Model) -> dict[str, Any]:
 
 
 def _largest_sizes(model: ir.Model) -> dict[str, int]:
-    from onnx_mend.verification.sizes import SizeSpace  # verification imports this package
-
     space = SizeSpace(ShapeAnalysis(model).run(), stored_limits(model))
     return {name: size for name in space.names if (size := space.largest(name))}

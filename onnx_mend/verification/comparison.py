@@ -12,9 +12,13 @@ import numpy as np
 from onnx_mend.verification.results import Array
 
 RELATIVE_TOLERANCE = 1e-3
-SCALED_TOLERANCE = 2e-4  # of the expected array's largest magnitude
+SCALED_TOLERANCE = 2e-4  # of the largest magnitude in the expected array, or in its channel
 ABSOLUTE_TOLERANCE = 1e-6
 LOW_PRECISION_SLACK = 50.0
+MAX_CHANNELS = 1024
+_MIN_CHANNEL_ELEMENTS = 16
+_SEPARATE_SCALE = 16  # a channel this many times smaller than the whole is judged by itself
+_LEAST_SCALE = 0.01  # of the whole's: an error is never expected to be smaller than its rounding
 _MASKING_VALUE = 1e8  # anything larger stands for infinity, and says nothing of the data's scale
 
 
@@ -64,7 +68,7 @@ def distance(actual: Any, expected: Any, slack: float = 1) -> float:
     """The largest error in units of the tolerance, also where it is within that."""
     found = compare_values("", actual, expected, slack)
     if found is None and isinstance(expected, np.ndarray) and expected.dtype.kind == "f":
-        return float(_excess(actual, expected).max(initial=0)) / slack if expected.size else 0.0
+        return float(_excess(actual, expected, slack).max(initial=0)) if expected.size else 0.0
     return found.excess if found else 0.0
 
 
@@ -76,9 +80,7 @@ def _compare_arrays(name: str, actual: Array, expected: Array, slack: float) -> 
     if np.array_equal(actual, expected):
         return None
     if expected.dtype.kind == "f":
-        excess = _excess(actual, expected) / (
-            max(slack, LOW_PRECISION_SLACK) if expected.dtype.itemsize < 4 else slack
-        )
+        excess = _excess(actual, expected, slack)
     else:
         excess = np.where(actual == expected, 0, math.inf)
     worst = np.unravel_index(np.argmax(excess), excess.shape)
@@ -93,15 +95,45 @@ def _compare_arrays(name: str, actual: Array, expected: Array, slack: float) -> 
     )
 
 
-def _excess(actual: Array, expected: Array) -> Array:
+def tolerance_of(expected: Array, slack: float = 1) -> Array:
+    """How far each element may be off. Only floats may be off at all."""
+    if expected.dtype.kind != "f":
+        return np.zeros(expected.shape)
+    slack = max(slack, LOW_PRECISION_SLACK) if expected.dtype.itemsize < 4 else slack
+    magnitude = np.abs(expected.astype(np.promote_types(expected.dtype, np.float32), copy=False))
+    data = np.where(magnitude < _MASKING_VALUE, magnitude, 0)
+    floor = np.maximum(SCALED_TOLERANCE * _scales(data), ABSOLUTE_TOLERANCE)
+    return np.asarray(slack * (floor + RELATIVE_TOLERANCE * magnitude))
+
+
+def _scales(data: Array) -> Array:
+    """The largest magnitude, or that of an element's channel where this has a scale of its own."""
+    whole = data.max(initial=0)
+    scales = np.asarray(whole)
+    for axis, size in enumerate(data.shape):
+        if 1 < size <= MAX_CHANNELS and data.size >= _MIN_CHANNEL_ELEMENTS * size:
+            channels = np.moveaxis(data, axis, 0).reshape(size, -1)
+            tops = channels.max(axis=1)
+            small = np.flatnonzero(tops * _SEPARATE_SCALE < whole)
+            own = small[_are_dense(channels[small])]
+            found = np.full(size, whole)
+            found[own] = np.maximum(tops[own], _LEAST_SCALE * whole)
+            scales = np.minimum(scales, found.reshape(size, *[1] * (data.ndim - axis - 1)))
+    return scales
+
+
+def _are_dense(channels: Array) -> Array:
+    """A channel that was clipped or quantised to nearly nothing has the errors of the whole."""
+    head = np.sort(channels[:, :: max(channels.shape[1] // 64, 1)], axis=1)
+    distinct = 1 + np.count_nonzero(np.diff(head, axis=1), axis=1)
+    return np.asarray(distinct > 0.6 * head.shape[1])
+
+
+def _excess(actual: Array, expected: Array, slack: float) -> Array:
     """Each element's error over its tolerance. NaN and infinity must be in the same places."""
-    wide = np.promote_types(expected.dtype, np.float32)
-    actual, expected = actual.astype(wide, copy=False), expected.astype(wide, copy=False)
-    magnitude = np.abs(expected)
-    scale = float(magnitude.max(initial=0, where=magnitude < _MASKING_VALUE))
-    floor = max(SCALED_TOLERANCE * scale, ABSOLUTE_TOLERANCE)
+    room = tolerance_of(expected, slack)
     with np.errstate(all="ignore"):
-        excess = np.abs(actual - expected) / (floor + RELATIVE_TOLERANCE * magnitude)
+        excess = np.abs(actual.astype(room.dtype) - expected) / room
     same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
     return np.where(same, 0, np.where(np.isnan(excess), math.inf, excess))
 

@@ -2,33 +2,48 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import Counter
+from collections.abc import Mapping
 
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.editing import all_nodes, is_standard, subgraphs
 from onnx_mend.ir_utils.files import weight_bytes
-from onnx_mend.ir_utils.nodes import optional_input
+from onnx_mend.ir_utils.nodes import all_nodes, is_standard, optional_input, subgraphs
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.verification.results import Sizes
 
 MAX_NODES = 50_000
-MAX_WEIGHT_BYTES = 2 << 30
+MAX_WEIGHT_BYTES = 16 << 30
 MAX_VALUE_BYTES = 1 << 30
 MAX_LOOP_TRIPS = 10**6
+SLOW_WORK = 5 * 10**9
+"""The work of a run that takes about a quarter of a second."""
+
+# In multiply-adds of a matrix product.
+_WORK_OF_ELEMENT, _WORK_OF_WEIGHT, _WORK_OF_NODE = 30, 16, 100_000
+_PRODUCTS = ("Conv", "MatMul", "Gemm", "Attention", "LSTM", "GRU")
 
 
 def too_large(model: ir.Model) -> str | None:
     """Why the model is too large to load, if it is."""
-    count = sum(1 for _ in all_nodes(model.graph))
-    if count > MAX_NODES:
+    if (count := _node_count(model.graph, model, {})) > MAX_NODES:
         return f"{count:,} nodes are more than the {MAX_NODES:,} that verification affords"
     if (size := weight_bytes(model)) > MAX_WEIGHT_BYTES:
         return f"the weights take {_gib(size)}; verification affords {_gib(MAX_WEIGHT_BYTES)}"
     return None
+
+
+def _node_count(graph: ir.Graph, model: ir.Model, counted: dict[ir.Graph, int]) -> int:
+    """The nodes that onnxruntime has once it has inlined every call."""
+    if graph not in counted:
+        counted[graph] = 0
+        called = (model.functions.get(node.op_identifier()) for node in all_nodes(graph))
+        counted[graph] = sum(_node_count(it.graph, model, counted) if it else 1 for it in called)
+    return counted[graph]
 
 
 class RunCost:
@@ -37,6 +52,8 @@ class RunCost:
     def __init__(self, analysis: ShapeAnalysis) -> None:
         self._values: dict[tuple[tuple[Dim, ...], int], ir.Value] = {}
         self._counts: Counter[tuple[tuple[Dim, ...], int]] = Counter()
+        self._analysis = analysis
+        self._learned: dict[str, int] = {}
         self._loops: list[tuple[Dim, ir.Node]] = []
         for value, fact in analysis.facts.items():
             if fact.shape is not None and value.const_value is None:
@@ -62,6 +79,38 @@ class RunCost:
                     f"verification affords {_gib(MAX_VALUE_BYTES)} for one value"
                 )
         return None
+
+    def learn(self, shapes: Mapping[ir.Value, tuple[int, ...]]) -> None:
+        """Takes the dims that only a run can tell from the first run that tells them."""
+        for value, shape in shapes.items():
+            for dim, size in zip(self._analysis.fact(value).shape or (), shape):
+                if name := dims.symbol_name(dim):
+                    self._learned.setdefault(name, size)
+
+    def work(self, sizes: Sizes) -> int:
+        """About how many multiply-adds a run costs. Unlike a time, it never varies."""
+        known = {**self._learned, **sizes}
+        return sum(factor * _bytes(shape, 1, known) for shape, factor in self._work.items())
+
+    @functools.cached_property
+    def _work(self) -> Counter[tuple[Dim, ...]]:
+        """The work for each element of each shape."""
+        work: Counter[tuple[Dim, ...]] = Counter()
+        for node in all_nodes(self._analysis.model.graph):
+            shape = self._analysis.fact(node.outputs[0]).shape or () if node.outputs else ()
+            work[()] += _WORK_OF_NODE
+            work[shape] += _WORK_OF_ELEMENT
+            if any(word in node.op_type for word in _PRODUCTS):
+                shapes = (self._analysis.fact(it).static_shape or () for it in node.inputs[1:])
+                weight = max(shapes, key=math.prod, default=())
+                channels = (
+                    weight[0] if "Conv" in node.op_type and weight else shape[-1:] and shape[-1]
+                )
+                work[()] += _WORK_OF_WEIGHT * math.prod(weight)
+                work[shape] += (
+                    math.prod(weight) // (channels or 1) if isinstance(channels, int) else 0
+                )
+        return work
 
     def total_bytes(self, sizes: Sizes) -> int:
         """The bytes of all computed values together."""

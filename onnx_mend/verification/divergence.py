@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+import onnx
 import onnx_ir as ir
 
+from onnx_mend.execution.errors import RunError
+from onnx_mend.execution.workers import Outputs
 from onnx_mend.ir_utils.pairing import Pairing
 from onnx_mend.verification.comparison import Difference, compare_values
 from onnx_mend.verification.cost import MAX_VALUE_BYTES, RunCost
-from onnx_mend.verification.declared import PLAIN_TYPES
+from onnx_mend.verification.models import PLAIN_TYPES, Executable, ModelUnderTest
 from onnx_mend.verification.results import Feeds, Sizes
-from onnx_mend.verification.runner import Outputs, RunError
-from onnx_mend.verification.subject import Subject
 
 
 def first_divergence(
-    first: Subject, second: Subject, output: Difference, feeds: Feeds, sizes: Sizes
+    first: ModelUnderTest, second: ModelUnderTest, output: Difference, feeds: Feeds, sizes: Sizes
 ) -> tuple[Difference, str | None]:
     """The earliest difference on the way to an output that differs, and the second model's node.
 
@@ -39,7 +40,7 @@ def first_divergence(
     return output, None
 
 
-def _paired_names(first: Subject, second: Subject) -> dict[str, str]:
+def _paired_names(first: ModelUnderTest, second: ModelUnderTest) -> dict[str, str]:
     """For computed values of the second model, the first's: by place in the graph, or by name."""
     theirs = {it.name: it for node in first.model.graph for it in node.outputs}
     by_place = Pairing(second.model, first.model).values
@@ -65,7 +66,7 @@ def _read_alike(value: ir.Value, namesake: ir.Value | None) -> bool:
 
 
 def _differences(
-    first: Subject, second: Subject, feeds: Feeds, sizes: Sizes
+    first: ModelUnderTest, second: ModelUnderTest, feeds: Feeds, sizes: Sizes
 ) -> dict[str, Difference | None]:
     names = _paired_names(first, second)
     if RunCost(first.analysis).total_bytes(sizes) > MAX_VALUE_BYTES:
@@ -77,7 +78,9 @@ def _differences(
     return {own: compare_values(own, actual[own], expected[twin]) for own, twin in names.items()}
 
 
-def _values(subject: Subject, names: Iterable[str], feeds: Feeds) -> Outputs:
-    outputs = {value.name for value in subject.model.graph.outputs}
-    path = subject.extended(name for name in dict.fromkeys(names) if name not in outputs)
-    return subject.runner.run(path, feeds)
+def _values(tested: ModelUnderTest, names: Iterable[str], feeds: Feeds) -> Outputs:
+    outputs = {value.name for value in tested.model.graph.outputs}
+    shown = (onnx.ValueInfoProto(name=it) for it in dict.fromkeys(names) if it not in outputs)
+    return Executable(tested.image.extended(onnx.GraphProto(output=shown)), tested.runner).run(
+        feeds
+    )

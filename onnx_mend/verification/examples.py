@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,6 +13,8 @@ import numpy.typing as npt
 import onnx
 import onnx_ir as ir
 
+from onnx_mend.execution.errors import RunError
+from onnx_mend.execution.runner import Runner
 from onnx_mend.ir_utils.errors import UsageError, suggest
 from onnx_mend.ir_utils.files import ModelSource, load_model
 from onnx_mend.ir_utils.nodes import constant_tensor
@@ -21,12 +22,10 @@ from onnx_mend.ir_utils.pairing import Pairing, is_weight
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.inputs.values import bind_values, without_bound
 from onnx_mend.passes.request import Example, SizeRequest
-from onnx_mend.verification.feeds import FeedMaker
+from onnx_mend.verification.models import ModelUnderTest
 from onnx_mend.verification.options import VerifyOptions, load_arrays
 from onnx_mend.verification.results import Array, Feeds
-from onnx_mend.verification.runner import RunError, Runner
-from onnx_mend.verification.sizes import SizeSpace
-from onnx_mend.verification.subject import Subject
+from onnx_mend.verification.session import Session
 
 Arrays: TypeAlias = Mapping[str, npt.ArrayLike]
 ExampleSource: TypeAlias = ModelSource | Arrays | tuple[Arrays, Arrays]
@@ -59,7 +58,10 @@ def load_examples(
             else:
                 bind_values(export, request.input_values)
                 inputs, outputs = _run_export(export, model, options)
-            example = Example(name, _inputs(inputs, model), _outputs(outputs, model), export)
+            fitted = _inputs(inputs, model)
+            example = Example(
+                name, fitted, _outputs(outputs, model, _has_rows(fitted, model)), export
+            )
             _check_sizes(example, model, request)
         except UsageError as error:
             raise UsageError(f"{name}: {error}") from error
@@ -115,14 +117,26 @@ def _inputs(arrays: Arrays, model: ir.Model) -> Feeds:
     return _fitted(arrays, _by_name(model.graph.inputs), "input")
 
 
-def _outputs(arrays: Arrays, model: ir.Model) -> Feeds:
+def _has_rows(inputs: Feeds, model: ir.Model) -> bool:
+    """Whether the example has more than the export's one row."""
+    return any(
+        dim == 1 < size
+        for value in model.graph.inputs
+        if value.name in inputs
+        for dim, size in zip(value.shape or (), inputs[value.name or ""].shape)
+    )
+
+
+def _outputs(arrays: Arrays, model: ir.Model, has_rows: bool) -> Feeds:
     values = _by_name(model.graph.outputs)
     if not arrays:
         raise UsageError(f"it holds no true output. Add one of: {', '.join(values)}")
-    return _fitted(arrays, values, "output")
+    return _fitted(arrays, values, "output", has_rows)
 
 
-def _fitted(arrays: Arrays, values: Mapping[str, ir.Value], role: str) -> Feeds:
+def _fitted(
+    arrays: Arrays, values: Mapping[str, ir.Value], role: str, may_stack: bool = False
+) -> Feeds:
     fitted = {}
     for name, given in arrays.items():
         if name not in values:
@@ -132,7 +146,8 @@ def _fitted(arrays: Arrays, values: Mapping[str, ir.Value], role: str) -> Feeds:
         except (TypeError, ValueError, RuntimeError) as error:
             raise UsageError(f"{name!r} is no array: {error}") from error
         shape = values[name].shape
-        if shape is not None and len(shape) != array.ndim:
+        # An output with no axis for the batch gains one.
+        if shape is not None and array.ndim not in (len(shape), len(shape) + may_stack):
             raise UsageError(
                 f"{name!r} has rank {array.ndim} ({list(array.shape)}), "
                 f"and the model's {role} has rank {len(shape)} ({shape})"
@@ -164,7 +179,7 @@ def _check_sizes(example: Example, model: ir.Model, request: SizeRequest) -> Non
         asked, axes = request.input_shapes.get(name), request.dynamic_axes.get(name, ())
         for axis, (own, size) in enumerate(zip(declared, array.shape)):
             dim = asked[axis] if asked is not None and axis < len(asked) else own
-            if axis in axes or axis - array.ndim in axes:
+            if axis in axes or axis - array.ndim in axes or (request.dynamic_batch and own == 1):
                 continue
             if isinstance(dim, int) and dim == own and 0 < dim != size:
                 raise UsageError(
@@ -196,23 +211,28 @@ def _run_export(export: ir.Model, model: ir.Model, options: VerifyOptions) -> tu
                 advice = suggest(value.name or "", names)
                 raise UsageError(f"the model has no {role} {value.name!r}. {advice}")
     _check_weights(model, export)
-    analysis = ShapeAnalysis(export).run()
     own_options = VerifyOptions(input_ranges=options.input_ranges, seed=options.seed)
-    maker, space = FeedMaker(analysis, own_options), SizeSpace(analysis)
-    reason = maker.obstacle or "no sizes meet its conditions"
     with Runner(options.time_limit) as runner:
-        subject = Subject(export, runner, analysis)
-        for sizes in (
-            () if maker.obstacle else itertools.chain(space.new_sizes(), space.spare_sizes())
-        ):
-            feeds = maker.make(sizes)
-            try:
-                return feeds, subject.run(feeds)
-            except RunError as error:
-                reason = str(error)
-                if error.loading or error.kind != "error" or not space.names:
-                    break
-    raise UsageError(f"this export gives no true outputs, as it does not run: {reason}")
+        tested = ModelUnderTest(export, runner, ShapeAnalysis(export).run())
+        try:
+            return _telling_run(Session(tested, own_options))
+        except RunError as error:
+            raise UsageError(
+                f"this export gives no true outputs, as it does not run: {error}"
+            ) from error
+
+
+def _telling_run(session: Session) -> tuple[Feeds, Feeds]:
+    """A run at the first sizes that work, on inputs with which the outputs move."""
+    outputs: Feeds | RunError = RunError("no sizes meet its conditions")
+    for sizes in session.candidates():
+        if not isinstance(outputs := session.attempt(sizes), RunError):
+            session.variation.observe(outputs)
+            is_widened = session.widen_inputs(sizes)
+            feeds = session.feeds(sizes)
+            return feeds, session.tested.run(feeds) if is_widened else outputs
+    assert isinstance(outputs, RunError)
+    raise outputs
 
 
 def _check_weights(model: ir.Model, export: ir.Model) -> None:

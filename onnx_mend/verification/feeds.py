@@ -10,13 +10,15 @@ import numpy as np
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.dim_text import suggest
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.errors import UsageError
+from onnx_mend.ir_utils.errors import UsageError, suggest
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.verification.options import VerifyOptions
 from onnx_mend.verification.results import Array, Feeds, Sizes
 from onnx_mend.verification.roles import Role, role_of
+
+SPANS = ((0.0, 255.0), (0.0, 1.0), (-30.0, 30.0), (300.0, 1000.0), (-1e4, 1e4), (-0.01, 0.01))
+"""Ranges to try, in turn, where normal noise makes an output NaN, empty or constant."""
 
 _SETTING_SIZE = 4  # a float input this small is a speed, a scale or a temperature
 _NUMPY_TYPES = "biufO"
@@ -45,6 +47,27 @@ class FeedMaker:
         }
         self.shapes = {name: analysis.fact(value).shape for name, value in self._values.items()}
         self.roles = {name: role_of(value, analysis) for name, value in self._values.items()}
+        self.span: tuple[float, float] | None = None
+        """The range of the `spanned` inputs, if not their role's own."""
+        self.spanned = {
+            name
+            for name, role in self.roles.items()
+            if role.kind == "data"
+            and not role.rows
+            and self._is_numeric(name)
+            and name not in options.inputs
+            and name not in options.input_ranges
+        }
+        self._data_dims = {
+            dim
+            for name, it in self.shapes.items()
+            if self.roles[name].kind != "mask"
+            for dim in it or ()
+        }
+        self._places: dict[str, dict[str, list[int]]] = {}
+        for name, shape in self.shapes.items():
+            for axis, symbol in enumerate(map(dims.symbol_name, shape or ())):
+                self._places.setdefault(symbol or "", {}).setdefault(name, []).append(axis)
         self.given_sizes: dict[str, int] = {}
         """The sizes that the user's own inputs have."""
         self._given = {name: self._accept(name, array) for name, array in options.inputs.items()}
@@ -69,6 +92,11 @@ class FeedMaker:
         padded = {name: self._padded_dim(name) for name in self._values}
         return {name: str(dim) for name, dim in padded.items() if dims.symbol_name(dim)}
 
+    def holds_data(self, name: str) -> bool:
+        """Whether an input gets other values for another seed, as no mask or length does."""
+        is_data = name in self.roles and self.roles[name].kind in ("data", "positive")
+        return is_data and name not in self._given
+
     def make(self, sizes: Sizes, seed: int = 0, live: int | None = None) -> Feeds:
         """Inputs whose rows all differ. Masks keep at most `live` positions, if that is given."""
         feeds = {}
@@ -86,7 +114,7 @@ class FeedMaker:
 
     def axes_of(self, name: str, dim: str) -> list[int]:
         """The axes of an input that have this dim."""
-        return [i for i, it in enumerate(self.shapes[name] or ()) if dims.symbol_name(it) == dim]
+        return self._places.get(dim, {}).get(name, [])
 
     def take(self, feeds: Feeds, dim: str, indices: Collection[int]) -> Feeds:
         """The feeds with only these indices along a dim."""
@@ -106,9 +134,10 @@ class FeedMaker:
         follows_sizes = self.roles[name].kind in ("mask", "lengths", "positions")
         if given is not None and given.size and not follows_sizes:
             return _refit(given, shape)
-        if name not in self._options.input_ranges:
+        span = self.span if name in self.spanned else self._options.input_ranges.get(name)
+        if span is None:
             return None
-        low, high = self._options.input_ranges[name]
+        low, high = span
         if self.roles[name].kind == "mask" and (low, high) == (0, 1):
             return None
         if self._is_float(name):
@@ -143,7 +172,9 @@ class FeedMaker:
         if dtype.kind != "f":
             spans = {"size": (2, 5), "positive": (1, 5)}
             pixels = dtype.itemsize == 1 and dtype.kind != "b"
-            return rng.integers(*spans.get(role.kind, (0, 128 if pixels else 2)), shape)
+            return rng.integers(
+                *spans.get(role.kind, (0, min(rows + 1, 256) if pixels else 2)), shape
+            )
         static = all(isinstance(dim, int) for dim in self.shapes[name] or ())
         if role.kind == "positive" or (static and len(shape) <= 1 and sum(shape) <= _SETTING_SIZE):
             return rng.uniform(0.8, 1.25, shape)
@@ -155,8 +186,7 @@ class FeedMaker:
         shape = self.shapes[name]
         if self.roles[name].kind != "mask" or not shape:
             return None
-        others = (it or () for other, it in self.shapes.items() if self.roles[other].kind != "mask")
-        return shape[-1] if any(shape[-1] in it for it in others) else None
+        return shape[-1] if shape[-1] in self._data_dims else None
 
     def _longest(self, role: Role, sizes: Sizes) -> int:
         """The largest valid length: along the dim that it counts, or the last dynamic one."""
@@ -191,6 +221,16 @@ class FeedMaker:
             return None
         dtype = kind.dtype.numpy()
         return dtype if dtype.kind in _NUMPY_TYPES and dtype.isbuiltin == 1 else None
+
+    def is_integer(self, name: str) -> bool:
+        """Whether an input takes whole numbers."""
+        dtype = self._dtype(name)
+        return dtype is not None and dtype.kind in "iu"
+
+    def _is_numeric(self, name: str) -> bool:
+        """Whether an input holds measurements: floats, or whole numbers in a large array."""
+        is_array = len(self.shapes[name] or ()) > 1
+        return self._is_float(name) or (self.is_integer(name) and is_array)
 
     def _is_float(self, name: str) -> bool:
         dtype = self._dtype(name)

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import onnx_ir as ir
 
+from onnx_mend.execution.errors import RunError
+from onnx_mend.execution.runner import Runner
+from onnx_mend.execution.workers import Outputs
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.ir_utils.stored_limits import stored_limits
-from onnx_mend.verification.feeds import FeedMaker
 from onnx_mend.verification.iree_tools import IreeError, IreeModule, require_iree
+from onnx_mend.verification.models import ModelUnderTest
 from onnx_mend.verification.options import VerifyOptions
+from onnx_mend.verification.records import CheckRecord
 from onnx_mend.verification.results import CheckResult, Feeds, Sizes, format_sizes
-from onnx_mend.verification.runner import Outputs, RunError, Runner
-from onnx_mend.verification.sizes import SizeSpace
-from onnx_mend.verification.subject import Subject
+from onnx_mend.verification.session import Session
 
 IMPORT, COMPILE, EQUAL = "iree-import", "iree-compile", "iree-equals-onnxruntime"
 
@@ -30,17 +30,16 @@ def verify_with_iree(
     Raises UsageError if IREE is not installed, or the options' inputs do not fit the model.
     """
     require_iree()
-    progress = options.progress or (lambda _: None)
-    analysis = ShapeAnalysis(model).run()
-    maker = FeedMaker(analysis, options)
     results: list[CheckResult] = []
     with Runner(options.time_limit) as runner:
-        module = IreeModule(model, runner.new_folder(), options.time_limit)
+        session = Session(ModelUnderTest(model, runner, ShapeAnalysis(model).run()), options)
+        session.activity = "running IREE"
+        module = IreeModule(model, runner.scratch.new_folder(), options.time_limit)
         for name, step, doing, detail in (
             (IMPORT, module.import_model, "importing into IREE", "with iree-import-onnx"),
             (COMPILE, module.compile, "compiling with IREE", "for this CPU, with llvm-cpu"),
         ):
-            progress(doing)
+            options.announce(doing)
             try:
                 step()
             except IreeError as error:
@@ -48,75 +47,82 @@ def verify_with_iree(
                 rest = (IMPORT, COMPILE, EQUAL)[len(results) :]
                 return results + [CheckResult(it, "skipped", f"{name} failed") for it in rest]
             results.append(CheckResult(name, "passed", detail))
-        truth = Subject(reference or model, runner)
-        return [*results, _compare(module, truth, analysis, maker, progress)]
+        truth = (
+            session.tested
+            if reference in (None, model)
+            else ModelUnderTest(reference or model, runner)
+        )
+        return [*results, _compare(module, truth, session)]
 
 
-def _plan(analysis: ShapeAnalysis, maker: FeedMaker) -> Iterator[Sizes]:
+def _plan(session: Session) -> Iterator[Sizes]:
     """Batch 1 first: IREE's faults often show only at 1, or only above it."""
-    space = SizeSpace(analysis, stored_limits(analysis.model))
-    usual = space.new_sizes()
+    space, usual = session.space, session.space.new_sizes()
     single = space.near(usual[0], dict.fromkeys(space.row_dims[:1], 1)) if usual else None
-    own = space.near(maker.given_sizes) if maker.given_sizes else None
-    seen: list[Sizes] = []
-    for sizes in itertools.chain([single, own], usual, space.spare_sizes()):
-        if sizes is not None and sizes not in seen:
-            seen.append(sizes)
-            yield sizes
+    return session.candidates(single, session.given_sizes())
 
 
-def _compare(
-    module: IreeModule,
-    truth: Subject,
-    analysis: ShapeAnalysis,
-    maker: FeedMaker,
-    progress: Callable[[str], None],
-) -> CheckResult:
-    if maker.obstacle is not None:
-        return CheckResult(EQUAL, "skipped", maker.obstacle)
-    passed: list[Sizes] = []
-    reason = "no sizes are valid"
-    for sizes in _plan(analysis, maker):
-        progress(f"running IREE at {format_sizes(sizes)}")
-        feeds = maker.make(sizes)
+def _compare(module: IreeModule, truth: ModelUnderTest, session: Session) -> CheckResult:
+    record = CheckRecord(EQUAL)
+    try:
+        unjudged = _run_at_sizes(module, truth, session, record)
+        if (
+            record.supported_at
+            and not record.failure
+            and session.widen_inputs(record.supported_at[0])
+        ):
+            record.supported_at.clear()
+            unjudged = _run_at_sizes(module, truth, session, record)
+    except RunError as error:
+        return CheckResult(EQUAL, "failed", f"{error}; allow more with --time-limit")
+    if record.supported_at:
+        record.leave_out(unjudged | session.variation.unmoved, truth.output_names)
+    return record.verdict("the outputs are equal", "no sizes are valid")
+
+
+def _run_at_sizes(
+    module: IreeModule, truth: ModelUnderTest, session: Session, record: CheckRecord
+) -> dict[str, str]:
+    """Enters each comparison, and returns the outputs that could not be judged."""
+    unjudged = dict(truth.random_outputs)
+    for seed, sizes in enumerate(_plan(session)):
         try:
+            feeds = session.feeds(sizes, seed)
             expected = truth.run(feeds)
         except RunError as error:
             if error.kind == "time":
-                return CheckResult(EQUAL, "failed", f"{error}; allow more with --time-limit", sizes)
-            reason = f"onnxruntime does not run the model at {format_sizes(sizes)}: {error}"
-            continue
-        try:
-            unjudged = _judge(module.run(feeds), expected, feeds, truth, analysis.model)
-        except IreeError as error:
-            return CheckResult(EQUAL, "failed", str(error), sizes, error.node)
-        if len(unjudged) == len(expected):
-            return CheckResult(
-                EQUAL, "skipped", "it runs, but chance or rounding decides its outputs"
+                raise
+            record.obstacle = (
+                f"onnxruntime does not run the model at {format_sizes(sizes)}: {error}"
             )
-        passed.append(sizes)
-        if len(passed) == _ENOUGH_SIZES:
+            continue
+        session.variation.observe(expected)
+        try:
+            unjudged = _judge(module.run(feeds), expected, feeds, truth, session.tested)
+        except IreeError as error:
+            record.fail(str(error), sizes, error.node)
             break
-    if not passed:
-        return CheckResult(EQUAL, "skipped", reason)
-    left_out = f" (not {', '.join(unjudged)}: chance or rounding decides)" if unjudged else ""
-    detail = f"at {'; '.join(map(format_sizes, passed))}{left_out}"
-    return CheckResult(EQUAL, "passed", detail, passed[-1])
+        record.supported_at.append(sizes)
+        if len(record.supported_at) == _ENOUGH_SIZES:
+            break
+    return unjudged
 
 
 def _judge(
-    actual: Feeds, expected: Outputs, feeds: Feeds, truth: Subject, model: ir.Model
-) -> list[str]:
+    actual: Feeds, expected: Outputs, feeds: Feeds, truth: ModelUnderTest, compiled: ModelUnderTest
+) -> dict[str, str]:
     """The outputs that cannot be compared. Raises IreeError for one that differs."""
-    unjudged = list(truth.random_outputs)
-    producers = {value.name: value.producer() for value in model.graph.outputs}
+    unjudged = dict(truth.random_outputs)
     for name, value in expected.items():
         if name not in actual:
             raise IreeError(f"the output {name} is missing")
-        found = None if name in unjudged else truth.difference(name, actual[name], value)
+        found = (
+            None
+            if name in unjudged
+            else truth.difference(name, actual[name], value, expected.values())
+        )
         if found is not None and truth.is_noise(found, feeds):
-            unjudged.append(name)
+            unjudged[name] = f"rounding alone changes {name} as much"
         elif found is not None:
-            node = producers[name]
-            raise IreeError(f"in IREE, {found}", node.name if node else None)
+            raise IreeError(f"in IREE, {found}", compiled.producer_of(name))
     return unjudged

@@ -2,27 +2,118 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import onnx_ir as ir
 
+from onnx_mend.execution.errors import RunError
+from onnx_mend.execution.runner import Runner
 from onnx_mend.ir_utils.diagnostics import Severity
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.ir_utils.stored_limits import stored_limits
 from onnx_mend.passes.base import PassContext
-from onnx_mend.verification import beyond, checker, equality, freedom, padding, rows, trials
-from onnx_mend.verification.checks.example import compare_with_examples
+from onnx_mend.verification.caches import find_cache
+from onnx_mend.verification.checks import (
+    cache_steps,
+    checker,
+    declared,
+    dynamic_dims,
+    equality,
+    example,
+    output_dims,
+    padding,
+    past_limits,
+    rows,
+    runs,
+)
+from onnx_mend.verification.checks.declared import ProbedModel
+from onnx_mend.verification.checks.repair_session import RepairSession
 from onnx_mend.verification.cost import too_large
-from onnx_mend.verification.declared import ProbedSubject
 from onnx_mend.verification.options import VerifyOptions
+from onnx_mend.verification.original import Original
 from onnx_mend.verification.results import CheckResult
-from onnx_mend.verification.runner import RunError, Runner
-from onnx_mend.verification.study import Study
-from onnx_mend.verification.subject import Subject
 
-_RUN_CHECKS = (*trials.NAMES, rows.NAME, padding.NAME)
+_Check = Callable[[RepairSession], CheckResult]
+_RUN_CHECKS = (*runs.NAMES, rows.NAME, padding.NAME)
+
+
+class Verifier:
+    """Verifies candidate repairs of one model, which onnxruntime loads while the passes run.
+
+    The model may be edited as soon as the verifier is made.
+    """
+
+    def __init__(self, original: ir.Model, options: VerifyOptions, runner: Runner) -> None:
+        self._options, self._runner = options, runner
+        self._obstacle = too_large(original)
+        self._original = None if self._obstacle else Original(original, runner)
+        if self._original is not None:
+            with contextlib.suppress(RunError):  # the first run meets it again
+                self._original.start(None)
+
+    def check(self, repaired: ir.Model, context: PassContext) -> list[CheckResult]:
+        """Runs every check that applies, and returns one result for each. The model is not changed.
+
+        Raises UsageError if the options' inputs or ranges do not fit the model.
+        """
+        reason = self._obstacle or too_large(repaired)
+        if reason is None and self._original is not None:
+            self._runner.restart_clock()
+            try:
+                return self._check(self._original, repaired, context)
+            except RunError as error:
+                reason = str(error)
+            finally:
+                self._runner.abandon()
+        names = [checker.NAME, *_RUN_CHECKS, *[example.NAME] * bool(context.request.examples)]
+        return [CheckResult(name, "skipped", reason or "") for name in names]
+
+    def _check(
+        self, original: Original, repaired: ir.Model, context: PassContext
+    ) -> list[CheckResult]:
+        result = ProbedModel(repaired, self._runner, context.analysis(repaired), original.is_quiet)
+        result.start(None, optimise=True)
+        validity = checker.check_validity(result, original)
+        if context.dynamic_form is None:
+            return [validity, *self._run_checks(original, result, context)]
+        return [validity, *self._check_move(original, context.dynamic_form, result, context)]
+
+    def _check_move(
+        self, original: Original, dynamic_form: ir.Model, result: ProbedModel, context: PassContext
+    ) -> Iterator[CheckResult]:
+        """For a model moved to another static size, the dynamic form links the two sizes."""
+        analysis = ShapeAnalysis(dynamic_form, context.rules).run()
+        between = ProbedModel(dynamic_form, self._runner, analysis, original.is_quiet)
+        # Only the result is written, so it alone must run and declare true dims.
+        for check in self._run_checks(original, between, context):
+            if check.name not in (dynamic_dims.NAME, runs.NAME, declared.NAME):
+                yield check
+        second = PassContext(diagnostics=context.diagnostics)
+        for check in self._run_checks(Original(dynamic_form, self._runner), result, second):
+            if check.name == equality.NAME:
+                yield dataclasses.replace(check, name="equals-dynamic-form", proof=None)
+            elif check.name in runs.NAMES or check.status == "failed":
+                yield check
+
+    def _run_checks(
+        self, original: Original, result: ProbedModel, context: PassContext
+    ) -> Iterator[CheckResult]:
+        session = RepairSession(original, result, self._options, context)
+        yield dynamic_dims.check_dynamic_dims(session, context.request)
+        if session.baked:
+            yield output_dims.check_output_dims(session)
+        if session.obstacle is not None:
+            yield from (CheckResult(name, "skipped", session.obstacle) for name in _RUN_CHECKS)
+        else:
+            was_repaired = any(it.severity is Severity.REPAIR for it in context.diagnostics)
+            yield from runs.RunChecks(session, was_repaired).run()
+            for name, check in _property_checks(session, context).items():
+                self._options.announce(f"checking {name}")
+                yield _if_it_ran(name, check, session)
+        if context.request.examples:
+            yield example.check_examples(session, context.request.examples)
 
 
 def verify_repair(
@@ -31,83 +122,25 @@ def verify_repair(
     context: PassContext,
     options: VerifyOptions | None = None,
 ) -> list[CheckResult]:
-    """Runs every check that applies, and returns one result for each. Neither model is changed.
-
-    Raises UsageError if the options' inputs or ranges do not fit the model.
-    """
+    """`Verifier.check` for one candidate."""
     options = options or VerifyOptions()
-    if (reason := too_large(repaired) or too_large(original)) is not None:
-        return [CheckResult(name, "skipped", reason) for name in (checker.NAME, *_RUN_CHECKS)]
     with Runner(options.time_limit) as runner:
-        before = Subject(original, runner)
-        after = ProbedSubject(repaired, runner, context.analysis(repaired))
-        if context.dynamic_form is None:
-            checks = _check(before, after, context, options)
-            return [checker.check_validity(after, before), *checks, *_examples(after, context)]
-        analysis = ShapeAnalysis(context.dynamic_form, context.rules).run()
-        between = ProbedSubject(context.dynamic_form, runner, analysis)
-        return [
-            checker.check_validity(after, before),
-            *_check_move(before, between, after, context, options),
-            *_examples(between, context),
-        ]
+        return Verifier(original, options, runner).check(repaired, context)
 
 
-def _examples(result: Subject, context: PassContext) -> list[CheckResult]:
-    examples = context.request.examples
-    return [compare_with_examples(result, examples, explain=True).check] if examples else []
+def _property_checks(session: RepairSession, context: PassContext) -> dict[str, _Check]:
+    checks: dict[str, _Check] = {rows.NAME: rows.check_rows, padding.NAME: padding.check_padding}
+    if (cache := find_cache(session.result.analysis)) is not None:
+        checks[cache_steps.NAME] = functools.partial(cache_steps.check_cache_steps, cache=cache)
+    if limits := context.limits:
+        checks[past_limits.NAME] = functools.partial(past_limits.check_past_limits, limits=limits)
+    return checks
 
 
-def _check(
-    original: Subject, result: ProbedSubject, context: PassContext, options: VerifyOptions
-) -> list[CheckResult]:
-    progress = options.progress or (lambda _: None)
-    limits = [*context.limits, *stored_limits(result.model)]
-    study = Study.prepare(original, result, options, limits, context.sample, context.baked_dims)
-    asked = freedom.requested_dims(context.request, study.space) | study.baked
-    results = [freedom.check_freedom(study.space, asked)]
-    if (reason := study.maker.obstacle) is not None:
-        return results + [CheckResult(name, "skipped", reason) for name in _RUN_CHECKS]
-    was_repaired = any(found.severity is Severity.REPAIR for found in context.diagnostics)
-    results += trials.Trials(study, was_repaired, progress).run()
-    checks: dict[str, Callable[[Study], CheckResult]] = {
-        rows.NAME: rows.check_rows,
-        padding.NAME: padding.check_padding,
-    }
-    if context.limits:
-        checks[beyond.NAME] = functools.partial(beyond.check_past_limits, limits=context.limits)
-    if original.random_outputs:
-        checks[equality.QUIET_NAME] = equality.compare_without_noise
-    for name, check in checks.items():
-        progress(f"checking {name}")
-        results.append(_if_it_ran(name, check, study))
-    return results
-
-
-def _if_it_ran(name: str, check: Callable[[Study], CheckResult], study: Study) -> CheckResult:
-    if not study.trials:
+def _if_it_ran(name: str, check: _Check, session: RepairSession) -> CheckResult:
+    if not session.runs:
         return CheckResult(name, "skipped", "the result has not run")
     try:
-        return check(study)
+        return check(session)
     except (RunError, MemoryError) as error:
         return CheckResult(name, "skipped", str(error) or "memory ran out")
-
-
-def _check_move(
-    original: Subject,
-    dynamic: ProbedSubject,
-    result: ProbedSubject,
-    context: PassContext,
-    options: VerifyOptions,
-) -> list[CheckResult]:
-    """For a model moved to another static size, the dynamic form links the two sizes."""
-    first = _check(original, dynamic, context, options)
-    second = _check(dynamic, result, PassContext(diagnostics=context.diagnostics), options)
-    # Only the result is written, so it alone must run and declare true dims.
-    kept = [it for it in first if it.name not in (freedom.NAME, trials.RUNS, trials.DECLARED)]
-    renamed = {trials.EQUAL: "equals-dynamic-form"}
-    return kept + [
-        dataclasses.replace(it, name=renamed.get(it.name, it.name))
-        for it in second
-        if it.name in trials.NAMES
-    ]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import enum
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
@@ -12,6 +14,28 @@ Array: TypeAlias = npt.NDArray[Any]
 Feeds: TypeAlias = dict[str, Array]
 Sizes: TypeAlias = Mapping[str, int]
 Status: TypeAlias = Literal["passed", "failed", "skipped"]
+
+_SHOWN_DIMS = 8
+
+
+class Proof(enum.IntEnum):
+    """How far the checks that passed prove a result. A higher one says more."""
+
+    RUNS = 1
+    SAMPLE = 2
+    PROPERTIES = 3
+    TRUE_OUTPUTS = 4
+
+    def __str__(self) -> str:
+        return {
+            Proof.RUNS: "it runs, but no output could be judged",
+            Proof.SAMPLE: "verified at the sample alone",
+            Proof.PROPERTIES: "verified by properties, with no true outputs at other sizes",
+            Proof.TRUE_OUTPUTS: "verified against true outputs at other sizes",
+        }[self]
+
+    def __format__(self, spec: str) -> str:
+        return format(str(self), spec)
 
 
 @dataclass(frozen=True)
@@ -24,6 +48,8 @@ class CheckResult:
     sizes: Sizes = field(default_factory=dict)
     """The input dims at which the check failed, or last ran."""
     node: str | None = None
+    proof: Proof | None = None
+    """What a pass shows of the outputs."""
 
     def __str__(self) -> str:
         where = f" at {format_sizes(self.sizes)}" if self.sizes and self.status == "failed" else ""
@@ -49,4 +75,5 @@ class Verdict:
 
 def format_sizes(sizes: Sizes) -> str:
     """Sizes as `batch=2, seq=7`."""
-    return ", ".join(f"{name}={size}" for name, size in sizes.items()) or "its static sizes"
+    shown = [f"{name}={size}" for name, size in itertools.islice(sizes.items(), _SHOWN_DIMS)]
+    return ", ".join(shown + ["..."] * (len(sizes) > _SHOWN_DIMS)) or "its static sizes"

@@ -8,13 +8,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import optional_input, typed_attribute
+from onnx_mend.ir_utils.nodes import constant_tensor, optional_input, typed_attribute
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.verification import grouped_query
 
 MAX_TRACE_DEPTH = 24
+_MAX_CLASSES = 1 << 16
 _MASKED_OUT = -1000.0  # a score at or below this is meant to vanish in a softmax
 
 _Table = dict[str, tuple[int, ...]]
@@ -28,6 +31,7 @@ _MOVES: _Table = {
     "And": (0, 1),
     "Where": (1, 2),
 }
+_SPREADS = ("Expand", "Reshape", "Unsqueeze", "Cast", "Identity")
 _ARITHMETIC: dict[str, Callable[[float, float], float]] = {
     "Add": lambda a, b: a + b,
     "Sub": lambda a, b: a - b,
@@ -67,7 +71,7 @@ _TABLES = {
     ("EmbedLayerNormalization", 8): 3,
     ("RotaryEmbedding", 1): 2,
     ("RotaryEmbedding", 3): 1,
-    ("GroupQueryAttention", 9): 7,
+    **grouped_query.POSITION_TABLE,
 }
 
 
@@ -184,6 +188,8 @@ class _Tracer:
         if node.op_type == "OneHot" and index == 0:
             depth = self._scalar(node, 1)
             return None if depth is None else int(depth)
+        if node.op_type == "Equal" and self.is_discrete and index < 2:
+            return self._counted_up_to(optional_input(node, 1 - index))
         place = _TABLES.get((node.op_type, index))
         if place is None:
             return None
@@ -193,8 +199,23 @@ class _Tracer:
         position = typed_attribute(node, "axis", typed_attribute(node, "gather_axis", 0))
         return shape[position] if -len(shape) <= position < len(shape) else None
 
+    def _counted_up_to(self, value: ir.Value | None) -> int | None:
+        """The length of a constant 0, 1, 2...: a comparison with one is a one-hot encoding."""
+        while value and (producer := value.producer()) and producer.op_type in _SPREADS:
+            value = optional_input(producer, 0)
+        tensor = constant_tensor(value)
+        if tensor is None or not tensor.dtype.is_integer() or not 2 < tensor.size <= _MAX_CLASSES:
+            return None
+        counts_up = np.array_equal(tensor.numpy().ravel(), np.arange(tensor.size))
+        return tensor.size if counts_up else None
+
     def _extent(self, node: ir.Node, index: int) -> Dim | None:
         """The dim that this use measures lengths against."""
+        if (
+            node.inputs[index] is self._start
+            and (longest := grouped_query.longest_length(node, index, self._analysis)) is not None
+        ):
+            return longest
         if index in _LENGTH_INPUTS.get(node.op_type, ()):
             axis = typed_attribute(node, "time_axis", typed_attribute(node, "layout", 0))
             return next(iter(self._shape(optional_input(node, 0))[axis:]), None)

@@ -23,7 +23,7 @@ def test_repair_says_what_was_wrong_and_what_forced_the_answer(cli):
         "sizes[3]: 0 -> width//16, forced by /model/vit/embeddings/Add\n"
     ) in out
     assert "passed" in out
-    assert out.endswith("Wrote fixed.onnx\n")
+    assert out.splitlines()[-1].startswith("Wrote fixed.onnx (verified by properties")
     assert "\x1b" not in out
 
 

@@ -1,11 +1,16 @@
 """What verification cannot afford, and what onnxruntime may do to its process."""
 
+import platform
+
 import numpy as np
 import pytest
 
-from onnx_mend.ir_utils.files import write_scratch
-from onnx_mend.verification import VerifyOptions, cost, runner, trials
-from onnx_mend.verification.runner import RunError, Runner
+from onnx_mend.execution import workers
+from onnx_mend.execution.errors import RunError
+from onnx_mend.execution.runner import Runner
+from onnx_mend.verification import VerifyOptions, cost
+from onnx_mend.verification.checks import runs
+from onnx_mend.verification.models import ModelUnderTest
 from tests.support import noise, parse
 from tests.verification.models import failed, ints, unary, verdicts
 
@@ -55,29 +60,37 @@ def test_a_hang_ends_at_the_time_limit():
 
 
 def test_a_result_that_hangs_where_the_original_runs_fails(monkeypatch):
-    monkeypatch.setattr(trials, "_HANG_SECONDS", 0)
-    monkeypatch.setattr(trials, "_HANG_FACTOR", 0)
+    monkeypatch.setattr(runs, "_HANG_SECONDS", 0)
+    monkeypatch.setattr(runs, "_HANG_FACTOR", 0)
     results = verdicts(loop("again = Not(c)"), loop(FOREVER), VerifyOptions(time_limit=4))
     assert "hangs" in results["runs"].detail
 
 
-def test_the_runner_survives_a_crash(tmp_path):
-    path = write_scratch(unary("y = Neg(x)", "1"), tmp_path)
-    with Runner(60) as child:
-        child.run(path, {"x": noise(1)})
-        child._process.terminate()
-        child._process.wait()
+def test_a_child_that_is_ended_from_outside_is_replaced():
+    with workers.shared_workers() as shared, Runner(60) as runner:
+        model = ModelUnderTest(unary("y = Neg(x)", "1"), runner)
+        model.run({"x": noise(1)})
+        shared.get()._process.terminate()
+        assert model.run({"x": np.float32([2])})["y"] == [-2]
+
+
+def test_a_crash_that_repeats_is_the_model_s():
+    model = parse("g (int64[1] a, int64[1] b) => (int64[1] y) { y = Div(a, b) }")
+    if platform.machine() != "x86_64":
+        pytest.skip("only x86 traps on this division")
+    with Runner(60) as runner:
+        dividing = ModelUnderTest(model, runner)
         with pytest.raises(RunError, match="crashed"):
-            child.run(path, {"x": noise(1)})
-        assert child.run(path, {"x": np.float32([2])})["y"] == [-2]
+            dividing.run({"a": ints(-(2**63)), "b": ints(-1)})
+        assert dividing.run({"a": ints(6), "b": ints(3)})["y"] == [2]
 
 
-def test_an_allocation_past_the_memory_limit_is_no_fault(tmp_path, monkeypatch):
+def test_an_allocation_past_the_memory_limit_is_no_fault(monkeypatch):
     pytest.importorskip("resource")
-    monkeypatch.setattr(runner, "MAX_MEMORY", 1 << 30)
+    monkeypatch.setattr(workers, "MAX_MEMORY", 1 << 30)
     model = parse(
         "g (int64[1] n) => (float y) { c = ConstantOfShape(n) y = ReduceMax<keepdims=0>(c) }"
     )
-    with Runner(60) as child, pytest.raises(RunError) as caught:
-        child.run(write_scratch(model, tmp_path), {"n": ints(1 << 44)})
+    with Runner(60) as runner, pytest.raises(RunError) as caught:
+        ModelUnderTest(model, runner).run({"n": ints(1 << 44)})
     assert caught.value.kind == "memory"

@@ -6,7 +6,7 @@ import math
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.verification.sizes import SizeSpace
+from onnx_mend.verification.sizes.space import SizeSpace
 from tests.support import noise, parse
 from tests.verification.models import encoder, ints, unary
 

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import onnx_ir as ir
 
+from onnx_mend.execution.errors import RunError
+from onnx_mend.execution.runner import Runner
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Severity
 from onnx_mend.passes.request import Example
-from onnx_mend.verification.comparison import LOW_PRECISION_SLACK, Difference, distance
+from onnx_mend.verification.checks.repair_session import RepairSession
+from onnx_mend.verification.comparison import Difference, distance
 from onnx_mend.verification.divergence import first_divergence
-from onnx_mend.verification.ledger import Ledger
+from onnx_mend.verification.models import ModelUnderTest
 from onnx_mend.verification.options import VerifyOptions
-from onnx_mend.verification.results import CheckResult, Sizes
-from onnx_mend.verification.runner import RunError, Runner
-from onnx_mend.verification.subject import Subject, describe_node
+from onnx_mend.verification.records import CheckRecord, not_judged
+from onnx_mend.verification.results import CheckResult, Proof, Sizes
+from onnx_mend.verification.variation import blank_reason
 
 NAME = "equals-example"
 
@@ -45,7 +50,7 @@ def matches_examples(
     With `explain`, a miss of a second export also names the first value that diverges.
     """
     with Runner((options or VerifyOptions()).time_limit) as runner:
-        return compare_with_examples(Subject(model, runner), examples, explain)
+        return _compare_all(ModelUnderTest(model, runner), examples, explain)
 
 
 def example_findings(
@@ -65,57 +70,83 @@ def example_findings(
     ]
 
 
-def compare_with_examples(subject: Subject, examples: Sequence[Example], explain: bool) -> Match:
-    """`matches_examples`, for a model that is loaded already."""
-    record, worst = Ledger(NAME), 0.0
+def check_examples(session: RepairSession, examples: Sequence[Example]) -> CheckResult:
+    """The check of a repair. It proves the restored dims only if each is off the sample."""
+    result = session.result
+    model = (
+        ModelUnderTest(result.model, result.runner, result.analysis) if result.is_quiet else result
+    )
+    try:
+        check = _compare_all(model, examples, explain=True).check
+    except RunError as error:
+        return CheckResult(NAME, "skipped", str(error))
+    sizes, sample = [_sizes_of(it, result.model) for it in examples], session.space.sample
+    # The row check vouches for the batch.
+    wanted = session.baked - set(session.space.row_dims[:1]) or session.baked
+    is_new = all(any(it.get(name) != sample.get(name) for it in sizes) for name in wanted)
+    proof = Proof.TRUE_OUTPUTS if is_new and session.space.names else Proof.SAMPLE
+    return dataclasses.replace(check, proof=proof) if check.status == "passed" else check
+
+
+def _compare_all(model: ModelUnderTest, examples: Sequence[Example], explain: bool) -> Match:
+    record, worst = CheckRecord(NAME), 0.0
     for example in examples:
-        worst = max(worst, _compare(subject, example, record, explain))
+        worst = max(worst, _compare(model, example, record, explain))
         if record.failure is not None:
             break
     return Match(record.verdict("the outputs equal the true ones", "there is no example"), worst)
 
 
-def _compare(subject: Subject, example: Example, record: Ledger, explain: bool) -> float:
-    sizes, feeds = _sizes_of(example, subject.model), dict(example.inputs)
+def _compare(model: ModelUnderTest, example: Example, record: CheckRecord, explain: bool) -> float:
+    sizes, feeds = _sizes_of(example, model.model), dict(example.inputs)
     try:
-        outputs = subject.run(feeds)
+        outputs = model.run(feeds)
     except RunError as error:
         if error.kind == "error":
             record.fail(f"it does not run on {example.name}: {error}", sizes, error.node)
         record.obstacle = str(error)
         return math.inf
-    unjudged = {
-        name: f"{describe_node(it)} is random" for name, it in subject.random_outputs.items()
-    }
+    unjudged = dict(model.random_outputs)
     worst = 0.0
     for name, expected in example.outputs.items():
         if name in unjudged:
             continue
-        slack = LOW_PRECISION_SLACK if name in subject.coarse_outputs else 1
-        worst = max(worst, distance(outputs[name], expected, slack))
-        if (found := subject.difference(name, outputs[name], expected)) is None:
+        if np.shape(outputs[name]) == (1, *np.shape(expected)) and _has_batch_first(model, name):
+            expected = np.expand_dims(expected, 0)  # an export of one row, which has no such axis
+        found = model.difference(name, outputs[name], expected, example.outputs.values())
+        off = distance(outputs[name], expected, model.slack(name))
+        worst = max(worst, off if found else min(off, 1))  # tied entries may have swapped
+        if found is None:
+            if (reason := blank_reason(expected)) is not None:
+                unjudged[name] = f"{name} is {reason} in {example.name}"
             continue
-        if found.in_values and subject.is_noise(found, feeds, outputs):
+        if found.in_values and model.is_noise(found, feeds, outputs):
             unjudged[name] = f"rounding alone changes {name} as much"
         else:
-            detail, node = _describe(subject, example, found, sizes, explain)
+            detail, node = _describe(model, example, found, sizes, explain)
             record.fail(detail, sizes, node)
     if left_out := [name for name in example.outputs if name in unjudged]:
         record.obstacle = unjudged[left_out[0]]
-        record.caveat = f"not judged: {', '.join(left_out)}, as {record.obstacle}"
+        record.caveat = not_judged({name: unjudged[name] for name in left_out})
     if len(left_out) < len(example.outputs):
         record.supported_at.append(sizes)
     return worst
 
 
+def _has_batch_first(model: ModelUnderTest, output: str) -> bool:
+    graph = model.model.graph
+    first = next((it.shape[0] for it in graph.outputs if it.name == output and it.shape), 1)
+    return not isinstance(first, int) and any(first in (it.shape or ()) for it in graph.inputs)
+
+
 def _describe(
-    subject: Subject, example: Example, found: Difference, sizes: Sizes, explain: bool
+    model: ModelUnderTest, example: Example, found: Difference, sizes: Sizes, explain: bool
 ) -> tuple[str, str | None]:
     detail = f"against {example.name}, {found}"
     if example.export is None or not explain:
-        return detail, subject.producer_of(found.name)
-    export = Subject(example.export, subject.runner)
-    first, node = first_divergence(export, subject, found, dict(example.inputs), sizes)
+        return detail, model.producer_of(found.name)
+    export = ModelUnderTest(example.export, model.runner)
+    first, node = first_divergence(export, model, found, dict(example.inputs), sizes)
     return (detail if first is found else f"{detail}; it begins where {first}"), node
 
 

@@ -6,45 +6,56 @@ import itertools
 
 import numpy as np
 
-from onnx_mend.verification import influence
+from onnx_mend.execution.errors import RunError
+from onnx_mend.execution.workers import Outputs
+from onnx_mend.verification import taint
+from onnx_mend.verification.checks.repair_session import RepairSession
 from onnx_mend.verification.comparison import Difference
-from onnx_mend.verification.results import Array, CheckResult, Feeds, Sizes
-from onnx_mend.verification.runner import Outputs, RunError
-from onnx_mend.verification.study import Study
-from onnx_mend.verification.subject import Subject, describe_node
+from onnx_mend.verification.models import Executable
+from onnx_mend.verification.records import most_telling, not_judged
+from onnx_mend.verification.results import Array, CheckResult, Feeds, Proof, Sizes
+from onnx_mend.verification.taint import describe_node
 
 NAME = "padding"
 
 
-def check_padding(study: Study) -> CheckResult:
+def check_padding(session: RepairSession) -> CheckResult:
     """Checks every masked dim; the first failure, or else the first pass, is told."""
-    masked = dict.fromkeys(study.maker.masks.values())
-    results = [_PaddingCheck(study, dim).run() for dim in masked]
-    if not results:
-        return _skipped("no mask pads an input along a dynamic dim")
-    return min(results, key=lambda result: ("failed", "passed", "skipped").index(result.status))
+    masked = dict.fromkeys(session.maker.masks.values())
+    results = [_PaddingCheck(session, dim).run() for dim in masked]
+    return most_telling(results) if results else _skipped(_why_nothing_is_padded(session))
+
+
+def _why_nothing_is_padded(session: RepairSession) -> str:
+    maker = session.maker
+    mask = next((name for name, role in maker.roles.items() if role.kind == "mask"), None)
+    if mask is None:
+        return "no input is a mask"
+    if isinstance(width := (maker.shapes[mask] or (0,))[-1], int):
+        return f"{mask} has one width only"
+    return f"{mask} runs along {width}, which no other input has, as over a cache and new tokens"
 
 
 class _PaddingCheck:
-    def __init__(self, study: Study, dim: str) -> None:
-        self._study, self._dim = study, dim
-        self._mask = next(name for name, padded in study.maker.masks.items() if padded == dim)
+    def __init__(self, session: RepairSession, dim: str) -> None:
+        self._session, self._dim = session, dim
+        self._mask = next(name for name, padded in session.maker.masks.items() if padded == dim)
 
     def run(self) -> CheckResult:
-        study, dim = self._study, self._dim
+        session, dim = self._session, self._dim
         base, widths = self._widths()
         if len(widths) < 2:
             return _skipped(f"the model did not run at two widths of {dim}")
-        excused = study.result.inexact_outputs()
-        if excused.keys() >= study.trials[0].outputs.keys():
+        excused = session.unjudgeable()
+        if excused.keys() >= session.runs[0].outputs.keys():
             return _skipped(next(iter(excused.values()), "the model has no output"))
         judged: set[str] = set()
         # Each width against the next: one of them is the sample, where the original vouches.
         for narrow, wide in itertools.pairwise(widths):
             sizes = {**base, dim: wide}
-            feeds = study.maker.make(sizes, live=narrow)
+            feeds = session.maker.make(sizes, live=narrow)
             try:
-                findings = self._against_narrower(study.result, feeds, narrow)
+                findings = self._against_narrower(session.result, feeds, narrow)
             except RunError as error:
                 return _skipped(f"a padded input does not run: {error}")
             judged.update(findings)
@@ -57,36 +68,37 @@ class _PaddingCheck:
         if judged <= excused.keys():
             return _skipped(next(iter(excused.values()), f"no output can be matched along {dim}"))
         detail = f"live outputs are the same at {dim}={', '.join(map(str, widths))}"
-        if left_out := study.trials[0].outputs.keys() - (judged - excused.keys()):
-            detail += f" (not judged: {', '.join(sorted(left_out))})"
-        return CheckResult(NAME, "passed", detail, sizes)
+        names = (name for name in session.result.output_names if name not in judged)
+        if left_out := {it: f"{it} cannot be matched along {dim}" for it in names} | excused:
+            detail += f" ({not_judged(left_out)})"
+        return CheckResult(NAME, "passed", detail, sizes, proof=Proof.PROPERTIES)
 
     def _widths(self) -> tuple[Sizes, list[int]]:
         """The other dims' sizes, and the widths that are valid with them."""
-        study, dim = self._study, self._dim
-        seen = sorted({trial.sizes[dim] for trial in study.trials} - {0, 1})
+        session, dim = self._session, self._dim
+        seen = sorted({run.sizes[dim] for run in session.runs} - {0, 1})
         if len(seen) > 3:
-            seen = sorted({seen[0], study.space.sample.get(dim, seen[1]), seen[-1]})
+            seen = sorted({seen[0], session.space.sample.get(dim, seen[1]), seen[-1]})
         choices = [
-            (it.sizes, [width for width in seen if study.space.allows({**it.sizes, dim: width})])
-            for it in study.trials
-            if not study.is_trusted(it.sizes) or not study.baked
+            (it.sizes, [width for width in seen if session.space.allows({**it.sizes, dim: width})])
+            for it in session.runs
+            if not session.is_trusted(it.sizes) or not session.baked
         ]
         return max(choices, key=lambda choice: len(choice[1]), default=({}, []))
 
     def _against_narrower(
-        self, subject: Subject, feeds: Feeds, narrow: int
+        self, model: Executable, feeds: Feeds, narrow: int
     ) -> dict[str, Difference | None]:
         """For each output that can be matched, how padding changes its live part."""
-        padded = subject.run(feeds)
-        cut = subject.run(self._study.maker.take(feeds, self._dim, range(narrow)))
+        padded = model.run(feeds)
+        cut = model.run(self._session.maker.take(feeds, self._dim, range(narrow)))
         findings: dict[str, Difference | None] = {}
         wide = self._lengths(feeds)[1]
         for name, axes in self._width_axes(padded, cut, wide, narrow).items():
             actual, expected = (
                 self._live_part(name, it[name], axes, feeds) for it in (padded, cut)
             )
-            findings[name] = self._study.result.difference(name, actual, expected)
+            findings[name] = self._session.result.difference(name, actual, expected)
             if actual.dtype.kind == "f" and not np.isfinite(actual).all() and not findings[name]:
                 findings[name] = Difference(name, "is not finite at live positions")
         return findings
@@ -108,11 +120,11 @@ class _PaddingCheck:
 
     def _excuse(self, found: Difference, feeds: Feeds, sizes: Sizes, narrow: int) -> str | None:
         """Why the difference is no fault of the repair, if it is none."""
-        result = self._study.result
+        result = self._session.result
         if self._original_sees_padding(found.name, sizes, narrow):
             return f"padding changes the original's {found.name} too, or it is not finite"
-        sources = influence.downstream(
-            result.model, lambda node: influence.sees_padding(node, result.analysis, self._dim)
+        sources = taint.downstream(
+            result.model, lambda node: taint.sees_padding(node, result.analysis, self._dim)
         )
         if found.name in sources:
             return f"{describe_node(sources[found.name])} takes in padded positions"
@@ -121,20 +133,20 @@ class _PaddingCheck:
         return None
 
     def _original_sees_padding(self, name: str, sizes: Sizes, narrow: int) -> bool:
-        study, dim = self._study, self._dim
-        if (trusted := study.nearest_trusted(sizes)) is None:
+        session, dim = self._session, self._dim
+        if (trusted := session.nearest_trusted(sizes)) is None:
             return False
         try:
-            if dim in study.baked:
+            if dim in session.baked:
                 return self._moves_with_padded_tokens(name, trusted)
-            feeds = study.maker.make(trusted, live=narrow)
-            return bool(self._against_narrower(study.original, feeds, narrow).get(name))
+            feeds = session.maker.make(trusted, live=narrow)
+            return bool(self._against_narrower(session.original, feeds, narrow).get(name))
         except RunError:
             return False
 
     def _moves_with_padded_tokens(self, name: str, sizes: Sizes) -> bool:
         """Changes what lies under the padding, at the one width that the original has."""
-        study, dim, maker = self._study, self._dim, self._study.maker
+        session, dim, maker = self._session, self._dim, self._session.maker
         longest = (sizes[dim] + 1) // 2
         first, other = maker.make(sizes, live=longest), maker.make(sizes, 1, live=longest)
         second = {key: array.copy() for key, array in first.items()}
@@ -142,20 +154,20 @@ class _PaddingCheck:
             for axis in maker.axes_of(key, dim):
                 tail = (*[slice(None)] * axis, slice(longest, None))
                 array[tail] = other[key][tail]
-        before, after = study.original.run(first)[name], study.original.run(second)[name]
+        before, after = session.original.run(first)[name], session.original.run(second)[name]
         if before.shape != after.shape:
             return True
         axes = self._output_axes(name, sizes)
         one, two = (self._live_part(name, it, axes, first) for it in (before, after))
         finite = one.dtype.kind != "f" or np.isfinite(one).all()
-        return not finite or study.result.difference(name, two, one) is not None
+        return not finite or session.result.difference(name, two, one) is not None
 
     def _output_axes(self, name: str, sizes: Sizes) -> list[int]:
         """The axes of an output that follow the width, as the result shows them."""
-        study, dim = self._study, self._dim
+        session, dim = self._session, self._dim
         other = next(width for width in self._widths()[1] if width != sizes[dim])
         shapes = [
-            study.result.run(study.maker.make({**sizes, dim: width}))[name].shape
+            session.result.run(session.maker.make({**sizes, dim: width}))[name].shape
             for width in (sizes[dim], other)
         ]
         return [axis for axis, (first, second) in enumerate(zip(*shapes)) if first != second]
@@ -163,7 +175,7 @@ class _PaddingCheck:
     def _lengths(self, feeds: Feeds) -> tuple[Array, int]:
         """Each row's count of live positions, and the mask's width."""
         mask = feeds[self._mask]
-        live = mask == self._study.maker.roles[self._mask].live
+        live = mask == self._session.maker.roles[self._mask].live
         return np.asarray(np.count_nonzero(live, axis=-1)), mask.shape[-1]
 
     def _live_part(self, name: str, output: Array, axes: list[int], feeds: Feeds) -> Array:
@@ -179,11 +191,11 @@ class _PaddingCheck:
 
     def _along_output(self, name: str, lengths: Array, shape: tuple[int, ...]) -> Array:
         """The lengths, laid along the output's row axis. If it is not known, the shortest one."""
-        study = self._study
+        session = self._session
         rows = [axis for axis, size in enumerate(lengths.shape) if size > 1]
         if len(rows) == 1:
-            dim = (study.maker.shapes[self._mask] or ())[rows[0]]
-            known = study.result.output_shape(name)
+            dim = (session.maker.shapes[self._mask] or ())[rows[0]]
+            known = session.result.output_shape(name)
             axis = known.index(dim) if dim in known and len(known) == len(shape) else None
             # A static size on an inner axis may match by accident.
             is_certain = axis == 0 or not isinstance(dim, int)

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.dim_text import suggest
+from onnx_mend.ir_utils.errors import suggest
 from onnx_mend.ir_utils.nodes import required_inputs
 from onnx_mend.ir_utils.stored_limits import stored_limits
+from onnx_mend.verification.models import ModelUnderTest
 from onnx_mend.verification.results import Sizes
-from onnx_mend.verification.sizes import SizeSpace
-from onnx_mend.verification.subject import Subject
+from onnx_mend.verification.sizes.space import SizeSpace
 
 
 def interface_faults(first: ir.Model, second: ir.Model) -> Iterator[str]:
@@ -42,9 +42,9 @@ def _overlap(first: ir.Shape | None, second: ir.Shape | None) -> bool:
 class SharedSizes:
     """Sizes, by the first model's names, that both models declare and neither's limits forbid."""
 
-    def __init__(self, first: Subject, second: Subject) -> None:
-        self._limits = [stored_limits(subject.model) for subject in (first, second)]
-        self.space = SizeSpace(first.analysis, self._limits[0])
+    def __init__(self, first: SizeSpace, second: ModelUnderTest) -> None:
+        self._limits = [first.limits, stored_limits(second.model)]
+        self.space = first
         self._other = SizeSpace(second.analysis, self._limits[1])
         self._pairs = [
             pair
@@ -84,5 +84,5 @@ class SharedSizes:
             limit.holds(named)
             for limits, named in zip(self._limits, (sizes, self._renamed(sizes)))
             for limit in limits
-            if dims.symbols_of(limit.left, limit.right) <= named.keys()
+            if limit.symbols <= named.keys()
         )

@@ -203,8 +203,8 @@ def test_random_outputs_are_compared_with_the_noise_held_still():
     before = to_proto(original).SerializeToString()
     results = verdicts(original, noisy(1))
     assert "is random" in results["equals-original"].detail
-    assert results["equals-original"].status == results["batch-rows"].status == "skipped"
-    assert results["equals-without-noise"].status == "passed"
+    assert results["equals-original"].status == "skipped"
+    assert results["equals-without-noise"].status == results["batch-rows"].status == "passed"
     assert to_proto(original).SerializeToString() == before
     assert failed(verdicts(original, noisy(2))) == ["equals-without-noise"]
 

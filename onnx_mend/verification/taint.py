@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.editing import subgraphs
-from onnx_mend.ir_utils.nodes import optional_input, typed_attribute
+from onnx_mend.ir_utils.nodes import RANDOM, optional_input, subgraphs, typed_attribute
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 
-_RANDOM = ("Random", "Bernoulli", "Multinomial")
+MAY_BE_RANDOM = RANDOM | {"Dropout"}
+_SHAPE_ONLY = ("Shape", "Size")
 _LOW_PRECISION = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
 _NORMALISERS = {"Softmax": -1, "LogSoftmax": -1, "Hardmax": -1, "LpNormalization": -1, "TopK": -1}
 _SLIDING = ("Conv", "Pool", "InstanceNormalization", "GroupNormalization", "Resize", "STFT")
@@ -23,7 +23,7 @@ def downstream(model: ir.Model, is_source: Callable[[ir.Node], bool]) -> dict[st
     source_of: dict[ir.Value | None, ir.Node] = {}
     for node in model.graph:
         for inner in _with_bodies(node, model, set()):
-            reads = () if inner.op_type in ("Shape", "Size") else inner.inputs
+            reads = () if inner.op_type in _SHAPE_ONLY else inner.inputs
             inherited = next((source_of[value] for value in reads if value in source_of), None)
             if (source := inherited or (inner if is_source(inner) else None)) is not None:
                 source_of.update(dict.fromkeys(node.outputs, source))
@@ -31,12 +31,38 @@ def downstream(model: ir.Model, is_source: Callable[[ir.Node], bool]) -> dict[st
     return {v.name or "": source_of[v] for v in model.graph.outputs if v in source_of}
 
 
-def is_random(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+def reached_from(model: ir.Model, values: Iterable[ir.Value]) -> set[ir.Value | None]:
+    """The values of the main graph whose contents, not just their shapes, depend on these."""
+    reached: set[ir.Value | None] = set(values)
+    for node in model.graph:
+        readers = (it for it in _with_bodies(node, model, set()) if it.op_type not in _SHAPE_ONLY)
+        if any(value in reached for inner in readers for value in inner.inputs):
+            reached.update(node.outputs)
+    return reached
+
+
+def random_outputs(model: ir.Model, analysis: ShapeAnalysis) -> dict[str, str]:
+    """The outputs that change from run to run, each with the reason."""
+    sources = downstream(model, lambda node: _is_random(node, analysis))
+    return {name: f"{describe_node(node)} is random" for name, node in sources.items()}
+
+
+def describe_node(node: ir.Node) -> str:
+    """A node as messages name it."""
+    return f"{node.op_type} {node.name}" if node.name else node.op_type
+
+
+def ranks(node: ir.Node) -> bool:
+    """Whether a node puts entries in the order of their scores."""
+    return node.op_type in ("TopK", "NonMaxSuppression")
+
+
+def _is_random(node: ir.Node, analysis: ShapeAnalysis) -> bool:
     """Whether two runs of a node differ."""
     if node.op_type == "Dropout":
         training = optional_input(node, 2)
         return training is not None and analysis.fact(training).ints != (0,)
-    return node.domain == "" and node.op_type.startswith(_RANDOM)
+    return node.op_type in RANDOM and node.domain == ""
 
 
 def quantises_dynamically(node: ir.Node) -> bool:

@@ -6,83 +6,101 @@ import dataclasses
 
 import numpy as np
 
-from onnx_mend.verification import influence
+from onnx_mend.execution.errors import RunError
+from onnx_mend.execution.workers import Outputs
+from onnx_mend.passes.batching.held import is_batch_name
+from onnx_mend.verification import taint
+from onnx_mend.verification.checks.repair_session import RepairSession, Run
 from onnx_mend.verification.comparison import Difference
-from onnx_mend.verification.results import Array, CheckResult, Feeds, Sizes, format_sizes
-from onnx_mend.verification.runner import Outputs, RunError
-from onnx_mend.verification.sizes import BATCH_NAME
-from onnx_mend.verification.study import Study
-from onnx_mend.verification.subject import Subject, describe_node
+from onnx_mend.verification.models import Executable
+from onnx_mend.verification.records import most_telling, not_judged
+from onnx_mend.verification.results import Array, CheckResult, Feeds, Proof, Sizes, format_sizes
+from onnx_mend.verification.taint import describe_node
 
 NAME = "batch-rows"
+MAX_ROW_DIMS = 4
 
 
-def check_rows(study: Study) -> CheckResult:
+def check_rows(session: RepairSession) -> CheckResult:
     """Checks every dim that counts rows; the first failure, or else the first pass, is told."""
-    results = [_RowCheck(study, dim).run() for dim in study.space.row_dims]
-    if not results:
-        return CheckResult(NAME, "skipped", "no input has a dynamic batch")
-    return min(results, key=lambda result: ("failed", "passed", "skipped").index(result.status))
+    results = [_RowCheck(session, dim).run() for dim in session.space.row_dims[:MAX_ROW_DIMS]]
+    return most_telling(results) if results else _skipped("no input has a dynamic batch")
 
 
 class _RowCheck:
-    def __init__(self, study: Study, dim: str) -> None:
-        self._study, self._dim = study, dim
-        self._frozen_at_one = dim in study.baked and study.space.sample.get(dim) == 1
-        is_batch = self._frozen_at_one or BATCH_NAME.search(dim)
-        self._is_guess = dim != study.space.row_dims[0] or not is_batch
+    def __init__(self, session: RepairSession, dim: str) -> None:
+        self._session, self._dim = session, dim
+        self._frozen_at_one = session.is_frozen_at_one(dim)
+        is_batch = self._frozen_at_one or is_batch_name(dim)
+        self._is_guess = dim not in session.space.batches and (
+            dim != session.space.row_dims[0] or not is_batch
+        )
 
     def run(self) -> CheckResult:
-        study, dim = self._study, self._dim
-        trials = [trial for trial in study.trials if trial.sizes[dim] > 1]
-        if not trials:
+        session, dim = self._session, self._dim
+        runs = [run for run in session.runs if run.sizes[dim] > 1]
+        if not runs:
             return _skipped(f"no run had {dim} above 1")
-        trial = min(trials, key=lambda it: (study.is_trusted(it.sizes), -min(it.sizes[dim], 3)))
-        if not study.space.allows({**trial.sizes, dim: 1}):
+        run = min(runs, key=lambda it: (session.is_trusted(it.sizes), -min(it.sizes[dim], 3)))
+        if not session.space.allows({**run.sizes, dim: 1}):
             return _skipped(f"the model does not allow {dim}=1")
-        excused = study.result.inexact_outputs()
-        if excused.keys() >= trial.outputs.keys():
-            return _skipped(next(iter(excused.values()), "the model has no output"))
+        if (inexact := session.result.inexact_outputs()).keys() >= run.outputs.keys():
+            return _skipped(next(iter(inexact.values()), "the model has no output"))
         try:
-            findings = self._against_alone(study.result, trial.feeds, trial.outputs, trial.sizes)
+            findings = self._against_alone(session.result, run.feeds, run.outputs, run.sizes)
         except RunError as error:
-            if error.kind != "error" or self._original_fails_alone(trial.sizes):
+            if error.kind != "error" or self._original_fails_alone(run.sizes):
                 return _skipped(f"a row does not run alone: {error}")
             detail = f"one row alone does not run: {error}"
-            return CheckResult(NAME, "failed", detail, {**trial.sizes, dim: 1}, error.node)
+            return CheckResult(NAME, "failed", detail, {**run.sizes, dim: 1}, error.node)
+        return self._verdict(run, findings)
+
+    def _verdict(self, run: Run, findings: dict[str, Difference | None]) -> CheckResult:
+        session, dim = self._session, self._dim
+        excused, inexact = session.unjudgeable(), session.result.inexact_outputs()
         for name, found in findings.items():
-            if found is not None and name not in excused:
-                if (reason := self._excuse(found, trial.feeds, trial.sizes)) is None:
-                    return CheckResult(NAME, "failed", str(found), trial.sizes)
+            if found is not None and _has_unfilled_rows(run.outputs[name], run.sizes[dim]):
+                detail = (
+                    f"{name} is all zero but for its first row: a loop over {dim} was traced once"
+                )
+                return CheckResult(
+                    NAME, "failed", detail, run.sizes, session.result.producer_of(name)
+                )
+            if found is not None and name not in inexact:
+                if (reason := self._excuse(found, run.feeds, run.sizes)) is None:
+                    return CheckResult(NAME, "failed", str(found), run.sizes)
                 excused[name] = reason
         if findings.keys() <= excused.keys():
             return _skipped(next(iter(excused.values()), f"no output has a row for each of {dim}"))
-        detail = f"each row of {dim} equals that row alone, at {format_sizes(trial.sizes)}"
-        if left_out := trial.outputs.keys() - (findings.keys() - excused.keys()):
-            detail += f" (not judged: {', '.join(sorted(left_out))})"
-        return CheckResult(NAME, "passed", detail, trial.sizes)
+        detail = f"each row of {dim} equals that row alone, at {format_sizes(run.sizes)}"
+        unmatched = {
+            it: f"{it} has no row for each of {dim}" for it in run.outputs if it not in findings
+        }
+        if left_out := unmatched | excused:
+            detail += f" ({not_judged(left_out)})"
+        return CheckResult(NAME, "passed", detail, run.sizes, proof=Proof.PROPERTIES)
 
     def _against_alone(
-        self, subject: Subject, feeds: Feeds, outputs: Outputs, sizes: Sizes
+        self, model: Executable, feeds: Feeds, outputs: Outputs, sizes: Sizes
     ) -> dict[str, Difference | None]:
         """For each output that has rows, how they differ from those of lone runs."""
         count = sizes[self._dim]
         rows = sorted({0, count // 2, count - 1})
-        alone = {row: subject.run(self._study.maker.take(feeds, self._dim, [row])) for row in rows}
+        alone = {row: model.run(self._session.maker.take(feeds, self._dim, [row])) for row in rows}
         findings: dict[str, Difference | None] = {}
         for name, whole in outputs.items():
             parts = {row: alone[row][name] for row in rows}
             if isinstance(whole, np.ndarray) and self._has_fixed_layout(name, whole, parts):
                 axes = _grown_axes(whole, parts[0], count)
                 if len(axes) == 1 and whole.ndim == parts[0].ndim:
-                    findings[name] = self._compare(name, whole, parts, axes[0], count)
+                    findings[name] = self._compare(name, whole, alone, axes[0], count)
                 elif whole.shape == parts[0].shape and (lost := self._lost_rows(name, parts)):
                     findings[name] = lost
         return findings
 
     def _has_fixed_layout(self, name: str, whole: Array, parts: dict[int, Array]) -> bool:
         """Rules out an output whose size depends on the data, as a list of detections does."""
-        result = self._study.result
+        result = self._session.result
         shape = result.output_shape(name)
         resolved = bool(shape) and all(map(result.analysis.is_resolved, shape))
         same = all(part.shape == parts[0].shape for part in parts.values())
@@ -91,8 +109,9 @@ class _RowCheck:
         )
 
     def _compare(
-        self, name: str, whole: Array, parts: dict[int, Array], axis: int, count: int
+        self, name: str, whole: Array, alone: dict[int, Outputs], axis: int, count: int
     ) -> Difference | None:
+        parts = {row: outputs[name] for row, outputs in alone.items()}
         merged = parts[0].shape[axis]
         if self._frozen_at_one and merged > 1 and axis > 0 and whole.shape[0] == 1:
             shape = list(whole.shape)
@@ -103,7 +122,9 @@ class _RowCheck:
             split = whole.reshape(*whole.shape[:axis], outer, count, -1) if whole.size else None
             for row, part in parts.items():
                 actual = part if split is None else split[..., row, :].reshape(part.shape)
-                if found := self._study.result.difference(name, actual, part):
+                if found := self._session.result.difference(
+                    name, actual, part, alone[row].values()
+                ):
                     reason = f"in row {row} of {self._dim}, against that row alone, {found.reason}"
                     worst.append(dataclasses.replace(found, reason=reason))
                     break
@@ -115,21 +136,21 @@ class _RowCheck:
         """An output that keeps the export's one row, whatever the batch, and depends on the row."""
         if not self._frozen_at_one or parts[0].shape[:1] != (1,):
             return None
-        if any(self._study.result.difference(name, it, parts[0]) for it in parts.values()):
+        if any(self._session.result.difference(name, it, parts[0]) for it in parts.values()):
             return Difference(name, f"stays {list(parts[0].shape)} when {self._dim} grows")
         return None
 
     def _excuse(self, found: Difference, feeds: Feeds, sizes: Sizes) -> str | None:
         """Why the difference is no fault of the repair, if it is none."""
-        result = self._study.result
+        result = self._session.result
         mixes = self._original_mixes(found.name, sizes)
         if mixes:
             return f"the original mixes the rows of {self._dim} too"
         if mixes is None:
             if self._is_guess:
                 return f"nothing tells whether {self._dim} counts independent rows"
-            sources = influence.downstream(
-                result.model, lambda node: influence.mixes_rows(node, result.analysis, self._dim)
+            sources = taint.downstream(
+                result.model, lambda node: taint.mixes_rows(node, result.analysis, self._dim)
             )
             if found.name in sources:
                 return f"{describe_node(sources[found.name])} works across {self._dim}"
@@ -139,42 +160,49 @@ class _RowCheck:
 
     def _original_mixes(self, name: str, sizes: Sizes) -> bool | None:
         """Whether the original lacks the property as well. None if it cannot tell."""
-        study, dim = self._study, self._dim
-        trusted = study.nearest_trusted(sizes)
+        session, dim = self._session, self._dim
+        trusted = session.nearest_trusted(sizes)
         if trusted is None or trusted[dim] < 2:
             return None
-        feeds = study.maker.make(trusted)
-        outputs = study.original.attempt(feeds)
+        feeds = session.maker.make(trusted)
+        outputs = session.original.attempt(feeds)
         if isinstance(outputs, RunError):
             return None
-        if dim not in study.baked:
+        if dim not in session.baked:
             try:
-                return bool(self._against_alone(study.original, feeds, outputs, trusted).get(name))
+                return bool(
+                    self._against_alone(session.original, feeds, outputs, trusted).get(name)
+                )
             except RunError:
                 return None
         return self._moves_with_other_rows(name, feeds, outputs[name], trusted[dim])
 
     def _moves_with_other_rows(self, name: str, feeds: Feeds, base: Array, count: int) -> bool:
         """Fills the original's batch with its last row, which every row must then give."""
-        study = self._study
-        copies = study.original.attempt(study.maker.take(feeds, self._dim, [count - 1] * count))
+        session = self._session
+        copies = session.original.attempt(session.maker.take(feeds, self._dim, [count - 1] * count))
         if isinstance(copies, RunError) or copies[name].shape != base.shape or not base.size:
             return True
         for axis, size in enumerate(base.shape):
             for outer in (n for n in range(1, size + 1) if size % (n * count) == 0):
                 split = base.reshape(*base.shape[:axis], outer, count, -1)
                 last = np.broadcast_to(split[..., -1:, :], split.shape).reshape(base.shape)
-                if study.result.difference(name, copies[name], last) is None:
+                if session.result.difference(name, copies[name], last) is None:
                     return False
         return True
 
     def _original_fails_alone(self, sizes: Sizes) -> bool:
-        study = self._study
-        trusted = study.nearest_trusted(sizes)
-        if trusted is None or self._dim in study.baked:
+        session = self._session
+        trusted = session.nearest_trusted(sizes)
+        if trusted is None or self._dim in session.baked:
             return self._is_guess
-        feeds = study.maker.take(study.maker.make(trusted), self._dim, [0])
-        return isinstance(study.original.attempt(feeds), RunError)
+        feeds = session.maker.take(session.maker.make(trusted), self._dim, [0])
+        return isinstance(session.original.attempt(feeds), RunError)
+
+
+def _has_unfilled_rows(output: Array, count: int) -> bool:
+    """No model mixes rows like this on purpose, so the original doing the same is no excuse."""
+    return output.shape[:1] == (count,) and bool(output[0].any()) and not output[1:].any()
 
 
 def _grown_axes(whole: Array, part: Array, count: int) -> list[int]:

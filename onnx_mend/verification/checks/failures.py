@@ -1,0 +1,118 @@
+"""Decides who is at fault when the result does not run: it, the sizes, or onnxruntime."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from onnx_mend.execution.errors import RunError
+from onnx_mend.execution.workers import Outputs
+from onnx_mend.verification import taint
+from onnx_mend.verification.checks.repair_session import RepairSession
+from onnx_mend.verification.records import CheckRecord
+from onnx_mend.verification.results import Sizes, format_sizes
+
+_INPUTS_HINT = "(if the inputs are at fault, pass yours with --inputs)"
+
+
+@dataclass(frozen=True)
+class _Rejection:
+    """A run that failed where nothing shows that it should have worked."""
+
+    sizes: Sizes
+    error: RunError
+    originals: RunError | None
+
+
+class Failures:
+    """Enters in the record of `runs` each failed run that has no excuse."""
+
+    def __init__(self, session: RepairSession, record: CheckRecord, was_repaired: bool) -> None:
+        self._session, self._record, self._was_repaired = session, record, was_repaired
+        self._rejected: list[_Rejection] = []
+        self.obstacle: str | None = None
+        """What kept the result from running, through no fault of its own."""
+        self.is_final = False
+        """Whether no other sizes can help."""
+
+    def judge(self, error: RunError, sizes: Sizes, expected: Outputs | RunError | None) -> None:
+        """Judges one failure. `expected` is what the original gave, if it was run there."""
+        session, record = self._session, self._record
+        if error.kind in ("memory", "cost"):
+            reason = f"it runs out of memory: {error}" if error.kind == "memory" else str(error)
+            self.is_final, self.obstacle = error.loading, self.obstacle or reason
+            return
+        if expected is None and (trusted := session.nearest_trusted(sizes)) is not None:
+            expected = session.original.attempt(session.maker.make(trusted))
+        original_runs = isinstance(expected, dict)
+        # Asking for another opset may ask for one that onnxruntime does not have.
+        is_converted = session.original.opset != session.result.model.opset_imports.get("")
+        if error.kind == "unsupported" and (is_converted or not original_runs):
+            self.is_final, self.obstacle = True, f"onnxruntime cannot run this model: {error}"
+        elif original_runs and (error.loading or session.is_trusted(sizes)):
+            record.fail(f"the original runs, and the result fails: {error}", sizes, error.node)
+        elif error.loading:
+            record.fail(f"onnxruntime rejects the result: {error}", {}, error.node)
+        elif original_runs and not session.result.is_own_limit(error):
+            record.fail(f"the result fails away from the sample: {error}", sizes, error.node)
+        else:
+            originals = expected if isinstance(expected, RunError) else None
+            self._rejected.append(_Rejection(sizes, error, originals))
+
+    def conclude(self) -> None:
+        """Sizes at which both models fail are invalid ones, if other runs bear that out."""
+        if not self._rejected:
+            return
+        session, record, first = self._session, self._record, self._rejected[0]
+        sizes, error = first.sizes, first.error
+        record.caveat = f"not at {format_sizes(sizes)}: {error}"
+        stuck = [
+            name
+            for name in session.space.names
+            if name in session.baked and len({run.sizes[name] for run in session.runs}) == 1
+        ]
+        if not session.runs:
+            if self._is_shared(first) and self._may_need_other_inputs():
+                self.obstacle = (
+                    f"neither model runs at {format_sizes(sizes)}: {error} {_INPUTS_HINT}"
+                )
+            else:
+                record.fail(f"the result does not run: {error} {_INPUTS_HINT}", sizes, error.node)
+        elif stuck and self.obstacle is None:
+            record.fail(f"it runs at one size of {stuck[0]} only: {error}", sizes, error.node)
+        elif self._is_unexplained(first):
+            record.fail(f"the result does not run: {error}", sizes, error.node)
+
+    def _is_shared(self, rejection: _Rejection) -> bool:
+        """Whether the original fails as the result does, or no repair can be the cause."""
+        return not self._was_repaired or str(rejection.originals) == str(rejection.error)
+
+    def _may_need_other_inputs(self) -> bool:
+        """Whether made-up indices or counts, or sizes too small, can be why no run worked."""
+        result, error = self._session.result, self._rejected[0].error
+        if (node := result.node_named(error.node)) is None:
+            return False
+        fed = taint.reached_from(result.model, result.model.graph.inputs)
+        for value in node.inputs:
+            dtype = result.analysis.fact(value).dtype
+            if value in fed and (dtype is None or not dtype.is_floating_point()):
+                return True
+        varies = len({str(it.error) for it in self._rejected}) > 1
+        is_bound = node.op_type == "Gather" or result.is_own_limit(error)
+        return not self._is_understood(node) or (is_bound and varies)
+
+    def _is_unexplained(self, rejection: _Rejection) -> bool:
+        """Whether a failure lacks an excuse. An original that never runs can give none."""
+        session, error = self._session, rejection.error
+        never_ran = session.original.can_be_compared and not any(it.expected for it in session.runs)
+        if self._is_shared(rejection) or not never_ran or session.result.is_own_limit(error):
+            return False
+        node = session.result.node_named(error.node)
+        return node is None or self._is_understood(node)
+
+    def _is_understood(self, node: ir.Node) -> bool:
+        """Whether the analysis would have known, had the sizes been at fault."""
+        analysis = self._session.result.analysis
+        shapes = [analysis.fact(value).shape for value in node.inputs if value]
+        return all(it is not None and all(map(analysis.is_resolved, it)) for it in shapes)

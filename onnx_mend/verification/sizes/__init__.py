@@ -1,0 +1,1 @@
+"""Chooses the sizes at which a model is run."""

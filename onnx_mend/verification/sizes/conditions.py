@@ -1,0 +1,69 @@
+"""What the input dims must satisfy for a model to run."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Collection, Iterable
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.relations import Relation
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.ir_utils.shapes.facts import Constraint
+from onnx_mend.verification.grouped_query import growing_caches
+from onnx_mend.verification.results import Sizes
+
+_LARGE_SIZES = (5040, 10007)  # one with many divisors, and one with none
+
+
+def condition_tiers(
+    analysis: ShapeAnalysis, names: Collection[str], limits: Iterable[Relation], sample: Sizes
+) -> list[list[Relation]]:
+    """Sets of conditions on the named dims, from what good test sizes meet to the bare limits.
+
+    The strictest may have no solution: a model can rely on a dim of 1, or on an empty tensor.
+    """
+    known = set(names)
+
+    def usable(relations: Iterable[Relation]) -> list[Relation]:
+        first: dict[object, Relation] = {}
+        for it in relations:
+            first.setdefault((it.left, it.relation, it.right), it)
+        return [it for it in first.values() if it.symbols and it.symbols <= known]
+
+    def reduced(relations: Iterable[Relation]) -> list[Relation]:
+        return usable(map(_without_common_factors, usable(relations)))
+
+    stated = reduced(limits)
+    required = reduced(_relation(it, strict=False) for it in analysis.constraints)
+    sized = {dim for fact in analysis.facts.values() for dim in fact.shape or () if dim != 0}
+    positive = usable(Relation(1, "<=", dim) for dim in sorted(sized, key=repr))
+    positive = [it for it in positive if _holds_when_large(it)]
+    wanted = reduced(_relation(it, strict=True) for it in analysis.constraints)
+    wanted += [*reduced(growing_caches(analysis.model, analysis)), *positive]
+    # What the export itself does not meet cannot be needed.
+    wanted = [it for it in wanted if not it.symbols <= sample.keys() or it.holds(sample)]
+    tiers = (wanted + required, positive + required, required)
+    return [*(usable(stated + tier) for tier in tiers), stated]
+
+
+def _relation(constraint: Constraint, strict: bool) -> Relation:
+    """A dim of 1 broadcasts with anything, and so tests nothing: `strict` asks for equal dims."""
+    left, right = constraint.left, constraint.right
+    is_loose = not strict or any(dims.is_at_most(side, 1) for side in (left, right))
+    broadcasts = constraint.kind == "broadcast" and is_loose
+    return Relation(left, "~" if broadcasts else "==", right, constraint.node.name)
+
+
+def _without_common_factors(relation: Relation) -> Relation:
+    """An equation without the dims that multiply both sides: they only widen a search."""
+    left, right = relation.left, relation.right
+    for name in sorted(relation.symbols) if relation.relation == "==" else ():
+        first, second = (dims.divide_exactly(it, dims.symbol(name)) for it in (left, right))
+        if first is not None and second is not None:
+            left, right = first, second
+    return dataclasses.replace(relation, left=left, right=right)
+
+
+def _holds_when_large(relation: Relation) -> bool:
+    """Tells a dim that shrinks to nothing with its input from one that is empty by design."""
+    return all(relation.holds(dict.fromkeys(relation.symbols, size)) for size in _LARGE_SIZES)
