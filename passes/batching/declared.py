@@ -100,7 +100,7 @@ class DeclaredBatch:
                 gaps = [dims.substitute(pin.left - pin.right, {self._name: n}) for n in (1, 2, 3)]
             except ZeroDivisionError:
                 continue
-            if gaps[0] == 0 and 0 not in gaps[1:]:
+            if gaps[0] == 0 != gaps[1] and gaps[2] == 2 * gaps[1]:
                 yield pin.node, True
             elif (
                 sides[0] < sides[1] and self._name not in sides[0] and not isinstance(gaps[0], int)

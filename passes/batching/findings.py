@@ -77,7 +77,9 @@ def _report_outputs(context: PassContext, batch: HeldBatch, batched: Batched) ->
             assert context.held is not None
             context.held.stacked_outputs.add(name)
         elif x.axis is not None and isinstance(x.shape[x.axis], int) and not x.has_own_axis:
-            kinds[f"holds the rows one after the other along axis {x.axis}"].append(name)
+            outer = x.layout.outer if x.layout else 1
+            order = f"[{outer}, {batch.name}, ...]" if outer > 1 else f"[{batch.name}, ...]"
+            kinds[f"has the rows merged into axis {x.axis}, in the order {order}"].append(name)
     for what, names in kinds.items():
         _tell(context, Severity.WARNING, "batch-output", None, f"output {_listed(names)} {what}")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import ClassVar
@@ -65,9 +66,9 @@ def _hold(model: ir.Model, batch: HeldBatch, candidate: Candidate) -> None:
 
 
 def _asking(
-    request: SizeRequest, wanted: Mapping[Axis, int | str], unsampled: Collection[str]
+    request: SizeRequest, wanted: Mapping[Axis, int | str], held: Collection[str]
 ) -> SizeRequest:
-    """The request with these dims for the axes that it names."""
+    """The request with these dims for the axes that it names, and with the held dims at 1."""
     by_name = {(value.name or "", axis): new for (value, axis), new in wanted.items()}
     return dataclasses.replace(
         request,
@@ -81,9 +82,17 @@ def _asking(
             }
             for name in request.dynamic_axes
         },
+        overrides={
+            node: {axis: _at_one(size, held) for axis, size in sizes.items()}
+            for node, sizes in request.overrides.items()
+        },
         sample={
-            name: size
-            for name, size in request.sample.items()
-            if name not in unsampled or size != 1
+            name: size for name, size in request.sample.items() if name not in held or size != 1
         },
     )
+
+
+def _at_one(size: int | str, held: Collection[str]) -> int | str:
+    if isinstance(size, int):
+        return size
+    return re.sub(r"\w+", lambda word: "1" if word[0] in held else word[0], size)

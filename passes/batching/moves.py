@@ -15,6 +15,7 @@ from onnx_mend.passes.batching.operand import (
     Operand,
     blocks_of,
     layout_within,
+    leading_layout,
 )
 
 
@@ -38,6 +39,22 @@ def to_layout(emit: Emitter, x: Operand, layout: Layout) -> Operand:
 def stack(emit: Emitter, x: Operand) -> Operand:
     """The rows along a new first axis."""
     return to_layout(emit, x, STACKED)
+
+
+def settled(emit: Emitter, result: Operand, inputs: Sequence[Operand | None]) -> Operand:
+    """A stacked result with the batch back in the axis that it came from, or in a leading 1."""
+    shape = result.fact.shape
+    if result.layout != STACKED or shape is None:
+        return result
+    for x in inputs:
+        if x is None or x.axis is None or x.rank != len(shape):
+            continue
+        is_free = blocks_of(shape, Layout(x.axis)) == 1 and shape[0] != 1
+        if is_free or (x.has_own_axis and shape[x.axis] == 1):
+            return to_layout(emit, result, Layout(x.axis))
+    if any(x is not None and x.is_batched and (x.fact.rank or 0) >= len(shape) for x in inputs):
+        return result  # as after `x[0]`: a leading 1 is there by chance
+    return to_layout(emit, result, leading_layout(result.fact))
 
 
 def nearest_layout(x: Operand, axis: int) -> Layout:

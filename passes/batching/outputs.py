@@ -56,7 +56,7 @@ class Outputs:
         ]
         named = self.batch.outputs.get(old.name or "")
         if named is not None and named < x.rank and (named in ones or named == x.axis):
-            return Layout(named)
+            return Layout(named) if named in ones else x.layout
         if x.has_own_axis:
             return x.layout
         # A state that is handed back has the batch where it came in.
@@ -66,10 +66,10 @@ class Outputs:
         if 0 in ones:
             return FIRST_AXIS
         if x.layout is None or x.axis == 0:
-            return x.layout and FIRST_AXIS
+            return x.layout
         if ones and (x.axis is not None or self.batch.cause is not None):
             return Layout(ones[0])
-        return Layout(x.axis)
+        return x.layout
 
 
 def declared_shape(old: ir.Value, x: Operand, name: str) -> ir.Shape | None:

@@ -26,17 +26,21 @@ def emit_row_loop(
     stacked = {old: stack(emit, x).value for old, x in inputs.items() if x.is_batched}
     row = emit.variable("row", ir.DataType.INT64, rank=0)
     going = emit.variable("going", ir.DataType.BOOL, rank=0)
+    # Before opset 11 a Loop must carry something.
+    carried = [emit.variable("idle", ir.DataType.BOOL, rank=0)] if emit.opset < 11 else []
     with emit.collecting():
         copies = {old: x.value for old, x in inputs.items()}
         copies |= {old: emit.add("Gather", rows, row) for old, rows in stacked.items()}
         copy_nodes(emit, region, copies)
-        results = [Operand(copies[old], x.fact) for old, x in outputs.items()]
-        body = emit.body("row", [row, going], [Operand(going, _FLAG), *results])
+        results = [Operand(flag, _FLAG) for flag in (going, *carried)]
+        results += [Operand(copies[old], x.fact) for old, x in outputs.items()]
+        body = emit.body("row", [row, going, *carried], results)
+    unread = [emit.variable("idle", ir.DataType.BOOL) for _ in carried]
     loop = ir.node(
         "Loop",
-        [emit.batch_scalar, emit.constant(True)],
+        [emit.batch_scalar, *[emit.constant(True)] * (1 + len(carried))],
         {"body": body},
-        outputs=[x.value for x in outputs.values()],
+        outputs=[*unread, *(x.value for x in outputs.values())],
         name=emit.unique_name("mend/rows"),
     )
     return emit.insert(loop)

@@ -17,13 +17,11 @@ from onnx_mend.passes.batching.copying import copy_nodes
 from onnx_mend.passes.batching.emitter import Emitter
 from onnx_mend.passes.batching.foreign import is_declared_static
 from onnx_mend.passes.batching.keys import key_of
-from onnx_mend.passes.batching.moves import to_layout
+from onnx_mend.passes.batching.moves import settled
 from onnx_mend.passes.batching.operand import (
     STACKED,
-    Layout,
     NoBatchedForm,
     Operand,
-    leading_layout,
 )
 from onnx_mend.passes.batching.regions import Region, find_regions, reads
 from onnx_mend.passes.batching.row_loop import emit_row_loop
@@ -117,7 +115,7 @@ class Scope:
             raise NoBatchedForm("its operands or attributes are not understood")
         if node.op_type.startswith("DynamicQuantize"):
             self.job.quantisers.add(node.name)
-        return [self._settled(result, inputs) for result in RULES[key_of(node)](call)]
+        return [settled(self.emit, result, inputs) for result in RULES[key_of(node)](call)]
 
     def infer(self, node: ir.Node, inputs: Sequence[Fact]) -> Sequence[Fact]:
         """The facts that a node which is in no graph gives."""
@@ -156,7 +154,9 @@ class Scope:
     ) -> list[Operand]:
         """Emits the Loops, and returns the graph's outputs."""
         for output in graph.outputs:
-            if (cause := self._ragged.get(output)) is not None:
+            cause = self._ragged.get(output)
+            # `x[i : i + 4]` only looks ragged. Were it so after all, the Loop would fail loudly.
+            if cause is not None and (_selects(cause) or not is_declared_static(output)):
                 raise RaggedOutput(output, cause)
         home = {node: index for index, region in enumerate(regions) for node in region}
         leaving = set(graph.outputs)
@@ -204,7 +204,7 @@ class Scope:
             fact = self.fact(old)
             result = Operand(self.emit.variable(f"rows/{old.name}", fact.dtype), fact, STACKED)
             self._loop_results[old] = result
-            self._operands[old] = self._settled(result, inputs)
+            self._operands[old] = settled(self.emit, result, inputs)
             if fact.item is not None:
                 self._ragged[old] = node
             elif fact.shape is None or (
@@ -216,12 +216,11 @@ class Scope:
 
     def _shape_varier(self, node: ir.Node, sources: Sequence[ir.Value]) -> ir.Node | None:
         """The node that lets a row's data decide the shapes of this one's results."""
-        for value in sources:
-            if (cause := self._ragged.get(value)) is not None and self.fact(value).item is None:
-                return cause
-        inner = [it for body in subgraphs(node) for it in all_nodes(body)]
+        causes = (self._ragged.get(value) for value in sources if self.fact(value).item is None)
+        if earlier := list(filter(None, causes)):
+            return next(filter(_selects, [*earlier, node]), earlier[0])
         is_sized = any(self._operand(value).is_batched for value in size_operands(node))
-        return node if is_sized or inner or key_of(node) in SELECTORS else None
+        return node if is_sized or _selects(node) or is_standard(node, "If", "Loop") else None
 
     def _may_vary(self, value: ir.Value) -> bool:
         """Whether, for all we know of its operator, data may decide the value's shape."""
@@ -257,25 +256,15 @@ class Scope:
         self.emit.constants.append(new)
         return Operand(new, self.fact(old))
 
-    def _settled(self, result: Operand, inputs: Sequence[Operand | None]) -> Operand:
-        """Puts the batch back into an axis of size 1: the one it came from, or the first."""
-        shape = result.fact.shape
-        if result.layout != STACKED or shape is None:
-            return result
-        for x in inputs:
-            if (
-                x is not None
-                and x.fact.rank == len(shape)
-                and x.has_own_axis
-                and shape[x.axis or 0] == 1
-            ):
-                return to_layout(self.emit, result, Layout(x.axis))
-        return to_layout(self.emit, result, leading_layout(result.fact))
-
 
 def _differs_by_row(node: ir.Node, operands: Mapping[ir.Value, Operand]) -> bool:
     inner = (it for body in subgraphs(node) for it in all_nodes(body))
     return any(x.is_batched for x in operands.values()) or any(map(_is_random, inner))
+
+
+def _selects(node: ir.Node) -> bool:
+    inner = (it for body in subgraphs(node) for it in all_nodes(body))
+    return any(key_of(it) in SELECTORS for it in (node, *inner))
 
 
 def _is_random(node: ir.Node) -> bool:

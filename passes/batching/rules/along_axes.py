@@ -175,7 +175,11 @@ def _with_row_weights(call: Call, axis: int) -> Operand:
 def _concat(call: Call, indices: Sequence[int] | None = None) -> Sequence[Operand]:
     indices = range(len(call.inputs)) if indices is None else indices
     axis = normalised(call.attribute("axis"), len(call.shape))
-    parts, shift = together(call, [call[index] for index in indices], [axis])
+    parts = [call[index] for index in indices]
+    if all(x.axis == axis and x.layout == Layout(axis, x.shape[axis]) for x in parts):  # type: ignore[arg-type]
+        # Whole batches are joined, as for classifier-free guidance.
+        return call.run(Layout(axis, sum(x.layout.outer for x in parts if x.layout)))
+    parts, shift = together(call, parts, [axis])
     return call.run(
         parts[0].layout, {i: x.value for i, x in zip(indices, parts)}, axis=axis + shift
     )

@@ -144,10 +144,10 @@ def _resolved_at_run_time(call: Call) -> list[Size]:
 def _layout_after(call: Call, x: Operand) -> tuple[Operand, Layout]:
     """Where the batch is once each row has the result's shape. It moves only if it must."""
     layout = _place_in(call.shape, x)
-    if layout is None and x.blocks != 1:
-        x = stack(call.emit, x)
-        layout = _place_in(call.shape, x)
-    return x, layout or STACKED
+    if layout is not None:
+        return x, layout
+    is_merged = x.axis is not None and bool(call.shape)
+    return x if x.blocks == 1 else stack(call.emit, x), FIRST_AXIS if is_merged else STACKED
 
 
 def _place_in(shape: tuple[Dim, ...], x: Operand) -> Layout | None:
@@ -157,7 +157,7 @@ def _place_in(shape: tuple[Dim, ...], x: Operand) -> Layout | None:
         # Among neighbouring axes of size 1, the batch keeps its place.
         same = [layout for layout in own if layout.axis == x.axis and x.has_own_axis]
         return (same or own)[0]
-    if x.layout == STACKED and len(shape) < 2:
+    if x.layout == STACKED:
         return None
     # Most operators work along the last axis, so any other is better.
     inner = [layout for layout in places if layout.axis != len(shape) - 1]

@@ -10,7 +10,7 @@ import onnx_ir as ir
 from onnx_mend.passes.batching.call import Call, rule
 from onnx_mend.passes.batching.emitter import END, Size
 from onnx_mend.passes.batching.moves import nearest_layout, stack, to_layout, with_rank
-from onnx_mend.passes.batching.operand import STACKED, NoBatchedForm, Operand
+from onnx_mend.passes.batching.operand import STACKED, Layout, NoBatchedForm, Operand
 from onnx_mend.passes.batching.rules.along_axes import along, normalised
 
 
@@ -89,8 +89,9 @@ def _center_crop_pad(call: Call) -> Sequence[Operand]:
 def _tile(call: Call) -> Sequence[Operand]:
     call.only(0)
     x, repeats = call[0], call[1].fact.elements
-    if x.axis is not None and repeats is not None and repeats[x.axis] == 1:
-        return call.run(x.layout)
+    count = None if x.axis is None or repeats is None else repeats[x.axis]
+    if x.layout is not None and isinstance(count, int) and count > 0:
+        return call.run(Layout(x.axis, x.layout.outer * count))
     return call.run(STACKED, {0: call.stacked(0), 1: call.emit.vector([1, call[1].value])})
 
 

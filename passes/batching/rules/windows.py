@@ -22,22 +22,19 @@ def _convolution(call: Call) -> Sequence[Operand]:
     return [call.derive("Add", plain, _per_channel(call, call[2]))]
 
 
-@rule("BatchNormalization")
-def _batch_norm(call: Call) -> Sequence[Operand]:
+@rule("BatchNormalization", "InstanceNormalization")
+def _channel_norm(call: Call) -> Sequence[Operand]:
     if call.attribute("training_mode") or len(call.node.outputs) > 1:
         raise NoBatchedForm("in training mode it takes statistics over its own batch")
-    return BatchAxes()(call)
-
-
-@rule("InstanceNormalization")
-def _instance_norm(call: Call) -> Sequence[Operand]:
-    if not call.is_batched(1, 2):
+    indices = range(1, len(call.inputs))
+    if not call.is_batched(*indices):
         return BatchAxes()(call)
+    if call[0].rank < 2 or not call.attribute("spatial", 1):
+        raise NoBatchedForm("it has no weights for each channel")
     # Channels are independent, so the rows can lie side by side in them.
-    axes = {0: Layout(1), 1: FIRST_AXIS, 2: FIRST_AXIS}
-    return call.run(
-        Layout(1), {i: to_layout(call.emit, call[i], at).value for i, at in axes.items()}
-    )
+    layouts = {0: Layout(1), **dict.fromkeys(indices, FIRST_AXIS)}
+    inputs = {index: to_layout(call.emit, call[index], it).value for index, it in layouts.items()}
+    return call.run(Layout(1), inputs)
 
 
 @rule("MaxPool")
