@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import enum
-import itertools
+import heapq
+from collections.abc import Iterable, Iterator
 
 import onnx_ir as ir
 
@@ -16,6 +17,7 @@ from onnx_mend.passes.batching.operand import Layout, NoBatchedForm, Operand
 from onnx_mend.passes.batching.rules.batch_operators import BatchAxes
 from onnx_mend.passes.batching.scope import Scope
 from onnx_mend.passes.batching.transform import new_job
+from onnx_mend.passes.inputs.interface import Axis
 
 MAX_FOLLOWED_NODES = 200
 
@@ -35,43 +37,58 @@ class Role(enum.Enum):
     UNKNOWN = enum.auto()
 
 
-def role_of(analysis: ShapeAnalysis, value: ir.Value, axis: int) -> Role:
-    """Follows the axis by batching the nodes behind it, until one takes it or works along it."""
-    job = new_job(analysis, value, axis)
-    followed = {value: Operand(value, analysis.fact(value), Layout(axis))}
-    scope = Scope(job, followed, {})
-    reached = (node for node in analysis.model.graph if not followed.keys().isdisjoint(node.inputs))
-    try:
-        for node in itertools.islice(reached, MAX_FOLLOWED_NODES):
-            if not subgraphs(node) and (role := _step(scope, node, followed)) is not Role.UNKNOWN:
-                return role
-        return Role.UNKNOWN
-    finally:
-        discard(job.emit)
+def roles_of(analysis: ShapeAnalysis, axes: Iterable[Axis]) -> dict[Axis, Role]:
+    """Follows each axis by batching the nodes behind it, until one takes it or works along it."""
+    axes = list(axes)
+    if not axes or not analysis.model.opset_imports.get(""):
+        return dict.fromkeys(axes, Role.UNKNOWN)
+    job, nodes = new_job(analysis, *axes[0]), list(analysis.model.graph)
+    position = {node: index for index, node in enumerate(nodes)}
+    roles = {}
+    for value, axis in axes:
+        followed = {value: Operand(value, analysis.fact(value), Layout(axis))}
+        scope = Scope(job, followed, {})
+        steps = (_step(scope, nodes[i], followed) for i in _readers(value, followed, position))
+        roles[value, axis] = next((it for it in steps if it is not Role.UNKNOWN), Role.UNKNOWN)
+    discard(job.emit)
+    return roles
+
+
+def _readers(
+    start: ir.Value, followed: dict[ir.Value, Operand], position: dict[ir.Node, int]
+) -> Iterator[int]:
+    """The positions of the nodes that read followed values, in order, while those are added to."""
+    pending: list[tuple[int, ir.Node]] = []
+    seen: set[ir.Node] = set()
+    values = [start]
+    for _ in range(MAX_FOLLOWED_NODES):
+        for node in (node for value in values for node in value.consumers()):
+            if node in position and node not in seen and not subgraphs(node):
+                seen.add(node)
+                heapq.heappush(pending, (position[node], node))
+        if not pending:
+            return
+        index, node = heapq.heappop(pending)
+        yield index
+        values = [value for value in node.outputs if value in followed]
 
 
 def _step(scope: Scope, node: ir.Node, followed: dict[ir.Value, Operand]) -> Role:
-    inputs = [
-        value and (followed.get(value) or Operand(value, scope.fact(value)))
-        for value in node.inputs
-    ]
+    inputs = [v and (followed.get(v) or Operand(v, scope.fact(v))) for v in node.inputs]
+    own = [x for x in inputs if x is not None and x.is_batched]
     try:
         with scope.emit.collecting() as emitted:
             results = scope.apply(node, inputs, [scope.fact(value) for value in node.outputs])
     except NoBatchedForm:
         return Role.UNKNOWN
     copy = next((new for new in emitted if new.name == node.name), None)
-    has_stayed = copy is not None and all(
-        x.value in copy.inputs for x in inputs if x and x.is_batched
-    )
+    has_stayed = copy is not None and all(x.value in copy.inputs for x in own)
     if key_of(node) in _WITH_BATCH_AXIS:
         return Role.BATCH if has_stayed else Role.OTHER
     if key_of(node) in _MIXING and not has_stayed:
         return Role.OTHER
-    kept = ((old, x) for old, x in zip(node.outputs, results) if x.axis is not None)
-    followed.update((old, x) for old, x in kept if x.shape[x.axis or 0] == _length(inputs))
+    length = own[0].shape[own[0].axis or 0]
+    for old, x in zip(node.outputs, results):
+        if x.axis is not None and x.fact.shape is not None and x.shape[x.axis] == length:
+            followed[old] = x
     return Role.UNKNOWN
-
-
-def _length(inputs: list[Operand | None]) -> object:
-    return next(x.shape[x.axis] for x in inputs if x is not None and x.axis is not None)

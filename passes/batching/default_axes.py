@@ -4,103 +4,104 @@ from __future__ import annotations
 
 import dataclasses
 import shlex
+from collections.abc import Mapping, Sequence
 
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Severity
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.base import PassContext
-from onnx_mend.passes.batching.axis_roles import Role, role_of
+from onnx_mend.passes.batching.axis_roles import Role, roles_of
+from onnx_mend.passes.batching.findings import listed_axes
 from onnx_mend.passes.batching.held import is_batch_name, is_extent_name
 from onnx_mend.passes.inputs import interface
+from onnx_mend.passes.inputs.interface import Axis
 from onnx_mend.passes.request import SizeRequest
 
 _SHARED = None
 Options = list[int | None]
+"""The axes of an input that may be the batch. None means that all rows may share the input."""
 
 
 def with_batch_axes(model: ir.Model, context: PassContext) -> SizeRequest:
     """The request with a batch axis for each input that the user has not given a shape."""
     request, graph = context.request, model.graph
     wanted = interface.wanted_axes(graph, request)
-    asked = {value: new for (value, _), new in wanted.items() if is_batch_name(str(new))}
-    fed = [
-        v for v in graph.inputs if v.const_value is None and v.shape is not None and len(v.shape)
-    ]
+    asked = {value: str(new) for (value, _), new in wanted.items() if is_batch_name(str(new))}
+    fed = [value for value in graph.inputs if value.const_value is None and _dims(value)]
     left = [v for v in fed if v.name not in request.input_shapes and v not in asked]
     analysis = context.analysis(model)
-    options = {value: _options(analysis, value, len(fed) == 1) for value in left}
+    roles = roles_of(analysis, ((value, axis) for value in left for axis in _open_axes(value)))
+    options = {value: _options(value, roles, is_alone=len(fed) == 1) for value in left}
     if not asked and all(found == [_SHARED] for found in options.values()):
-        options = _without_a_one(analysis, left)
-    name = str(next(iter(asked.values()), None) or _name(options))
-    if unclear := {value: found for value, found in options.items() if len(found) > 1}:
-        _ask(context, unclear, name)
-        return dataclasses.replace(request, dynamic_batch=False)
+        options = _first_axes(analysis, left)
     axes = {value: found[0] for value, found in options.items() if found[0] is not None}
-    if not axes and not asked:
-        hint = "name the axis with --input-shape NAME:batch,..."
-        context.refuse("batch-ambiguous", None, "no input has an axis that can be the batch", hint)
-    elif axes:
-        _tell(context, axes, name)
-    labels = {axis: str(new) for axis, new in wanted.items()} | dict.fromkeys(axes.items(), name)
-    dynamic_axes = {
-        value.name or "": {a: label for (it, a), label in labels.items() if it is value}
-        for value in axes
-    }
-    return dataclasses.replace(request, dynamic_axes={**request.dynamic_axes, **dynamic_axes})
+    declared = (str(_dims(value)[axis]) for value, axis in axes.items())
+    name = next(filter(is_batch_name, (*asked.values(), *declared)), "batch")
+    if not _are_clear(context, options, name, bool(axes or asked)):
+        return request
+    if any(_dims(value)[axis] != 1 for value, axis in axes.items()):  # else add-batch tells them
+        message = f"{name} is {listed_axes({value.name or '': a for value, a in axes.items()})}"
+        context.report(Diagnostic(code="batch-axes", severity=Severity.NOTE, message=message))
+    labels = {value.name or "": {axis: name} for value, axis in axes.items()}
+    for (value, axis), new in wanted.items():
+        if value in axes:
+            labels[value.name or ""].setdefault(axis, str(new))
+    return dataclasses.replace(request, dynamic_axes={**request.dynamic_axes, **labels})
 
 
-def _options(analysis: ShapeAnalysis, value: ir.Value, is_alone: bool) -> Options:
-    """The axes that may be the batch. None stands for an input that all rows share."""
-    shape = list(value.shape or ())
-    names = {axis: str(dim) for axis, dim in enumerate(shape) if not isinstance(dim, int)}
-    if named := [axis for axis, name in names.items() if is_batch_name(name)]:
-        return [named[0]]
-    is_open = 0 in names and (interface.is_generated(names[0]) or not is_extent_name(names[0]))
-    axes = [axis for axis, dim in enumerate(shape) if dim == 1 or (axis == 0 and is_open)]
-    roles = {axis: role_of(analysis, value, axis) for axis in axes}
-    if taken := [axis for axis in axes if roles[axis] is Role.BATCH]:
+def _dims(value: ir.Value) -> list[int | str]:
+    return [dim if isinstance(dim, int) else str(dim) for dim in value.shape or ()]
+
+
+def _open_axes(value: ir.Value) -> list[int]:
+    """The axes of size 1, and a first axis whose name does not say what it is."""
+    first, *_ = shape = _dims(value)
+    is_open = isinstance(first, str) and (
+        interface.is_generated(first) or not is_extent_name(first)
+    )
+    return [axis for axis, dim in enumerate(shape) if dim == 1 or (axis == 0 and is_open)]
+
+
+def _options(value: ir.Value, roles: Mapping[Axis, Role], is_alone: bool) -> Options:
+    shape, axes = _dims(value), _open_axes(value)
+    named = [axis for axis, dim in enumerate(shape) if is_batch_name(str(dim))]
+    if taken := named or [axis for axis in axes if roles[value, axis] is Role.BATCH]:
         return [taken[0]]
-    axes = [axis for axis in axes if roles[axis] is Role.UNKNOWN]
+    axes = [axis for axis in axes if roles[value, axis] is Role.UNKNOWN]
     if 0 not in axes:
         return [*axes, _SHARED]
     if len(shape) == 1 and not is_alone:  # a time step for each row, or one position for all
         return [0, _SHARED]
-    return [0, 1] if len(shape) == 3 and 1 in axes else [0]  # or a sequence of one comes first
+    return [0, 1] if len(shape) == 3 and 1 in axes else [0]  # a sequence of one may come first
 
 
-def _without_a_one(analysis: ShapeAnalysis, inputs: list[ir.Value]) -> dict[ir.Value, Options]:
-    """An export at a larger batch: the first axis, if all inputs agree in it."""
-    sizes = {str(value.shape[0]) for value in inputs if value.shape is not None}
-    roles = {role_of(analysis, value, 0) for value in inputs}
-    if len(sizes) != 1 or Role.OTHER in roles:
+def _first_axes(analysis: ShapeAnalysis, inputs: Sequence[ir.Value]) -> dict[ir.Value, Options]:
+    """An export at a larger batch has it first, if all inputs agree in that axis."""
+    roles = set(roles_of(analysis, ((value, 0) for value in inputs)).values())
+    if len({_dims(value)[0] for value in inputs}) != 1 or Role.OTHER in roles:
         return {}
     return {value: [0] if Role.BATCH in roles else [0, _SHARED] for value in inputs}
 
 
-def _name(options: dict[ir.Value, Options]) -> str:
-    """The file's own name for the batch, if it has one."""
-    dims = (v.shape[axes[0]] for v, axes in options.items() if v.shape and axes[0] is not None)
-    declared = [str(dim) for dim in dims if not isinstance(dim, int)]
-    return next(filter(is_batch_name, declared), "batch")
-
-
-def _ask(context: PassContext, unclear: dict[ir.Value, Options], name: str) -> None:
-    def flag(value: ir.Value, axis: int | None) -> str:
-        shape = [name if it == axis else "_" for it in range(len(value.shape or ()))]
-        return "--input-shape " + shlex.quote(f"{value.name}:{','.join(shape)}")
-
+def _are_clear(
+    context: PassContext, options: Mapping[ir.Value, Options], name: str, has_batch: bool
+) -> bool:
+    """Asks about each input that has several options."""
+    unclear = {value: found for value, found in options.items() if len(found) > 1}
     for value, found in unclear.items():
-        ways = ["none, if all rows share it" if a is None else f"axis {a}" for a in found]
-        message = f"the batch of input {value.name!r} {value.shape} may be {' or '.join(ways)}"
-        hint = "add " + " or ".join(flag(value, axis) for axis in found)
-        context.refuse("batch-ambiguous", None, message, hint)
+        if len(options) == 1 and not context.request.input_shapes:
+            found = [axis for axis in found if axis is not _SHARED]  # some input must have it
+        ways = ["in none, if all rows share it" if a is None else f"in axis {a}" for a in found]
+        message = f"input {value.name!r} {value.shape} may have the batch {' or '.join(ways)}"
+        flags = " or ".join(_flag(value, axis, name) for axis in found)
+        context.refuse("batch-ambiguous", None, message, f"say so with {flags}")
+    if not has_batch:
+        hint = "name it in the input's --input-shape"
+        context.refuse("batch-ambiguous", None, "no input has an axis that can be the batch", hint)
+    return has_batch and not unclear
 
 
-def _tell(context: PassContext, axes: dict[ir.Value, int], name: str) -> None:
-    """A batch that was 1 is told of once it is added."""
-    if all(value.shape and value.shape[axis] == 1 for value, axis in axes.items()):
-        return
-    listed = ", ".join(f"axis {axis} of {value.name}" for value, axis in axes.items())
-    message = f"{name} is {listed}"
-    context.report(Diagnostic(code="batch-axes", severity=Severity.NOTE, message=message))
+def _flag(value: ir.Value, axis: int | None, name: str) -> str:
+    shape = [name if other == axis else "_" for other in range(len(_dims(value)))]
+    return "--input-shape " + shlex.quote(f"{value.name}:{','.join(shape)}")

@@ -22,7 +22,9 @@ _SHOWN = 4
 def report(context: PassContext, model: ir.Model, batch: HeldBatch, batched: Batched) -> None:
     """The axes that were taken, the Loops, and whatever a caller might not expect."""
     own = {n: x.axis for n, x in batched.outputs.items() if x.axis is not None}
-    message = f"{batch.name} is {_axes({**batch.inputs, **own})}; each row gets its own result"
+    message = (
+        f"{batch.name} is {listed_axes({**batch.inputs, **own})}; each row gets its own result"
+    )
     if batch.cause is not None:
         message = f"it served one row only: {message}"
     fed = [v.name or "" for v in model.graph.inputs if v.const_value is None]
@@ -84,7 +86,8 @@ def _report_outputs(context: PassContext, batch: HeldBatch, batched: Batched) ->
         _tell(context, Severity.WARNING, "batch-output", None, f"output {_listed(names)} {what}")
 
 
-def _axes(axes: Mapping[str, int]) -> str:
+def listed_axes(axes: Mapping[str, int]) -> str:
+    """As in "axis 0 of x, y and axis 1 of h"."""
     names: dict[int, list[str]] = defaultdict(list)
     for name, axis in axes.items():
         names[axis].append(name)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import re
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import ClassVar
@@ -69,17 +70,14 @@ def _asking(
     request: SizeRequest, wanted: Mapping[Axis, int | str], held: Collection[str]
 ) -> SizeRequest:
     """The request with these dims for the axes that it names, and with the held dims at 1."""
-    by_name = {(value.name or "", axis): new for (value, axis), new in wanted.items()}
+    by_name: dict[str, dict[int, int | str]] = defaultdict(dict)
+    for (value, axis), new in wanted.items():
+        by_name[value.name or ""][axis] = new
     return dataclasses.replace(
         request,
-        input_shapes={
-            name: [by_name[name, axis] for axis in range(len(shape))]
-            for name, shape in request.input_shapes.items()
-        },
+        input_shapes={name: list(by_name[name].values()) for name in request.input_shapes},
         dynamic_axes={
-            name: {
-                a: new for (it, a), new in by_name.items() if it == name and isinstance(new, str)
-            }
+            name: {axis: new for axis, new in by_name[name].items() if isinstance(new, str)}
             for name in request.dynamic_axes
         },
         overrides={

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,7 +10,7 @@ from dataclasses import dataclass, field, replace
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.nodes import RANDOM, all_nodes, attribute, is_standard, subgraphs
+from onnx_mend.ir_utils.nodes import RANDOM, all_nodes, attribute, is_standard, is_used, subgraphs
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import UNKNOWN, Fact
 from onnx_mend.passes.batching.call import RULES, Call
@@ -115,7 +116,12 @@ class Scope:
             raise NoBatchedForm("its operands or attributes are not understood")
         if node.op_type.startswith("DynamicQuantize"):
             self.job.quantisers.add(node.name)
-        return [settled(self.emit, result, inputs) for result in RULES[key_of(node)](call)]
+        found, used = RULES[key_of(node)](call), map(is_used, node.outputs)
+        if any(
+            x.axis is not None and x.fact.shape is None for x in itertools.compress(found, used)
+        ):
+            raise NoBatchedForm("the rank of its result is unknown")
+        return [settled(self.emit, result, inputs) for result in found]
 
     def infer(self, node: ir.Node, inputs: Sequence[Fact]) -> Sequence[Fact]:
         """The facts that a node which is in no graph gives."""

@@ -15,6 +15,9 @@ from onnx_mend.passes.inputs import interface
 from onnx_mend.passes.inputs.interface import Axis
 from onnx_mend.passes.rules.batching import FIRST_AXIS_IS_BATCH
 
+MAX_CANDIDATES = 8
+"""How many dims are examined as a batch. Each costs a walk of the graph."""
+
 _UNNAMED = ""
 
 
@@ -30,6 +33,25 @@ class Candidate:
     """The sizes that they have in the file."""
     is_requested: bool = False
 
+    @property
+    def names(self) -> list[str]:
+        """What a person has called it. The user's word counts for more than the file's."""
+        given = [self.label] if isinstance(self.label, str) else self.declared
+        return [name for name in given if not interface.is_generated(name)]
+
+    @property
+    def is_named_batch(self) -> bool:
+        """Whether its name says that it is the batch."""
+        return any(map(is_batch_name, self.names))
+
+    @property
+    def may_be_batch(self) -> bool:
+        """Whether neither its size, nor its name, nor its place says otherwise."""
+        if self.sizes - {1} or len({value for value, _ in self.axes}) < len(self.axes):
+            return False
+        is_placed = bool(self.sizes) or any(axis == 0 for _, axis in self.axes)
+        return self.is_named_batch or (is_placed and not any(map(is_extent_name, self.names)))
+
 
 class Selection:
     """The batches of one model and request."""
@@ -40,68 +62,48 @@ class Selection:
 
     def batches(self) -> Iterator[tuple[HeldBatch, Candidate]]:
         """Each batch, with the axes that it was made from. Faults past mending are reported."""
-        for candidate in self._candidates():
+        related = self._names_in_relations()
+        found = [it for it in self._candidates() if it.may_be_batch and it.label not in related]
+        found.sort(key=lambda it: (not it.is_named_batch, not it.sizes))
+        for candidate in found[:MAX_CANDIDATES]:
             inputs = {value.name or "": axis for value, axis in candidate.axes}
-            if (
-                len(inputs) < len(candidate.axes)
-                or candidate.sizes - {1}
-                or self._is_related(candidate)
-            ):
-                continue
             batch = HeldBatch(self._name(candidate), inputs)
             batch.size = candidate.label if isinstance(candidate.label, int) else None
-            if (candidate.sizes or self._is_baked(candidate, batch)) and self._is_batch(
-                candidate, batch
-            ):
+            was_one = bool(candidate.sizes) or self._is_baked(candidate, batch)
+            if was_one and self._is_batch(candidate, batch):
                 batch.outputs |= self._output_axes(candidate)
                 yield batch, candidate
 
     def _candidates(self) -> list[Candidate]:
-        axes = [(v, axis) for v in self._model.graph.inputs for axis in range(len(v.shape or ()))]
-        old = {(v, axis): d if isinstance(d := v.shape[axis], int) else d.value for v, axis in axes}  # type: ignore[index]
-        renamed = {
-            old[a]: self.wanted[a] for a in axes if a in self.wanted and isinstance(old[a], str)
+        old: dict[Axis, int | str | None] = {
+            (value, axis): dim if isinstance(dim, int) else dim.value
+            for value in self._model.graph.inputs
+            for axis, dim in enumerate(value.shape or ())
         }
+        renamed = {old[a]: new for a, new in self.wanted.items() if isinstance(old.get(a), str)}
         found: dict[object, Candidate] = {}
-        for axis in axes:
-            label = self.wanted.get(axis, renamed.get(old[axis], old[axis]))
-            if label is None or label in (0, 1) or (isinstance(label, int) and label == old[axis]):
+        for axis, dim in old.items():
+            label = self.wanted.get(axis, renamed.get(dim, dim))
+            if label is None or label in (0, 1) or (isinstance(label, int) and label == dim):
                 continue
             # Names that were made up for first axes say nothing against their being one batch.
-            is_unnamed = old[axis] == 1 and axis[1] == 0 and interface.is_generated(str(label))
-            key = (label, axis[1] == 0, old[axis]) if isinstance(label, int) else label
+            is_unnamed = dim == 1 and axis[1] == 0 and interface.is_generated(str(label))
+            key = (label, axis[1] == 0, dim) if isinstance(label, int) else label
             candidate = found.setdefault(_UNNAMED if is_unnamed else key, Candidate(label))
             candidate.axes.append(axis)
             candidate.is_requested |= axis in self.wanted
-            if isinstance(size := old[axis], int):
-                candidate.sizes.add(size)
-            elif size is not None:
-                candidate.declared.add(size)
-        return self._with_states(list(found.values()))
+            if isinstance(dim, int):
+                candidate.sizes.add(dim)
+            elif dim is not None:
+                candidate.declared.add(dim)
+        return _with_states(list(found.values()))
 
-    def _with_states(self, candidates: list[Candidate]) -> list[Candidate]:
-        """Axes that go from 1 to the same size are one batch, also where a state has it second."""
-        moved: dict[int, Candidate] = {}
-        kept = []
-        for candidate in sorted(candidates, key=lambda it: it.axes[0][1] != 0):
-            is_moved = isinstance(candidate.label, int) and candidate.sizes == {1}
-            first = moved.setdefault(int(candidate.label), candidate) if is_moved else candidate
-            taken = {value for value, _ in first.axes}
-            if first is not candidate and taken.isdisjoint(value for value, _ in candidate.axes):
-                first.axes += candidate.axes
-            else:
-                kept.append(candidate)
-        return kept
-
-    def _is_related(self, candidate: Candidate) -> bool:
-        """Whether the user wrote another axis in terms of this one, as in `4 * batch`."""
-        texts = (new for (value, _), new in self.wanted.items() if value.is_graph_input())
-        words = [
-            re.split(r"\W+", text)
-            for text in texts
-            if isinstance(text, str) and text != candidate.label
-        ]
-        return any(candidate.label in parts for parts in words if len(parts) > 1)
+    def _names_in_relations(self) -> set[str]:
+        """The dims in terms of which the user wrote another axis, as in `4 * batch`."""
+        texts = (str(new) for (value, _), new in self.wanted.items() if value.is_graph_input())
+        return {
+            word for text in texts if re.search("[*+/]", text) for word in re.split(r"\W+", text)
+        }
 
     def _name(self, candidate: Candidate) -> str:
         if isinstance(candidate.label, str):
@@ -112,13 +114,13 @@ class Selection:
 
     def _is_baked(self, candidate: Candidate, batch: HeldBatch) -> bool:
         """Whether a dim that the file declares as dynamic serves one row only."""
-        if len(candidate.declared) != 1 or not self._may_be_batch(candidate):
-            return False
-        (name,), sample = candidate.declared, self._context.request.sample
-        told = sample.get(batch.name, sample.get(name))
-        declared = DeclaredBatch(self._context.analysis(self._model), name, told)
-        baked = declared.baked_rows()
-        if baked is None:
+        sample, analysis = self._context.request.sample, self._context.analysis(self._model)
+        told = next((sample[n] for n in (batch.name, *candidate.declared) if n in sample), None)
+        for name in sorted(candidate.declared)[:MAX_CANDIDATES]:
+            declared = DeclaredBatch(analysis, name, told)
+            if (baked := declared.baked_rows()) is not None:
+                break
+        else:
             return False
         if baked.count > 1:
             message = f"a loop over the rows was traced at {name}={baked.count}, and serves no more"
@@ -126,42 +128,26 @@ class Selection:
             self._context.refuse("rows-unrolled", baked.node.name, message, hint)
             return False
         is_asked = candidate.is_requested or told is not None
-        if not is_asked and (not declared.outputs_have_room() or self._has_static_row(batch)):
+        if not is_asked and (not declared.outputs_have_room() or self._has_other_row(batch)):
             return False
         batch.cause, batch.rule, batch.outputs = baked.node.name, baked.rule, declared.output_axes()
         return True
 
-    def _has_static_row(self, batch: HeldBatch) -> bool:
+    def _has_other_row(self, batch: HeldBatch) -> bool:
         """Whether another input may be one row's too. Only the user can say that it is shared."""
-        fed = (
-            v
-            for v in self._model.graph.inputs
-            if v.const_value is None and v.name not in batch.inputs
+        fed = (value for value in self._model.graph.inputs if value.const_value is None)
+        shapes = [list(value.shape or ()) for value in fed if value.name not in batch.inputs]
+        return any(
+            len(shape) > 1 and (1 in shape or not isinstance(shape[0], int)) for shape in shapes
         )
-        return any(1 in list(value.shape or ()) and len(value.shape or ()) > 1 for value in fed)
-
-    def _names(self, candidate: Candidate) -> list[str]:
-        """The user's word counts for more than the file's."""
-        given = [candidate.label] if isinstance(candidate.label, str) else candidate.declared
-        return [name for name in given if not interface.is_generated(name)]
-
-    def _may_be_batch(self, candidate: Candidate) -> bool:
-        names = self._names(candidate)
-        if any(map(is_batch_name, names)):
-            return True
-        is_first = any(axis == 0 for _, axis in candidate.axes)
-        return not any(map(is_extent_name, names)) and (is_first or bool(candidate.sizes))
 
     def _is_batch(self, candidate: Candidate, batch: HeldBatch) -> bool:
         """By its name, or else by the operators that it reaches, or else by its place."""
-        if any(map(is_batch_name, self._names(candidate))):
+        if candidate.is_named_batch:
             return True
-        if not self._may_be_batch(candidate):
-            return False
-        from onnx_mend.passes.batching.axis_roles import Role, role_of
+        from onnx_mend.passes.batching.axis_roles import Role, roles_of
 
-        analysis = self._context.analysis(self._model)
-        roles = {role_of(analysis, *axis) for axis in candidate.axes}
+        roles = roles_of(self._context.analysis(self._model), candidate.axes).values()
         if Role.OTHER in roles:
             return False
         if Role.BATCH in roles:
@@ -173,7 +159,20 @@ class Selection:
         outputs = self._model.graph.outputs
         claims = {(v, a): str(dim) for v in outputs for a, dim in enumerate(v.shape or ())}
         asked = {axis: label for axis, label in self.wanted.items() if axis[0].is_graph_output()}
-        labels = (
-            {str(candidate.label), *candidate.declared} if isinstance(candidate.label, str) else ()
-        )
+        labels = {candidate.label, *candidate.declared} if isinstance(candidate.label, str) else ()
         return {v.name or "": a for (v, a), label in (claims | asked).items() if label in labels}
+
+
+def _with_states(candidates: list[Candidate]) -> list[Candidate]:
+    """Axes that go from 1 to the same size are one batch, also where a state has it second."""
+    moved: dict[str | int, Candidate] = {}
+    kept = []
+    for candidate in sorted(candidates, key=lambda it: it.axes[0][1] != 0):
+        is_moved = isinstance(candidate.label, int) and candidate.sizes == {1}
+        first = moved.setdefault(candidate.label, candidate) if is_moved else candidate
+        taken = {value for value, _ in first.axes}
+        if first is not candidate and taken.isdisjoint(value for value, _ in candidate.axes):
+            first.axes += candidate.axes
+        else:
+            kept.append(candidate)
+    return kept

@@ -53,7 +53,9 @@ def judge(case, operands, arrival, pipeline="hold-batch,add-batch,cleanup"):
 def _compare(actual, expected):
     if expected.dtype.kind == "f":
         loose = expected.dtype == np.float16
-        np.testing.assert_allclose(actual, expected, 1e-2 if loose else 1e-3, 1e-3 if loose else 1e-5, strict=True)
+        np.testing.assert_allclose(
+            actual, expected, 1e-2 if loose else 1e-3, 1e-3 if loose else 1e-5, strict=True
+        )
     else:
         np.testing.assert_array_equal(actual, expected, strict=True)
 
@@ -65,14 +67,18 @@ def _row_model(case, operands, arrival):
         raise ValueError("it stays across the batch")
     model = ir.from_proto(case.model)
     graph, opset = model.graph, model.opset_imports.get("", 0)
-    if opset < 7 or not all(isinstance(v.type, ir.TensorType) for v in (*graph.inputs, *graph.outputs)):
+    if opset < 7 or not all(
+        isinstance(v.type, ir.TensorType) for v in (*graph.inputs, *graph.outputs)
+    ):
         raise ValueError("not covered")
     contents = [np.asarray(content_of(data)) for data in case.data_sets[0][0]]
     proto, rows = ir.to_proto(model), [{} for _ in range(ROWS)]
     builder = _Wrapper(proto, opset)
     for index, (value, content) in enumerate(zip(graph.inputs, contents)):
         is_data = index == 0 or content.ndim > 1 or content.dtype.kind == "f"
-        if {"first": index == 0, "second": index == 1 and is_data, "data": is_data, "all": True}[operands]:
+        if {"first": index == 0, "second": index == 1 and is_data, "data": is_data, "all": True}[
+            operands
+        ]:
             name, order = builder.feed(value, content.shape, arrival)
             for number, row in enumerate(rows):
                 row[name] = order(_varied(content, number))
@@ -86,7 +92,9 @@ def _row_model(case, operands, arrival):
 
 def _varied(content, number):
     """Other data that is valid wherever the recorded is: the same elements, moved and scaled."""
-    moved = np.roll(content, number, 0) if content.ndim > 1 or content.dtype != np.int64 else content
+    moved = (
+        np.roll(content, number, 0) if content.ndim > 1 or content.dtype != np.int64 else content
+    )
     if content.dtype.kind == "f" and content.size > 8:
         moved = np.roll(moved * (1 - number / 8), number, -1)
     return np.asarray(moved, content.dtype)
@@ -113,11 +121,17 @@ class _Wrapper:
         source = name
         if arrival == "inside":  # [n, 1, ...], so that the batch is the inner factor of an axis
             source = f"{name}.turned"
-            self.before.append(helper.make_node("Transpose", [name], [source], perm=[1, 0, *range(2, rank + 1)]))
-        self.proto.graph.initializer.append(numpy_helper.from_array(np.array(moved), f"{name}.shape"))
+            self.before.append(
+                helper.make_node("Transpose", [name], [source], perm=[1, 0, *range(2, rank + 1)])
+            )
+        self.proto.graph.initializer.append(
+            numpy_helper.from_array(np.array(moved), f"{name}.shape")
+        )
         self.before += [
             helper.make_node("Reshape", [source, f"{name}.shape"], [f"{name}.merged"]),
-            helper.make_node("Transpose", [f"{name}.merged"], [value.name], perm=np.argsort(order).tolist()),
+            helper.make_node(
+                "Transpose", [f"{name}.merged"], [value.name], perm=np.argsort(order).tolist()
+            ),
         ]
         return name, lambda content: content.transpose(order)[None]
 
@@ -126,7 +140,9 @@ class _Wrapper:
         after = [self._with_axes("Unsqueeze", it.name, f"{it.name}.row") for it in graph.output]
         outputs = [
             helper.make_tensor_value_info(
-                f"{it.name}.row", it.type.tensor_type.elem_type, [1, *[None] * len(it.type.tensor_type.shape.dim)]
+                f"{it.name}.row",
+                it.type.tensor_type.elem_type,
+                [1, *[None] * len(it.type.tensor_type.shape.dim)],
             )
             for it in graph.output
         ]

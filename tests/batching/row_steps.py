@@ -28,7 +28,9 @@ def looped_step(function):
 def row_graphs(draw, steps, max_steps=6):
     """Graphs whose inputs have an axis of size 1, and whose outputs are flattened to [1, n]."""
     g = GraphBuilder(draw)
-    inputs = dict(zip(("x0", "x1"), draw(st.lists(st.sampled_from(ROW_SHAPES), min_size=1, max_size=2))))
+    inputs = dict(
+        zip(("x0", "x1"), draw(st.lists(st.sampled_from(ROW_SHAPES), min_size=1, max_size=2)))
+    )
     for name, shape in inputs.items():
         g.add_input(name, shape)
     known = STEPS | BATCHED_STEPS | LOOPED_STEPS
@@ -66,7 +68,9 @@ def pick_one(g, x):
     if len(x.shape) < 2:
         return None
     axis = g.axis(x)
-    return x.but(g.op("Gather", x.name, g.pick(0, -1), axis=axis), x.shape[:axis] + x.shape[axis + 1 :])
+    return x.but(
+        g.op("Gather", x.name, g.pick(0, -1), axis=axis), x.shape[:axis] + x.shape[axis + 1 :]
+    )
 
 
 @batched_step
@@ -120,7 +124,9 @@ def gather_largest(g, x):
     axis = g.axis(x)
     where = g.op("ArgMax", g.op("Round", x.name), axis=axis)
     if g.pick(True, False):
-        return x.but(g.op("ScatterElements", x.name, where, g.op("Cast", where, to=FLOAT), axis=axis))
+        return x.but(
+            g.op("ScatterElements", x.name, where, g.op("Cast", where, to=FLOAT), axis=axis)
+        )
     return x.with_dim(g.op("GatherElements", x.name, where, axis=axis), axis, 1)
 
 
@@ -160,7 +166,9 @@ def recur(g, x):
     if len(x.shape) != 3 or not _is_static(x):
         return None
     weights = g.weight(1, 6, x.shape[2]), g.weight(1, 6, 2)
-    _, state = g.op("GRU", x.name, *weights, "", "", g.weight(1, x.shape[1], 2), hidden_size=2, outputs=2)
+    _, state = g.op(
+        "GRU", x.name, *weights, "", "", g.weight(1, x.shape[1], 2), hidden_size=2, outputs=2
+    )
     return x.but(state, (1, x.shape[1], 2))
 
 
@@ -195,7 +203,9 @@ def collect(g, x):
 
 @looped_step
 def branch_on_data(g, x):
-    then, otherwise = (g.body([], lambda op=op: [g.op(op, x.name)], [FLOAT]) for op in ("Sin", "Cos"))
+    then, otherwise = (
+        g.body([], lambda op=op: [g.op(op, x.name)], [FLOAT]) for op in ("Sin", "Cos")
+    )
     return x.but(g.op("If", _is_positive(g, x.name), then_branch=then, else_branch=otherwise))
 
 
@@ -211,7 +221,9 @@ def assign_selected(g, x):
     where = g.op("Transpose", g.op("NonZero", g.op("Greater", x.name, 0.25)))
     # The mean is batched, but it both follows the selection and feeds it again.
     mean = g.op("Tanh", g.op("ReduceSum", g.op("GatherND", x.name, where), keepdims=0))
-    return x.but(g.op("ScatterND", x.name, where, g.op("Sub", g.op("GatherND", x.name, where), mean)))
+    return x.but(
+        g.op("ScatterND", x.name, where, g.op("Sub", g.op("GatherND", x.name, where), mean))
+    )
 
 
 @looped_step

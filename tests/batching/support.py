@@ -32,7 +32,11 @@ def row_loops(result):
     """For each Loop that was added, the operators of the original in it."""
     loops = (node for node in all_nodes(result.model.graph) if node.name.startswith("mend/rows"))
     return [
-        [node.op_type for node in loop.attributes["body"].value if not node.name.startswith("mend/")]
+        [
+            node.op_type
+            for node in loop.attributes["body"].value
+            if not node.name.startswith("mend/")
+        ]
         for loop in loops
     ]
 
@@ -56,7 +60,9 @@ def assert_rows(result, original, count=3, **feeds):
             feeds[value.name] = noise(*sizes, seed=seed).astype(value.dtype.numpy())
     whole = run(model, **feeds)
     for row in range(count):
-        alone = {value.name: _row(feeds[value.name], batch_axis(value), row, count) for value in inputs}
+        alone = {
+            value.name: _row(feeds[value.name], batch_axis(value), row, count) for value in inputs
+        }
         for value, actual, expected in zip(model.graph.outputs, whole, run(original, **alone)):
             part = _row(actual, batch_axis(value), row, count)
             part = part[0] if part.ndim > expected.ndim else part
