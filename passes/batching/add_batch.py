@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from onnx_mend.passes.batching.transform import Batched
 
 OLDEST_OPSET = 7
+"""Operators broadcast in another way before it."""
 
 
 @dataclass
@@ -31,15 +32,20 @@ class AddBatch(Pass):
         if context.held is None or context.held.are_added:
             return False
         context.request, context.held.are_added = context.held.request, True
-        if any(found.severity is Severity.ERROR for found in context.diagnostics):
+        if _is_refused(context):
             return False
         # Most models are healthy, and never pay for importing the rules.
         from onnx_mend.passes.batching import findings
         from onnx_mend.passes.batching.operand import NoBatchedForm
 
         if model.opset_imports.get("", OLDEST_OPSET) < OLDEST_OPSET:
-            findings.refuse_opset(context, model.opset_imports[""], OLDEST_OPSET)
-            return False
+            from onnx_mend.passes.opsets.convert_opset import ConvertOpset
+
+            for form in filter(None, (model, context.dynamic_form)):
+                ConvertOpset(OLDEST_OPSET).run(form, context)
+                context.invalidate()
+            if _is_refused(context):
+                return True
         for batch in context.held.batches:
             try:
                 batched = _transform(model, batch, context)
@@ -55,6 +61,10 @@ class AddBatch(Pass):
             context.dynamic_form = context.dynamic_form or model.clone()
             interface.replace_dims([*model.graph.inputs, *computed_values(model.graph)], sizes)
         return True
+
+
+def _is_refused(context: PassContext) -> bool:
+    return any(found.severity is Severity.ERROR for found in context.diagnostics)
 
 
 def _transform(model: ir.Model, batch: HeldBatch, context: PassContext) -> Batched:

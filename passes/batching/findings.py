@@ -64,13 +64,6 @@ def refuse(context: PassContext, batch: HeldBatch, reason: NoBatchedForm) -> Non
     context.refuse("rows-not-stackable", node, f"{message}, so its rows cannot be stacked", hint)
 
 
-def refuse_opset(context: PassContext, opset: int, oldest: int) -> None:
-    """Operators broadcast in another way in the first opsets."""
-    message = f"a batch can be added from opset {oldest} on, and the model has opset {opset}"
-    hint = f"convert it first, with `onnx-mend repair --opset {oldest}`"
-    context.refuse("batch-opset", None, message, hint)
-
-
 def _report_outputs(context: PassContext, batch: HeldBatch, batched: Batched) -> None:
     kinds: dict[str, list[str]] = defaultdict(list)
     for name, x in batched.outputs.items():

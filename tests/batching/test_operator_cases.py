@@ -10,7 +10,7 @@ from onnx_mend.passes.batching.call import RULES
 from tests.batching.operator_cases import ARRIVALS, OPERANDS, judge
 from tests.shapes.test_conformance import cases
 
-# Their results are as large as a row's data makes them, or they have no batched form as the case is.
+# Their results are as large as a row's data makes them, or the case's form has no batched one.
 NOT_BATCHED = {
     *(
         "ConstantOfShape",

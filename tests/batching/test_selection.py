@@ -25,7 +25,7 @@ def convolution(shape="1,1,4,4"):
 
 def recurrent(steps=5):
     return parse(
-        f"""g (float[{steps},1,3] x, float[1,1,2] h) => (float[{steps},1,1,2] y, float[1,1,2] last) {{
+        f"""g (float[{steps},1,3] x, float[1,1,2] h) => (float[?,1,1,2] y, float[1,1,2] last) {{
         y, last = GRU <hidden_size = 2> (x, w, r, "", "", h) }}""",
         w=noise(1, 6, 3),
         r=noise(1, 6, 2),

@@ -16,8 +16,9 @@ def model_of(body, result="1,6,4", opset=18, shape="1,6,4", **constants):
 def test_heads_and_tokens_that_share_an_axis_with_the_batch_need_no_new_node():
     model = model_of(
         """turned = Transpose <perm = [1, 0, 2]> (x) tokens = Reshape(turned, flat)
-        dense = Gemm(tokens, w) heads = Reshape(dense, split) q = Transpose <perm = [1, 0, 2]> (heads)
-        k = Transpose <perm = [1, 2, 0]> (heads) scores = MatMul(q, k) y = Reshape(scores, whole)""",
+        dense = Gemm(tokens, w) heads = Reshape(dense, split)
+        q = Transpose <perm = [1, 0, 2]> (heads) k = Transpose <perm = [1, 2, 0]> (heads)
+        scores = MatMul(q, k) y = Reshape(scores, whole)""",
         "1,2,6,6",
         flat=[6, 4],
         w=noise(4, 4),
@@ -89,7 +90,8 @@ def test_an_output_of_another_length_for_each_row_is_refused_by_name():
 
 def test_a_window_at_each_rows_own_position():
     model = parse(
-        """g (int64[1] at) => (float[1,2] y) { end = Add(at, two) y = Slice(table, at, end, one) }""",
+        """g (int64[1] at) => (float[1,2] y) {
+        end = Add(at, two) y = Slice(table, at, end, one) }""",
         table=noise(1, 9),
         two=[2],
         one=[1],
@@ -111,7 +113,8 @@ def test_local_functions_are_batched():
     model = parse(
         """g (float[1,6,4] x) => (float[1,24] y) { y = local.Flat(x) }
         <domain: "local", opset_import: ["" : 18]>
-        Flat (a) => (b) { soft = Softmax <axis = 0> (a) sum = Add(soft, a) b = Flatten <axis = 0> (sum) }"""
+        Flat (a) => (b) { soft = Softmax <axis = 0> (a) sum = Add(soft, a)
+            b = Flatten <axis = 0> (sum) }"""
     )
     assert_rows(batched(model), model)
 
@@ -119,12 +122,14 @@ def test_local_functions_are_batched():
 def test_branches_that_the_batch_of_one_decided_are_inlined():
     def squeeze(name, source):
         return f"""{name} = If (is_one) <
-            then_branch = t () => (float[?,?] out) <int64[1] axes = {{0}}> {{ out = Squeeze({source}, axes) }},
+            then_branch = t () => (float[?,?] out) <int64[1] axes = {{0}}> {{
+                out = Squeeze({source}, axes) }},
             else_branch = e () => (float[?,?,?] out) {{ out = Identity({source}) }}>"""
 
     model = model_of(
         f"""rows = Shape <end = 1> (x) is_one = Equal(rows, one) turned = Neg(x)
-        {squeeze("a", "x")} {squeeze("b", "turned")} product = Mul(a, b) y = Unsqueeze(product, zero)""",
+        {squeeze("a", "x")} {squeeze("b", "turned")}
+        product = Mul(a, b) y = Unsqueeze(product, zero)""",
         one=[1],
         zero=[0],
     )
@@ -152,7 +157,8 @@ def test_a_sequence_that_a_loop_fills():
 def test_old_opsets_keep_their_forms(opset):
     model = model_of(
         """joined = Concat <axis = 1> (token, x) first = Squeeze <axes = [0]> (joined)
-        soft = Softmax <axis = 0> (first) mean = ReduceMean <axes = [0]> (soft) y = Reshape(mean, row)""",
+        soft = Softmax <axis = 0> (first) mean = ReduceMean <axes = [0]> (soft)
+        y = Reshape(mean, row)""",
         "1,4",
         opset,
         token=noise(1, 1, 4),
@@ -202,3 +208,9 @@ def test_a_second_repair_finds_nothing_to_do():
     body = f"flat = Reshape(x, all) {SELECT} y = Mul(x, total)"
     once = batched(model_of(body, all=[-1], nought=np.float32(0)))
     assert not onnx_mend.repair(once.model).diagnostics
+
+
+def test_an_opset_with_the_old_broadcasting_is_raised():
+    model = model_of("y = Add <broadcast = 1, axis = 1> (x, b)", opset=6, b=noise(6))
+    result, x = batched(model), noise(3, 6, 4)
+    np.testing.assert_allclose(run(result.model, x=x)[0], x + noise(6)[:, None])

@@ -17,6 +17,7 @@ from onnx_mend.ir_utils.shapes.rules.windows import convolve
 RULES = ShapeRules()
 
 RULES.register("Gelu", "QuickGelu", "Trilu", "Inverse", domain=MICROSOFT)(like_input)
+RULES.register("GatedRMSNorm", "MoE", "QMoE", domain=MICROSOFT)(like_input)
 RULES.register("GridSample", domain=MICROSOFT)(grid_sample)
 
 

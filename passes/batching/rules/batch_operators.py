@@ -91,6 +91,7 @@ _TABLE = {
     **dict.fromkeys(["GridSample", MS + "GridSample"], first_axis_of(0, 1)),
     **dict.fromkeys(["CausalConvWithState", MS + "CausalConvWithState"], first_axis_of(0, 3)),
     MS + "LinearAttention": first_axis_of(0, 1, 2, 3, 4, 5),
+    "LinearAttention": BatchAxes(dict.fromkeys(range(6), 0), (0, 0)),
     "Attention": first_axis_of(0, 1, 2, 4, 5, 6, broadcast={3: 4}),
     "DeformConv": first_axis_of(0, 2, 4),
     "TensorScatter": first_axis_of(0, 1, 2),
