@@ -6,6 +6,7 @@ import enum
 from dataclasses import dataclass
 
 from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.relations import Relation
 
 
@@ -59,14 +60,36 @@ class Diagnostic:
 class Limit(Relation):
     """A condition on the input dims, such as `seq <= 128`. Outside it the model fails loudly."""
 
+    def in_words(self) -> str:
+        """The limit as a person would say it: `height is a multiple of 32`."""
+        remainder, right = _as_remainder(self.left), self.right
+        if remainder is None or not isinstance(right, int):
+            words = {"<=": "is at most", ">=": "is at least"}.get(self.relation, "equals")
+            return f"{self.left} {words} {right}"
+        whole, period = remainder
+        offset = next((c for monomial, c in dims.terms_of(whole) if not monomial), 0)
+        low, high = (right, right) if self.relation == "==" else (0, right)
+        low, high, size = (low - offset) % period, (high - offset) % period, whole - offset
+        multiple = "even" if period == 2 else f"a multiple of {period}"
+        if low == high:
+            plus = "odd" if period == 2 else f"{multiple} plus {low}"
+            return f"{size} is {plus if low else multiple}"
+        if high == 0:
+            return f"{size} is {multiple}, or up to {period - low} less"
+        return f"{size} is {multiple} plus {low - period * (low > high)} to {high}"
+
     def __str__(self) -> str:
         left = repr(self.left)
-        for monomial, coefficient in dims.terms_of(self.left):
-            whole = self.left - dims.from_terms([(monomial, coefficient)])
-            if coefficient < -1 and whole % -coefficient == self.left:
-                left = (
-                    f"{whole!r} % {-coefficient}"
-                    if dims.symbol_name(whole)
-                    else f"({whole!r}) % {-coefficient}"
-                )
+        if remainder := _as_remainder(self.left):
+            whole, period = remainder
+            left = f"{whole!r} % {period}" if dims.symbol_name(whole) else f"({whole!r}) % {period}"
         return f"{left} {self.relation} {self.right!r}"
+
+
+def _as_remainder(dim: Dim) -> tuple[Dim, int] | None:
+    """`whole` and `n`, if the dim is `whole % n`."""
+    for monomial, coefficient in dims.terms_of(dim):
+        whole = dim - dims.from_terms([(monomial, coefficient)])
+        if coefficient < -1 and whole % -coefficient == dim:
+            return whole, -coefficient
+    return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections import deque
 from collections.abc import Container, Iterator
 from typing import Any, TypeVar
 
@@ -162,6 +163,19 @@ def live_nodes(graph: ir.Graph) -> set[ir.Node]:
             pending += node.inputs
             pending += [output for body in subgraphs(node) for output in body.outputs]
     return live
+
+
+def upstream_values(node: ir.Node) -> Iterator[ir.Value]:
+    """The values that a node is computed from, nearest first."""
+    queue, seen = deque([node]), set()
+    while queue:
+        reader = queue.popleft()
+        inner = (user for graph in subgraphs(reader) for user in all_nodes(graph))
+        for value in (value for user in (reader, *inner) for value in user.inputs):
+            if value is not None and value not in seen:
+                seen.add(value)
+                yield value
+                queue.extend(filter(None, [value.producer()]))
 
 
 def has_no_effects(node: ir.Node) -> bool:

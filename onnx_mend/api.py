@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal
 
 from onnx_mend import contracts
+from onnx_mend.attempts import Attempts, likeliest_culprits
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.files import ModelSource, load_model
 from onnx_mend.ir_utils.files.loading import load_malformed
@@ -83,12 +84,17 @@ def check(
     if agreed is not None and not run.context.is_halted:
         with run.step("check the contract"):
             run.context.diagnostics += contracts.check_contract(run.model, agreed, options)
-    run.apply(pipeline)
+    breaches = list(run.context.diagnostics)
+    Attempts(run, options, lambda: run.apply(pipeline)).next()
+    run.context.diagnostics[:0] = breaches
     if run.context.request.examples and run.result().ok:
         from onnx_mend.verification.checks.example import example_findings
 
         repaired = run.context.dynamic_form or run.model
-        run.context.diagnostics += example_findings(repaired, run.context.request.examples, options)
+        missed = example_findings(repaired, run.context.request.examples, options)
+        if not Diagnosis(missed).ok:
+            missed += filter(None, [likeliest_culprits(run.context.diagnostics)])
+        run.context.diagnostics += missed
     return Diagnosis(run.result().diagnostics)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Literal
 import onnx_ir as ir
 
 from onnx_mend.assumptions import refuse_if_assumed, unused_assumptions
+from onnx_mend.attempts import Attempts, likeliest_culprits
 from onnx_mend.destinations import check_destination, files_of
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Severity
 from onnx_mend.ir_utils.errors import UsageError
@@ -19,7 +19,6 @@ from onnx_mend.ir_utils.shapes.registry import ShapeRules
 from onnx_mend.passes.adapters import PipelineLike
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.hooks import Hook
-from onnx_mend.passes.pipeline import Pipeline
 from onnx_mend.passes.request import SizeRequest
 from onnx_mend.planning import (
     BACKENDS,
@@ -135,8 +134,8 @@ class _Repair:
     force: bool
     report: FilePath | None
     run: Run
-    _sketches: dict[int, list[Sketch]] = field(default_factory=dict, init=False)
-    """For a report: each attempt's model before and after the repair stage."""
+    _sketches: list[Sketch] = field(default_factory=list, init=False)
+    """For a report: the last attempt's model before and after the repair stage."""
     _runner: Runner | None = field(default=None, init=False)
     _verifier: Verifier | None = field(default=None, init=False)
 
@@ -151,48 +150,58 @@ class _Repair:
 
     def best_result(self) -> Result:
         """The first candidate that passes, or else the first of all: it had the best evidence."""
-        result = self._attempt(0)
-        chosen = tried = 0
+        attempts = self._start()
+        result, sketches = self._candidate(attempts), self._sketches
         rejections = {check.name for check in result.failed_checks}
-        while rejections and self.run.context.has_alternative and tried + 1 < MAX_ATTEMPTS:
-            tried += 1
-            candidate = self._attempt(tried)
+        while rejections and self.run.context.has_alternative and attempts.count < MAX_ATTEMPTS:
+            candidate = self._candidate(attempts)
             # To skip the check that rejected the first candidate is not to pass it.
             if candidate.ok and rejections <= {check.name for check in candidate.passed_checks}:
-                result, chosen = candidate, tried
+                result, sketches = candidate, self._sketches
                 break
         if self.backend == "iree" and (result.ok or self.force):
             result.checks += self._iree_checks(result.model)
-        result.attempts, result.timings = tried + 1, self.run.timings()
-        self._write_report(result, chosen)
+        result.attempts, result.timings = attempts.count, self.run.timings()
+        self._write_report(result, sketches)
         return result
 
-    def _attempt(self, number: int) -> Result:
-        """One candidate repair. Each step is left out once a fault is known to remain."""
+    def _start(self) -> Attempts:
         run = self.run
         run.start(self.source, self.request, self.stages.repair)
         if self.report is not None:
             check_destination(self.report, files_of(run.model))
-        if number == 0:
-            request = self._request(run.model, run.context.request)
-            self.options = for_bound_model(self.options, request)
-            self.request = with_examples(request, self.examples, run.model, self.options)
-            self._keep_original(run.model)
-        run.context.request = dataclasses.replace(self.request, attempt=number)
-        self._sketch(number)
-        self._apply(self.stages.repair)
-        self._sketch(number)
+        request = self._request(run.model, run.context.request)
+        self.options = for_bound_model(self.options, request)
+        self.request = with_examples(request, self.examples, run.model, self.options)
+        run.context.request = self.request
+        self._keep_original(run.model)
+        return Attempts(run, self.options, self._repair_stage)
+
+    def _repair_stage(self) -> None:
+        before = self._sketch()
+        self.run.apply(self.stages.repair)
+        self._sketches = [*before, *self._sketch()]
+
+    def _candidate(self, attempts: Attempts) -> Result:
+        """The next candidate repair. Each step is left out once a fault is known to remain."""
+        run = self.run
+        attempts.next()
+        self._refuse_what_is_assumed()
         if self._may_go_on():
-            self._apply(self.stages.finish)
-        run.context.diagnostics += unused_assumptions(run.context.request, run.context.diagnostics)
+            run.apply(self.stages.finish)
+            self._refuse_what_is_assumed()
+        diagnostics = run.context.diagnostics
+        diagnostics += unused_assumptions(run.context.request, diagnostics)
         run.settle_limits()
         if self._may_go_on():
-            run.context.diagnostics += _opset_findings(run.model, self.opset)
-            run.context.diagnostics += self._contract_findings(run.model)
-        return run.result(self._checks(run.model, run.context) if self._may_go_on() else [])
+            diagnostics += _opset_findings(run.model, self.opset)
+            diagnostics += self._contract_findings(run.model)
+        result = run.result(self._checks(run.model, run.context) if self._may_go_on() else [])
+        if any(check.name == "equals-example" for check in result.failed_checks):
+            result.diagnostics += filter(None, [likeliest_culprits(diagnostics)])
+        return result
 
-    def _apply(self, pipeline: Pipeline) -> None:
-        self.run.apply(pipeline)
+    def _refuse_what_is_assumed(self) -> None:
         if self.strict:
             diagnostics = self.run.context.diagnostics
             diagnostics[:] = map(refuse_if_assumed, diagnostics)
@@ -234,20 +243,20 @@ class _Repair:
 
                 self._verifier = Verifier(model, self.options, self._runner)
 
-    def _sketch(self, attempt: int) -> None:
-        if self.report is not None:
-            from onnx_mend.report.sketch import Sketch
+    def _sketch(self) -> list[Sketch]:
+        if self.report is None:
+            return []
+        from onnx_mend.report.sketch import Sketch
 
-            sketch = Sketch.of(self.run.model, self.run.context.rules)
-            self._sketches.setdefault(attempt, []).append(sketch)
+        return [Sketch.of(self.run.model, self.run.context.rules)]
 
-    def _write_report(self, result: Result, attempt: int) -> None:
+    def _write_report(self, result: Result, sketches: Sequence[Sketch]) -> None:
         if self.report is not None:
             from onnx_mend.report.page import render_page
 
             is_file = isinstance(self.source, str | os.PathLike)
             title = os.path.basename(str(self.source)) if is_file else result.model.graph.name
-            page = render_page(title or "model", result, *self._sketches[attempt])
+            page = render_page(title or "model", result, *sketches)
             write_atomically(self.report, page)
 
     def _iree_checks(self, model: ir.Model) -> list[CheckResult]:

@@ -53,6 +53,7 @@ class Run(Hook):
 
         A malformed model is taken only if the `pipeline` that will run first begins by mending it.
         """
+        self._origin = source, request, pipeline
         mending = [kind.name for kind in malformed.FORMS]
         mends = list(pipeline.names())[: len(mending)] == mending
         with self.step("load"):
@@ -61,6 +62,10 @@ class Run(Hook):
         request = plain_request(request, self.model.graph)
         notes = bind_values(self.model, request.input_values)
         self.context = PassContext(request=request, rules=self._rules, diagnostics=notes)
+
+    def restart(self) -> None:
+        """Begins again from the source."""
+        self.start(*self._origin)
 
     def apply(self, pipeline: Pipeline) -> None:
         """Runs passes on the copy."""

@@ -6,7 +6,7 @@ import abc
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import onnx_ir as ir
 
@@ -17,6 +17,17 @@ from onnx_mend.ir_utils.shapes.registry import ShapeRules
 from onnx_mend.passes.batching.held import HeldBatches
 from onnx_mend.passes.request import SizeRequest
 from onnx_mend.passes.rules.rule import Rule
+
+
+@dataclass
+class Retry:
+    """What one attempt at a repair leaves for the next."""
+
+    is_kept: bool = False
+    """Whether it is handed on. If not, the solver must skip the earlier attempts' solutions."""
+    searches: dict[object, Any] = field(default_factory=dict)
+    distance: float = 0
+    """How far the last attempt was from the examples."""
 
 
 @dataclass(kw_only=True)
@@ -36,6 +47,7 @@ class PassContext:
     """For a model moved to another static size: the repair before its dims were fixed again."""
     has_alternative: bool = False
     """Whether the next `request.attempt` would give another repair."""
+    retry: Retry = field(default_factory=Retry)
     held: HeldBatches | None = None
     """The batches that `hold-batch` took out of the request, and that `add-batch` adds."""
     is_halted: bool = False

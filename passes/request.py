@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,6 +24,11 @@ class Assumption:
 def assume_flag(rule: str, node: str | None = None) -> str:
     """The flag for an assumption, ready to be pasted into a shell."""
     return f"{BY_ASSUME} {shlex.quote(f'{rule}:{node}' if node else rule)}"
+
+
+def set_flag(node: str | None, axes: Iterable[int | str]) -> str:
+    """The form of the flag that sets these axes of a node."""
+    return "--set " + shlex.quote(f"{node}:{','.join(f'{axis}=EXPRESSION' for axis in axes)}")
 
 
 @dataclass(frozen=True, eq=False)

@@ -46,6 +46,9 @@ _FIRST_IR_WITH_OVERRIDES = 4
 class ShapeAnalysis:
     """A side table of facts. `run` fills it; the model is never changed."""
 
+    walks_again = True
+    """Whether to walk once more if a later node proves a sign that an earlier one lacked."""
+
     def __init__(self, model: ir.Model, rules: ShapeRules | None = None) -> None:
         self.model = model
         self.rules = builtin_rules() if rules is None else ShapeRules(rules, builtin_rules())
@@ -76,9 +79,7 @@ class ShapeAnalysis:
         graph = self.model.graph
         inputs = [self.declared_fact(value) for value in graph.inputs]
         self.infer_graph(graph, inputs)
-        # A later node can prove a sign that an earlier one lacked. A subclass is spared the second
-        # walk, which would repeat whatever it does at each node.
-        if type(self) is ShapeAnalysis and any(map(self.minimums.is_nonnegative, self.unsigned)):
+        if self.walks_again and any(map(self.minimums.is_nonnegative, self.unsigned)):
             minimums, input_symbols, count = self.minimums, self.input_symbols, self._fresh_count
             ShapeAnalysis.__init__(self, self.model, self.rules)
             self.minimums, self.input_symbols, self._fresh_count = minimums, input_symbols, count

@@ -46,6 +46,13 @@ INDICES_WALK = Rule(
     rival="a fixed list of indices",
     example="Gather by [5,4,3,2,1,0] becomes n - 1 - Range(n)",
 )
+FIXED_INDICES = Rule(
+    "fixed-indices",
+    "indices that cover only a part of an axis are meant as they are",
+    rival="indices that were computed from the length",
+    example="Gather by [0,1,2] stays",
+    risk=Risk.RISKY,
+)
 OWN_ROW = Rule(
     "own-row",
     "indices that were computed for a batch of 1 point into their own row",

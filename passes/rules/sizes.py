@@ -56,20 +56,20 @@ FRACTION_UP = Rule(
     example="Resize to 3 becomes (n + 1)//2",
     risk=Risk.RISKY,
 )
-FROM_EXAMPLE = Rule(
-    "from-example",
-    "a size is the plainest expression that has its value at the sample and in each example",
-    rival="another expression through the same points",
-    example="a size that is 4 at n=6 and 7 at n=9 becomes n - 2",
-    risk=Risk.OPT_IN,
+OFFSET = Rule(
+    "offset",
+    "a size that was a dim plus or minus a number stays so",
+    rival="a fixed size",
+    example="Expand to [5] becomes [n - 1]",
+    risk=Risk.RISKY,
 )
 
 # Reshape
 
 MEMORY_ORDER = Rule(
     "memory-order",
-    "dims keep their order in memory, and a split keeps its inner size",
-    rival="a dim of 1 that belongs to another axis, or a split whose outer size is fixed",
+    "dims keep their order in memory",
+    rival="a dim of 1 that belongs to another axis",
     example="[n,8] reshaped to [6,2,4] becomes [n,2,4]",
     is_exhaustive=True,
 )
@@ -96,6 +96,19 @@ ONE_WINDOW = Rule(
     example="[n] reshaped to [1,6] becomes [n//6,6]",
     risk=Risk.RISKY,
 )
+WHOLE_MAP_ATTENTION = Rule(
+    "whole-map-attention",
+    "attention over a map that was as large as an earlier window spans the whole map",
+    rival="windows, of which the sample had one",
+    example="after windows of 6, scores [6,6] over the last map become [n,n]",
+    risk=Risk.OPT_IN,
+)
+ZEROS_IN_ORDER = Rule(
+    "zeros-in-order",
+    "zeros in a Reshape's target take the input's dynamic factors in order",
+    rival="the same factors in another order",
+    example="[h*w,4] reshaped to [0,0,4] becomes [h,w,4]",
+)
 REORDERED_SIZES = Rule(
     "reordered-sizes",
     "a Reshape that only reorders sizes takes each from the input dim that matched it",
@@ -117,9 +130,15 @@ CUT_AT_JOINT = Rule(
     rival="a fixed position that met the joint by chance",
     example="Concat(x[n], z[2])[:6] becomes [:n]",
 )
+CUT_TO_THE_END = Rule(
+    "cut-to-the-end",
+    "a cut that reached the end of an axis reaches it at every size",
+    rival="a cap that equalled the length by chance",
+    example="x[2:6] becomes x[2:]",
+)
 CUT_FROM_END = Rule(
     "cut-from-end",
-    "a cut at the end of an axis, or next to it, stays so",
+    "a cut near the end of an axis keeps its distance from the end",
     rival="a fixed position from the front",
     example="x[:5] becomes x[:-1]",
     risk=Risk.RISKY,
@@ -136,6 +155,13 @@ PAD_TO_WINDOW = Rule(
     "a pad up to a whole number of windows stays so",
     rival="a fixed pad",
     example="a pad of 2 before windows of 4 becomes (-n) % 4",
+)
+PAD_TO_SIZE = Rule(
+    "pad-to-size",
+    "a pad fills its axis up to a fixed size",
+    rival="a fixed pad",
+    example="a pad of 2 becomes 8 - n",
+    risk=Risk.OPT_IN,
 )
 SAME_PADDING = Rule(
     "same-padding",
@@ -214,6 +240,12 @@ FIXED_KERNEL = Rule(
     rival="an adaptive pool to a fixed number of cells",
     example="AveragePool(kernel 3, stride 3) stays",
     risk=Risk.RISKY,
+)
+HALVING_POOL = Rule(
+    "halving-pool",
+    "a pool with a kernel and a stride of 2 halves the map",
+    rival="an adaptive pool to half of the export's size",
+    example="MaxPool(kernel 2, stride 2) stays",
 )
 ADAPTIVE_POOL = Rule(
     "adaptive-pool",

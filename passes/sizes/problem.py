@@ -1,21 +1,20 @@
-"""What the solver is given, and what one solve carries from trial to trial."""
+"""What the solver is given."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.registry import ShapeRules
-from onnx_mend.passes.sizes.engine.equations import Equations
-from onnx_mend.passes.sizes.origins.groupings import Grouping
+from onnx_mend.passes.sizes.evidence import Evidence
 
 
 @dataclass(frozen=True, kw_only=True)
 class Problem:
-    """A model whose input dims are all named, and what is known of their history."""
+    """A model whose input dims are all named, and what is known of its export."""
 
     model: ir.Model
     rules: ShapeRules | None
@@ -26,24 +25,17 @@ class Problem:
     frozen: frozenset[str]
     """Dims that were static at export. For the others, a literal stays unless it conflicts."""
     fixed: Mapping[str, int]
-    """Dims that a weight fixes."""
-    overrides: Mapping[ir.Node, Mapping[int, Dim]]
+    """Dims that have one size only."""
     has_zero_sizes: bool
+    evidence: Evidence
+    as_written: ShapeAnalysis
+    """The plain analysis, for a look at nodes that a walk has not reached. Its literals stand."""
 
-
-@dataclass
-class Progress:
-    """The state of one solve under one set of picks."""
-
-    equations: Equations
-    picks: Mapping[Hashable, int]
-    """The option taken at a choice, by its node or its signature, where that is not the first."""
-    choices: dict[ir.Node, dict[Hashable, int]] = field(default_factory=dict)
-    """Each node's choices, by signature, with the number of options."""
-    groupings: dict[Hashable, list[Grouping]] = field(default_factory=dict)
-    """Kept because every layer has the same Reshapes."""
-    cache_lengths: list[Dim] = field(default_factory=list)
-    shifted: set[Dim] = field(default_factory=set)
-    """Dims that a Reshape swaps with others, as the shift of relative attention does."""
-    relations: dict[Dim, tuple[Dim, ir.Node]] = field(default_factory=dict)
-    """Input dims that the graph ties to others."""
+    def keeping(self, names: Collection[str]) -> Problem:
+        """The problem with these dims left at their export size."""
+        return replace(
+            self,
+            sample={name: size for name, size in self.sample.items() if name not in names},
+            frozen=self.frozen.difference(names),
+            fixed={**self.fixed, **{name: self.sample[name] for name in names}},
+        )

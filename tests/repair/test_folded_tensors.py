@@ -208,7 +208,7 @@ def test_a_dense_layer_over_the_map_is_refused_with_what_can_still_be_had():
     )
     error = refusal(model, IMAGE)
     assert error.node == "MatMul_y"
-    assert "batch can still be dynamic: --input-shape 'x:batch,2,4,4'" in error.hint
+    assert "batch can still be dynamic: --input-shape x:batch,2,4,4" in error.hint
 
 
 def test_an_interpolated_position_table_is_refused_and_its_batch_is_not():

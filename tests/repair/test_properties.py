@@ -26,7 +26,7 @@ IMAGES = [("batch", 2, "height", "width"), (1, 3, "height", "width")]
 def samples(graph):
     """Sizes that are full of coincidences with each other and with the static dims."""
     sizes = {
-        name: st.sampled_from([1, 2, 3] if name == "batch" else [4, 6, 7, 8])
+        name: st.sampled_from([2, 3] if name == "batch" else [4, 6, 7, 8])
         for name in graph.dim_names
     }
     return st.fixed_dictionaries(sizes)

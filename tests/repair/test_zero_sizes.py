@@ -128,7 +128,7 @@ def test_an_annotation_is_the_last_evidence():
 def test_no_evidence_is_refused_with_the_flag_that_settles_it():
     error = refusal(lone_resize("b,2,?,?"))
     assert (error.code, error.node, error.grade) == ("resize-zero-size", "Resize_y", "unresolved")
-    assert "--set 'Resize_y:2=EXPRESSION,3=EXPRESSION'" in error.hint
+    assert "--set Resize_y:2=EXPRESSION,3=EXPRESSION" in error.hint
 
 
 def test_sizes_can_be_set_by_hand():

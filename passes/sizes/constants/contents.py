@@ -14,10 +14,20 @@ from onnx_mend.ir_utils.editing import constant_tensor
 from onnx_mend.ir_utils.evaluation import can_evaluate, evaluate_node
 from onnx_mend.ir_utils.probes import Sample
 from onnx_mend.ir_utils.shapes.facts import Fact, Ratio
+from onnx_mend.passes.sizes.engine.walk import Walk
 
 Array: TypeAlias = npt.NDArray[Any]
 
 MAX_JUDGED_ELEMENTS = 2**26
+
+
+class UnrestorableError(Exception):
+    """A tensor's content at other sizes cannot be known. The message says why."""
+
+
+def contents_of(walk: Walk) -> SampleContents:
+    """The contents of one walk's values."""
+    return SampleContents(walk.fact, walk.sample, walk.opset)
 
 
 class SampleContents:

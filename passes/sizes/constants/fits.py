@@ -10,8 +10,8 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.probes import Sample
+from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.passes.sizes.constants.contents import Array
-from onnx_mend.passes.sizes.emitter import Emitter
 
 _INT64, _FLOAT = ir.DataType.INT64, ir.DataType.FLOAT
 _MASK_FILL = 9_000  # exporters fill masks with -10,000 or less
@@ -39,33 +39,31 @@ class Linear:
     ramps: tuple[Ramp, ...]
     dtype: ir.DataType
 
-    def build(self, emit: Emitter) -> ir.Value:
+    def build(self, edit: Rewriter) -> ir.Value:
         """The tensor at run time. It broadcasts to the full shape."""
-        editor = emit.editor
         work = _INT64 if self.dtype.is_integer() else _FLOAT
-        terms = [self._ramp(ramp, work, emit) for ramp in self.ramps]
+        terms = [self._ramp(ramp, work, edit) for ramp in self.ramps]
         if self.base.any() or not terms or self.base.size > 1:
-            terms.append(editor.constant(self.base, work.numpy()))
+            terms.append(edit.constant(self.base, work.numpy()))
         total = terms[0]
         for term in terms[1:]:
-            total = editor.add("Add", total, term)
-        return emit.cast(total, work, self.dtype)
+            total = edit.add("Add", total, term)
+        return edit.cast(total, self.dtype)
 
-    def _ramp(self, ramp: Ramp, work: ir.DataType, emit: Emitter) -> ir.Value:
-        editor = emit.editor
-        value = emit.cast(emit.positions(ramp.length, ramp.axis, self.base.ndim), _INT64, work)
+    def _ramp(self, ramp: Ramp, work: ir.DataType, edit: Rewriter) -> ir.Value:
+        value = edit.cast(edit.positions(ramp.length, ramp.axis, self.base.ndim), work)
         if ramp.centre:
-            value = editor.add("Add", value, editor.constant(ramp.centre, work.numpy()))
+            value = edit.add("Add", value, edit.constant(ramp.centre, work.numpy()))
         for op_type, operand, neutral in (
             ("Add", ramp.shift, 0),
             ("Mul", ramp.scale, 1),
             ("Div", ramp.divisor, 1),
         ):
             if operand != neutral:
-                value = editor.add(op_type, value, emit.number(operand, work))
+                value = edit.add(op_type, value, edit.number(operand, work))
         if (ramp.step == 1).all():
             return value
-        return editor.add("Mul", value, editor.constant(ramp.step, work.numpy()))
+        return edit.add("Mul", value, edit.constant(ramp.step, work.numpy()))
 
 
 @dataclass(frozen=True)
@@ -80,24 +78,21 @@ class Band:
     inside: Array
     outside: Array
 
-    def build(self, emit: Emitter) -> ir.Value:
+    def build(self, edit: Rewriter) -> ir.Value:
         """The mask at run time, as a comparison of two Ranges."""
-        editor = emit.editor
-        rows, columns = (emit.positions(n, a, self.rank) for n, a in zip(self.lengths, self.axes))
-        offsets = editor.add("Sub", columns, rows)
+        rows, columns = (edit.positions(n, a, self.rank) for n, a in zip(self.lengths, self.axes))
+        offsets = edit.add("Sub", columns, rows)
         tests = [
-            editor.add(op_type, offsets, emit.number(bound + margin, _INT64))
+            edit.add(op_type, offsets, edit.number(bound + margin, _INT64))
             for op_type, bound, margin in (("Greater", self.low, -1), ("Less", self.high, 1))
             if bound is not None
         ]
-        mask = tests[0] if len(tests) == 1 else editor.add("And", *tests)
+        mask = tests[0] if len(tests) == 1 else edit.add("And", *tests)
         if self.inside.dtype == np.bool_:
-            return mask if self.inside else editor.add("Not", mask)
+            return mask if self.inside else edit.add("Not", mask)
         if self.inside == 1 and self.outside == 0:
-            return editor.cast(mask, ir.DataType.from_numpy(self.inside.dtype))
-        return editor.add(
-            "Where", mask, editor.constant(self.inside), editor.constant(self.outside)
-        )
+            return edit.cast(mask, ir.DataType.from_numpy(self.inside.dtype))
+        return edit.add("Where", mask, edit.constant(self.inside), edit.constant(self.outside))
 
 
 def first_slice(array: Array, axes: Iterable[int]) -> Array:

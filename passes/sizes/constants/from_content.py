@@ -13,39 +13,38 @@ from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.probes import Sample
+from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.passes.inputs.interface import image_dims
+from onnx_mend.passes.rules.contents import BAND, LENGTHS, LINEAR, TABLE, UNIFORM
+from onnx_mend.passes.rules.rule import Rule
+from onnx_mend.passes.sizes.analyses.caches import cache_lengths
+from onnx_mend.passes.sizes.analyses.windows import shifted_dims
 from onnx_mend.passes.sizes.constants import fits
-from onnx_mend.passes.sizes.constants.contents import Array
-from onnx_mend.passes.sizes.emitter import Emitter
-from onnx_mend.passes.sizes.engine.decisions import UnrestorableError
+from onnx_mend.passes.sizes.constants.contents import Array, UnrestorableError
+from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.origins import layout
-
-UNIFORM = "a tensor that is the same along an axis is repeated"
-LENGTHS = "an integer tensor that is filled with a length holds that length"
-LINEAR = "a tensor that is linear in its indices goes on so"
-BAND = "a mask that compares two indices goes on so"
-TABLE = "a table over a sequence is cut to the sequence's length"
 
 
 @dataclass(frozen=True)
 class Recipe:
     """How to compute a tensor at run time, on which rule, and within which limits."""
 
-    build: Callable[[Emitter], ir.Value]
-    rule: str | None = None
+    build: Callable[[Rewriter], ir.Value]
+    rule: Rule | None = None
     limits: tuple[Limit, ...] = ()
 
-    def then(self, step: Callable[[Emitter, ir.Value], ir.Value]) -> Recipe:
+    def then(self, step: Callable[[Rewriter, ir.Value], ir.Value]) -> Recipe:
         """This recipe with one more step."""
-        return replace(self, build=lambda emit: step(emit, self.build(emit)))
+        return replace(self, build=lambda edit: step(edit, self.build(edit)))
 
 
 def combined(
-    parts: Sequence[Recipe], build: Callable[[Emitter, list[ir.Value]], ir.Value]
+    parts: Sequence[Recipe], build: Callable[[Rewriter, list[ir.Value]], ir.Value]
 ) -> Recipe:
     """A recipe from several. It is as sure as the least sure of them."""
     rules = {part.rule for part in parts}
     return Recipe(
-        lambda emit: build(emit, [part.build(emit) for part in parts]),
+        lambda edit: build(edit, [part.build(edit) for part in parts]),
         next((rule for rule in (TABLE, BAND, LINEAR, LENGTHS, UNIFORM) if rule in rules), None),
         tuple(limit for part in parts for limit in part.limits),
     )
@@ -54,13 +53,20 @@ def combined(
 def cut_table(table: Recipe, shape: Sequence[Dim], starts: dict[int, Dim]) -> Recipe:
     """Cuts `shape` out of a table, so that the model fails where the table is too short."""
 
-    def cut(emit: Emitter, value: ir.Value) -> ir.Value:
+    def cut(edit: Rewriter, value: ir.Value) -> ir.Value:
         ends = [start + shape[axis] for axis, start in starts.items()]
-        rows = emit.slice(value, list(starts), list(starts.values()), ends)
+        rows = edit.slice_axes(value, list(starts), list(starts.values()), ends)
         # Slice stops at the table's end without a word, and Reshape counts.
-        return emit.builder.reshape(rows, shape)
+        return edit.builder.reshape(rows, shape)
 
     return table.then(cut)
+
+
+def judge_of(walk: Walk) -> ContentJudge:
+    """The judge for one walk."""
+    frozen = [dims.symbol(name) for name in sorted(walk.problem.frozen)]
+    images, caches = image_dims(walk.model.graph), walk.shared(cache_lengths)
+    return ContentJudge(walk.sample, images, caches, frozen, walk.shared(shifted_dims))
 
 
 @dataclass(frozen=True)
@@ -110,7 +116,7 @@ class ContentJudge:
         varying = [a for a in range(len(factors)) if not fits.is_uniform(content, axis + a)]
         if recipe.rule == TABLE and any(not isinstance(factors[a], int) for a in varying[1:]):
             raise UnrestorableError("it is a table over a flattened grid")
-        return recipe.then(lambda emit, value: emit.builder.reshape(value, shape))
+        return recipe.then(lambda edit, value: edit.builder.reshape(value, shape))
 
     def _by_parts(self, array: Array, shape: Sequence[Dim], axis: int, is_final: bool) -> Recipe:
         whole = fits.fit_linear(array, {axis: shape[axis]})
@@ -122,9 +128,7 @@ class ContentJudge:
             self.recipe(piece, (*shape[:axis], part, *shape[axis + 1 :]), is_final=is_final)
             for piece, part in zip(pieces, parts)
         ]
-        recipe = combined(
-            recipes, lambda emit, values: emit.editor.add("Concat", *values, axis=axis)
-        )
+        recipe = combined(recipes, lambda edit, values: edit.add("Concat", *values, axis=axis))
         if recipe.rule == TABLE:
             raise UnrestorableError("it is a table over several joined sequences")
         return recipe
@@ -141,7 +145,7 @@ class ContentJudge:
             recipe = self._uniform(core)
         if core_shape == list(shape) and varying:
             return recipe
-        return recipe.then(lambda emit, value: emit.builder.expand(value, shape))
+        return recipe.then(lambda edit, value: edit.builder.expand(value, shape))
 
     def _uniform(self, core: Array) -> Recipe:
         """An integer that equals a frozen dim, as in a batch of lengths, is taken for that dim."""
@@ -149,8 +153,10 @@ class ContentJudge:
         if core.size == 1 and dtype.is_integer() and core.item() > 2:
             for dim in self.frozen_dims:
                 if self.sample.at(dim) == core.item():
-                    return Recipe(functools.partial(Emitter.number, dim=dim, dtype=dtype), LENGTHS)
-        return Recipe(lambda emit: emit.editor.constant(core), UNIFORM)
+                    return Recipe(
+                        functools.partial(Rewriter.number, number=dim, like=dtype), LENGTHS
+                    )
+        return Recipe(lambda edit: edit.constant(core), UNIFORM)
 
     def _varying(
         self, array: Array, shape: Sequence[Dim], varying: dict[int, Dim], is_final: bool
@@ -187,5 +193,5 @@ class ContentJudge:
                 limits.append(Limit(length, "<=", size))
             else:
                 raise UnrestorableError(f"it is a table over {length}, which is no one sequence")
-        table = Recipe(lambda emit: emit.editor.constant(array), TABLE, tuple(limits))
+        table = Recipe(lambda edit: edit.constant(array), TABLE, tuple(limits))
         return cut_table(table, shape, starts)

@@ -16,18 +16,17 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.editing import constant_tensor
-from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.passes.sizes.constants.contents import SampleContents
+from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.passes.rules.contents import TABLE, UNIFORM
+from onnx_mend.passes.sizes.constants.contents import UnrestorableError, contents_of
 from onnx_mend.passes.sizes.constants.from_content import (
-    TABLE,
-    UNIFORM,
-    ContentJudge,
     Recipe,
     combined,
     cut_table,
+    judge_of,
 )
-from onnx_mend.passes.sizes.emitter import Emitter
-from onnx_mend.passes.sizes.engine.decisions import UnrestorableError
+from onnx_mend.passes.sizes.constants.repeating import repeat
+from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.operand_roles import ELEMENTWISE
 from onnx_mend.passes.sizes.origins import layout
 
@@ -39,11 +38,9 @@ _MAX_DEPTH = 40
 class Stretcher:
     """Finds the recipe for a constant value at a dynamic shape."""
 
-    def __init__(
-        self, analysis: ShapeAnalysis, contents: SampleContents, judge: ContentJudge
-    ) -> None:
-        self._analysis, self._contents, self._judge = analysis, contents, judge
-        self._sample = judge.sample
+    def __init__(self, walk: Walk) -> None:
+        self._analysis, self._sample = walk, walk.sample
+        self._contents, self._judge = walk.shared(contents_of), walk.shared(judge_of)
         self._recipes: dict[object, Recipe] = {}
         self._depth = 0
 
@@ -58,12 +55,14 @@ class Stretcher:
         )
         if narrow != shape:  # nothing can have varied along a dim that was 1
             inner = self.recipe(value, narrow)
-            repeated = inner.then(lambda emit, built: emit.repeat(built, narrow, shape))
+            repeated = inner.then(lambda edit, built: repeat(edit, built, narrow, shape))
             return replace(repeated, rule=inner.rule or UNIFORM)
         key = (value, tuple(map(layout.factors_of, shape)), self._depth == 0)
         if key not in self._recipes:
             found = self._through_producer(value, shape) or self._from_content(value, shape)
-            self._recipes[key] = replace(found, build=lambda emit: emit.shared(key, found.build))
+            self._recipes[key] = replace(
+                found, build=lambda edit: edit.shared(key, lambda: found.build(edit))
+            )
         return self._recipes[key]
 
     def _from_content(self, value: ir.Value, shape: Shape) -> Recipe:
@@ -120,9 +119,9 @@ class Stretcher:
     def _again(self, node: ir.Node, operands: Sequence[Recipe]) -> Recipe:
         """The node once more, with new leading operands."""
 
-        def build(emit: Emitter, values: list[ir.Value]) -> ir.Value:
+        def build(edit: Rewriter, values: list[ir.Value]) -> ir.Value:
             inputs = [*values, *node.inputs[len(values) :]]
-            return emit.editor.add(node.op_type, *inputs, **node.attributes)
+            return edit.add(node.op_type, *inputs, **node.attributes)
 
         return combined(operands, build)
 
@@ -142,7 +141,7 @@ class Stretcher:
 
     def _expand(self, node: ir.Node, shape: Shape) -> Recipe:
         operand = self._broadcast_operand(node, 0, shape)
-        return operand.then(lambda emit, value: emit.builder.expand(value, shape))
+        return operand.then(lambda edit, value: edit.builder.expand(value, shape))
 
     def _tile(self, node: ir.Node, shape: Shape) -> Recipe | None:
         _, own = self._input(node, 0)
@@ -167,7 +166,7 @@ class Stretcher:
         if [size for size in own if size != 1] != [self._sample.at(dim) for dim in long]:
             return None
         recipe = self.recipe(value, [1 if size == 1 else long.pop(0) for size in own])
-        return recipe.then(lambda emit, built: emit.builder.reshape(built, shape))
+        return recipe.then(lambda edit, built: edit.builder.reshape(built, shape))
 
     def _concat(self, node: ir.Node, shape: Shape) -> Recipe | None:
         axis = node.attributes.get_int("axis", 0) % len(shape)

@@ -9,14 +9,12 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.passes.rules.contents import INDICES_WALK, TABLE
 from onnx_mend.passes.sizes.constants import fits
-from onnx_mend.passes.sizes.constants.contents import Array
-from onnx_mend.passes.sizes.constants.from_content import TABLE, ContentJudge, Recipe, combined
-from onnx_mend.passes.sizes.emitter import Emitter
-from onnx_mend.passes.sizes.engine.decisions import UnrestorableError
+from onnx_mend.passes.sizes.constants.contents import Array, UnrestorableError
+from onnx_mend.passes.sizes.constants.from_content import ContentJudge, Recipe, combined
 from onnx_mend.passes.sizes.origins import layout
-
-WALKS = "indices that walk along a whole axis do so at every size"
 
 _INT64 = ir.DataType.INT64
 
@@ -58,12 +56,12 @@ class IndexReader:
     def _sum(self, row: Sequence[tuple[Array, Dim]], walks: Sequence[Recipe | None]) -> Recipe:
         parts = [walk or self._static(digit) for (digit, _), walk in zip(row, walks)]
 
-        def build(emit: Emitter, values: list[ir.Value]) -> ir.Value:
+        def build(edit: Rewriter, values: list[ir.Value]) -> ir.Value:
             total = values[0]
             for value, (_, factor) in zip(values[1:], row[1:]):
-                scaled = emit.editor.add("Mul", total, emit.number(factor, _INT64))
-                total = emit.editor.add("Add", scaled, value)
-            return emit.builder.expand(total, self.shape) if self.shape else total
+                scaled = edit.add("Mul", total, edit.number(factor, _INT64))
+                total = edit.add("Add", scaled, value)
+            return edit.builder.expand(total, self.shape) if self.shape else total
 
         return combined(parts, build)
 
@@ -81,7 +79,7 @@ class IndexReader:
             index = int(digit.flat[0])
             is_last = index == size - 1 and size > 2
             self.is_changed |= is_last
-            return Recipe(lambda emit: emit.number(length - 1 if is_last else index, _INT64))
+            return Recipe(lambda edit: edit.number(length - 1 if is_last else index, _INT64))
         fit = fits.fit_linear(digit, dict(enumerate(digit.shape)))
         if fit is None:
             raise UnrestorableError(f"its indices into {length} follow no pattern")
@@ -112,13 +110,13 @@ class IndexReader:
         self.shape[axis], self.is_changed = length, True
         base = fits.first_slice(base, [a for a in range(base.ndim) if fits.is_uniform(base, a)])
         linear = fits.Linear(base, (fits.Ramp(axis, length, np.array(step)),), _INT64)
-        recipe = Recipe(linear.build, WALKS)
+        recipe = Recipe(linear.build, INDICES_WALK)
         if offset == 0:
             return recipe
-        return recipe.then(lambda emit, v: emit.editor.add("Add", v, emit.number(offset, _INT64)))
+        return recipe.then(lambda edit, v: edit.add("Add", v, edit.number(offset, _INT64)))
 
 
-def row_offsets(emit: Emitter, rows: Dim, axis: int, rank: int, stride: Sequence[Dim]) -> ir.Value:
+def row_offsets(edit: Rewriter, rows: Dim, axis: int, rank: int, stride: Sequence[Dim]) -> ir.Value:
     """`arange(rows) * stride` along one axis."""
-    offsets, total = emit.positions(rows, axis, rank), dims.product(stride)
-    return offsets if total == 1 else emit.editor.add("Mul", offsets, emit.number(total, _INT64))
+    offsets, total = edit.positions(rows, axis, rank), dims.product(stride)
+    return offsets if total == 1 else edit.add("Mul", offsets, edit.number(total, _INT64))

@@ -3,37 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim, Expr
 from onnx_mend.ir_utils.probes import Sample
-from onnx_mend.passes.sizes.engine.decisions import Answer
+from onnx_mend.passes.sizes.engine.decisions import Answer, Candidate, Slot
 from onnx_mend.passes.sizes.origins import layout
 
-
-@dataclass(frozen=True)
-class Guess:
-    """What a hole becomes if no equation fixes it. The lowest rank wins."""
-
-    dim: Dim
-    rule: str
-    rank: int = 0
+Candidates: TypeAlias = "Callable[[Sequence[Hole]], Sequence[Candidate[Dim]]]"
+"""What a hole may be if no equation fixes it. It is given all holes that equal this one."""
 
 
 @dataclass(frozen=True, eq=False)
 class Hole:
-    """A size that is unknown until an equation or a guess settles it."""
+    """A slot's size, which is unknown until an equation or a candidate settles it."""
 
     symbol: Expr
-    node: ir.Node
-    axis: int
-    literal: int | None
-    """Its size at the sample; None for an impossible literal, which tells nothing."""
-    guesses: Callable[[Sequence[Hole]], list[Guess]]
-    """Takes all the holes that are known to equal this one."""
+    slot: Slot
+    candidates: Candidates
+
+    @property
+    def size(self) -> int | None:
+        """Its size at the sample; None for an impossible literal, which tells nothing."""
+        return None if self.slot.is_impossible else int(self.slot.literal)
 
 
 @dataclass(frozen=True)
@@ -53,29 +49,31 @@ class Equations:
         self.origins = layout.Origins()
         self.holes: dict[Hashable, Hole] = {}
         self.pending: list[Equation] = []
-        self.multiples: dict[str, int] = {}
-        """For a hole in a dim that a Reshape splits into windows, the window's size."""
         self._by_name: dict[str, Hole] = {}
         self._answers: dict[str, Answer] = {}
         self._followers: dict[Dim, list[Hole]] = {}
 
-    def open(
-        self,
-        key: Hashable,
-        node: ir.Node,
-        axis: int,
-        literal: int | None,
-        guesses: Callable[[Sequence[Hole]], list[Guess]],
-    ) -> Answer:
+    def open(self, key: Hashable, slot: Slot, candidates: Candidates) -> Answer:
         """The hole's answer so far, which is its own symbol while it is unsolved."""
-        known = self.holes.get((key, literal))
+        known = self.holes.get((key, slot.literal))
         symbol = known.symbol if known else dims.symbol(f"hole {len(self.holes):07}")
-        self.holes[key, literal] = self._by_name[str(symbol)] = Hole(
-            symbol, node, axis, literal, guesses
-        )
-        if literal is not None:
-            self.sample.sizes[str(symbol)] = literal
+        hole = Hole(symbol, slot, candidates)
+        self.holes[key, slot.literal] = self._by_name[str(symbol)] = hole
+        if hole.size is not None:
+            self.sample.sizes[str(symbol)] = hole.size
         return self._explain(str(symbol))
+
+    def mark(self) -> tuple[int, int]:
+        """Where the equations stand, for `cut_back`."""
+        return len(self._answers), len(self.pending)
+
+    def cut_back(self, mark: tuple[int, int]) -> None:
+        """Forgets the answers and the equations that came after the mark."""
+        while len(self._answers) > mark[0]:
+            name, answer = self._answers.popitem()
+            followers = self._followers.get(answer.dim, [])
+            followers[:] = [hole for hole in followers if str(hole.symbol) != name]
+        del self.pending[mark[1] :]
 
     def holes_in(self, *sizes: Dim) -> list[Hole]:
         """The holes in these dims, oldest first."""
@@ -190,7 +188,7 @@ class Equations:
                 continue
             # An operand as it stands still has its origin.
             value = next((side for side in (left, right) if side == value), value)
-            self.assign(hole, Answer(value, reason.rule, reason.forced_by))
+            self.assign(hole, replace(reason, dim=value))
             return True
         return False
 
@@ -224,5 +222,6 @@ class Equations:
         if answer is None:
             return Answer(self._by_name[name].symbol)
         sources = (self._explain(str(hole.symbol)) for hole in self.holes_in(answer.dim))
-        rule = answer.rule or next((source.rule for source in sources if source.rule), None)
-        return Answer(self.resolve(answer.dim), rule, answer.forced_by)
+        choices = [it.choice for it in (answer, *sources) if it.choice is not None]
+        choice = next((it for it in choices if not it.is_alone), choices[0] if choices else None)
+        return Answer(self.resolve(answer.dim), choice, answer.forced_by)

@@ -1,18 +1,21 @@
-"""A bounded search over the solver's choices, for when the likeliest reading conflicts."""
+"""A bounded search over the solver's choices, for when the likeliest reading will not do."""
 
 from __future__ import annotations
 
 import heapq
 import itertools
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.editing import all_nodes
-from onnx_mend.passes.sizes.engine.solve import solve
-from onnx_mend.passes.sizes.engine.walk import Trial
+from onnx_mend.ir_utils.nodes import all_nodes, upstream_values
+from onnx_mend.passes.rules.rule import Risk
+from onnx_mend.passes.sizes.engine import rivals
+from onnx_mend.passes.sizes.engine.decisions import Choice
+from onnx_mend.passes.sizes.engine.solve import EXAMPLE_DIFFERS, solve
+from onnx_mend.passes.sizes.engine.state import Picks, pick_keys
+from onnx_mend.passes.sizes.engine.walk import Operators, Walk
 from onnx_mend.passes.sizes.problem import Problem
-from onnx_mend.passes.sizes.sites.upstream import upstream_values
 
 MAX_SOLVES = 100
 MAX_IDLE_SOLVES = 30
@@ -20,61 +23,119 @@ MAX_IDLE_SOLVES = 30
 MAX_VISITED_NODES = 150_000
 """Nodes times solves. It bounds the search's time on a large model."""
 MIN_SOLVES = 3
-
-Picks = dict[Hashable, int]
-
-_NEAREST_CHOICES = 8
+NEAREST_CHOICES = 8
+"""How many choices above a conflict are tried otherwise."""
 
 
-def solutions(problem: Problem) -> Iterator[Trial]:
-    """Trials without conflicts, likeliest first. If there is none, the likeliest with conflicts."""
-    budget = max(MIN_SOLVES, min(MAX_SOLVES, MAX_VISITED_NODES // max(len(problem.live), 1)))
-    order = {node: index for index, node in enumerate(all_nodes(problem.model.graph))}
-    serial = itertools.count()
-    queue: list[tuple[tuple[int, ...], int, Picks]] = [((), next(serial), {})]
-    seen: set[frozenset[tuple[Hashable, int]]] = set()
-    found: set[tuple[str, ...]] = set()
-    likeliest, furthest, idle = None, -1, 0
-    for _ in range(budget):
-        if not queue or idle > MAX_IDLE_SOLVES:
-            break
-        _, _, picks = heapq.heappop(queue)
-        trial = solve(problem, picks)
-        likeliest = likeliest or trial
-        summary = tuple(str(edit.diagnostic) for edits in trial.edits.values() for edit in edits)
-        if not trial.conflicts and summary not in found:
-            found.add(summary)
-            yield trial
-        # A reading that gets further before its first conflict is built on first.
-        reach = order[trial.conflicts[0].node] if trial.conflicts else len(order)
-        furthest, idle = (reach, 0) if reach > furthest else (furthest, idle + 1)
-        for rank, other in enumerate(_neighbours(trial, picks)):
-            if frozenset(other.items()) not in seen:
-                seen.add(frozenset(other.items()))
-                heapq.heappush(queue, ((-reach, len(other), rank), next(serial), other))
-    if not found and likeliest is not None:
-        yield likeliest
+class Search:
+    """Gives the solutions one by one, likeliest first.
+
+    It holds no part of a model, so the next solution can be asked for on a fresh copy.
+    """
+
+    def __init__(self, operators: Operators, most_solves: int = MAX_SOLVES) -> None:
+        self._operators, self._most_solves = operators, most_solves
+        self._queue: list[tuple[tuple[float, ...], int, Picks]] = [((), 0, {})]
+        self._serial = itertools.count(1)
+        self._seen: set[frozenset[tuple[Hashable, int]]] = set()
+        self._found: set[tuple[object, ...]] = set()
+        self._after_last: list[Picks] = []
+
+    @property
+    def has_more(self) -> bool:
+        """Whether some choice is left to try."""
+        return bool(self._queue or self._after_last)
+
+    def reject(self, distance: float) -> None:
+        """Tells how far the last solution was from the examples. Nearer ones are built on first."""
+        self._enqueue(self._after_last, 0, distance)
+        self._after_last = []
+
+    def next(self, problem: Problem, tries_unseen: bool = False) -> Walk:
+        """The next solution. If there is none, the likeliest reading, with its conflicts."""
+        self.reject(0)
+        tries_unseen |= bool(problem.evidence.observations)
+        size = MAX_VISITED_NODES // max(len(problem.live), 1)
+        order = {node: index for index, node in enumerate(all_nodes(problem.model.graph))}
+        likeliest: Walk | None = None
+        furthest, idle = -1, 0
+        for _ in range(max(MIN_SOLVES, min(self._most_solves, size))):
+            if not self._queue or idle > MAX_IDLE_SOLVES:
+                break
+            picks = heapq.heappop(self._queue)[2]
+            walk = solve(problem, self._operators, picks, tries_unseen)
+            conflicts = walk.plan.conflicts
+            if not conflicts and self._is_new(walk):
+                self._after_last = list(_other_readings(walk, picks))
+                rivals.weigh(walk, lambda other: solve(problem, self._operators, other, False))
+                return walk
+            if likeliest is None or (_differs_only(walk) and not _differs_only(likeliest)):
+                likeliest = walk
+            # A reading that gets further before its first conflict is built on first.
+            reach = min((order[it.node] for it in conflicts), default=len(order))
+            furthest, idle = (reach, 0) if reach > furthest else (furthest, idle + 1)
+            if conflicts:
+                self._enqueue(_ways_round(walk, picks), len(order) - reach, 0)
+        self._queue.clear()
+        return likeliest or solve(problem, self._operators, {}, tries_unseen)
+
+    def _is_new(self, walk: Walk) -> bool:
+        summary = tuple((it.slot.node.name, it.slot.place, it.result) for it in walk.plan.decisions)
+        is_new = summary not in self._found
+        self._found.add(summary)
+        return is_new
+
+    def _enqueue(self, found: Iterable[Picks], unreached: int, distance: float) -> None:
+        for rank, picks in enumerate(found):
+            if frozenset(picks.items()) not in self._seen:
+                self._seen.add(frozenset(picks.items()))
+                priority = (unreached, distance, len(picks), rank)
+                heapq.heappush(self._queue, (priority, next(self._serial), picks))
 
 
-def _neighbours(trial: Trial, picks: Picks) -> Iterator[Picks]:
-    """The picks with one choice changed: first for all like nodes, then for one node alone."""
-    choices = [
-        (node, signature, count)
-        for node in _suspects(trial)
-        for signature, count in trial.progress.choices.get(node, {}).items()
-    ][: _NEAREST_CHOICES if trial.conflicts else None]
-    for index in range(max((count for _, _, count in choices), default=0)):
-        for is_alone in (False, True):
-            for node, signature, count in choices:
-                current = picks.get((node, signature), picks.get(signature, 0))
-                if current != index < count:
-                    yield {**picks, (node, signature) if is_alone else signature: index}
+def _differs_only(walk: Walk) -> bool:
+    return all(conflict.code == EXAMPLE_DIFFERS for conflict in walk.plan.conflicts)
 
 
-def _suspects(trial: Trial) -> list[ir.Node]:
-    """The nodes whose choices may be at fault, nearest to the first conflict first."""
-    if not trial.conflicts:
-        return list(trial.progress.choices)
-    node = trial.conflicts[0].node
-    producers = (value.producer() for value in upstream_values(node))
-    return list(dict.fromkeys([node, *filter(None, producers)]))
+def _ways_round(walk: Walk, picks: Picks) -> Iterator[Picks]:
+    """The picks with one choice changed, from among those nearest above the first conflict."""
+    node = walk.plan.conflicts[0].node
+    above = dict.fromkeys([node, *(value.producer() for value in upstream_values(node))])
+    choices = _choices_at(walk, filter(None, above))
+    if _differs_only(walk):
+        return _other_readings(walk, picks, choices)
+    plain = [it for it in choices if not it.options[1].needs_confirmation][:NEAREST_CHOICES]
+    return _changed(picks, [*plain, *(it for it in choices[:NEAREST_CHOICES] if it not in plain)])
+
+
+def _other_readings(
+    walk: Walk, picks: Picks, choices: Iterable[Choice] | None = None
+) -> Iterator[Picks]:
+    """The same where no node is at fault: risky choices first, and only what examples can tell."""
+    listed = _choices_at(walk, walk.state.choices) if choices is None else choices
+    ordered = sorted(listed, key=lambda choice: choice.chosen.rule.risk is Risk.ROUTINE)
+    has_examples = bool(walk.problem.evidence.observations)
+    for choice, index, changed in _changes(picks, ordered):
+        option = choice.options[index]
+        if not has_examples or rivals.example_that_tells(walk, choice, option):
+            yield changed
+            if has_examples and option.rule is not choice.chosen.rule:
+                yield {**picks, option.rule: 0}
+
+
+def _choices_at(walk: Walk, nodes: Iterable[ir.Node]) -> list[Choice]:
+    return [choice for node in nodes for choice in walk.state.choices.get(node, {}).values()]
+
+
+def _changed(picks: Picks, choices: list[Choice]) -> Iterator[Picks]:
+    return (changed for _, _, changed in _changes(picks, choices))
+
+
+def _changes(picks: Picks, choices: list[Choice]) -> Iterator[tuple[Choice, int, Picks]]:
+    """Each other option of each choice: first for all like nodes, then for one node alone."""
+    for index in range(max((len(choice.options) for choice in choices), default=0)):
+        for scope in (1, 0):
+            for choice in choices:
+                if index < len(choice.options) and choice.options[index] is not choice.chosen:
+                    key = pick_keys(choice.node, choice.signature)[scope]
+                    yield choice, index, {**picks, key: index}

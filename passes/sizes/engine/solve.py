@@ -1,119 +1,117 @@
-"""Runs trials until every hole is settled, under one set of picks."""
+"""Walks the graph until every hole is settled, under one set of picks."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.annotations import claimed_dims
 from onnx_mend.ir_utils.diagnostics import Limit
+from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.probes import Sample
-from onnx_mend.passes.sizes.constants.folded import open_output
-from onnx_mend.passes.sizes.engine.decisions import Answer
+from onnx_mend.passes.request import set_flag
+from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.sizes.engine.decisions import Answer, Candidate, Choice
 from onnx_mend.passes.sizes.engine.equations import Equations, Hole
-from onnx_mend.passes.sizes.engine.walk import Trial
-from onnx_mend.passes.sizes.guards import mixed_rows as mixing_sites
-from onnx_mend.passes.sizes.guards.outputs import judge_output
-from onnx_mend.passes.sizes.problem import Problem, Progress
-from onnx_mend.passes.sizes.sites import arithmetic as value_sites
-from onnx_mend.passes.sizes.sites import control_flow as flow_sites
-from onnx_mend.passes.sizes.sites import cuts as cut_sites
-from onnx_mend.passes.sizes.sites import indices as index_sites
-from onnx_mend.passes.sizes.sites import pad as growth_sites
-from onnx_mend.passes.sizes.sites import pool as window_sites
-from onnx_mend.passes.sizes.sites import reshape as reshape_sites
-from onnx_mend.passes.sizes.sites import resize as resize_sites
-from onnx_mend.passes.sizes.sites import table as count_sites
-from onnx_mend.passes.sizes.sites.operands import fit_operands
+from onnx_mend.passes.sizes.engine.state import Picks, SolveState
+from onnx_mend.passes.sizes.engine.walk import Operators, Walk
+from onnx_mend.passes.sizes.evidence.examples import Observation
+from onnx_mend.passes.sizes.problem import Problem
 
-MAX_TRIALS = 8
-ANNOTATED = "an annotation is the only evidence"
-
-_SITES = (
-    count_sites.SITES
-    | cut_sites.SITES
-    | flow_sites.SITES
-    | growth_sites.SITES
-    | index_sites.SITES
-    | mixing_sites.SITES
-    | reshape_sites.SITES
-    | resize_sites.SITES
-    | value_sites.SITES
-    | window_sites.SITES
-)
+MAX_WALKS = 8
+EXAMPLE_DIFFERS = "example-differs"
 
 
-def solve(problem: Problem, picks: Mapping[Hashable, int]) -> Trial:
-    """The last trial, which saw no open hole, or has a conflict for each that stayed open."""
-    progress = Progress(Equations(Sample(problem.sample)), picks)
-    equations = progress.equations
-    for _ in range(MAX_TRIALS):
-        known = len(equations.holes), len(progress.cache_lengths)
-        trial = _run(problem, progress)
-        if known == (len(equations.holes), len(progress.cache_lengths)):
-            return trial
-        unsettled = _settle_holes(trial)
-        if unsettled:
-            trial.conflicts.clear()
-            _refuse_open_holes(trial, unsettled)
-            return trial
-    last = list(equations.holes.values())[-1]
-    trial.refuse(last.node, "size-unresolved", f"its sizes did not settle in {MAX_TRIALS} rounds")
-    return trial
+def solve(problem: Problem, operators: Operators, picks: Picks, tries_unseen: bool) -> Walk:
+    """The last walk, which saw no open hole, or has a conflict for each that stayed open."""
+    state = SolveState(Equations(Sample(problem.sample)), picks, tries_unseen)
+    holes = state.equations.holes
+    for _ in range(MAX_WALKS):
+        known, walk = len(holes), Walk(problem, state, operators)
+        walk.run()
+        operators.outputs(walk)
+        if known == len(holes):
+            tied = state.relations.items()
+            walk.plan.limits += [
+                Limit(symbol, "==", dim, node.name) for symbol, (dim, node) in tied
+            ]
+            _compare_with_examples(walk)
+            return walk
+        if unsettled := _settle_holes(walk):
+            walk.plan.conflicts.clear()
+            _refuse_open_holes(walk, unsettled)
+            return walk
+    message = f"its sizes did not settle in {MAX_WALKS} rounds"
+    walk.plan.refuse(list(holes.values())[-1].slot.node, "size-unresolved", message)
+    return walk
 
 
-def _run(problem: Problem, progress: Progress) -> Trial:
-    trial = Trial(problem, progress, _SITES, fit_operands)
-    trial.run()
-    graph = problem.model.graph
-    for index, value in enumerate(graph.outputs):
-        open_output(trial, graph, index, None)
-        judge_output(trial, value)
-    trial.limits += [
-        Limit(symbol, "==", dim, node.name) for symbol, (dim, node) in progress.relations.items()
-    ]
-    return trial
-
-
-def _settle_holes(trial: Trial) -> list[Hole]:
-    """Equations come first, then annotations for impossible literals, and guesses last."""
-    equations = trial.equations
+def _settle_holes(walk: Walk) -> list[Hole]:
+    """Equations come first, then annotations for impossible literals, and candidates last."""
+    equations = walk.equations
     equations.solve_pending()
-    if trial.problem.has_zero_sizes:
-        _consult_annotations(trial)
+    if walk.problem.has_zero_sizes:
+        _consult_annotations(walk)
+    for observation, _, dim, seen in _observed_dims(walk):
+        walk.decide.observe(observation, dim, seen)
     holes = list(equations.holes.values())
-    failed = [hole for hole in holes if not equations.is_solved(hole) and not trial.settle(hole)]
+    failed = [h for h in holes if not equations.is_solved(h) and not walk.decide.settle(h)]
     return [hole for hole in failed if not equations.is_solved(hole)]
 
 
-def _consult_annotations(trial: Trial) -> None:
-    equations = trial.equations
-    for value in [*trial.model.graph.outputs, *trial.facts]:
-        shape = trial.fact(value).shape or ()
-        if not any(hole.literal is None for hole in equations.holes_in(*shape)):
-            continue
-        for dim, claim in zip(shape, claimed_dims(value, len(shape), trial.input_symbols)):
-            is_stale = isinstance(claim, int) and bool(trial.problem.frozen)
-            if claim is not None and not is_stale:
-                equations.solve(dim, claim, Answer(0, ANNOTATED))
+def _consult_annotations(walk: Walk) -> None:
+    equations = walk.equations
+    for value in [*walk.model.graph.outputs, *walk.facts]:
+        shape = walk.fact(value).shape or ()
+        zeros = [hole for hole in equations.holes_in(*shape) if hole.size is None]
+        claims = claimed_dims(value, len(shape), walk.input_symbols) if zeros else ()
+        for dim, claim in zip(shape, claims):
+            if claim is not None and not (isinstance(claim, int) and walk.problem.frozen):
+                only = [Candidate(claim, rules.ANNOTATION)]
+                choice = Choice(zeros[0].slot.node, None, only, only, only[0], False)
+                equations.solve(dim, claim, Answer(claim, choice))
     equations.solve_pending()
 
 
-def _refuse_open_holes(trial: Trial, holes: Sequence[Hole]) -> None:
+def _observed_dims(walk: Walk) -> Iterator[tuple[Observation, ir.Value, Dim, int | None]]:
+    for observation in walk.problem.evidence.observations:
+        for value, seen in observation.shapes.items():
+            shape = walk.fact(value).shape or ()
+            for dim, size in zip(shape, seen) if len(shape) == len(seen) else ():
+                yield observation, value, dim, size
+
+
+def _compare_with_examples(walk: Walk) -> None:
+    """An example's shapes are equations, and it must lie within the limits."""
+    nodes = {node.name: node for node in walk.problem.live}
+    for observation, value, dim, seen in _observed_dims(walk):
+        node = value.producer()
+        if node is not None and not observation.allows(dim, seen):
+            message = f"{value.name} has an axis of {seen} in {observation.name}, and {dim} here"
+            walk.plan.refuse(node, EXAMPLE_DIFFERS, message)
+    for observation in walk.problem.evidence.observations:
+        for limit in walk.plan.limits:
+            is_told = limit.symbols <= observation.sizes.keys() and limit.node in nodes
+            if is_told and not limit.holds(observation.sizes):
+                message = f"it needs {limit}, and {observation.name} lies outside that"
+                walk.plan.refuse(nodes[limit.node], EXAMPLE_DIFFERS, message)
+
+
+def _refuse_open_holes(walk: Walk, holes: Sequence[Hole]) -> None:
     by_node: dict[ir.Node, list[Hole]] = {}
     for hole in holes:
-        by_node.setdefault(hole.node, []).append(hole)
+        by_node.setdefault(hole.slot.node, []).append(hole)
     for node, own in by_node.items():
-        axes = [hole.axis for hole in own]
-        which = f"{'axis' if len(axes) == 1 else 'axes'} {', '.join(map(str, axes))}"
-        is_zero = own[0].literal is None
+        places, is_zero = ", ".join(hole.slot.place for hole in own), own[0].size is None
         message = (
-            f"its size is 0 on {which}, and nothing in the graph says what was meant"
+            f"{places} is 0, and nothing in the graph says what was meant"
             if is_zero
-            else f"nothing in the graph says whether {own[0].literal} on {which} follows the input"
+            else f"nothing in the graph says whether {own[0].size} in {places} follows the input"
         )
-        flag = f"--set '{node.name}:{','.join(f'{axis}=EXPRESSION' for axis in axes)}'"
-        names = ", ".join(trial.input_symbols) or "numbers"
-        hint = f"settle it with {flag}, giving the output's size in terms of {names}"
-        trial.refuse(node, "resize-zero-size" if is_zero else "size-unresolved", message, hint=hint)
+        axes = dict.fromkeys(hole.slot.axis for hole in own if hole.slot.axis is not None)
+        names = ", ".join(walk.input_symbols) or "numbers"
+        hint = f"give the output's size in terms of {names}: {set_flag(node.name, axes)}"
+        code = "resize-zero-size" if is_zero else "size-unresolved"
+        sizes = (dim for hole in own for dim in hole.slot.depends_on)
+        walk.plan.refuse(node, code, message, *sizes, hint=hint if axes else None)

@@ -1,4 +1,4 @@
-"""Reads annotations as testimony: what they claim, never as what is true."""
+"""Compares what annotations claim with what the graph computes. A claim is never taken as true."""
 
 from __future__ import annotations
 
@@ -10,28 +10,28 @@ from onnx_mend.ir_utils.dims import Dim, Expr
 from onnx_mend.ir_utils.nodes import computed_values
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 
-Evidence = tuple[Dim, int]
+SizeAtExport = tuple[Dim, int]
 """A dim, and the size that it had at export."""
 
 
-class Testimony(NamedTuple):
+class Disagreements(NamedTuple):
     """Where annotations and the graph disagree on whether a dim is dynamic."""
 
-    stale: list[Evidence]
-    """Static claims on dynamic dims inside the graph, which give a relabelling away."""
-    static_outputs: list[Evidence]
+    stale: list[SizeAtExport]
+    """Static claims on dynamic dims inside the graph, as a relabelling leaves them."""
+    static_outputs: list[SizeAtExport]
     """Such claims on the outputs."""
-    named_outputs: list[Evidence]
+    named_outputs: list[SizeAtExport]
     """Outputs that claim an input dim where the graph gives a number."""
-    honest: frozenset[str]
+    declared_dynamic: frozenset[str]
     """The dims that annotations inside the graph know to be dynamic."""
 
 
-def hear(analysis: ShapeAnalysis) -> Testimony:
+def compare_annotations(analysis: ShapeAnalysis) -> Disagreements:
     """Compares every annotation with the analysis."""
-    inner: dict[Evidence, None] = {}
+    inner: dict[SizeAtExport, None] = {}
     at_outputs: list[tuple[Dim, Dim | None]] = []
-    declared_dynamic: set[Dim] = set()
+    declared: set[Dim] = set()
     graph = analysis.model.graph
     for value in computed_values(graph):
         shape = None if value.shape is None else analysis.fact(value).shape
@@ -46,15 +46,15 @@ def hear(analysis: ShapeAnalysis) -> Testimony:
             if isinstance(claim, int) and claim > 0:
                 inner[dim, claim] = None
             elif isinstance(claim, int) or claim.value is not None:
-                declared_dynamic.add(dim)
-    honest = dims.symbols_of(*declared_dynamic)
-    return Testimony(
+                declared.add(dim)
+    dynamic = dims.symbols_of(*declared)
+    return Disagreements(
         [
             (d, n)
             for d, n in inner
-            if analysis.is_resolved(d) and honest.isdisjoint(dims.symbols_of(d))
+            if analysis.is_resolved(d) and dynamic.isdisjoint(dims.symbols_of(d))
         ],
         [(d, n) for d, n in at_outputs if isinstance(n, int) and isinstance(d, Expr)],
         [(d, n) for n, d in at_outputs if isinstance(n, int) and isinstance(d, Expr)],
-        honest,
+        dynamic,
     )

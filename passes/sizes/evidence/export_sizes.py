@@ -1,169 +1,187 @@
-"""Works out, from the graph and its annotations, at which sizes a dynamic model was exported."""
+"""Works out, from the graph and its annotations, at which sizes a dynamic model was exported.
+
+It looks only at a model that has shown a fault. Stale annotations and a dim that broadcasts against
+a number are no faults: a healthy model has them too.
+"""
 
 from __future__ import annotations
 
 import bisect
 import itertools
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.editing import is_standard
-from onnx_mend.ir_utils.probes import Sample
+from onnx_mend.ir_utils.nodes import is_standard
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import Constraint
-from onnx_mend.passes.sizes.evidence.annotations import Evidence, Testimony, hear
-from onnx_mend.passes.sizes.operand_roles import data_axes
-
-BY_POSITION = "an export size is that of the axis in the same place of an output or a target"
-NOT_ONE = "a declared dim that is broadcast against a size had that size, and was not 1"
+from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.rules.rule import Rule
+from onnx_mend.passes.sizes.evidence.annotations import (
+    Disagreements,
+    SizeAtExport,
+    compare_annotations,
+)
+from onnx_mend.passes.sizes.evidence.pins import (
+    difference_of,
+    has_literal_target,
+    is_held_by_interface,
+    is_held_by_weight,
+    is_pin,
+    pinned_names,
+    with_sizes,
+)
 
 _SIZES = range(1, 2**24)
 
 
 @dataclass
-class History:
+class ExportSizes:
     """What the file tells of its declared dims."""
 
     sample: dict[str, int]
     has_zero_sizes: bool
+    must_be_restored: bool = False
+    """If not, the model runs and meets its declared outputs, and leaving it is an answer too."""
+    frozen: set[str] = field(default_factory=set)
+    """Declared dims that are as good as static: the graph holds them at 1, or see `relabelled`."""
     relabelled: set[str] = field(default_factory=set)
     """Dims that were static at export, and were renamed by hand."""
-    single_rows: set[str] = field(default_factory=set)
-    """Dims that the graph holds at 1, and which are therefore as good as static."""
-    rule: str | None = None
+    rule: Rule | None = None
     """The assumption on which the sample rests, if the equations leave a choice."""
     fixed: dict[str, tuple[int, ir.Node]] = field(default_factory=dict)
     """Dims for which a weight allows one size."""
-    unexplained: list[Constraint] = field(default_factory=list)
-    """Requirements that pin dims to sizes which cannot be worked out."""
+    pins: list[Constraint] = field(default_factory=list)
+    """The other requirements that tie a dim to a number."""
+
+    @property
+    def unexplained(self) -> list[Constraint]:
+        """The pins on dims whose export size is not known."""
+        known = self.sample.keys() | self.fixed.keys()
+        return [pin for pin in self.pins if not pinned_names([pin]) <= known]
 
 
-def read_history(
+def read_export_sizes(
     analysis: ShapeAnalysis,
     constraints: Sequence[Constraint],
-    told: Mapping[str, int],
+    given: Mapping[str, int],
     has_zero_sizes: bool,
-) -> History:
-    """`told` holds the export-time sizes that are known already."""
-    history, heard = History(dict(told), has_zero_sizes), hear(analysis)
-    pins = [constraint for constraint in constraints if _pins(constraint, analysis)]
-    history.fixed = _fixed_dims(pins, {*told, *_names(heard.stale)}, analysis)
-    fixed = {name: size for name, (size, _) in history.fixed.items()}
-    pins = [pin for pin in pins if _with_sizes(pin.left - pin.right, fixed) != 0]
-    if has_zero_sizes:  # behind a zero size, the graph requires things that were never true
-        pins, heard = [], heard._replace(static_outputs=[], named_outputs=[])
+    is_requested: bool,
+) -> ExportSizes:
+    """`given` holds the sizes that are known already. With no fault, the sample stays empty."""
+    claims = compare_annotations(analysis)
+    pins = [constraint for constraint in constraints if is_pin(constraint, analysis)]
+    if has_zero_sizes:  # behind a zero size, the graph gives sizes that were never true
+        claims = claims._replace(static_outputs=[], named_outputs=[])
+    literals = [pin for pin in pins if _may_be_baked(pin, analysis)]
+    is_false = _has_false_outputs(claims, pins)
+    found = ExportSizes(dict(given), has_zero_sizes, is_requested or is_false or has_zero_sizes)
+    is_stale = bool(claims.stale) and (found.must_be_restored or bool(literals))
+    baked = {*given, *(_names(claims.stale) if is_stale else ())}
+    found.fixed = _fixed_dims(pins, baked, analysis)
+    fixed = {name: size for name, (size, _) in found.fixed.items()}
+    pins = [pin for pin in pins if with_sizes(pin.left - pin.right, fixed) != 0]
+    found.pins = [] if has_zero_sizes else pins
+    if found.must_be_restored or literals:
+        telling = found.pins if found.must_be_restored or is_stale else literals
+        _find_sample(found, telling, claims, analysis, constraints)
+    if found.rule is not None and not found.must_be_restored and not is_stale:
+        # The model runs at other sizes than the guessed ones, and a repair would change it there.
+        return ExportSizes({}, False, fixed=found.fixed, pins=pins)
+    return found
+
+
+def _may_be_baked(pin: Constraint, analysis: ShapeAnalysis) -> bool:
+    """Whether the model fails at other sizes for a number that an exporter may have written."""
+    if pin.kind != "equal":  # it runs at 1 too, unless a Reshape has poured one dim into another
+        atoms = (atom for monomial, _ in dims.terms_of(pin.left - pin.right) for atom in monomial)
+        return any(len(dims.symbols_of(*atom.args)) > 1 for atom in atoms)
+    if is_standard(pin.node, "Squeeze"):
+        return False
+    size = next((side for side in (pin.left, pin.right) if isinstance(side, int)), 0)
+    return not is_held_by_weight(pin, size, analysis) and not is_held_by_interface(pin, analysis)
+
+
+def _has_false_outputs(claims: Disagreements, pins: Iterable[Constraint]) -> bool:
+    """Whether an output's declared dim is false at some size at which the model runs."""
+    held = pinned_names(pin for pin in pins if pin.kind == "equal")
+    return not _names([*claims.static_outputs, *claims.named_outputs]) <= held
+
+
+def _find_sample(
+    found: ExportSizes,
+    pins: Sequence[Constraint],
+    claims: Disagreements,
+    analysis: ShapeAnalysis,
+    constraints: Sequence[Constraint],
+) -> None:
+    given, fixed = set(found.sample), {name: size for name, (size, _) in found.fixed.items()}
     # What an Expand is given is 1 as often as not, so its literal tells no size.
-    telling = [pin for pin in pins if not is_standard(pin.node, "Expand")]
-    at_outputs = [*heard.static_outputs, *heard.named_outputs]
-    evidence = [*heard.stale, *((_without_common_factors(pin), 0) for pin in telling), *at_outputs]
-    evidence = [(_with_sizes(dim, fixed), size) for dim, size in evidence]
-    _solve(evidence, history.sample, analysis)
-    sure = _pinned(pin for pin in pins if pin.kind == "equal") | _names([*heard.stale, *at_outputs])
-    if history.sample.keys() - told.keys() - sure:
-        history.rule = NOT_ONE
-    _guess_by_position(history, evidence, _positional_guesses(analysis, constraints), analysis)
-    history.relabelled = (_was_static(pins, heard, analysis) & history.sample.keys()) - heard.honest
-    history.single_rows = {name for name in _pinned(pins) if history.sample.get(name) == 1}
-    known = history.sample.keys() | fixed.keys()
-    history.unexplained = [pin for pin in pins if not _pinned([pin]) <= known]
-    return history
+    telling = [(difference_of(pin), 0) for pin in pins if not is_standard(pin.node, "Expand")]
+    at_outputs = [*claims.static_outputs, *claims.named_outputs]
+    evidence = [(with_sizes(dim, fixed), n) for dim, n in (*claims.stale, *telling, *at_outputs)]
+    _solve(evidence, found.sample, analysis)
+    equalities = [pin for pin in pins if pin.kind == "equal"]
+    if (
+        found.sample.keys()
+        - given
+        - pinned_names(equalities)
+        - _names([*claims.stale, *at_outputs])
+    ):
+        found.rule = rules.SAMPLE_NOT_ONE
+    _guess_by_position(found, evidence, _positional_guesses(analysis, constraints), analysis)
+    was_static = _was_static(pins, claims, analysis) & found.sample.keys()
+    found.relabelled = was_static - claims.declared_dynamic
+    found.frozen = found.relabelled | {n for n in pinned_names(pins) if found.sample.get(n) == 1}
 
 
-def _names(evidence: Iterable[Evidence]) -> frozenset[str]:
+def _names(evidence: Iterable[SizeAtExport]) -> frozenset[str]:
     return dims.symbols_of(*(dim for dim, _ in evidence))
 
 
-def _pinned(pins: Iterable[Constraint]) -> frozenset[str]:
-    return dims.symbols_of(*map(_without_common_factors, pins))
-
-
-def _was_static(pins: Sequence[Constraint], heard: Testimony, analysis: ShapeAnalysis) -> set[str]:
+def _was_static(
+    pins: Sequence[Constraint], claims: Disagreements, analysis: ShapeAnalysis
+) -> set[str]:
     """A literal that pins a dim may be the tracer's. With static claims beside it, it is not."""
     outputs = analysis.model.graph.outputs
     are_static = all(value.shape is not None and value.shape.is_static() for value in outputs)
-    if heard.stale or (pins and (are_static or _names(heard.static_outputs) - heard.honest)):
+    has_static_claims = are_static or _names(claims.static_outputs) - claims.declared_dynamic
+    if claims.stale or (pins and has_static_claims):
         return set(analysis.input_symbols)
-    return set(_pinned(pin for pin in pins if _has_literal_target(pin.node, analysis)))
+    return set(pinned_names(pin for pin in pins if has_literal_target(pin.node, analysis)))
 
 
 def _guess_by_position(
-    history: History,
-    evidence: Sequence[Evidence],
+    found: ExportSizes,
+    evidence: Sequence[SizeAtExport],
     guesses: Iterable[Mapping[str, int]],
     analysis: ShapeAnalysis,
 ) -> None:
     """A product such as `batch*seq == 20` does not tell its factors, and a static shape may."""
     names = _names(evidence)
-    for sizes in guesses if names - history.sample.keys() else ():
-        guess = {name: sizes[name] for name in (names & sizes.keys()) - history.sample.keys()}
-        left = ((_with_sizes(dim, {**history.sample, **guess}), size) for dim, size in evidence)
+    for sizes in guesses if names - found.sample.keys() else ():
+        guess = {name: sizes[name] for name in (names & sizes.keys()) - found.sample.keys()}
+        left = ((with_sizes(dim, {**found.sample, **guess}), size) for dim, size in evidence)
         if guess and all(dim == size or not isinstance(dim, int) for dim, size in left):
-            history.sample.update(sorted(guess.items()))
-            history.rule = BY_POSITION
-            _solve(evidence, history.sample, analysis)
+            found.sample.update(sorted(guess.items()))
+            found.rule = rules.SAMPLE_BY_POSITION
+            _solve(evidence, found.sample, analysis)
 
 
 def _fixed_dims(
-    pins: Iterable[Constraint], baked: Collection[str], analysis: ShapeAnalysis
+    pins: Iterable[Constraint], baked: set[str], analysis: ShapeAnalysis
 ) -> dict[str, tuple[int, ir.Node]]:
     fixed = {}
     for pin in pins:
         for dim, size in ((pin.left, pin.right), (pin.right, pin.left)):
             name = dims.symbol_name(dim)
             is_open = name is not None and name not in baked
-            if is_open and isinstance(size, int) and _is_fixed_by_weight(pin, size, analysis):
+            if is_open and isinstance(size, int) and is_held_by_weight(pin, size, analysis):
                 fixed[str(dim)] = (size, pin.node)
     return fixed
-
-
-def _is_fixed_by_weight(pin: Constraint, size: int, analysis: ShapeAnalysis) -> bool:
-    if pin.kind != "equal" or is_standard(pin.node, "Reshape", "Split", "Squeeze"):
-        return False
-    shapes = (analysis.fact(value).shape or () for value in pin.node.inputs)
-    return not any(
-        shape[axis] == size
-        for index, shape in enumerate(shapes)
-        for axis in data_axes(pin.node, index, len(shape))
-    )
-
-
-def _pins(constraint: Constraint, analysis: ShapeAnalysis) -> bool:
-    """Whether the requirement ties an input dim to a number, and not to other dims or a range."""
-    left, right = constraint.left, constraint.right
-    first, second = dims.symbols_of(left), dims.symbols_of(right)
-    if not (first < second or second < first) or not analysis.is_resolved(left - right):
-        return False
-    if any(atom.kind in ("min", "broadcast") for m, _ in dims.terms_of(left - right) for atom in m):
-        return False
-    far = Sample({})
-    if abs(far.at(left - right)) * 1000 < far.at(left):  # they differ by a remainder at most
-        return False
-    # `total == past + total` only says that past is 0, as in a first decoding step.
-    return dims.divide_exactly(left - right, dims.product(map(dims.symbol, first ^ second))) is None
-
-
-def _without_common_factors(pin: Constraint) -> Dim:
-    """`batch*seq - 10*batch` pins seq alone."""
-    difference = pin.left - pin.right
-    shared = dims.symbols_of(pin.left) & dims.symbols_of(pin.right)
-    return _with_sizes(difference, dict.fromkeys(shared, 2**10 * 3**2 * 5 * 7))
-
-
-def _with_sizes(dim: Dim, sizes: Mapping[str, int]) -> Dim:
-    """The dim at these sizes, or as it is if it has no value there."""
-    try:
-        return dims.substitute(dim, sizes)
-    except ZeroDivisionError:
-        return dim
-
-
-def _has_literal_target(node: ir.Node, analysis: ShapeAnalysis) -> bool:
-    target = analysis.fact(node.inputs[1]).ints if is_standard(node, "Reshape") else None
-    return target is not None and 0 not in target
 
 
 def _positional_guesses(
@@ -176,7 +194,7 @@ def _positional_guesses(
         yield _aligned(shape, sizes)
         yield _aligned(shape[:1], sizes)
     for node in dict.fromkeys(constraint.node for constraint in constraints):
-        if _has_literal_target(node, analysis):
+        if has_literal_target(node, analysis):
             shape = analysis.fact(node.inputs[0]).shape or ()
             target = analysis.fact(node.inputs[1]).ints or ()
             if -1 in target:
@@ -199,13 +217,15 @@ def _aligned(shape: Sequence[Dim], sizes: Sequence[int]) -> dict[str, int]:
     return found
 
 
-def _solve(evidence: Iterable[Evidence], sample: dict[str, int], analysis: ShapeAnalysis) -> None:
+def _solve(
+    evidence: Iterable[SizeAtExport], sample: dict[str, int], analysis: ShapeAnalysis
+) -> None:
     """Adds to `sample` each dim that the evidence narrows down, one after the other."""
     pending = list(dict.fromkeys(evidence))
     while True:
         ranges: dict[str, range] = {}
         for dim, size in pending:
-            rest = _with_sizes(dim, sample)
+            rest = with_sizes(dim, sample)
             names = dims.symbols_of(rest)
             if len(names) == 1 and analysis.is_resolved(rest):
                 (name,) = names

@@ -2,57 +2,63 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
-from onnx_mend.passes.sizes.engine.decisions import Answer
-from onnx_mend.passes.sizes.engine.walk import Trial
+from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
+from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.origins import layout
 from onnx_mend.passes.sizes.origins.readings import POURED
-
-BY_CHANCE = "an output's static dim that equals the input's does so by chance"
-
-_SMALLEST_TELLING_SIZE = 4
+from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_OUTPUT
 
 
-def judge_output(trial: Trial, output: ir.Value) -> None:
+def check_output(walk: Walk, output: ir.Value) -> None:
     """Adds the conflicts and assumptions that an output's shape shows."""
-    _refuse_poured_batch(trial, output)
-    node, shape = output.producer(), trial.fact(output).shape or ()
-    units = [dim for dim in trial.judge.frozen_dims if trial.sample.is_unit(dim)]
-    if node is not None and units and shape[:1] == (1,) and trial.is_constant(output):
-        one_row = (f"{output.name}, axis 0", 1, Answer(1, BY_CHANCE))
-        trial.repair(node, "baked-count", [one_row], None, units)
-    for source in trial.model.graph.inputs:
-        own = trial.fact(source).shape or ()
+    _refuse_poured_batch(walk, output)
+    node, shape = output.producer(), walk.fact(output).shape or ()
+    units = [
+        dims.symbol(name) for name in sorted(walk.problem.frozen) if walk.problem.sample[name] == 1
+    ]
+    if node is not None and units and shape[:1] == (1,) and walk.is_constant(output):
+        _keep(walk, node, f"{output.name}, axis 0", 1, units)
+    for source in walk.model.graph.inputs:
+        own = walk.fact(source).shape or ()
         stuck = {
             axis: dim
             for axis, (dim, size) in enumerate(zip(own, shape))
-            if len(own) == len(shape) and trial.is_frozen(dim) and dim not in shape
-            if size == trial.sample.at(dim) >= _SMALLEST_TELLING_SIZE
+            if len(own) == len(shape) and walk.is_frozen(dim) and dim not in shape
+            if size == walk.sample.at(dim) >= SMALLEST_TELLING_OUTPUT
         }
-        if node is not None and len(stuck) > 1 and not trial.problem.overrides:
+        if node is not None and len(stuck) > 1 and not walk.problem.evidence.sizes:
             names = " and ".join(map(str, stuck.values()))
             message = f"output {output.name!r} keeps the export's {names}, and nothing shows why"
-            hint = "if that is meant, say so with --set on the node that gives the size"
-            trial.refuse(node, "size-unresolved", message, *stuck.values(), hint=hint)
+            hint = "if that is meant, set the size by hand on the node that gives it"
+            walk.plan.refuse(node, "size-unresolved", message, *stuck.values(), hint=hint)
             return
         if node is not None and len(stuck) == 1:
             ((axis, dim),) = stuck.items()
-            change = (f"{output.name}, axis {axis}", shape[axis], Answer(shape[axis], BY_CHANCE))
-            trial.repair(node, "baked-count", [change], None, [dim])
+            _keep(walk, node, f"{output.name}, axis {axis}", shape[axis], [dim])
             return
 
 
-def _refuse_poured_batch(trial: Trial, output: ir.Value) -> None:
+def _keep(walk: Walk, node: ir.Node, place: str, size: Dim, lost: Sequence[Dim]) -> None:
+    slot = Slot(node, "baked-count", place, size, depends_on=lost)
+    walk.decide.pick(slot, [Candidate(None, rules.OUTPUT_BY_CHANCE)])
+
+
+def _refuse_poured_batch(walk: Walk, output: ir.Value) -> None:
     """An output such as `[1, batch*n]` has its batch in the wrong axis."""
-    shape, node = trial.fact(output).shape or (), output.producer()
-    is_open = any(POURED in choices for choices in trial.progress.choices.values())
+    shape, node = walk.fact(output).shape or (), output.producer()
+    is_open = any(POURED in choices for choices in walk.state.choices.values())
     for axis, dim in enumerate(shape):
         factors = layout.factors_of(dim)
-        units = [f for f in factors if dims.symbol_name(f) and trial.sample.is_unit(f)]
+        units = [f for f in factors if dims.symbol_name(f) and walk.sample.is_unit(f)]
         # The search could hide a conflict by pouring, so it is held to more than the first reading.
-        is_poured = len(factors) > 1 and units and (1 in shape[:axis] or trial.progress.picks)
-        if node is not None and is_poured and (is_open or trial.is_frozen(*units)):
+        is_poured = len(factors) > 1 and units and (1 in shape[:axis] or walk.state.picks)
+        if node is not None and is_poured and (is_open or walk.is_frozen(*units)):
             message = f"output {output.name!r} has {units[0]} poured into another axis"
-            trial.refuse(node, "size-conflict", message, units[0])
+            walk.plan.refuse(node, "size-conflict", message, units[0])

@@ -6,22 +6,30 @@ things are left open: which piece of a split dim is the dynamic one, and where a
 
 from __future__ import annotations
 
+import enum
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.probes import Sample
 from onnx_mend.passes.sizes.origins import layout
+from onnx_mend.passes.sizes.thresholds import Cost
 
 MAX_GROUPINGS = 24
-_MAX_COMBINATIONS = 4096
+MAX_COMBINATIONS = 4096
 
-# Costs order the readings; the search tries a dearer one only when a cheaper one conflicts.
-_INNER_PIECE_DYNAMIC, _SINGLE_WINDOW = 1.5, 4.0
-_SLOT_DISTANCE, _OTHER_SIDE, _SHARED_SLOT, _MOVED = 0.1, 1.0, 2.0, 5.0
+
+class Cut(enum.Enum):
+    """What a grouping does to a dynamic factor, beyond putting it into a slot."""
+
+    WINDOWS = "a growing number of fixed windows"
+    GRID = "a fixed number of growing windows"
+    ONE_WINDOW = "fixed windows, of which the sample had one"
+    ONE_CELL = "a fixed grid, whose windows had one cell at the sample"
+    MOVED = "a dim of 1 that changes its place in memory"
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,7 @@ class Grouping:
     windows: tuple[tuple[Dim, int], ...] = ()
     """Each dim that must be a multiple of a number for this reading to hold."""
     cost: float = 0
+    cuts: frozenset[Cut] = frozenset()
 
     @property
     def moves(self) -> bool:
@@ -46,66 +55,85 @@ class Grouping:
 
 
 def regroup(
-    shape: Sequence[Dim], target: Sequence[int], inferred_slot: int | None, sample: Sample
+    shape: Sequence[Dim],
+    target: Sequence[int],
+    inferred_slot: int | None,
+    sample: Sample,
+    is_count: Callable[[Dim], bool],
 ) -> list[Grouping]:
-    """The readings of `target`, the Reshape's output shape at the sample, likeliest first."""
+    """The readings of `target`, the Reshape's output shape at the sample, likeliest first.
+
+    `is_count` says whether a dim counts windows.
+    """
     if math.prod(map(sample.at, shape)) != math.prod(target) or 0 in target:
         return []
-    choices = list(_Cutter(shape, target, inferred_slot, sample).choices())
+    choices = list(_Cutter(shape, target, inferred_slot, sample, is_count).choices())
     found = []
-    for picked in itertools.islice(itertools.product(*choices), _MAX_COMBINATIONS):
+    for picked in itertools.islice(itertools.product(*choices), MAX_COMBINATIONS):
         grouping = Grouping(
             tuple(piece for part in picked for piece in part.pieces),
             tuple(window for part in picked for window in part.windows),
             sum(part.cost for part in picked),
+            frozenset(cut for part in picked for cut in part.cuts),
         )
-        is_meant_to_move = any(part.cost == _MOVED for part in picked)
-        # Height and width are cut alike: both into windows, or both into a grid.
-        sides = {part.cost == _INNER_PIECE_DYNAMIC for part in picked if part.windows}
-        if (
-            len(sides) < 2
-            and grouping.moves == is_meant_to_move
-            and _windows_stand_alone(grouping, picked)
-        ):
+        if _is_coherent(grouping, picked):
             found.append(grouping)
     return sorted(found, key=lambda grouping: grouping.cost)[:MAX_GROUPINGS]
 
 
 def match_by_size(
-    shape: Sequence[Dim], target: Sequence[int], sample: Sample
+    shape: Sequence[Dim], target: Sequence[int], sample: Sample, by_factors: bool
 ) -> tuple[Dim, ...] | None:
-    """The input's dims in the target's order, for a Reshape such as `[n, n+1]` to `[n+1, n]`."""
-    unused = list(shape)
-    result = []
+    """The input's dims in the target's order, for a Reshape such as `[n, n+1]` to `[n+1, n]`.
+
+    With `by_factors`, merged dims come apart first, as from `[h*w, c]` to `[c, h, w]`.
+    """
+    unused = [f for dim in shape for f in layout.factors_of(dim)] if by_factors else list(shape)
+    result: list[Dim] = []
     for size in target:
-        match = next((dim for dim in unused if sample.at(dim) == size), None)
-        if match is None:
+        matches = [dim for dim in unused if sample.at(dim) == size]
+        if by_factors and len({isinstance(dim, int) for dim in matches}) > 1:
+            return None  # a dynamic dim and a static one of one size: nothing tells their order
+        if not matches and not (by_factors and size == 1):
             return None
-        unused.remove(match)
-        result.append(match)
+        result.append(matches[0] if matches else 1)
+        if matches:
+            unused.remove(matches[0])
     return None if unused else tuple(result)
 
 
-def _windows_stand_alone(grouping: Grouping, picked: Sequence[Grouping]) -> bool:
-    """A count of windows that was 1 is believed only in a slot of its own."""
-    slots = [slot for _, slot in grouping.pieces]
-    counts = (part.pieces[0] for part in picked if part.cost == _SINGLE_WINDOW and part.windows)
-    return all(slots.count(slot) == 1 for _, slot in counts)
+def _is_coherent(grouping: Grouping, picked: Sequence[Grouping]) -> bool:
+    """Height and width are cut alike, and a count that was 1 is believed only in its own slot."""
+    cuts, slots = grouping.cuts, [slot for _, slot in grouping.pieces]
+    if cuts & {Cut.WINDOWS, Cut.ONE_WINDOW} and cuts & {Cut.GRID, Cut.ONE_CELL}:
+        return False
+    counts = (
+        part.pieces[Cut.ONE_CELL in part.cuts][1]
+        for part in picked
+        if part.cuts & {Cut.ONE_WINDOW, Cut.ONE_CELL}
+    )
+    return grouping.moves == (Cut.MOVED in cuts) and all(slots.count(it) == 1 for it in counts)
 
 
 class _Cutter:
     """Walks the input's factors, and lists for each the ways to put it into slots."""
 
     def __init__(
-        self, shape: Sequence[Dim], target: Sequence[int], inferred_slot: int | None, sample: Sample
+        self,
+        shape: Sequence[Dim],
+        target: Sequence[int],
+        inferred_slot: int | None,
+        sample: Sample,
+        is_count: Callable[[Dim], bool],
     ) -> None:
         self._shape, self._target, self._inferred_slot = shape, target, inferred_slot
-        self._sample = sample
+        self._sample, self._is_count = sample, is_count
         self._starts = [math.prod(target[:slot]) for slot in range(len(target) + 1)]
+        self._spans = list(enumerate(itertools.pairwise(self._starts)))
 
     def choices(self) -> Iterator[list[Grouping]]:
         position, static, unit_axes = 1, 1, 0
-        for dim in self._shape:
+        for axis, dim in enumerate(self._shape):
             factors = layout.factors_of(dim)
             for index, factor in enumerate(factors):
                 size = self._sample.at(factor)
@@ -116,7 +144,7 @@ class _Cutter:
                         yield self._cut(static, position)
                         position, static = position * static, 1
                     if size == 1:
-                        yield self._place_unit(factor, position, unit_axes, index, len(factors))
+                        yield self._place_unit(position, unit_axes, axis, index)
                     else:
                         yield self._cut(factor, position)
                         position *= size
@@ -128,7 +156,7 @@ class _Cutter:
     def _cut(self, factor: Dim, position: int) -> list[Grouping]:
         end = position * self._sample.at(factor)
         sizes: dict[int, int] = {}
-        for slot, (first, last) in enumerate(itertools.pairwise(self._starts)):
+        for slot, (first, last) in self._spans:
             low, high = max(first, position), min(last, end)
             if low < high:
                 if high % low:
@@ -143,11 +171,17 @@ class _Cutter:
             inferred = [split for slot, split in splits.items() if slot == self._inferred_slot]
             return exact or inferred or list(splits.values())
         ((slot, size),) = sizes.items()
-        options = [Grouping(((factor, slot),))]
-        if slot > 1 and self._target[slot - 1] == 1 and self._target[slot] == size:
-            pieces = ((factor // size, slot - 1), (size, slot))
-            options.append(Grouping(pieces, ((factor, size),), _SINGLE_WINDOW))
-        return options
+        return [Grouping(((factor, slot),)), *self._as_one_window(factor, slot, size)]
+
+    def _as_one_window(self, factor: Dim, slot: int, size: int) -> Iterator[Grouping]:
+        """An axis of 1 beside a whole dim may count windows. The first axis is the batch's."""
+        target, count, whole = self._target, factor // size, ((factor, size),)
+        if target[slot] == size and slot > 1 and target[slot - 1] == 1:
+            pieces = ((count, slot - 1), (size, slot))
+            yield Grouping(pieces, whole, Cost.ONE_WINDOW, frozenset({Cut.ONE_WINDOW}))
+        if target[slot] == size and slot + 2 < len(target) and target[slot + 1] == 1:
+            cells = ((size, slot), (count, slot + 1))
+            yield Grouping(cells, whole, Cost.ONE_CELL, frozenset({Cut.ONE_CELL}))
 
     def _split(self, factor: Dim, sizes: dict[int, int], dynamic_slot: int) -> Grouping:
         window = math.prod(size for slot, size in sizes.items() if slot != dynamic_slot)
@@ -157,28 +191,49 @@ class _Cutter:
         )
         is_inner = dynamic_slot != min(sizes)
         if dims.divide_exactly(factor, window) is not None:
-            return Grouping(
-                pieces, cost=(dynamic_slot != self._inferred_slot) * (1 + is_inner) * _SLOT_DISTANCE
-            )
-        return Grouping(pieces, ((factor, window),), is_inner * _INNER_PIECE_DYNAMIC)
+            is_written = dynamic_slot != self._inferred_slot
+            return Grouping(pieces, cost=is_written * (1 + is_inner) * Cost.SLOT_DISTANCE)
+        cut = Cut.GRID if is_inner else Cut.WINDOWS
+        return Grouping(pieces, ((factor, window),), is_inner * Cost.GRID, frozenset({cut}))
 
-    def _place_unit(
-        self, factor: Dim, position: int, unit_axes_before: int, index: int, axis_factors: int
-    ) -> list[Grouping]:
-        spans = list(enumerate(itertools.pairwise(self._starts)))
+    def _place_unit(self, position: int, axes_before: int, axis: int, index: int) -> list[Grouping]:
+        """Every slot that a factor of 1 may have gone into. `axes_before` counts the 1s before."""
+        factors = layout.factors_of(self._shape[axis])
+        factor, is_merged = factors[index], len(factors) > 1
         units = [slot for slot, size in enumerate(self._target) if size == 1]
         own = [slot for slot in units if self._starts[slot] == position]
-        costs = {slot: _MOVED for slot in units if slot not in own}
-        costs |= {slot: 0 for slot, (first, last) in spans if first < position < last}
-        is_merged = axis_factors > 1
-        for count, slot in enumerate(own):
-            is_taken = is_merged and count < unit_axes_before
-            costs[slot] = _SLOT_DISTANCE * abs(count - unit_axes_before) + is_taken * 3
-        left = [slot for slot, (first, last) in spans if first < last == position]
-        right = [slot for slot, (first, last) in spans if position == first < last]
+        costs = {slot: 0.0 for slot, (first, last) in self._spans if first < position < last}
+        if dims.symbol_name(factor):
+            for count, slot in enumerate(own):
+                is_taken = is_merged and count < axes_before
+                costs[slot] = Cost.SLOT_DISTANCE * abs(count - axes_before) + is_taken * Cost.TAKEN
+        else:
+            costs |= self._costs_for_a_map(own, position, axis, index)
+        has_own = any(costs[slot] < Cost.TAKEN for slot in own)
+        left = [slot for slot, (first, last) in self._spans if first < last == position]
+        right = [slot for slot, (first, last) in self._spans if position == first < last]
         # It stays with the factors that it was merged with, and out of the feature axis.
         prefers_left = index > 0 if is_merged else right == [len(self._target) - 1]
         for slots, is_preferred in ((left, prefers_left), (right, not prefers_left)):
             for slot in slots:
-                costs[slot] = bool(own) * _SHARED_SLOT + (not is_preferred) * _OTHER_SIDE
-        return [Grouping(((factor, slot),), cost=cost) for slot, cost in costs.items()]
+                costs[slot] = has_own * Cost.SHARED_SLOT + (not is_preferred) * Cost.OTHER_SIDE
+        moved, cut = [slot for slot in units if slot not in own], frozenset({Cut.MOVED})
+        return [
+            *(Grouping(((factor, slot),), cost=cost) for slot, cost in costs.items()),
+            *(Grouping(((factor, slot),), cost=Cost.MOVED, cuts=cut) for slot in moved),
+        ]
+
+    def _costs_for_a_map(
+        self, own: Sequence[int], position: int, axis: int, index: int
+    ) -> dict[int, float]:
+        """The sides of a 1x1 map, or of a grid of one window, take the last axes of 1 in order.
+
+        The first axis is the batch's. Windows join it, and the cells of a map do not.
+        """
+        factors = [f for dim in self._shape[axis:] for f in layout.factors_of(dim) or (1,)][index:]
+        after = len(list(itertools.takewhile(lambda f: self._sample.at(f) == 1, factors[1:])))
+        is_batch_kept = position == 1 and self._inferred_slot != 0
+        free = own[1:] if is_batch_kept and (own[1:] or not self._is_count(factors[0])) else own
+        best = max(len(free) - 1 - after, 0)
+        costs = {slot: Cost.SLOT_DISTANCE * abs(count - best) for count, slot in enumerate(free)}
+        return {**dict.fromkeys(own, Cost.TAKEN), **costs}

@@ -2,19 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+
+import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.passes.sizes.engine.walk import Trial
+from onnx_mend.ir_utils.nodes import attribute, is_standard
+from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.rules.rule import Rule
+from onnx_mend.passes.sizes.analyses.windows import Windows
+from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.origins import layout
-from onnx_mend.passes.sizes.origins.groupings import Grouping, match_by_size, regroup
+from onnx_mend.passes.sizes.origins.groupings import Cut, Grouping, match_by_size, regroup
 
-MEMORY_ORDER = "dims keep their order in memory, and a split keeps its inner size"
-BY_SIZE = "a Reshape that only reorders sizes takes each from the input dim that matched it"
-POURED = "a -1 that takes in another input dim"
+POURED = "poured"
 """The signature of the choice between a consistent target and one that keeps the batch apart."""
+
+_RULES = {
+    Cut.ONE_WINDOW: rules.ONE_WINDOW,
+    Cut.ONE_CELL: rules.ONE_WINDOW,
+    Cut.GRID: rules.FIXED_GRID,
+    Cut.WINDOWS: rules.FIXED_WINDOW,
+}
 
 
 @dataclass(frozen=True)
@@ -22,7 +34,7 @@ class Reading:
     """One output shape that a target may stand for, with the rule that would pick it."""
 
     shape: tuple[Dim, ...]
-    rule: str | None = None
+    rule: Rule = rules.MEMORY_ORDER
     grouping: Grouping | None = None
 
     @property
@@ -32,28 +44,28 @@ class Reading:
 
 
 def readings_of(
-    trial: Trial, source: Sequence[Dim], sizes: Sequence[int], inferred: int | None
+    walk: Walk, node: ir.Node, source: Sequence[Dim], target: Sequence[Dim]
 ) -> list[Reading]:
-    """The readings of a target that had these sizes at the sample, likeliest first."""
-    key = (tuple(map(layout.factors_of, source)), tuple(sizes), inferred)
-    if key not in trial.progress.groupings:
-        trial.progress.groupings[key] = regroup(source, sizes, inferred, trial.sample)
-    groupings = trial.progress.groupings[key]
-    # Moving a dim is for a graph that is otherwise inconsistent, so it is no rival reading.
-    rule = MEMORY_ORDER if sum(not grouping.moves for grouping in groupings) > 1 else None
-    readings = [
-        Reading(g.shape(len(sizes)), MEMORY_ORDER if g.moves else rule, g) for g in groupings
-    ]
-    matched = match_by_size(source, sizes, trial.sample)
+    """The readings of a target, likeliest first."""
+    sizes, inferred = _at_sample(walk, source, target), target.index(-1) if -1 in target else None
+    known, key = walk.shared(_groupings), (tuple(map(layout.factors_of, source)), sizes, inferred)
+    if key not in known:
+        is_count = walk.equations.origins.counts_windows
+        known[key] = regroup(source, sizes, inferred, walk.sample, is_count)
+    groupings = sorted(known[key], key=lambda it: -_signs_for(walk, node, it, len(sizes)))
+    readings = [Reading(it.shape(len(sizes)), _rule_of(it), it) for it in groupings]
+    matched = match_by_size(source, sizes, walk.sample, by_factors=not readings)
     if matched is not None and all(reading.shape != matched for reading in readings):
         # Sizes that only change places are likelier than a split that needs a divisibility.
         is_likelier = bool(groupings and groupings[0].windows)
-        readings.insert(0 if is_likelier else len(readings), Reading(matched, BY_SIZE))
+        readings.insert(
+            0 if is_likelier else len(readings), Reading(matched, rules.REORDERED_SIZES)
+        )
     return readings
 
 
 def shape_as_written(
-    trial: Trial, source: Sequence[Dim], target: Sequence[Dim]
+    walk: Walk, source: Sequence[Dim], target: Sequence[Dim]
 ) -> tuple[Dim, ...] | None:
     """The output's shape if the target is left alone, provided that works at other sizes."""
     count = dims.product(source)
@@ -62,15 +74,57 @@ def shape_as_written(
         if rest == 0:
             return None
         target = [count // rest if entry == -1 else entry for entry in target]
-    return tuple(target) if trial.sample.agree(count, dims.product(target)) else None
+    return tuple(target) if walk.sample.agree(count, dims.product(target)) else None
 
 
-def fits(trial: Trial, slot: Dim, entry: Dim) -> bool:
+def fits(walk: Walk, slot: Dim, entry: Dim) -> bool:
     """Whether a reading's dim can be the one that the graph computes for that entry."""
-    return trial.sample.agree(slot, entry) or bool(trial.equations.holes_in(slot, entry))
+    return walk.sample.agree(slot, entry) or bool(walk.equations.holes_in(slot, entry))
 
 
-def signature_of(trial: Trial, source: Sequence[Dim], target: Sequence[Dim]) -> object:
+def signature_of(walk: Walk, source: Sequence[Dim], target: Sequence[Dim]) -> Hashable:
     """Equal for the same Reshape in every layer, so that the search changes them together."""
-    factors = (tuple(map(trial.sample.at, layout.factors_of(dim))) for dim in source)
-    return tuple(factors), tuple(map(trial.sample.at, target))
+    factors = (tuple(map(walk.sample.at, layout.factors_of(dim))) for dim in source)
+    return tuple(factors), _at_sample(walk, source, target)
+
+
+def _groupings(_: Walk) -> dict[Hashable, list[Grouping]]:
+    """Kept because every layer has the same Reshapes."""
+    return {}
+
+
+def _at_sample(walk: Walk, source: Sequence[Dim], target: Sequence[Dim]) -> tuple[int, ...]:
+    sizes = [walk.sample.at(entry) for entry in target]
+    if -1 in target and (rest := -math.prod(sizes)):
+        sizes[target.index(-1)] = math.prod(map(walk.sample.at, source)) // rest
+    return tuple(sizes)
+
+
+def _rule_of(grouping: Grouping) -> Rule:
+    return next((rule for cut, rule in _RULES.items() if cut in grouping.cuts), rules.MEMORY_ORDER)
+
+
+def _signs_for(walk: Walk, node: ir.Node, grouping: Grouping, rank: int) -> int:
+    """How many dims it cuts as window attention does, against the odds of its cost.
+
+    The Transpose after such a cut takes the fixed pieces inwards, and the counts outwards. That
+    alone also fits space-to-depth, so a grid must have the size of an earlier window too.
+    """
+    users = [user for user in node.successors() if not is_standard(user, "Shape")]
+    order = (
+        attribute(users[0], "perm")
+        if len(users) == 1 and is_standard(users[0], "Transpose")
+        else None
+    )
+    if not order or len(order) != rank or not grouping.windows or Cut.WINDOWS in grouping.cuts:
+        return 0
+    counts = {dim // window for dim, window in grouping.windows}
+    slots = [slot for dim, slot in grouping.pieces if dim in counts]
+    step = 1 if Cut.ONE_WINDOW in grouping.cuts else -1
+    if not all(0 <= slot + step < rank for slot in slots):
+        return 0
+    if max(map(order.index, slots)) > min(order.index(slot + step) for slot in slots):
+        return 0
+    is_known = {window for _, window in grouping.windows} <= walk.shared(Windows).sizes
+    is_plain = Cut.ONE_WINDOW in grouping.cuts and len(slots) > 1
+    return len(slots) if is_known or is_plain else 0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import onnx_ir as ir
@@ -11,99 +12,102 @@ import onnx_ir as ir
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.editing import is_standard
+from onnx_mend.ir_utils.nodes import upstream_values
+from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
-from onnx_mend.passes.sizes.constants.contents import Array
+from onnx_mend.passes.rules.contents import FIXED_INDICES, INDICES_WALK, OWN_ROW, TABLE
+from onnx_mend.passes.sizes.constants.contents import Array, UnrestorableError, contents_of
 from onnx_mend.passes.sizes.constants.folded import input_of, open_constant, plan_rebuild
-from onnx_mend.passes.sizes.constants.from_content import TABLE, Recipe, combined
+from onnx_mend.passes.sizes.constants.from_content import Recipe, combined, judge_of
 from onnx_mend.passes.sizes.constants.indices import (
-    WALKS,
     IndexReader,
     PartialWalkError,
     row_offsets,
 )
-from onnx_mend.passes.sizes.emitter import Emitter
-from onnx_mend.passes.sizes.engine.decisions import Answer, UnrestorableError
-from onnx_mend.passes.sizes.engine.walk import Site, Trial
+from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
+from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.origins import layout
 from onnx_mend.passes.sizes.sites.operands import fit_operands
-from onnx_mend.passes.sizes.sites.upstream import STAYS, upstream_values
-
-OWN_ROW = "indices that were computed for a batch of 1 point into their own row"
 
 _INT64 = ir.DataType.INT64
-_MOST_PICKS = 4
 _INDEX_DEPTH = 64
 
 
-def _gather(trial: Trial, op: Operation) -> None:
+def _gather(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     shape = op.shape(0)
     axis = op.axis(len(shape))
-    if trial.is_frozen(shape[axis]):
-        _refuse_unrolled(trial, op, axis)
-        _mend_indices(trial, op, [shape[axis]], (), ())
+    mended = _mend_indices(walk, op, [shape[axis]], (), ()) if walk.is_frozen(shape[axis]) else None
+    return None if mended is None else walk.general(op, {1: mended})
 
 
-def _gather_nd(trial: Trial, op: Operation) -> None:
+def _gather_nd(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     """ScatterND's updates tell the shape that its indices must have."""
     shape, width, batch = op.shape(0), op.shape(1)[-1], op.attribute("batch_dims", 0)
-    if isinstance(width, int) and trial.is_frozen(*shape[: batch + width]):
-        hints = op.input(2).shape or ()
-        _mend_indices(trial, op, shape[batch : batch + width], shape[:batch], hints)
+    if not isinstance(width, int) or not walk.is_frozen(*shape[: batch + width]):
+        return None
+    hints = op.input(2).shape or ()
+    mended = _mend_indices(walk, op, shape[batch : batch + width], shape[:batch], hints)
+    return None if mended is None else walk.general(op, {1: mended})
 
 
 def _mend_indices(
-    trial: Trial,
+    walk: Walk,
     op: Operation,
     lengths: Sequence[Dim],
     leading: Sequence[Dim],
     hints: Sequence[Dim],
-) -> None:
+) -> Fact | None:
+    """The indices' new fact, if they are folded."""
     node, fact, indices = op.node, op.inputs[1], op.node.inputs[1]
     assert indices is not None
-    lengths = [trial.equations.origins.recall(length) for length in lengths]
+    lengths = [walk.equations.origins.recall(length) for length in lengths]
     needed, present = dims.symbols_of(*lengths), dims.symbols_of(*op.shape(1))
-    if trial.equations.holes_in(*lengths):
+    if walk.equations.holes_in(*lengths):
         # The indices' dims are those of the axes that they walk along, once these are known.
-        array = trial.contents.of(indices) if trial.is_constant(indices) else None
+        array = walk.shared(contents_of).of(indices) if walk.is_constant(indices) else None
     else:
         is_computed = fact.elements is not None and fact.ints is None and len(fact.elements) == 1
-        array = None if is_computed or needed <= present else trial.contents.of(indices)
+        array = None if is_computed or needed <= present else walk.shared(contents_of).of(indices)
     if array is None:
-        _add_row_offsets(trial, op, lengths)
-        return
+        _add_row_offsets(walk, op, lengths)
+        return None
     if len(lengths) == len(layout.factors_of(lengths[0])) == 1 and (array < 0).any():
-        return
+        return None
     try:
-        shape, recipe = _read_indices(trial, op, array, lengths, leading, hints)
+        shape, recipe = _read_indices(walk, op, array, lengths, leading, hints)
     except UnrestorableError as error:
-        if isinstance(error, PartialWalkError) and _count_by_equations(trial, op, lengths):
-            return
+        is_partial = isinstance(error, PartialWalkError)
+        if is_partial and (opened := _count_by_equations(walk, op, lengths)):
+            return opened
         message = f"the indices {indices.name!r} are for one size: {error}"
-        trial.refuse(node, "content-lost", message, *lengths)
-        return
+        walk.plan.refuse(node, "content-lost", message, *lengths)
+        return None
     if recipe is not None:
-        plan_rebuild(trial, node, indices, shape, recipe, Answer(0, WALKS), input_of(node, 1))
-    op.inputs = [op.inputs[0], Fact(fact.dtype, shape), *op.inputs[2:]]
+        plan_rebuild(
+            walk, node, indices, shape, replace(recipe, rule=INDICES_WALK), input_of(node, 1)
+        )
+    return Fact(fact.dtype, shape)
 
 
-def _count_by_equations(trial: Trial, op: Operation, lengths: Sequence[Dim]) -> bool:
+def _count_by_equations(walk: Walk, op: Operation, lengths: Sequence[Dim]) -> Fact | None:
     """Treats the indices into one plain axis as any other folded tensor."""
     node, indices = op.node, op.node.inputs[1]
     is_plain = node.op_type == "Gather" and len(layout.factors_of(lengths[0])) == 1
-    if indices is None or not is_plain or not trial.is_constant(indices):
-        return False
+    if indices is None or not is_plain or not walk.is_constant(indices):
+        return None
     axes = [axis for axis, size in enumerate(op.shape(1)) if size != 1]
-    opened = open_constant(trial, node, 1, indices, axes, input_of(node, 1))
+    opened = open_constant(walk, node, 1, indices, axes, input_of(node, 1))
     if opened == op.inputs[1]:
-        message = f"indices into {lengths[0]} stay"
-        trial.plan(node, "folded-tensor", message, STAYS, None, dims.symbols_of(*lengths), None)
-    op.inputs = [op.inputs[0], opened]
-    return True
+        slot = Slot(
+            node, "folded-tensor", "indices", f"the list into {lengths[0]}", depends_on=lengths
+        )
+        walk.decide.pick(slot, [Candidate(None, FIXED_INDICES)])
+    return opened
 
 
 def _read_indices(
-    trial: Trial,
+    walk: Walk,
     op: Operation,
     array: Array,
     lengths: Sequence[Dim],
@@ -112,94 +116,80 @@ def _read_indices(
 ) -> tuple[tuple[Dim, ...], Recipe | None]:
     is_tuples, dtype = op.node.op_type != "Gather", op.inputs[1].dtype or _INT64
     columns = list(np.moveaxis(array, -1, 0)) if is_tuples else [array]
-    has_unit = any(trial.sample.is_unit(f) for dim in lengths for f in layout.factors_of(dim))
+    has_unit = any(walk.sample.is_unit(f) for dim in lengths for f in layout.factors_of(dim))
     # A flat list of indices has no axis for the rows, so it gets one and loses it again.
     lacks_axis = has_unit and columns[0].ndim > 0 and 1 not in columns[0].shape
     columns = [column[None] if lacks_axis else np.asarray(column) for column in columns]
-    reader = IndexReader(trial.judge, [*leading, *columns[0].shape[len(leading) :]], hints)
+    reader = IndexReader(
+        walk.shared(judge_of), [*leading, *columns[0].shape[len(leading) :]], hints
+    )
     parts = reader.read(columns, lengths)
     if not reader.is_changed:
         return array.shape, None
     shape = [layout.merge(reader.shape[:2]), *reader.shape[2:]] if lacks_axis else reader.shape
     shape = [*shape, len(columns)] if is_tuples else shape
 
-    def build(emit: Emitter, values: list[ir.Value]) -> ir.Value:
-        editor, result = emit.editor, values[0]
+    def build(edit: Rewriter, values: list[ir.Value]) -> ir.Value:
+        result = values[0]
         if is_tuples:
             last = len(reader.shape)
-            unsqueezed = (editor.add_with_axes("Unsqueeze", value, [last]) for value in values)
-            result = editor.add("Concat", *unsqueezed, axis=last)
-        return emit.cast(
-            emit.builder.reshape(result, shape) if lacks_axis else result, _INT64, dtype
-        )
+            unsqueezed = (edit.add_with_axes("Unsqueeze", value, [last]) for value in values)
+            result = edit.add("Concat", *unsqueezed, axis=last)
+        return edit.cast(edit.builder.reshape(result, shape) if lacks_axis else result, dtype)
 
     return tuple(shape), combined(parts, build)
 
 
-def _add_row_offsets(trial: Trial, op: Operation, lengths: Sequence[Dim]) -> None:
+def _add_row_offsets(walk: Walk, op: Operation, lengths: Sequence[Dim]) -> None:
     """At a batch of 1, `arange(batch)` in computed indices is a zero, or is gone altogether."""
     node, shape, dtype = op.node, op.shape(1), op.inputs[1].dtype or _INT64
     rows, *stride = layout.factors_of(lengths[0]) or (1,)
     is_tuples = node.op_type != "Gather"
-    if not (trial.sample.is_unit(rows) and rows in shape and (stride or is_tuples)):
+    if not (walk.sample.is_unit(rows) and rows in shape and (stride or is_tuples)):
         return
     indices = node.inputs[1]
     source = None if indices is None else indices.producer()
-    if source is None or _counts_rows(trial, source, rows):
+    if source is None or _counts_rows(walk, source, rows):
         return
 
-    def apply(emit: Emitter) -> None:
-        offsets = row_offsets(emit, rows, shape.index(rows), len(shape), stride)
+    def apply(edit: Rewriter) -> None:
+        offsets = row_offsets(edit, rows, shape.index(rows), len(shape), stride)
         if is_tuples:
-            first_only = emit.editor.constant([1, *[0] * (len(lengths) - 1)])
-            offsets = emit.editor.add("Mul", offsets, first_only)
-        moved = emit.editor.add("Add", node.inputs[1], emit.cast(offsets, _INT64, dtype))
+            first_only = edit.constant([1, *[0] * (len(lengths) - 1)])
+            offsets = edit.add("Mul", offsets, first_only)
+        moved = edit.add("Add", node.inputs[1], edit.cast(offsets, dtype))
         node.replace_input_with(1, moved)
 
-    message = f"indices: row 0 -> each of {rows}"
-    trial.plan(node, "folded-tensor", message, OWN_ROW, None, dims.symbols_of(rows), apply)
+    slot = Slot(node, "folded-tensor", "indices", "row 0", depends_on=[rows])
+    walk.decide.pick(slot, [Candidate(True, OWN_ROW, label=f"each of {rows}")])
+    walk.plan.edit(node, apply)
 
 
-def _counts_rows(trial: Trial, source: ir.Node, rows: Dim) -> bool:
+def _counts_rows(walk: Walk, source: ir.Node, rows: Dim) -> bool:
     nearby = itertools.islice(upstream_values(source), _INDEX_DEPTH)
     return any(
-        is_standard(value.producer(), "Range") and trial.fact(value).shape == (rows,)
+        is_standard(value.producer(), "Range") and walk.fact(value).shape == (rows,)
         for value in (source.outputs[0], *nearby)
     )
 
 
-def _refuse_unrolled(trial: Trial, op: Operation, axis: int) -> None:
-    data, shape = op.node.inputs[0], op.shape(0)
-    if data is None or op.inputs[1].ints is None or len(op.inputs[1].ints) != 1:
-        return
-    size = trial.sample.at(shape[axis])
-    siblings = [
-        trial.fact(user.inputs[1]).ints or ()
-        for user, index in data.uses()
-        if is_standard(user, "Gather") and index == 0
-        if user.attributes.get_int("axis", 0) % len(shape) == axis
-    ]
-    picks = {ints[0] for ints in siblings if len(ints) == 1 and ints[0] >= 0}
-    if len(picks) > _MOST_PICKS or len(picks) == size > 1:
-        message = f"it takes one of many steps along {shape[axis]}: a loop was unrolled at one size"
-        trial.refuse(op.node, "content-lost", message, shape[axis])
-
-
-def _elements(trial: Trial, op: Operation) -> Sequence[Fact]:
+def _elements(walk: Walk, op: Operation) -> Sequence[Fact]:
     """Indices may be smaller than the data. Where they were as large, they stay so."""
     node, data = op.node, op.shape(0)
     axis = op.axis(len(data))
 
     def require(inputs: Sequence[Fact]) -> None:
         for other, pair in enumerate(zip(inputs[0].shape or (), inputs[1].shape or ())):
-            if other != axis and trial.sample.at(pair[0]) == trial.sample.at(pair[1]):
+            if other != axis and walk.sample.at(pair[0]) == walk.sample.at(pair[1]):
                 op.equal(*pair)
 
-    outputs = fit_operands(trial, op, require if trial.problem.frozen else lambda _: None)
-    is_table = any(edit.diagnostic.rule == TABLE for edit in trial.edits.get(node, ()))
+    outputs = fit_operands(walk, op, require if walk.problem.frozen else lambda _: None)
+    is_table = any(
+        it.choice and it.choice.chosen.rule is TABLE for it in walk.plan.decisions_at(node)
+    )
     if is_table and not isinstance(data[axis], int):
         message = f"its indices into {data[axis]} follow no pattern"
-        trial.refuse(node, "content-lost", message, data[axis])
+        walk.plan.refuse(node, "content-lost", message, data[axis])
     return outputs
 
 

@@ -1,102 +1,89 @@
-"""Sizes in the operators that lengthen an axis: Concat and Pad."""
+"""The amounts of a Pad."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from dataclasses import replace
 
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.editing import is_standard
 from onnx_mend.ir_utils.shapes.facts import Fact
-from onnx_mend.ir_utils.shapes.operation import Operation, replaced
-from onnx_mend.passes.sizes.emitter import Emitter
-from onnx_mend.passes.sizes.engine.decisions import Answer
-from onnx_mend.passes.sizes.engine.equations import Guess, Hole
-from onnx_mend.passes.sizes.engine.walk import Site, Trial
-from onnx_mend.passes.sizes.origins import layout
+from onnx_mend.ir_utils.shapes.operation import Operation
+from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.sizes.analyses.windows import Windows
+from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
+from onnx_mend.passes.sizes.engine.equations import Hole
+from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.sites.cuts import known_entries
-from onnx_mend.passes.sizes.sites.upstream import STAYS, follow_upstream, same_origin, stay
+from onnx_mend.passes.sizes.sites.same_padding import decide_pad_node
+from onnx_mend.passes.sizes.sites.upstream import follow_upstream, same_origin, stay
 
-TO_A_MULTIPLE = "a pad up to a whole number of windows stays so"
-
-
-def _concat(trial: Trial, op: Operation) -> Sequence[Fact] | None:
-    outputs = trial.general(op)
-    shape = outputs[0].shape if outputs else None
-    if shape is None or any(fact.shape is None for fact in op.inputs):
-        return outputs
-    axis = op.axis(len(shape))
-    if isinstance(shape[axis], int):
-        return outputs
-    origins = trial.equations.origins
-    pieces = [origins.recall(op.shape(index)[axis]) for index in range(len(op.inputs))]
-    _note_cache(trial, op.node, pieces[0])
-    return [Fact(outputs[0].dtype, replaced(shape, axis, origins.remember(layout.join(pieces))))]
+_COMMON_MULTIPLES = (2, 4, 8, 16, 32, 64, 128)
 
 
-def _note_cache(trial: Trial, node: ir.Node, length: Dim) -> None:
-    """An input that is extended and given back is a cache, and positions count on from it."""
-    past, present = node.inputs[0], node.outputs[0]
-    results = [present, *(u.outputs[0] for u in present.consumers() if is_standard(u, "Identity"))]
-    is_cache = (
-        past is not None and past.is_graph_input() and any(r.is_graph_output() for r in results)
-    )
-    if is_cache and trial.is_frozen(length) and length not in trial.progress.cache_lengths:
-        trial.progress.cache_lengths.append(length)
-
-
-def _pad(trial: Trial, op: Operation) -> Sequence[Fact] | None:
+def _pad(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     node, shape = op.node, list(op.shape(0))
-    if op.version < 11 or not (trial.is_suspect(*shape) or node in trial.problem.overrides):
+    if op.version < 11 or not (walk.is_suspect(*shape) or walk.decide.is_set(node)):
         return None
-    written, axes = known_entries(op, "pads", 1), op.int_list("axes", 3)
-    if axes is None:
+    written, listed = known_entries(op, "pads", 1), op.int_list("axes", 3)
+    if listed is None:
         return None
-    pads, changes = list(written), []
-    count = len(pads) // 2
-    is_filling = not any(written[:count])  # then a 0 at the back may have been computed too
-    for index, axis in enumerate(axis % len(shape) for axis in axes or range(len(shape))):
-        # The side that fills up to a length is the back, unless only the front is padded.
-        side = index if pads[index] and not pads[count + index] else count + index
-        literal, other = pads[side], pads[index] + pads[count + index] - pads[side]
-        answer = trial.override(node, axis)
-        if answer is not None:
-            answer = Answer(answer.dim - shape[axis] - other)
-        elif isinstance(literal, int) and trial.is_suspect(shape[axis]):
-            is_open = literal > 0 or (is_filling and not trial.sample.is_unit(shape[axis]))
-            guesses = functools.partial(_guess_pad, trial, node, axis, literal, other)
-            answer = trial.hole(node, "pad", axis, literal, guesses) if is_open else None
-        # Even pads are a convolution's; uneven ones may have been computed from the size.
-        is_doubtful = (
-            answer and answer.rule == STAYS and literal != other and trial.is_frozen(shape[axis])
-        )
-        if answer is not None and (answer.dim != literal or is_doubtful):
-            changes.append((f"pads[{side}]", literal, answer))
-            pads[side] = answer.dim
-        growth = pads[index] + pads[count + index]
-        shape[axis] = shape[axis] if growth == 0 else shape[axis] + growth
-    if changes:
-        apply = functools.partial(Emitter.set_entries, node=node, index=1, entries=pads)
-        trial.repair(node, "baked-pad", changes, apply if pads != written else None)
+    axes = [axis % len(shape) for axis in listed or range(len(shape))]
+    pads = decide_pad_node(walk, op, written, axes) or _decide_each(walk, op, written, axes)
+    if pads != written:
+        walk.plan.edit(node, lambda edit: edit.set_entries(node, 1, pads))
+    for axis, front, back in zip(axes, pads, pads[len(axes) :]):
+        shape[axis] = shape[axis] if front + back == 0 else shape[axis] + front + back
     return [Fact(op.inputs[0].dtype, tuple(shape))]
 
 
-def _guess_pad(
-    trial: Trial, node: ir.Node, axis: int, literal: int, other: Dim, equal: Sequence[Hole]
-) -> list[Guess]:
-    length = (trial.fact(node.inputs[0]).shape or ())[axis]
-    if trial.sample.is_unit(length):
-        return []  # a batch is padded up to something, never by a fixed amount
-    window = trial.equations.multiples.get(str(equal[0].symbol), 0)
-    if literal < window and other == 0 and trial.is_frozen(length):
-        return [Guess(-length % window, TO_A_MULTIPLE), *stay(literal)]
-    if not literal or other != 0:
-        return stay(literal)
-    total = trial.sample.at(length) + literal
-    earlier = follow_upstream(trial, node, total, lambda dim, *_: same_origin(dim, length))
-    return [*(Guess(guess.dim - length, guess.rule) for guess in earlier), *stay(literal)]
+def _decide_each(walk: Walk, op: Operation, written: list[Dim], axes: Sequence[int]) -> list[Dim]:
+    pads, count = list(written), len(axes)
+    is_filling = not any(written[:count])  # then a 0 at the back may have been computed too
+    for index, axis in enumerate(axes):
+        # The side that fills up to a length is the back, unless only the front is padded.
+        side = index if pads[index] and not pads[count + index] else count + index
+        length, literal = op.shape(0)[axis], pads[side]
+        other = pads[index] + pads[count + index] - literal
+        less = functools.partial(_less, length + other)
+        slot = Slot(op.node, "baked-pad", f"pads[{side}]", literal, axis, less, [length])
+        is_open = isinstance(literal, int) and walk.is_suspect(length)
+        is_open = is_open and (slot.literal > 0 or (is_filling and not walk.sample.is_unit(length)))
+        candidates = functools.partial(_candidates, walk, op.node, axis, slot.literal, other)
+        pads[side] = walk.decide.size(slot, candidates if is_open else None)
+    return pads
 
 
-SITES: dict[str, Site] = {"Concat": _concat, "Pad": _pad}
+def _less(taken: Dim, size: Dim) -> Dim:
+    return size - taken
+
+
+def _candidates(
+    walk: Walk, node: ir.Node, axis: int, literal: int, other: Dim, equal: Sequence[Hole]
+) -> list[Candidate[Dim]]:
+    length = (walk.fact(node.inputs[0]).shape or ())[axis]
+    if walk.sample.is_unit(length):
+        return []  # a dim that was 1 is padded up to something, never by a fixed amount
+    # Even pads are a convolution's; uneven ones may have been computed from the size.
+    if not walk.is_frozen(length) or (literal and literal == other):
+        return [stay(literal)]
+    window = walk.shared(Windows).of_hole.get(equal[0].symbol, 0)
+    if literal < window and other == 0:
+        return [Candidate(-length % window, rules.PAD_TO_WINDOW), stay(literal)]
+    total = walk.sample.at(length + other) + literal
+    found = [
+        Candidate(-(length + other) % multiple, rules.PAD_TO_WINDOW, Standing.UNSEEN)
+        for multiple in _COMMON_MULTIPLES
+        if literal < multiple and total % multiple == 0
+    ]
+    if literal and other == 0:
+        earlier = follow_upstream(walk, node, total, lambda dim, *_: same_origin(dim, length))
+        found += [replace(it, value=it.value - length) for it in earlier]
+    if literal:
+        found.append(Candidate(total - length - other, rules.PAD_TO_SIZE, Standing.UNSEEN))
+    return [*found, stay(literal)]
+
+
+SITES: dict[str, Site] = {"Pad": _pad}

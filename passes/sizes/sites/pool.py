@@ -1,156 +1,153 @@
-"""Sizes in the attributes of pools and convolutions."""
+"""A pool's kernel, which an exporter computes from the map's size if the pool is adaptive."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.nodes import attribute, is_standard, upstream_values
+from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
-from onnx_mend.passes.sizes.emitter import Emitter
-from onnx_mend.passes.sizes.engine.walk import Site, Trial
-from onnx_mend.passes.sizes.guards.mixed_rows import refuse_mixed_rows
-from onnx_mend.passes.sizes.sites.upstream import upstream_values
+from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing, text_of
+from onnx_mend.passes.sizes.engine.walk import Site, Walk
+from onnx_mend.passes.sizes.sites.same_padding import decide_window
+from onnx_mend.passes.sizes.thresholds import LARGEST_HALVING_KERNEL, LARGEST_REPEATED_KERNEL
 
-WHOLE_MAP = "a pooling kernel as large as the map covers the map at every size"
-FIXED_KERNEL = "a pooling kernel smaller than the map is meant as it is, and is no adaptive pool"
-SAME_PADDING = "pads that TensorFlow's SAME gave at the export size stand for SAME"
-FIXED_PADDING = "uneven pads in a graph that is not from TensorFlow are meant as they are"
-
-SAME_MARGIN = "a transposed convolution is cropped by as much at every size"
+Cells = Mapping[int, int]
+"""For each axis that is pooled, the number of cells that it gives at every size."""
 
 _REDUCTIONS = {"AveragePool": "ReduceMean", "MaxPool": "ReduceMax"}
-_SAME_PADDING_PRODUCERS = ("tf2onnx", "keras2onnx")
 
 
-def _pool(trial: Trial, op: Operation) -> Sequence[Fact] | None:
-    node, shape, kernel = op.node, op.shape(0), list(op.attribute("kernel_shape"))
-    if not trial.is_suspect(*shape[2:]) or any(value.uses() for value in node.outputs[1:]):
+def _pool(walk: Walk, op: Operation) -> Sequence[Fact] | None:
+    node, shape = op.node, op.shape(0)
+    cells = _cells(walk, node, shape) if walk.is_suspect(*shape[2:]) else None
+    if not cells or not walk.is_suspect(*(shape[axis] for axis in cells)):
+        return decide_window(walk, op)
+    kernel, lengths = list(op.attribute("kernel_shape")), tuple(shape[axis] for axis in cells)
+    is_whole = set(cells.values()) == {1}
+    if not is_whole and not walk.is_frozen(*lengths):
         return None
-    sizes = [trial.sample.at(dim) for dim in shape[2:]]
-    whole = [axis for axis, (k, n) in enumerate(zip(kernel, sizes), 2) if k == n > 1]
-    is_plain = not any(op.attribute("pads", ())) and op.attribute("auto_pad", "NOTSET") in (
-        "NOTSET",
-        "VALID",
-    )
-    strides = op.attribute("strides", [1] * len(kernel))
-    is_separable = all(
-        a in whole or k == s == 1 for a, (k, s) in enumerate(zip(kernel, strides), 2)
-    )
-    names = dims.symbols_of(*shape[2:])
-    if not (is_plain and is_separable and trial.is_suspect(*(shape[axis] for axis in whole))):
-        if is_plain and kernel == list(strides) and max(kernel) > 2 and trial.is_frozen(*shape[2:]):
-            trial.plan(
-                node, "baked-pool", f"kernel_shape: {kernel} stays", FIXED_KERNEL, None, names, None
-            )
-        return _window(trial, op)
-    is_likely = trial.is_frozen(*shape[2:]) and not _has_twin_upstream(node)
-    if not trial.choose(node, ("pool", *kernel), [is_likely, not is_likely]):
+    fixed = Candidate(None, rules.FIXED_KERNEL, sizes=tuple(map(walk.sample.at, lengths)))
+    label = f"all of {text_of(lengths)}" if is_whole else f"{text_of([*cells.values()])} cells"
+    adaptive = Candidate(cells, rules.ADAPTIVE_POOL, label=label, sizes=lengths)
+    weigh = _whole_map_readings if is_whole else _adaptive_readings
+    slot = Slot(node, "baked-pool", "kernel_shape", kernel)
+    if walk.decide.pick(slot, weigh(walk, op, fixed, adaptive), ("pool", *kernel)) is None:
+        return decide_window(walk, op)
+    walk.plan.edit(node, functools.partial(_rewrite, node, shape, cells), 1 if is_whole else 11)
+    return [Fact(op.inputs[0].dtype, tuple(cells.get(a, dim) for a, dim in enumerate(shape)))]
+
+
+def _cells(walk: Walk, node: ir.Node, shape: Sequence[Dim]) -> Cells | None:
+    """What an adaptive pool would have been asked for, if one leaves this kernel and stride."""
+    kernel = attribute(node, "kernel_shape", ())
+    is_padded = any(attribute(node, "pads", ())) or "SAME" in attribute(node, "auto_pad", "")
+    if is_padded or max(attribute(node, "dilations", [1])) > 1 or len(kernel) != len(shape) - 2:
         return None
-    message = f"kernel_shape: {kernel} -> all of {', '.join(str(shape[axis]) for axis in whole)}"
-    trial.plan(
-        node, "baked-pool", message, WHOLE_MAP, None, names, functools.partial(_reduce, node, whole)
-    )
-    return [Fact(op.inputs[0].dtype, tuple(1 if a in whole else d for a, d in enumerate(shape)))]
+    if any(value.uses() for value in node.outputs[1:]):
+        return None
+    cells = {}
+    for axis, (extent, stride) in enumerate(zip(kernel, attribute(node, "strides", [1] * 9)), 2):
+        size = walk.sample.at(shape[axis])
+        if extent == size > 1 or (extent == stride > 1 and size % extent == 0):
+            cells[axis] = size // extent
+        elif (extent, stride) != (1, 1):
+            return None
+    return cells
+
+
+def _whole_map_readings(
+    walk: Walk, op: Operation, fixed: Candidate[None], adaptive: Candidate[Cells]
+) -> list[Candidate[Cells | None]]:
+    whole = replace(adaptive, rule=rules.WHOLE_MAP)
+    is_likely = walk.is_frozen(*op.shape(0)[2:]) and not _has_twin_upstream(op.node)
+    return [whole, fixed] if is_likely else [fixed, whole]
+
+
+def _adaptive_readings(
+    walk: Walk, op: Operation, fixed: Candidate[None], adaptive: Candidate[Cells]
+) -> list[Candidate[Cells | None]]:
+    """Other pools are the only sign: several on one map, or several that give the same cells."""
+    node, kernel = op.node, op.attribute("kernel_shape")
+    unlike = {
+        other: cells
+        for other, cells in walk.shared(_tiling_pools).items()
+        if attribute(other, "kernel_shape") != kernel
+    }
+    siblings = [other for other in unlike if other.inputs[0] is node.inputs[0]]
+    kernels = {k for other in (node, *siblings) for k in attribute(other, "kernel_shape")}
+    # Fixed pyramids halve; adaptive ones have a few cells, such as 1, 2, 3 and 6.
+    if siblings and any(extent & (extent - 1) for extent in kernels):
+        return [adaptive, fixed]
+    is_halving = max(kernel) <= LARGEST_HALVING_KERNEL
+    if siblings or (adaptive.value in unlike.values() and node.op_type == "AveragePool"):
+        return [replace(it, standing=Standing.SIGNED) for it in (fixed, adaptive)]
+    fixed = replace(fixed, rule=rules.HALVING_POOL) if is_halving else fixed
+    return [fixed, replace(adaptive, standing=Standing.UNSEEN)]
+
+
+def _tiling_pools(walk: Walk) -> dict[ir.Node, Cells]:
+    """Each pool that cuts its map into more than one cell."""
+    found = {}
+    for node in walk.model.graph:
+        if is_standard(node, *_REDUCTIONS):
+            cells = _cells(walk, node, walk.problem.as_written.fact(node.inputs[0]).shape or ())
+            if cells and set(cells.values()) != {1}:
+                found[node] = cells
+    return found
 
 
 def _has_twin_upstream(node: ir.Node) -> bool:
     """The last of several like pools covers the map by chance, as in VGG at 32x32."""
-    kernel = node.attributes.get_ints("kernel_shape")
+    kernel = attribute(node, "kernel_shape")
     producers = (value.producer() for value in upstream_values(node))
-    return any(
-        other is not None
-        and other.op_type == node.op_type
-        and other.attributes.get_ints("kernel_shape") == kernel
-        and max(kernel or [0]) <= 3
+    return max(kernel) <= LARGEST_REPEATED_KERNEL and any(
+        other and other.op_type == node.op_type and attribute(other, "kernel_shape") == kernel
         for other in producers
     )
 
 
-def _reduce(node: ir.Node, axes: Sequence[int], emit: Emitter) -> None:
-    data = node.inputs[0]
-    assert data is not None
-    if len(axes) == len(node.attributes.get_ints("kernel_shape") or ()):
-        pooled = emit.editor.add(f"Global{node.op_type}", data)
-    else:
-        pooled = emit.editor.add_with_axes(_REDUCTIONS[node.op_type], data, axes, keepdims=1)
-    emit.editor.replace_node(node, pooled)
+def _rewrite(node: ir.Node, shape: Sequence[Dim], cells: Cells, edit: Rewriter) -> None:
+    value = node.inputs[0]
+    assert value is not None
+    whole = [axis for axis, count in cells.items() if count == 1]
+    if len(whole) == len(shape) - 2:
+        value = edit.add(f"Global{node.op_type}", value)
+    elif whole:
+        value = edit.add_with_axes(_REDUCTIONS[node.op_type], value, whole, keepdims=1)
+    for axis in (axis for axis in cells if axis not in whole):
+        value = _pool_axis(edit, node, value, shape, axis, cells[axis])
+    edit.replace_node(node, value)
 
 
-def _window(trial: Trial, op: Operation) -> Sequence[Fact] | None:
-    """With a stride, SAME pads by the size's remainder, and a static export writes the result."""
-    node, shape = op.node, op.shape(0)
-    refuse_mixed_rows(trial, node, shape[2:])
-    pads, strides = list(op.attribute("pads", ())), op.attribute("strides", ())
-    if not any(pads) or max(strides, default=1) == 1 or not trial.is_frozen(*shape[2:]):
-        return None
-    kernel = op.attribute("kernel_shape") or op.shape(1)[2:]
-    if not all(isinstance(size, int) for size in kernel) or max(op.attribute("dilations", [1])) > 1:
-        return None
-    outer = [dims.ceildiv(dim, stride) for dim, stride in zip(shape[2:], strides)]
-    totals = [
-        max(trial.sample.at((count - 1) * stride + size - dim), 0)
-        for count, stride, size, dim in zip(outer, strides, kernel, shape[2:])
-    ]
-    if pads != [*(total // 2 for total in totals), *(total - total // 2 for total in totals)]:
-        return None
-    names = dims.symbols_of(*shape[2:])
-    if (trial.model.producer_name or "") not in _SAME_PADDING_PRODUCERS:
-        if any(total % 2 for total in totals):
-            trial.plan(node, "baked-pad", f"pads: {pads} stays", FIXED_PADDING, None, names, None)
-        return None
-    outputs = trial.general(op)
-    if not trial.choose(node, ("same", *pads), [True, False]) or outputs[0].shape is None:
-        return outputs
-
-    def apply(_: Emitter) -> None:
-        del node.attributes["pads"]
-        node.attributes["auto_pad"] = ir.AttrString("auto_pad", "SAME_UPPER")
-
-    trial.plan(node, "baked-pad", f"pads: {pads} -> SAME_UPPER", SAME_PADDING, None, names, apply)
-    return [Fact(fact.dtype, (*outputs[0].shape[:2], *outer)) for fact in outputs]
+def _pool_axis(
+    edit: Rewriter, node: ir.Node, value: ir.Value, shape: Sequence[Dim], axis: int, count: int
+) -> ir.Value:
+    """Cell i covers `floor(i*n/count)` up to `ceil((i + 1)*n/count)`, as in PyTorch."""
+    length, int64 = shape[axis], ir.DataType.INT64
+    firsts = edit.add("Mul", edit.positions(count, 0, 2), edit.number(length, int64))
+    starts = edit.add("Div", firsts, edit.constant(count))
+    ends = edit.add(
+        "Div", edit.add("Add", firsts, edit.number(length + count - 1, int64)), edit.constant(count)
+    )
+    taps = edit.add("Add", starts, edit.positions(dims.ceildiv(length, count) + 1, 1, 2))
+    is_inside = edit.add("Less", taps, ends)
+    cells = edit.add("Gather", value, edit.add("Where", is_inside, taps, starts), axis=axis)
+    if node.op_type == "MaxPool":
+        return edit.add_with_axes("ReduceMax", cells, [axis + 1], keepdims=0)
+    dtype = edit.fact(node.inputs[0]).dtype or ir.DataType.FLOAT
+    sizes = edit.cast(edit.add("Sub", ends, starts), dtype)
+    weights = edit.add("Div", edit.cast(is_inside, dtype), sizes)
+    weights = edit.unsqueeze(weights, *range(2, len(shape) - axis + 1))
+    return edit.add_with_axes("ReduceSum", edit.add("Mul", cells, weights), [axis + 1], keepdims=0)
 
 
-def _conv_transpose(trial: Trial, op: Operation) -> Sequence[Fact] | None:
-    """`output_shape` is the pads in disguise."""
-    node, shape, wanted = op.node, op.shape(0), op.attribute("output_shape")
-    kernel = op.attribute("kernel_shape") or op.inputs[1].static_shape
-    if not wanted or not kernel or not trial.is_frozen(*shape[2:]):
-        return None
-    count = len(shape) - 2
-    strides, dilations = (op.attribute(name, [1] * count) for name in ("strides", "dilations"))
-    extra = op.attribute("output_padding", [0] * count)
-    full = [
-        stride * (dim - 1) + dilation * (size - 1) + 1 + more
-        for dim, stride, dilation, size, more in zip(
-            shape[2:], strides, dilations, kernel[-count:], extra
-        )
-    ]
-    totals = [trial.sample.at(dim) - size for dim, size in zip(full, wanted[-count:])]
-    cuts = [max(total, 0) for total in totals]
-    halves = [[cut - cut // 2 for cut in cuts], [cut // 2 for cut in cuts]]
-    front, back = halves[::-1] if op.attribute("auto_pad") == "SAME_UPPER" else halves
-    added = [more + cut - total for more, cut, total in zip(extra, cuts, totals)]
-
-    def apply(_: Emitter) -> None:
-        del node.attributes["output_shape"]
-        node.attributes.pop("auto_pad", None)
-        node.attributes["pads"] = ir.AttrInt64s("pads", [*front, *back])
-        node.attributes["output_padding"] = ir.AttrInt64s("output_padding", added)
-
-    message = f"output_shape: {list(wanted)} -> pads {[*front, *back]}"
-    trial.plan(node, "baked-pad", message, SAME_MARGIN, None, dims.symbols_of(*shape[2:]), apply)
-    (by_rule,) = trial.general(op)
-    sides = (dim - total for dim, total in zip(full, totals))
-    return [Fact(by_rule.dtype, (*(by_rule.shape or shape)[:2], *sides))]
-
-
-SITES: dict[str, Site] = {
-    "ConvTranspose": _conv_transpose,
-    "AveragePool": _pool,
-    "Conv": _window,
-    "MaxPool": _pool,
-}
+SITES: dict[str, Site] = dict.fromkeys(_REDUCTIONS, _pool)

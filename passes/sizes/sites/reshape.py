@@ -1,27 +1,26 @@
-"""Sizes in Reshape targets, and in the operators that stand for a Reshape."""
+"""Sizes in Reshape targets."""
 
 from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.editing import is_standard
+from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
-from onnx_mend.ir_utils.shapes.operation import Operation, Undecided
-from onnx_mend.passes.sizes.emitter import Emitter
-from onnx_mend.passes.sizes.engine.decisions import Answer
-from onnx_mend.passes.sizes.engine.walk import Site, Trial
+from onnx_mend.ir_utils.shapes.operation import Operation
+from onnx_mend.passes.request import set_flag
+from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.sizes.analyses.windows import Windows, shifted_dims
+from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, text_of
+from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.origins import layout
-from onnx_mend.passes.sizes.origins.groupings import Grouping
+from onnx_mend.passes.sizes.origins.groupings import Cut, Grouping
 from onnx_mend.passes.sizes.origins.readings import (
-    BY_SIZE,
-    MEMORY_ORDER,
     POURED,
     Reading,
     fits,
@@ -31,167 +30,121 @@ from onnx_mend.passes.sizes.origins.readings import (
 )
 from onnx_mend.passes.sizes.sites.operands import fit_to_target
 
+_CODE = "baked-reshape"
 
-def _reshape(trial: Trial, op: Operation) -> Sequence[Fact] | None:
-    node, source = op.node, op.inputs[0].shape
-    if source is None:
-        _refuse_unseen_input(trial, op)
-        return None
+
+def _reshape(walk: Walk, op: Operation) -> Sequence[Fact] | None:
+    node = op.node
+    if op.inputs[0].shape is None:
+        return _with_unseen_input(walk, op)
     entries = op.entries(1)
     if None in entries or entries.count(-1) > 1:
         return None
     is_static = op.inputs[0].static_shape is not None and op.inputs[1].ints is not None
-    if is_static and node not in trial.problem.overrides:
+    if is_static and not walk.decide.is_set(node):
         return None
     written = [entry for entry in entries if entry is not None]
-    fit_to_target(trial, op, written)
-    source, target = op.shape(0), list(written)
+    source, target = fit_to_target(walk, op, written), list(written)
     if not op.attribute("allowzero"):
         target = [source[a] if e == 0 and a < len(source) else e for a, e in enumerate(target)]
-    if (
-        0 in written
-        and trial.problem.has_zero_sizes
-        and shape_as_written(trial, source, target) is None
-    ):
-        return _spread_zeros(trial, op, source, written)
-    return _choose_reading(trial, op, source, written, target)
+    has_zeros = 0 in written and walk.problem.has_zero_sizes
+    if has_zeros and shape_as_written(walk, source, target) is None:
+        return _spread_zeros(walk, op, source, written)
+    outputs = decide_target(walk, op, source, written, target)
+    return walk.general(op, {0: Fact(op.inputs[0].dtype, source)}) if outputs is None else outputs
 
 
-def _squeeze(trial: Trial, op: Operation) -> Sequence[Fact] | None:
-    """A Squeeze of a dim that was 1 merges it, and one without axes drops only true 1s."""
-    node, shape, axes = op.node, op.shape(0), op.int_list("axes", 1)
-    if axes is None or not trial.is_frozen(*shape):
-        return None
-    users = node.successors()
-    is_undone = bool(users) and all(is_standard(user, "Unsqueeze") for user in users)
-    if not axes and is_undone and any(map(trial.sample.is_unit, shape)):
-        axes = tuple(axis for axis, dim in enumerate(shape) if trial.sample.at(dim) == 1)
-    if axes:
-        dropped = [axis % len(shape) for axis in axes]
-        if not any(trial.sample.is_unit(shape[axis]) for axis in dropped):
-            return None
-        target = [trial.sample.at(dim) for axis, dim in enumerate(shape) if axis not in dropped]
-        return _choose_reading(trial, op, shape, target, target)
-    ones = [axis for axis, dim in enumerate(shape) if dim == 1]
-
-    def apply(emit: Emitter) -> None:
-        value = _data(node)
-        value = emit.editor.add_with_axes("Squeeze", value, ones) if ones else value
-        emit.editor.replace_node(node, value)
-
-    rule = "a Squeeze without axes drops the dims that are always 1"
-    trial.plan(
-        node, "baked-squeeze", f"axes: all -> {ones}", rule, None, dims.symbols_of(*shape), apply
-    )
-    return [Fact(op.inputs[0].dtype, tuple(dim for dim in shape if dim != 1))]
-
-
-def _unsqueeze(trial: Trial, op: Operation) -> Sequence[Fact] | None:
-    """A simplifier writes `[1*seq, n]` to `[1, seq, n]` as an Unsqueeze."""
-    shape = op.shape(0)
-    merged = (layout.factors_of(dim) for dim in shape if isinstance(dim, layout.Merged))
-    if not any(trial.sample.is_unit(f) and trial.is_frozen(f) for fs in merged for f in fs):
-        return None
-    outputs = trial.general(op)
-    if not outputs or outputs[0].shape is None:
-        return outputs
-    kept = outputs[0].shape
-    others = readings_of(trial, shape, [trial.sample.at(dim) for dim in kept], None)
-    options = [Reading(kept), *(reading for reading in others if reading.shape != kept)]
-    reading = trial.choose(op.node, signature_of(trial, shape, kept), options)
-    return outputs if reading is options[0] else _adopt(trial, op, kept, reading, {})
-
-
-def _flatten(trial: Trial, op: Operation) -> Sequence[Fact] | None:
-    shape, axis = op.shape(0), op.attribute("axis", 1)
-    if op.inputs[0].static_shape is not None:
-        return None
-    halves = (
-        layout.merge(map(trial.equations.origins.recall, s)) for s in (shape[:axis], shape[axis:])
-    )
-    return [Fact(op.inputs[0].dtype, tuple(map(trial.equations.origins.remember, halves)))]
-
-
-def _choose_reading(
-    trial: Trial,
-    op: Operation,
-    source: Sequence[Dim],
-    written: Sequence[Dim],
-    target: Sequence[Dim],
+def decide_target(
+    walk: Walk, op: Operation, source: Sequence[Dim], written: Sequence[Dim], target: Sequence[Dim]
 ) -> Sequence[Fact] | None:
-    node, sample = op.node, trial.sample
-    source = [trial.equations.origins.recall(dim) for dim in source]
-    by_hand = {a: found for a in range(len(target)) if (found := trial.override(node, a))}
-    target = [by_hand[a].dim if a in by_hand else entry for a, entry in enumerate(target)]
-    inferred = target.index(-1) if -1 in target else None
-    sizes = [sample.at(entry) for entry in target]
-    rest: int = math.prod(sizes)
-    if inferred is not None and rest:
-        sizes[inferred] = math.prod(map(sample.at, source)) // -rest
-    readings = readings_of(trial, source, sizes, inferred)
-    kept = shape_as_written(trial, source, target)
+    """Picks a reading of `target`, which is what is `written` with its copied dims filled in."""
+    node, source = op.node, [walk.equations.origins.recall(dim) for dim in source]
+    by_hand = [axis for axis in range(len(target)) if walk.decide.is_set(node, axis)]
+    target = [
+        walk.decide.size(Slot(node, _CODE, f"shape[{axis}]", written[axis], axis), None)
+        if axis in by_hand
+        else entry
+        for axis, entry in enumerate(target)
+    ]
     pinned = [a for a, entry in enumerate(target) if a in by_hand or not isinstance(entry, int)]
-    fitting = [r for r in readings if all(fits(trial, r.shape[a], target[a]) for a in pinned)]
+    kept = shape_as_written(walk, source, target)
+    readings = readings_of(walk, node, source, target)
+    fitting = [r for r in readings if all(fits(walk, r.shape[a], target[a]) for a in pinned)]
     if kept is not None or by_hand or fitting:
         readings = fitting
-    in_place = [reading for reading in readings if not reading.moves]
-    if len(in_place) == 1 and in_place[0] is readings[0] and in_place[0].rule == MEMORY_ORDER:
-        readings[0] = replace(readings[0], rule=None)  # the pinned entries leave no choice
     if not readings and kept is None:
-        return _without_reading(trial, op, source, target, bool(by_hand))
-    signature = signature_of(trial, source, sizes)
-    if kept is not None:
-        same = [r for r in readings if all(map(sample.agree, r.shape, kept)) and not r.moves]
-        if not readings or (same and not trial.is_frozen(*source)):
-            as_written = same[0] if same else Reading(kept)
-            is_baked = trial.is_suspect(*source) and readings and readings[0] is not as_written
-            readings = [as_written, *readings[:1]] if is_baked else [as_written]
-            signature = POURED
-        elif not trial.is_suspect(*source):
-            readings = [Reading(kept)]
-    reading = trial.choose(node, signature, readings)
+        return _without_reading(walk, op, source, target, bool(by_hand))
+    signature: Hashable = signature_of(walk, source, target)
+    if kept is not None and (narrowed := _beside_kept(walk, source, readings, kept)):
+        readings, signature = narrowed, POURED
+    candidates = [as_candidate(walk, it, None if by_hand else kept, written) for it in readings]
+    reading = walk.decide.pick(Slot(node, _CODE, "shape", list(written)), candidates, signature)
+    assert reading is not None
+    is_kept = not by_hand and _is_kept(walk, reading, kept)
     shape = list(reading.shape)
     for axis in pinned:
-        shape[axis] = trial.require_equal(shape[axis], target[axis], node)
-    reading = Reading(tuple(shape), reading.rule, reading.grouping)
-    is_kept = kept is not None and all(map(sample.agree, shape, kept)) and not reading.moves
-    if is_kept and not by_hand:
-        return _record(trial, op, reading)
-    return _adopt(trial, op, written, reading, by_hand)
+        shape[axis] = walk.require_equal(shape[axis], target[axis], node)
+    reading = replace(reading, shape=tuple(shape))
+    return record(walk, op, reading) if is_kept else adopt(walk, op, written, reading)
+
+
+def as_candidate(
+    walk: Walk, reading: Reading, kept: Sequence[Dim] | None, written: Sequence[Dim]
+) -> Candidate[Reading]:
+    """The reading as the engine takes it. One that the target gives already is no change."""
+    label = text_of(written if _is_kept(walk, reading, kept) else reading.shape)
+    label += " by a Transpose" if reading.moves else ""
+    return Candidate(reading, reading.rule, label=label, sizes=reading.shape)
+
+
+def _is_kept(walk: Walk, reading: Reading, kept: Sequence[Dim] | None) -> bool:
+    is_alike = kept is not None and all(map(walk.sample.agree, reading.shape, kept))
+    return is_alike and not reading.moves
+
+
+def _beside_kept(
+    walk: Walk, source: Sequence[Dim], readings: Sequence[Reading], kept: tuple[Dim, ...]
+) -> list[Reading] | None:
+    """A target that works as it is comes first, unless its input was static at export."""
+    same = [reading for reading in readings if _is_kept(walk, reading, kept)]
+    if not readings or not walk.is_suspect(*source):
+        return same[:1] or [Reading(kept)]
+    if same and not walk.is_frozen(*source):
+        return [same[0]] if readings[0] is same[0] else [same[0], readings[0]]
+    return None
 
 
 def _without_reading(
-    trial: Trial, op: Operation, source: Sequence[Dim], target: Sequence[Dim], is_by_hand: bool
+    walk: Walk, op: Operation, source: Sequence[Dim], target: Sequence[Dim], is_by_hand: bool
 ) -> Sequence[Fact] | None:
     """The target is no regrouping of the input: holes are in the way, or the sizes are lost."""
-    node, sample = op.node, trial.sample
+    node, plan = op.node, walk.plan
     if is_by_hand:
         message = f"the sizes set by hand give {list(target)}, which {list(source)} does not fill"
-        trial.refuse(node, "size-conflict", message, hint="set each dynamic axis of this Reshape")
+        plan.refuse(node, "size-conflict", message, hint="set each dynamic axis of this Reshape")
         return None
-    holes = trial.equations.holes_in(*source, *target)
-    if holes and sample.covers(*source, *target) and all(map(trial.settle, holes[:1])):
-        trial.edits.pop(node, None)
-        op.inputs = [trial.fact(value) for value in node.inputs]
-        return _reshape(trial, op)
+    holes = walk.equations.holes_in(*source, *target)
+    if holes and walk.sample.covers(*source, *target) and walk.decide.settle(holes[0]):
+        plan.visit(node)
+        again = Operation(walk, node, [walk.fact(value) for value in node.inputs], op.version)
+        return _reshape(walk, again) or walk.general(again)
     if holes and -1 not in target:
-        recall = trial.equations.origins.recall
-        trial.require_equal(layout.merge(source), layout.merge(map(recall, target)), node)
+        recall = walk.equations.origins.recall
+        walk.require_equal(layout.merge(source), layout.merge(map(recall, target)), node)
         return [Fact(op.inputs[0].dtype, tuple(target))]
-    if trial.is_suspect(*source, *target) and not holes:
+    if walk.is_suspect(*source, *target) and not holes:
         message = f"its target {list(target)} is no regrouping of its input's dims {list(source)}"
-        hint = f"give the target's dynamic axes: --set '{node.name}:AXIS=EXPRESSION,...'"
-        trial.refuse(node, "size-conflict", message, *source, *target, hint=hint)
-        with trial.quietly():
-            return trial.apply_rule(node, op.inputs)
+        plan.refuse(node, "size-conflict", message, *source, *target, hint=_set_hint(op))
+        with walk.quietly():
+            return walk.apply_rule(node, op.inputs)
     return None
 
 
 def _spread_zeros(
-    trial: Trial, op: Operation, source: Sequence[Dim], written: Sequence[Dim]
+    walk: Walk, op: Operation, source: Sequence[Dim], written: Sequence[Dim]
 ) -> Sequence[Fact] | None:
     """Zeros that cannot mean "copy" take, in order, the dynamic factors that no entry has."""
-    recall = trial.equations.origins.recall
+    recall = walk.equations.origins.recall
     spare: list[Dim] = [
         f for dim in source for f in layout.factors_of(recall(dim)) if not isinstance(f, int)
     ]
@@ -205,97 +158,81 @@ def _spread_zeros(
             target[axis] = factor
     elif len(zeros) == 1 and -1 not in target:
         target[zeros[0]] = -1
-    shape = shape_as_written(trial, source, target)
+    shape = shape_as_written(walk, source, target)
     if shape is None:
         return None
-    readings = readings_of(trial, source, [trial.sample.at(dim) for dim in shape], None)
+    readings = readings_of(walk, op.node, source, shape)
     shape = next((reading.shape for reading in readings if reading.shape == shape), shape)
-    rule = MEMORY_ORDER if len(zeros) > 1 else None
-    return _adopt(trial, op, written, Reading(shape, rule), {}, "reshape-zero-size")
+    reading = Reading(shape, rules.ZEROS_IN_ORDER if len(zeros) > 1 else rules.MEMORY_ORDER)
+    slot = Slot(op.node, "reshape-zero-size", "shape", list(written))
+    walk.decide.pick(slot, [as_candidate(walk, reading, None, written)])
+    return adopt(walk, op, written, reading)
 
 
-def _adopt(
-    trial: Trial,
-    op: Operation,
-    written: Sequence[Dim],
-    reading: Reading,
-    by_hand: dict[int, Answer],
-    code: str = "baked-reshape",
-) -> Sequence[Fact]:
-    node, outputs = op.node, _record(trial, op, reading)
+def adopt(walk: Walk, op: Operation, written: Sequence[Dim], reading: Reading) -> Sequence[Fact]:
+    """Plans to give the node the reading's shape."""
+    outputs = record(walk, op, reading)
     shape = outputs[0].shape or ()
-    changes = [
-        (f"shape[{axis}]", old, by_hand.get(axis, Answer(new, reading.rule, node)))
-        for axis, (old, new) in enumerate(zip(written, shape))
-        if old != new and (old not in (0, -1) or not isinstance(new, int) or axis in by_hand)
-    ]
-    if changes:
+    if list(reading.shape) != list(written) or reading.moves:
         moving = reading.grouping if reading.moves else None
-        trial.repair(node, code, changes, functools.partial(_rewrite, node, shape, moving))
+        walk.plan.edit(op.node, functools.partial(_rewrite, op.node, shape, moving))
     return outputs
 
 
-def _record(trial: Trial, op: Operation, reading: Reading) -> Sequence[Fact]:
-    origins = trial.equations.origins
-    if reading.rule == BY_SIZE:
-        trial.progress.shifted.update(reading.shape)
-    for dim, window in reading.grouping.windows if reading.grouping else ():
+def record(walk: Walk, op: Operation, reading: Reading) -> Sequence[Fact]:
+    """The node's outputs under the reading. Notes what it shows of windows and shifts."""
+    origins, windows, grouping = walk.equations.origins, walk.shared(Windows), reading.grouping
+    if reading.rule is rules.REORDERED_SIZES:
+        walk.shared(shifted_dims).update(reading.shape)
+    for dim, window in grouping.windows if grouping else ():
         origins.remember_split(dim, window)
-        for hole in trial.equations.holes_in(dim):
-            trial.equations.multiples[str(hole.symbol)] = window
-        if trial.is_suspect(dim):
-            trial.note_condition(dim % window, 0, op.node)
+        windows.sizes.add(window)
+        windows.of_hole |= {hole.symbol: window for hole in walk.equations.holes_in(dim)}
+        if walk.is_suspect(dim):
+            walk.note_condition(dim % window, 0, op.node)
+    if grouping and grouping.cuts & {Cut.ONE_WINDOW, Cut.ONE_CELL}:
+        windows.whole_maps.add(math.prod(window for _, window in grouping.windows))
     shape = (origins.remember(origins.rejoin(dim)) for dim in reading.shape)
     return [Fact(op.inputs[0].dtype, tuple(shape))]
 
 
-def _rewrite(node: ir.Node, shape: Sequence[Dim], moving: Grouping | None, emit: Emitter) -> None:
-    entries = [dim if emit.builder.can_build(dim) else -1 for dim in shape]
-    value = _data(node)
+def _rewrite(node: ir.Node, shape: Sequence[Dim], moving: Grouping | None, edit: Rewriter) -> None:
+    entries = [dim if edit.builder.can_build(dim) else -1 for dim in shape]
+    value = node.inputs[0]
+    assert value is not None
     if moving is not None:
         pieces = moving.pieces
         order = sorted(range(len(pieces)), key=lambda index: pieces[index][1])
-        apart = emit.builder.reshape(value, [dim for dim, _ in pieces])
-        value = emit.editor.add("Transpose", apart, perm=order)
+        apart = edit.builder.reshape(value, [dim for dim, _ in pieces])
+        value = edit.add("Transpose", apart, perm=order)
     if node.op_type != "Reshape":
-        emit.editor.replace_node(node, emit.builder.reshape(value, entries))
+        edit.replace_node(node, edit.builder.reshape(value, entries))
         return
-    node.replace_input_with(0, value)
-    emit.set_entries(node, 1, entries)
-    if emit.editor.opset >= 14:
+    edit.set_input(node, 0, value)
+    edit.set_entries(node, 1, entries)
+    if edit.opset >= 14:
         node.attributes["allowzero"] = ir.AttrInt64("allowzero", int(-1 not in entries))
 
 
-def _refuse_unseen_input(trial: Trial, op: Operation) -> None:
+def _with_unseen_input(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     """Behind an unknown operator, nothing tells whether a literal target is baked."""
-    node = op.node
-    try:
-        written = op.entries(1)
-    except Undecided:
-        return
-    by_hand = {a: found for a in range(len(written)) if (found := trial.override(node, a))}
-    if by_hand:
-        entries = [by_hand[a].dim if a in by_hand else e for a, e in enumerate(written)]
-        changes = [(f"shape[{a}]", written[a], answer) for a, answer in by_hand.items()]
-        trial.repair(
-            node, "baked-reshape", changes, lambda emit: emit.set_entries(node, 1, entries)
-        )
-        op.inputs = [op.inputs[0], Fact(ir.DataType.INT64, (len(entries),), tuple(entries))]
-    elif trial.problem.frozen and all(isinstance(e, int) for e in written) and written != (-1,):
+    node, written = op.node, op.entries(1)
+    entries = tuple(
+        walk.decide.size(Slot(node, _CODE, f"shape[{axis}]", entry, axis), None)
+        for axis, entry in enumerate(written)
+    )
+    if entries != written:
+        walk.plan.edit(node, lambda edit: edit.set_entries(node, 1, entries))
+        return walk.general(op, {1: Fact(ir.DataType.INT64, (len(entries),), entries)})
+    is_literal = all(isinstance(entry, int) for entry in written) and written != (-1,)
+    if walk.problem.frozen and is_literal and not walk.decide.is_set(node):
         message = f"its input's shape is unknown, so nothing tells whether {list(written)} is baked"
-        hint = f"give the target's axes: --set '{node.name}:AXIS=EXPRESSION,...'"
-        trial.refuse(node, "size-unresolved", message, hint=hint)
+        walk.plan.refuse(node, "size-unresolved", message, hint=_set_hint(op))
+    return None
 
 
-def _data(node: ir.Node) -> ir.Value:
-    value = node.inputs[0]
-    assert value is not None
-    return value
+def _set_hint(op: Operation) -> str:
+    return f"give the target's dynamic axes: {set_flag(op.node.name, ['AXIS'])}"
 
 
-SITES: dict[str, Site] = {
-    "Flatten": _flatten,
-    "Reshape": _reshape,
-    "Squeeze": _squeeze,
-    "Unsqueeze": _unsqueeze,
-}
+SITES: dict[str, Site] = {"Reshape": _reshape}

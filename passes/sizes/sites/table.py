@@ -1,183 +1,231 @@
-"""Sizes in operators that are told how much to make, such as Expand, Tile and ConstantOfShape."""
+"""Operators that are told their sizes in one operand. Each is a row of `ROWS`."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
-from onnx_mend.passes.sizes.emitter import Emitter
-from onnx_mend.passes.sizes.engine.decisions import Answer
-from onnx_mend.passes.sizes.engine.equations import Guess, Hole
-from onnx_mend.passes.sizes.engine.walk import Site, Trial
+from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
+from onnx_mend.passes.sizes.engine.equations import Hole
+from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.origins import layout
-from onnx_mend.passes.sizes.sites.upstream import Kinship, follow_upstream, stay
+from onnx_mend.passes.sizes.sites.upstream import (
+    Kinship,
+    derived_upstream,
+    follow_upstream,
+    or_stay,
+    stay,
+)
+
+Reading = Callable[[Walk, Operation, Slot, int], Dim]
+"""Decides the entry at a position of the operand."""
 
 
-def _expand(trial: Trial, op: Operation) -> None:
-    source, written = op.shape(0), op.entries(1)
-    rank = max(len(source), len(written))
-    answers: dict[int, Answer | None] = {}
-    for index, entry in enumerate(written):
-        offset = index - len(written)
-        own = source[offset] if -offset <= len(source) else 1
-        answer = trial.override(op.node, rank + offset)
-        if answer is None and isinstance(entry, int) and entry > 1:
-            if own == 1:
-                answer = _count(
-                    trial, op.node, rank + offset, entry, _not_the_batch([*source, *written])
-                )
-            elif trial.is_suspect(own) and trial.sample.at(own) == entry:
-                answer = Answer(own, forced_by=op.node)
-        answers[index] = answer
-    _set_operand(trial, op, 1, "baked-expand", "shape", answers)
+@dataclass(frozen=True)
+class Row:
+    """Where an operator keeps its sizes, and how to read one."""
+
+    code: str
+    operand: int
+    name: str
+    read: Reading
+    axis: Callable[[Operation, int], int | None] = lambda _, position: position
+    """The axis of the output that an entry gives."""
 
 
-def _constant_of_shape(trial: Trial, op: Operation) -> None:
-    written = op.entries(0)
-    answers = {
-        axis: trial.override(op.node, axis)
-        or _count(trial, op.node, axis, entry, _not_the_batch(written))
-        for axis, entry in enumerate(written)
-    }
-    _set_operand(trial, op, 0, "baked-fill", "shape", answers)
-
-
-def _tile(trial: Trial, op: Operation) -> Sequence[Fact] | None:
-    node, source, written = op.node, op.shape(0), op.entries(1)
-    answers: dict[int, Answer | None] = {}
-    for axis, (own, entry) in enumerate(zip(source, written)):
-        by_hand = trial.override(node, axis)
-        if by_hand is not None:
-            answers[axis] = Answer(by_hand.dim // own)
-        else:  # repeats of a longer axis are a count, and seldom a dim
-            answers[axis] = _count(
-                trial, node, axis, entry, _not_the_batch(source) if own == 1 else lambda *_: False
-            )
-    repeats = _set_operand(trial, op, 1, "baked-tile", "repeats", answers)
-    if None in repeats or len(repeats) != len(source):
-        return None
-    shape = (layout.merge([op.or_fresh(count), own]) for count, own in zip(repeats, source))
-    return [Fact(op.inputs[0].dtype, tuple(shape))]
-
-
-def _range(trial: Trial, op: Operation) -> Sequence[Fact] | None:
-    """A Range of literals is a folded tensor like any other, unless its length is set by hand."""
-    node, length, dtype = op.node, trial.override(op.node, 0), op.inputs[0].dtype
-    if length is None or dtype is None:
-        return None
-
-    def apply(emit: Emitter) -> None:
-        start, _, step = node.inputs
-        span = emit.editor.add("Mul", step, emit.number(length.dim, dtype))
-        node.replace_input_with(1, emit.editor.add("Add", start, span))
-
-    trial.repair(node, "baked-fill", [("length", op.scalar(1), length)], apply)
-    return [Fact(dtype, (length.dim,))]
-
-
-def _top_k(trial: Trial, op: Operation) -> None:
-    """A `k` as large as the axis is a sort."""
-    shape, count = op.shape(0), op.scalar(1)
-    axis = op.axis(len(shape), -1)
-    answer = trial.override(op.node, axis)
-    if answer is None and trial.is_frozen(shape[axis]) and count == trial.sample.at(shape[axis]):
-        answer = Answer(shape[axis], "a TopK of a whole axis is a sort")
-    if answer is not None:
-        _set_operand(trial, op, 1, "baked-count", "k", {0: answer})
-
-
-def _affine_grid(trial: Trial, op: Operation) -> None:
-    node, written = op.node, op.entries(1)
-    batch = op.shape(0)[0]
-    answers = {0: Answer(batch, forced_by=node) if trial.is_suspect(batch) else None}
-    for axis, entry in enumerate(written[2:], 2):
-
-        def is_akin(_: Dim, other_axis: int, rank: int, axis: int = axis) -> bool:
-            return (other_axis, rank) == (axis, len(written))
-
-        answers[axis] = trial.override(node, axis - 1) or _count(trial, node, axis, entry, is_akin)
-    _set_operand(trial, op, 1, "baked-fill", "size", answers)
-
-
-def _random(trial: Trial, op: Operation) -> Sequence[Fact] | None:
-    """Noise of a literal shape would broadcast, and give every row of a batch the same."""
-    node, written = op.node, list(op.attribute("shape"))
-    if not trial.problem.frozen:
-        return None
-
-    def guesses(axis: int, _: Sequence[Hole]) -> list[Guess]:
-        followed = follow_upstream(trial, node, written[axis], lambda _, other, __: other == axis)
-        return [*followed, *stay(written[axis])]
-
-    answers = [
-        trial.override(node, a) or trial.hole(node, "count", a, n, functools.partial(guesses, a))
-        for a, n in enumerate(written)
+def sizes_of(walk: Walk, op: Operation, row: Row) -> list[Dim | None]:
+    """Decides each entry of the operand, and plans to write those that change."""
+    written = list(op.entries(row.operand))
+    slots = [
+        Slot(op.node, row.code, f"{row.name}[{position}]", entry, row.axis(op, position))
+        for position, entry in enumerate(written)
     ]
-    shape = tuple(answer.dim for answer in answers)
-    dtype = ir.DataType(op.attribute("dtype", ir.DataType.FLOAT))
-
-    def apply(emit: Emitter) -> None:
-        like = emit.builder.expand(emit.editor.constant(0, dtype.numpy()), shape)
-        attributes = {name: value for name, value in node.attributes.items() if name != "shape"}
-        emit.editor.replace_node(node, emit.editor.add(f"{node.op_type}Like", like, **attributes))
-
-    changes = [(f"shape[{a}]", n, answers[a]) for a, n in enumerate(written) if n != shape[a]]
-    if changes:
-        trial.require_opset(node, 8)
-        trial.repair(node, "baked-fill", changes, apply)
-    return [Fact(dtype, shape)]
+    entries: list[Dim | None] = [
+        row.read(walk, op, slot, position) if isinstance(slot.literal, int) else _as_set(walk, slot)
+        for position, slot in enumerate(slots)
+    ]
+    if entries != written:
+        walk.plan.edit(op.node, lambda edit: edit.set_entries(op.node, row.operand, entries))
+    return entries
 
 
-def _not_the_batch(shape: Sequence[Dim | None]) -> Kinship:
+def count(walk: Walk, slot: Slot, is_akin: Kinship, least: int = 2) -> Dim:
+    """A hole for a literal count. One of 1 stays: a missing dim is put back where it is needed."""
+
+    def candidates(_: Sequence[Hole]) -> list[Candidate[Dim]]:
+        followed = follow_upstream(walk, slot.node, slot.literal, is_akin)
+        return or_stay(followed or derived_upstream(walk, slot.node, slot.literal), slot.literal)
+
+    is_open = slot.literal >= least and bool(walk.problem.sample)
+    return walk.decide.size(slot, candidates if is_open else None)
+
+
+def _as_set(walk: Walk, slot: Slot) -> Dim:
+    return walk.decide.size(slot, None)
+
+
+def _site(row: Row, walk: Walk, op: Operation) -> Sequence[Fact] | None:
+    entries = sizes_of(walk, op, row) if op.has_input(row.operand) else None
+    if entries is None or entries == list(op.entries(row.operand)):
+        return None
+    return walk.general(op, {row.operand: Fact(ir.DataType.INT64, (len(entries),), tuple(entries))})
+
+
+def _not_in(shape: Sequence[Dim | None]) -> Kinship:
     """No tensor has its leading dim, the batch, a second time."""
     batch = dims.symbols_of(*(dim for dim in shape[:1] if dim is not None))
     return lambda dim, axis, _: axis != 0 or batch.isdisjoint(dims.symbols_of(dim))
 
 
-def _count(
-    trial: Trial, node: ir.Node, axis: int, entry: Dim | None, is_akin: Kinship
-) -> Answer | None:
-    """A hole for a literal count. One of 1 stays: a missing dim is put back where it is needed."""
-    if not isinstance(entry, int) or entry < 2 or not trial.problem.sample:
+def _in_its_place(walk: Walk, slot: Slot, position: int, rank: int, fallback: Kinship) -> Kinship:
+    """Height and width match alike in a square image, and each keeps its place in the shape."""
+
+    def is_in_place(dim: Dim, axis: int, other_rank: int) -> bool:
+        return (axis, other_rank) == (position, rank) and fallback(dim, axis, other_rank)
+
+    def is_akin(dim: Dim, axis: int, other_rank: int) -> bool:
+        return (is_in_place if has_twin() else fallback)(dim, axis, other_rank)
+
+    @functools.cache
+    def has_twin() -> bool:
+        return bool(follow_upstream(walk, slot.node, slot.literal, is_in_place))
+
+    return is_akin
+
+
+def _expanded(walk: Walk, op: Operation, slot: Slot, position: int) -> Dim:
+    source, written = op.shape(0), op.entries(1)
+    offset = position - len(written)
+    own = source[offset] if -offset <= len(source) else 1
+    if own == 1:
+        is_akin = _not_in([*source, *written])
+        return count(walk, slot, _in_its_place(walk, slot, position, len(written), is_akin))
+    is_own = slot.literal > 1 and walk.is_suspect(own) and walk.sample.at(own) == slot.literal
+    return walk.decide.equate(slot, own) if is_own else _as_set(walk, slot)
+
+
+def _expanded_axis(op: Operation, position: int) -> int:
+    return position + max(len(op.shape(0)) - len(op.entries(1)), 0)
+
+
+def _filled(walk: Walk, op: Operation, slot: Slot, position: int) -> Dim:
+    written = op.entries(0)
+    return count(walk, slot, _in_its_place(walk, slot, position, len(written), _not_in(written)))
+
+
+def _repeats(walk: Walk, op: Operation, slot: Slot, position: int) -> Dim:
+    source = op.shape(0)
+    own = source[position]
+    slot = Slot(slot.node, slot.code, slot.place, slot.literal, slot.axis, lambda size: size // own)
+    # Repeats of a longer axis are a count, and seldom a dim.
+    is_akin = _in_its_place(walk, slot, position, len(source), _not_in(source))
+    return count(walk, slot, is_akin if own == 1 else lambda *_: False)
+
+
+def _top(walk: Walk, op: Operation, slot: Slot, _: int) -> Dim:
+    length, most = op.shape(0)[_top_axis(op, 0)], slot.literal
+    if not walk.is_suspect(length) or most < 2:
+        return _as_set(walk, slot)
+    at_most = Candidate(dims.minimum(length, most), rules.TOPK_AT_MOST)
+    is_sort = walk.is_frozen(length) and most == walk.sample.at(length)
+    sorts = [Candidate(length, rules.TOPK_SORTS)] if is_sort else []
+    return walk.decide.pick_size(slot, [*sorts, at_most, stay(most, Standing.POSSIBLE)])
+
+
+def _top_axis(op: Operation, _: int) -> int:
+    return op.axis(len(op.shape(0)), -1)
+
+
+def _like_the_input(walk: Walk, op: Operation, slot: Slot, position: int) -> Dim:
+    """A shape of which batch and channels are the first input's, and the rest are a map's."""
+    own, rank = op.shape(0)[0], len(op.entries(ROWS[op.node.op_type].operand))
+    if position == 0 and walk.is_suspect(own):
+        return walk.decide.equate(slot, own)
+    if position < 2:
+        return _as_set(walk, slot)
+    return count(walk, slot, lambda _, axis, other_rank: (axis, other_rank) == (position, rank))
+
+
+def _image_side(walk: Walk, op: Operation, slot: Slot, position: int) -> Dim:
+    place = (position + 2, len(op.entries(1)) + 2)
+    return count(walk, slot, lambda _, axis, rank: (axis, rank) == place)
+
+
+ROWS = {
+    "AffineGrid": Row(
+        "baked-fill", 1, "size", _like_the_input, lambda _, p: p - 1 if p > 1 else None
+    ),
+    "Col2Im": Row("baked-fill", 1, "image_shape", _image_side, lambda _, position: position + 2),
+    "ConstantOfShape": Row("baked-fill", 0, "shape", _filled),
+    "Expand": Row("baked-expand", 1, "shape", _expanded, _expanded_axis),
+    "MaxUnpool": Row("baked-fill", 2, "output_shape", _like_the_input),
+    "Tile": Row("baked-tile", 1, "repeats", _repeats),
+    "TopK": Row("baked-count", 1, "k", _top, _top_axis),
+}
+
+
+def _tile(walk: Walk, op: Operation) -> Sequence[Fact] | None:
+    """The row, with outputs that remember which factor is the repeat."""
+    source = op.shape(0)
+    repeats = sizes_of(walk, op, ROWS["Tile"]) if len(op.entries(1)) == len(source) else [None]
+    if None in repeats:
+        return None
+    shape = (layout.merge([op.or_fresh(times), own]) for times, own in zip(repeats, source))
+    return [Fact(op.inputs[0].dtype, tuple(shape))]
+
+
+def _range(walk: Walk, op: Operation) -> Sequence[Fact] | None:
+    """A Range of literals is a folded tensor like any other, unless its length is set by hand."""
+    node, dtype = op.node, op.inputs[0].dtype
+    if dtype is None or not walk.decide.is_set(node, 0):
+        return None
+    length = _as_set(walk, Slot(node, "baked-fill", "length", "as computed", 0))
+
+    def apply(edit: Rewriter) -> None:
+        start, _, step = node.inputs
+        span = edit.add("Mul", step, edit.number(length, dtype))
+        edit.set_input(node, 1, edit.add("Add", start, span))
+
+    walk.plan.edit(node, apply)
+    return [Fact(dtype, (length,))]
+
+
+def _random(walk: Walk, op: Operation) -> Sequence[Fact] | None:
+    """Noise of a literal shape would broadcast, and give every row of a batch the same."""
+    node, written = op.node, tuple(op.attribute("shape"))
+    if not walk.problem.frozen and not walk.decide.is_set(node):
         return None
 
-    def guesses(_: Sequence[Hole]) -> list[Guess]:
-        return [*follow_upstream(trial, node, entry, is_akin), *stay(entry)]
+    def size(axis: int) -> Dim:
+        slot = Slot(node, "baked-fill", f"shape[{axis}]", written[axis], axis)
+        return count(walk, slot, lambda _, other, __: other == axis, least=1)
 
-    return trial.hole(node, "count", axis, entry, guesses)
+    shape = tuple(map(size, range(len(written))))
+    dtype = ir.DataType(op.attribute("dtype", ir.DataType.FLOAT))
 
+    def apply(edit: Rewriter) -> None:
+        like = edit.builder.expand(edit.constant(0, dtype.numpy()), shape)
+        attributes = {name: value for name, value in node.attributes.items() if name != "shape"}
+        edit.replace_node(node, edit.add(f"{node.op_type}Like", like, **attributes))
 
-def _set_operand(
-    trial: Trial, op: Operation, index: int, code: str, name: str, answers: dict[int, Answer | None]
-) -> list[Dim | None]:
-    """Plans the operand's new entries, and shows them to the node's shape rule."""
-    entries = list(op.entries(index))
-    changes = []
-    for position, answer in answers.items():
-        if answer is not None and answer.dim != entries[position]:
-            changes.append((f"{name}[{position}]", entries[position], answer))
-            entries[position] = answer.dim
-    if changes:
-        apply = functools.partial(Emitter.set_entries, node=op.node, index=index, entries=entries)
-        trial.repair(op.node, code, changes, apply)
-        operand = Fact(ir.DataType.INT64, (len(entries),), tuple(entries))
-        op.inputs = [*op.inputs[:index], operand, *op.inputs[index + 1 :]]
-    return entries
+    if shape != written:
+        walk.plan.edit(node, apply, opset=8)
+    return [Fact(dtype, shape)]
 
 
 SITES: dict[str, Site] = {
-    "AffineGrid": _affine_grid,
-    "ConstantOfShape": _constant_of_shape,
-    "Expand": _expand,
+    **{op_type: functools.partial(_site, row) for op_type, row in ROWS.items()},
     "RandomNormal": _random,
     "RandomUniform": _random,
     "Range": _range,
     "Tile": _tile,
-    "TopK": _top_k,
 }

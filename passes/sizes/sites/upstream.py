@@ -1,68 +1,108 @@
-"""Looks up the graph for a dim that a literal may have been copied from."""
+"""Candidates that any literal may have: a dim that it was copied or computed from, or itself."""
 
 from __future__ import annotations
 
 import itertools
-from collections import deque
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from fractions import Fraction
 
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.editing import all_nodes, subgraphs
-from onnx_mend.passes.sizes.engine.equations import Guess
-from onnx_mend.passes.sizes.engine.walk import Trial
-
-FOLLOWS_UPSTREAM = "a size that nothing fixes follows the nearest upstream dim that matched it"
-STAYS = "a size that nothing fixes and no upstream dim matches is meant as it is"
+from onnx_mend.ir_utils.nodes import upstream_values
+from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.sizes.engine.decisions import Candidate, Standing
+from onnx_mend.passes.sizes.engine.walk import Walk
+from onnx_mend.passes.sizes.thresholds import LARGEST_DENOMINATOR, SMALLEST_TELLING_SIZE
 
 Kinship = Callable[[Dim, int, int], bool]
 """Whether a dim, on some axis of a value of some rank, can be the one that was copied."""
 
 MAX_UPSTREAM_VALUES = 5000
 LAST_RESORT = 10**6
+"""A rank after that of every upstream dim."""
 
 
-def upstream_values(node: ir.Node) -> Iterator[ir.Value]:
-    """The values that a node is computed from, nearest first."""
-    queue, seen = deque([node]), set()
-    while queue:
-        reader = queue.popleft()
-        inner = (user for graph in subgraphs(reader) for user in all_nodes(graph))
-        for value in (value for user in (reader, *inner) for value in user.inputs):
-            if value is not None and value not in seen:
-                seen.add(value)
-                yield value
-                queue.extend(filter(None, [value.producer()]))
-
-
-def upstream_dims(trial: Trial, node: ir.Node) -> Iterator[tuple[Dim, int, int]]:
+def upstream_dims(walk: Walk, node: ir.Node) -> Iterator[tuple[Dim, int, int]]:
     """Each upstream dim that is an expression of the input dims, with its axis and rank."""
     nearby = itertools.islice(upstream_values(node), MAX_UPSTREAM_VALUES)
-    for value in itertools.chain(nearby, trial.model.graph.inputs):
-        shape = trial.fact(value).shape or ()
+    for value in itertools.chain(nearby, walk.model.graph.inputs):
+        shape = walk.fact(value).shape or ()
         for axis, dim in enumerate(shape):
-            if not isinstance(dim, int) and trial.is_resolved(dim):
+            if not isinstance(dim, int) and walk.is_resolved(dim):
                 yield dim, axis, len(shape)
 
 
 def follow_upstream(
-    trial: Trial,
-    node: ir.Node,
-    literal: int,
-    is_akin: Kinship = lambda *_: True,
-) -> list[Guess]:
-    """The nearest frozen dim that was `literal` at the sample and that `is_akin` accepts."""
-    for distance, (dim, axis, rank) in enumerate(upstream_dims(trial, node)):
-        if trial.is_frozen(dim) and trial.sample.at(dim) == literal and is_akin(dim, axis, rank):
-            return [Guess(dim, FOLLOWS_UPSTREAM, distance)]
-    return []
+    walk: Walk, node: ir.Node, literal: int, is_akin: Kinship = lambda *_: True
+) -> list[Candidate[Dim]]:
+    """The frozen dims that were `literal` at the sample and that `is_akin` accepts, nearest first.
+
+    Dims that differ only in how they round count as one. Where two are left, each is a sign.
+    """
+    found: list[Candidate[Dim]] = []
+    for distance, (dim, axis, rank) in enumerate(upstream_dims(walk, node)):
+        is_match = walk.is_frozen(dim) and walk.sample.at(dim) == literal
+        is_new = is_match and not any(walk.sample.agree(dim, it.value) for it in found)
+        if is_new and is_akin(dim, axis, rank):
+            found.append(Candidate(dim, rules.FOLLOW_UPSTREAM, rank=distance))
+    return signed(found) if len(found) > 1 else found
 
 
-def stay(literal: int, rank: int = LAST_RESORT) -> list[Guess]:
-    """The guess that the literal is meant."""
-    return [Guess(literal, STAYS, rank)]
+def derived_from(walk: Walk, dim: Dim, literal: int) -> list[Candidate[Dim]]:
+    """The plain ways to compute the literal from a frozen dim. None is taken without a reason."""
+    size = walk.sample.at(dim)
+    if not walk.is_frozen(dim) or size in (0, literal):
+        return []
+    ratio = Fraction(literal, size)
+    times, parts = ratio.numerator, ratio.denominator
+    found = [(dim * times, rules.WHOLE_FACTOR)]
+    if parts > 1:
+        found = [(dim * times // parts, rules.FRACTION)]
+        found.append((dims.ceildiv(dim * times, parts), rules.FRACTION_UP))
+    found.append((dim + (literal - size), rules.OFFSET))
+    return [Candidate(value, rule, Standing.UNSEEN, LAST_RESORT - 1) for value, rule in found]
+
+
+def derived_upstream(walk: Walk, node: ir.Node, literal: int) -> list[Candidate[Dim]]:
+    """The same for a count that has no dim of its own: only where the numbers are telling.
+
+    A count next to an upstream dim, such as `n - 1`, is a sign.
+    """
+    found: list[Candidate[Dim]] = []
+    for dim in dict.fromkeys(dim for dim, _, _ in upstream_dims(walk, node)):
+        size = walk.sample.at(dim)
+        for candidate in derived_from(walk, dim, literal) if size >= SMALLEST_TELLING_SIZE else ():
+            if candidate.rule is not rules.OFFSET and is_simple_ratio(literal, size):
+                found.append(candidate)
+            elif candidate.rule is rules.OFFSET and abs(literal - size) == 1:
+                found += signed([candidate])
+    return found
+
+
+def is_simple_ratio(literal: int, size: int) -> bool:
+    """Whether the literal is a whole multiple or a simple fraction of the size."""
+    return Fraction(literal, size).denominator <= LARGEST_DENOMINATOR
+
+
+def stay(literal: int, standing: Standing = Standing.POSSIBLE) -> Candidate[Dim]:
+    """The candidate that the literal is meant."""
+    return Candidate(literal, rules.LITERAL_STAYS, standing, LAST_RESORT)
+
+
+def or_stay(candidates: list[Candidate[Dim]], literal: int) -> list[Candidate[Dim]]:
+    """The candidates and the literal itself, which is a sign too against a mere derivation."""
+    is_derived = any(
+        it.standing is Standing.SIGNED and it.rule is not rules.FOLLOW_UPSTREAM for it in candidates
+    )
+    return [*candidates, stay(literal, Standing.SIGNED if is_derived else Standing.POSSIBLE)]
+
+
+def signed(candidates: list[Candidate[Dim]]) -> list[Candidate[Dim]]:
+    """The candidates, as ones of which the file shows a sign."""
+    return [replace(candidate, standing=Standing.SIGNED) for candidate in candidates]
 
 
 def same_origin(first: Dim, second: Dim) -> bool:

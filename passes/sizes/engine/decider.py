@@ -1,0 +1,165 @@
+"""The only way to a decision. It applies `--set`, `--assume`, examples and the search's picks."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.passes.sizes.engine.decisions import (
+    Answer,
+    Candidate,
+    Choice,
+    Decision,
+    Slot,
+    names_in,
+    reading_of,
+    text_of,
+)
+from onnx_mend.passes.sizes.engine.equations import Candidates, Hole
+from onnx_mend.passes.sizes.engine.plan import Plan
+from onnx_mend.passes.sizes.engine.state import SolveState, pick_keys
+from onnx_mend.passes.sizes.evidence.examples import Observation
+from onnx_mend.passes.sizes.problem import Problem
+
+_Value = TypeVar("_Value")
+_Seen: TypeAlias = "tuple[Observation, Dim, int | None]"
+
+
+class Decider:
+    """Decides slots for one walk, and records each decision in its plan."""
+
+    def __init__(self, problem: Problem, state: SolveState, plan: Plan) -> None:
+        self._problem, self._state, self._plan = problem, state, plan
+        self._evidence, self._equations = problem.evidence, state.equations
+        self._seen: dict[Dim, list[_Seen]] = defaultdict(list)
+        self.set_by_hand: set[tuple[ir.Node, int]] = set()
+
+    def is_set(self, node: ir.Node, axis: int | None = None) -> bool:
+        """Whether the user set a size of this axis of the node's output, or of any."""
+        sizes = self._evidence.sizes.get(node, {})
+        return bool(sizes) if axis is None else axis in sizes
+
+    def size(self, slot: Slot, candidates: Candidates | None, role: Hashable = None) -> Dim:
+        """The slot's size. Equations come first, so until a later walk this is a hole.
+
+        `candidates` is asked only if no equation fixes the hole. None says that the literal
+        cannot be a baked size, so that only the user can change it.
+        """
+        by_hand = self._by_hand(slot)
+        if by_hand is not None or candidates is None:
+            return slot.literal if by_hand is None else by_hand
+        answer = self._equations.open((slot.node, slot.place, role), slot, candidates)
+        self._record(slot, text_of(answer.dim), answer.choice, answer.forced_by, answer.dim)
+        return answer.dim
+
+    def equate(self, slot: Slot, dim: Dim, label: str | None = None) -> Dim:
+        """The size of a slot that its own node needs to equal `dim`."""
+        by_hand = self._by_hand(slot)
+        if by_hand is None:
+            self._record(slot, label or text_of(dim), None, slot.node, dim)
+        return dim if by_hand is None else by_hand
+
+    def pick_size(self, slot: Slot, candidates: Sequence[Candidate[Dim]]) -> Dim:
+        """The slot's size at once, where what follows needs its origin and cannot wait."""
+        by_hand = self._by_hand(slot)
+        picked = self.pick(slot, candidates) if by_hand is None else by_hand
+        return slot.literal if picked is None else picked
+
+    def pick(
+        self, slot: Slot, candidates: Sequence[Candidate[_Value]], signature: Hashable = None
+    ) -> _Value | None:
+        """The likeliest candidate's value, or the one that evidence or the search prefers.
+
+        None leaves the slot as it is. It is also the answer if no candidate may be taken.
+        """
+        choice = self._choose([slot], _by_rank(candidates), signature)
+        if choice is None:
+            return None
+        self._record(slot, reading_of(slot, choice.chosen), choice, None)
+        value: _Value = choice.chosen.value
+        return value
+
+    def observe(self, observation: Observation, dim: Dim, seen: int | None) -> None:
+        """Notes that an example had `seen` for a dim, which strikes out candidates of its holes."""
+        for hole in self._equations.holes_in(dim):
+            self._seen[hole.symbol].append((observation, dim, seen))
+
+    def settle(self, hole: Hole) -> bool:
+        """Gives a hole that no equation fixes one of its candidates. False if it has none."""
+        equations = self._equations
+        equal = [h for h in equations.equal_holes(hole) if h.slot.node in self._problem.live]
+        slots = [hole.slot, *(other.slot for other in equal)]
+        offered = _by_rank([it for other in equal for it in other.candidates(equal)])
+        distinct: dict[Dim, Candidate[Dim]] = {}
+        for candidate in sorted(offered, key=lambda it: not self._is_assumed(it, slots)):
+            distinct.setdefault(candidate.value, candidate)
+        admitted = [it for it in distinct.values() if equations.admits(hole, it.value)]
+        fitting = [it for it in admitted if self._fits_examples(hole, it.value)]
+        choice = self._choose(slots, fitting or admitted, None)
+        if choice is not None:
+            equations.assign(hole, Answer(choice.chosen.value, choice))
+            equations.solve_pending()
+        return choice is not None
+
+    def _by_hand(self, slot: Slot) -> Dim | None:
+        if slot.axis is None or not self.is_set(slot.node, slot.axis):
+            return None
+        self.set_by_hand.add((slot.node, slot.axis))
+        size = self._evidence.sizes[slot.node][slot.axis]
+        size = slot.from_output(size) if slot.from_output else size
+        self._record(slot, text_of(size), None, None, size)
+        return size
+
+    def _choose(
+        self, slots: Sequence[Slot], candidates: Sequence[Candidate[Any]], signature: Hashable
+    ) -> Choice | None:
+        state, node = self._state, slots[0].node
+        assumed = [it for it in candidates if self._is_assumed(it, slots)]
+        options = assumed or [
+            it for it in candidates if state.tries_unseen or not it.needs_confirmation
+        ]
+        state.withheld_unseen |= not assumed and len(options) < len(candidates)
+        if not options:
+            return None
+        if signature is None:
+            signature = tuple((it.rule.id, reading_of(slots[0], it)) for it in options)
+        chosen = options[0] if len(options) == 1 else self._picked(node, signature, options)
+        choice = Choice(node, signature, candidates, options, chosen, bool(assumed))
+        if len(options) > 1:
+            state.choices.setdefault(node, {})[signature] = choice
+        return choice
+
+    def _picked(
+        self, node: ir.Node, signature: Hashable, options: Sequence[Candidate[Any]]
+    ) -> Candidate[Any]:
+        picks = self._state.picks
+        for key in pick_keys(node, signature):
+            if key in picks:
+                return options[min(picks[key], len(options) - 1)]
+        return next((option for option in options if option.rule in picks), options[0])
+
+    def _is_assumed(self, candidate: Candidate[Any], slots: Sequence[Slot]) -> bool:
+        return any(self._evidence.assumes(candidate.rule, slot.node) for slot in slots)
+
+    def _fits_examples(self, hole: Hole, size: Dim) -> bool:
+        values, resolve = {str(hole.symbol): size}, self._equations.resolve
+        return all(
+            observation.allows(resolve(dims.substitute(resolve(dim), values)), seen)
+            for observation, dim, seen in self._seen.get(hole.symbol, ())
+        )
+
+    def _record(
+        self, slot: Slot, result: str, choice: Choice | None, forced_by: ir.Node | None, *sizes: Dim
+    ) -> None:
+        names = dims.symbols_of(*sizes, *slot.depends_on)
+        names |= names_in(choice.candidates) if choice else frozenset()
+        self._plan.record(Decision(slot, result, choice, forced_by, names))
+
+
+def _by_rank(candidates: Sequence[Candidate[_Value]]) -> list[Candidate[_Value]]:
+    return sorted(candidates, key=lambda candidate: (candidate.needs_confirmation, candidate.rank))

@@ -1,0 +1,97 @@
+"""Merges the limits that many nodes state into the few that a person would say."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.diagnostics import Limit
+from onnx_mend.ir_utils.dims import Dim
+
+MAX_PERIOD = 8192
+"""Conditions on remainders that repeat more slowly than this are left as they are."""
+_NEIGHBOURHOOD = 256
+
+
+def merge_limits(limits: Iterable[Limit], sample: Mapping[str, int]) -> list[Limit]:
+    """The limits in their plainest form, without those that the others imply."""
+    stated = (_plain(limit) for limit in limits if dims.symbols_of(limit.left - limit.right))
+    distinct = list({replace(limit, node=None): limit for limit in reversed([*stated])}.values())
+    bounds = sorted((it for it in distinct if it.relation == "<="), key=_tightness, reverse=True)
+    kept = sorted({limit.left: limit for limit in bounds}.values(), key=str)
+    kept += sorted((it for it in distinct if it.relation == ">="), key=str)
+    by_dims: dict[frozenset[str], list[Limit]] = defaultdict(list)
+    for limit in sorted(distinct, key=lambda limit: (len(str(limit)), str(limit))):
+        if limit.relation == "==":
+            by_dims[limit.symbols].append(limit)
+    equalities: list[Limit] = []
+    for names in sorted(by_dims, key=lambda names: (len(names), sorted(names))):
+        merged = _as_remainders(by_dims[names]) if len(names) == 1 else None
+        for limit in by_dims[names] if merged is None else merged:
+            if not _is_implied(limit, equalities, sample):
+                equalities.append(limit)
+    return [*kept, *equalities]
+
+
+def _tightness(limit: Limit) -> int:
+    return limit.right if isinstance(limit.right, int) else 0
+
+
+def _plain(limit: Limit) -> Limit:
+    """`seq + 2 <= 514` is `seq <= 512`, and `(time + 1)//2 <= 8` is `time <= 16`."""
+    if limit.relation != "<=" or not isinstance(limit.right, int):
+        return limit
+    offset = next((c for monomial, c in dims.terms_of(limit.left) if not monomial), 0)
+    left, right = limit.left - offset, limit.right - offset
+    atom = None if isinstance(left, int) else left.atom
+    if atom is not None and atom.kind == "floordiv" and isinstance(divisor := atom.args[1], int):
+        return _plain(replace(limit, left=atom.args[0], right=(right + 1) * divisor - 1))
+    return replace(limit, left=left, right=right)
+
+
+def _as_remainders(limits: Sequence[Limit]) -> list[Limit] | None:
+    """Equalities in one dim as one condition on its remainder, if they come to that."""
+    (name,), differences = limits[0].symbols, [limit.left - limit.right for limit in limits]
+    period = math.lcm(*map(_period, differences))
+    if not 0 < period <= MAX_PERIOD or any(
+        dims.evaluate(it, {name: 0}) != dims.evaluate(it, {name: period}) for it in differences
+    ):
+        return None
+    served = [all(limit.holds({name: size}) for limit in limits) for size in range(period)]
+    period = next(p for p in range(1, period + 1) if served == served[:p] * (len(served) // p))
+    served = served[:period]
+    starts = [size for size in range(period) if served[size] and not served[size - 1]]
+    if len(starts) != 1:
+        return [] if all(served) else None
+    size, node = dims.symbol(name), limits[0].node
+    if sum(served) == 1:
+        return [Limit(size % period, "==", starts[0], node)]
+    return [Limit((size - starts[0]) % period, "<=", sum(served) - 1, node)]
+
+
+def _period(dim: Dim) -> int:
+    """A step after which a sum of floor divisions has grown by the same amount; else 0."""
+    period = 1
+    for monomial, _ in dims.terms_of(dim):
+        if len(monomial) > 1:
+            return 0
+        for atom in (atom for atom in monomial if atom.kind != "symbol"):
+            if atom.kind != "floordiv" or not isinstance(atom.args[1], int):
+                return 0
+            period = math.lcm(period, _period(atom.args[0]) * atom.args[1])
+    return period
+
+
+def _is_implied(limit: Limit, others: list[Limit], sample: Mapping[str, int]) -> bool:
+    """Judged near the sample, one dim at a time: conditions on remainders repeat."""
+    names = limit.symbols
+    related = [other for other in others if other.symbols <= names]
+    if not related or not names <= sample.keys():
+        return False
+    nearby = (
+        {**sample, name: sample[name] + step} for name in names for step in range(_NEIGHBOURHOOD)
+    )
+    return all(limit.holds(sizes) for sizes in nearby if all(it.holds(sizes) for it in related))

@@ -1,0 +1,66 @@
+"""Reads an example as shapes that the true model has at other sizes than the sample."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.passes.request import Example
+
+if TYPE_CHECKING:
+    from onnx_mend.ir_utils.pairing import Pairing
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """The sizes of one example's input dims, and the shapes that some values had there."""
+
+    name: str
+    sizes: Mapping[str, int]
+    shapes: Mapping[ir.Value, tuple[int | None, ...]]
+    rows: int
+    """The example's batch, where the solver sees one row and a later pass adds the others."""
+    pairing: Pairing | None = None
+    """For a second export: what it has in the place of each node and constant."""
+
+    def at(self, dim: Dim) -> int | None:
+        """The dim's size in the example, if the example tells it."""
+        try:
+            return dims.evaluate(dim, self.sizes)
+        except (KeyError, ZeroDivisionError):
+            return None
+
+    def allows(self, dim: Dim, seen: int | None) -> bool:
+        """Whether an axis that was `seen` can have this dim."""
+        size = self.at(dim)
+        return size is None or seen is None or seen in (size, size * self.rows)
+
+
+def observe(model: ir.Model, example: Example) -> Observation:
+    """The outputs' shapes, and with a second export those of all values that pair up."""
+    sizes, rows = {}, 1
+    for value in model.graph.inputs:
+        array = example.inputs.get(value.name or "")
+        for dim, size in zip(value.shape or (), () if array is None else array.shape):
+            if not isinstance(dim, int):
+                sizes[str(dim.value)] = size
+            elif dim == 1:
+                rows = max(rows, size)
+    shapes: dict[ir.Value, tuple[int | None, ...]] = {}
+    pairing = None
+    if example.export is not None:
+        from onnx_mend.ir_utils.pairing import Pairing
+
+        given = {name: array.shape for name, array in example.inputs.items()}
+        pairing = Pairing(model, example.export, given)
+        for node in pairing.nodes:
+            twins = ((value, pairing.counterpart(value)) for value in node.outputs)
+            shapes |= {value: twin.shape for value, twin in twins if twin and twin.shape}
+    named = ((value, example.outputs.get(value.name or "")) for value in model.graph.outputs)
+    shapes |= {value: array.shape for value, array in named if array is not None}
+    return Observation(example.name, sizes, shapes, rows, pairing)

@@ -1,0 +1,94 @@
+"""Requirements that tie a declared dim to a number, and what that number is."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.diagnostics import Limit
+from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.nodes import is_standard, upstream_values
+from onnx_mend.ir_utils.probes import Sample
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.ir_utils.shapes.facts import Constraint
+from onnx_mend.passes.sizes.operand_roles import data_axes
+
+_ROUND_SIZE = 2**10 * 3**2 * 5 * 7
+"""Stands for a dim that both sides have as a factor. Every common stride divides it."""
+
+
+def is_pin(constraint: Constraint, analysis: ShapeAnalysis) -> bool:
+    """Whether the requirement ties an input dim to a number, and not to other dims or a range."""
+    left, right = constraint.left, constraint.right
+    first, second = dims.symbols_of(left), dims.symbols_of(right)
+    if not (first < second or second < first) or not analysis.is_resolved(left - right):
+        return False
+    if any(atom.kind in ("min", "broadcast") for m, _ in dims.terms_of(left - right) for atom in m):
+        return False
+    far = Sample({})
+    if abs(far.at(left - right)) * 1000 < far.at(left):  # they differ by a remainder at most
+        return False
+    # `total == past + total` only says that past is 0, as in a first decoding step.
+    return dims.divide_exactly(left - right, dims.product(map(dims.symbol, first ^ second))) is None
+
+
+def pinned_names(pins: Iterable[Constraint]) -> frozenset[str]:
+    """The dims that the pins hold."""
+    return dims.symbols_of(*map(difference_of, pins))
+
+
+def difference_of(pin: Constraint) -> Dim:
+    """What must be 0, in the pinned dims alone: `batch*seq - 10*batch` pins only seq."""
+    shared = dims.symbols_of(pin.left) & dims.symbols_of(pin.right)
+    return with_sizes(pin.left - pin.right, dict.fromkeys(shared, _ROUND_SIZE))
+
+
+def limit_of(pin: Constraint) -> Limit:
+    """An equality in its plainest form."""
+    difference = difference_of(pin)
+    terms = dims.terms_of(difference)
+    scale = math.gcd(*(coefficient for _, coefficient in terms)) * (1 if terms[0][1] > 0 else -1)
+    difference = dims.from_terms((monomial, c // scale) for monomial, c in terms)
+    number = -next((c for monomial, c in dims.terms_of(difference) if not monomial), 0)
+    return Limit(difference + number, "==", number, pin.node.name)
+
+
+def with_sizes(dim: Dim, sizes: Mapping[str, int]) -> Dim:
+    """The dim at these sizes, or as it is if it has no value there."""
+    try:
+        return dims.substitute(dim, sizes)
+    except ZeroDivisionError:
+        return dim
+
+
+def is_held_by_weight(pin: Constraint, size: int, analysis: ShapeAnalysis) -> bool:
+    """Whether the number is a weight's dim, which no exporter bakes."""
+    if pin.kind != "equal" or is_standard(pin.node, "Reshape", "Split", "Squeeze"):
+        return False
+    shapes = (analysis.fact(value).shape or () for value in pin.node.inputs)
+    return not any(
+        shape[axis] == size
+        for index, shape in enumerate(shapes)
+        for axis in data_axes(pin.node, index, len(shape))
+    )
+
+
+def is_held_by_interface(pin: Constraint, analysis: ShapeAnalysis) -> bool:
+    """Whether the number comes from an input that is declared static, as a state may be."""
+    return any(_is_from_static_input(value, analysis) for value in pin.node.inputs if value)
+
+
+def has_literal_target(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Whether the node is a Reshape whose target is numbers alone."""
+    target = analysis.fact(node.inputs[1]).ints if is_standard(node, "Reshape") else None
+    return target is not None and 0 not in target
+
+
+def _is_from_static_input(value: ir.Value, analysis: ShapeAnalysis) -> bool:
+    producer = value.producer()
+    sources = [value, *(upstream_values(producer) if producer else ())]
+    inputs = [it for it in sources if it.is_graph_input() and not it.is_initializer()]
+    return bool(inputs) and all(analysis.fact(it).static_shape is not None for it in inputs)

@@ -1,0 +1,59 @@
+"""Many cuts or picks along a dynamic axis are the steps of a loop that was unrolled at one size."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.nodes import is_standard
+from onnx_mend.ir_utils.shapes.operation import Operation
+from onnx_mend.passes.sizes.engine.walk import Walk
+from onnx_mend.passes.sizes.sites.cuts import joint_at, known_entries, sibling_cuts
+from onnx_mend.passes.sizes.sites.split import literal_cuts
+from onnx_mend.passes.sizes.thresholds import MOST_CUTS
+
+
+def _refuse(walk: Walk, op: Operation, what: str, length: Dim) -> None:
+    walk.plan.refuse(op.node, "content-lost", f"{what}: a loop was unrolled at one size", length)
+
+
+def _slice(walk: Walk, op: Operation) -> None:
+    shape, starts = op.shape(0), known_entries(op, "starts", 1)
+    for axis, start in zip(op.int_list("axes", 3) or range(len(starts)), starts):
+        length = shape[axis]
+        size = walk.sample.at(length)
+        if walk.is_frozen(length) and isinstance(start, int) and start >= 0 and size > 1:
+            cuts = sibling_cuts(walk, op.node, axis % len(shape))
+            inner = {cut for cut in cuts if 0 < cut < size and joint_at(walk, length, cut) is None}
+            if len(inner) > MOST_CUTS or (size > 2 and len(inner) == size - 1):
+                _refuse(walk, op, f"it is one of many slices along {length}", length)
+
+
+def _split(walk: Walk, op: Operation) -> None:
+    cuts, length = literal_cuts(walk, op) or [], op.shape(0)[op.axis(len(op.shape(0)))]
+    is_joined = all(joint_at(walk, length, cut) is not None for cut in cuts)
+    if not is_joined and (len(cuts) > MOST_CUTS or len(cuts) + 1 == walk.sample.at(length) > 2):
+        _refuse(walk, op, f"it cuts {length} into {len(cuts) + 1} parts", length)
+
+
+def _gather(walk: Walk, op: Operation) -> None:
+    data, shape, indices = op.node.inputs[0], op.shape(0), op.inputs[1].ints
+    axis = op.axis(len(shape))
+    if data is None or indices is None or len(indices) != 1 or not walk.is_frozen(shape[axis]):
+        return
+    siblings = [
+        walk.fact(user.inputs[1]).ints or ()
+        for user, index in data.uses()
+        if is_standard(user, "Gather") and index == 0
+        if user.attributes.get_int("axis", 0) % len(shape) == axis
+    ]
+    picks = {ints[0] for ints in siblings if len(ints) == 1 and ints[0] >= 0}
+    if len(picks) > MOST_CUTS or len(picks) == walk.sample.at(shape[axis]) > 1:
+        _refuse(walk, op, f"it takes one of many steps along {shape[axis]}", shape[axis])
+
+
+GUARDS: dict[str, Callable[[Walk, Operation], None]] = {
+    "Gather": _gather,
+    "Slice": _slice,
+    "Split": _split,
+}

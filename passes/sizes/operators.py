@@ -1,0 +1,55 @@
+"""Gives the engine its sites and guards."""
+
+from __future__ import annotations
+
+from onnx_mend.passes.sizes.constants.folded import open_output
+from onnx_mend.passes.sizes.engine.walk import Operators, Walk
+from onnx_mend.passes.sizes.guards import mixed_rows, unrolled
+from onnx_mend.passes.sizes.guards.outputs import check_output
+from onnx_mend.passes.sizes.sites import (
+    arithmetic,
+    concat,
+    control_flow,
+    conv_transpose,
+    indices,
+    pad,
+    pool,
+    reshape,
+    resize,
+    same_padding,
+    slice,
+    softmax,
+    split,
+    squeeze,
+    table,
+)
+from onnx_mend.passes.sizes.sites.operands import fit_operands
+
+
+def _outputs(walk: Walk) -> None:
+    graph = walk.model.graph
+    for index, value in enumerate(graph.outputs):
+        open_output(walk, graph, index, None)
+        check_output(walk, value)
+
+
+OPERATORS = Operators(
+    sites=arithmetic.SITES
+    | concat.SITES
+    | control_flow.SITES
+    | conv_transpose.SITES
+    | indices.SITES
+    | pad.SITES
+    | pool.SITES
+    | reshape.SITES
+    | resize.SITES
+    | same_padding.SITES
+    | slice.SITES
+    | softmax.SITES
+    | split.SITES
+    | squeeze.SITES
+    | table.SITES,
+    guards=mixed_rows.GUARDS | unrolled.GUARDS,
+    general=fit_operands,
+    outputs=_outputs,
+)

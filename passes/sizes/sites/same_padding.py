@@ -1,0 +1,165 @@
+"""Pads before a strided window, which SAME computes from the size and a static export writes down.
+
+Uneven pads are a sign of SAME, but autoencoders and ports of TensorFlow models write the same pads
+by hand. The two readings agree where each size has the sample's remainder by the stride.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.nodes import attribute, is_standard
+from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.shapes.facts import Fact
+from onnx_mend.ir_utils.shapes.operation import Operation
+from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
+from onnx_mend.passes.sizes.engine.walk import Site, Walk
+
+_WINDOWS = ("Conv", "ConvInteger", "QLinearConv", "MaxPool", "AveragePool")
+_WEIGHT = {"Conv": 1, "ConvInteger": 1, "QLinearConv": 3}
+_TENSORFLOW_PRODUCERS = ("tf2onnx", "keras2onnx")
+
+
+@dataclass(frozen=True)
+class _Window:
+    """A strided window along the spatial axes."""
+
+    kernel: Sequence[int]
+    strides: Sequence[int]
+
+    def same_pads(self, sizes: Sequence[Dim]) -> list[Dim]:
+        """SAME's pads at these sizes: all fronts, then all backs."""
+        totals = [
+            dims.maximum((dims.ceildiv(size, stride) - 1) * stride + extent - size, 0)
+            for size, extent, stride in zip(sizes, self.kernel, self.strides)
+        ]
+        return [*(total // 2 for total in totals), *(total - total // 2 for total in totals)]
+
+
+def decide_window(walk: Walk, op: Operation) -> Sequence[Fact] | None:
+    """The site of a convolution or a pool that has its pads as an attribute."""
+    node, sizes = op.node, op.shape(0)[2:]
+    window, producer = _window_of(walk, node), next(iter(node.predecessors()), None)
+    if window is None or op.attribute("auto_pad", "NOTSET") != "NOTSET":
+        return None
+    pads = list(op.attribute("pads", [0] * 2 * len(sizes)))
+    is_padded_before = is_standard(producer, "Pad") and not any(pads)
+    if is_padded_before or not _is_same(walk, node, window, sizes, pads):
+        return None
+
+    def apply(_: Rewriter) -> None:
+        for name in ("pads", "ceil_mode"):
+            node.attributes.pop(name, None)
+        node.attributes["auto_pad"] = ir.AttrString("auto_pad", "SAME_UPPER")
+
+    walk.plan.edit(node, apply)
+    outputs = walk.general(op)
+    outer = [dims.ceildiv(size, stride) for size, stride in zip(sizes, window.strides)]
+    return [Fact(fact.dtype, fact.shape and (*fact.shape[:2], *outer)) for fact in outputs]
+
+
+def decide_pad_node(
+    walk: Walk, op: Operation, written: Sequence[Dim], axes: Sequence[int]
+) -> list[Dim] | None:
+    """The pads of a Pad that may be SAME's for the strided window after it; else None."""
+    node, shape, count = op.node, op.shape(0), len(axes)
+    window = _window_after(walk, node)
+    if window is None or list(axes) != list(range(len(shape))) or walk.decide.is_set(node):
+        return None
+    pads = [*written[2:count], *written[count + 2 :]]
+    if not _fits(walk, window, shape[2:], pads) or not walk.shared(_signs).has_uneven_pads:
+        return None
+    if not _is_same(walk, node, window, shape[2:], pads):
+        return list(written)
+    same = window.same_pads(shape[2:])
+    return [*written[:2], *same[: count - 2], *written[count : count + 2], *same[count - 2 :]]
+
+
+def _fits(walk: Walk, window: _Window, sizes: Sequence[Dim], pads: Sequence[Dim]) -> bool:
+    at_sample = [walk.sample.at(size) for size in sizes]
+    return walk.is_frozen(*sizes) and list(pads) == window.same_pads(at_sample)
+
+
+def _is_same(
+    walk: Walk, node: ir.Node, window: _Window, sizes: Sequence[Dim], pads: Sequence[Dim]
+) -> bool:
+    """Decides between SAME and the pads as they are, if they are what SAME gave at the sample."""
+    if not _fits(walk, window, sizes, pads):
+        return False
+    signs = walk.shared(_signs)
+    # Even pads are the usual convolution's, and no pads are the usual pool's.
+    if not signs.has_uneven_pads and not (signs.is_from_tensorflow and any(pads)):
+        return False
+    remainders = tuple(size % stride for size, stride in zip(sizes, window.strides))
+    is_likely = signs.is_from_tensorflow or signs.is_on_the_input_only
+    standing = Standing.POSSIBLE if is_likely else Standing.SIGNED
+    at_sample = tuple(map(walk.sample.at, remainders))
+    candidates: list[Candidate[bool | None]] = [
+        Candidate(True, rules.SAME_PADDING, standing, not is_likely, "SAME_UPPER", remainders),
+        Candidate(None, rules.FIXED_PADDING, standing, is_likely, sizes=at_sample),
+    ]
+    if signs.is_from_tensorflow and not any(pads):  # VALID is as common there
+        candidates.reverse()
+        candidates = [
+            Candidate(it.value, it.rule, label=it.label, sizes=it.sizes) for it in candidates
+        ]
+    slot = Slot(node, "baked-pad", "pads", list(pads))
+    return bool(walk.decide.pick(slot, candidates, ("same", any(pads))))
+
+
+@dataclass(frozen=True)
+class _Signs:
+    has_uneven_pads: bool
+    is_from_tensorflow: bool
+    is_on_the_input_only: bool
+    """Pads by hand sit inside a network: in an autoencoder's downsampling, or in every stage."""
+
+
+def _signs(walk: Walk) -> _Signs:
+    uneven = [node for node in walk.model.graph if _is_uneven(walk, node)]
+    on_input = all(node.inputs[0] in walk.model.graph.inputs for node in uneven)
+    return _Signs(bool(uneven), walk.model.producer_name in _TENSORFLOW_PRODUCERS, on_input)
+
+
+def _is_uneven(walk: Walk, node: ir.Node) -> bool:
+    """Whether it pads one more at the back than at the front, before a stride."""
+    if is_standard(node, "Pad") and len(node.inputs) > 1 and _window_after(walk, node):
+        pads = walk.shared(_plain_ints).get(node.inputs[1], ())
+    else:
+        pads = attribute(node, "pads", ()) if _window_of(walk, node) else ()
+    return any(back == front + 1 for front, back in zip(pads, pads[len(pads) // 2 :]))
+
+
+def _plain_ints(walk: Walk) -> dict[ir.Value | None, tuple[int, ...]]:
+    """The pads of every Pad, also of those that the walk has not reached."""
+    analysis = walk.problem.as_written
+    pads = (
+        node.inputs[1] for node in walk.model.graph if is_standard(node, "Pad") and node.inputs[1:]
+    )
+    return {value: analysis.fact(value).ints or () for value in pads}
+
+
+def _window_after(walk: Walk, pad: ir.Node) -> _Window | None:
+    users = [user for user in pad.outputs[0].consumers() if not is_standard(user, "Shape")]
+    is_plain = len(users) == 1 and not any(attribute(users[0], "pads", ()))
+    return _window_of(walk, users[0]) if is_plain else None
+
+
+def _window_of(walk: Walk, node: ir.Node) -> _Window | None:
+    strides = attribute(node, "strides", ()) if is_standard(node, *_WINDOWS) else ()
+    if max(strides, default=1) == 1 or max(attribute(node, "dilations", [1])) > 1:
+        return None
+    kernel = attribute(node, "kernel_shape")
+    if kernel is None and node.op_type in _WEIGHT:
+        weight = walk.problem.as_written.fact(node.inputs[_WEIGHT[node.op_type]])
+        kernel = (weight.static_shape or ())[2:]
+    return _Window(kernel, strides) if kernel and max(kernel) > 1 else None
+
+
+SITES: dict[str, Site] = dict.fromkeys(_WEIGHT, decide_window)

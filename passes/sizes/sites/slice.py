@@ -1,0 +1,119 @@
+"""The bounds of a Slice."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.shapes.facts import Fact
+from onnx_mend.ir_utils.shapes.operation import Operation
+from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
+from onnx_mend.passes.sizes.engine.walk import Site, Walk
+from onnx_mend.passes.sizes.sites.cuts import decide_cut, known_entries, length_between
+from onnx_mend.passes.sizes.sites.upstream import stay
+
+_TO_THE_END = 2**63 - 1
+_LEAST_ENDLESS = 2**31 - 1
+
+
+def _slice(walk: Walk, op: Operation) -> Sequence[Fact] | None:
+    node, shape = op.node, list(op.shape(0))
+    if op.inputs[0].static_shape is not None and not walk.decide.is_set(node):
+        return None
+    written = known_entries(op, "starts", 1), known_entries(op, "ends", 2)
+    axes, steps = op.int_list("axes", 3), op.int_list("steps", 4)
+    if axes is None or steps is None:
+        return None
+    with walk.quietly():
+        by_rule = walk.apply_rule(node, op.inputs)[0].shape or shape
+    starts, ends = map(list, written)
+    for index, axis in enumerate(axis % len(shape) for axis in axes or range(len(starts))):
+        length, step = shape[axis], steps[index] if steps else 1
+        if step < 1 or not (walk.decide.is_set(node, axis) or walk.is_suspect(length)):
+            shape[axis] = by_rule[axis]
+            continue
+        first = Slot(node, "baked-slice", f"starts[{index}]", starts[index])
+        last = Slot(node, "baked-slice", f"ends[{index}]", ends[index], axis)
+        start, end = _bounds(walk, first, last, length, step)
+        if start != starts[index]:
+            starts[index] = _as_entry(length, start, is_end=False)
+        if end != ends[index]:
+            ends[index] = _as_entry(length, end, is_end=True)
+        begin, stop = (_position(walk, length, bound) for bound in (start, end))
+        shape[axis] = length_between(walk, length, begin, stop, step)
+    if (starts, ends) != written:
+        is_literal = all(isinstance(entry, int) for entry in (*starts, *ends))
+        # Before opset 10 the bounds were attributes.
+        walk.plan.edit(
+            node, functools.partial(_rewrite, node, starts, ends), 1 if is_literal else 10
+        )
+    return [Fact(op.inputs[0].dtype, tuple(shape))]
+
+
+def _bounds(walk: Walk, first: Slot, last: Slot, length: Dim, step: int) -> tuple[Dim, Dim]:
+    axis, size = last.axis, walk.sample.at(length)
+    assert axis is not None
+    is_literal = isinstance(first.literal, int) and isinstance(last.literal, int)
+    is_one_step = is_literal and first.literal >= 0 and min(last.literal, size) == first.literal + 1
+    if (
+        is_one_step
+        and size > 1
+        and walk.is_frozen(length)
+        and not walk.decide.is_set(last.node, axis)
+    ):
+        return _one_step(walk, first, last, length)
+    start = decide_cut(walk, first, axis, length)
+    begin = _position(walk, length, start)
+    last = replace(last, from_output=lambda count: begin + count * step)
+    return start, decide_cut(walk, last, axis, length)
+
+
+def _one_step(walk: Walk, first: Slot, last: Slot, length: Dim) -> tuple[Dim, Dim]:
+    """One entry of the axis: its end follows its start."""
+    size, literal = walk.sample.at(length), first.literal
+    from_end = Candidate(length - (size - literal), rules.CUT_FROM_END)
+    if literal == size - 1 and size > 2:
+        candidates = [from_end, stay(literal, Standing.UNSEEN)]
+    else:
+        candidates = [
+            stay(literal),
+            *([replace(from_end, standing=Standing.UNSEEN)] * bool(literal)),
+        ]
+    start = walk.decide.pick_size(first, candidates)
+    return start, (last.literal if start == literal else walk.decide.equate(last, start + 1))
+
+
+def _position(walk: Walk, length: Dim, bound: Dim) -> Dim:
+    """Where a bound falls on the axis, at sizes like the sample's."""
+    at, size = walk.sample.at(bound), walk.sample.at(length)
+    if at < 0:
+        return length + bound if at >= -size else 0
+    if isinstance(bound, int) and size < at < _LEAST_ENDLESS:
+        return dims.minimum(length, bound)
+    return length if at > size else bound
+
+
+def _as_entry(length: Dim, position: Dim, is_end: bool) -> Dim:
+    """The position as a literal from the back, where Slice can take it so."""
+    back = position - length
+    if not isinstance(back, int) or isinstance(position, int) or back > 0:
+        return position
+    return _TO_THE_END if back == 0 and is_end else back or position
+
+
+def _rewrite(node: ir.Node, starts: Sequence[Dim], ends: Sequence[Dim], edit: Rewriter) -> None:
+    for index, name, entries in ((1, "starts", starts), (2, "ends", ends)):
+        if edit.opset >= 10:
+            edit.set_entries(node, index, entries)
+        else:
+            node.attributes[name] = ir.AttrInt64s(name, [e for e in entries if isinstance(e, int)])
+
+
+SITES: dict[str, Site] = {"Slice": _slice}

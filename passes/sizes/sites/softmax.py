@@ -1,0 +1,37 @@
+"""The span of attention, which shows where a model's windows were read wrongly or were lost."""
+
+from __future__ import annotations
+
+from onnx_mend.ir_utils.shapes.operation import Operation
+from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.sizes.analyses.windows import Windows
+from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
+from onnx_mend.passes.sizes.engine.walk import Site, Walk
+from onnx_mend.passes.sizes.origins import layout
+
+
+def _softmax(walk: Walk, op: Operation) -> None:
+    scores, windows = op.shape(0), walk.shared(Windows)
+    if len(scores) < 3 or scores[-2] != scores[-1] or not windows.sizes:
+        return
+    span = walk.equations.origins.recall(scores[-1])
+    size, is_static = walk.sample.at(span), isinstance(span, int)
+    if is_static or (walk.is_frozen(span) and walk.equations.origins.counts_windows(span)):
+        # Block and grid attention span equally many tokens, and their splits look alike.
+        windows.spans.setdefault(size, set()).add(is_static)
+        if len(windows.spans[size]) > 1:
+            message = "one attention has a fixed window of this size, and another would grow"
+            hint = "set the sizes of the Reshape that cuts the windows"
+            walk.plan.refuse(op.node, "size-conflict", message, span, hint=hint)
+        return
+    sides = {walk.sample.at(factor) for factor in layout.factors_of(span)}
+    is_one_window = True in windows.spans.get(size, ()) and sides <= windows.sizes
+    # An export that kept the cut of another such map into one window would have kept this one.
+    if walk.is_frozen(span) and is_one_window and size not in windows.whole_maps:
+        whole = Candidate(span, rules.WHOLE_MAP_ATTENTION, Standing.UNSEEN)
+        if walk.decide.pick(Slot(op.node, "baked-count", "span", size), [whole]) is None:
+            message = f"it spans all of {span}, which was just as large as an earlier window"
+            walk.plan.refuse(op.node, "content-lost", message, span)
+
+
+SITES: dict[str, Site] = {"Softmax": _softmax}

@@ -1,0 +1,73 @@
+"""Squeeze, Unsqueeze and Flatten, which a simplifier writes in the place of a Reshape."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from onnx_mend.ir_utils.nodes import is_standard
+from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.shapes.facts import Fact
+from onnx_mend.ir_utils.shapes.operation import Operation
+from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, text_of
+from onnx_mend.passes.sizes.engine.walk import Site, Walk
+from onnx_mend.passes.sizes.origins import layout
+from onnx_mend.passes.sizes.origins.readings import Reading, readings_of, signature_of
+from onnx_mend.passes.sizes.sites.reshape import adopt, as_candidate, decide_target
+
+
+def _squeeze(walk: Walk, op: Operation) -> Sequence[Fact] | None:
+    """A Squeeze of a dim that was 1 merges it, and one without axes drops only true 1s."""
+    node, shape, axes = op.node, op.shape(0), op.int_list("axes", 1)
+    if axes is None or not walk.is_frozen(*shape):
+        return None
+    users = node.successors()
+    is_undone = bool(users) and all(is_standard(user, "Unsqueeze") for user in users)
+    if not axes and is_undone and any(map(walk.sample.is_unit, shape)):
+        axes = tuple(axis for axis, dim in enumerate(shape) if walk.sample.at(dim) == 1)
+    if axes:
+        dropped = [axis % len(shape) for axis in axes]
+        if not any(walk.sample.is_unit(shape[axis]) for axis in dropped):
+            return None
+        target = [walk.sample.at(dim) for axis, dim in enumerate(shape) if axis not in dropped]
+        return decide_target(walk, op, shape, target, target)
+    ones = [axis for axis, dim in enumerate(shape) if dim == 1]
+
+    def apply(edit: Rewriter) -> None:
+        value = node.inputs[0]
+        assert value is not None
+        edit.replace_node(node, edit.add_with_axes("Squeeze", value, ones) if ones else value)
+
+    slot = Slot(node, "baked-squeeze", "axes", "all", depends_on=shape)
+    walk.decide.pick(slot, [Candidate(ones, rules.SQUEEZE_ONES, label=text_of(ones))])
+    walk.plan.edit(node, apply)
+    return [Fact(op.inputs[0].dtype, tuple(dim for dim in shape if dim != 1))]
+
+
+def _unsqueeze(walk: Walk, op: Operation) -> Sequence[Fact] | None:
+    """A simplifier writes `[1*seq, n]` to `[1, seq, n]` as an Unsqueeze."""
+    node, shape = op.node, op.shape(0)
+    merged = (layout.factors_of(dim) for dim in shape if isinstance(dim, layout.Merged))
+    if not any(walk.sample.is_unit(f) and walk.is_frozen(f) for fs in merged for f in fs):
+        return None
+    outputs = walk.general(op)
+    kept = outputs[0].shape if outputs else None
+    if kept is None:
+        return outputs
+    others = readings_of(walk, node, shape, [walk.sample.at(dim) for dim in kept])
+    readings = [Reading(kept), *(reading for reading in others if reading.shape != kept)]
+    candidates = [as_candidate(walk, reading, None, kept) for reading in readings]
+    slot = Slot(node, "baked-reshape", "shape", kept)
+    reading = walk.decide.pick(slot, candidates, signature_of(walk, shape, kept))
+    return outputs if reading is None or reading is readings[0] else adopt(walk, op, kept, reading)
+
+
+def _flatten(walk: Walk, op: Operation) -> Sequence[Fact] | None:
+    shape, axis, origins = op.shape(0), op.attribute("axis", 1), walk.equations.origins
+    if op.inputs[0].static_shape is not None:
+        return None
+    halves = (layout.merge(map(origins.recall, half)) for half in (shape[:axis], shape[axis:]))
+    return [Fact(op.inputs[0].dtype, tuple(map(origins.remember, halves)))]
+
+
+SITES: dict[str, Site] = {"Flatten": _flatten, "Squeeze": _squeeze, "Unsqueeze": _unsqueeze}

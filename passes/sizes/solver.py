@@ -1,0 +1,119 @@
+"""The solver's one entry: finds the next solution for a pass, and applies or refuses it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.errors import UsageError
+from onnx_mend.ir_utils.nodes import live_nodes
+from onnx_mend.passes.base import PassContext
+from onnx_mend.passes.inputs import interface
+from onnx_mend.passes.sizes.engine.apply import apply_edits, can_apply
+from onnx_mend.passes.sizes.engine.findings import diagnostics_of, explain
+from onnx_mend.passes.sizes.engine.limits import merge_limits
+from onnx_mend.passes.sizes.engine.refusals import refusals
+from onnx_mend.passes.sizes.engine.search import Search
+from onnx_mend.passes.sizes.engine.walk import Walk
+from onnx_mend.passes.sizes.evidence import Evidence
+from onnx_mend.passes.sizes.evidence.export_sizes import ExportSizes
+from onnx_mend.passes.sizes.evidence.user import node_named
+from onnx_mend.passes.sizes.operators import OPERATORS
+from onnx_mend.passes.sizes.problem import Problem
+
+_ZERO_CODES = ("resize-zero-size", "reshape-zero-size")
+
+
+class Solver:
+    """Call `solve`, and then `apply` unless the model is to be left as it is."""
+
+    _walk: Walk
+
+    def __init__(self, model: ir.Model, context: PassContext) -> None:
+        self._model, self._context = model, context
+        self._named_sides: dict[str, int] = {}
+
+    def solve(self, export: ExportSizes, frozen: set[str]) -> None:
+        """Finds the solution for this attempt, or the likeliest reading with its conflicts."""
+        self._walk = self._next_solution(export, frozen)
+        if self.is_refused and export.has_zero_sizes and not export.sample:
+            self._solve_static_zeros(export)
+
+    @property
+    def is_refused(self) -> bool:
+        """Whether conflicts remain."""
+        return bool(self._walk.plan.conflicts) and not self._named_sides
+
+    @property
+    def first_conflict(self) -> str:
+        """Why the dims cannot be restored."""
+        conflict = self._walk.plan.conflicts[0]
+        return f"no other size can be restored: at {conflict.node.name}, {conflict.message}"
+
+    def apply(self) -> bool:
+        """Reports the decisions or the refusals, makes the edits, and says if there were any."""
+        walk, context, only = self._walk, self._context, None
+        decisions, held = walk.plan.decisions, context.held.batches if context.held else ()
+        if self._named_sides:
+            decisions = [it for it in decisions if it.slot.code in _ZERO_CODES]
+            only = {decision.slot.node for decision in decisions}
+        deferred: dict[str, dict[int, str]] = {}
+        for batch in held:
+            for name, axis in batch.inputs.items():
+                deferred.setdefault(name, {})[axis] = str(batch.size or batch.name)
+        errors = refusals(walk, OPERATORS, deferred) if self.is_refused else []
+        for name in context.request.explain:
+            context.diagnostics += explain(walk, node_named(self._model, name))
+        if can_apply(walk):
+            context.diagnostics += diagnostics_of(walk, decisions)
+        context.diagnostics += errors
+        if not errors and only is None:
+            context.limits += merge_limits(walk.plan.limits, walk.problem.sample)
+        is_edited = can_apply(walk) and apply_edits(walk, only)
+        interface.replace_dims(self._model.graph.inputs, self._named_sides)
+        return is_edited
+
+    def _next_solution(self, export: ExportSizes, frozen: set[str]) -> Walk:
+        model, context = self._model, self._context
+        problem = Problem(
+            model=model,
+            rules=context.rules,
+            live=frozenset(live_nodes(model.graph)),
+            sample=export.sample,
+            frozen=frozenset(frozen),
+            fixed={name: size for name, (size, _) in export.fixed.items()},
+            has_zero_sizes=export.has_zero_sizes,
+            evidence=Evidence.gather(model, context.request),
+            as_written=context.analysis(model),
+        )
+        retry, key = context.retry, tuple(export.sample)
+        skipped = 0 if retry.is_kept else context.request.attempt
+        search: Search = retry.searches.setdefault(key, Search(OPERATORS))
+        search.reject(retry.distance)
+        for _ in range(skipped + 1):
+            walk = search.next(problem)
+        context.has_alternative = search.has_more
+        for node, sizes in problem.evidence.sizes.items():
+            for axis in sizes:
+                if (node, axis) not in walk.decide.set_by_hand:
+                    message = f"{node.name} ({node.op_type}) has no size to set on axis {axis}"
+                    raise UsageError(message)
+        return walk
+
+    def _solve_static_zeros(self, export: ExportSizes) -> None:
+        """Numbers have no origin, so a static image's sides are named while zeros are solved."""
+        graph, sides = self._model.graph, {}
+        for value in graph.inputs:
+            sizes = [dim if isinstance(dim, int) else 0 for dim in value.shape or ()]
+            if len(sizes) >= 4 and all(sizes[1:]):
+                channels = 1 if sizes[1] <= sizes[-1] else len(sizes) - 1
+                for axis in set(range(1, len(sizes))) - {channels}:
+                    name = interface.dim_name(value, axis, interface.dim_names(graph))
+                    interface.set_dim(value, axis, name)
+                    sides[name] = sizes[axis]
+        walk = self._next_solution(replace(export, sample=sides), set(sides)) if sides else None
+        if walk is not None and can_apply(walk):
+            self._walk, self._named_sides = walk, sides
+        else:
+            interface.replace_dims(graph.inputs, sides)
