@@ -11,12 +11,15 @@ import onnx
 import onnx_ir as ir
 from onnx.defs import OpSchema
 
+from onnx_mend.ir_utils.nodes import attribute
+
 ML_DOMAIN = "ai.onnx.ml"
 
 # Before it, attributes such as Concat's axis were optional: a node that lost one would fit there.
 _OLDEST_GUESSED_OPSET = 6
 _UNBOUNDED = 2**31 - 1
 _Option = OpSchema.FormalParameterOption
+_WITH_VARIANTS = {"GridSample", "Flatten", "Squeeze", "Unsqueeze"}
 _EARLY_IN_ONNXRUNTIME = {"LayerNormalization", "MeanVarianceNormalization", "ThresholdedRelu"}
 """onnxruntime has operators of these names at every opset."""
 
@@ -31,25 +34,24 @@ class Form(NamedTuple):
     outputs: tuple[bool, ...]
     attributes: tuple[tuple[str, int], ...]
     """The name and the type of each."""
-    mode: object = None
-    """Of a GridSample, whose modes were renamed."""
+    variant: object = None
+    """A GridSample's mode, or whether a node that could not always have one has a negative axis."""
 
     @classmethod
     def of(cls, node: ir.Node) -> Form:
         attributes = node.attributes.data
-        mode = attributes.get("mode") if node.op_type == "GridSample" else None
         return cls(
             node.domain,
             node.op_type,
             tuple([value is not None for value in node.inputs]),
             tuple([value.name != "" for value in node.outputs]),
             tuple([(name, it.type) for name, it in attributes.items()]) if attributes else (),
-            None if mode is None else mode.value,
+            _variant(node) if node.op_type in _WITH_VARIANTS else None,
         )
 
     @classmethod
     def of_proto(cls, node: onnx.NodeProto) -> Form:
-        """Without the mode, which is no part of a signature."""
+        """Without the variant, which is no part of a signature."""
         inputs, outputs = tuple(map(bool, node.input)), tuple(map(bool, node.output))
         attributes = tuple([(it.name, it.type) for it in node.attribute])
         return cls(node.domain, node.op_type, inputs, outputs, attributes)
@@ -65,6 +67,12 @@ def schema_at(op_type: str, opset: int, domain: str = "") -> OpSchema | None:
         return onnx.defs.get_schema(op_type, opset, domain)
     except onnx.defs.SchemaError:
         return None
+
+
+def is_same_operator(op_type: str, first: int, second: int) -> bool:
+    """Whether one version of a standard operator is in force at both opsets."""
+    schemas = (schema_at(op_type, opset) for opset in (first, second))
+    return len({schema and schema.since_version for schema in schemas}) == 1
 
 
 def known_opsets(domain: str) -> range:
@@ -91,8 +99,8 @@ def misfit(form: Form, opset: int) -> str | None:
         return None
     if signature is None:
         return None if form.op_type in _EARLY_IN_ONNXRUNTIME else "belongs to a later opset"
-    if signature.is_deprecated and newest.is_deprecated:
-        return "belongs to an earlier opset"
+    if signature.is_deprecated:
+        return "is deprecated"
     for name, _ in form.attributes:
         if name in newest.attribute_types and name not in signature.attribute_types:
             return f"has the attribute {name!r}, which belongs to a later opset"
@@ -116,6 +124,13 @@ def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
+def _variant(node: ir.Node) -> object:
+    if node.op_type == "GridSample":
+        return attribute(node, "mode")
+    axes = attribute(node, "axes") or [attribute(node, "axis")]
+    return isinstance(axes, Sequence) and any(isinstance(it, int) and it < 0 for it in axes)
+
+
 def _operator_misfit(form: Form, opset: int) -> str | None:
     """What the schema's text demands, and its signature does not."""
     if form.op_type == "Resize" and opset >= 11:
@@ -126,8 +141,10 @@ def _operator_misfit(form: Form, opset: int) -> str | None:
     elif form.op_type == "Split" and opset >= 18:
         if not any(form.inputs[1:]) and not form.has("num_outputs"):
             return "has neither a split nor num_outputs"
-    elif form.mode in (("bilinear", "bicubic") if opset >= 20 else ("linear", "cubic")):
-        return f"has the mode {form.mode!r}, which has another name there"
+    elif form.variant in (("bilinear", "bicubic") if opset >= 20 else ("linear", "cubic")):
+        return f"has the mode {form.variant!r}, which has another name there"
+    elif form.variant is True and opset < 11:
+        return "has a negative axis"
     return None
 
 

@@ -10,6 +10,7 @@ from onnx_ir.passes.common import InlinePass
 
 from onnx_mend.ir_utils.editing import NAME_PREFIX, Editor
 from onnx_mend.ir_utils.errors import UsageError
+from onnx_mend.ir_utils.forms import is_same_operator
 from onnx_mend.ir_utils.nodes import all_nodes
 
 MAX_INLINED_NODES = 1_000_000
@@ -35,6 +36,7 @@ def inline_functions(model: ir.Model) -> bool:
             f"the local functions expand to {count:,} nodes, and {MAX_INLINED_NODES:,} is the most "
             "that can be inlined. Export the model with a Loop in place of the repeated calls."
         )
+    _align_opsets(model)
     InlinePass(criteria=_CallNamer())(model)
     model.functions.clear()
     editor, seen = Editor(model.graph, opset=1), set()
@@ -43,6 +45,16 @@ def inline_functions(model: ir.Model) -> bool:
             node.name = editor.unique_name(node.name or f"{NAME_PREFIX}/{node.op_type}")
         seen.add(node.name)
     return True
+
+
+def _align_opsets(model: ir.Model) -> None:
+    """A function may import another opset if its operators are the same there. The inliner
+    does not know that."""
+    for function in model.functions.values():
+        own, declared = function.opset_imports.get(""), model.opset_imports.get("")
+        op_types = {node.op_type for node in all_nodes(function.graph) if not node.domain}
+        if own and declared and all(is_same_operator(it, own, declared) for it in op_types):
+            function.opset_imports[""] = declared
 
 
 class _CallNamer:

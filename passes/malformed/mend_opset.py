@@ -14,6 +14,7 @@ from onnx_mend.ir_utils.forms import (
     ML_DOMAIN,
     Form,
     fitting_opsets,
+    is_same_operator,
     known_opsets,
     misfit,
     schema_at,
@@ -42,6 +43,7 @@ class MendOpset(Pass):
         doubts, faults.imports = faults.imports, {}
         listed = doubts.pop("", None)
         is_modified = _mend_other_domains(model, context, doubts)
+        is_modified |= _import_for_functions(model, context)
         if listed is None and not any(_misfits(model)):
             return is_modified
         _inline_at_own_opsets(model)
@@ -65,14 +67,23 @@ def _misfits(model: ir.Model) -> Iterator[bool]:
 
 def _has_drifted(node: ir.Node, own: int, declared: int | None) -> bool:
     """A function may import another opset only if its operators are the same in both."""
-    schemas = (schema_at(node.op_type, opset) for opset in (own, declared or own))
-    return len({schema and schema.since_version for schema in schemas}) > 1
+    return not is_same_operator(node.op_type, own, declared or own)
+
+
+def _import_for_functions(model: ir.Model, context: PassContext) -> bool:
+    opsets = [it.opset_imports[""] for it in model.functions.values() if "" in it.opset_imports]
+    if "" in model.opset_imports or not opsets:
+        return False
+    model.opset_imports[""] = max(opsets)
+    message = f"only functions import the default opset -> the model too, at version {max(opsets)}"
+    context.report_repair("opset-import", None, message)
+    return True
 
 
 def _inline_at_own_opsets(model: ir.Model) -> None:
     for function in model.functions.values():
         if own := function.opset_imports.get(""):
-            declared = function.opset_imports[""] = model.opset_imports.setdefault("", own)
+            declared = function.opset_imports[""] = model.opset_imports[""]
             for node in all_nodes(function.graph):
                 node.version = own if not node.domain and own != declared else None
     inline_functions(model)
@@ -204,6 +215,8 @@ class _Mender:
             self._sign = f"{node.name!r} is not in the form of the declared opset {declared[node]}"
         schemas = [schema_at(node.op_type, source) for node, source in sources.items()]
         target = max([opset, *(schema.since_version for schema in schemas if schema)])
+        # Its first version is deprecated, but the upgrade takes either form of its operands.
+        sources |= {node: 20 for node in faults if node.op_type == "GroupNormalization"}
         for node in self._nodes:
             if node in faults or _has_drifted(node, declared[node], opset):
                 self._report_form(node, faults.get(node), declared[node], target)

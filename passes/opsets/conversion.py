@@ -87,7 +87,7 @@ def _refuse_other_meaning(node: ir.Node, source: int, target: int, analysis: Sha
         raise CannotRewrite("statistics for each position were removed in opset 9")
     if node.op_type == "Dropout" and crosses(10) and any(map(is_used, node.outputs[1:])):
         raise CannotRewrite("its mask is boolean from opset 10 on")
-    if node.op_type == "GroupNormalization" and crosses(21):
+    if node.op_type == "GroupNormalization" and target < 21 <= source:
         raise CannotRewrite("its scale is per group before opset 21, and per channel from then on")
 
 

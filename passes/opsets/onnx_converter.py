@@ -15,16 +15,17 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.splicing import replace_by_piece
+from onnx_mend.passes.opsets.downgrades import downgrade
 from onnx_mend.passes.opsets.schemas import type_proto
 from onnx_mend.passes.opsets.upgrades import inherit_labels
 
 
 def convert(node: ir.Node, analysis: ShapeAnalysis, source: int, target: int) -> onnx.GraphProto:
     """The graph that stands for the node at the target. Raises CannotRewrite."""
-    alone = onnx.helper.make_model(
-        _graph_of(node, analysis, with_constants=target < source),
-        opset_imports=[onnx.helper.make_opsetid("", source)],
-    )
+    graph = _graph_of(node, analysis, with_constants=target < source)
+    if target < source and downgrade(graph, list(map(analysis.fact, node.inputs)), source, target):
+        source = target
+    alone = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", source)])
     return _run_converter(alone.SerializeToString(), target)
 
 

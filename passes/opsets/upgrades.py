@@ -159,6 +159,17 @@ def _keep_pixel_corners(node: ir.Node, rewriter: Rewriter) -> None:
     _set(node, coordinate_transformation_mode="output_half_pixel")
 
 
+def _scale_each_channel(node: ir.Node, rewriter: Rewriter) -> None:
+    """Scale and bias were per group. Those that are per channel already stay as they are."""
+    channels = rewriter.add("Shape", node.inputs[0], start=1, end=2)
+    for index, value in enumerate(node.inputs[1:], 1):
+        if rewriter.fact(value).static_shape in (None, (attribute(node, "num_groups"),)):
+            repeats = rewriter.add("Div", channels, rewriter.add("Shape", value))
+            column = rewriter.add("Reshape", value, rewriter.constant([-1, 1]))
+            rows = rewriter.add("Expand", column, repeats)
+            node.replace_input_with(index, rewriter.add("Reshape", rows, rewriter.constant([-1])))
+
+
 def _rename_scatter(node: ir.Node, rewriter: Rewriter) -> None:
     node.op_type = "ScatterElements"
 
@@ -178,4 +189,5 @@ _REWRITES: tuple[tuple[tuple[str, ...], int, Callable[[ir.Node, Rewriter], None]
     (("Split",), 18, _count_outputs),
     (("GridSample",), 20, _rename_sampling_mode),
     (("DFT",), 20, _move_transform_axis),
+    (("GroupNormalization",), 21, _scale_each_channel),
 )

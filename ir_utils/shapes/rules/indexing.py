@@ -109,7 +109,7 @@ def _unique(op: Operation) -> list[Fact]:
 
 @RULES.register("TopK")
 def _top_k(op: Operation) -> list[Fact]:
-    count = op.size(1) if op.version >= 10 else op.attribute("k")
+    count = op.size(1) if op.version >= 10 else int(op.attribute("k"))
     shape = replaced(op.shape(0), op.attribute("axis", -1), count)
     return [Fact(op.inputs[0].dtype, shape), Fact(_INT64, shape)]
 
