@@ -45,7 +45,14 @@ def op_types(model):
     return [node.op_type for node in model.graph if node.op_type != "Constant"]
 
 
+def assert_close(actual, expected, rtol=1e-4, atol=1e-5):
+    """The same shape and type, and close values. numpy 1 has no `strict` for that."""
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    np.testing.assert_allclose(actual, expected, rtol=rtol, atol=atol)
+
+
 def assert_same_results(model, reference, **feeds):
     """Both models give the same shapes, types and values for these inputs."""
     for actual, expected in zip(run(model, **feeds), run(reference, **feeds), strict=True):
-        np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-5, strict=True)
+        assert_close(actual, expected)

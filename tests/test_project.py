@@ -2,21 +2,16 @@
 
 import ast
 import re
+import shlex
 import tomllib
-from pathlib import Path
 
 import pytest
 
 from onnx_mend.passes.registry import all_passes
+from tests.source_files import LAYERS, ROOT, source_strings, sources
 
-ROOT = Path(__file__).parent.parent
-LAYERS = ["onnx_mend", "passes", "ir_utils"]
 PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]
-
-
-def sources(layer):
-    paths = (ROOT / layer).rglob("*.py")
-    return [path for path in paths if path.resolve().is_relative_to((ROOT / layer).resolve())]
+NAMES_OF_READINGS = ("passes/rules/", "passes/sizes/generators/")
 
 
 def pages(*names):
@@ -45,14 +40,23 @@ def test_every_pass_is_documented():
     assert [kind.name for kind in all_passes() if f"`{kind.name}" not in page] == []
 
 
-def test_every_diagnostic_code_is_documented():
-    text = "".join(path.read_text(encoding="utf-8") for layer in LAYERS for path in sources(layer))
-    codes = set(
-        re.findall(r'(?:code=|node,\s+|(?:report_repair|refuse)\(\s*)"([a-z]+(?:-[a-z]+)+)"', text)
-    )
-    page = pages("diagnostics", "malformed", "contracts", "iree")
-    assert len(codes) > 15
-    assert sorted(code for code in codes if f"`{code}`" not in page) == []
+def test_every_code_and_check_is_documented():
+    """Each is a literal of lower-case words and hyphens, however it reaches its diagnostic."""
+    names = {
+        text
+        for text, files in source_strings().items()
+        if re.fullmatch(r"[a-z]+(-[a-z]+)+", text)
+        and not all(file.startswith(NAMES_OF_READINGS) for file in files)
+    }
+    text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    assert len(names) > 150
+    assert sorted(name for name in names if not re.search(f"(?m)(`|^){name}[`{{ ]", text)) == []
+
+
+def test_the_readme_installs_every_other_dependency_beside_a_gpu_build():
+    (line,) = re.findall(r"&& pip install (.*)  # beside", (ROOT / "README.md").read_text("utf-8"))
+    needs = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    assert set(shlex.split(line)) == {need for need in needs if not need.startswith("onnxruntime")}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)

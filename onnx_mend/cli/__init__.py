@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from onnx_mend.cli import process
 from onnx_mend.cli.arguments import parse_arguments
 from onnx_mend.cli.console import Console
+from onnx_mend.cli.installation import overwritten_runtime
 from onnx_mend.ir_utils.errors import MendError, PassError
 
 EXIT_FAULT = 1
@@ -46,6 +47,8 @@ def _dispatch(words: list[str], console: Console, owns_process: bool) -> int:
         console.print()
         return 0
     console.quiet = arguments.quiet
+    if owns_process and not arguments.quiet and (advice := overwritten_runtime()):
+        console.dump(f"warning: {advice}")
     with contextlib.ExitStack() as exits:
         if arguments.command == "verify" or getattr(arguments, "no_verify", None) is False:
             from onnx_mend.execution.workers import shared_workers

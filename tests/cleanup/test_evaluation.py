@@ -7,7 +7,7 @@ import pytest
 
 from onnx_mend.ir_utils.evaluation import REFERENCE_OPERATORS, evaluate_node
 from onnx_mend.ir_utils.evaluation_kernels import KERNELS
-from tests.support import noise, run
+from tests.support import assert_close, noise, run
 
 X = noise(2, 3, 4)
 MATRIX = noise(3, 3, seed=1)
@@ -127,7 +127,7 @@ def test_equals_onnxruntime(node, arrays, opset):
     )
     expected = run(ir.Model(graph, ir_version=10))
     for actual, wanted in zip(evaluate_node(node, arrays, opset), expected, strict=True):
-        np.testing.assert_allclose(actual, wanted, rtol=1e-5, atol=1e-6, strict=True)
+        assert_close(actual, wanted, rtol=1e-5, atol=1e-6)
 
 
 @pytest.mark.parametrize(("node", "arrays", "opset"), DECLINE)

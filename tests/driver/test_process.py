@@ -3,9 +3,11 @@
 import os
 import subprocess
 import sys
+import types
 
 import pytest
 
+from onnx_mend.cli.installation import overwritten_runtime
 from tests.driver.samples import healthy, saved, zeroed
 
 PROGRAM = [sys.executable, "-m", "onnx_mend"]
@@ -117,3 +119,21 @@ def test_progress_shows_on_a_terminal_and_is_erased(terminal, monkeypatch):
         shown += read()
     assert r"s  fold\nconstants" in shown
     assert shown.rstrip().endswith("\r\x1b[Kend")
+
+
+@pytest.mark.parametrize(
+    ("installed", "warns"),
+    [
+        (["onnxruntime", "onnxruntime_gpu"], True),
+        (["onnxruntime_gpu"], False),
+        (["onnxruntime", "onnxruntime_genai"], False),
+    ],
+)
+def test_two_builds_of_onnxruntime_in_one_folder_are_noticed(
+    installed, warns, tmp_path, monkeypatch
+):
+    for name in installed:
+        (tmp_path / f"{name}-1.20.0.dist-info").mkdir()
+    spec = types.SimpleNamespace(origin=str(tmp_path / "onnxruntime" / "__init__.py"))
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: spec)
+    assert ("pip install onnxruntime-gpu" in (overwritten_runtime() or "")) == warns

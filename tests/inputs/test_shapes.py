@@ -135,7 +135,7 @@ def test_a_move_may_keep_the_total_or_empty_the_cache(past, seq, mask):
 
 
 def test_an_exact_name_wins_over_a_pattern_and_a_later_pattern_over_an_earlier():
-    model = parse("g (float[1] a1, float[1] a2, float[1] b) => (float[1] y) { y = Relu(b) }")
+    model = parse("g (float[2] a1, float[2] a2, float[2] b) => (float[2] y) { y = Relu(b) }")
     assert inputs_after(model, "a2:k", "*:m", "a*:n") == {"a1": ["n"], "a2": ["k"], "b": ["m"]}
 
 
