@@ -57,6 +57,7 @@ def _limit(limit: Limit) -> Json:
     )
     return {
         "text": str(limit),
+        "words": limit.in_words(),
         "left": left,
         "relation": limit.relation,
         "right": right,

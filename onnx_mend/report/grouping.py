@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade
+from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Severity
+from onnx_mend.passes.rules import catalogue
+from onnx_mend.passes.rules.rule import Risk
 
 MAX_UNGROUPED = 6
 
@@ -21,7 +23,9 @@ def group_alike(diagnostics: Sequence[Diagnostic], keep_apart: bool = False) -> 
         return [[[found]] for found in diagnostics]
     kinds: dict[object, dict[str, Group]] = {}
     for found in diagnostics:
-        groups = kinds.setdefault((found.severity, found.code, found.grade, found.rule), {})
+        groups = kinds.setdefault(
+            (found.severity, found.code, found.grade, found.rule, found.confirmed_by), {}
+        )
         groups.setdefault(_without_layer_numbers(found.message), []).append(found)
     return [list(groups.values()) for groups in kinds.values()]
 
@@ -29,7 +33,9 @@ def group_alike(diagnostics: Sequence[Diagnostic], keep_apart: bool = False) -> 
 def evidence(found: Diagnostic) -> str:
     """Why the answer is what it is: `forced by Add_3`, or the rule that was assumed."""
     if found.grade is Grade.ASSUMED:
-        return f"assumed: {found.rule}" if found.rule else "assumed"
+        how = f"confirmed by {found.confirmed_by}" if found.confirmed_by else "assumed"
+        how += f" ({found.rule_id})" if found.rule_id else ""
+        return f"{how}: {found.rule}" if found.rule else how
     if found.grade is Grade.FORCED:
         return (
             f"forced by {found.forced_by}"
@@ -37,6 +43,13 @@ def evidence(found: Diagnostic) -> str:
             else "forced"
         )
     return ""
+
+
+def could_change_results(found: Diagnostic) -> bool:
+    """Whether it is an open assumption whose rival is common, and would pass every check."""
+    rule = catalogue().get(found.rule_id or "")
+    is_open = found.grade is Grade.ASSUMED and found.severity is not Severity.ERROR
+    return is_open and not found.confirmed_by and rule is not None and rule.risk is not Risk.ROUTINE
 
 
 def _without_layer_numbers(message: str) -> str:

@@ -153,7 +153,7 @@ def _limits(result: Result) -> Iterator[Element]:
         yield element(
             "p", "Outside these limits the model fails loudly. Its metadata has them too."
         )
-        rows: Rows = ([element("code", str(limit)), limit.node or ""] for limit in result.limits)
+        rows: Rows = ([limit.in_words(), limit.node or ""] for limit in result.limits)
         yield _table(("Limit", "Node"), rows)
 
 

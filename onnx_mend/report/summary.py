@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Limit, Severity
 from onnx_mend.passes.hooks import Timing
-from onnx_mend.report.grouping import Group, evidence, group_alike
+from onnx_mend.passes.request import assume_flag
+from onnx_mend.passes.rules import catalogue
+from onnx_mend.report.grouping import Group, could_change_results, evidence, group_alike
 from onnx_mend.report.text import Line, Tone, Toned, counted, printable, shape_text
 from onnx_mend.results import Diagnosis, Result, Verdict, describe_check, with_severity
 
@@ -16,14 +18,16 @@ if TYPE_CHECKING:
 
 MAX_GROUPS_OF_A_KIND = 6
 MAX_SHAPE_CHANGES = 8
+MAX_RISKY_NODES = 2
 _WIDEST_COLUMN = 40
 _STATUS_TONES: dict[str, Tone] = {"passed": "good", "failed": "bad", "skipped": "doubtful"}
 
 
 def result_lines(result: Result, verbose: bool) -> Iterator[Line]:
     """Repairs, limits, checks, and the model before and after; what went wrong comes last."""
-    yield from _findings("Repairs", result.repairs, verbose)
-    yield from _remarks(result.diagnostics, verbose)
+    routine = [found for found in result.diagnostics if not could_change_results(found)]
+    yield from _findings("Repairs", with_severity(routine, Severity.REPAIR), verbose)
+    yield from _remarks(routine, verbose)
     yield from limit_lines(result.limits)
     yield from _section("Checks", _check_rows(result.checks))
     if result.attempts > 1:
@@ -31,6 +35,7 @@ def result_lines(result: Result, verbose: bool) -> Iterator[Line]:
         yield ["  ", Toned(f"{result.attempts} candidate repairs were tried; {outcome}", "faint")]
     if not result.errors:
         yield from _section("Model", _table(_change_rows(result, verbose)))
+        yield from _risky_lines(result.diagnostics, verbose)
     yield from _findings("Not repaired", result.errors, verbose, with_codes=True)
 
 
@@ -68,7 +73,9 @@ def description_lines(description: Mapping[str, Any]) -> Iterator[Line]:
 
 def limit_lines(limits: Sequence[Limit]) -> Iterator[Line]:
     """The conditions on the input dims."""
-    rows: Iterable[Line] = ([str(limit), Toned(limit.node or "", "faint")] for limit in limits)
+    rows: Iterable[Line] = (
+        [limit.in_words(), Toned(limit.node or "", "faint")] for limit in limits
+    )
     yield from _section("Limits (outside them the model fails loudly)", _table(rows))
 
 
@@ -92,6 +99,34 @@ def statistics_lines(statistics: Mapping[str, int]) -> Iterator[Line]:
     """What the passes counted."""
     rows = [[name, f"{count:,}"] for name, count in sorted(statistics.items())]
     yield from _section("Statistics", _table(rows or [["nothing was counted"]]))
+
+
+def _risky_lines(diagnostics: Sequence[Diagnostic], verbose: bool) -> Iterator[Line]:
+    """The few assumptions that no check can test, one rule at a time, and how to settle them."""
+    by_rule: dict[str | None, list[Diagnostic]] = {}
+    for found in filter(could_change_results, diagnostics):
+        by_rule.setdefault(found.rule_id, []).append(found)
+    lines: list[Line] = []
+    for rule_id, group in by_rule.items():
+        rule = catalogue()[rule_id or ""]
+        lines.append([Toned(f"{rule.id}: {rule.text}", "doubtful")])
+        shown = group if verbose else group[:MAX_RISKY_NODES]
+        for found in shown:
+            lines.append(["  ", f"{found.node}: {found.message}" if found.node else found.message])
+            lines += [
+                ["    ", Toned(f"rival: {text}", "faint")]
+                for text in found.rivals[:MAX_RISKY_NODES]
+            ]
+        if len(group) > len(shown):
+            lines.append(["  ", Toned(f"... and {len(group) - len(shown):,} more", "faint")])
+        lines.append(["  ", Toned(f"wrong if the source has {rule.rival}", "faint")])
+    if by_rule:
+        first = next(iter(by_rule.values()))[0]
+        accept = assume_flag(first.rule_id or "", first.node)
+        lines.append(["To settle them, give true outputs at another size with --example FILE,"])
+        lines.append([f"or pick each reading yourself, as in {accept}"])
+    count = sum(map(len, by_rule.values()))
+    yield from _section(f"Assumptions that could change results ({count:,})", lines)
 
 
 def _remarks(diagnostics: Sequence[Diagnostic], verbose: bool) -> Iterator[Line]:
@@ -121,7 +156,7 @@ def _group_lines(group: Group, with_code: bool, is_rule_known: bool) -> Iterator
         )
     line.append(f"{first.node}: {first.message}" if first.node else first.message)
     if first.grade is Grade.ASSUMED:
-        line += [", ", Toned("assumed likewise" if is_rule_known else evidence(first), "doubtful")]
+        line += [", ", Toned("likewise" if is_rule_known else evidence(first), "doubtful")]
     elif reason := evidence(first):
         line += [", ", Toned(reason, "good")]
     if len(group) > 1:

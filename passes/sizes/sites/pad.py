@@ -9,6 +9,7 @@ from dataclasses import replace
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.nodes import attribute
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.rules import sizes as rules
@@ -18,7 +19,7 @@ from onnx_mend.passes.sizes.engine.equations import Hole
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.sites.cuts import known_entries
 from onnx_mend.passes.sizes.sites.same_padding import decide_pad_node
-from onnx_mend.passes.sizes.sites.upstream import follow_upstream, same_origin, stay
+from onnx_mend.passes.sizes.sites.upstream import LAST_RESORT, follow_upstream, same_origin, stay
 
 _COMMON_MULTIPLES = (2, 4, 8, 16, 32, 64, 128)
 
@@ -72,6 +73,11 @@ def _candidates(
     window = walk.shared(Windows).of_hole.get(equal[0].symbol, 0)
     if literal < window and other == 0:
         return [Candidate(-length % window, rules.PAD_TO_WINDOW), stay(literal)]
+    stride = _stride_after(node, axis)
+    if literal == other == 0 and stride > 1 and walk.sample.at(length) % stride == 0:
+        # A Pad that does nothing before a stride is a sign that it pads at other sizes.
+        filled = Candidate(-length % stride, rules.PAD_TO_WINDOW, Standing.SIGNED, LAST_RESORT + 1)
+        return [stay(literal, Standing.SIGNED), filled]
     total = walk.sample.at(length + other) + literal
     found = [
         Candidate(-(length + other) % multiple, rules.PAD_TO_WINDOW, Standing.UNSEEN)
@@ -84,6 +90,11 @@ def _candidates(
     if literal:
         found.append(Candidate(total - length - other, rules.PAD_TO_SIZE, Standing.UNSEEN))
     return [*found, stay(literal)]
+
+
+def _stride_after(node: ir.Node, axis: int) -> int:
+    strides = (attribute(user, "strides", ()) for user in node.successors())
+    return max((steps[axis - 2] for steps in strides if 0 <= axis - 2 < len(steps)), default=1)
 
 
 SITES: dict[str, Site] = {"Pad": _pad}
