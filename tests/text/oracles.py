@@ -1,0 +1,28 @@
+"""What the expressions of text tests may call, beside `np`."""
+
+import numpy as np
+
+
+def softmax(x, axis=-1):
+    powers = np.exp(x - x.max(axis, keepdims=True))
+    return powers / powers.sum(axis, keepdims=True)
+
+
+def nearest(x, *sizes):
+    """Resizes the last axes with asymmetric coordinates, rounded down."""
+    for axis, size in enumerate(sizes, x.ndim - len(sizes)):
+        x = x.take(np.arange(size) * x.shape[axis] // size, axis)
+    return x
+
+
+def max_pool(x, kernel, stride, front=0, back=0):
+    """Along the last axis."""
+    x = np.pad(x, [*[(0, 0)] * (x.ndim - 1), (front, back)], constant_values=-np.inf)
+    return np.lib.stride_tricks.sliding_window_view(x, kernel, -1)[..., ::stride, :].max(-1)
+
+
+def adaptive_pool(x, cells, reduce=np.mean):
+    """PyTorch's, along the last axis."""
+    n = x.shape[-1]
+    parts = [x[..., i * n // cells : -(-(i + 1) * n // cells)] for i in range(cells)]
+    return np.stack([reduce(part, -1) for part in parts], -1)
