@@ -19,6 +19,7 @@ def result_data(result: Result) -> Json:
     return {
         "ok": result.ok,
         "verified": result.verified,
+        "proof": result.proof.name.lower() if result.proof is not None else None,
         "diagnostics": _diagnostics(result.diagnostics),
         "limits": [_limit(limit) for limit in result.limits],
         "checks": _checks(result.checks),

@@ -19,7 +19,7 @@ from onnx_mend.ir_utils.shapes.facts import Constraint
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.inputs import interface
 from onnx_mend.passes.sizes.evidence.export_sizes import ExportSizes, read_export_sizes
-from onnx_mend.passes.sizes.evidence.pins import limit_of, pinned_names
+from onnx_mend.passes.sizes.evidence.pins import limits_of, pinned_names
 from onnx_mend.passes.sizes.evidence.user import given_sample, node_named
 
 
@@ -68,7 +68,8 @@ class _Restoration:
     def _export_sizes(self, given: Mapping[str, int]) -> ExportSizes:
         analysis, request = self.context.analysis(self.model), self.request
         has_missed_example = bool(request.examples) and request.attempt > 0
-        is_requested = bool(given or request.overrides or self.context.held or has_missed_example)
+        asked = given or request.overrides or request.input_shapes or request.dynamic_axes
+        is_requested = bool(asked or self.context.held or has_missed_example)
         constraints, has_zeros = self._constraints(), _has_zero_sizes(analysis)
         return read_export_sizes(analysis, constraints, given, has_zeros, is_requested)
 
@@ -125,13 +126,15 @@ class _Restoration:
     ) -> None:
         """A dim that takes only some values is no fault. The first node that holds it is named."""
         firsts = {(pinned_names([pin]), pin.kind): pin for pin in reversed(pins)}
-        for (names, kind), pin in reversed(firsts.items()):
-            limit, listed = limit_of(pin), ", ".join(sorted(names))
+        for (names, kind), pin in (item for item in reversed(firsts.items()) if item[0][0]):
+            listed = ", ".join(sorted(names))
             if kind == "broadcast":
                 message = f"{listed} takes only some values: {pin.left} and {pin.right} broadcast"
                 self._note("dim-restricted", pin.node.name, message)
                 continue
-            message = f"{listed} takes only some values: {limit.in_words()}"
+            limits = limits_of(pin)
+            words = ", and ".join(limit.in_words() for limit in limits)
+            message = f"{listed} takes only some values: {words}"
             flags = " ".join(f"--sample {shlex.quote(f'{name}=SIZE')}" for name in sorted(names))
             hint = obstacle or f"if a size is baked in, tell the export-time sizes: {flags}"
             if (
@@ -142,7 +145,7 @@ class _Restoration:
                 self.context.refuse("size-conflict", pin.node.name, message, hint)
             else:
                 self._note("dim-restricted", pin.node.name, message, Severity.WARNING, hint)
-                self.context.limits.append(limit)
+                self.context.limits += limits
 
     def _is_asked_for(self, names: frozenset[str]) -> bool:
         """Whether the user asks that these dims be dynamic, or an output says that they are."""

@@ -46,7 +46,7 @@ FRACTION = Rule(
     "fraction",
     "a size that was a simple fraction of the input's stays that fraction, rounded down",
     rival="a fixed size, or the fraction rounded up",
-    example="Resize to 9 becomes 3*n//2",
+    example="Resize to 9 becomes (3*n)//2",
     risk=Risk.RISKY,
 )
 FRACTION_UP = Rule(
@@ -101,7 +101,7 @@ WHOLE_MAP_ATTENTION = Rule(
     "attention over a map that was as large as an earlier window spans the whole map",
     rival="windows, of which the sample had one",
     example="after windows of 6, scores [6,6] over the last map become [n,n]",
-    risk=Risk.OPT_IN,
+    risk=Risk.RISKY,
 )
 ZEROS_IN_ORDER = Rule(
     "zeros-in-order",

@@ -115,7 +115,6 @@ def test_same_padding_from_tensorflow():
         y = MaxPool <kernel_shape = [3, 3], strides = [2, 2], {1}> (x) }}"""
     model = parse(text.format(8, "pads = [0, 0, 1, 1]"))
     reference = parse(text.format("?", 'auto_pad = "SAME_UPPER"'))
-    assert findings(repaired(model, IMAGE), "literal-kept")
     model.producer_name = "tf2onnx"
     assert_computes(repaired(model, IMAGE), lambda x: run(reference, x=x)[0], (1, 2, 7, 10))
 

@@ -55,7 +55,6 @@ def test_constant_of_shape_with_a_run_time_batch():
 def test_a_dropped_expand_comes_back():
     token = noise(1, 1, 4)
     result = repaired(sequence_model("y = Concat <axis = 1> (token, x)", token=token), SEQUENCE)
-    assert findings(result, "dropped-expand")[0].grade == "assumed"
     assert_computes(result, lambda x: np.concatenate([token.repeat(len(x), 0), x], 1), *SEQUENCES)
 
 

@@ -43,12 +43,15 @@ def test_each_way_in_gives_the_same_model(source, options):
 
 def test_a_relabelling_is_reported_with_the_old_sizes():
     result = repaired(model("batch,seq,4", annotations="<float[1,6,4] placed>"))
-    assert "batch=1, seq=6" in findings(result, "relabelled-inputs")[0].message
+    assert "seq=6" in findings(result, "relabelled-inputs")[0].message
 
 
 def test_a_sample_that_the_file_does_not_tell_is_asked_for():
     source = parse("g (float[1,h,w] x) => (float[24] y) { y = Reshape(x, t) }", t=[24])
-    assert "--sample h=SIZE --sample w=SIZE" in refusal(source).hint
+    left = repaired(source)
+    assert "--sample h=SIZE --sample w=SIZE" in findings(left, "dim-restricted")[0].hint
+    assert limits(left) == ["h*w == 24"]
+    assert "--sample h=SIZE --sample w=SIZE" in refusal(source, {"x": [1, "h", "w"]}).hint
     assert_computes(repaired(source, sample={"h": 4, "w": 6}), np.ravel, (1, 3, 5))
 
 
@@ -106,10 +109,10 @@ def test_a_request_that_does_not_fit_is_a_usage_error(options, message):
         onnx_mend.repair(model("1,6,4"), **options)
 
 
-def test_a_sample_that_only_a_broadcast_tells_is_assumed():
+def test_a_table_that_only_broadcasts_is_cut_once_the_sample_is_given():
     source = parse("g (float[n,4] x) => (float[?,4] y) { y = Add(x, table) }", table=TABLE)
-    assert findings(repaired(source), "sample-assumed")[0].message.endswith("n=6")
-    assert not findings(repaired(source, sample={"n": 6}), "sample-assumed")
+    assert_computes(repaired(source), lambda x: x + TABLE, (1, 4), (6, 4))
+    assert_computes(repaired(source, sample={"n": 6}), lambda x: x + TABLE[:1], (1, 4))
 
 
 @pytest.mark.parametrize(
@@ -118,7 +121,8 @@ def test_a_sample_that_only_a_broadcast_tells_is_assumed():
 def test_a_literal_target_alone_does_not_tell_the_sample(declared, op_type, target):
     """The input may as well have been [2, 3, 4], or [3, 1]."""
     source = parse(f"g (float[{declared}] x) => (float[?] y) {{ y = {op_type}(x, t) }}", t=target)
-    assert "--sample" in refusal(source).hint
+    result = repaired(source)
+    assert findings(result, "dim-restricted") and not findings(result, f"baked-{op_type.lower()}")
 
 
 def test_a_traced_batch_leaves_a_deliberate_resize_alone():

@@ -16,6 +16,7 @@ from onnx_mend.passes.sizes.engine.decisions import (
     Choice,
     Decision,
     Slot,
+    Standing,
     names_in,
     reading_of,
     text_of,
@@ -119,11 +120,12 @@ class Decider:
         self, slots: Sequence[Slot], candidates: Sequence[Candidate[Any]], signature: Hashable
     ) -> Choice | None:
         state, node = self._state, slots[0].node
-        assumed = [it for it in candidates if self._is_assumed(it, slots)]
+        usable = [it for it in candidates if it.standing is not Standing.LOST]
+        assumed = [it for it in usable if self._is_assumed(it, slots)]
         options = assumed or [
-            it for it in candidates if state.tries_unseen or not it.needs_confirmation
+            it for it in usable if state.tries_unseen or not it.needs_confirmation
         ]
-        state.withheld_unseen |= not assumed and len(options) < len(candidates)
+        state.withheld_unseen |= not assumed and len(options) < len(usable)
         if not options:
             return None
         if signature is None:

@@ -25,6 +25,8 @@ class Standing(enum.Enum):
 
     SIGNED = "the file shows a sign of it"
     """If another candidate is chosen, only the sizes at which the two agree are served."""
+    LOST = "the file shows a sign of it, and too little to rebuild it"
+    """It is never chosen, and otherwise counts as a signed rival."""
     POSSIBLE = "possible"
     """The search takes it where likelier ones conflict."""
     UNSEEN = "nothing in the file speaks for it"
@@ -70,6 +72,11 @@ class Candidate(Generic[T_co]):
     def needs_confirmation(self) -> bool:
         """Whether it may be taken only on `--assume` or by an example."""
         return self.standing is Standing.UNSEEN or self.rule.risk is Risk.OPT_IN
+
+    @property
+    def is_signed(self) -> bool:
+        """Whether it may not be passed over quietly."""
+        return self.standing in (Standing.SIGNED, Standing.LOST)
 
     @property
     def telling_sizes(self) -> tuple[Dim, ...] | None:

@@ -89,7 +89,10 @@ class _WaysOut:
             wanted: dict[Rule, list[str | None]] = defaultdict(list)
             for choice, decision in own_choices(walk).items():
                 signed = [it for it in choice.rivals if it.standing is Standing.SIGNED]
-                if decision.slot.node in nodes and (signed or choice.chosen.needs_confirmation):
+                is_open = choice.chosen.needs_confirmation or any(
+                    it.is_signed for it in choice.rivals
+                )
+                if decision.slot.node in nodes and is_open:
                     reading = signed[0] if signed and takes_rivals else choice.chosen
                     wanted[reading.rule].append(decision.slot.node.name)
             yield {rule: list(dict.fromkeys(names)) for rule, names in wanted.items()}

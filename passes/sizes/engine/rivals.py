@@ -26,7 +26,7 @@ from onnx_mend.passes.sizes.evidence.examples import Observation
 MAX_TRIED_RIVALS = 6
 """Signed rivals that are solved for, to see if they conflict. Later ones count as surviving."""
 NEARBY_SIZES = 256
-"""How far from the sample other sizes are looked for at which two readings agree."""
+"""How many larger sizes are tried, to find one at which two readings agree."""
 
 CONTESTED = "contested"
 """Marks the conflicts that only `--assume` or an example can lift."""
@@ -41,11 +41,12 @@ def weigh(walk: Walk, solve_with: Callable[[Picks], Walk]) -> None:
         if choice.chosen.needs_confirmation and not _is_picked_by_example(walk, decision, choice):
             _refuse(walk, decision, f"no example shows that {choice.chosen.rule.text}")
         for rival in choice.rivals:
-            if rival.standing is not Standing.SIGNED or example_that_tells(walk, choice, rival):
+            if not rival.is_signed or example_that_tells(walk, choice, rival):
                 continue
             key, agreement = (choice.signature, rival.rule), _agreement(walk, choice, rival)
             is_alike = agreement and all(walk.sample.agree(it.left, it.right) for it in agreement)
-            if key not in survives and not is_alike and len(survives) < MAX_TRIED_RIVALS:
+            can_conflict = not is_alike and rival.standing is not Standing.LOST
+            if can_conflict and key not in survives and len(survives) < MAX_TRIED_RIVALS:
                 survives[key] = not solve_with(_picks_for(walk, choice, rival)).plan.conflicts
             if survives.get(key, True):
                 _serve_where_they_agree(walk, decision, rival, agreement)
@@ -140,14 +141,12 @@ def _serve_where_they_agree(
 
 
 def _leaves_room(limits: list[Limit], sample: Mapping[str, int]) -> bool:
-    """Whether each dim in the limits can have another size than the sample's."""
+    """Whether each dim in the limits can be far from the sample, and not just within a stride."""
     names = frozenset().union(*(limit.symbols for limit in limits))
     if not names <= sample.keys():
         return False
-    steps = range(1, NEARBY_SIZES)
-    together = ({name: sample[name] + step for name in names} for step in steps)
-    scaled = {name: 2 * sample[name] for name in names}
-    return any(all(limit.holds(sizes) for limit in limits) for sizes in (scaled, *together))
+    far = ({name: 3 * sample[name] + step for name in names} for step in range(NEARBY_SIZES))
+    return any(all(limit.holds(sizes) for limit in limits) for sizes in far)
 
 
 def _refuse(walk: Walk, decision: Decision, reason: str) -> None:

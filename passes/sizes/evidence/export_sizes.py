@@ -6,7 +6,6 @@ a number are no faults: a healthy model has them too.
 
 from __future__ import annotations
 
-import bisect
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -26,16 +25,16 @@ from onnx_mend.passes.sizes.evidence.annotations import (
     compare_annotations,
 )
 from onnx_mend.passes.sizes.evidence.pins import (
+    SIZES,
     difference_of,
     has_literal_target,
     is_held_by_interface,
     is_held_by_weight,
     is_pin,
     pinned_names,
+    solutions,
     with_sizes,
 )
-
-_SIZES = range(1, 2**24)
 
 
 @dataclass
@@ -229,28 +228,13 @@ def _solve(
             names = dims.symbols_of(rest)
             if len(names) == 1 and analysis.is_resolved(rest):
                 (name,) = names
-                own, so_far = _solutions(rest - size, name), ranges.get(name, _SIZES)
+                own, so_far = solutions(rest - size, name), ranges.get(name, SIZES)
                 both = range(max(own.start, so_far.start), min(own.stop, so_far.stop))
                 ranges[name] = both or so_far  # the earlier evidence is the stronger
-        found = {name: sizes for name, sizes in ranges.items() if sizes.stop < _SIZES.stop}
+        found = {name: sizes for name, sizes in ranges.items() if sizes.stop < SIZES.stop}
         if not found:
             return
         sample.update({name: _likeliest(sizes, name, analysis) for name, sizes in found.items()})
-
-
-def _solutions(difference: Dim, name: str) -> range:
-    def value(size: int) -> int:
-        return dims.evaluate(difference, {name: size})
-
-    try:
-        if value(_SIZES[-1]) < value(_SIZES[0]):
-            difference = -difference
-        first, last = (
-            search(_SIZES, 0, key=value) for search in (bisect.bisect_left, bisect.bisect)
-        )
-    except ZeroDivisionError:
-        return range(0)
-    return _SIZES[first:last]
 
 
 def _likeliest(sizes: range, name: str, analysis: ShapeAnalysis) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import math
 from collections.abc import Iterable, Mapping
 
@@ -16,6 +17,7 @@ from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import Constraint
 from onnx_mend.passes.sizes.operand_roles import data_axes
 
+SIZES = range(1, 2**24)
 _ROUND_SIZE = 2**10 * 3**2 * 5 * 7
 """Stands for a dim that both sides have as a factor. Every common stride divides it."""
 
@@ -46,14 +48,37 @@ def difference_of(pin: Constraint) -> Dim:
     return with_sizes(pin.left - pin.right, dict.fromkeys(shared, _ROUND_SIZE))
 
 
-def limit_of(pin: Constraint) -> Limit:
-    """An equality in its plainest form."""
-    difference = difference_of(pin)
+def limits_of(pin: Constraint) -> list[Limit]:
+    """An equality in its plainest form. For one dim, that is the range of its sizes."""
+    difference, node = difference_of(pin), pin.node.name
+    name, *others = dims.symbols_of(difference)
+    if not others and (sizes := solutions(difference, name)):
+        dim = dims.symbol(name)
+        if len(sizes) == 1:
+            return [Limit(dim, "==", sizes[0], node)]
+        return [Limit(dim, ">=", sizes[0], node), Limit(dim, "<=", sizes[-1], node)]
     terms = dims.terms_of(difference)
     scale = math.gcd(*(coefficient for _, coefficient in terms)) * (1 if terms[0][1] > 0 else -1)
     difference = dims.from_terms((monomial, c // scale) for monomial, c in terms)
     number = -next((c for monomial, c in dims.terms_of(difference) if not monomial), 0)
-    return Limit(difference + number, "==", number, pin.node.name)
+    return [Limit(difference + number, "==", number, node)]
+
+
+def solutions(difference: Dim, name: str) -> range:
+    """The sizes of one dim at which a difference that rises or falls with it is 0."""
+
+    def value(size: int) -> int:
+        return dims.evaluate(difference, {name: size})
+
+    try:
+        if value(SIZES[-1]) < value(SIZES[0]):
+            difference = -difference
+        first, last = (
+            search(SIZES, 0, key=value) for search in (bisect.bisect_left, bisect.bisect)
+        )
+    except ZeroDivisionError:
+        return range(0)
+    return SIZES[first:last]
 
 
 def with_sizes(dim: Dim, sizes: Mapping[str, int]) -> Dim:

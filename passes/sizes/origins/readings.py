@@ -111,12 +111,10 @@ def _signs_for(walk: Walk, node: ir.Node, grouping: Grouping, rank: int) -> int:
     alone also fits space-to-depth, so a grid must have the size of an earlier window too.
     """
     users = [user for user in node.successors() if not is_standard(user, "Shape")]
-    order = (
-        attribute(users[0], "perm")
-        if len(users) == 1 and is_standard(users[0], "Transpose")
-        else None
-    )
-    if not order or len(order) != rank or not grouping.windows or Cut.WINDOWS in grouping.cuts:
+    if len(users) != 1 or not is_standard(users[0], "Transpose"):
+        return 0
+    order = attribute(users[0], "perm", range(rank)[::-1])
+    if len(order) != rank or not grouping.windows or Cut.WINDOWS in grouping.cuts:
         return 0
     counts = {dim // window for dim, window in grouping.windows}
     slots = [slot for dim, slot in grouping.pieces if dim in counts]

@@ -92,7 +92,8 @@ def as_candidate(
     walk: Walk, reading: Reading, kept: Sequence[Dim] | None, written: Sequence[Dim]
 ) -> Candidate[Reading]:
     """The reading as the engine takes it. One that the target gives already is no change."""
-    label = text_of(written if _is_kept(walk, reading, kept) else reading.shape)
+    shape = [walk.equations.origins.rejoin(dim) for dim in reading.shape]
+    label = text_of(written if _is_kept(walk, reading, kept) else shape)
     label += " by a Transpose" if reading.moves else ""
     return Candidate(reading, reading.rule, label=label, sizes=reading.shape)
 

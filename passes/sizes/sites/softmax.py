@@ -28,10 +28,9 @@ def _softmax(walk: Walk, op: Operation) -> None:
     is_one_window = True in windows.spans.get(size, ()) and sides <= windows.sizes
     # An export that kept the cut of another such map into one window would have kept this one.
     if walk.is_frozen(span) and is_one_window and size not in windows.whole_maps:
-        whole = Candidate(span, rules.WHOLE_MAP_ATTENTION, Standing.UNSEEN)
-        if walk.decide.pick(Slot(op.node, "baked-count", "span", size), [whole]) is None:
-            message = f"it spans all of {span}, which was just as large as an earlier window"
-            walk.plan.refuse(op.node, "content-lost", message, span)
+        whole = Candidate(span, rules.WHOLE_MAP_ATTENTION)
+        windowed = Candidate(size, rules.ONE_WINDOW, Standing.LOST, label=f"windows of {size}")
+        walk.decide.pick(Slot(op.node, "baked-count", "span", span), [whole, windowed])
 
 
 SITES: dict[str, Site] = {"Softmax": _softmax}
