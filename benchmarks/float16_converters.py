@@ -2,7 +2,7 @@
 
     python benchmarks/float16_converters.py OUT MODEL.onnx ...
 
-`benchmarks/malformed.py --converted OUT` then repairs the results.
+`python -m benchmarks.malformed --converted OUT` then repairs the results.
 """
 
 from __future__ import annotations

@@ -1,8 +1,8 @@
 """Breaks healthy models in each way that docs/malformed.md lists, and counts what `repair` does.
 
-python benchmarks/malformed.py --operators        ONNX's operator cases
-python benchmarks/malformed.py MODEL.onnx ...     your models
-python benchmarks/malformed.py --converted OUT    what float16_converters.py wrote
+python -m benchmarks.malformed --operators        ONNX's operator cases
+python -m benchmarks.malformed MODEL.onnx ...     your models
+python -m benchmarks.malformed --converted OUT    what float16_converters.py wrote
 """
 
 from __future__ import annotations
@@ -18,8 +18,6 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
-
-sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from tests.malformed.judge import judge, results_of
 from tests.malformed.trials import outcomes_for, outcomes_of, tally

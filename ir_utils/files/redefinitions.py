@@ -59,7 +59,8 @@ class Separator:
         """Reads the nodes as a program: a reader gets the last definition before it.
 
         `outer` holds the names that the body reads from around it and then defines again. The last
-        definition keeps the name, unless it is one of those, an input or an initializer.
+        definition keeps the name, unless it is one of those, an input or an initializer. It also
+        serves the readers that stand before every definition.
         """
         known = {*outer, *_given_names(body)}
         counts = Counter([*known, *(name for node in body.node for name in node.output if name)])
@@ -69,7 +70,7 @@ class Separator:
             fresh = [self.fresh_name(name) for _ in range(counts[name] - 1)]
             versions[name] = [name, *fresh] if name in known else [*fresh, name]
         pending = {name: iter(names[name in known :]) for name, names in versions.items()}
-        current = {name: names[0] for name, names in versions.items()}
+        current = {name: name for name in versions}
         is_ordered = True
         for node in body.node:
             is_ordered &= all(name in known for name in node.input if name in counts)

@@ -77,8 +77,9 @@ def _origin(value: ir.Value, place: str) -> str:
 
 def _redirect(values: list[ir.Value], chosen: ir.Value) -> None:
     for value in filter(is_used, values):
-        if value.graph is not None:
-            Editor(value.graph, opset=1).replace(value, chosen)
+        if (graph := value.graph) is not None:
+            Editor(graph, opset=1).replace(value, chosen)
+            graph.sort()
 
 
 def _feeds(earlier: ir.Value, later: ir.Value) -> bool:

@@ -1,0 +1,139 @@
+"""Order, names, values that are defined twice, and incomplete declarations."""
+
+import numpy as np
+import onnx
+import pytest
+
+import onnx_mend
+from onnx_mend.cli import main
+from tests.malformed.support import X, assert_gives, findings, mended, on_x, proto, refusal
+from tests.support import noise, op_types
+
+RELU = np.maximum(X, 0)
+TWICE = "value-redefined"
+
+
+def in_branch(body, result="r"):
+    branch = f"b () => (float[2,3,4] {result}) {{ {body} }}"
+    return f"""c = Constant<value = bool {{1}}>()
+        y = If(c) <then_branch = {branch}, else_branch = e () => (float[2,3,4] q) {{ q = Neg(x) }}>"""
+
+
+@pytest.mark.parametrize(
+    ("body", "finding", "wanted"),
+    [
+        ("y = Neg(a) a = Relu(x)", ("unsorted-nodes", "Relu_a", "forced"), -RELU),
+        (in_branch("r = Neg(a) a = Relu(x)"), ("unsorted-nodes", "Relu_a", "forced"), -RELU),
+        ("[n] a = Relu(x) [n] y = Neg(a)", ("shared-node-name", "n_0", "forced"), -RELU),
+        ("a = Relu(x) " + in_branch("", "a"), ("outer-output", None, "forced"), RELU),
+        ("r = Abs(x) " + in_branch("[p] r = Relu(x)"), (TWICE, None, "forced"), RELU),
+        ("a = Relu(x) [p] a = Relu(x) y = Add(a, a)", (TWICE, "p", "forced"), 2 * RELU),
+        ("y = Relu(x) [p] y = Neg(y)", (TWICE, "p", "forced"), -RELU),
+        ("[p] x = Relu(x) y = Neg(x)", (TWICE, "p", "forced"), -RELU),
+        ("r = Relu(x) " + in_branch("[p] r = Neg(r)"), (TWICE, "p", "forced"), -RELU),
+        (
+            "a = Relu(x) b = Neg(a) [p] a = Mul(a, b) y = Add(a, b)",
+            (TWICE, "p", "assumed"),
+            -(RELU**2) - RELU,
+        ),
+        (
+            "a = Neg(x) [p] a = Relu(a) " + in_branch("r = Neg(a)"),
+            (TWICE, "p", "forced"),
+            X.clip(max=0),
+        ),
+    ],
+)
+def test_mended_and_reported(body, finding, wanted):
+    result = mended(on_x(body))
+    assert findings(result) == [finding]
+    assert_gives(result, wanted)
+
+
+def test_a_repeated_chain_is_computed_once():
+    chain = "[p{0}] a = Relu(x) [q{0}] b = Neg(a) "
+    result = mended(on_x(f"{chain.format(1)} c = Abs(b) {chain.format(2)} y = Mul(b, c)"))
+    assert op_types(result.model) == ["Relu", "Neg", "Abs", "Mul"]
+
+
+def test_an_update_in_place_in_a_function():
+    text = """g (float[2,3,4] x) => (float[2,3,4] y) { y = own.F(x) }
+        <domain: "own", opset_import: ["" : 17]> F (p) => (q) { [a] p = Relu(p) q = Neg(p) }"""
+    assert_gives(mended(proto(text, imports='"" : 17, "own" : 1')), -RELU)
+
+
+@pytest.mark.parametrize(
+    ("body", "given", "first", "last"),
+    [
+        ("[p] a = Relu(x) [q] a = Abs(x) y = Neg(a)", "", -RELU, -abs(X)),
+        ("[p] y = Relu(x) [q] y = Abs(x)", "", RELU, abs(X)),
+        ("y = Neg(a) [p] a = Relu(x) [q] a = Abs(x)", "", -RELU, -abs(X)),
+        ("y = Mul(x, w)", "float w = {2}, float w = {3}", 2 * X, 3 * X),
+    ],
+)
+def test_different_values_of_one_name_are_refused_with_both(body, given, first, last):
+    model = on_x(body, given=given)
+    found = refusal(model)
+    assert found.code == TWICE
+    assert given or ("'p'" in found.message and "'q'" in found.message)
+    assert_gives(mended(model, assume="first-definition"), first)
+    assert_gives(mended(model, assume="last-definition"), last)
+
+
+def test_two_draws_of_noise_are_not_equal():
+    model = on_x("[p] a = RandomNormalLike(x) b = Neg(a) [q] a = RandomNormalLike(x) y = Add(a, b)")
+    assert refusal(model).code == TWICE
+
+
+def test_a_repeated_initializer_and_a_repeated_input():
+    model = on_x("y = Mul(x, w)", given="float w = {2}, float w = {2}")
+    model.graph.input.append(model.graph.input[0])
+    assert_gives(mended(model), 2 * X)
+
+
+def test_names_that_only_look_shared_are_no_fault():
+    """A body may use the name of the If's own output, and the names of nodes outside it."""
+    assert onnx_mend.check(on_x("[n] a = Abs(x) " + in_branch("[n] y = Relu(a)", "y"))).ok
+
+
+@pytest.mark.parametrize("declaration", ["y", "float[] y"])
+def test_an_output_without_a_type_or_a_rank(declaration):
+    result = mended(on_x("y = Relu(x)", declaration))
+    assert findings(result) == [("incomplete-declaration", "Relu_y", "forced")]
+    assert result.after.outputs == {"y": (2, 3, 4)}
+
+
+def test_an_output_that_nothing_can_type():
+    model = on_x("y = own.Mystery(x)", "y", imports='"" : 17, "own" : 1')
+    assert refusal(model).code == "incomplete-declaration"
+
+
+def test_an_input_without_a_rank():
+    text = "g (float[] x) => (float[] y) {{ y = {}(x) }}"
+    assert_gives(mended(proto(text.format("Transpose<perm=[2,1,0]>"))), X.T)
+    assert "--input-shape" in refusal(proto(text.format("Relu"))).hint
+    assert_gives(mended(proto(text.format("Relu")), input_shapes={"x": ["a", "b", 4]}), RELU)
+
+
+def test_a_real_signal_gets_its_last_axis():
+    text = """g (float[1,8] x) => (float[1,?,?,2] y) <int64 four = {4}> {
+        y = STFT<onesided=0>(x, four, "", four) }"""
+    spectrum = np.fft.fft(noise(1, 8).reshape(1, 2, 4))
+    wanted = np.stack([spectrum.real, spectrum.imag], -1).astype(np.float32)
+    assert_gives(mended(proto(text)), wanted, x=noise(1, 8))
+
+
+def test_a_range_up_to_a_vector_of_one_element():
+    model = on_x("n = Shape<start=2>(x) y = Range(one, n, one)", "int64[?] y", "int64 one = {1}")
+    assert_gives(mended(model), np.int64([1, 2, 3]))
+
+
+def test_several_faults_from_the_command_line(tmp_path, capsys):
+    body = "[n] y = Mul(m, c) [n] m = ReduceMax<axes=[0]>(x)"
+    model = on_x(body, "y", "double c = {2}", opset=18, ir_version=99)
+    source, target = str(tmp_path / "in.onnx"), str(tmp_path / "out.onnx")
+    onnx.save(model, source)
+    assert main(["check", source]) == 1
+    assert main(["inspect", source]) == 0
+    assert main(["repair", source, "-o", target, "--report", str(tmp_path / "r.html")]) == 0
+    assert f"Wrote {target}\n" in capsys.readouterr().out
+    assert main(["check", target]) == 0
