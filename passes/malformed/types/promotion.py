@@ -135,11 +135,12 @@ class Promotion:
         if node is None or node.domain or not tie.parameter:
             return
         inputs = {index for _, _, index in tie.uses}
-        for opset in range(self.opsets[""] + 1, onnx.defs.onnx_opset_version() + 1):
+        for opset in range(self.opsets[""], onnx.defs.onnx_opset_version() + 1):
             groups = groups_of("", node.op_type, opset, len(node.inputs), len(node.outputs)) or ()
             ours = [it for it in groups if (inputs & {*it.inputs} if inputs else it.outputs)]
             if ours and all(dtype in group.allowed for group in ours):
-                self.later_opsets[tie] = opset, dtype
+                if opset > self.opsets[""]:
+                    self.later_opsets[tie] = opset, dtype
                 return
 
 

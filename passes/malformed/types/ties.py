@@ -10,7 +10,7 @@ import onnx_ir as ir
 from onnx_ir import DataType
 
 from onnx_mend.ir_utils.forms import schema_at
-from onnx_mend.ir_utils.nodes import CONTROL_FLOW, subgraphs
+from onnx_mend.ir_utils.nodes import CONTROL_FLOW, constant_tensor, subgraphs
 from onnx_mend.passes.malformed.types.signatures import FOLLOWERS, TYPE_ATTRIBUTES, groups_of
 
 Use: TypeAlias = "tuple[ir.Value, ir.Node | ir.Graph, int]"
@@ -19,6 +19,8 @@ Use: TypeAlias = "tuple[ir.Value, ir.Node | ir.Graph, int]"
 _TYPES = {int(dtype): dtype for dtype in DataType if dtype}
 _ANY = frozenset(_TYPES.values())
 _BOOL, _INT64 = frozenset({DataType.BOOL}), frozenset({DataType.INT64})
+_READING_INT64 = ("Pad", "CenterCropPad")
+"""Their schemas allow int32 indices, and onnx's inference rejects a constant that is not int64."""
 _TYPES_OF_ATTRIBUTES = {
     ir.AttributeType.FLOAT: DataType.FLOAT,
     ir.AttributeType.FLOATS: DataType.FLOAT,
@@ -97,6 +99,8 @@ class TieReader:
                 stated = None if domain else self._stated(node) or self._default(node, opset)
                 if not stated:
                     stated, allowed = declared_type(results[0]), frozenset()
+            elif op_type in _READING_INT64 and parameter == "Tind" and uses:
+                allowed = allowed if constant_tensor(uses[0][0]) is None else _INT64
             yield Tie(node, uses, results, allowed, stated, parameter)
 
     def _stated(self, node: ir.Node) -> DataType | None:
