@@ -16,9 +16,11 @@ from onnx_mend.ir_utils.diagnostics import Diagnostic, Severity
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.files import ModelSource, write_atomically
 from onnx_mend.ir_utils.shapes.registry import ShapeRules
+from onnx_mend.passes import malformed
 from onnx_mend.passes.adapters import PipelineLike
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.hooks import Hook
+from onnx_mend.passes.pipeline import Pipeline
 from onnx_mend.passes.request import SizeRequest
 from onnx_mend.planning import (
     BACKENDS,
@@ -181,6 +183,8 @@ class _Repair:
         before = self._sketch()
         self.run.apply(self.stages.repair)
         self._sketches = [*before, *self._sketch()]
+        if self._verifier is not None and not self._verifier.has_mended_original:
+            self._keep_mended_original()
 
     def _candidate(self, attempts: Attempts) -> Result:
         """The next candidate repair. Each step is left out once a fault is known to remain."""
@@ -235,13 +239,24 @@ class _Repair:
         with self.run.step("verify"):
             return self._verifier.check(repaired, context)
 
-    def _keep_original(self, model: ir.Model) -> None:
+    def _keep_original(self, model: ir.Model, is_mended: bool = False) -> None:
         """Hands the model to onnxruntime before the passes edit it."""
         if self.verify and self._runner is not None:
             with self.run.step("verify"):
                 from onnx_mend.verification.repair import Verifier
 
-                self._verifier = Verifier(model, self.options, self._runner)
+                self._verifier = Verifier(model, self.options, self._runner, is_mended)
+
+    def _keep_mended_original(self) -> None:
+        """An original that cannot load is mended that far, to judge the later passes."""
+        names, last = list(self.stages.repair.names()), malformed.MendTypes.name
+        repairs = with_severity(self.run.context.diagnostics, Severity.REPAIR)
+        if last in names and any(found.code in malformed.UNLOADABLE for found in repairs):
+            mending = Pipeline(self.stages.repair.steps[: names.index(last) + 1])
+            run = Run((), self.run.context.rules, None)
+            run.start(self.source, self.request, mending)
+            run.apply(mending)
+            self._keep_original(run.model, is_mended=True)
 
     def _sketch(self) -> list[Sketch]:
         if self.report is None:

@@ -21,7 +21,9 @@ from onnx_mend.verification.models import Executable, ModelUnderTest, unquietabl
 class Original(Executable):
     """The model's bytes, with its random operators held at their means, and a few facts."""
 
-    def __init__(self, model: ir.Model, runner: Runner) -> None:
+    def __init__(self, model: ir.Model, runner: Runner, is_mended: bool = False) -> None:
+        self.is_mended = is_mended
+        """Whether it had to be mended to load, so that its outputs are not known to be true."""
         self.op_types = {node.op_type for node in model_nodes(model)}
         may_be_random = not self.op_types.isdisjoint(taint.MAY_BE_RANDOM)
         analysis = ShapeAnalysis(model)

@@ -45,10 +45,13 @@ class Verifier:
     The model may be edited as soon as the verifier is made.
     """
 
-    def __init__(self, original: ir.Model, options: VerifyOptions, runner: Runner) -> None:
+    def __init__(
+        self, original: ir.Model, options: VerifyOptions, runner: Runner, is_mended: bool = False
+    ) -> None:
         self._options, self._runner = options, runner
+        self.has_mended_original = is_mended
         self._obstacle = too_large(original)
-        self._original = None if self._obstacle else Original(original, runner)
+        self._original = None if self._obstacle else Original(original, runner, is_mended)
         if self._original is not None:
             with contextlib.suppress(RunError):  # the first run meets it again
                 self._original.start(None)

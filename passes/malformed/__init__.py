@@ -12,5 +12,11 @@ FORMS: tuple[type[Pass], ...] = (MendStructure, MendOpset, MendVersions)
 """A pipeline that starts with these can take what `load_malformed` gives."""
 OPERANDS: tuple[type[Pass], ...] = (MendTypes, MendInterface, MendRanks)
 
+UNLOADABLE = frozenset(
+    {"opset-form", "opset-too-new", "ir-version-too-new"}
+    | {"type-mismatch", "type-needs-opset", "false-type"}
+)
+"""The codes of the faults with which the loaded model may not run."""
+
 PASSES = (*FORMS, *OPERANDS)
 PIPELINE = ",".join(kind.name for kind in PASSES)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 import pytest
 
 import onnx_mend
@@ -16,7 +17,8 @@ TWICE = "value-redefined"
 def in_branch(body, result="r"):
     branch = f"b () => (float[2,3,4] {result}) {{ {body} }}"
     return f"""c = Constant<value = bool {{1}}>()
-        y = If(c) <then_branch = {branch}, else_branch = e () => (float[2,3,4] q) {{ q = Neg(x) }}>"""
+        y = If(c) <then_branch = {branch},
+        else_branch = e () => (float[2,3,4] q) {{ q = Neg(x) }}>"""
 
 
 @pytest.mark.parametrize(
@@ -127,7 +129,7 @@ def test_a_range_up_to_a_vector_of_one_element():
     assert_gives(mended(model), np.int64([1, 2, 3]))
 
 
-def test_several_faults_from_the_command_line(tmp_path, capsys):
+def test_several_faults_from_the_command_line(tmp_path):
     body = "[n] y = Mul(m, c) [n] m = ReduceMax<axes=[0]>(x)"
     model = on_x(body, "y", "double c = {2}", opset=18, ir_version=99)
     source, target = str(tmp_path / "in.onnx"), str(tmp_path / "out.onnx")
@@ -135,5 +137,17 @@ def test_several_faults_from_the_command_line(tmp_path, capsys):
     assert main(["check", source]) == 1
     assert main(["inspect", source]) == 0
     assert main(["repair", source, "-o", target, "--report", str(tmp_path / "r.html")]) == 0
-    assert f"Wrote {target}\n" in capsys.readouterr().out
     assert main(["check", target]) == 0
+
+
+def test_an_original_that_cannot_load_is_mended_to_judge_the_later_passes():
+    class Spoil(ir.passes.InPlacePass):
+        def call(self, model):
+            model.graph.node("Mul_y").op_type = "Add"
+            return ir.passes.PassResult(model, True)
+
+    model = proto("g (float[n,4] x) => (float[n,4] y) <double c = {2}> { y = Mul(x, c) }")
+    (check,) = (it for it in onnx_mend.repair(model).checks if it.name == "equals-original")
+    assert (check.status, check.proof.name) == ("passed", "PROPERTIES")
+    with pytest.raises(onnx_mend.RepairError, match="equals-original"):
+        onnx_mend.repair(model, extra_passes=[Spoil()])

@@ -151,13 +151,14 @@ def test_a_float_of_a_later_opset_is_widened():
 def test_branches_that_disagree():
     body = """s = ReduceSum<keepdims=0>(x) c = Less(s, s) y = If(c) <
         then_branch = t () => (float[2,3,4] p) { p = Neg(x) },
-        else_branch = e () => (double[2,3,4] q) { d = Constant<value = double {2}>() q = Mul(x, d) }>"""
+        else_branch = e () => (double[2,3,4] q) {
+            d = Constant<value = double {2}>() q = Mul(x, d) }>"""
     assert_gives(mended(on_x(body)), X * 2)
 
 
 def test_a_loop_whose_start_and_count_have_other_types():
-    body = """y = Loop(n, "", start) <body = b (int64 i, bool go, int64[2,3,4] sum) => (bool on, s) {
-        on = Identity(go) a = Add(sum, x) s = Add(a, i) }>"""
+    body = """y = Loop(n, "", start) <body = b (int64 i, bool go, int64[2,3,4] sum) =>
+        (bool on, s) { on = Identity(go) a = Add(sum, x) s = Add(a, i) }>"""
     given = f"int32 n = {{3}}, int64[2,3,4] start = {{{','.join('0' * 24)}}}"
     assert_gives(mended(on_x(body, given=given)), 3 * X + 3)
 

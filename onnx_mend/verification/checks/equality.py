@@ -64,6 +64,8 @@ class Equality:
     def _verdict(self, record: CheckRecord, claim: str, fallback: str) -> CheckResult:
         sizes = {tuple(it.values()) for it in record.supported_at}
         is_true_everywhere = not self._session.baked and len(sizes) > 1
-        return record.verdict(
-            claim, fallback, Proof.TRUE_OUTPUTS if is_true_everywhere else Proof.SAMPLE
-        )
+        proof = Proof.TRUE_OUTPUTS if is_true_everywhere else Proof.SAMPLE
+        if self._session.original.is_mended:
+            claim = f"once the original is mended so that it loads, {claim}"
+            proof = min(proof, Proof.PROPERTIES)
+        return record.verdict(claim, fallback, proof)
