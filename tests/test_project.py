@@ -1,6 +1,7 @@
 """The packaging and the reference pages are in step with the code."""
 
 import ast
+import graphlib
 import re
 import shlex
 import tomllib
@@ -33,6 +34,27 @@ def test_imports_point_down(layer, allowed):
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("onnx_mend"):
                 assert node.module.removeprefix("onnx_mend.").split(".")[0] in allowed, path
+
+
+def imports_when_run(node):
+    """The modules that code imports, inside functions too, but not for type checking alone."""
+    if isinstance(node, ast.ImportFrom):
+        is_root = node.module == "onnx_mend"
+        yield from [f"onnx_mend.{it.name}" for it in node.names] if is_root else [node.module]
+    elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+        for child in ast.iter_child_nodes(node):
+            yield from imports_when_run(child)
+
+
+def test_the_parts_of_onnx_mend_import_each_other_in_no_cycle():
+    uses = {}
+    for path in sources("onnx_mend"):
+        part = path.relative_to(ROOT).with_suffix("").parts[1]
+        modules = imports_when_run(ast.parse(path.read_text(encoding="utf-8")))
+        used = {name.split(".")[1] for name in modules if name.startswith("onnx_mend.")}
+        uses.setdefault(part, set()).update(used - {part})
+    order = list(graphlib.TopologicalSorter(uses).static_order())
+    assert order.index("execution") < order.index("verification") < order.index("contracts")
 
 
 def test_every_pass_is_documented():

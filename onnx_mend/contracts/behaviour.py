@@ -123,9 +123,13 @@ class _Examination:
         found = min(
             (it for it in faults if name in it.dims), key=lambda it: not it.node, default=None
         )
-        if found is None or name not in self._context.baked_dims:
+        if name not in self._context.baked_dims:
             return None
-        return _Evidence(f"a size is baked in ({found.message})", found.node)
+        if found is not None:
+            return _Evidence(f"a size is baked in ({found.message})", found.node)
+        held = self._context.held.batches if self._context.held else []
+        cause = next((batch.cause for batch in held if batch.name == name), None)
+        return _Evidence("it serves one row only", cause) if cause else None
 
     def _run_at_two_widths(self, name: str, is_pinned: bool) -> tuple[list[int], _Evidence | None]:
         """The widths, and what went wrong at one of them."""

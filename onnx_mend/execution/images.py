@@ -83,11 +83,7 @@ class Scratch:
 
 def image_of(model: ir.Model, scratch: Scratch) -> Image:
     """The model's image. Raises WriteError if weights need the temporary folder and it is full."""
-    large = [
-        tensor
-        for tensor in tensors(model)
-        if tensor.dtype != ir.DataType.STRING and tensor.nbytes >= limits.STREAMED_BYTES
-    ]
+    large = list(filter(_is_large, tensors(model)))
     places = {id(tensor): place for tensor in large if (place := _place_of(tensor))}
     loose = [tensor for tensor in large if id(tensor) not in places]
     if sum(tensor.nbytes for tensor in loose) > MAX_INLINE_BYTES:
@@ -109,6 +105,12 @@ def image_of(model: ir.Model, scratch: Scratch) -> Image:
 
     content = serialize(model, point_at_file).SerializeToString()
     return Image(content, folder, frozenset(locations.values()), sum(it.nbytes for it in large))
+
+
+def _is_large(tensor: ir.TensorProtocol) -> bool:
+    if tensor.dtype == ir.DataType.INT64:  # it may list sizes, which shape inference must read
+        return tensor.nbytes > limits.SIZE_LIST_BYTES
+    return tensor.dtype != ir.DataType.STRING and tensor.nbytes >= limits.STREAMED_BYTES
 
 
 def _place_of(tensor: ir.TensorProtocol) -> _Place | None:

@@ -12,6 +12,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.files import weight_bytes
+from onnx_mend.ir_utils.inlining import inlined_size
 from onnx_mend.ir_utils.nodes import all_nodes, is_standard, optional_input, subgraphs
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.verification.results import Sizes
@@ -30,20 +31,11 @@ _PRODUCTS = ("Conv", "MatMul", "Gemm", "Attention", "LSTM", "GRU")
 
 def too_large(model: ir.Model) -> str | None:
     """Why the model is too large to load, if it is."""
-    if (count := _node_count(model.graph, model, {})) > MAX_NODES:
+    if (count := inlined_size(model)) > MAX_NODES:
         return f"{count:,} nodes are more than the {MAX_NODES:,} that verification affords"
     if (size := weight_bytes(model)) > MAX_WEIGHT_BYTES:
         return f"the weights take {_gib(size)}; verification affords {_gib(MAX_WEIGHT_BYTES)}"
     return None
-
-
-def _node_count(graph: ir.Graph, model: ir.Model, counted: dict[ir.Graph, int]) -> int:
-    """The nodes that onnxruntime has once it has inlined every call."""
-    if graph not in counted:
-        counted[graph] = 0
-        called = (model.functions.get(node.op_identifier()) for node in all_nodes(graph))
-        counted[graph] = sum(_node_count(it.graph, model, counted) if it else 1 for it in called)
-    return counted[graph]
 
 
 class RunCost:

@@ -52,7 +52,7 @@ class FeedMaker:
         self.spanned = {
             name
             for name, role in self.roles.items()
-            if role.kind == "data"
+            if role.kind in ("data", "positive")
             and not role.rows
             and self._is_numeric(name)
             and name not in options.inputs

@@ -97,13 +97,15 @@ class ModelUnderTest(Executable):
         quiet: bool = False,
         aside: bool = False,
     ) -> None:
-        with _at_their_means(model) if quiet else contextlib.nullcontext():
+        with at_their_means(model) if quiet else contextlib.nullcontext():
             super().__init__(image_of(model, runner.scratch), runner, aside)
         self.model, self.is_quiet = model, quiet
         # Without one, facts are found on demand, for the few values that are asked about.
         self.analysis = analysis or ShapeAnalysis(model)
         self._outputs = {value.name or "": value for value in model.graph.outputs}
         self.output_names = list(self._outputs)
+        self.quantised_in_source: Collection[str] = ()
+        """Outputs whose quantised operators a rewrite may have replaced by exact ones."""
 
     @functools.cached_property
     def random_outputs(self) -> dict[str, str]:
@@ -113,7 +115,8 @@ class ModelUnderTest(Executable):
     @functools.cached_property
     def coarse_outputs(self) -> Collection[str]:
         """The outputs that come through half precision or quantisation."""
-        return taint.downstream(self.model, lambda it: taint.rounds_coarsely(it, self.analysis))
+        own = taint.downstream(self.model, lambda it: taint.rounds_coarsely(it, self.analysis))
+        return {*own, *self.quantised_in_source}
 
     @functools.cached_property
     def _ranked_outputs(self) -> Collection[str]:
@@ -179,7 +182,7 @@ def unquietable_node(model: ir.Model) -> ir.Node | None:
 
 
 @contextlib.contextmanager
-def _at_their_means(model: ir.Model) -> Iterator[None]:
+def at_their_means(model: ir.Model) -> Iterator[None]:
     """Narrows each distribution to a point for a while. A clone of a large model would be slow."""
     saved = {
         node: dict(node.attributes)

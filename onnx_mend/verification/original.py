@@ -31,6 +31,10 @@ class Original(Executable):
         node = unquietable_node(model) if self.random_outputs else None
         self.unquietable = node and f"{taint.describe_node(node)} cannot be held still"
         self.is_quiet = bool(self.random_outputs) and node is None
+        is_quantised = any(map(taint.quantises, model_nodes(model)))
+        self.quantised_outputs = set(
+            taint.downstream(model, taint.quantises) if is_quantised else ()
+        )
         self.opset = model.opset_imports.get("")
         self.output_names = [value.name or "" for value in model.graph.outputs]
         self.input_shapes = {value.name: tuple(value.shape or ()) for value in model.graph.inputs}

@@ -72,9 +72,14 @@ def quantises_dynamically(node: ir.Node) -> bool:
 
 def rounds_coarsely(node: ir.Node, analysis: ShapeAnalysis) -> bool:
     """Whether a node can turn an error in the last bit into a whole step."""
-    if node.op_type.startswith(("Quantize", "DynamicQuantize", "QLinear")):
-        return True
-    return any(analysis.fact(value).dtype in _LOW_PRECISION for value in node.outputs)
+    return quantises(node) or any(analysis.fact(it).dtype in _LOW_PRECISION for it in node.outputs)
+
+
+def quantises(node: ir.Node) -> bool:
+    """Whether a node rounds its data to a few bits."""
+    if node.op_type == "MatMulNBits":
+        return typed_attribute(node, "accuracy_level", 0) > 1
+    return node.op_type.startswith(("Quantize", "DynamicQuantize", "QLinear"))
 
 
 def mixes_rows(node: ir.Node, analysis: ShapeAnalysis, batch: str) -> bool:

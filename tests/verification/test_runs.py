@@ -179,7 +179,7 @@ def test_a_malformed_result_is_a_failure_and_no_exception(body):
     assert failed(verdicts(unary("y = Relu(x)"), unary(body))) == ["onnx-checker", "runs"]
 
 
-def test_a_rejection_that_the_original_shares_is_skipped():
+def test_an_operator_that_only_onnxruntime_knows_is_left_to_it():
     body = "y = SimplifiedLayerNormalization(x, scale)"
     results = verdicts(unary(body, scale=noise(4)), unary(body, scale=noise(4)))
     assert results["onnx-checker"].status == "skipped"
@@ -246,3 +246,10 @@ def test_a_cache_is_fed_so_that_it_grows():
     assert sizes["total"] == sizes["past"] + sizes["seq"] and sizes["head"] == 8
     legalised = onnx_mend.repair(decoder(), target="iree").checks
     assert {it.name: it.status for it in legalised}["equals-original"] == "passed"
+
+
+def test_a_fault_that_the_original_shares_is_a_failure():
+    mistyped = unary("y = Add(x, k)", k=ints(1))
+    assert failed(verdicts(mistyped, mistyped)) == ["onnx-checker", "runs"]
+    out_of_range = unary("y = Gather<axis=1>(x, index)", index=ints(9))
+    assert failed(verdicts(out_of_range, out_of_range)) == ["runs"]

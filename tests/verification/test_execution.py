@@ -1,0 +1,85 @@
+"""How models reach onnxruntime: their weights, the temporary folder, and the child's imports."""
+
+import os
+import subprocess
+import sys
+import tempfile
+
+import numpy as np
+import onnx
+import pytest
+
+import onnx_mend
+from onnx_mend.execution import images
+from onnx_mend.execution.runner import Runner
+from onnx_mend.ir_utils.files import load_model, to_proto
+from onnx_mend.verification.models import ModelUnderTest
+from tests.support import noise, parse
+from tests.verification.models import unary, verdicts
+
+WEIGHTS = noise(128, 128)
+
+
+def dense(weights=WEIGHTS):
+    return unary("y = MatMul(x, w)", "batch, 128", w=weights)
+
+
+def saved(path, weights=WEIGHTS):
+    onnx.save(to_proto(dense(weights)), path, save_as_external_data=True, location=f"{path.name}.w")
+    return path
+
+
+def product(model):
+    with Runner(60) as runner:
+        tested = ModelUnderTest(model, runner)
+        return tested.image, tested.run({"x": np.eye(128, dtype=np.float32)})["y"]
+
+
+def test_weights_are_mapped_from_the_user_s_file(tmp_path):
+    image, result = product(load_model(saved(tmp_path / "m.onnx")))
+    assert len(image.content) < 1000 and image.folder == str(tmp_path.resolve())
+    np.testing.assert_array_equal(result, WEIGHTS)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="an open file cannot be replaced")
+def test_a_weight_file_that_was_replaced_since_is_not_mapped(tmp_path):
+    model = load_model(saved(tmp_path / "m.onnx"))
+    saved(tmp_path / "other.onnx", -WEIGHTS)
+    os.replace(tmp_path / "other.onnx.w", tmp_path / "m.onnx.w")
+    np.testing.assert_array_equal(product(model)[1], WEIGHTS)
+
+
+def test_many_weights_in_memory_go_through_the_temporary_folder(monkeypatch):
+    monkeypatch.setattr(images, "MAX_INLINE_BYTES", 0)
+    image, result = product(dense())
+    assert len(image.content) < 1000 and not os.path.exists(image.folder)
+    np.testing.assert_array_equal(result, WEIGHTS)
+
+
+def test_a_missing_temporary_folder_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(images, "MAX_INLINE_BYTES", 0)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "gone"))
+    with pytest.raises(onnx_mend.WriteError, match=r"temporary folder .*gone.*TMPDIR"):
+        onnx_mend.repair(dense())
+
+
+def test_the_child_finds_packages_through_sys_path_alone(tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"], check=True)
+    python = tmp_path / "bare" / ("Scripts" if os.name == "nt" else "bin") / "python"
+    path = [os.path.dirname(os.path.dirname(onnx_mend.__file__)), *sys.path]
+    code = f"""import sys; sys.path[:0] = {path!r}
+import onnx_mend; assert onnx_mend.repair(sys.argv[1]).verified"""
+    subprocess.run([python, "-c", code, saved(tmp_path / "m.onnx")], check=True)
+
+
+def test_a_child_that_cannot_start_is_no_fault_of_the_model(monkeypatch):
+    monkeypatch.setattr(sys, "executable", "no-such-python")
+    result = verdicts(dense(), dense())["runs"]
+    assert result.status == "skipped" and "no-such-python" in result.detail
+
+
+def test_many_inputs_with_dims_that_must_agree_are_verified():
+    names = [f"x{index}" for index in range(1200)]
+    inputs = ", ".join(f"float[rows_{name}, 1] {name}" for name in names)
+    model = parse(f"g ({inputs}) => (float[?, ?] y) {{ y = Concat<axis=1>({', '.join(names)}) }}")
+    assert verdicts(model, model)["equals-original"].status == "passed"
