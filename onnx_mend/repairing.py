@@ -20,6 +20,7 @@ from onnx_mend.passes import malformed
 from onnx_mend.passes.adapters import PipelineLike
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.hooks import Hook
+from onnx_mend.passes.malformed.mend_types import MendTypes
 from onnx_mend.passes.pipeline import Pipeline
 from onnx_mend.passes.request import SizeRequest
 from onnx_mend.planning import (
@@ -249,7 +250,7 @@ class _Repair:
 
     def _keep_mended_original(self) -> None:
         """An original that cannot load is mended that far, to judge the later passes."""
-        names, last = list(self.stages.repair.names()), malformed.MendTypes.name
+        names, last = list(self.stages.repair.names()), MendTypes.name
         repairs = with_severity(self.run.context.diagnostics, Severity.REPAIR)
         if last in names and any(found.code in malformed.UNLOADABLE for found in repairs):
             mending = Pipeline(self.stages.repair.steps[: names.index(last) + 1])

@@ -1,6 +1,7 @@
 """Carry what onnx-ir cannot represent through it, in the guise of something that it can.
 
 A disguise sits where the original did, so it is cloned, renamed and removed with its owner.
+tests/files/test_onnx_ir_gaps.py fails once onnx-ir closes a gap, and its workaround can go.
 """
 
 from __future__ import annotations

@@ -95,7 +95,9 @@ def _mend_output(value: ir.Value, fact: Fact, context: PassContext, is_pending: 
         context.report_repair(_CODE, node, f"{fault} -> inferred")
     else:
         message = f"{fault}, and its {_lack(value)} cannot be inferred"
-        context.refuse(_CODE, node and node.name, message, "declare it in the model")
+        context.refuse(
+            _CODE, None if node is None else node.name, message, "declare it in the model"
+        )
 
 
 def _type_of(fact: Fact) -> ir.TypeProtocol | None:

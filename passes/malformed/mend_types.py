@@ -6,25 +6,10 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import onnx_ir as ir
-from onnx_ir import DataType
 
-from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Severity
-from onnx_mend.ir_utils.editing import Editor
 from onnx_mend.ir_utils.inlining import inline_functions
-from onnx_mend.ir_utils.nodes import is_standard
 from onnx_mend.passes.base import Pass, PassContext
-from onnx_mend.passes.malformed.choices import choose
-from onnx_mend.passes.malformed.later_opset import raise_for_types
-from onnx_mend.passes.malformed.types import edits, lattice
 from onnx_mend.passes.malformed.types.check import has_type_fault
-from onnx_mend.passes.malformed.types.costs import cheapest_types
-from onnx_mend.passes.malformed.types.edits import Conversion
-from onnx_mend.passes.malformed.types.lattice import FLOATING, INTEGER, OTHER
-from onnx_mend.passes.malformed.types.promotion import Promotion, is_retypable
-from onnx_mend.passes.malformed.types.ties import Tie, declared_type
-from onnx_mend.passes.rules.malformed import FEWEST_TYPE_CHANGES, INTEGER_DIVISION, TRUE_DIVISION
-
-_CODE = "type-mismatch"
 
 
 @dataclass
@@ -37,147 +22,9 @@ class MendTypes(Pass):
         """Local functions are inlined if there is a fault: each call may need another repair."""
         if not has_type_fault(model):
             return False
+        from onnx_mend.passes.malformed.types.solution import solve_types  # few models need it
+
         inline_functions(model)
         context.invalidate()
-        promotion = Promotion(model)
-        if promotion.later_opsets:
-            needs = {t.node: need for t, need in promotion.later_opsets.items() if t.node}
-            if not raise_for_types(model, context, needs):
-                return True
-            promotion = Promotion(model)
-        solution = _Solution(promotion, context)
-        if divisions := solution.true_divisions():
-            solution = _Solution(Promotion(model, divisions), context)
-        solution.refuse_impossible()
-        if not context.is_halted:
-            solution.apply(model)
+        solve_types(model, context)
         return True
-
-
-class _Solution:
-    def __init__(self, promotion: Promotion, context: PassContext) -> None:
-        self._promotion, self._context = promotion, context
-        self._types = cheapest_types(promotion)
-        self._conversions = edits.conversions(promotion, self._types)
-
-    def true_divisions(self) -> frozenset[ir.Node]:
-        """The Cast that is missing at a Div of integers may belong before it or after it."""
-        chosen = set()
-        for it in self._conversions:
-            node = it.value.producer()
-            categories = lattice.category(it.source), lattice.category(it.target)
-            is_doubtful = categories == (INTEGER, FLOATING) and declared_type(it.value) != it.source
-            if node is not None and is_standard(node, "Div") and is_doubtful:
-                fault = f"it divides integers, and its result is read as {it.target}"
-                meanings = {
-                    TRUE_DIVISION: "the quotient keeps its fraction",
-                    INTEGER_DIVISION: "the quotient is a whole number",
-                }
-                if choose(self._context, _CODE, node.name, fault, meanings) is TRUE_DIVISION:
-                    chosen.add(node)
-        return frozenset(chosen)
-
-    def refuse_impossible(self) -> None:
-        for it in self._conversions:
-            if reason := self._obstacle(it):
-                hint = "correct the type in the model's source, and export it again"
-                self._context.refuse(_CODE, _culprit(it), f"{_fault(it)}: {reason}", hint)
-                self._context.is_halted = True
-
-    def _obstacle(self, it: Conversion) -> str | None:
-        if self._promotion.readings[self._promotion.producers[it.value]].is_container:
-            return "a sequence or an optional cannot be cast"
-        if OTHER in (lattice.category(it.source), lattice.category(it.target)):
-            return "strings and complex numbers are not converted"
-        is_integer = lattice.category(it.target) == INTEGER
-        if is_integer and it.tensor is not None and not lattice.is_exact(it.tensor, it.target):
-            return f"its values are not those of an {it.target}"
-        return None
-
-    def apply(self, model: ir.Model) -> None:
-        graph = model.graph
-        editor = Editor(graph, model.opset_imports.setdefault("", 13))
-        for value in graph.inputs:
-            self._mend_default(value)
-        for tie, dtype in self._types.items():
-            if tie.node is not None and is_retypable(tie) and dtype != tie.stated:
-                self._retype(tie.node, tie, dtype)
-        self._mend_annotations()
-        for it in self._conversions:
-            tensor = it.tensor
-            is_safe = lattice.holds(it.target, it.source) or (
-                tensor is not None and lattice.is_exact(tensor, it.target)
-            )
-            remedy = "a Cast is added" if tensor is None else "converted"
-            self._report(_culprit(it), f"{_fault(it)} -> {remedy}", is_safe, it.reader)
-            edits.convert(it, editor)
-
-    def _mend_default(self, value: ir.Value) -> None:
-        tensor, dtype = value.const_value, declared_type(value)
-        if tensor is not None and dtype and tensor.dtype != dtype:
-            message = f"input {value.name!r} is {dtype}, and its default {tensor.dtype}"
-            if OTHER in (lattice.category(dtype), lattice.category(tensor.dtype)):
-                return self._context.refuse(_CODE, None, message)
-            self._report(None, f"{message} -> converted", lattice.is_exact(tensor, dtype), None)
-            edits.retype_constant(value, tensor, dtype)
-
-    def _retype(self, node: ir.Node, tie: Tie, dtype: DataType) -> None:
-        old = self._promotion.readings[tie].promoted
-        if node.op_type == "ConstantOfShape":
-            is_safe = lattice.is_exact(edits.fill_of(node), dtype)
-        elif node.op_type == "Cast" and (source := self._type_of(node.inputs[0])):
-            is_wider_index = (old, dtype) == lattice.INDEX_TYPES
-            is_safe = is_wider_index or all(lattice.holds(it, source) for it in (old, dtype))
-        else:
-            is_safe = lattice.holds(dtype, old)
-        reader = next(iter(node.outputs[0].consumers()), None)
-        needer = f"{reader.name!r} needs" if reader else "its graph returns"
-        self._report(node.name, f"it gives {old}, and {needer} {dtype} -> {dtype}", is_safe, reader)
-        edits.retype_node(node, dtype)
-
-    def _type_of(self, value: ir.Value | None) -> DataType | None:
-        producer = None if value is None else self._promotion.producers.get(value)
-        return None if producer is None else self._types.get(producer)
-
-    def _mend_annotations(self) -> None:
-        """Those that only the repair makes false are no faults of the file."""
-        converted = {(it.value, it.target) for it in self._conversions}
-        false = []
-        for tie, dtype in self._types.items():
-            for value in tie.results:
-                declared, written = declared_type(value), self._promotion.readings[tie].written
-                is_explained = declared in written or (value, declared) in converted
-                if declared not in (None, dtype) and not is_explained:
-                    false.append((value, declared, dtype))
-                edits.annotate(value, dtype)
-        for value, declared, dtype in false[:1]:
-            more = f", and {len(false) - 1} more are false" if len(false) > 1 else ""
-            message = f"{value.name!r} is declared {declared} and is {dtype}{more}"
-            self._context.report_repair("false-type", value.producer(), message)
-
-    def _report(self, node: str | None, message: str, is_safe: bool, by: ir.Node | None) -> None:
-        if not is_safe:
-            return self._context.report_assumed(_CODE, node, message, FEWEST_TYPE_CHANGES)
-        self._context.report(
-            Diagnostic(
-                code=_CODE,
-                severity=Severity.REPAIR,
-                grade=Grade.FORCED,
-                node=node,
-                message=message,
-                forced_by=None if by is None else by.name,
-            )
-        )
-
-
-def _culprit(it: Conversion) -> str | None:
-    """A Constant of the wrong type is at fault itself; a missing Cast is its reader's fault."""
-    producer = it.value.producer()
-    node = producer if producer and (it.tensor is not None or not it.reader) else it.reader
-    return None if node is None else node.name
-
-
-def _fault(it: Conversion) -> str:
-    kind = "" if it.tensor is None else "the constant "
-    needer = f"{it.reader.name!r} needs" if it.reader else "its graph returns"
-    return f"{kind}{it.value.name!r} is {it.source}, and {needer} {it.target}"

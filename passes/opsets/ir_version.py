@@ -121,8 +121,8 @@ def _node_needs(node: ir.Node) -> Iterator[Need]:
 def _value_needs(value: ir.Value, node: str | None) -> Iterator[Need]:
     if value.const_value is not None:
         yield from _type_needs(value.const_value.dtype, node, f" of {value.name!r}")
-    elif value.type is not None and not isinstance(value.type, ir.OpaqueType):
-        yield from _type_needs(value.type.dtype, node, f" of {value.name!r}")
+    elif not isinstance(value.type, ir.OpaqueType) and value.dtype:
+        yield from _type_needs(value.dtype, node, f" of {value.name!r}")
     if isinstance(value.type, ir.OptionalType | ir.SparseTensorType):
         yield Need(8, f"the optional or sparse type of {value.name!r}", node)
     if value.meta.get("quant_parameter_tensor_names"):

@@ -2,5 +2,5 @@
 
 `ties` reads from the schemas which values must have one type, and `check` tests that quickly.
 For a graph that fails, `promotion` finds the types that each tie could take, `costs` prices them,
-`labelling` finds the cheapest, and `edits` writes and reports the result.
+`labelling` finds the cheapest, `edits` writes them, and `solution` reports each change.
 """

@@ -128,4 +128,4 @@ def _with_elements(declared: ir.TypeProtocol | None, dtype: DataType) -> ir.Type
     """A new type: the old one may be shared."""
     if isinstance(declared, ir.SequenceType | ir.OptionalType):
         return type(declared)(_with_elements(declared.elem_type, dtype))
-    return ir.TensorType(dtype, denotation=declared and declared.denotation)
+    return ir.TensorType(dtype, denotation=None if declared is None else declared.denotation)

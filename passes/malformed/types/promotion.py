@@ -91,7 +91,8 @@ class Promotion:
         operands = [(value, self.readings[producer]) for value, producer in self.operands(tie)]
         if not operands:
             declared = next(filter(None, map(declared_type, tie.results)), None)
-            return declared and Reading(declared, frozenset({declared}), frozenset({declared}))
+            only = frozenset({declared} if declared else ())
+            return Reading(declared, only, only) if declared else None
         given = frozenset(dtype for _, reading in operands for dtype in reading.written)
         promoted = self._allowed(tie, given)
         op_type = tie.node.op_type if tie.node else ""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from onnx_ir import DataType
@@ -77,7 +77,7 @@ def groups_of(
     )
 
 
-def _places(parameters: list[Any], count: int, start: int) -> Iterator[tuple[int, str, bool]]:
+def _places(parameters: Sequence[Any], count: int, start: int) -> Iterator[tuple[int, str, bool]]:
     """onnx and onnxruntime spell the members of a parameter differently."""
     for index in range(count if parameters else 0):
         formal = parameters[min(index, len(parameters) - 1)]

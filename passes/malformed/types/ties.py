@@ -122,8 +122,9 @@ class TieReader:
         if node.op_type == "QuantizeLinear":
             return DataType.UINT8
         schema = schema_at(node.op_type, opset)
-        names = () if schema is None else set(TYPE_ATTRIBUTES) & schema.attributes.keys()
-        return next((_TYPES.get(schema.attributes[it].default_value.i) for it in names), None)
+        formals = {} if schema is None else schema.attributes
+        defaults = (formals[name].default_value.i for name in TYPE_ATTRIBUTES if name in formals)
+        return _TYPES.get(next(defaults, 0))
 
     def _unknown(self, node: ir.Node) -> Iterator[Tie | ir.Node]:
         for index, value in enumerate(node.inputs):
