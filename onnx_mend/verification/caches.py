@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.nodes import required_inputs
+from onnx_mend.ir_utils.relations import Relation
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 
 _Shape = tuple[Dim, ...]
@@ -27,11 +29,25 @@ class Cache:
     """The output that continues each input. States of a fixed size are among them."""
 
 
-def find_cache(analysis: ShapeAnalysis) -> Cache | None:
-    """The model's cache, if it has one whose length is dynamic."""
+def find_cache(analysis: ShapeAnalysis, relations: Iterable[Relation]) -> Cache | None:
+    """The model's cache. The relations tell what a dim such as `total` stands for."""
+    meanings = {
+        name: other
+        for it in relations
+        for side, other in ((it.left, it.right), (it.right, it.left))
+        if it.relation == "=="
+        and (name := dims.symbol_name(side))
+        and not dims.symbol_name(other)
+        and name not in dims.symbols_of(other)
+    }
     graph = analysis.model.graph
     inputs, outputs = (
-        {value.name or "": analysis.fact(value).shape or () for value in values}
+        {
+            value.name or "": tuple(
+                dims.substitute(dim, meanings) for dim in analysis.fact(value).shape or ()
+            )
+            for value in values
+        }
         for values in (required_inputs(analysis.model), graph.outputs)
     )
     lengths = {dim for shape in inputs.values() for dim in shape if dims.symbol_name(dim)}

@@ -14,7 +14,6 @@ from onnx_mend.execution.runner import Runner
 from onnx_mend.ir_utils.diagnostics import Severity
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.base import PassContext
-from onnx_mend.verification.caches import find_cache
 from onnx_mend.verification.checks import (
     cache_steps,
     checker,
@@ -133,7 +132,7 @@ def verify_repair(
 
 def _property_checks(session: RepairSession, context: PassContext) -> dict[str, _Check]:
     checks: dict[str, _Check] = {rows.NAME: rows.check_rows, padding.NAME: padding.check_padding}
-    if (cache := find_cache(session.result.analysis)) is not None:
+    if (cache := session.cache) is not None:
         checks[cache_steps.NAME] = functools.partial(cache_steps.check_cache_steps, cache=cache)
     if limits := context.limits:
         checks[past_limits.NAME] = functools.partial(past_limits.check_past_limits, limits=limits)

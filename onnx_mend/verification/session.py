@@ -10,6 +10,7 @@ from onnx_mend.execution.workers import Outputs
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.stored_limits import stored_limits
 from onnx_mend.verification import taint
+from onnx_mend.verification.caches import Cache, find_cache
 from onnx_mend.verification.cost import SLOW_WORK, RunCost, too_large
 from onnx_mend.verification.feeds import SPANS, FeedMaker
 from onnx_mend.verification.models import ModelUnderTest
@@ -79,9 +80,14 @@ class Session:
         """Which outputs have moved with the inputs. Whoever runs the model tells it of the runs."""
         return Variation(self._watched)
 
+    @functools.cached_property
+    def cache(self) -> Cache | None:
+        """The model's cache, if it has one whose length is dynamic."""
+        return find_cache(self.tested.analysis, self.space.conditions.relations)
+
     def widen_inputs(self, sizes: Sizes) -> bool:
         """Moves to another range of inputs if more outputs show something there."""
-        if self.variation.unmoved and self.variation.runs < len(_SPARE_SEEDS):
+        if self._watched and self.variation.runs < len(_SPARE_SEEDS):
             self._observe(self.variation, sizes)
         best = before = self.maker.span, self.variation
         is_slow = self.cost.work(sizes) > SLOW_WORK

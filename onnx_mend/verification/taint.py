@@ -52,6 +52,12 @@ def describe_node(node: ir.Node) -> str:
     return f"{node.op_type} {node.name}" if node.name else node.op_type
 
 
+def squeezes_freely(node: ir.Node) -> bool:
+    """Whether a node drops whichever dims happen to be 1."""
+    has_axes = "axes" in node.attributes or optional_input(node, 1) is not None
+    return node.op_type == "Squeeze" and not has_axes
+
+
 def ranks(node: ir.Node) -> bool:
     """Whether a node puts entries in the order of their scores."""
     return node.op_type in ("TopK", "NonMaxSuppression")

@@ -10,6 +10,8 @@ from onnx_mend.execution.workers import Outputs
 from onnx_mend.verification.comparison import compare_values
 from onnx_mend.verification.results import Array
 
+_CONSTANT = "constant or saturated"
+
 
 def blank_reason(value: Array) -> str | None:
     """Why one value shows nothing by itself, if it does not."""
@@ -42,7 +44,7 @@ class Variation:
         return {
             name: f"{name} is {reason} for every input that was tried"
             for name, reason in self._seen.items()
-            if reason is not None
+            if reason is not None and (self.runs > 1 or reason != _CONSTANT)
         }
 
     def _reason(self, name: str, value: object) -> str | None:
@@ -55,4 +57,4 @@ class Variation:
             return None
         common = tuple(slice(min(pair)) for pair in zip(first.shape, value.shape))
         moved = compare_values(name, value[common], first[common]) is not None
-        return None if moved else "constant or saturated"
+        return None if moved else _CONSTANT

@@ -72,6 +72,14 @@ def test_position_ids_count_up():
     assert (np.diff(made) == 1).all() and made[0, 0] == 0
 
 
+def test_bytes_that_are_one_hot_encoded_take_every_class():
+    model = parse(
+        "g (int32[batch, seq, 1] b) => (bool[?, ?, ?] y) { y = Equal(b, classes) }",
+        classes=np.arange(257, dtype=np.int32),
+    )
+    assert 200 < feeds(model)["b"].max() <= 256
+
+
 def test_a_divisor_is_positive():
     assert feeds(unary("y = Div(k, x)", k=np.float32(1)))["x"].min() > 0
 

@@ -244,6 +244,7 @@ def test_a_cache_is_fed_so_that_it_grows():
     assert not failed(results)
     sizes = results["equals-original"].sizes
     assert sizes["total"] == sizes["past"] + sizes["seq"] and sizes["head"] == 8
+    assert results["cache-steps"].status == "passed"
     legalised = onnx_mend.repair(decoder(), target="iree").checks
     assert {it.name: it.status for it in legalised}["equals-original"] == "passed"
 
@@ -253,3 +254,20 @@ def test_a_fault_that_the_original_shares_is_a_failure():
     assert failed(verdicts(mistyped, mistyped)) == ["onnx-checker", "runs"]
     out_of_range = unary("y = Gather<axis=1>(x, index)", index=ints(9))
     assert failed(verdicts(out_of_range, out_of_range)) == ["runs"]
+
+
+def test_the_checker_sees_past_an_operator_that_it_does_not_know():
+    body = "h = SimplifiedLayerNormalization(x, scale) y = Relu<{}>(h)"
+    models = (unary(body.format(it).replace("<>", ""), scale=noise(4)) for it in ("", "axis=1"))
+    assert verdicts(*models)["onnx-checker"].status == "failed"
+
+
+def test_an_output_whose_rank_changes_with_the_batch_is_no_fault():
+    model = parse("g (float[batch, 1] x) => (float y) { y = Squeeze(x) }")
+    assert not failed(verdicts(model, model))
+
+
+def test_a_limit_that_a_healthy_model_runs_past_is_no_fault():
+    model = unary("y = Relu(x)", "seq")
+    results = verdicts(model, model, limits=[Limit(dims.symbol("seq"), "<=", 30, "Relu_y")])
+    assert "as the original does" in results["past-limits"].detail and not failed(results)

@@ -18,6 +18,7 @@ from onnx_mend.ir_utils.dim_text import parse_dim
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.verification import taint
 from onnx_mend.verification.models import PLAIN_TYPES, Executable, ModelUnderTest
 from onnx_mend.verification.records import CheckRecord
 from onnx_mend.verification.results import Feeds, Sizes
@@ -98,6 +99,8 @@ class ProbedModel(ModelUnderTest):
                 agreed.add((declared, shape))
             elif self._follows_fed_numbers(value, feeds):
                 record.caveat = f"not {value.name}, whose rank depends on the numbers that are fed"
+            elif self._has_varying_rank(value):
+                record.caveat = f"not {value.name}, whose rank changes with the sizes"
             else:
                 text = ", ".join("?" if dim is None else str(dim) for dim in declared)
                 detail = f"{value.name} is declared [{text}], and a run gives {list(shape)}"
@@ -113,6 +116,12 @@ class ProbedModel(ModelUnderTest):
             for value in (*graph.inputs, *self._probed, *graph.outputs)
             if value.shape is not None
         }
+
+    def _has_varying_rank(self, value: ir.Value) -> bool:
+        """An output must declare a rank, and after a Squeeze without axes none is always true."""
+        if not value.is_graph_output() or self.analysis.fact(value).shape is not None:
+            return False
+        return value.name in taint.downstream(self.model, taint.squeezes_freely)
 
     def _follows_fed_numbers(self, value: ir.Value, feeds: Feeds) -> bool:
         """Whether axes that come as an input decide a rank, as made-up ones may do wrongly."""

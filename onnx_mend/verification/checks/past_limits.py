@@ -28,6 +28,10 @@ def check_past_limits(session: RepairSession, limits: Sequence[Limit]) -> CheckR
             record.supported_at.append(sizes)
         elif isinstance(outcome, RunError):
             record.obstacle = str(outcome)
+        elif session.is_trusted(sizes) and isinstance(
+            session.original.attempt(session.feeds(sizes)), dict
+        ):
+            record.obstacle = record.caveat = f"past {limit} it still runs, as the original does"
         elif limit.node in main_graph:
             record.fail(f"the result still gives outputs past {limit}", sizes, limit.node)
         else:  # a node in a body need not run, and one that was removed needs no limit

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 from onnx_mend.execution.errors import RunError
 from onnx_mend.execution.workers import Outputs
-from onnx_mend.verification.caches import find_cache
 from onnx_mend.verification.checks import declared, equality
 from onnx_mend.verification.checks.failures import Failures
 from onnx_mend.verification.checks.optimiser import judge_optimised
@@ -160,7 +159,7 @@ class RunChecks:
         session = self._session
         edges = Edges(session.space, session.result.analysis, base)
         yield from edges.smallest()
-        if (cache := find_cache(session.result.analysis)) is not None:
+        if (cache := session.cache) is not None:
             yield from edges.empty(cache.past)
         yield from edges.thresholds()
         yield from edges.remainders()
