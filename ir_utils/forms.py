@@ -90,7 +90,7 @@ def fitting_opsets(form: Form) -> frozenset[int]:
 
 @functools.lru_cache(maxsize=4096)
 def misfit(form: Form, opset: int) -> str | None:
-    """Why the node is not valid at this opset. What onnx defines at no opset is passed over."""
+    """Why the node is not valid at this opset. An operator that onnx lacks is passed over."""
     if form.domain not in ("", ML_DOMAIN):
         return None
     newest = _signature(form.domain, form.op_type, known_opsets(form.domain)[-1])
@@ -104,6 +104,9 @@ def misfit(form: Form, opset: int) -> str | None:
     for name, _ in form.attributes:
         if name in newest.attribute_types and name not in signature.attribute_types:
             return f"has the attribute {name!r}, which belongs to a later opset"
+        is_known = name in signature.attribute_types or name in signature.former_attributes
+        if not is_known and not name.startswith("__"):  # the checker passes over those
+            return f"has the unknown attribute {name!r}"
     return signature_fault(form, opset) or (None if form.domain else _operator_misfit(form, opset))
 
 

@@ -6,6 +6,7 @@ tests/files/test_onnx_ir_gaps.py fails once onnx-ir closes a gap, and its workar
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import onnx
@@ -46,6 +47,11 @@ def disguise_repeated_keys(entries: Any) -> None:
             if entry.key in seen:
                 entry.key += f"{_MARK}{index:09}"
             seen.add(entry.key)
+
+
+def repeated_keys(metadata: Mapping[str, str]) -> dict[str, str]:
+    """The disguised keys, each with the key that it repeats."""
+    return {key: key.partition(_MARK)[0] for key in metadata if _MARK in key}
 
 
 def restore(proto: onnx.ModelProto) -> None:

@@ -6,16 +6,25 @@ installed onnx does not define is passed through.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from typing import SupportsInt, cast
 
+import numpy as np
 import onnx
 
 from onnx_mend.ir_utils.files.attributes import describe
-from onnx_mend.ir_utils.files.faults import LoadFaults
+from onnx_mend.ir_utils.files.faults import LoadFaults, Mended
 from onnx_mend.ir_utils.files.header import OperatorId
 from onnx_mend.ir_utils.files.limits import malformed
 from onnx_mend.ir_utils.forms import Form, count, known_opsets, schema_at, signature_fault
 
+_Attribute = onnx.AttributeProto
+_NUMBERS: dict[int, tuple[type, bool]] = {
+    _Attribute.INT: (int, False),
+    _Attribute.INTS: (int, True),
+    _Attribute.FLOAT: (float, False),
+    _Attribute.FLOATS: (float, True),
+}
 _WITH_RULES_IN_TEXT = frozenset({"Constant", "Upsample", "If", "Loop"})
 
 
@@ -33,6 +42,9 @@ def check_signatures(
             continue
         form = Form.of_proto(node)
         version = versions[form.domain]
+        if faults.is_lenient and signature_fault(form, version):
+            faults.mended += _retype_attributes(node, version)
+            form = Form.of_proto(node)
         if fault := signature_fault(form, version):
             if not _fits_another_opset(form):
                 raise malformed(_cause(node, version, fault))
@@ -44,6 +56,27 @@ def check_signatures(
 
 def _cause(node: onnx.NodeProto, version: int, fault: str) -> str:
     return f"{describe(node)} ({node.op_type} at opset {version}) {fault}"
+
+
+def _retype_attributes(node: onnx.NodeProto, version: int) -> Iterator[Mended]:
+    """`make_node(alpha=1)` writes an integer, whatever the operator takes."""
+    schema = schema_at(node.op_type, version, node.domain)
+    formals = {} if schema is None else schema.attributes
+    for held in node.attribute:
+        wanted = int(cast(SupportsInt, formals[held.name].type)) if held.name in formals else 0
+        if wanted == held.type or not {wanted, held.type} <= _NUMBERS.keys() or held.ref_attr_name:
+            continue
+        numbers = np.atleast_1d(onnx.helper.get_attribute_value(held)).tolist()
+        kind, is_list = _NUMBERS[wanted]
+        if (is_list or len(numbers) == 1) and (kind is float or all(map(_is_int64, numbers))):
+            old, new = map(_Attribute.AttributeType.Name, (held.type, wanted))
+            value = list(map(kind, numbers)) if is_list else kind(numbers[0])
+            held.CopyFrom(onnx.helper.make_attribute(held.name, value, attr_type=wanted))
+            yield Mended("attribute-type", node.name or None, f"{held.name}: {old} -> {new}")
+
+
+def _is_int64(number: float) -> bool:
+    return number % 1 == 0 and abs(number) < 2**63
 
 
 def _fits_another_opset(form: Form) -> bool:

@@ -99,6 +99,10 @@ class Normaliser:
             raise limits.nested_too_deep()
         carried.disguise_repeated_keys(graph.metadata_props)
         carried.merge_quantization_annotations(graph)
+        if not graph.name:
+            graph.name = "body" if outer else "main"
+            message = f"a graph has no name -> {graph.name!r}"
+            self._faults.mended.append(Mended("unnamed-graph", None, message))
         _prepare_annotations(itertools.chain(graph.input, graph.output, graph.value_info))
         for tensor in graph.initializer:
             self._tensors.prepare(tensor, tensor.name)

@@ -18,6 +18,7 @@ from onnx_mend.ir_utils.forms import (
     known_opsets,
     misfit,
     schema_at,
+    signature_fault,
 )
 from onnx_mend.ir_utils.inlining import inline_functions
 from onnx_mend.ir_utils.nodes import all_nodes, is_standard, model_nodes, root_graphs
@@ -101,7 +102,6 @@ def _mend_other_domains(
     model: ir.Model, context: PassContext, doubts: dict[str, tuple[int, ...]]
 ) -> bool:
     """Their nodes are never rewritten, so only the version is in question."""
-    imports = model.opset_imports
     for domain, listed in doubts.items():
         if listed and domain != ML_DOMAIN and not domain.startswith("com.microsoft"):
             message = f"{_import_fault(domain, listed)}, and only its maker knows how they differ"
@@ -109,16 +109,24 @@ def _mend_other_domains(
         else:
             message = f"{_import_fault(domain, listed)} -> imported once"
             context.report_repair("opset-import", None, message)
-    if (declared := imports.get(ML_DOMAIN)) is not None:
-        nodes = {Form.of(node): node for node in model_nodes(model) if node.domain == ML_DOMAIN}
-        faults = {node: fault for form, node in nodes.items() if (fault := misfit(form, declared))}
-        if faults:
-            imports[ML_DOMAIN] = _nearest(_common_opsets(ML_DOMAIN, nodes), declared)
-            for node, fault in faults.items() if ML_DOMAIN not in doubts else ():
-                remedy = f"{ML_DOMAIN} {declared} -> {imports[ML_DOMAIN]}"
-                context.report_repair(_CODE, node, f"{node.op_type} {fault}: {remedy}")
-            return True
-    return bool(doubts)
+    return _mend_ml_version(model, context, ML_DOMAIN in doubts) or bool(doubts)
+
+
+def _mend_ml_version(model: ir.Model, context: PassContext, is_reported: bool) -> bool:
+    if (declared := model.opset_imports.get(ML_DOMAIN)) is None:
+        return False
+    nodes = {Form.of(node): node for node in model_nodes(model) if node.domain == ML_DOMAIN}
+    version = declared
+    if any(misfit(form, declared) for form in nodes):
+        version = _nearest(_common_opsets(ML_DOMAIN, nodes), declared)
+    for form, node in nodes.items():
+        if fault := misfit(form, version):
+            _refuse_form(context, node, f"{node.op_type} at version {version} {fault}")
+        elif (fault := misfit(form, declared)) and not is_reported:
+            remedy = f"{ML_DOMAIN} {declared} -> {version}"
+            context.report_repair(_CODE, node, f"{node.op_type} {fault}: {remedy}")
+    model.opset_imports[ML_DOMAIN] = version
+    return version != declared
 
 
 def _import_fault(domain: str, listed: tuple[int, ...]) -> str:
@@ -137,6 +145,27 @@ def _is_left_over_upsample(node: ir.Node, opset: int) -> bool:
     return is_standard(node, "Upsample") and opset >= 10
 
 
+def _idle_attributes(node: ir.Node) -> list[str]:
+    """Those that say nothing. Resize's defaults do: it samples otherwise without them."""
+    newest = schema_at(node.op_type, onnx.defs.onnx_opset_version())
+    formals = {} if newest is None or node.op_type == "Resize" else newest.attributes
+    defaults = {
+        name: ir.serde.deserialize_attribute(formal.default_value).value
+        for name, formal in formals.items()
+        if formal.default_value.type
+    }
+    return [
+        name
+        for name, held in node.attributes.items()
+        if name == "consumed_inputs" or (name in defaults and held.value == defaults[name])
+    ]
+
+
+def _refuse_form(context: PassContext, node: ir.Node, fault: str) -> None:
+    hint = "export the model again, or undo the edit that caused this"
+    context.refuse(_CODE, node.name, f"{fault}, and fits no other opset", hint)
+
+
 class _Mender:
     """First the nodes whose form shows their opset, then those that fit several."""
 
@@ -148,9 +177,7 @@ class _Mender:
         self._sign = ""
 
     def run(self, listed: tuple[int, ...] | None) -> None:
-        for node in self._nodes:
-            if not fitting_opsets(Form.of(node)) and misfit(Form.of(node), self._declared(node)):
-                self._drop_idle_attributes(node)
+        self._nodes = [node for node in self._nodes if self._fits_some_opset(node)]
         if listed is not None:
             self._choose_import(listed)
         declared = {node: self._declared(node) for node in self._nodes}
@@ -170,29 +197,21 @@ class _Mender:
     def _declared(self, node: ir.Node) -> int:
         return node.version or self._model.opset_imports[""]
 
-    def _drop_idle_attributes(self, node: ir.Node) -> None:
+    def _fits_some_opset(self, node: ir.Node) -> bool:
         """A node that mixes two forms may have just been given the defaults of a later one."""
-        fault = misfit(Form.of(node), self._declared(node))
-        newest = schema_at(node.op_type, onnx.defs.onnx_opset_version())
-        idle = [
-            name
-            for name, formal in (newest.attributes.items() if newest else ())
-            if name in node.attributes
-            and formal.default_value.type
-            and node.attributes[name].value
-            == ir.serde.deserialize_attribute(formal.default_value).value
-        ]
-        form = Form.of(node)
-        form = form._replace(attributes=tuple(it for it in form.attributes if it[0] not in idle))
-        message = f"{node.op_type} at opset {self._declared(node)} {fault}"
-        if node.op_type == "Resize" or not fitting_opsets(form):  # its defaults changed its meaning
-            hint = "export the model again, or undo the edit that caused this"
-            self._context.refuse(_CODE, node.name, f"{message}, and fits no other opset", hint)
-            self._context.is_halted = True
-            return
+        form, declared = Form.of(node), self._declared(node)
+        if not (fault := misfit(form, declared)) or fitting_opsets(form):
+            return True
+        idle, message = _idle_attributes(node), f"{node.op_type} at opset {declared} {fault}"
+        kept = tuple(it for it in form.attributes if it[0] not in idle)
+        if not fitting_opsets(form._replace(attributes=kept)):
+            _refuse_form(self._context, node, message)
+            self._context.is_halted |= signature_fault(form, declared) is not None
+            return False
         for name in idle:
             del node.attributes[name]
-        self._context.report_repair(_CODE, node, f"{message} -> defaults left out")
+        self._context.report_repair(_CODE, node, f"{message} -> {', '.join(idle)} left out")
+        return True
 
     def _choose_import(self, listed: tuple[int, ...]) -> None:
         model = self._model

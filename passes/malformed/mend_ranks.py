@@ -1,4 +1,4 @@
-"""The pass that mends operands which onnxruntime reads in a rank that ONNX forbids."""
+"""The pass that mends operands with an axis of 1 too many or too few."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import root_graphs, standard_nodes
+from onnx_mend.ir_utils.nodes import optional_input, root_graphs, standard_nodes
 from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.passes.base import Pass, PassContext
 
@@ -16,18 +16,17 @@ _CODE = "operand-rank"
 
 @dataclass
 class MendRanks(Pass):
-    """Gives a real STFT signal its last axis, and makes scalars of Range's operands."""
+    """Gives the operands of STFT, Range and TopK the ranks that their schemas require."""
 
     name: ClassVar[str] = "mend-ranks"
 
     def run(self, model: ir.Model, context: PassContext) -> bool:
         changes = 0
         for graph in root_graphs(model):
-            if nodes := list(standard_nodes(graph, ("STFT", "Range"))):
+            if nodes := list(standard_nodes(graph, _MENDS)):
                 rewriter = Rewriter(model, context.analysis(model), graph)
                 for node in nodes:
-                    mend = _mend_signal if node.op_type == "STFT" else _mend_scalars
-                    mend(node, rewriter.before(node), context)
+                    _MENDS[node.op_type](node, rewriter.before(node), context)
                 changes += rewriter.changes
         return changes > 0
 
@@ -43,3 +42,12 @@ def _mend_scalars(node: ir.Node, rewriter: Rewriter, context: PassContext) -> No
         if value is not None and rewriter.fact(value).shape == (1,):
             rewriter.set_input(node, index, rewriter.add_with_axes("Squeeze", value, [0]))
             context.report_repair(_CODE, node, f"{name}: [1] -> a scalar")
+
+
+def _mend_count(node: ir.Node, rewriter: Rewriter, context: PassContext) -> None:
+    if (count := optional_input(node, 1)) is not None and rewriter.fact(count).rank == 0:
+        rewriter.set_input(node, 1, rewriter.unsqueeze(count, 0))
+        context.report_repair(_CODE, node, "K: a scalar -> [1]")
+
+
+_MENDS = {"STFT": _mend_signal, "Range": _mend_scalars, "TopK": _mend_count}

@@ -11,6 +11,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Severity
 from onnx_mend.ir_utils.editing import Editor
+from onnx_mend.ir_utils.files.carried import repeated_keys
 from onnx_mend.ir_utils.files.faults import Redefinition, load_faults
 from onnx_mend.ir_utils.nodes import RANDOM, all_nodes, constant_tensor, is_used, subgraphs
 from onnx_mend.passes.base import Pass, PassContext
@@ -43,7 +44,20 @@ class MendStructure(Pass):
         equality = _Equality()
         for redefinition in redefinitions:
             _settle(redefinition, equality, context)
-        return bool(redefinitions)
+        return _mend_metadata(model.metadata_props, context) or bool(redefinitions)
+
+
+def _mend_metadata(metadata: dict[str, str], context: PassContext) -> bool:
+    """The checker rejects a key that the model's own metadata repeats."""
+    repeated = repeated_keys(metadata)
+    for disguised, key in repeated.items():
+        value, remedy = metadata.pop(disguised), "once"
+        if value != metadata[key]:
+            free = next(it for n in itertools.count(2) if (it := f"{key}.{n}") not in metadata)
+            metadata[free], remedy = value, repr(free)
+        message = f"the metadata has the key {key!r} twice -> {remedy}"
+        context.report_repair("repeated-metadata", None, message)
+    return bool(repeated)
 
 
 def _settle(it: Redefinition, equality: _Equality, context: PassContext) -> None:
@@ -53,6 +67,8 @@ def _settle(it: Redefinition, equality: _Equality, context: PassContext) -> None
     fault = f"{it.name!r} is defined {len(it.versions)} times"
     if all(equality.holds(first, other) for other in later):
         return context.report_repair(_CODE, node, f"{fault}, with equal results -> separated")
+    if node is not None and it.is_ordered and not any(map(is_used, later)):
+        return context.report_repair(_CODE, node, f"{fault}, and only the first is read -> renamed")
     if it.is_ordered and all(itertools.starmap(_feeds, itertools.pairwise(it.versions))):
         message = f"{fault}, each from the one before -> a name for each"
         if all(len(value.uses()) + value.is_graph_output() == 1 for value in it.versions):

@@ -17,6 +17,7 @@ from onnx_mend.passes.opsets.ir_version import greatest_need
 # Every onnxruntime that we support loads these, so it need not be asked.
 _SAFE_IR_VERSION = 10
 _SAFE_OPSETS = {"": 21, ML_DOMAIN: 4, "com.microsoft": 1}
+_SAFE_OPSETS |= {"ai.onnx.training": 1, "ai.onnx.preview.training": 1}
 
 
 @dataclass

@@ -15,9 +15,9 @@ from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.opsets import onnx_converter
 from onnx_mend.passes.opsets.ir_version import ir_version_for
 from onnx_mend.passes.opsets.meanings import SOFTMAXES
-from onnx_mend.passes.opsets.upgrades import Upgrader, has_upgrade
+from onnx_mend.passes.opsets.upgrades import BROADCASTING, Upgrader, has_upgrade
 
-_REVIEWED = range(6, 24)
+_REVIEWED = range(7, 24)
 """The opsets whose every change is known to `Upgrader`, or harmless to a node that still fits."""
 
 
@@ -64,11 +64,17 @@ def _needs_converter(node: ir.Node, source: int, target: int, analysis: ShapeAna
     _refuse_other_meaning(node, source, target, analysis)
     if subgraphs(node):
         return False  # their versions differ only in the types that they admit
-    if target < source or source < _REVIEWED.start:
-        return node.op_type != "Constant" or target < source
-    if has_upgrade(node, source, target) or node.op_type == "Constant":
+    if target < source:
+        return True
+    if node.op_type == "Constant" or (source >= 6 and _can_upgrade(node, source, target)):
         return False
-    return new.since_version not in _REVIEWED or misfit(Form.of(node), target) is not None
+    is_reviewed = source >= _REVIEWED.start and new.since_version in _REVIEWED
+    return not is_reviewed or misfit(Form.of(node), target) is not None
+
+
+def _can_upgrade(node: ir.Node, source: int, target: int) -> bool:
+    is_first_form = "is_test" in node.attributes or "height_scale" in node.attributes
+    return has_upgrade(node, source, target) and not is_first_form
 
 
 def _refuse_other_meaning(node: ir.Node, source: int, target: int, analysis: ShapeAnalysis) -> None:
@@ -81,6 +87,9 @@ def _refuse_other_meaning(node: ir.Node, source: int, target: int, analysis: Sha
         rank = analysis.fact(node.inputs[0]).rank or 0
         if attribute(node, "axis", -1) not in (-1, rank - 1):
             raise CannotRewrite("before opset 13 it cannot work on an inner axis alone")
+    has_axis = node.op_type in BROADCASTING and crosses(7) and "axis" in node.attributes
+    if has_axis and any(analysis.fact(value).rank is None for value in node.inputs):
+        raise CannotRewrite("it broadcasts along an axis, and an operand's rank is unknown")
     if node.op_type == "Scan" and crosses(9):
         raise CannotRewrite("its batch axis was removed in opset 9")
     if node.op_type == "BatchNormalization" and crosses(9) and not attribute(node, "spatial", 1):

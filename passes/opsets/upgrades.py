@@ -18,6 +18,8 @@ from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.opsets.meanings import SOFTMAXES, change_of_meaning
 
+_LOGIC = ("And", "Or", "Xor", "Equal", "Greater", "Less")
+BROADCASTING = ("Add", "Sub", "Mul", "Div", "Pow", "Gemm", *_LOGIC)
 _REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "SumSquare")
 _MOVED: dict[str, tuple[int, tuple[str, ...]]] = {
     # The opset at which these attributes became the inputs after the first, in this order.
@@ -91,6 +93,17 @@ def _bound(number: float, dtype: ir.DataType) -> np.ndarray:
 def _set(node: ir.Node, **attributes: int | str) -> None:
     for converted in ir.convenience.convert_attributes(attributes):
         node.attributes[converted.name] = converted
+
+
+def _broadcast_from_the_right(node: ir.Node, rewriter: Rewriter) -> None:
+    """Before opset 7, `axis` said where in the first operand the second one begins."""
+    is_broadcast, axis = attribute(node, "broadcast"), attribute(node, "axis")
+    first, second = node.inputs[:2]
+    if is_broadcast and axis is not None and first is not None and second is not None:
+        rank, total = rewriter.rank(second), rewriter.rank(first)
+        node.replace_input_with(1, rewriter.unsqueeze(second, *range(rank, total - axis % total)))
+    for name in ("broadcast", "axis"):
+        node.attributes.pop(name, None)
 
 
 def _upsample_to_resize(node: ir.Node, rewriter: Rewriter) -> None:
@@ -181,6 +194,7 @@ def inherit_labels(heir: ir.Node, node: ir.Node) -> None:
 
 
 _REWRITES: tuple[tuple[tuple[str, ...], int, Callable[[ir.Node, Rewriter], None]], ...] = (
+    (BROADCASTING, 7, _broadcast_from_the_right),
     (("Upsample",), 10, _upsample_to_resize),
     (("Resize",), 11, _resize_from_10),
     (("Scatter",), 11, _rename_scatter),

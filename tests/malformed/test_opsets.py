@@ -54,6 +54,11 @@ def test_an_opset_lowered_by_hand(body, given, needed):
     assert_gives(result, run(on_x(body, ANY, given, opset=needed), x=X)[0])
 
 
+def test_broadcasting_as_before_opset_7():
+    model = on_x("y = Sub<broadcast=1, axis=1>(x, c)", given="float[3] c = {1,2,3}", opset=13)
+    assert_gives(mended(model), X - np.float32([[1], [2], [3]]))
+
+
 def test_old_and_new_forms_in_one_graph():
     body = "t = Trilu(x) m = ReduceSum<axes=[1], keepdims=0>(t) y = Unsqueeze(m, a)"
     result = mended(on_x(body, ANY, "int64[1] a = {1}", opset=13))
@@ -138,6 +143,9 @@ def test_imports_that_leave_a_meaning_open(imports):
 
 def test_other_domains():
     assert_gives(mended(on_x("y = ai.onnx.ml.Binarizer(x)")), np.float32(X > 0))
+    labels = "y = ai.onnx.ml.LabelEncoder<keys_floats=[1.0], values_floats=[2.0]>(x)"
+    result = mended(on_x(labels, imports='"" : 17, "ai.onnx.ml" : 1'))
+    assert result.model.opset_imports["ai.onnx.ml"] == 2
     assert mended(on_x("y = own.Mystery(x)")).model.opset_imports["own"] == 1
     doubled = on_x("y = own.Mystery(x)", imports='"" : 17, "own" : 1, "own" : 2')
     assert refusal(doubled).code == "opset-import"

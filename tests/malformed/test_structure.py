@@ -30,6 +30,9 @@ def in_branch(body, result="r"):
         ("a = Relu(x) " + in_branch("", "a"), ("outer-output", None, "forced"), RELU),
         ("r = Abs(x) " + in_branch("[p] r = Relu(x)"), (TWICE, None, "forced"), RELU),
         ("a = Relu(x) [p] a = Relu(x) y = Add(a, a)", (TWICE, "p", "forced"), 2 * RELU),
+        ("a, m = Dropout(x) [p] y, m = Dropout(a)", (TWICE, "p", "forced"), X),
+        ("[p] y = LeakyRelu<alpha=0>(x)", ("attribute-type", "p", "forced"), RELU),
+        ("[p] y = Relu<consumed_inputs=[0]>(x)", ("opset-form", "p", "forced"), RELU),
         ("y = Relu(x) [p] y = Neg(y)", (TWICE, "p", "forced"), -RELU),
         ("[p] x = Relu(x) y = Neg(x)", (TWICE, "p", "forced"), -RELU),
         ("r = Relu(x) " + in_branch("[p] r = Neg(r)"), (TWICE, "p", "forced"), -RELU),
@@ -90,6 +93,25 @@ def test_a_repeated_initializer_and_a_repeated_input():
     model = on_x("y = Mul(x, w)", given="float w = {2}, float w = {2}")
     model.graph.input.append(model.graph.input[0])
     assert_gives(mended(model), 2 * X)
+
+
+def test_a_graph_without_a_name_and_metadata_with_a_key_twice():
+    model = on_x("y = Neg(x)")
+    model.graph.ClearField("name")
+    for value in ("first", "second", "first"):
+        model.metadata_props.add(key="source", value=value)
+    assert mended(model).model.metadata_props == {"source": "first", "source.2": "second"}
+
+
+def test_an_attribute_that_cannot_be_mended():
+    assert "unknown attribute 'axes'" in refusal(on_x("y = Softmax<axes=[1]>(x)")).message
+    with pytest.raises(onnx_mend.ModelError, match="'axis' as FLOAT"):
+        onnx_mend.check(on_x("y = Softmax<axis=1.5>(x)"))
+
+
+def test_a_scalar_k():
+    model = on_x("y, i = TopK(x, k)", "float[2,3,1] y", "int64 k = {1}")
+    assert_gives(mended(model), X.max(2, keepdims=True))
 
 
 def test_names_that_only_look_shared_are_no_fault():

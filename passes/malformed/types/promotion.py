@@ -127,7 +127,8 @@ class Promotion:
             return promoted
         nearest = lattice.nearest(promoted, tie.allowed)
         # A wider float gives the same results on any runtime; a later opset may be out of reach.
-        if promoted in given and not (promoted in FLOATS and lattice.holds(nearest, promoted)):
+        can_widen = promoted == DataType.FLOAT16 and lattice.holds(nearest, promoted)
+        if promoted in given and not can_widen:
             self._note_later_opset(tie, promoted)
         return nearest
 
