@@ -1,9 +1,10 @@
-"""Runs `onnx-mend repair --no-verify` beside other optimisers, each as a whole process.
+"""Runs `onnx-mend repair`, with all its checks, beside other optimisers, each as a whole process.
 
     pip install -r benchmarks/requirements.txt
     python benchmarks/compare_peers.py
 
-Prints time, peak memory and node counts. With --cases, prints node counts over a folder instead.
+Prints time, peak memory and node counts, also for `repair --no-verify`. CPU time includes child
+processes, and memory is that of the largest. With --cases, prints node counts over a folder.
 """
 
 from __future__ import annotations
@@ -28,7 +29,7 @@ from processes import (
     print_row,
 )
 
-OURS, BASELINE = "onnx-mend", "onnx-ir load and save"
+OURS, UNVERIFIED, BASELINE = "onnx-mend", "onnx-mend --no-verify", "onnx-ir load and save"
 # Each peer with its defaults, through its Python API, which spares it the tables that it prints.
 PEERS = {
     "onnxslim": "import onnxslim; onnxslim.slim(source, target)",
@@ -44,13 +45,14 @@ def commands_for(model: Path, outputs: dict[str, Path], peer_python: str) -> dic
         prelude = "import sys; source, target = sys.argv[1:]; "
         return [python, "-c", prelude + code, model.resolve(), outputs[tool]]
 
-    commands: dict[str, Command] = {
-        OURS: [*ONNX_MEND, "repair", model, "-o", outputs[OURS], "--no-verify"],
-        **{tool: script(peer_python, code, tool) for tool, code in PEERS.items()},
-    }
-    if BASELINE in outputs:
-        commands[BASELINE] = script(sys.executable, LOAD_AND_SAVE, BASELINE)
-    return commands
+    def command(tool: str) -> Command:
+        if tool in PEERS:
+            return script(peer_python, PEERS[tool], tool)
+        if tool == BASELINE:
+            return script(sys.executable, LOAD_AND_SAVE, tool)
+        return [*ONNX_MEND, "repair", model, "-o", outputs[tool], *tool.split()[1:]]
+
+    return {tool: command(tool) for tool in outputs}
 
 
 def count_nodes(paths: dict[str, Path]) -> dict[str, int]:
@@ -75,21 +77,24 @@ def run_tools(
         return costs, in_child(count_nodes, {"input": model, **written})
 
 
-def compare_costs(models: dict[str, Path], peer_python: str, repeats: int) -> bool:
+def compare_costs(models: dict[str, Path], peers: list[str], python: str, repeats: int) -> bool:
     print_header("model", "tool", "seconds", "CPU seconds", "peak MB", "nodes")
-    ratios: dict[str, tuple[float, float]] = {}
+    ratios: dict[str, list[float]] = {}
     for name, model in models.items():
-        costs, nodes = run_tools(model, [OURS, *PEERS, BASELINE], peer_python, repeats)
+        costs, nodes = run_tools(model, [OURS, UNVERIFIED, *peers, BASELINE], python, repeats)
         for tool, cost in costs.items():
             figures = f"{cost.seconds:.2f}", f"{cost.cpu_seconds:.2f}", f"{cost.megabytes:.0f}"
             print_row(name, tool, *figures, cost.error or nodes[tool])
-        ours, peers = costs[OURS], [costs[tool] for tool in PEERS if not costs[tool].error]
-        if peers and not ours.error:
-            fastest, leanest = min(p.seconds for p in peers), min(p.megabytes for p in peers)
-            ratios[name] = ours.seconds / fastest, ours.megabytes / leanest
-    print_header("model", "time / fastest peer's", "memory / leanest peer's")
-    for name, pair in ratios.items():
-        print_row(name, *(f"{ratio:.2f}" for ratio in pair))
+        ours, rivals = [costs[OURS], costs[UNVERIFIED]], [costs[tool] for tool in peers]
+        if (rivals := [it for it in rivals if not it.error]) and not any(it.error for it in ours):
+            fastest, leanest = min(it.seconds for it in rivals), min(it.megabytes for it in rivals)
+            ratios[name] = [
+                x for it in ours for x in (it.seconds / fastest, it.megabytes / leanest)
+            ]
+    titles = ("time / fastest peer's", "memory / leanest peer's")
+    print_header("model", *titles, "time, --no-verify", "memory, --no-verify")
+    for name, row in ratios.items():
+        print_row(name, *(f"{ratio:.2f}" for ratio in row))
     is_complete = len(ratios) == len(models)
     if is_complete:
         means = (statistics.geometric_mean(column) for column in zip(*ratios.values()))
@@ -101,7 +106,7 @@ def compare_counts(folder: Path, patterns: list[str], peer_python: str) -> bool:
     models = sorted({path for pattern in patterns for path in folder.glob(f"{pattern}/model.onnx")})
     if not models:
         sys.exit(f"no model.onnx in {folder} matches {' or '.join(patterns)}")
-    columns, totals, failures = ["input", OURS, *PEERS], Counter[str](), Counter[str]()
+    columns, totals, failures = ["input", UNVERIFIED, *PEERS], Counter[str](), Counter[str]()
     print_header("case", *columns)
     for model in models:
         _, nodes = run_tools(model, columns[1:], peer_python, repeats=1)
@@ -111,7 +116,7 @@ def compare_counts(folder: Path, patterns: list[str], peer_python: str) -> bool:
     print_row(f"total of {len(models)}", *(totals[column] for column in columns))
     for tool, count in failures.items():
         print(f"\n{tool} failed on {count}, which count with the nodes of their inputs.")
-    return OURS not in failures
+    return UNVERIFIED not in failures
 
 
 def peer_versions(peer_python: str) -> str:
@@ -132,6 +137,7 @@ def main() -> int:
     add = parser.add_argument
     add("models", nargs="*", type=Path, help="default: three models from huggingface.co")
     add("--peer-python", default=sys.executable, help="an interpreter that has the peers")
+    add("--peer", action="append", choices=PEERS, help="time only this peer; can be repeated")
     add("--repeats", type=int, default=5, help="runs of each tool; the median counts")
     add("--cases", type=Path, metavar="FOLDER", help="count nodes over each model.onnx in it")
     add("--only", action="append", metavar="GLOB", help="case folders to count; can be repeated")
@@ -142,9 +148,8 @@ def main() -> int:
     print(f"{describe_machine()}; {peer_versions(python)}")
     if arguments.cases:
         return 0 if compare_counts(arguments.cases, arguments.only or ["**"], python) else 1
-    return (
-        0 if compare_costs(find_models(arguments.models, python), python, arguments.repeats) else 1
-    )
+    models = find_models(arguments.models, python)
+    return 0 if compare_costs(models, arguments.peer or [*PEERS], python, arguments.repeats) else 1
 
 
 if __name__ == "__main__":

@@ -50,8 +50,6 @@ class Pairing:
         self.nodes: Mapping[ir.Node, ir.Node] = matcher.nodes
         self.values: Mapping[ir.Value, ir.Value] = matcher.values
         """Inputs and computed values. Constants pair at each use: see `operand`."""
-        self.shared_weights = matcher.shared_weights
-        """How many weights both exports hold, byte for byte."""
         self._analysis = ShapeAnalysis(other).run()
         self._sizes = {
             name: shape[axis]
@@ -97,7 +95,7 @@ class _Matcher:
         for own, other in ((ours.inputs, theirs.inputs), (ours.outputs, theirs.outputs)):
             named = {value.name: value for value in other}
             self.values |= {it: named[it.name] for it in own if it.name in named}
-        self.shared_weights = self._pair_by_weights(ours, theirs)
+        self._pair_by_weights(ours, theirs)
         count = -1
         while count < len(self.nodes):
             count = len(self.nodes)
@@ -106,12 +104,11 @@ class _Matcher:
             for node in reversed(ours):
                 self._pair_backwards(node)
 
-    def _pair_by_weights(self, ours: ir.Graph, theirs: ir.Graph) -> int:
+    def _pair_by_weights(self, ours: ir.Graph, theirs: ir.Graph) -> None:
         own, other = self._weight_users(ours), self._weight_users(theirs)
         for key, nodes in own.items():
             if len(nodes) == len(other.get(key, ())) == 1:
                 self._join(nodes[0], other[key][0])
-        return len(own.keys() & other.keys())
 
     def _weight_users(self, graph: ir.Graph) -> dict[Hashable, list[ir.Node]]:
         users: dict[Hashable, list[ir.Node]] = defaultdict(list)

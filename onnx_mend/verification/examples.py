@@ -31,6 +31,7 @@ Arrays: TypeAlias = Mapping[str, npt.ArrayLike]
 ExampleSource: TypeAlias = ModelSource | Arrays | tuple[Arrays, Arrays]
 """An .npz file, a second export, one dict of inputs and outputs, or a dict of each."""
 
+_SAME_CHECKPOINT = "Export the same checkpoint at other sizes."
 _KINDS = {"u": "i", "S": "O", "U": "O"}
 # Operators whose constant operands are learned. Others take tensors that were folded at one size.
 _LEARNED = ("Conv", "Gemm", "MatMul", "Norm", "LSTM", "GRU", "RNN", "Attention", "PRelu")
@@ -236,6 +237,9 @@ def _telling_run(session: Session) -> tuple[Feeds, Feeds]:
 
 
 def _check_weights(model: ir.Model, export: ir.Model) -> None:
+    own_marks, other_marks = _weight_marks(model), _weight_marks(export)
+    if min(len(own_marks), len(other_marks)) > 1 and own_marks.isdisjoint(other_marks):
+        raise UsageError(f"it is an export of other weights: it shares none. {_SAME_CHECKPOINT}")
     pairing = Pairing(model, export)
     for node in model.graph:
         is_table = node.op_type == "Gather"
@@ -248,8 +252,17 @@ def _check_weights(model: ir.Model, export: ir.Model) -> None:
             if own.shape == twin.content.shape and not _proportional(own, twin.content):
                 raise UsageError(
                     f"it is an export of other weights: those of {node.name} differ from "
-                    "the model's. Export the same checkpoint at other sizes."
+                    f"the model's. {_SAME_CHECKPOINT}"
                 )
+
+
+def _weight_marks(model: ir.Model) -> set[tuple[int, float]]:
+    """Each learned weight's size and largest value, which no transposing changes."""
+    learned = (node for node in model.graph if any(word in node.op_type for word in _LEARNED))
+    tensors = (constant_tensor(value) for node in learned for value in node.inputs)
+    return {
+        (it.size, float(it.numpy().max())) for it in tensors if it is not None and is_weight(it)
+    }
 
 
 def _proportional(first: ir.TensorProtocol, second: ir.TensorProtocol) -> bool:

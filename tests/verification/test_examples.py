@@ -30,6 +30,12 @@ def export(batch, seq, prefix="a", seed=0, middle="Tanh", padded=False):
     )
 
 
+def narrower():
+    return unary(
+        "h = MatMul(x, a) y = MatMul(h, b)", "3, 7, 4", a=noise(4, 2), b=noise(2, 4, seed=4)
+    )
+
+
 def arrays():
     x = noise(3, 7, 4)
     return {"x": x, "y": run(export(3, 7), x=x)[0]}
@@ -97,6 +103,7 @@ def test_check_reports_a_missed_example():
         (lambda it: it | {"y": it["y"].astype(np.int64)}, "'y' has type int64"),
         (lambda it: it | {"x": noise(3, 7, 5)}, "axis 2 of 'x' is 5, and the model's stays 4"),
         (lambda it: export(3, 7, seed=1), "other weights"),
+        (lambda it: narrower(), "other weights: it shares none"),
         (lambda it: FIXTURES / "yolos/reference.onnx", "no input 'pixel_values'"),
         (lambda it: [3], "int is no example"),
     ],
