@@ -13,6 +13,9 @@ from onnx_mend.ir_utils.nodes import required_inputs
 from onnx_mend.ir_utils.relations import Relation
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 
+MAX_SHAPE_PAIRS = 1024
+"""With more pairs of an input's and an output's shape, a cache is found by its names alone."""
+
 _Shape = tuple[Dim, ...]
 _TENSE = re.compile(r"past(_key_values)?|present|prev|next|new|updated|input|output|in|out")
 
@@ -53,11 +56,11 @@ def find_cache(analysis: ShapeAnalysis, relations: Iterable[Relation]) -> Cache 
     lengths = {dim for shape in inputs.values() for dim in shape if dims.symbol_name(dim)}
     stems = {_stem(name): name for name in outputs}
     by_name = {name: stems[_stem(name)] for name in inputs if _stem(name) in stems}
-    shapes = {shape for shape in inputs.values() if len(shape) > 2}
-    grown = {it for it in outputs.values() if len(it) > 2 and it not in shapes}
+    shapes = dict.fromkeys(shape for shape in inputs.values() if len(shape) > 2)
+    grown = dict.fromkeys(it for it in outputs.values() if len(it) > 2 and it not in shapes)
     pairs = [(inputs[name], outputs[twin]) for name, twin in by_name.items()]
-    if len(shapes) * len(grown) <= len(lengths) + 1024:
-        pairs += [(before, after) for before in sorted(shapes, key=repr) for after in grown]
+    if len(shapes) * len(grown) <= MAX_SHAPE_PAIRS:
+        pairs += [(before, after) for before in shapes for after in grown]
     for before, after in pairs:
         if (growth := _growth(before, after, lengths)) is not None:
             continued = _continued(growth, inputs, outputs, by_name, lengths)

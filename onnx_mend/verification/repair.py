@@ -75,28 +75,34 @@ class Verifier:
     def _check(
         self, original: Original, repaired: ir.Model, context: PassContext
     ) -> list[CheckResult]:
+        if context.dynamic_form is not None:
+            return list(self._check_move(original, context.dynamic_form, repaired, context))
         result = ProbedModel(repaired, self._runner, context.analysis(repaired), original.is_quiet)
         result.start(None, optimise=True)
+        # The checker works in this process, while the children load.
         validity = checker.check_validity(result, original)
-        if context.dynamic_form is None:
-            return [validity, *self._run_checks(original, result, context)]
-        return [validity, *self._check_move(original, context.dynamic_form, result, context)]
+        return [validity, *self._run_checks(original, result, context)]
 
     def _check_move(
-        self, original: Original, dynamic_form: ir.Model, result: ProbedModel, context: PassContext
+        self, original: Original, dynamic_form: ir.Model, repaired: ir.Model, context: PassContext
     ) -> Iterator[CheckResult]:
         """For a model moved to another static size, the dynamic form links the two sizes."""
+        second = PassContext(diagnostics=context.diagnostics, rules=context.rules)
+        validity, *written = self._check(Original(dynamic_form, self._runner), repaired, second)
+        yield validity
         analysis = ShapeAnalysis(dynamic_form, context.rules).run()
         between = ProbedModel(dynamic_form, self._runner, analysis, original.is_quiet)
         # Only the result is written, so it alone must run and declare true dims.
         for check in self._run_checks(original, between, context):
             if check.name not in (dynamic_dims.NAME, runs.NAME, declared.NAME):
                 yield check
-        second = PassContext(diagnostics=context.diagnostics)
-        for check in self._run_checks(Original(dynamic_form, self._runner), result, second):
+        for check in written:
             if check.name == equality.NAME:
                 yield dataclasses.replace(check, name="equals-dynamic-form", proof=None)
-            elif check.name in runs.NAMES or check.status == "failed":
+            elif check.name in runs.NAMES or (check.name, check.status) == (
+                equality.QUIET_NAME,
+                "failed",
+            ):
                 yield check
 
     def _run_checks(

@@ -76,10 +76,7 @@ def check_examples(session: RepairSession, examples: Sequence[Example]) -> Check
     model = (
         ModelUnderTest(result.model, result.runner, result.analysis) if result.is_quiet else result
     )
-    try:
-        check = _compare_all(model, examples, explain=True).check
-    except RunError as error:
-        return CheckResult(NAME, "skipped", str(error))
+    check = _compare_all(model, examples, explain=True).check
     sizes, sample = [_sizes_of(it, result.model) for it in examples], session.space.sample
     # The row check vouches for the batch.
     wanted = session.baked - set(session.space.row_dims[:1]) or session.baked
@@ -91,7 +88,10 @@ def check_examples(session: RepairSession, examples: Sequence[Example]) -> Check
 def _compare_all(model: ModelUnderTest, examples: Sequence[Example], explain: bool) -> Match:
     record, worst = CheckRecord(NAME), 0.0
     for example in examples:
-        worst = max(worst, _compare(model, example, record, explain))
+        try:
+            worst = max(worst, _compare(model, example, record, explain))
+        except RunError as error:  # one example that could not be run leaves the rest unproved
+            return Match(CheckResult(NAME, "skipped", str(error)), math.inf)
         if record.failure is not None:
             break
     return Match(record.verdict("the outputs equal the true ones", "there is no example"), worst)
@@ -99,12 +99,10 @@ def _compare_all(model: ModelUnderTest, examples: Sequence[Example], explain: bo
 
 def _compare(model: ModelUnderTest, example: Example, record: CheckRecord, explain: bool) -> float:
     sizes, feeds = _sizes_of(example, model.model), dict(example.inputs)
-    try:
-        outputs = model.run(feeds)
-    except RunError as error:
-        if error.kind == "error":
-            record.fail(f"it does not run on {example.name}: {error}", sizes, error.node)
-        record.obstacle = str(error)
+    if isinstance(outputs := model.attempt(feeds), RunError):
+        if outputs.kind != "error":
+            raise outputs
+        record.fail(f"it does not run on {example.name}: {outputs}", sizes, outputs.node)
         return math.inf
     unjudged = dict(model.random_outputs)
     worst = 0.0
