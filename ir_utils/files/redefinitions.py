@@ -31,6 +31,7 @@ class Separator:
     def __init__(self, proto: onnx.ModelProto, faults: LoadFaults) -> None:
         self._proto, self._faults = proto, faults
         self._renamed: list[_Renamed] = []
+        self._numbers = itertools.count(1)
 
     @functools.cached_property
     def _taken(self) -> set[str]:
@@ -39,7 +40,7 @@ class Separator:
 
     def fresh_name(self, stem: str) -> str:
         """A name that no value of the model has."""
-        names = (f"{stem}_{number}" for number in itertools.count(1))
+        names = (f"{stem}_{number}" for number in self._numbers)
         self._taken.add(name := next(name for name in names if name not in self._taken))
         return name
 
