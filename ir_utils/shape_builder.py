@@ -186,8 +186,8 @@ class ShapeBuilder:
                     if dim is declared:
                         return self.dim(value, axis)
         places = self._input_dims()
-        dim = parse_dim(str(declared), places)
-        return dims.substitute(dim, {it: self.dim(*places[it]) for it in dims.symbols_of(dim)})
+        named = parse_dim(str(declared), places)
+        return dims.substitute(named, {it: self.dim(*places[it]) for it in dims.symbols_of(named)})
 
     def _input_dims(self) -> dict[str, tuple[ir.Value, int]]:
         return {

@@ -26,7 +26,7 @@ from onnx_mend.ir_utils.files.stored import DataFile
 from onnx_mend.ir_utils.files.weights import Placeholders, swap_tensors, weight_bytes
 from onnx_mend.ir_utils.files.wire import WireError
 
-_IR_VERSION_TAG = onnx.ModelProto(ir_version=1).SerializeToString()[:1]
+_IR_VERSION_TAG: bytes = onnx.ModelProto(ir_version=1).SerializeToString()[:1]
 
 
 def save_model(model: ir.Model, path: str | os.PathLike[str]) -> None:

@@ -77,7 +77,7 @@ class _Namer:
 
     def plain_shape(self, value: ir.Value, shape: Sequence[int | str | None]) -> list[int | str]:
         entries = _entries(value, shape)
-        declared = list(self._declared(value)) if value.shape is not None else [None] * len(entries)
+        declared = list(self._declared(value, len(entries)))
         if len(declared) != len(entries):
             raise UsageError(
                 f"input {value.name!r} has the shape {value.shape}, so {entries} does not fit"
@@ -94,8 +94,8 @@ class _Namer:
                 plain.append(name)
         return plain
 
-    def _declared(self, value: ir.Value) -> Iterator[int | str | None]:
-        for dim in value.shape or ():
+    def _declared(self, value: ir.Value, rank: int) -> Iterator[int | str | None]:
+        for dim in [-1] * rank if value.shape is None else value.shape:
             if isinstance(dim, int):
                 yield dim if dim >= 0 else None
             else:
@@ -106,7 +106,7 @@ def _entries(value: ir.Value, shape: Sequence[int | str | None]) -> list[Any]:
     """The entries, with numbers as integers. The rank tells `BxT` from one dim of that name."""
     if isinstance(shape, str | bytes) or not isinstance(shape, Iterable):
         raise UsageError(f"the shape of {value.name!r} must be a list of dims, not {shape!r}")
-    entries = list(shape)
+    entries: list[Any] = list(shape)
     if len(entries) == 1 and isinstance(entries[0], str):
         pieces = _TIMES.split(entries[0])
         may_be_one_name = entries[0][:1].isalpha() and len(value.shape or ()) <= 1
