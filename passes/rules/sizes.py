@@ -91,10 +91,43 @@ FIXED_GRID = Rule(
 )
 ONE_WINDOW = Rule(
     "one-window",
-    "a dim beside an axis of 1 was one whole window, and more windows follow",
+    "a map was one whole window, and larger maps have more",
     rival="attention over the whole map",
     example="[n] reshaped to [1,6] becomes [n//6,6]",
     risk=Risk.RISKY,
+)
+WHOLE_WINDOWS = Rule(
+    "whole-windows",
+    "a map that is cut into windows with no pad must be a whole number of them",
+    rival="a pad up to whole windows, which the export dropped",
+    example="[n] cut into windows of 3 brings the limit that n is a multiple of 3",
+)
+PAD_THEN_SHIFT = Rule(
+    "pad-then-shift",
+    "a map is padded with zeros up to whole windows, before any cyclic shift, and cropped after",
+    rival="another fill, a mask over the padding, or a pad after the shift",
+    example="[n] cut into windows of 3 is first padded by (-n) % 3, as in torchvision's Swin",
+    risk=Risk.OPT_IN,
+)
+SHIFT_THEN_PAD = Rule(
+    "shift-then-pad",
+    "a map is padded with zeros up to whole windows after its cyclic shift, and cropped before",
+    rival="another fill, a mask over the padding, or a pad before the shift",
+    example="[n] is shifted, and then padded by (-n) % 3, as in timm's Swin",
+    risk=Risk.OPT_IN,
+)
+ONE_GRID = Rule(
+    "one-grid",
+    "attention over a whole map was over a grid whose windows had one cell",
+    rival="attention over the whole map, or over one window",
+    example="scores [36,36] over a map of 6 by 6 become those of every (n//6)th token",
+    risk=Risk.RISKY,
+)
+GLOBAL_ATTENTION = Rule(
+    "global-attention",
+    "attention over a map that shows no windows spans the whole map",
+    rival="windows, of which the sample had one",
+    example="scores [36,36] over a map of 6 by 6 become [n*m,n*m]",
 )
 WHOLE_MAP_ATTENTION = Rule(
     "whole-map-attention",

@@ -22,6 +22,7 @@ from onnx_mend.passes.sizes.sites import (
     split,
     squeeze,
     table,
+    window_attention,
 )
 from onnx_mend.passes.sizes.sites.operands import fit_operands
 
@@ -35,6 +36,7 @@ def _outputs(walk: Walk) -> None:
 
 OPERATORS = Operators(
     sites=arithmetic.SITES
+    | window_attention.SITES
     | concat.SITES
     | control_flow.SITES
     | conv_transpose.SITES

@@ -15,6 +15,9 @@ LARGEST_HALVING_KERNEL = 2
 LARGEST_REPEATED_KERNEL = 3
 """Up to this kernel, the last of several like pools covers the map by chance."""
 
+MOST_PYRAMID_CELLS = 8
+"""A level of a pooling pyramid has at most this many cells along a side."""
+
 SMALLEST_TELLING_OUTPUT = 4
 """An output's static dim of at least this size is suspect if the input had it too."""
 

@@ -42,8 +42,9 @@ def test_each_way_in_gives_the_same_model(source, options):
 
 
 def test_a_relabelling_is_reported_with_the_old_sizes():
-    result = repaired(model("batch,seq,4", annotations="<float[1,6,4] placed>"))
-    assert "seq=6" in findings(result, "relabelled-inputs")[0].message
+    source = "g (float[b,seq] x) => (float[2,6] y) <float[2,6] t> { t = Abs(x) y = Neg(t) }"
+    result = repaired(parse(source))
+    assert "b=2, seq=6" in findings(result, "relabelled-inputs")[0].message
 
 
 def test_a_sample_that_the_file_does_not_tell_is_asked_for():

@@ -26,3 +26,13 @@ def adaptive_pool(x, cells, reduce=np.mean):
     n = x.shape[-1]
     parts = [x[..., i * n // cells : -(-(i + 1) * n // cells)] for i in range(cells)]
     return np.stack([reduce(part, -1) for part in parts], -1)
+
+
+def attend(x):
+    """Self-attention with no projections."""
+    return softmax(x @ x.swapaxes(-1, -2)) @ x
+
+
+def in_windows(x, size):
+    """A softmax over each window of rows."""
+    return softmax(x.reshape(-1, size, x.shape[-1]), 1).reshape(x.shape)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
+
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.passes.sizes.engine.walk import Walk
 
@@ -18,6 +21,17 @@ class Windows:
         """The numbers of cells of the maps that the file shows cut into a single window."""
         self.spans: dict[int, set[bool]] = {}
         """For each size that attention over windows spans at the sample, whether it is static."""
+        self.grids: dict[tuple[int, ...], bool] = {}
+        """For the order of the Transpose after a cut, whether that cut was into a grid."""
+
+    def has_lost_cut(self, sides: Sequence[int]) -> bool:
+        """Whether a map was as large as the windows of an earlier attention, and shows no cut.
+
+        An export that kept the cut of another such map into one window would have kept this one.
+        """
+        cells = math.prod(sides)
+        is_one_window = True in self.spans.get(cells, ()) and set(sides) <= self.sizes
+        return is_one_window and cells not in self.whole_maps
 
 
 def shifted_dims(_: Walk) -> set[Dim]:

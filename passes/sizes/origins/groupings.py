@@ -47,6 +47,11 @@ class Grouping:
         """Whether the Reshape stood for a Transpose, which it does while a dim is 1."""
         return any(first[1] > second[1] for first, second in itertools.pairwise(self.pieces))
 
+    @property
+    def is_grid(self) -> bool:
+        """Whether the outer piece of each cut dim is the fixed one."""
+        return not self.cuts.isdisjoint({Cut.GRID, Cut.ONE_CELL})
+
     def shape(self, rank: int) -> tuple[Dim, ...]:
         """The target's dims."""
         return tuple(
@@ -105,7 +110,7 @@ def match_by_size(
 def _is_coherent(grouping: Grouping, picked: Sequence[Grouping]) -> bool:
     """Height and width are cut alike, and a count that was 1 is believed only in its own slot."""
     cuts, slots = grouping.cuts, [slot for _, slot in grouping.pieces]
-    if cuts & {Cut.WINDOWS, Cut.ONE_WINDOW} and cuts & {Cut.GRID, Cut.ONE_CELL}:
+    if cuts & {Cut.WINDOWS, Cut.ONE_WINDOW} and grouping.is_grid:
         return False
     counts = (
         part.pieces[Cut.ONE_CELL in part.cuts][1]
@@ -232,8 +237,10 @@ class _Cutter:
         """
         factors = [f for dim in self._shape[axis:] for f in layout.factors_of(dim) or (1,)][index:]
         after = len(list(itertools.takewhile(lambda f: self._sample.at(f) == 1, factors[1:])))
-        is_batch_kept = position == 1 and self._inferred_slot != 0
-        free = own[1:] if is_batch_kept and (own[1:] or not self._is_count(factors[0])) else own
+        # Windows are put back together where sizes and counts alternate.
+        is_rejoined = not after and any(map(self._is_count, factors[1:]))
+        joins_batch = self._is_count(factors[0]) and not own[1:] and not is_rejoined
+        free = own[1:] if position == 1 and self._inferred_slot != 0 and not joins_batch else own
         best = max(len(free) - 1 - after, 0)
         costs = {slot: Cost.SLOT_DISTANCE * abs(count - best) for count, slot in enumerate(free)}
         return {**dict.fromkeys(own, Cost.TAKEN), **costs}

@@ -52,7 +52,8 @@ def readings_of(
     if key not in known:
         is_count = walk.equations.origins.counts_windows
         known[key] = regroup(source, sizes, inferred, walk.sample, is_count)
-    groupings = sorted(known[key], key=lambda it: -_signs_for(walk, node, it, len(sizes)))
+    order = order_after(node, len(sizes))
+    groupings = sorted(known[key], key=lambda it: -_signs_for(walk, order, it))
     readings = [Reading(it.shape(len(sizes)), _rule_of(it), it) for it in groupings]
     matched = match_by_size(source, sizes, walk.sample, by_factors=not readings)
     if matched is not None and all(reading.shape != matched for reading in readings):
@@ -104,25 +105,34 @@ def _rule_of(grouping: Grouping) -> Rule:
     return next((rule for cut, rule in _RULES.items() if cut in grouping.cuts), rules.MEMORY_ORDER)
 
 
-def _signs_for(walk: Walk, node: ir.Node, grouping: Grouping, rank: int) -> int:
-    """How many dims it cuts as window attention does, against the odds of its cost.
+def order_after(node: ir.Node, rank: int) -> tuple[int, ...] | None:
+    """The order of the Transpose that alone reads a Reshape's output."""
+    users = [user for user in node.successors() if not is_standard(user, "Shape")]
+    if len(users) != 1 or not is_standard(users[0], "Transpose"):
+        return None
+    order = tuple(attribute(users[0], "perm", range(rank)[::-1]))
+    return order if len(order) == rank else None
+
+
+def _signs_for(walk: Walk, order: tuple[int, ...] | None, grouping: Grouping) -> int:
+    """How many dims it cuts as an earlier layer did, or as attention over windows does.
 
     The Transpose after such a cut takes the fixed pieces inwards, and the counts outwards. That
     alone also fits space-to-depth, so a grid must have the size of an earlier window too.
     """
-    users = [user for user in node.successors() if not is_standard(user, "Shape")]
-    if len(users) != 1 or not is_standard(users[0], "Transpose"):
+    if order is None or not grouping.windows:
         return 0
-    order = attribute(users[0], "perm", range(rank)[::-1])
-    if len(order) != rank or not grouping.windows or Cut.WINDOWS in grouping.cuts:
-        return 0
+    windows, sizes = walk.shared(Windows), {window for _, window in grouping.windows}
+    is_known = sizes <= windows.sizes
+    if order in windows.grids:
+        is_alike = windows.grids[order] == grouping.is_grid
+        return len(grouping.windows) if is_alike and (is_known or Cut.GRID in grouping.cuts) else 0
     counts = {dim // window for dim, window in grouping.windows}
     slots = [slot for dim, slot in grouping.pieces if dim in counts]
-    step = 1 if Cut.ONE_WINDOW in grouping.cuts else -1
-    if not all(0 <= slot + step < rank for slot in slots):
+    fixed = [slot - 1 if grouping.is_grid else slot + 1 for slot in slots]
+    if Cut.WINDOWS in grouping.cuts or not slots or not set(fixed) <= set(order):
         return 0
-    if max(map(order.index, slots)) > min(order.index(slot + step) for slot in slots):
+    if max(map(order.index, slots)) > min(map(order.index, fixed)):
         return 0
-    is_known = {window for _, window in grouping.windows} <= walk.shared(Windows).sizes
     is_plain = Cut.ONE_WINDOW in grouping.cuts and len(slots) > 1
     return len(slots) if is_known or is_plain else 0

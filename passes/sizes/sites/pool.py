@@ -18,7 +18,11 @@ from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing, text_of
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.sites.same_padding import decide_window
-from onnx_mend.passes.sizes.thresholds import LARGEST_HALVING_KERNEL, LARGEST_REPEATED_KERNEL
+from onnx_mend.passes.sizes.thresholds import (
+    LARGEST_HALVING_KERNEL,
+    LARGEST_REPEATED_KERNEL,
+    MOST_PYRAMID_CELLS,
+)
 
 Cells = Mapping[int, int]
 """For each axis that is pooled, the number of cells that it gives at every size."""
@@ -54,6 +58,8 @@ def _cells(walk: Walk, node: ir.Node, shape: Sequence[Dim]) -> Cells | None:
         return None
     if any(value.uses() for value in node.outputs[1:]):
         return None
+    if max(kernel) == max(attribute(node, "strides", [1])) == 1:  # nobody asks for such a pool
+        return {axis: walk.sample.at(shape[axis]) for axis in range(2, len(shape))}
     cells = {}
     for axis, (extent, stride) in enumerate(zip(kernel, attribute(node, "strides", [1] * 9)), 2):
         size = walk.sample.at(shape[axis])
@@ -86,12 +92,30 @@ def _adaptive_readings(
     kernels = {k for other in (node, *siblings) for k in attribute(other, "kernel_shape")}
     # Fixed pyramids halve; adaptive ones have a few cells, such as 1, 2, 3 and 6.
     if siblings and any(extent & (extent - 1) for extent in kernels):
-        return [adaptive, fixed]
+        return [adaptive, fixed, *_dropped_level(walk, node)]
     is_halving = max(kernel) <= LARGEST_HALVING_KERNEL
-    if siblings or (adaptive.value in unlike.values() and node.op_type == "AveragePool"):
+    if (
+        siblings
+        or max(kernel) == 1
+        or (adaptive.value in unlike.values() and node.op_type == "AveragePool")
+    ):
         return [replace(it, standing=Standing.SIGNED) for it in (fixed, adaptive)]
     fixed = replace(fixed, rule=rules.HALVING_POOL) if is_halving else fixed
     return [fixed, replace(adaptive, standing=Standing.UNSEEN)]
+
+
+def _dropped_level(walk: Walk, node: ir.Node) -> list[Candidate[None]]:
+    """A level with as many cells as the map does nothing, and a simplifier drops its pool."""
+    assert node.inputs[0] is not None
+    readers = {user.op_type for user in node.successors()}
+    sides = (walk.fact(node.inputs[0]).shape or ())[2:]
+    is_small = max(map(walk.sample.at, sides)) <= MOST_PYRAMID_CELLS
+    if is_small and any(
+        user.op_type in readers - {"Concat"} for user in node.inputs[0].consumers()
+    ):
+        sizes = tuple(map(walk.sample.at, sides))
+        return [Candidate(None, rules.ADAPTIVE_POOL, Standing.LOST, 1, "one more level", sizes)]
+    return []
 
 
 def _tiling_pools(walk: Walk) -> dict[ir.Node, Cells]:

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import onnx_ir as ir
 
+from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
@@ -24,11 +25,13 @@ from onnx_mend.passes.sizes.origins.readings import (
     POURED,
     Reading,
     fits,
+    order_after,
     readings_of,
     shape_as_written,
     signature_of,
 )
 from onnx_mend.passes.sizes.sites.operands import fit_to_target
+from onnx_mend.passes.sizes.sites.window_padding import crop_windows, pad_to_windows
 
 _CODE = "baked-reshape"
 
@@ -67,8 +70,12 @@ def decide_target(
         for axis, entry in enumerate(target)
     ]
     pinned = [a for a, entry in enumerate(target) if a in by_hand or not isinstance(entry, int)]
-    kept = shape_as_written(walk, source, target)
     readings = readings_of(walk, node, source, target)
+    if readings and not by_hand:
+        padded = pad_to_windows(walk, node, source, readings[0].grouping, len(target))
+        if padded is not source:
+            return _cut_padded(walk, op, written, readings[0])
+    kept = shape_as_written(walk, source, target)
     fitting = [r for r in readings if all(fits(walk, r.shape[a], target[a]) for a in pinned)]
     if kept is not None or by_hand or fitting:
         readings = fitting
@@ -85,7 +92,22 @@ def decide_target(
     for axis in pinned:
         shape[axis] = walk.require_equal(shape[axis], target[axis], node)
     reading = replace(reading, shape=tuple(shape))
-    return record(walk, op, reading) if is_kept else adopt(walk, op, written, reading)
+    (output,) = record(walk, op, reading) if is_kept else adopt(walk, op, written, reading)
+    return [Fact(output.dtype, tuple(crop_windows(walk, node, output.shape or ())))]
+
+
+def _cut_padded(
+    walk: Walk, op: Operation, written: Sequence[Dim], reading: Reading
+) -> Sequence[Fact]:
+    """The reading for an input that is filled up to whole windows: its counts round up."""
+    assert reading.grouping is not None
+    counts = {dim // size: dims.ceildiv(dim, size) for dim, size in reading.grouping.windows}
+    pieces = tuple((counts.get(dim, dim), slot) for dim, slot in reading.grouping.pieces)
+    grouping = replace(reading.grouping, pieces=pieces, windows=())
+    reading = Reading(grouping.shape(len(written)), reading.rule, grouping)
+    slot = Slot(op.node, _CODE, "shape", list(written))
+    walk.decide.pick(slot, [as_candidate(walk, reading, None, written)])
+    return adopt(walk, op, written, reading)
 
 
 def as_candidate(
@@ -191,6 +213,8 @@ def record(walk: Walk, op: Operation, reading: Reading) -> Sequence[Fact]:
         windows.of_hole |= {hole.symbol: window for hole in walk.equations.holes_in(dim)}
         if walk.is_suspect(dim):
             walk.note_condition(dim % window, 0, op.node)
+    if grouping and grouping.windows and (order := order_after(op.node, len(reading.shape))):
+        windows.grids.setdefault(order, grouping.is_grid)
     if grouping and grouping.cuts & {Cut.ONE_WINDOW, Cut.ONE_CELL}:
         windows.whole_maps.add(math.prod(window for _, window in grouping.windows))
     shape = (origins.remember(origins.rejoin(dim)) for dim in reading.shape)

@@ -11,6 +11,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.nodes import is_standard, upstream_values
 from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
@@ -131,9 +132,20 @@ def _for_a_literal(
     if derived and literal % size == 0:
         derived[0] = replace(derived[0], standing=Standing.POSSIBLE)
     elif derived and not found and (size % literal == 0 or is_simple_ratio(literal, size)):
-        # A size that is halved, or scaled by 1.5, is as common as a fixed one.
-        derived[0] = replace(derived[0], standing=Standing.SIGNED)
+        # Networks halve their maps. Any other ratio, or an input's, is as likely a fixed size.
+        is_halved = size == 2 * literal and not _reads_an_input(node)
+        derived[0] = replace(
+            derived[0], standing=Standing.POSSIBLE if is_halved else Standing.SIGNED
+        )
     return or_stay([*found, *derived], literal)
+
+
+def _reads_an_input(node: ir.Node) -> bool:
+    """Whether it is preprocessing: no convolution, pool or product comes before it."""
+    producers = (value.producer() for value in upstream_values(node))
+    return not any(
+        is_standard(it, "Conv", "MatMul", "Gemm", "MaxPool", "AveragePool") for it in producers
+    )
 
 
 def _for_a_zero(

@@ -24,10 +24,8 @@ def _softmax(walk: Walk, op: Operation) -> None:
             hint = "set the sizes of the Reshape that cuts the windows"
             walk.plan.refuse(op.node, "size-conflict", message, span, hint=hint)
         return
-    sides = {walk.sample.at(factor) for factor in layout.factors_of(span)}
-    is_one_window = True in windows.spans.get(size, ()) and sides <= windows.sizes
-    # An export that kept the cut of another such map into one window would have kept this one.
-    if walk.is_frozen(span) and is_one_window and size not in windows.whole_maps:
+    sides = [walk.sample.at(factor) for factor in layout.factors_of(span)]
+    if walk.is_frozen(span) and windows.has_lost_cut(sides):
         whole = Candidate(span, rules.WHOLE_MAP_ATTENTION)
         windowed = Candidate(size, rules.ONE_WINDOW, Standing.LOST, label=f"windows of {size}")
         walk.decide.pick(Slot(op.node, "baked-count", "span", span), [whole, windowed])
