@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import heapq
 import itertools
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 
 import onnx_ir as ir
@@ -11,7 +12,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.nodes import all_nodes, upstream_values
 from onnx_mend.passes.rules.rule import Risk
 from onnx_mend.passes.sizes.engine import rivals
-from onnx_mend.passes.sizes.engine.decisions import Choice
+from onnx_mend.passes.sizes.engine.decisions import Choice, Decision
 from onnx_mend.passes.sizes.engine.solve import EXAMPLE_DIFFERS, solve
 from onnx_mend.passes.sizes.engine.state import Picks, pick_keys
 from onnx_mend.passes.sizes.engine.walk import Operators, Walk
@@ -80,7 +81,7 @@ class Search:
         return likeliest or solve(problem, self._operators, {}, tries_unseen)
 
     def _is_new(self, walk: Walk) -> bool:
-        summary = tuple((it.slot.node.name, it.slot.place, it.result) for it in walk.plan.decisions)
+        summary = tuple(map(_outcome, walk.plan.decisions))
         is_new = summary not in self._found
         self._found.add(summary)
         return is_new
@@ -91,6 +92,13 @@ class Search:
                 self._seen.add(frozenset(picks.items()))
                 priority = (unreached, distance, len(picks), rank)
                 heapq.heappush(self._queue, (priority, next(self._serial), picks))
+
+
+def _outcome(decision: Decision) -> Hashable:
+    """Equal where the edit is the same. A label need not say all that its rule does."""
+    chosen = decision.choice.chosen if decision.choice else None
+    rule = chosen.rule if chosen and chosen.label else None
+    return decision.slot.node.name, decision.slot.place, decision.result, rule
 
 
 def _differs_only(walk: Walk) -> bool:
@@ -105,7 +113,8 @@ def _ways_round(walk: Walk, picks: Picks) -> Iterator[Picks]:
     if _differs_only(walk):
         return _other_readings(walk, picks, choices)
     plain = [it for it in choices if not it.options[1].needs_confirmation][:NEAREST_CHOICES]
-    return _changed(picks, [*plain, *(it for it in choices[:NEAREST_CHOICES] if it not in plain)])
+    nearest = [*plain, *(it for it in choices[:NEAREST_CHOICES] if it not in plain)]
+    return (changed for _, _, changed in _changes(walk, picks, nearest))
 
 
 def _other_readings(
@@ -115,11 +124,13 @@ def _other_readings(
     listed = _choices_at(walk, walk.state.choices) if choices is None else choices
     ordered = sorted(listed, key=lambda choice: choice.chosen.rule.risk is Risk.ROUTINE)
     has_examples = bool(walk.problem.evidence.observations)
-    for choice, index, changed in _changes(picks, ordered):
+    offers = {(it.rule, choice.signature) for choice in ordered for it in choice.options}
+    places = Counter(rule for rule, _ in offers)
+    for choice, index, changed in _changes(walk, picks, ordered):
         option = choice.options[index]
         if not has_examples or rivals.example_that_tells(walk, choice, option):
             yield changed
-            if has_examples and option.rule is not choice.chosen.rule:
+            if has_examples and option.rule is not choice.chosen.rule and places[option.rule] > 1:
                 yield {**picks, option.rule: 0}
 
 
@@ -127,15 +138,17 @@ def _choices_at(walk: Walk, nodes: Iterable[ir.Node]) -> list[Choice]:
     return [choice for node in nodes for choice in walk.state.choices.get(node, {}).values()]
 
 
-def _changed(picks: Picks, choices: list[Choice]) -> Iterator[Picks]:
-    return (changed for _, _, changed in _changes(picks, choices))
-
-
-def _changes(picks: Picks, choices: list[Choice]) -> Iterator[tuple[Choice, int, Picks]]:
+def _changes(
+    walk: Walk, picks: Picks, choices: list[Choice]
+) -> Iterator[tuple[Choice, int, Picks]]:
     """Each other option of each choice: first for all like nodes, then for one node alone."""
+    alike = Counter(choice.signature for choice in _choices_at(walk, walk.state.choices))
     for index in range(max((len(choice.options) for choice in choices), default=0)):
         for scope in (1, 0):
             for choice in choices:
-                if index < len(choice.options) and choice.options[index] is not choice.chosen:
+                is_other = (
+                    index < len(choice.options) and choice.options[index] is not choice.chosen
+                )
+                if is_other and (scope or alike[choice.signature] > 1):
                     key = pick_keys(choice.node, choice.signature)[scope]
                     yield choice, index, {**picks, key: index}
