@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from onnx_mend.passes.sizes.constants.folded import open_output
+from onnx_mend.passes.sizes.constants.numbers import restore_numbers
 from onnx_mend.passes.sizes.engine.walk import Operators, Walk
 from onnx_mend.passes.sizes.guards import mixed_rows, unrolled
 from onnx_mend.passes.sizes.guards.outputs import check_output
 from onnx_mend.passes.sizes.sites import (
-    arithmetic,
     concat,
     control_flow,
     conv_transpose,
@@ -32,12 +32,11 @@ def _outputs(walk: Walk) -> None:
     for index, value in enumerate(graph.outputs):
         open_output(walk, graph, index, None)
         check_output(walk, value)
+    restore_numbers(walk)
 
 
 OPERATORS = Operators(
-    sites=arithmetic.SITES
-    | window_attention.SITES
-    | concat.SITES
+    sites=concat.SITES
     | control_flow.SITES
     | conv_transpose.SITES
     | indices.SITES
@@ -50,7 +49,8 @@ OPERATORS = Operators(
     | softmax.SITES
     | split.SITES
     | squeeze.SITES
-    | table.SITES,
+    | table.SITES
+    | window_attention.SITES,
     guards=mixed_rows.GUARDS | unrolled.GUARDS,
     general=fit_operands,
     outputs=_outputs,

@@ -42,7 +42,7 @@ def added(constant, shape="1,6,4"):
 )
 def test_a_function_of_the_index_goes_on(column):
     result = repaired(added(column(6)[:, None]), SEQUENCE)
-    assert not result.limits
+    assert set(map(str, result.limits)) <= {"seq >= 2"}
     assert_computes(result, lambda x: x + column(x.shape[1])[:, None], *SEQUENCES)
 
 

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from tests.generators.sources import shift_mask  # noqa: F401
+
 
 def softmax(x, axis=-1):
     powers = np.exp(x - x.max(axis, keepdims=True))
@@ -36,3 +38,20 @@ def attend(x):
 def in_windows(x, size):
     """A softmax over each window of rows."""
     return softmax(x.reshape(-1, size, x.shape[-1]), 1).reshape(x.shape)
+
+
+def cells(height, width):
+    """Each cell's row, and its column."""
+    return np.indices((height, width))
+
+
+def sine_grid(coordinates):
+    """Four channels for each coordinate: two sines and their cosines."""
+    waves = [(wave, frequency) for wave in (np.sin, np.cos) for frequency in (1, 0.1)]
+    return np.stack([wave(side * frequency) for side in coordinates for wave, frequency in waves])
+
+
+def stretch(table, width):
+    """Linear interpolation of each row, with the corners aligned."""
+    new, old = (np.linspace(0, 1, count) for count in (width, len(table[0])))
+    return np.array([np.interp(new, old, row) for row in table])

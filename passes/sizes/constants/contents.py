@@ -4,25 +4,35 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeAlias
 
 import numpy as np
-import numpy.typing as npt
 import onnx_ir as ir
 
+from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.editing import constant_tensor
 from onnx_mend.ir_utils.evaluation import can_evaluate, evaluate_node
 from onnx_mend.ir_utils.probes import Sample
 from onnx_mend.ir_utils.shapes.facts import Fact, Ratio
+from onnx_mend.passes.inputs.interface import image_dims
+from onnx_mend.passes.sizes.analyses.caches import cache_lengths
+from onnx_mend.passes.sizes.analyses.windows import shifted_dims
 from onnx_mend.passes.sizes.engine.walk import Walk
-
-Array: TypeAlias = npt.NDArray[Any]
+from onnx_mend.passes.sizes.generators.content import Context
+from onnx_mend.passes.sizes.generators.terms import Array
 
 MAX_JUDGED_ELEMENTS = 2**26
 
 
-class UnrestorableError(Exception):
-    """A tensor's content at other sizes cannot be known. The message says why."""
+def context_of(walk: Walk) -> Context:
+    """What one walk knows of the dims, for the generators."""
+    return Context(
+        walk.sample.at,
+        walk.sample.agree,
+        image_dims(walk.model.graph),
+        [dims.symbol(name) for name in sorted(walk.problem.frozen)],
+        walk.shared(cache_lengths),
+        walk.shared(shifted_dims),
+    )
 
 
 def contents_of(walk: Walk) -> SampleContents:

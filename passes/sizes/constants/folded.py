@@ -3,35 +3,27 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.editing import route_through_identity
-from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
-from onnx_mend.passes.rules.contents import INDICES_WALK, RELATIVE_POSITIONS, TABLE, UNIFORM
+from onnx_mend.passes.rules.contents import RELATIVE_POSITIONS
 from onnx_mend.passes.sizes.analyses.caches import cache_lengths
 from onnx_mend.passes.sizes.analyses.windows import shifted_dims
-from onnx_mend.passes.sizes.constants import fits
-from onnx_mend.passes.sizes.constants.contents import UnrestorableError, contents_of
-from onnx_mend.passes.sizes.constants.from_content import Recipe, judge_of
-from onnx_mend.passes.sizes.constants.from_producer import Stretcher
-from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, text_of
-from onnx_mend.passes.sizes.engine.equations import Hole
+from onnx_mend.passes.sizes.constants.axes import axis_candidates
+from onnx_mend.passes.sizes.constants.choosing import Reader, choose
+from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
+from onnx_mend.passes.sizes.constants.from_producer import ProgramFinder
+from onnx_mend.passes.sizes.constants.pools import scaled_pool
+from onnx_mend.passes.sizes.engine.decisions import Slot, text_of
 from onnx_mend.passes.sizes.engine.walk import Walk
-from onnx_mend.passes.sizes.sites.upstream import follow_upstream, stay
-
-Reader = Callable[[], tuple[ir.Node, int]]
-"""Gives the node and the input index to rewire, once the edits are made."""
-
-
-def input_of(node: ir.Node, index: int) -> Reader:
-    """The reader for an input of a node."""
-    return lambda: (node, index)
+from onnx_mend.passes.sizes.generators.content import is_uniform
+from onnx_mend.passes.sizes.generators.fitting import fit
+from onnx_mend.passes.sizes.generators.programs import Kind, Program, UnrestorableError
 
 
 def open_output(walk: Walk, graph: ir.Graph, index: int, owner: ir.Node | None) -> Fact:
@@ -62,7 +54,7 @@ def open_constant(
     sizes = {
         axis: walk.decide.size(
             Slot(node, "folded-tensor", f"axis {axis}", static[axis], subject=value),
-            functools.partial(_candidates, walk, node, value, axis),
+            functools.partial(axis_candidates, walk, node, value, axis),
             role,
         )
         for axis in axes
@@ -75,18 +67,41 @@ def open_constant(
             walk.shared(shifted_dims).add(decision.choice.chosen.value)
     if not walk.equations.holes_in(*shape):
         try:
-            recipe = walk.shared(Stretcher).recipe(value, shape)
+            _rebuild(walk, node, value, shape, reader)
         except UnrestorableError as error:
-            refuse_content(walk, node, value, shape, str(error))
-        else:
-            plan_rebuild(walk, node, value, shape, recipe, reader)
+            _refuse(walk, node, value, shape, str(error))
     return Fact(fact.dtype, shape)
 
 
-def refuse_content(
-    walk: Walk, node: ir.Node, value: ir.Value, shape: Sequence[Dim], reason: str
+def _rebuild(
+    walk: Walk, node: ir.Node, value: ir.Value, shape: Sequence[Dim], reader: Reader
 ) -> None:
-    """Refuses a constant whose content at other sizes is lost."""
+    programs = _as_divisor(walk, node, value, shape)
+    programs = programs or walk.shared(ProgramFinder).programs(value, shape)
+    place = "table" if programs[0].kind >= Kind.TABLE else "constant"
+    old = walk.fact(value).shape or ()
+    slot = Slot(node, "folded-tensor", place, old, depends_on=shape, subject=value)
+    if choose(walk, slot, programs, reader, text_of(shape)) is None:
+        raise UnrestorableError(_why_not(programs[0]))
+
+
+def _why_not(likeliest: Program) -> str:
+    if likeliest.kind == Kind.INTERPOLATED:
+        return "it is a table for one image size"
+    if likeliest.kind == Kind.CONTINUED:
+        return "it is a table for one length"
+    return "formulas that differ at other sizes give the same content at this one"
+
+
+def _as_divisor(walk: Walk, node: ir.Node, value: ir.Value, shape: Sequence[Dim]) -> list[Program]:
+    windows = scaled_pool(walk, node)
+    array = walk.shared(contents_of).of(value) if windows else None
+    context = replace(walk.shared(context_of), windows=windows)
+    programs = [] if array is None else fit(array, shape, context)
+    return [program for program in programs if program.kind == Kind.COVERAGE]
+
+
+def _refuse(walk: Walk, node: ir.Node, value: ir.Value, shape: Sequence[Dim], reason: str) -> None:
     old = list(walk.fact(value).shape or ())
     message = (
         f"the constant {value.name!r} of shape {old} must become {text_of(shape)}, but {reason}"
@@ -95,52 +110,7 @@ def refuse_content(
     lost = [
         dim
         for axis, dim in enumerate(shape)
-        if array is None or array.ndim != len(shape) or not fits.is_uniform(array, axis)
+        if array is None or array.ndim != len(shape) or not is_uniform(array, axis)
     ]
     # With a cache of one length, a table over the new steps is still good.
     walk.plan.refuse(node, "content-lost", message, *(walk.shared(cache_lengths) or lost))
-
-
-def plan_rebuild(
-    walk: Walk, node: ir.Node, value: ir.Value, shape: Sequence[Dim], recipe: Recipe, reader: Reader
-) -> None:
-    """Plans to replace one use of a folded tensor by its recipe."""
-
-    def apply(edit: Rewriter) -> None:
-        user, index = reader()
-        edit.before(user)
-        edit.set_input(user, index, recipe.build(edit))
-
-    place, old = "table" if recipe.rule is TABLE else "constant", walk.fact(value).shape or ()
-    slot = Slot(node, "folded-tensor", place, old, depends_on=shape, subject=value)
-    label = text_of(shape) if tuple(shape) != old else "computed as the model runs"
-    walk.decide.pick(slot, [Candidate(recipe, recipe.rule or INDICES_WALK, label=label)])
-    # Expand came with opset 8, and the means to count up to a run-time size with 9.
-    walk.plan.edit(node, apply, 8 if recipe.rule is UNIFORM else 9)
-    walk.plan.limits += [replace(limit, node=node.name) for limit in recipe.limits]
-
-
-def _candidates(
-    walk: Walk, node: ir.Node, value: ir.Value, axis: int, equal: Sequence[Hole]
-) -> list[Candidate[Dim]]:
-    """Positions and fills follow a dim that matches them. A weight that matches does not."""
-    array = walk.shared(contents_of).of(value) if walk.problem.frozen else None
-    size = (walk.fact(value).static_shape or ())[axis]
-    # A 2 is too common to go by, except in front of an output, where the batch belongs.
-    if array is None or (size < 3 and not (axis == 0 and value.is_graph_output())):
-        return [stay(size)]
-    is_shifted = not dims.symbols_of(*walk.shared(shifted_dims)).isdisjoint(
-        str(h.symbol) for h in equal
-    )
-    if size > 6 and (is_shifted or (size % 2 and not follow_upstream(walk, node, size))):
-        halves = follow_upstream(
-            walk, node, (size + 1) // 2, lambda dim, *_: walk.shared(judge_of).is_sequence(dim)
-        )
-        if halves:
-            length = 2 * halves[0].value - size % 2
-            return [Candidate(length, RELATIVE_POSITIONS), stay(size)]
-    linear = fits.fit_linear(array, {axis: size})
-    is_plain = fits.is_uniform(array, axis) or (linear and array.dtype.kind != "f")
-    mask = fits.fit_band(array, {a: n for a, n in enumerate(array.shape) if n > 1}, walk.sample)
-    followed = follow_upstream(walk, node, size) if is_plain or mask else []
-    return [*followed, stay(size)]

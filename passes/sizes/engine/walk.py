@@ -28,6 +28,9 @@ from onnx_mend.passes.sizes.problem import Problem
 Site: TypeAlias = Callable[["Walk", Operation], Sequence[Fact] | None]
 """An operator's part in the solver. None leaves the node's outputs to `Walk.general`."""
 
+# These are not evaluated, and give a constant for constants all the same.
+_FOLDABLE = ("Constant", "Conv", "DequantizeLinear", "Gelu", "LayerNormalization", "QuantizeLinear")
+
 _Shared = TypeVar("_Shared")
 
 
@@ -225,9 +228,7 @@ class Walk(ShapeAnalysis):
             return False
         if not all(value is None or self.is_constant(value) for value in node.inputs):
             return False
-        return node.op_type in ("Constant", "DequantizeLinear", "QuantizeLinear") or can_evaluate(
-            node, self.opset
-        )
+        return node.op_type in _FOLDABLE or can_evaluate(node, self.opset)
 
     def _measure_fresh_dims(self, op: Operation, outputs: Sequence[Fact]) -> None:
         """A dim with no formula still has a size at the sample, which the rule can tell."""

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import onnx_ir as ir
 
+from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.passes.sizes.generators.terms import Array, SizeOf, Term
+from onnx_mend.passes.sizes.origins import layout
 
 
 @dataclass(frozen=True)
@@ -140,3 +143,16 @@ class Concat(Term):
 
     def __str__(self) -> str:
         return f"concat({', '.join(map(str, self.parts))})"
+
+
+def repeated(core: Term, narrow: Sequence[Dim], wide: Sequence[Dim]) -> Term:
+    """Repeats a term along the factors that `wide` has and its own shape, `narrow`, lacks."""
+    apart: list[Dim] = []
+    full: list[Dim] = []
+    for own, wanted in zip(narrow, wide):
+        factors = [wanted] if own in (1, wanted) else layout.factors_of(wanted)
+        full += factors
+        apart += [f if dims.symbols_of(f) <= dims.symbols_of(own) else 1 for f in factors]
+    if len(full) == len(wide):
+        return Expand(core, tuple(wide))
+    return Reshape(Expand(Reshape(core, tuple(apart)), tuple(full)), tuple(wide))

@@ -13,10 +13,9 @@ from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.passes.sizes.generators.content import Content, Context
-from onnx_mend.passes.sizes.generators.programs import Kind, Program, doubted
+from onnx_mend.passes.sizes.generators.programs import Kind, Program, Reading, doubted
 from onnx_mend.passes.sizes.generators.terms import Term, term
 
-FIXED_STEP = "fixed-step"
 _SPANS = (1, 2, math.pi, 2 * math.pi, 4 * math.pi)
 _FIXED_ORIGINS = (0, 2, 1, 4, -1)
 
@@ -54,7 +53,7 @@ class Coordinate:
     def readings(self) -> list[Program]:
         """The coordinate at any size: with a fixed step, or over a fixed span."""
         whole = self._whole(self.step)
-        fixed = Program(self._shifted() * (whole or self.step), Kind.LINEAR, FIXED_STEP)
+        fixed = Program(self._shifted() * (whole or self.step), Kind.LINEAR, Reading.FIXED_STEP)
         if not self.content.is_real:
             return [fixed]
         normalised = list(self._normalised())
@@ -81,7 +80,9 @@ class Coordinate:
     def _divisors(self) -> dict[str, Dim]:
         """Only a coordinate from the first cell to the last can be divided by their distance."""
         is_end_to_end = self.origin in (0, 1 - self.length, 2 - 2 * self.length)
-        return {"by-size": self.length} | ({"by-size-1": self.length - 1} if is_end_to_end else {})
+        return {Reading.BY_SIZE: self.length} | (
+            {Reading.BY_STEPS: self.length - 1} if is_end_to_end else {}
+        )
 
     def _span(self, divisor: Dim) -> float | None:
         measured = self.step * self.content.context.at(divisor)
@@ -98,8 +99,8 @@ class Coordinate:
         context, span = self.content.context, self._span(self.length)
         others = [dim for dim in self.content.lengths.values() if dim != self.length]
         if span and len(others) == 1 and context.at(others[0]) == context.at(self.length):
-            yield self._over(dims.maximum(self.length, others[0]), span, "by-longer-side")
-            yield self._over(dims.minimum(self.length, others[0]), span, "by-shorter-side")
+            yield self._over(dims.maximum(self.length, others[0]), span, Reading.BY_LONGER_SIDE)
+            yield self._over(dims.minimum(self.length, others[0]), span, Reading.BY_SHORTER_SIDE)
 
     def _rescaled(self) -> list[Program]:
         """Spread over the extent of another grid, such as the one that the model was trained at."""

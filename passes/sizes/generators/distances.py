@@ -115,6 +115,23 @@ def buckets(content: Content) -> Iterator[Program]:
         yield _continued(bucket, f"{count}-buckets-to-{farthest}")
 
 
+def city_blocks(content: Content) -> Iterator[Program]:
+    """A bias between all cells of a grid that grows with their distance in rows and columns."""
+    axes, values = list(content.lengths), content.values
+    if len(axes) != 4 or not content.is_over_image or not np.isfinite(values).all():
+        return
+    base = first_slice(values, axes)
+    result = term(base)
+    for own, other in zip(axes[:2], axes[2:]):
+        step = first_slice(values, set(axes) - {own}).take([1], own) - base
+        result = result + apply("Abs", content.index(own) - content.index(other)) * step
+    if (
+        content.shape[axes[0]] == content.shape[axes[2]]
+        and content.shape[axes[1]] == content.shape[axes[3]]
+    ):
+        yield Program(result, Kind.LINEAR)
+
+
 def _continued(formula: Term, reading: str = "") -> Program:
     return Program(formula, Kind.CONTINUED, reading, is_evident=False)
 

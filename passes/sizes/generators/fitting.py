@@ -20,7 +20,14 @@ from onnx_mend.passes.sizes.generators.content import (
     is_uniform,
     with_axis,
 )
-from onnx_mend.passes.sizes.generators.programs import Kind, Program, combine, doubted, ranked
+from onnx_mend.passes.sizes.generators.programs import (
+    Kind,
+    Program,
+    Reading,
+    combine,
+    doubted,
+    ranked,
+)
 from onnx_mend.passes.sizes.generators.terms import Array, Constant, cast, term
 from onnx_mend.passes.sizes.origins import layout
 
@@ -34,6 +41,7 @@ FORMULAS: tuple[Family, ...] = (
     distances.masked_bias,
     distances.by_distance,
     distances.buckets,
+    distances.city_blocks,
     borders.pool_coverage,
     borders.shift_mask,
     borders.border,
@@ -59,7 +67,19 @@ def _fit(content: Content) -> list[Program]:
     shape = tuple(1 if axis in same else dim for axis, dim in enumerate(content.shape))
     core = Content(first_slice(array, same), shape, content.context)
     programs = _varying(core) if core.lengths else _uniform(core)
+    if not core.lengths and _is_over_anchors(content):
+        programs = doubted(programs)
     return [_with_shape(program, content) for program in programs]
+
+
+def _is_over_anchors(content: Content) -> bool:
+    """Whether a fill may be the sizes of a detector's boxes, as shares of the image."""
+    context, shape = content.context, content.shape
+    is_list = len(shape) > 1 and shape[-1] in (2, 4) and context.is_image(shape[-2])
+    is_cells = is_list and len(dims.symbols_of(shape[-2])) > 1
+    return (
+        is_cells and content.is_real and linear.may_be_shares(content.values[..., :1, :], context)
+    )
 
 
 def _with_shape(program: Program, content: Content) -> Program:
@@ -76,7 +96,7 @@ def _uniform(core: Content) -> list[Program]:
     if core.array.size != 1 or not core.dtype.is_integer() or core.array.item() <= 2:
         return [kept]
     equal = [dim for dim in core.context.input_dims if core.context.at(dim) == core.array.item()]
-    return [*(Program(cast(term(dim), core.dtype), Kind.SIZE, str(dim)) for dim in equal), kept]
+    return [*(Program(cast(term(dim), core.dtype), Kind.LENGTH, str(dim)) for dim in equal), kept]
 
 
 def _varying(content: Content) -> list[Program]:
@@ -124,7 +144,7 @@ def _unflattened(content: Content, axis: int) -> list[Program]:
     swapped = list(factors)
     swapped[sides[0]], swapped[sides[1]] = factors[sides[1]], factors[sides[0]]
     found = [p for p in _in_order(content, axis, swapped) if p.kind in (Kind.LINEAR, Kind.WAVE)]
-    transposed = [replace(program, reading="transposed") for program in found[:1]]
+    transposed = [replace(program, reading=Reading.TRANSPOSED) for program in found[:1]]
     if any(program.kind < Kind.TABLE for program in programs):
         return ranked([*programs[:1], *doubted(transposed), *programs[1:]])
     return ranked([*transposed, *programs])

@@ -64,7 +64,11 @@ class IndexReader:
 
     def _static(self, digit: Array) -> Term:
         programs = fit(digit.astype(np.int64), self.shape, self._context)
-        plain = (p for p in programs if p.is_evident and not p.limits and p.kind != Kind.SIZE)
+        plain = (
+            p
+            for p in programs
+            if p.is_evident and not p.limits and p.kind not in (Kind.LENGTH, Kind.TABLE)
+        )
         for program in plain:
             return program.term
         raise UnrestorableError("its indices follow no pattern")
@@ -83,7 +87,7 @@ class IndexReader:
             return self._piecewise(digit, length)
         spans = {axis: step.item() * (digit.shape[axis] - 1) for axis, step in slopes.steps.items()}
         axis = max(spans, key=lambda axis: abs(spans[axis]))
-        step, start = slopes.steps[axis].item(), first_slice(digit, [axis])
+        step, start = int(slopes.steps[axis].item()), first_slice(digit, [axis])
         start = first_slice(start, [a for a in range(start.ndim) if is_uniform(start, a)])
         room = size - 1 - int(digit.max()) if step > 0 else int(digit.min())
         is_tie = sum(abs(span) == abs(spans[axis]) for span in spans.values()) > 1
@@ -127,7 +131,7 @@ class IndexReader:
     def _run(self, run: Array, length: Dim, grows: bool) -> Term:
         size = self._at(length)
         if grows and run[-1] - run[0] == len(run) - 1:
-            return Index(len(run) + length - size) + run[0]
+            return Index(len(run) + length - size) + int(run[0])
         if grows or run.min() < size // 2 <= run.max():
             raise UnrestorableError(f"its indices into {length} follow no pattern")
         return term(run) + (length - size if run[0] >= size // 2 else 0)

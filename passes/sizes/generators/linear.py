@@ -10,9 +10,15 @@ import numpy as np
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.passes.sizes.generators.content import Content, first_slice, is_close, precision
-from onnx_mend.passes.sizes.generators.coordinates import FIXED_STEP, Coordinate, origins
-from onnx_mend.passes.sizes.generators.programs import Kind, Program, combine, doubted
+from onnx_mend.passes.sizes.generators.content import (
+    Content,
+    Context,
+    first_slice,
+    is_close,
+    precision,
+)
+from onnx_mend.passes.sizes.generators.coordinates import Coordinate, origins
+from onnx_mend.passes.sizes.generators.programs import Kind, Program, Reading, combine, doubted
 from onnx_mend.passes.sizes.generators.terms import Array, apply, less, term, total, where
 
 _VALID_MARGIN = 0.01  # detectors drop the anchors that lie this near to the image's edge
@@ -60,10 +66,11 @@ def linear(content: Content) -> list[Program]:
     programs = [replace(p, limits=p.limits + _same_ratio(content, slopes)) for p in programs]
     if _may_be_clipped(content, slopes, base):
         return [replace(program, kind=Kind.CONTINUED) for program in doubted(programs)]
-    is_normalised = programs[0].reading != FIXED_STEP and content.is_real
-    if _is_relative_grid(content) or (is_normalised and _hides_a_size(content, base)):
-        return doubted(programs)
-    return programs
+    is_normalised = programs[0].reading != Reading.FIXED_STEP and content.is_real
+    if _is_relative_grid(content):
+        within = tuple(Limit(n, "<=", content.context.at(n)) for n in content.lengths.values())
+        return doubted(replace(program, limits=within) for program in programs[:1])
+    return doubted(programs) if is_normalised and may_be_shares(base, content.context) else programs
 
 
 def logits(content: Content) -> Iterator[Program]:
@@ -82,7 +89,7 @@ def logits(content: Content) -> Iterator[Program]:
     if not is_valid.evaluate(content.context.at).all():
         grid = where(is_valid, grid, content.values.flat[0])
     limits = (limit for n in content.lengths.values() for limit in _same_margin(content, n))
-    yield Program(grid, Kind.LINEAR, "logits", limits=tuple(limits), error=1e-5)
+    yield Program(grid, Kind.LINEAR, Reading.LOGITS, limits=tuple(limits), error=1e-5)
 
 
 def _middle(content: Content, axis: int) -> slice:
@@ -117,7 +124,7 @@ def _ramp(content: Content, axis: int, step: Array, base: Array) -> tuple[list[P
         readings, factors = replace(coordinate, step=1).readings(), step
     elif np.allclose(factors, factors.round(), rtol=0, atol=1e-6):
         factors = factors.round().astype(np.int64)
-    if not found and readings[0].reading != FIXED_STEP and content.is_real:
+    if not found and readings[0].reading != Reading.FIXED_STEP and content.is_real:
         readings = doubted(readings)
     limits = _agreed_sizes(coordinate, readings[0], found)
     scaled = [replace(p, term=p.term * factors, limits=p.limits + limits) for p in readings]
@@ -137,23 +144,24 @@ def _as_stride(content: Content, axis: int, origin: Dim, unit: float) -> list[Pr
     at, own = content.context.at, content.shape[axis]
     inner = [dim for other, dim in reversed(content.lengths.items()) if other != axis]
     rows = [*inner, *(dim for dim in content.context.input_dims if at(dim) > 2)]
-    rows += [2 * dim - 1 for dim in inner if _is_relative_grid(content)]
     equal = [dim for dim in dict.fromkeys(rows) if dim != own and at(dim) == unit > 1]
     if content.is_real or not equal:
         return []
     index = content.index(axis) + origin // 2
-    fixed = Program(index * int(unit), Kind.LINEAR, FIXED_STEP, is_evident=False)
-    return [Program(index * equal[0], Kind.LINEAR, "row-length"), fixed]
+    fixed = Program(index * int(unit), Kind.LINEAR, Reading.FIXED_STEP, is_evident=False)
+    return [Program(index * equal[0], Kind.LINEAR, Reading.ROW_LENGTH), fixed]
 
 
 def _agreed_sizes(coordinate: Coordinate, best: Program, found: list[Dim]) -> tuple[Limit, ...]:
     """The sizes at which the best reading agrees with those that the sample cannot tell from it."""
     context, length = coordinate.content.context, coordinate.length
-    is_fixed = best.reading == FIXED_STEP
+    is_fixed = best.reading == Reading.FIXED_STEP
     if is_fixed and coordinate.is_centred and len(found) > 1:  # n/2, or n//2
         return (Limit(length % 2, "==", context.at(length) % 2),)
-    # In pixels, or as a share of the image, a step may be the stride or the image over the map.
-    is_anchor = coordinate.step > 1 if is_fixed else coordinate.origin == 1
+    # Between corners in pixels, or centres as shares of the image, a step may be the stride or the
+    # image's size over the map's.
+    is_centre = coordinate.origin == 1
+    is_anchor = coordinate.step > 1 and not is_centre if is_fixed else is_centre
     return context.same_remainders(length) if is_anchor and context.is_image(length) else ()
 
 
@@ -181,9 +189,9 @@ def _is_relative_grid(content: Content) -> bool:
     return content.is_over_image and content.is_pairwise and len(content.lengths) > 2
 
 
-def _hides_a_size(content: Content, rest: Array) -> bool:
-    """Beside shares of the image, a constant such as 16/640 may be a share too."""
-    shares = rest[rest % 1 != 0]
-    sides = (content.context.at(dim) for dim in content.context.input_dims)
+def may_be_shares(numbers: Array, context: Context) -> bool:
+    """Whether any of the numbers may be pixels over a side of the image, as 16/640 is."""
+    shares = numbers[(abs(numbers) < 1) & (4 * numbers % 1 != 0)]
+    sides = (context.at(dim) for dim in context.input_dims if context.is_image(dim))
     pixels = (shares * side for side in sides if side > 1 and shares.size)
     return any(np.allclose(count, count.round(), rtol=2e-3, atol=0) for count in pixels)

@@ -23,14 +23,14 @@ class _FromGraph(Term):
 
 @dataclass(frozen=True)
 class Existing(_FromGraph):
-    """A constant value of the graph."""
+    """A value of the graph."""
 
     value: ir.Value
-    element_type: ir.DataType
+    element_type: ir.DataType | None
 
     @property
     def dtype(self) -> ir.DataType:
-        return self.element_type
+        return self.element_type or ir.DataType.UNDEFINED
 
     def build(self, rewriter: Rewriter) -> ir.Value:
         return self.value
@@ -44,12 +44,12 @@ class Recomputed(_FromGraph):
     """The node that gave `value` once more, with these as its first operands."""
 
     value: ir.Value
-    element_type: ir.DataType
+    element_type: ir.DataType | None
     operands: tuple[Term, ...]
 
     @property
     def dtype(self) -> ir.DataType:
-        return self.element_type
+        return self.element_type or ir.DataType.UNDEFINED
 
     @property
     def _node(self) -> ir.Node:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.passes.sizes.generators.terms import Array, Term, cast, term, where
+from onnx_mend.passes.sizes.generators.arrangement import Reshape
+from onnx_mend.passes.sizes.generators.terms import Array, Term, apply, cast, term, where
 
 _EVERYDAY_NUMBERS = (0, 0.5, 1, 2)
 
@@ -36,14 +37,19 @@ def _inverse(less: int, factor: float) -> Form:
     return Form(less, lambda size: term(factor) / size)
 
 
-FORMS = (
-    *(make(less, 1) for less in (1, 0) for make in (_scaled, _inverse)),
-    *(_inverse(less, 2) for less in (1, 0)),
-    *(_scaled(less, 0.5) for less in (1, 0)),
-    Form(1, lambda steps: steps / (steps + 1)),
-    Form(1, lambda steps: (steps + 1) / steps),
+SIZE, INVERSE = _scaled(0, 1), _inverse(0, 1)
+_STEPS = (_scaled(1, 1), _inverse(1, 1))
+_RATIOS = (Form(1, lambda steps: steps / (steps + 1)), Form(1, lambda steps: (steps + 1) / steps))
+_HALVES = (_inverse(1, 2), _inverse(0, 2), _scaled(1, 0.5), _scaled(0, 0.5))
+ROOTS = (
+    Form(0, lambda size: apply("Sqrt", size)),
+    Form(0, lambda size: term(1) / apply("Sqrt", size)),
 )
-"""The plainest first."""
+
+FORMS = (SIZE, INVERSE, *_STEPS, *_HALVES, *_RATIOS)
+"""Of a side, the plainest first."""
+COUNT_FORMS = (SIZE, INVERSE, *_STEPS, *_RATIOS, *ROOTS)
+"""Of the number of terms in a sum."""
 
 
 def is_everyday(number: float) -> bool:
@@ -51,13 +57,19 @@ def is_everyday(number: float) -> bool:
     return abs(number) in _EVERYDAY_NUMBERS
 
 
-def form_of(number: float, size: int, precision: float) -> Form | None:
+def form_of(
+    number: float, size: int, precision: float, forms: Sequence[Form] = FORMS
+) -> Form | None:
     """How the number, or its negative, comes from the size, if it does."""
-    for form in FORMS if size > 1 else ():
+    for form in forms if size > 1 else ():
         made = float(form.apply(size).evaluate(lambda _: size))
-        if math.isclose(abs(number), made, rel_tol=4 * precision):
+        if math.isclose(abs(number), made, rel_tol=max(precision, 1e-6)):
             return form
     return None
+
+
+def _like(number: Term, array: Array) -> Term:
+    return Reshape(number, array.shape) if array.ndim else number
 
 
 def with_sizes(array: Array, entries: Mapping[int, tuple[Form, Dim]]) -> Term:
@@ -68,5 +80,5 @@ def with_sizes(array: Array, entries: Mapping[int, tuple[Form, Dim]]) -> Term:
         places.setdefault(number, np.zeros(array.shape, bool)).flat[index] = True
     result = term(array)
     for number, is_its in places.items():
-        result = where(is_its, number, result) if array.ndim else number
+        result = where(is_its, number, result) if array.size > 1 else _like(number, array)
     return cast(result, ir.DataType.from_numpy(array.dtype))

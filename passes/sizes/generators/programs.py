@@ -19,7 +19,10 @@ class Kind(enum.IntEnum):
 
     UNCHANGED = enum.auto()
     UNIFORM = enum.auto()
+    LENGTH = enum.auto()
+    COUNT = enum.auto()
     SIZE = enum.auto()
+    INDICES = enum.auto()
     LINEAR = enum.auto()
     BAND = enum.auto()
     COVERAGE = enum.auto()
@@ -31,6 +34,22 @@ class Kind(enum.IntEnum):
     TABLE = enum.auto()
     CONTINUED = enum.auto()
     INTERPOLATED = enum.auto()
+
+
+class Reading(enum.StrEnum):
+    """The readings that several families share, or that have a rule of their own."""
+
+    FIXED_STEP = "fixed-step"
+    BY_SIZE = "by-size"
+    BY_STEPS = "by-steps"
+    BY_LONGER_SIDE = "by-longer-side"
+    BY_SHORTER_SIDE = "by-shorter-side"
+    ROW_LENGTH = "row-length"
+    TRANSPOSED = "transposed"
+    CENTRE_CROP = "centre-crop"
+    LOGITS = "logits"
+    WIDTH_FIRST = "width-first"
+    HEIGHT_FIRST = "height-first"
 
 
 @dataclass(frozen=True)

@@ -155,6 +155,7 @@ _OPERATORS: dict[str, tuple[Callable[..., Any], str]] = {
     "Sin": (np.sin, "sin({})"),
     "Cos": (np.cos, "cos({})"),
     "Log": (np.log, "log({})"),
+    "Sqrt": (np.sqrt, "sqrt({})"),
     "Less": (np.less, "({} < {})"),
     "And": (np.logical_and, "({} and {})"),
     "Not": (np.logical_not, "not {}"),
@@ -237,7 +238,7 @@ def apply(op_type: str, *operands: Operand) -> Term:
     """An elementwise operator. Integers become floats beside a float, and `x + 0` is `x`."""
     terms = [term(operand) for operand in operands]
     first = 1 if op_type == "Where" else 0
-    if op_type in ("Sin", "Cos", "Log") or any(t.dtype == FLOAT for t in terms[first:]):
+    if op_type in ("Sin", "Cos", "Log", "Sqrt") or any(t.dtype == FLOAT for t in terms[first:]):
         terms[first:] = [cast(each, FLOAT) for each in terms[first:]]
     neutral = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1}.get(op_type)
     last = terms[-1]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import onnx_ir as ir
@@ -13,25 +12,23 @@ from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.editing import is_standard
 from onnx_mend.ir_utils.nodes import upstream_values
-from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
-from onnx_mend.passes.rules.contents import FIXED_INDICES, INDICES_WALK, OWN_ROW, TABLE
-from onnx_mend.passes.sizes.constants.contents import Array, UnrestorableError, contents_of
-from onnx_mend.passes.sizes.constants.folded import input_of, open_constant, plan_rebuild
-from onnx_mend.passes.sizes.constants.from_content import Recipe, combined, judge_of
-from onnx_mend.passes.sizes.constants.indices import (
-    IndexReader,
-    PartialWalkError,
-    row_offsets,
-)
-from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
+from onnx_mend.passes.rules.contents import FIXED_INDICES, TABLE
+from onnx_mend.passes.sizes.constants.choosing import choose, input_of
+from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
+from onnx_mend.passes.sizes.constants.folded import open_constant
+from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, text_of
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
+from onnx_mend.passes.sizes.generators.arrangement import Concat, Reshape
+from onnx_mend.passes.sizes.generators.indices import IndexReader, PartialWalkError
+from onnx_mend.passes.sizes.generators.programs import Kind, Program, UnrestorableError
+from onnx_mend.passes.sizes.generators.terms import Array, Term, cast
 from onnx_mend.passes.sizes.origins import layout
 from onnx_mend.passes.sizes.sites.operands import fit_operands
 
 _INT64 = ir.DataType.INT64
-_INDEX_DEPTH = 64
+_INDEX_DEPTH = 256
 
 
 def _gather(walk: Walk, op: Operation) -> Sequence[Fact] | None:
@@ -68,14 +65,14 @@ def _mend_indices(
         array = walk.shared(contents_of).of(indices) if walk.is_constant(indices) else None
     else:
         is_computed = fact.elements is not None and fact.ints is None and len(fact.elements) == 1
-        array = None if is_computed or needed <= present else walk.shared(contents_of).of(indices)
+        is_computed |= needed <= present | dims.symbols_of(*_ranges_above(walk, indices))
+        array = None if is_computed else walk.shared(contents_of).of(indices)
     if array is None:
-        _add_row_offsets(walk, op, lengths)
         return None
     if len(lengths) == len(layout.factors_of(lengths[0])) == 1 and (array < 0).any():
         return None
     try:
-        shape, recipe = _read_indices(walk, op, array, lengths, leading, hints)
+        shape, computed = _read_indices(walk, op, array, lengths, leading, hints)
     except UnrestorableError as error:
         is_partial = isinstance(error, PartialWalkError)
         if is_partial and (opened := _count_by_equations(walk, op, lengths)):
@@ -83,10 +80,11 @@ def _mend_indices(
         message = f"the indices {indices.name!r} are for one size: {error}"
         walk.plan.refuse(node, "content-lost", message, *lengths)
         return None
-    if recipe is not None:
-        plan_rebuild(
-            walk, node, indices, shape, replace(recipe, rule=INDICES_WALK), input_of(node, 1)
+    if computed is not None:
+        slot = Slot(
+            node, "folded-tensor", "indices", array.shape, depends_on=lengths, subject=indices
         )
+        choose(walk, slot, [Program(computed, Kind.INDICES)], input_of(node, 1), text_of(shape))
     return Fact(fact.dtype, shape)
 
 
@@ -113,15 +111,16 @@ def _read_indices(
     lengths: Sequence[Dim],
     leading: Sequence[Dim],
     hints: Sequence[Dim],
-) -> tuple[tuple[Dim, ...], Recipe | None]:
+) -> tuple[tuple[Dim, ...], Term | None]:
     is_tuples, dtype = op.node.op_type != "Gather", op.inputs[1].dtype or _INT64
     columns = list(np.moveaxis(array, -1, 0)) if is_tuples else [array]
     has_unit = any(walk.sample.is_unit(f) for dim in lengths for f in layout.factors_of(dim))
     # A flat list of indices has no axis for the rows, so it gets one and loses it again.
     lacks_axis = has_unit and columns[0].ndim > 0 and 1 not in columns[0].shape
     columns = [column[None] if lacks_axis else np.asarray(column) for column in columns]
+    written = hints if op.node.op_type == "ScatterND" else None
     reader = IndexReader(
-        walk.shared(judge_of), [*leading, *columns[0].shape[len(leading) :]], hints
+        walk.shared(context_of), [*leading, *columns[0].shape[len(leading) :]], written
     )
     parts = reader.read(columns, lengths)
     if not reader.is_changed:
@@ -129,48 +128,21 @@ def _read_indices(
     shape = [layout.merge(reader.shape[:2]), *reader.shape[2:]] if lacks_axis else reader.shape
     shape = [*shape, len(columns)] if is_tuples else shape
 
-    def build(edit: Rewriter, values: list[ir.Value]) -> ir.Value:
-        result = values[0]
-        if is_tuples:
-            last = len(reader.shape)
-            unsqueezed = (edit.add_with_axes("Unsqueeze", value, [last]) for value in values)
-            result = edit.add("Concat", *unsqueezed, axis=last)
-        return edit.cast(edit.builder.reshape(result, shape) if lacks_axis else result, dtype)
-
-    return tuple(shape), combined(parts, build)
+    result = parts[0]
+    if is_tuples:
+        stacked = tuple(Reshape(part, (*reader.shape, 1)) for part in parts)
+        result = Concat(stacked, len(reader.shape))
+    return tuple(shape), cast(Reshape(result, tuple(shape)) if lacks_axis else result, dtype)
 
 
-def _add_row_offsets(walk: Walk, op: Operation, lengths: Sequence[Dim]) -> None:
-    """At a batch of 1, `arange(batch)` in computed indices is a zero, or is gone altogether."""
-    node, shape, dtype = op.node, op.shape(1), op.inputs[1].dtype or _INT64
-    rows, *stride = layout.factors_of(lengths[0]) or (1,)
-    is_tuples = node.op_type != "Gather"
-    if not (walk.sample.is_unit(rows) and rows in shape and (stride or is_tuples)):
-        return
-    indices = node.inputs[1]
+def _ranges_above(walk: Walk, indices: ir.Value | None) -> list[Dim]:
+    """The lengths of the Ranges from which the indices are computed at run time."""
     source = None if indices is None else indices.producer()
-    if source is None or _counts_rows(walk, source, rows):
-        return
-
-    def apply(edit: Rewriter) -> None:
-        offsets = row_offsets(edit, rows, shape.index(rows), len(shape), stride)
-        if is_tuples:
-            first_only = edit.constant([1, *[0] * (len(lengths) - 1)])
-            offsets = edit.add("Mul", offsets, first_only)
-        moved = edit.add("Add", node.inputs[1], edit.cast(offsets, dtype))
-        node.replace_input_with(1, moved)
-
-    slot = Slot(node, "folded-tensor", "indices", "row 0", depends_on=[rows])
-    walk.decide.pick(slot, [Candidate(True, OWN_ROW, label=f"each of {rows}")])
-    walk.plan.edit(node, apply)
-
-
-def _counts_rows(walk: Walk, source: ir.Node, rows: Dim) -> bool:
-    nearby = itertools.islice(upstream_values(source), _INDEX_DEPTH)
-    return any(
-        is_standard(value.producer(), "Range") and walk.fact(value).shape == (rows,)
-        for value in (source.outputs[0], *nearby)
-    )
+    if source is None:
+        return []
+    nearby = (source.outputs[0], *itertools.islice(upstream_values(source), _INDEX_DEPTH))
+    ranges = (value for value in nearby if is_standard(value.producer(), "Range"))
+    return [length for value in ranges for length in walk.fact(value).shape or ()]
 
 
 def _elements(walk: Walk, op: Operation) -> Sequence[Fact]:

@@ -17,13 +17,15 @@ from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation, replaced
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.sizes.analyses.caches import cache_lengths
-from onnx_mend.passes.sizes.constants import fits
+from onnx_mend.passes.sizes.constants.choosing import input_of
 from onnx_mend.passes.sizes.constants.contents import contents_of
-from onnx_mend.passes.sizes.constants.folded import input_of, open_constant
-from onnx_mend.passes.sizes.constants.repeating import repeat
+from onnx_mend.passes.sizes.constants.folded import open_constant
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
 from onnx_mend.passes.sizes.engine.plan import Conflict
 from onnx_mend.passes.sizes.engine.walk import Walk
+from onnx_mend.passes.sizes.generators.arrangement import repeated
+from onnx_mend.passes.sizes.generators.content import is_uniform
+from onnx_mend.passes.sizes.generators.nodes import Existing
 from onnx_mend.passes.sizes.operand_roles import ELEMENTWISE, data_axes
 from onnx_mend.passes.sizes.origins import layout
 
@@ -167,7 +169,7 @@ def _is_repeat(walk: Walk, value: ir.Value | None, offset: int, depth: int = 0) 
         return True
     if walk.is_constant(value):
         array = walk.shared(contents_of).of(value)
-        return array is not None and fits.is_uniform(array, array.ndim + offset)
+        return array is not None and is_uniform(array, array.ndim + offset)
     node = value.producer()
     if node is None or depth > _MAX_DEPTH or not is_standard(node, "Expand", *ELEMENTWISE):
         return False
@@ -193,5 +195,6 @@ def _adjust(node: ir.Node, shape: Sequence[Dim], change: _Adjustment, edit: Rewr
     if change.dim == 1:
         result = edit.slice_axes(value, [change.axis], [0], [1])
     else:
-        result = repeat(edit, value, shape, replaced(shape, change.axis, change.dim))
+        wide = replaced(shape, change.axis, change.dim)
+        result = repeated(Existing(value, edit.fact(value).dtype), shape, wide).emit(edit)
     edit.set_input(node, change.index, result)

@@ -1,0 +1,207 @@
+"""The signs that a number was computed from a size, where it is no coordinate of a GridSample."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.nodes import is_standard, upstream_values
+from onnx_mend.passes.sizes.constants.contents import context_of
+from onnx_mend.passes.sizes.engine.walk import Walk
+from onnx_mend.passes.sizes.generators import numbers as forms
+from onnx_mend.passes.sizes.generators.content import precision
+from onnx_mend.passes.sizes.generators.numbers import Form, form_of, is_everyday
+from onnx_mend.passes.sizes.generators.terms import Array
+from onnx_mend.passes.sizes.origins import layout
+from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
+
+Readings = dict[int, list[tuple[Form, Dim]]]
+"""By flat index, each dim from which an entry can have come, the width before the height."""
+
+_MOST_NUMBERS = 4
+_SMALLEST_RARE_NUMBER = 11
+_NEARBY_VALUES = 32
+_STEPS_FROM_A_SUM = 3
+_SOFTMAX_DISTANCE = 8
+_SCALING = ("Add", "Cast", "Div", "Mul", "Sqrt")
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """A small constant, where one node reads it."""
+
+    node: ir.Node
+    index: int
+    array: Array
+
+    def explain(
+        self, walk: Walk, entry: int, sizes: Iterable[Dim], tried: Sequence[Form] = forms.FORMS
+    ) -> list[tuple[Form, Dim]]:
+        """Each of the dims from which an entry can have come, and how."""
+        number, rounding = float(self.array.flat[entry]), precision(self.array)
+        frozen = (d for d in dict.fromkeys(sizes) if walk.is_frozen(d) and walk.is_resolved(d))
+        found = ((form_of(number, walk.sample.at(d), rounding, tried), d) for d in frozen)
+        return [(form, dim) for form, dim in found if form is not None]
+
+
+def as_count(walk: Walk, numbers: Numbers) -> Readings:
+    """The n of a mean, the n-1 of a variance, or the root of n that scales a long product."""
+    node, index = numbers.node, numbers.index
+    is_factor = (node.op_type, index) in (("Div", 1), ("Mul", 0), ("Mul", 1))
+    if numbers.array.size != 1 or not is_factor or numbers.array.item() <= 0:
+        return {}
+    source, distance = _reduction_above(walk, node.inputs[1 - index])
+    if source is None:
+        return {}
+    terms, row = _terms(walk, source)
+    is_next = distance == 0 and source.op_type != "ReduceMean"
+    if is_next and not walk.is_frozen(terms) and not _feeds_softmax(node):
+        terms, row = _row_of_scores(walk, source), ()
+    mean = [forms.SIZE if node.op_type == "Div" else forms.INVERSE]
+    found = numbers.explain(walk, 0, [terms], mean) if is_next else []
+    if not found and not is_everyday(numbers.array.item()):
+        counts = [terms, *(terms * size for size in row)]
+        for form, dim in numbers.explain(walk, 0, counts, forms.COUNT_FORMS if row else ()):
+            count = walk.sample.at(dim) - form.less
+            is_adjacent = distance == 0 and dim == terms and count >= SMALLEST_TELLING_SIZE
+            found += [(form, dim)] if is_adjacent or _is_rare(count, form) else []
+    return {0: found[:1]} if found else {}
+
+
+def _reduction_above(walk: Walk, value: ir.Value | None) -> tuple[ir.Node | None, int]:
+    for distance in range(_STEPS_FROM_A_SUM):
+        node = None if value is None else value.producer()
+        if node is None or not is_standard(node, *_SCALING):
+            is_sum = is_standard(node, "ReduceSum", "ReduceMean", "ReduceSumSquare", "MatMul")
+            return (node if is_sum else None), distance
+        varying = [it for it in node.inputs if it is not None and not walk.is_constant(it)]
+        value = varying[0] if len(varying) == 1 else None
+    return None, 0
+
+
+def _terms(walk: Walk, source: ir.Node) -> tuple[Dim, Sequence[Dim]]:
+    """How many terms each sum has, and the static dims by which a source may multiply that."""
+    before, after = (walk.fact(v).shape or (1,) for v in (source.inputs[0], source.outputs[0]))
+    others = [1, *(dim for dim in after if isinstance(dim, int))]
+    if source.op_type == "MatMul":
+        return before[-1], others
+    return dims.divide_exactly(dims.product(before), dims.product(after)) or 1, others
+
+
+def _row_of_scores(walk: Walk, source: ir.Node) -> Dim:
+    keys = (walk.fact(source.outputs[0]).shape or (1,))[-1]
+    is_telling = source.op_type == "MatMul" and walk.sample.at(keys) >= SMALLEST_TELLING_SIZE
+    return keys if is_telling else 1
+
+
+def _feeds_softmax(node: ir.Node) -> bool:
+    """Attention's scale has to do with the head size, which a short sequence may equal."""
+    frontier = {node}
+    for _ in range(_SOFTMAX_DISTANCE):
+        frontier = {user for source in frontier for user in source.successors()}
+        if any(is_standard(user, "Softmax") for user in frontier):
+            return True
+    return False
+
+
+def in_flat_index(walk: Walk, numbers: Numbers) -> Readings:
+    """`index // width` and `index % width`, for the index of a flattened map's peak."""
+    is_one = numbers.array.size == 1 and not is_everyday(numbers.array.item())
+    if not is_one or not is_standard(numbers.node, "Div", "Mod", "Mul"):
+        return {}
+    nearby = itertools.islice(upstream_values(numbers.node), _NEARBY_VALUES)
+    for value in nearby:
+        source = value.producer()
+        if source is None or not is_standard(source, "ArgMax", "ArgMin", "TopK"):
+            if is_standard(source, "Conv", "Gemm", "MatMul"):
+                break
+        elif value is source.outputs[-1]:
+            shape = walk.fact(source.inputs[0]).shape or (1,)
+            axis = source.attributes.get_int("axis", -1 if source.op_type == "TopK" else 0)
+            factors = layout.factors_of(shape[axis % len(shape)])
+            rows = [dims.product(factors[place:]) for place in range(1, len(factors))]
+            found = numbers.explain(walk, 0, rows, (forms.SIZE, forms.INVERSE))
+            return {0: found[:1]} if found and numbers.array.item() not in rows else {}
+    return {}
+
+
+def as_rare_number(walk: Walk, numbers: Numbers) -> Readings:
+    """A side, a side less 1 or an area, where no one would choose such a number for itself."""
+    context, array = walk.shared(context_of), numbers.array
+    entries = [entry for entry, number in enumerate(array.flat) if not is_everyday(float(number))]
+    if not context.image_dims or not entries or array.size > _MOST_NUMBERS:
+        return {}
+    nearby = itertools.islice(upstream_values(numbers.node), _NEARBY_VALUES)
+    seen = [dim for value in nearby for dim in (walk.fact(value).shape or ())[::-1]]
+    inputs = _input_dims(walk)
+    sizes = [dim for dim in (*seen, *inputs) if context.is_image(dim)]
+    readings = {}
+    for entry in entries:
+        found = [
+            (form, dim)
+            for form, dim in numbers.explain(walk, entry, sizes)
+            if form.less or dim in inputs or len(dims.symbols_of(dim)) > 1
+            if _is_rare(walk.sample.at(dim) - form.less, form, is_listed=len(entries) > 1)
+        ]
+        if not found or abs(float(array.flat[entry])) in seen:
+            return {}
+        readings[entry] = plainest(found)
+    if array.size == 1 and _only_ranks_boxes(numbers.node):
+        form = readings[0][0][0]
+        sides = [dim for dim in inputs if context.is_image(dim)] if len(readings[0]) > 1 else []
+        return {0: [(form, functools.reduce(dims.maximum, sides))]} if sides else readings
+    return readings
+
+
+def as_input_size(walk: Walk, numbers: Numbers) -> Readings:
+    """Entries that equal an input's dim, which they may well do by chance."""
+    sizes = [dim for dim in _input_dims(walk) if walk.sample.at(dim) >= SMALLEST_TELLING_SIZE]
+    entries = range(numbers.array.size if numbers.array.size <= _MOST_NUMBERS else 0)
+    found = {entry: numbers.explain(walk, entry, sizes, [forms.SIZE]) for entry in entries}
+    return {entry: pairs for entry, pairs in found.items() if pairs}
+
+
+def plainest(found: Sequence[tuple[Form, Dim]]) -> list[tuple[Form, Dim]]:
+    """The readings with the plainest form, one for each side: 6 is a side before half of one."""
+    form = min((form for form, _ in found), key=forms.FORMS.index)
+    by_side: dict[frozenset[str], Dim] = {}
+    for dim in (dim for own, dim in found if own is form):
+        by_side.setdefault(dims.symbols_of(dim), dim)
+    return [(form, dim) for dim in by_side.values()]
+
+
+def _input_dims(walk: Walk) -> list[Dim]:
+    shapes = (walk.fact(value).shape or () for value in walk.model.graph.inputs)
+    return [dim for shape in shapes for dim in shape[::-1] if not isinstance(dim, int)]
+
+
+def _is_rare(count: int, form: Form, is_listed: bool = False) -> bool:
+    """A list such as [64, 64, 64, 64] is telling even if its number alone is not."""
+    is_binary = count & (count - 1) == 0 and count <= 1024
+    is_decimal = count <= 100 and count % 5 == 0
+    is_round = is_binary or is_decimal or count in (127, 255, 1000)
+    is_root = form in forms.ROOTS
+    return (
+        count >= _SMALLEST_RARE_NUMBER
+        and not is_root
+        and (not is_round or (is_listed and not form.less))
+    )
+
+
+def _only_ranks_boxes(node: ir.Node) -> bool:
+    """Boxes are scaled for suppression so that all lie within 1: by the longer side."""
+    frontier = {node}
+    for _ in range(_NEARBY_VALUES):
+        if any(value.is_graph_output() for user in frontier for value in user.outputs):
+            return False
+        users = {user for source in frontier for user in source.successors()}
+        frontier = {user for user in users if not is_standard(user, "NonMaxSuppression", "Shape")}
+        if not frontier:
+            return True
+    return False

@@ -1,0 +1,112 @@
+"""Sizes that no equation shows, because they went into a number and not into a shape."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.diagnostics import Limit
+from onnx_mend.ir_utils.nodes import all_nodes, is_standard, upstream_values
+from onnx_mend.passes.sizes.constants import number_signs
+from onnx_mend.passes.sizes.constants.choosing import choose, input_of
+from onnx_mend.passes.sizes.constants.contents import contents_of
+from onnx_mend.passes.sizes.constants.grid_numbers import in_grids
+from onnx_mend.passes.sizes.constants.lanes import MOST_NUMBERS
+from onnx_mend.passes.sizes.constants.number_signs import Numbers, Readings
+from onnx_mend.passes.sizes.engine.decisions import Slot
+from onnx_mend.passes.sizes.engine.walk import Walk
+from onnx_mend.passes.sizes.generators.numbers import with_sizes
+from onnx_mend.passes.sizes.generators.programs import Kind, Program, Reading, doubted
+from onnx_mend.passes.sizes.generators.terms import Array, Constant
+
+_ARITHMETIC = (
+    *("Add", "Sub", "Mul", "Div", "Mod", "Min", "Max", "Clip", "MatMul", "Gemm"),
+    *("Less", "LessOrEqual", "Greater", "GreaterOrEqual"),
+)
+
+
+def restore_numbers(walk: Walk) -> None:
+    """Looks at each small constant in arithmetic, once the walk has found every shape."""
+    if not walk.problem.frozen or walk.equations.has_open_holes:
+        return
+    nodes = [node for node in all_nodes(walk.model.graph) if node in walk.problem.live]
+    rebuilt = {(it.slot.node, it.slot.subject) for it in walk.plan.decisions if it.is_change}
+    uses = [
+        numbers
+        for node in nodes
+        for numbers in _numbers_of(walk, node)
+        if (node, node.inputs[numbers.index]) not in rebuilt
+    ]
+    coordinates = in_grids(walk, nodes, uses)
+    for numbers in uses:
+        if numbers in coordinates or not walk.is_constant(numbers.node.outputs[0]):
+            _decide(walk, numbers, coordinates.get(numbers, {}))
+    if any(coordinates.values()):
+        _refuse_folded_grids(walk, nodes, coordinates)
+
+
+def _refuse_folded_grids(
+    walk: Walk, nodes: Sequence[ir.Node], coordinates: Mapping[Numbers, Readings]
+) -> None:
+    """Beside grids that are normalised by their maps, one that is all numbers was so too."""
+    restored = {numbers.node for numbers, readings in coordinates.items() if readings}
+    edited = {edit.node for edit in walk.plan.edits}
+    for sampler in (node for node in nodes if node.op_type == "GridSample"):
+        image, grid = sampler.inputs[:2]
+        sides = (walk.fact(image).shape or ())[2:]
+        if grid is None or not walk.is_constant(grid) or sampler in edited:
+            continue
+        above = (value.producer() for value in upstream_values(sampler) if walk.is_constant(value))
+        if walk.is_frozen(*sides) and restored.isdisjoint(above):
+            message = f"the grid {grid.name!r} was folded with the size of its map in it"
+            walk.plan.refuse(sampler, "content-lost", message, *sides)
+
+
+def _numbers_of(walk: Walk, node: ir.Node) -> Iterator[Numbers]:
+    if not is_standard(node, *_ARITHMETIC):
+        return
+    operands = [(index, value) for index, value in enumerate(node.inputs) if value is not None]
+    is_shape_arithmetic = all(walk.fact(value).elements is not None for _, value in operands)
+    constants = [(index, value) for index, value in operands if walk.is_constant(value)]
+    for index, value in () if is_shape_arithmetic else constants:
+        shape = walk.fact(value).static_shape
+        is_small = shape is not None and 0 < math.prod(shape) <= MOST_NUMBERS
+        array = walk.shared(contents_of).of(value) if is_small else None
+        if array is not None and array.dtype.kind not in "bOSUc":
+            yield Numbers(node, index, array)
+
+
+def _decide(walk: Walk, numbers: Numbers, in_grid: Readings) -> None:
+    counts = number_signs.as_count(walk, numbers)
+    signs = counts or in_grid or number_signs.in_flat_index(walk, numbers)
+    signs = signs or number_signs.as_rare_number(walk, numbers)
+    readings = signs or number_signs.as_input_size(walk, numbers)
+    if not readings:
+        return
+    node, index, literal = numbers.node, numbers.index, Constant(numbers.array)
+    computed = _computed(numbers.array, readings, Kind.COUNT if counts else Kind.SIZE)
+    kept = [Program(literal, Kind.UNCHANGED)]
+    programs = [*computed, *doubted(kept)] if signs else [*kept, *doubted(computed)]
+    sizes = [dim for found in readings.values() for _, dim in found]
+    slot = Slot(
+        node, "baked-count", "divisor" if counts else f"input {index}", literal, depends_on=sizes
+    )
+    choose(walk, slot, programs, input_of(node, index))
+
+
+def _computed(array: Array, readings: Readings, kind: Kind) -> list[Program]:
+    """Where an entry can be of several dims, only equal ones are served without a choice."""
+    pairs = [pair for found in readings.values() for pair in found]
+    ties = (Limit(found[0][1], "==", dim) for found in readings.values() for _, dim in found[1:])
+    # Sources differ on a single cell, if they do not divide by 0 there.
+    steps = tuple(dict.fromkeys(Limit(dim, ">=", 2) for form, dim in pairs if form.less))
+    likeliest = with_sizes(array, {index: found[0] for index, found in readings.items()})
+    best = Program(likeliest, kind, limits=(*steps, *dict.fromkeys(ties)))
+    rivals = []
+    for reading, picks in ((Reading.WIDTH_FIRST, (0, -1)), (Reading.HEIGHT_FIRST, (-1, 0))):
+        chosen = {index: found[picks[index % 2]] for index, found in readings.items()}
+        rivals.append(replace(best, term=with_sizes(array, chosen), reading=reading, limits=steps))
+    return [best, *doubted(rivals)] if len(pairs) > len(readings) else [best]

@@ -1,0 +1,307 @@
+"""For each operator that computes a folded tensor: which shapes its operands must then have."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import onnx_ir as ir
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.diagnostics import Limit
+from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.passes.sizes.generators.arrangement import Cut, Expand, Reshape
+from onnx_mend.passes.sizes.generators.content import Content, with_axis
+from onnx_mend.passes.sizes.generators.linear import measure
+from onnx_mend.passes.sizes.generators.nodes import Recomputed
+from onnx_mend.passes.sizes.generators.programs import Kind, Program, combine
+from onnx_mend.passes.sizes.generators.resampling import interpolated
+from onnx_mend.passes.sizes.generators.terms import cast
+from onnx_mend.passes.sizes.operand_roles import ELEMENTWISE
+from onnx_mend.passes.sizes.origins import layout
+
+if TYPE_CHECKING:
+    from onnx_mend.passes.sizes.constants.from_producer import ProgramFinder
+
+Shape = tuple[Dim, ...]
+
+_LONGEST_FIXED_START = 2  # rows for padding, or for a class token, at the head of a table
+
+
+@dataclass(frozen=True)
+class Producer:
+    """A node, one of whose results must get this shape."""
+
+    finder: ProgramFinder
+    node: ir.Node
+    result: ir.Value
+    shape: Shape
+
+    def own(self, index: int) -> tuple[int, ...]:
+        """An operand's shape as it is."""
+        return self.finder.fact_of(self.value(index)).static_shape or ()
+
+    def value(self, index: int) -> ir.Value:
+        """An operand."""
+        value = self.node.inputs[index]
+        assert value is not None
+        return value
+
+    def operand(self, index: int, shape: Sequence[Dim]) -> list[Program]:
+        """The programs for an operand at a shape."""
+        return self.finder.programs(self.value(index), shape)
+
+    def broadcast(self, index: int) -> list[Program]:
+        """The programs for an operand that broadcasts to the result."""
+        return self.operand(index, _aligned(self.own(index), self.shape))
+
+    def again(self, *operands: list[Program]) -> list[Program]:
+        """The node once more, with new leading operands."""
+        dtype = self.finder.fact_of(self.result).dtype
+        return combine(operands, lambda terms: Recomputed(self.result, dtype, tuple(terms)))
+
+    def axis(self, default: int = 0) -> int:
+        """The node's `axis`, counted from the front of its first operand."""
+        return self.node.attributes.get_int("axis", default) % max(len(self.own(0)), 1)
+
+
+def _aligned(own: Sequence[int], shape: Sequence[Dim]) -> list[Dim]:
+    return [1 if size == 1 else dim for size, dim in zip(own, shape[len(shape) - len(own) :])]
+
+
+def _elementwise(step: Producer) -> list[Program]:
+    inputs = step.node.inputs
+    return [] if None in inputs else step.again(*map(step.broadcast, range(len(inputs))))
+
+
+def _expand(step: Producer) -> list[Program]:
+    return [program.then(lambda core: Expand(core, step.shape)) for program in step.broadcast(0)]
+
+
+def _tile(step: Producer) -> list[Program]:
+    """Along a static axis it repeats as it did, and along a dynamic one only a single row."""
+    wanted: list[Dim] = []
+    for size, dim in zip(step.own(0), step.shape):
+        if not isinstance(dim, int) and size not in (1, step.finder.context.at(dim)):
+            return []
+        wanted.append(size if size == 1 or isinstance(dim, int) else dim)
+    is_broadcast = all(own in (1, dim) for own, dim in zip(wanted, step.shape))
+    keeps_rows = all(own == dim or isinstance(dim, int) for own, dim in zip(wanted, step.shape))
+    return _expand(step) if is_broadcast else step.again(step.operand(0, wanted)) * keeps_rows
+
+
+def _requantise(step: Producer) -> list[Program]:
+    return step.again(step.operand(0, step.shape)) if math.prod(step.own(1)) == 1 else []
+
+
+def _same_shape(step: Producer) -> list[Program]:
+    return step.again(step.operand(0, step.shape))
+
+
+def _along_channels(step: Producer) -> list[Program]:
+    is_static = all(isinstance(dim, int) for dim in step.shape[step.axis(-1) :])
+    return _same_shape(step) if is_static and len(step.node.outputs) == 1 else []
+
+
+def _conv(step: Producer) -> list[Program]:
+    """A projection of a position grid, or any convolution that keeps the grid's size."""
+    own, strides = step.own(0), step.node.attributes.get_ints("strides") or ()
+    keeps_size = own[2:] == tuple(map(step.finder.context.at, step.shape[2:]))
+    if not keeps_size or not isinstance(step.shape[1], int) or any(s != 1 for s in strides):
+        return []
+    return step.again(step.operand(0, with_axis(step.shape, 1, own[1])))
+
+
+def _transpose(step: Producer) -> list[Program]:
+    order = step.node.attributes.get_ints("perm") or range(len(step.shape))[::-1]
+    return step.again(step.operand(0, [step.shape[axis] for axis in np.argsort(list(order))]))
+
+
+def _reshape(step: Producer) -> list[Program]:
+    """Deals the result's factors out to the operand's axes, in memory order."""
+    at = step.finder.context.at
+    factors = [factor for dim in step.shape for factor in layout.factors_of(dim)]
+    wanted = []
+    for size in step.own(0):
+        taken: list[Dim] = []
+        while size > 1 and factors:
+            factor = factors.pop(0)
+            if isinstance(factor, int) and factor % size == 0 and factor > size:
+                factors.insert(0, factor // size)
+                factor = size
+            if not at(factor) or size % at(factor):
+                return []
+            taken.append(factor)
+            size //= at(factor)
+        whole = layout.merge(taken)
+        wanted.append(next((dim for dim in step.shape if _is_same(dim, whole)), whole))
+    found = step.operand(0, wanted) if not factors else []
+    return [program.then(lambda core: Reshape(core, step.shape)) for program in found]
+
+
+def _is_same(dim: Dim, other: Dim) -> bool:
+    """Equal, and in the same order, so that the one with more origin can stand for both."""
+    return layout.factors_of(dim) == layout.factors_of(other)
+
+
+def _concat(step: Producer) -> list[Program]:
+    axis, count = step.axis(), len(step.node.inputs)
+    sizes: Sequence[Dim] = [step.own(index)[axis] for index in range(count)]
+    if not isinstance(step.shape[axis], int):
+        parts = layout.parts_of(step.shape[axis])
+        if [*map(step.finder.context.at, parts)] != sizes:
+            return []
+        sizes = parts
+    shapes = (with_axis(step.shape, axis, size) for size in sizes)
+    return step.again(*(step.operand(index, shape) for index, shape in enumerate(shapes)))
+
+
+def _split(step: Producer) -> list[Program]:
+    axis, index = step.axis(), step.result.index() or 0
+    if not isinstance(step.shape[axis], int):
+        return []
+    before = (step.finder.fact_of(value).static_shape for value in step.node.outputs[:index])
+    start = sum(shape[axis] for shape in before if shape is not None)
+    whole = step.operand(0, with_axis(step.shape, axis, step.own(0)[axis]))
+    return [p.then(lambda table: Cut(table, step.shape, ((axis, start),))) for p in whole]
+
+
+def _matmul(step: Producer) -> list[Program]:
+    left, right, shape = step.own(0), step.own(1), step.shape
+    if min(len(left), len(right)) < 2:
+        return []
+    return step.again(
+        step.operand(0, [*_aligned(left[:-2], shape[:-2]), shape[-2], left[-1]]),
+        step.operand(1, [*_aligned(right[:-2], shape[:-2]), right[-2], shape[-1]]),
+    )
+
+
+def _gemm(step: Producer) -> list[Program]:
+    is_layer = isinstance(step.shape[1], int) and not step.node.attributes.get_int("transA", 0)
+    is_layer &= len(step.node.inputs) < 3 or step.node.inputs[2] is None or len(step.own(2)) < 2
+    return step.again(step.operand(0, (step.shape[0], step.own(0)[1]))) if is_layer else []
+
+
+def _gather(step: Producer) -> list[Program]:
+    axis, shape = step.axis(), step.shape
+    end, rows = axis + len(step.own(1)), step.own(0)[axis]
+    table = step.finder.programs(step.value(0), (*shape[:axis], rows, *shape[end:]))
+    indices = step.operand(1, shape[axis:end])
+    limits = _reach(step, shape[axis:end], rows)
+    programs = step.again(table, [replace(p, reach=p.reach + limits) for p in indices])
+    return [*programs, *_from_resampled(step, limits, indices[0])]
+
+
+def _from_resampled(step: Producer, reach: Sequence[Limit], indices: Program) -> list[Program]:
+    """A table of just the distances on one side of a map is often resampled for other sides."""
+    context, table = step.finder.context, step.finder.contents.of(step.value(0))
+    if table is None or len(reach) != 1 or context.at(reach[0].left) != reach[0].right:
+        return []
+    rows = Content(table, with_axis(table.shape, step.axis(), reach[0].left), context)
+    typed = [p.then(lambda grid: cast(grid, rows.dtype)) for p in interpolated(rows)]
+    return step.again(sorted(typed, key=lambda program: program.reading != "bilinear"), [indices])
+
+
+def _reach(step: Producer, shape: Shape, rows: int) -> tuple[Limit, ...]:
+    """The limit that a table of `rows` puts on indices that are linear."""
+    array, context = step.finder.contents.of(step.value(1)), step.finder.context
+    axes = [axis for axis, dim in enumerate(shape) if not isinstance(dim, int)]
+    slopes = None if array is None else measure(array, axes)
+    if array is None or slopes is None or any(len(layout.factors_of(shape[a])) > 1 for a in axes):
+        return ()
+    growth = sum(
+        int(abs(each).max()) * (shape[axis] - context.at(shape[axis]))
+        for axis, each in slopes.steps.items()
+    )
+    past = next((p for p in context.cache_lengths if context.at(p) == array.min()), 0)
+    highest = int(array.max()) + growth + past - context.at(past)
+    return (Limit(highest + 1, "<=", rows),) if dims.symbols_of(highest) else ()
+
+
+def _slice(step: Producer) -> list[Program]:
+    own, shape, at = step.own(0), step.shape, step.finder.context.at
+    operands = [
+        step.finder.fact_of(value).ints if value else None for value in step.node.inputs[1:]
+    ]
+    firsts, _, axes, strides = (*operands, None, None, None, None)[:4]
+    if firsts is None:
+        return []
+    cuts = {axis % len(own): first for axis, first in zip(axes or range(len(firsts)), firsts)}
+    if all(isinstance(shape[axis], int) for axis in cuts):
+        return step.again(
+            step.operand(0, [own[a] if a in cuts else d for a, d in enumerate(shape)])
+        )
+    if any(stride != 1 for stride in strides or ()):
+        return []
+    starts, limits = {}, []
+    for axis, first in cuts.items():
+        length, size = shape[axis], own[axis]
+        if at(length) != size:
+            start = _start_of_cut(step, first + size if first < 0 else first, length, size)
+            if start is None:
+                return []
+            starts[axis] = start
+            if not isinstance(length, int):
+                limits.append(Limit(length, "<=", size - start if isinstance(start, int) else size))
+    whole = step.operand(0, [own[a] if a in starts else dim for a, dim in enumerate(shape)])
+    if not starts:
+        return whole
+    return [
+        replace(
+            program,
+            term=Cut(program.term, shape, tuple(starts.items())),
+            kind=max(program.kind, Kind.TABLE) if limits else program.kind,
+            reach=(*program.reach, *limits),
+        )
+        for program in whole
+    ]
+
+
+def _start_of_cut(step: Producer, first: int, length: Dim, size: int) -> Dim | None:
+    """Where a cut starts at any length: at the table's start, its end or its centre."""
+    context = step.finder.context
+    count = context.at(length)
+    if isinstance(length, int):
+        return first
+    if not context.is_sequence(length):
+        is_side = context.is_image(length) and len(layout.parts_of(length)) == 1
+        if not is_side or len(layout.factors_of(length)) > 1:
+            return None
+        return 0 if first == 0 else (size - length) // 2 if first == (size - count) // 2 else None
+    past = next((p for p in context.cache_lengths if context.at(p) == first), None)
+    if past is not None:
+        return past
+    if first and first + count == size:
+        return size - length
+    if first and count % 2 and first + count // 2 == size // 2:
+        return size // 2 - length // 2
+    return first if first <= _LONGEST_FIXED_START else None
+
+
+Step = Callable[[Producer], list[Program]]
+
+_STEPS: dict[str, Step] = {
+    **dict.fromkeys(ELEMENTWISE, _elementwise),
+    **dict.fromkeys(("CumSum", "Gelu"), _same_shape),
+    **dict.fromkeys(("DequantizeLinear", "QuantizeLinear"), _requantise),
+    **dict.fromkeys(("Flatten", "Reshape", "Squeeze", "Unsqueeze"), _reshape),
+    "Concat": _concat,
+    "Conv": _conv,
+    "Expand": _expand,
+    "Gather": _gather,
+    "Gemm": _gemm,
+    "LayerNormalization": _along_channels,
+    "MatMul": _matmul,
+    "Slice": _slice,
+    "Split": _split,
+    "Tile": _tile,
+    "Transpose": _transpose,
+}
+
+
+def step_for(node: ir.Node) -> Step | None:
+    """How to go through the node, if there is a way."""
+    return None if node.domain else _STEPS.get(node.op_type)
