@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element, tostring
 
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Severity
 from onnx_mend.report.excerpt import excerpts
-from onnx_mend.report.grouping import Group, evidence, group_alike
+from onnx_mend.report.grouping import Group, could_change_results, evidence, group_alike
 from onnx_mend.report.markup import element
 from onnx_mend.report.picture import draw
 from onnx_mend.report.sketch import Sketch
@@ -42,12 +42,15 @@ def render_page(title: str, result: Result, before: Sketch, after: Sketch) -> by
         element("title", f"onnx-mend: {title}"),
         style,
     )
-    remarks = with_severity(result.diagnostics, Severity.WARNING, Severity.NOTE)
+    risky = [found for found in result.diagnostics if could_change_results(found)]
+    routine = [found for found in result.diagnostics if not could_change_results(found)]
+    remarks = with_severity(routine, Severity.WARNING, Severity.NOTE)
     body = element(
         "body",
         _header(title, result),
         _section("Not repaired", _cards(result.errors, before, after)),
-        _section("Repairs", _cards(result.repairs, before, after)),
+        _section("Assumptions that could change results", _cards(risky, before, after)),
+        _section("Repairs", _cards(with_severity(routine, Severity.REPAIR), before, after)),
         _section("Warnings and notes", _cards(remarks, None, after)),
         _section("Limits", _limits(result)),
         _section("Verification", _checks(result)),
@@ -64,7 +67,7 @@ def _header(title: str, result: Result) -> Element:
     else:
         tone = "passed" if result.verified else "skipped"
         verdict = "Repaired" if result.repairs else "No fault found"
-        verdict += ", and verified." if result.verified else ", but not verified."
+        verdict += f" ({result.proof})." if result.proof else ", but not verified."
     skipped = sum(check.status == "skipped" for check in result.checks)
     figures = {
         "repairs": f"{len(result.repairs):,}",
@@ -119,6 +122,9 @@ def _card(group: Group, figures: Element | None) -> Element:
         heading,
         element("p", first.message, class_="message"),
         element("p", reason, class_="reason") if reason not in ("", grade) else None,
+        element("p", f"Rivals: {'; '.join(first.rivals)}", class_="reason")
+        if first.rivals
+        else None,
         element("p", f"Hint: {first.hint}", class_="reason") if first.hint else None,
         figures,
         element("details", more, element("ul", *others)) if len(group) > 1 else None,

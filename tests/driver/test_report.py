@@ -8,6 +8,7 @@ import pytest
 
 from onnx_mend import RepairError, repair
 from tests.driver.samples import YOLOS, saved, unsettled, zeroed
+from tests.support import parse
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
@@ -113,3 +114,12 @@ def test_a_refusal_has_a_report_too(tmp_path):
     assert page.count("<svg") == 1
     assert "Not repaired" in page
     assert "--set" in page
+
+
+def test_risky_assumptions_come_first_with_their_rivals(tmp_path):
+    model = parse("g (float[6] x) => (float[2,3] y) { y = Reshape(x, to) }", to=[2, 3])
+    repair(model, input_shapes={"x": ["n"]}, report=tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "<h2>Assumptions that could change results</h2>" in page.partition("<article>")[0]
+    assert "Rivals: fixed-grid: [2, n//2]" in page
+    assert "verified at the sample alone" in page
