@@ -8,12 +8,13 @@ from hypothesis import strategies as st
 
 import onnx_mend
 from onnx_mend.passes import repair as stage
+from onnx_mend.passes.sizes.operators import OPERATORS
 from onnx_mend.passes.sizes.origins import layout
 from tests.graph_steps import STEPS
 from tests.repair.freezing import frozen
 from tests.repair.support import repaired
 from tests.strategies import dynamic_graphs, seeded
-from tests.support import assert_same_results
+from tests.support import assert_same_results, parse
 
 # These steps leave no trace of a size in some frozen graphs: a folded If, a no-op Expand.
 TRACELESS = {"branch", "loop", "first_half", "expand", "pad"}
@@ -97,10 +98,23 @@ def test_a_frozen_graph_is_restored_or_refused():
     )
 
 
-@seeded(100)
-@given(dynamic_graphs(4, sorted(AMBIGUOUS | {"transpose", "combine"})), st.data())
-def test_what_strict_accepts_is_right_even_where_literals_are_ambiguous(graph, data):
-    check_round_trip(graph, data, strict=True)
+def test_what_strict_accepts_is_right_even_where_literals_are_ambiguous():
+    restored = []
+
+    @seeded(100)
+    @given(dynamic_graphs(4, sorted(AMBIGUOUS | {"transpose", "combine"})), st.data())
+    def round_trip(graph, data):
+        restored.append(check_round_trip(graph, data, strict=True))
+
+    round_trip()
+    assert 0.6 * len(restored) < sum(restored) < len(restored)
+
+
+def test_a_crash_in_a_site_is_blamed_on_the_pass(monkeypatch):
+    monkeypatch.setitem(OPERATORS.sites, "Tile", lambda walk, op: {}["planted"])
+    model = parse("g (float[6] x) => (float[12] y) { y = Tile(x, twice) }", twice=[2])
+    with pytest.raises(onnx_mend.PassError, match=r"restore-sizes.*planted"):
+        repaired(model, {"x": ["n"]})
 
 
 def test_the_round_trip_catches_a_solver_that_forgets_memory_order(monkeypatch):

@@ -64,9 +64,10 @@ def _diagnostic(walk: Walk, group: Sequence[Decision]) -> Diagnostic:
     if rule is not None and rule.risk is not Risk.ROUTINE and not confirmed_by:
         hint = f"accept it with {assume_flag(rule.id, node.name)}, or see the other readings with "
         hint += f"--explain {shlex.quote(node.name or '')}"
+    kept = Severity.NOTE if confirmed_by else Severity.WARNING
     return Diagnostic(
         code=lead.slot.code if lead.is_change else "literal-kept",
-        severity=Severity.REPAIR if lead.is_change else Severity.WARNING,
+        severity=Severity.REPAIR if lead.is_change else kept,
         node=node.name,
         message=", ".join(map(_change, group)),
         hint=hint,
