@@ -9,6 +9,7 @@ import tomllib
 import pytest
 
 from onnx_mend.passes.registry import all_passes
+from tests import rules_page
 from tests.source_files import LAYERS, ROOT, source_strings, sources
 
 PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]
@@ -60,6 +61,10 @@ def test_the_parts_of_onnx_mend_import_each_other_in_no_cycle():
 def test_every_pass_is_documented():
     page = pages("passes", "malformed", "cleanup", "iree")
     assert [kind.name for kind in all_passes() if f"`{kind.name}" not in page] == []
+
+
+def test_the_page_of_rules_is_the_catalogue():
+    assert pages("rules") == rules_page.text(), "run: python -m tests.rules_page"
 
 
 def test_every_code_and_check_is_documented():
