@@ -89,6 +89,13 @@ FIXED_GRID = Rule(
     risk=Risk.RISKY,
     is_exhaustive=True,
 )
+FIXED_AREAS = Rule(
+    "fixed-areas",
+    "a flattened map that is cut across its rows keeps its number of areas, and the areas grow",
+    rival="stripes of a fixed number of rows",
+    example="tokens [1,n*m,8] reshaped to [4,9,8] become [4,n*m//4,8]",
+    risk=Risk.RISKY,
+)
 ONE_WINDOW = Rule(
     "one-window",
     "a map was one whole window, and larger maps have more",
@@ -216,6 +223,12 @@ SAME_MARGIN = Rule(
     rival="a fixed output size",
     example="output_shape=[12] becomes pads=[1,0]",
 )
+FIXED_OUTPUT_PADDING = Rule(
+    "fixed-output-padding",
+    "a transposed convolution's output padding is meant as it is",
+    rival="one that was computed to give back the size before a stride",
+    example="output_padding=[1] stays, and (n + 1)//2 becomes 2*((n + 1)//2)",
+)
 
 # Resize
 
@@ -300,8 +313,9 @@ TOPK_SORTS = Rule(
 TOPK_AT_MOST = Rule(
     "topk-at-most",
     "a TopK takes all of an axis that is shorter than k",
-    rival="a source that fails on a shorter axis",
+    rival="a k that was a share of the axis, or a source that fails on a shorter axis",
     example="k=4 becomes min(n, 4)",
+    risk=Risk.RISKY,
 )
 STEPS_ALONG = Rule(
     "steps-along",

@@ -29,6 +29,7 @@ class Cut(enum.Enum):
     GRID = "a fixed number of growing windows"
     ONE_WINDOW = "fixed windows, of which the sample had one"
     ONE_CELL = "a fixed grid, whose windows had one cell at the sample"
+    AREAS = "a fixed number of runs of a flattened map"
     MOVED = "a dim of 1 that changes its place in memory"
 
 

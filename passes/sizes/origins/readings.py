@@ -15,7 +15,7 @@ from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.rules.rule import Rule
 from onnx_mend.passes.sizes.analyses.windows import Windows
 from onnx_mend.passes.sizes.engine.walk import Walk
-from onnx_mend.passes.sizes.origins import layout
+from onnx_mend.passes.sizes.origins import areas, layout
 from onnx_mend.passes.sizes.origins.groupings import Cut, Grouping, match_by_size, regroup
 
 POURED = "poured"
@@ -24,6 +24,7 @@ POURED = "poured"
 _RULES = {
     Cut.ONE_WINDOW: rules.ONE_WINDOW,
     Cut.ONE_CELL: rules.ONE_WINDOW,
+    Cut.AREAS: rules.FIXED_AREAS,
     Cut.GRID: rules.FIXED_GRID,
     Cut.WINDOWS: rules.FIXED_WINDOW,
 }
@@ -48,12 +49,16 @@ def readings_of(
 ) -> list[Reading]:
     """The readings of a target, likeliest first."""
     sizes, inferred = _at_sample(walk, source, target), target.index(-1) if -1 in target else None
+    source = areas.with_areas_joined(walk, source, sizes)
     known, key = walk.shared(_groupings), (tuple(map(layout.factors_of, source)), sizes, inferred)
     if key not in known:
         is_count = walk.equations.origins.counts_windows
         known[key] = regroup(source, sizes, inferred, walk.sample, is_count)
     order = order_after(node, len(sizes))
     groupings = sorted(known[key], key=lambda it: -_signs_for(walk, order, it))
+    if cut := areas.cut_into_areas(walk, source, sizes):
+        is_likelier = areas.is_likelier(walk, cut, next(iter(groupings), None))
+        groupings.insert(0 if is_likelier else len(groupings), cut)
     readings = [Reading(it.shape(len(sizes)), _rule_of(it), it) for it in groupings]
     matched = match_by_size(source, sizes, walk.sample, by_factors=not readings)
     if matched is not None and all(reading.shape != matched for reading in readings):

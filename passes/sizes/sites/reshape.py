@@ -20,6 +20,7 @@ from onnx_mend.passes.sizes.analyses.windows import Windows, shifted_dims
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, text_of
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.origins import layout
+from onnx_mend.passes.sizes.origins.areas import areas_seen
 from onnx_mend.passes.sizes.origins.groupings import Cut, Grouping
 from onnx_mend.passes.sizes.origins.readings import (
     POURED,
@@ -207,6 +208,8 @@ def record(walk: Walk, op: Operation, reading: Reading) -> Sequence[Fact]:
     origins, windows, grouping = walk.equations.origins, walk.shared(Windows), reading.grouping
     if reading.rule is rules.REORDERED_SIZES:
         walk.shared(shifted_dims).update(reading.shape)
+    if grouping and Cut.AREAS in grouping.cuts:
+        walk.shared(areas_seen)[reading.shape[1]] = grouping.windows[0]
     for dim, window in grouping.windows if grouping else ():
         origins.remember_split(dim, window)
         windows.sizes.add(window)

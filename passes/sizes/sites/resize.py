@@ -130,7 +130,10 @@ def _for_a_literal(
     found, derived = follow_upstream(walk, node, literal, is_akin), derived_from(walk, own, literal)
     size = walk.sample.at(own)
     if derived and literal % size == 0:
-        derived[0] = replace(derived[0], standing=Standing.POSSIBLE)
+        # A classifier that first resizes its input is as likely to want one size.
+        is_preprocessing = not found and _reads_an_input(node) and _gives_no_map(walk, rank)
+        standing = Standing.SIGNED if is_preprocessing else Standing.POSSIBLE
+        derived[0] = replace(derived[0], standing=standing)
     elif derived and not found and (size % literal == 0 or is_simple_ratio(literal, size)):
         # Networks halve their maps. Any other ratio, or an input's, is as likely a fixed size.
         is_halved = size == 2 * literal and not _reads_an_input(node)
@@ -146,6 +149,11 @@ def _reads_an_input(node: ir.Node) -> bool:
     return not any(
         is_standard(it, "Conv", "MatMul", "Gemm", "MaxPool", "AveragePool") for it in producers
     )
+
+
+def _gives_no_map(walk: Walk, rank: int) -> bool:
+    facts = map(walk.problem.as_written.fact, walk.model.graph.outputs)
+    return all(fact.rank is not None and fact.rank < rank for fact in facts)
 
 
 def _for_a_zero(

@@ -14,12 +14,13 @@ from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.rules import sizes as rules
-from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
+from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
 from onnx_mend.passes.sizes.engine.equations import Hole
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.origins import layout
 from onnx_mend.passes.sizes.sites.upstream import (
     Kinship,
+    derived_from,
     derived_upstream,
     follow_upstream,
     or_stay,
@@ -138,7 +139,8 @@ def _top(walk: Walk, op: Operation, slot: Slot, _: int) -> Dim:
     at_most = Candidate(dims.minimum(length, most), rules.TOPK_AT_MOST)
     is_sort = walk.is_frozen(length) and most == walk.sample.at(length)
     sorts = [Candidate(length, rules.TOPK_SORTS)] if is_sort else []
-    return walk.decide.pick_size(slot, [*sorts, at_most, stay(most, Standing.POSSIBLE)])
+    shares = derived_from(walk, length, most)[:-1]
+    return walk.decide.pick_size(slot, [*sorts, at_most, stay(most), *shares])
 
 
 def _top_axis(op: Operation, _: int) -> int:
