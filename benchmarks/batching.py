@@ -1,11 +1,10 @@
 """Times models with an added batch against their native dynamic exports, in onnxruntime.
 
-    python benchmarks/batching.py [FOLDER ...] [--minilm MODEL] [--batch 8]
+    python -m benchmarks.batching [FOLDER ...] [--minilm] [--python PYTHON] [--batch 8]
 
 Each FOLDER is searched for cases, as benchmarks/zoo writes them, that are static exports at batch 1
-and have a reference model. --minilm takes onnx/model.onnx of Xenova/all-MiniLM-L6-v2, and freezes
-it at 1x128 with onnxruntime's constant folding. Exits 1 if a result without a Loop takes more than
-1.1 times the native time.
+and have a reference model. --minilm adds all-MiniLM-L6-v2, which onnxsim freezes at 1x128; PYTHON
+has benchmarks/requirements.txt. Exits 1 if a result without a Loop takes over 1.1 times as long.
 """
 
 from __future__ import annotations
@@ -13,7 +12,9 @@ from __future__ import annotations
 import argparse
 import json
 import statistics
+import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -26,9 +27,7 @@ import onnx_ir as ir
 import onnxruntime as ort
 
 import onnx_mend
-
-sys.path.insert(0, str(Path(__file__).parent.parent))
-from tests.repair.freezing import frozen
+from benchmarks.processes import MODELS, describe_machine, download, print_header, print_row
 
 TARGET = 1.1
 SECONDS, LEAST_ROUNDS = 0.5, 15
@@ -59,11 +58,14 @@ def case_pairs(root: Path, batch: int) -> Iterator[Pair]:
             )
 
 
-def minilm_pair(path: Path, batch: int) -> Pair:
-    native = onnx.load(path)
-    ones = np.ones((batch, 128), np.int64)
+def minilm_pair(python: str, batch: int) -> Pair:
+    native, ones = download(python, *MODELS["minilm"]), np.ones((batch, 128), np.int64)
     feeds = {"input_ids": ones * 2000, "attention_mask": ones, "token_type_ids": ones * 0}
-    return Pair("minilm", frozen(native, {"batch_size": 1, "sequence_length": 128}), native, feeds)
+    with tempfile.TemporaryDirectory() as folder:
+        frozen, shapes = Path(folder) / "frozen.onnx", [f"{name}:1,128" for name in feeds]
+        command = [python, "-m", "onnxsim", native, frozen, "--overwrite-input-shape", *shapes]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        return Pair("minilm", onnx.load(frozen), onnx.load(native), feeds)
 
 
 def _feed(spec: dict[str, Any], sizes: dict[str, int]) -> Any:
@@ -90,22 +92,24 @@ def median_times(models: list[onnx.ModelProto], feeds: dict[str, Any]) -> list[f
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("folders", nargs="*", type=Path)
-    parser.add_argument("--minilm", type=Path)
+    parser.add_argument("--minilm", action="store_true")
+    parser.add_argument("--python", default=sys.executable)
     parser.add_argument("--batch", type=int, default=8)
     arguments = parser.parse_args()
     pairs = [pair for root in arguments.folders for pair in case_pairs(root, arguments.batch)]
-    pairs += [minilm_pair(arguments.minilm, arguments.batch)] if arguments.minilm else []
+    pairs += [minilm_pair(arguments.python, arguments.batch)] if arguments.minilm else []
     if not pairs:
         parser.error("there is no static export at batch 1 to time")
-    print("| Model | Native, ms | Added batch, ms | Ratio | Loops |\n|---|---|---|---|---|")
+    print(describe_machine())
+    print_header("Model", "Native, ms", "Added batch, ms", "Ratio", "Loops")
     ratios = []
     for pair in pairs:
         result = onnx_mend.repair(pair.static, dynamic_batch=True, strict=True, verify=False)
         loops = sum(found.code == "batch-loop" for found in result.diagnostics)
         native, ours = median_times([pair.native, ir.to_proto(result.model)], pair.feeds)
         ratios += [] if loops else [ours / native]
-        cells = f"{1e3 * native:.2f} | {1e3 * ours:.2f} | {ours / native:.2f} | {loops}"
-        print(f"| {pair.name} | {cells} |", flush=True)
+        figures = (1e3 * native, 1e3 * ours, ours / native)
+        print_row(pair.name, *(f"{it:.2f}" for it in figures), loops)
     mean, worst = statistics.geometric_mean(ratios), max(ratios)
     print(f"\n{len(ratios)} without a Loop: geometric mean {mean:.2f}, worst {worst:.2f}")
     return int(worst > TARGET)

@@ -12,6 +12,7 @@ import itertools
 import re
 from collections import Counter
 
+from benchmarks.processes import print_header, print_row
 from tests.batching.operator_cases import ARRIVALS, OPERANDS, judge
 from tests.shapes.test_conformance import cases
 
@@ -24,8 +25,7 @@ def main() -> int:
     parser.add_argument("--operands", nargs="+", choices=OPERANDS, default=OPERANDS)
     arguments = parser.parse_args()
     chosen = [case for case in cases() if re.search(arguments.only, case.name)]
-    print("| Batched operands |", " | ".join(STATUSES), "|")
-    print("|---" * (1 + len(STATUSES)) + "|")
+    print_header("Batched operands", *STATUSES)
     wrong = []
     for operands in arguments.operands:
         counts: Counter[str] = Counter()
@@ -34,7 +34,7 @@ def main() -> int:
             counts[outcome.status] += 1
             if outcome.status == "wrong":
                 wrong.append(f"{case.name}, {operands}, {arrival}: {outcome.detail}")
-        print(f"| {operands} |", " | ".join(str(counts[it]) for it in STATUSES), "|", flush=True)
+        print_row(operands, *(counts[status] for status in STATUSES))
     print(*wrong, sep="\n")
     return int(bool(wrong))
 

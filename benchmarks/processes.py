@@ -85,11 +85,12 @@ def find_models(given: Sequence[Path], python: str) -> dict[str, Path]:
         if not path.is_file():
             sys.exit(f"{path} is not a file")
     return {str(path): path for path in given} or {
-        name: _download(python, *source) for name, source in MODELS.items()
+        name: download(python, *source) for name, source in MODELS.items()
     }
 
 
-def _download(python: str, repository: str, file: str) -> Path:
+def download(python: str, repository: str, file: str) -> Path:
+    """The path of a public model, which that interpreter downloads."""
     done = subprocess.run([python, "-c", _DOWNLOAD, repository, file], stdout=subprocess.PIPE)
     if done.returncode:
         sys.exit(

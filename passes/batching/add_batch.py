@@ -36,7 +36,7 @@ class AddBatch(Pass):
             return False
         # Most models are healthy, and never pay for importing the rules.
         from onnx_mend.passes.batching import findings
-        from onnx_mend.passes.batching.operand import NoBatchedForm
+        from onnx_mend.passes.batching.operand import STACKED, NoBatchedForm
 
         if model.opset_imports.get("", OLDEST_OPSET) < OLDEST_OPSET:
             from onnx_mend.passes.opsets.convert_opset import ConvertOpset
@@ -55,6 +55,9 @@ class AddBatch(Pass):
                 findings.refuse(context, batch, reason)
                 return True
             findings.report(context, model, batch, batched)
+            context.held.stacked_outputs |= {
+                name for name, x in batched.outputs.items() if x.layout == STACKED
+            }
             context.sample[batch.name] = 1
             context.baked_dims.add(batch.name)
         if sizes := {it.name: it.size for it in context.held.batches if it.size is not None}:

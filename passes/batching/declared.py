@@ -11,9 +11,13 @@ from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.nodes import attribute, is_standard, live_nodes, optional_input
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.passes.batching.regions import reads
+from onnx_mend.passes.batching.keys import BROADCASTING, UNARY
+from onnx_mend.passes.batching.traced_loop import TracedLoop
 from onnx_mend.passes.rules.batching import LITERAL_ONE_IS_BATCH
 from onnx_mend.passes.rules.rule import Rule
+
+_ROW_BY_ROW = (*UNARY, *BROADCASTING, "Clip", "Reshape")
+_LAST_AXIS = ("Gemm", "LayerNormalization", "MatMul", "Softmax")
 
 
 @dataclass(frozen=True)
@@ -37,22 +41,23 @@ class DeclaredBatch:
 
     def baked_rows(self) -> BakedRows | None:
         """The first sign that other batches fail or go wrong."""
-        if (traced := self._traced_loop()) is not None:
-            return traced
+        if picks := TracedLoop(self._analysis, self._name).picks(self._nodes):
+            return BakedRows(picks[0], len(picks))
         if self._sizes - {1}:
             return None
         literal = next(filter(self._has_literal_one, self._nodes), None)
         for node, is_exact in self._pins():
-            if is_exact or self._sizes:
+            if is_exact or (self._sizes and self._has_literal_target(node)):
                 return BakedRows(node)
-            if literal is not None:
-                return BakedRows(literal, rule=LITERAL_ONE_IS_BATCH)
+            if node is literal:
+                return BakedRows(node, rule=LITERAL_ONE_IS_BATCH)
+        outputs = self._graph.outputs
         if literal is None:
             return None
-        if literal.op_type == "Resize" or any(map(self._is_falsely_declared, self._graph.outputs)):
+        if literal.op_type == "Resize" or any(map(self._is_falsely_declared, outputs)):
             return BakedRows(literal)
-        is_static_export = self._sizes and not self._reads_batch()
-        if is_static_export and all(self._batch in self._shape(v) for v in self._graph.outputs):
+        has_rows = all(self._batch in self._shape(value) for value in outputs)
+        if has_rows and self._looks_static() and any(map(self._may_mix_rows, self._nodes)):
             return BakedRows(literal, rule=LITERAL_ONE_IS_BATCH)
         return None
 
@@ -115,9 +120,8 @@ class DeclaredBatch:
             return False
         axis = source.index(self._batch)
         if node.op_type == "Resize":
-            return result[axis : axis + 1] == (1,)
-        is_literal = self._analysis.fact(optional_input(node, 1)).ints is not None
-        return is_literal and (1,) in (result[:1], result[axis : axis + 1])
+            return axis == 0 and len(result) > 2 and result[0] == 1
+        return self._has_literal_target(node) and (1,) in (result[:1], result[axis : axis + 1])
 
     def _is_falsely_declared(self, output: ir.Value) -> bool:
         shape = self._shape(output)
@@ -131,72 +135,28 @@ class DeclaredBatch:
             for dim, claim in zip(shape, output.shape)
         )
 
-    def _reads_batch(self) -> bool:
-        """Whether any Reshape computes its target from the batch."""
-        targets = (optional_input(n, 1) for n in self._nodes if is_standard(n, "Reshape"))
-        return any(
-            self._name in dims.symbols_of(*self._analysis.fact(t).dims or ()) for t in targets
-        )
+    def _has_literal_target(self, node: ir.Node) -> bool:
+        target = self._analysis.fact(optional_input(node, 1))
+        return is_standard(node, "Reshape") and target.ints is not None
 
-    # A Python loop over the rows is traced as one pick for each row that it saw.
+    def _looks_static(self) -> bool:
+        """Whether the export was at 1, and no Reshape computes its target from the batch."""
+        reshapes = (node for node in self._nodes if is_standard(node, "Reshape"))
+        targets = (self._analysis.fact(optional_input(node, 1)).dims or () for node in reshapes)
+        return bool(self._sizes) and not any(self._name in dims.symbols_of(*it) for it in targets)
 
-    def _traced_loop(self) -> BakedRows | None:
-        """An output that is to have all rows, and gets its data from the first ones alone."""
-        whole = {value for value in self._graph.inputs if self._batch in self._shape(value)}
-        picks: dict[ir.Value, dict[int, ir.Node]] = {}
-        scattered: set[ir.Value] = set()
-        for node in self._nodes:
-            sources = [] if is_standard(node, "Shape", "Size") else reads(node)
-            rows = {row: it for value in sources for row, it in picks.get(value, {}).items()}
-            if not whole.isdisjoint(sources):
-                if (row := self._picked_row(node)) is None:
-                    whole.update(node.outputs)
-                    continue
-                rows[row] = node
-            if rows:
-                picks.update(dict.fromkeys(node.outputs, rows))
-                if self._fills_rows(node) or not scattered.isdisjoint(sources):
-                    scattered.update(node.outputs)
-        for output in self._graph.outputs:
-            rows = picks.get(output, {})
-            is_batch = output in scattered or self._claims_rows(output, len(rows))
-            if rows and is_batch and sorted(rows) == list(range(len(rows))):
-                return BakedRows(rows[0], len(rows))
-        return None
-
-    def _picked_row(self, node: ir.Node) -> int | None:
-        if (
-            not is_standard(node, "Gather", "Slice", "SequenceAt")
-            or node in self._analysis.malformed
-        ):
-            return None
-        data, *lists = (self._analysis.fact(value) for value in node.inputs)
-        first = lists[0].ints if lists else None
-        if first is None or len(first) != 1:
-            return None
-        source = node.inputs[0] and node.inputs[0].producer()
-        if node.op_type == "SequenceAt" and source and is_standard(source, "SplitToSequence"):
-            data, axis = self._analysis.fact(source.inputs[0]), attribute(source, "axis", 0)
-        elif node.op_type == "Slice":
-            axis = ((lists[2].ints or (None,)) if len(lists) > 2 else (0,))[0]
-            axis = axis if lists[1].ints == (first[0] + 1,) else None
-        else:
-            axis = attribute(node, "axis", 0)
-        return (
-            first[0]
-            if data.shape and axis is not None and data.shape[axis] == self._batch
-            else None
-        )
-
-    def _fills_rows(self, node: ir.Node) -> bool:
-        is_scatter = is_standard(node, "ScatterND") and node not in self._analysis.malformed
-        return (
-            is_scatter
-            and self._shape(node.inputs[0])[:1] == (self._batch,)
-            and (self._analysis.fact(node.inputs[1]).static_shape is not None)
-        )
-
-    def _claims_rows(self, output: ir.Value, count: int) -> bool:
-        pairs = zip(self._shape(output), output.shape or ())
-        fixed = (count, dims.minimum(self._batch, count))
-        return any(dim in fixed and str(claim) == self._name for dim, claim in pairs)
+    def _may_mix_rows(self, node: ir.Node) -> bool:
+        """Whether the node reads rows that were joined, and may work across them."""
+        for value in node.inputs:
+            shape = self._shape(value)
+            axes = [a for a, dim in enumerate(shape) if self._name in dims.symbols_of(dim)]
+            if not axes or self._batch in shape:
+                continue
+            is_in_order = dims.product(shape[: axes[0]]) == 1
+            is_along_last = axes[-1] < len(shape) - 1 and attribute(node, "axis", -1) == -1
+            is_apart = is_standard(node, *_ROW_BY_ROW) or (
+                is_along_last and is_standard(node, *_LAST_AXIS)
+            )
+            if not is_in_order or not is_apart:
+                return True
+        return False

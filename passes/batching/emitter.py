@@ -53,6 +53,14 @@ class Emitter(Editor):
         self.constants.append(super().constant(content, dtype))
         return self.constants[-1]
 
+    def initializer_like(self, old: ir.Value) -> ir.Value:
+        """An initializer of the main graph that holds the tensor of a subgraph's."""
+        name = self.unique_name(old.name or "constant")
+        new = ir.Value(name=name, type=old.type, shape=old.shape, const_value=old.const_value)
+        self.graph.register_initializer(new)
+        self.constants.append(new)
+        return new
+
     def add(self, op_type: str, *inputs: ir.Value | None, **attributes: Any) -> ir.Value:
         if self.opset < _FIRST_OPSET.get(op_type, 0):
             raise NoBatchedForm(f"its batched form needs opset {_FIRST_OPSET[op_type]}")

@@ -8,12 +8,11 @@ from collections.abc import Mapping, Sequence
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Severity
-from onnx_mend.ir_utils.nodes import all_nodes
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.batching.held import HeldBatch
-from onnx_mend.passes.batching.operand import STACKED, NoBatchedForm
+from onnx_mend.passes.batching.operand import STACKED, NoBatchedForm, Operand
 from onnx_mend.passes.batching.outputs import UnplacedOutput
-from onnx_mend.passes.batching.scope import RaggedOutput
+from onnx_mend.passes.batching.ragged import RaggedOutput
 from onnx_mend.passes.batching.transform import Batched
 
 _SHOWN = 4
@@ -35,18 +34,21 @@ def report(context: PassContext, model: ir.Model, batch: HeldBatch, batched: Bat
     else:
         _tell(context, Severity.REPAIR, "batch-added", batch.cause, message)
     for found in batched.loops:
-        count = f"{found.size} nodes" if found.size > 1 else "it"
+        count = f"{len(found.members)} nodes" if len(found.members) > 1 else "it"
         why = f"{found.cause.op_type} has no batched form, as {found.reason}"
         message = f"{why}: the Loop {found.loop.name} runs {count} once for each row"
         _tell(context, Severity.REPAIR, "batch-loop", found.cause.name, message)
+        for node in (it for it in found.members if it.name in context.request.explain):
+            message = f"it runs once for each row, because of {found.cause.name}"
+            _tell(context, Severity.NOTE, "explanation", node.name, message)
     _report_outputs(context, batch, batched)
-    quantisers = [node for node in all_nodes(model.graph) if node.name in batched.quantisers]
-    if quantisers:
-        message = (
-            f"{len(quantisers)} dynamic quantisation(s) take their range from the whole batch,"
-            " as in any dynamic export, so a row's rounding depends on the other rows"
-        )
-        _tell(context, Severity.WARNING, "batch-quantisation", quantisers[0].name, message)
+    _report_quantisers(context, batched)
+    for node, results in batched.results.items():
+        if node.name in context.request.explain:
+            places = "; ".join(
+                f"{v.name} {_place(x, batch.name)}" for v, x in zip(node.outputs, results)
+            )
+            _tell(context, Severity.NOTE, "explanation", node.name, places)
 
 
 def refuse(context: PassContext, batch: HeldBatch, reason: NoBatchedForm) -> None:
@@ -65,18 +67,39 @@ def refuse(context: PassContext, batch: HeldBatch, reason: NoBatchedForm) -> Non
 
 
 def _report_outputs(context: PassContext, batch: HeldBatch, batched: Batched) -> None:
-    kinds: dict[str, list[str]] = defaultdict(list)
+    """Those that had no axis of size 1 for the batch."""
+    places: dict[str, list[str]] = defaultdict(list)
     for name, x in batched.outputs.items():
-        if x.layout == STACKED:
-            kinds[f"had no axis of size 1, and gains a first axis for {batch.name}"].append(name)
-            assert context.held is not None
-            context.held.stacked_outputs.add(name)
-        elif x.axis is not None and isinstance(x.shape[x.axis], int) and not x.has_own_axis:
-            outer = x.layout.outer if x.layout else 1
-            order = f"[{outer}, {batch.name}, ...]" if outer > 1 else f"[{batch.name}, ...]"
-            kinds[f"has the rows merged into axis {x.axis}, in the order {order}"].append(name)
-    for what, names in kinds.items():
-        _tell(context, Severity.WARNING, "batch-output", None, f"output {_listed(names)} {what}")
+        is_merged = x.axis is not None and isinstance(x.shape[x.axis], int) and not x.has_own_axis
+        if is_merged or x.layout == STACKED:
+            places[_place(x, batch.name)].append(name)
+    for place, names in places.items():
+        _tell(context, Severity.WARNING, "batch-output", None, f"output {_listed(names)} {place}")
+
+
+def _report_quantisers(context: PassContext, batched: Batched) -> None:
+    quantisers = [
+        node
+        for node, results in batched.results.items()
+        if node.op_type.startswith("DynamicQuantize") and results[0].is_batched
+    ]
+    if quantisers:
+        message = (
+            f"dynamic quantisation ({len(quantisers)} in all) takes its range from the whole batch,"
+            " as in any dynamic export, so a row's rounding depends on the other rows"
+        )
+        _tell(context, Severity.WARNING, "batch-quantisation", quantisers[0].name, message)
+
+
+def _place(x: Operand, name: str) -> str:
+    if x.layout is None:
+        return "is the same for all rows"
+    if x.axis is None:
+        return f"gains a first axis for {name}"
+    if x.fact.shape is None or x.has_own_axis:
+        return f"has {name} in axis {x.axis}"
+    outer = f"{x.layout.outer}, " if x.layout.outer > 1 else ""
+    return f"has the rows merged into axis {x.axis}, in the order [{outer}{name}, ...]"
 
 
 def listed_axes(axes: Mapping[str, int]) -> str:

@@ -14,12 +14,17 @@ Region = list[ir.Node]
 def reads(node: ir.Node) -> list[ir.Value]:
     """The node's inputs, and the values from outside that its bodies read."""
     found = [value for value in node.inputs if value is not None]
-    if bodies := subgraphs(node):
-        inner = [user for body in bodies for user in all_nodes(body)]
-        own = {*bodies, *(body for user in inner for body in subgraphs(user))}
-        read = [value for user in inner for value in user.inputs]
+    if subgraphs(node):
+        users = with_inner_nodes(node)
+        own = {body for user in users for body in subgraphs(user)}
+        read = [value for user in users for value in user.inputs]
         found += [value for value in read if value is not None and value.graph not in own]
     return list(dict.fromkeys(found))
+
+
+def with_inner_nodes(node: ir.Node) -> list[ir.Node]:
+    """The node, and all in its bodies."""
+    return [node, *(inner for body in subgraphs(node) for inner in all_nodes(body))]
 
 
 def find_regions(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import onnx_ir as ir
 
@@ -14,6 +15,16 @@ from onnx_mend.passes.batching.operand import Operand
 from onnx_mend.passes.batching.regions import Region
 
 _FLAG = Fact(ir.DataType.BOOL, ())
+
+
+@dataclass(frozen=True)
+class RowLoop:
+    """A Loop that was emitted, with the original's nodes in it, and the first that needed it."""
+
+    loop: ir.Node
+    members: Region
+    cause: ir.Node
+    reason: str
 
 
 def emit_row_loop(

@@ -3,48 +3,27 @@
 from __future__ import annotations
 
 import itertools
-from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.nodes import RANDOM, all_nodes, attribute, is_standard, is_used, subgraphs
+from onnx_mend.ir_utils.nodes import RANDOM, attribute, is_standard, is_used, subgraphs
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import UNKNOWN, Fact
 from onnx_mend.passes.batching.call import RULES, Call
 from onnx_mend.passes.batching.copying import copy_nodes
 from onnx_mend.passes.batching.emitter import Emitter
-from onnx_mend.passes.batching.foreign import is_declared_static
 from onnx_mend.passes.batching.keys import key_of
 from onnx_mend.passes.batching.moves import settled
-from onnx_mend.passes.batching.operand import (
-    STACKED,
-    NoBatchedForm,
-    Operand,
-)
-from onnx_mend.passes.batching.regions import Region, find_regions, reads
-from onnx_mend.passes.batching.row_loop import emit_row_loop
+from onnx_mend.passes.batching.operand import STACKED, NoBatchedForm, Operand
+from onnx_mend.passes.batching.ragged import RaggedValues
+from onnx_mend.passes.batching.regions import Region, find_regions, reads, with_inner_nodes
+from onnx_mend.passes.batching.row_loop import RowLoop, emit_row_loop
 from onnx_mend.passes.batching.size_operands import SELECTORS, size_operands
 
-
-class RaggedOutput(NoBatchedForm):
-    """An output of the graph has another shape for each row, so its rows cannot be stacked."""
-
-    def __init__(self, output: ir.Value, cause: ir.Node) -> None:
-        super().__init__("the shape of a result differs from row to row")
-        self.output, self.cause = output, cause
-
-
-@dataclass(frozen=True)
-class RowLoop:
-    """A Loop that was emitted, with the first node that needed it."""
-
-    loop: ir.Node
-    size: int
-    cause: ir.Node
-    reason: str
+_FOLLOWS = ""
+"""In place of a reason, for a node that is in a Loop only because of its neighbours."""
 
 
 @dataclass
@@ -54,16 +33,16 @@ class Job:
     emit: Emitter
     analysis: ShapeAnalysis
     live: set[ir.Node]
+    common_symbols: set[str]
+    """The dims that are known to be the same for all rows."""
     loops: list[RowLoop] = field(default_factory=list)
     """Also those of attempts that were given up."""
-    quantisers: set[str | None] = field(default_factory=set)
-    """The names of the nodes that take a range from all rows together."""
-    common_symbols: set[str] = field(default_factory=set)
-    """The dims that are known to be the same for all rows."""
+    results: dict[ir.Node, Sequence[Operand]] = field(default_factory=dict)
+    """For each node that has run outside a Loop over the rows."""
 
 
 def batch_graph(job: Job, graph: ir.Graph, given: Mapping[ir.Value, Operand]) -> list[Operand]:
-    """Emits the batched form of a graph, and returns its outputs. Raises RaggedOutput."""
+    """Emits the batched form of a graph, and returns its outputs. Raises NoBatchedForm."""
     nodes = [node for node in graph if node in job.live]
     forced: dict[ir.Node, str] = {}
     while True:
@@ -72,13 +51,13 @@ def batch_graph(job: Job, graph: ir.Graph, given: Mapping[ir.Value, Operand]) ->
             scope.walk(nodes)
             regions = find_regions(nodes, scope.looped, scope.ties) if scope.looped else []
             members = [node for region in regions for node in region]
-            is_final = len(members) == len(scope.looped)
-            results = scope.finish(graph, nodes, regions) if is_final else []
-        if is_final:
-            job.emit.nodes += emitted
-            return results
+            if len(members) == len(scope.looped):
+                results = scope.finish(graph, nodes, regions)
+                break
         # A region took in nodes that were batched already, so all that follows them is redone.
-        forced |= {node: scope.looped.get(node, "") for node in members}
+        forced = {node: scope.looped.get(node, _FOLLOWS) for node in members}
+    job.emit.nodes += emitted
+    return results
 
 
 class Scope:
@@ -89,16 +68,15 @@ class Scope:
     ) -> None:
         self.job, self.emit = job, job.emit
         self.looped: dict[ir.Node, str] = {}
-        """Each node that runs row by row, with the reason if it lies in the node itself."""
+        """Each node that runs row by row, with the reason."""
         self.ties: list[tuple[ir.Node, ir.Node]] = []
+        """Pairs of nodes that must be in the same Loop."""
         self._forced = forced
-        self._operands: dict[ir.Value, Operand] = {}
-        self._visible = ChainMap(self._operands, given)  # type: ignore[arg-type]
+        self._operands = dict(given)
         self._loop_results: dict[ir.Value, Operand] = {}
-        self._ragged: dict[ir.Value, ir.Node | None] = {}
-        """Values that must stay in their Loop, each with the node known to vary its shape."""
+        self._ragged = RaggedValues(job.analysis, job.common_symbols)
         for x in given.values():
-            self._note_common(x.fact)
+            self._ragged.note_common(x.fact)
 
     # What rules use
 
@@ -111,15 +89,13 @@ class Scope:
         if is_shared and not subgraphs(node) and not _is_random(node):
             return call.run(None)
         if key_of(node) not in RULES:
-            raise NoBatchedForm("no batching rule is known for it")
+            is_sized = key_of(node) in SELECTORS or size_operands(node)
+            raise NoBatchedForm("a row's data decides a size" if is_sized else "no rule is known")
         if node in self.job.analysis.malformed:
             raise NoBatchedForm("its operands or attributes are not understood")
-        if node.op_type.startswith("DynamicQuantize"):
-            self.job.quantisers.add(node.name)
-        found, used = RULES[key_of(node)](call), map(is_used, node.outputs)
-        if any(
-            x.axis is not None and x.fact.shape is None for x in itertools.compress(found, used)
-        ):
+        found = RULES[key_of(node)](call)
+        used = itertools.compress(found, map(is_used, node.outputs))
+        if any(x.axis is not None and x.fact.shape is None for x in used):
             raise NoBatchedForm("the rank of its result is unknown")
         return [settled(self.emit, result, inputs) for result in found]
 
@@ -130,16 +106,19 @@ class Scope:
 
     def batch_body(self, body: ir.Graph, inputs: Sequence[Operand]) -> list[Operand]:
         """Emits the batched form of a subgraph."""
-        given = {
-            old: self._operand(old) for node in body for old in reads(node) if old.graph is not body
-        }
-        given |= {old: self._hoisted(old) for old in body.initializers.values()}
-        given |= {old: replace(x, fact=self.fact(old)) for old, x in zip(body.inputs, inputs)}
-        return batch_graph(self.job, body, given)
+        outer = (old for node in body for old in reads(node) if old.graph is not body)
+        given = {old: self.operand(old) for old in outer}
+        for old in body.initializers.values():  # the body itself may be inlined, or done again
+            given[old] = Operand(self.emit.initializer_like(old), self.fact(old))
+        return batch_graph(self.job, body, given | dict(zip(body.inputs, inputs)))
 
     def fact(self, value: ir.Value) -> Fact:
         """What is known of one row of a value of the original."""
         return self.job.analysis.fact(value)
+
+    def operand(self, old: ir.Value) -> Operand:
+        """A value of the original that has been computed by now."""
+        return self._operands.get(old) or Operand(old, self.fact(old))
 
     # The walk
 
@@ -147,130 +126,80 @@ class Scope:
         """Emits the nodes that have a batched form, and notes the others."""
         for node in nodes:
             sources = reads(node)
-            reason = self._forced.get(node)
-            if reason is None and not self._ragged.keys().isdisjoint(sources):
-                reason = ""
-            if reason is None:
-                reason = self._try_batched(node, sources)
-            if reason is not None:
-                self._leave_to_loop(node, sources, reason)
+            if node in self._forced or any(value in self._ragged for value in sources):
+                self._leave_to_loop(node, sources, self._forced.get(node, _FOLLOWS))
+                continue
+            try:
+                with self.emit.collecting() as emitted:
+                    results = self._batched(node, sources)
+            except NoBatchedForm as reason:
+                self._leave_to_loop(node, sources, str(reason))
+            else:
+                self.emit.nodes += emitted
+                self._record(node, results)
 
     def finish(
         self, graph: ir.Graph, nodes: Sequence[ir.Node], regions: Sequence[Region]
     ) -> list[Operand]:
         """Emits the Loops, and returns the graph's outputs."""
         for output in graph.outputs:
-            cause = self._ragged.get(output)
-            # `x[i : i + 4]` only looks ragged. Were it so after all, the Loop would fail loudly.
-            if cause is not None and (_selects(cause) or not is_declared_static(output)):
-                raise RaggedOutput(output, cause)
-        home = {node: index for index, region in enumerate(regions) for node in region}
+            self._ragged.check_output(output)
+        home: dict[ir.Node | None, int] = {n: i for i, region in enumerate(regions) for n in region}
         leaving = set(graph.outputs)
         for node in nodes if regions else ():
-            leaving |= {v for v in reads(node) if home.get(v.producer()) != home.get(node)}  # type: ignore[arg-type]
+            leaving |= {v for v in reads(node) if home.get(v.producer()) != home.get(node)}
         for region in regions:
             self._emit_loop(region, leaving)
-        return [self._operand(output) for output in graph.outputs]
+        return [self.operand(output) for output in graph.outputs]
 
-    def _try_batched(self, node: ir.Node, sources: Sequence[ir.Value]) -> str | None:
-        """Emits the node, or says why it has no batched form."""
+    def _batched(self, node: ir.Node, sources: Sequence[ir.Value]) -> Sequence[Operand]:
         facts = [self.fact(value) for value in node.outputs]
-        operands = {value: self._operand(value) for value in sources}
-        results: Sequence[Operand]
-        try:
-            with self.emit.collecting() as emitted:
-                if subgraphs(node) and not _differs_by_row(node, operands):
-                    copies = {old: x.value for old, x in operands.items()}
-                    copy_nodes(self.emit, [node], copies)
-                    results = [Operand(copies[v], fact) for v, fact in zip(node.outputs, facts)]
-                else:
-                    results = self.apply(node, [operands.get(v) for v in node.inputs], facts)  # type: ignore[arg-type]
-        except NoBatchedForm as reason:
-            return str(reason)
-        self.emit.nodes += emitted
-        for old, fact, result in zip(node.outputs, facts, results):
-            self._operands[old] = replace(result, fact=fact) if fact.shape is not None else result
-            self._note_common(fact)
-        return None
+        if subgraphs(node) and not self._differs_by_row(node, sources):
+            copies = {old: self.operand(old).value for old in sources}
+            copy_nodes(self.emit, [node], copies)
+            return [Operand(copies[old], fact) for old, fact in zip(node.outputs, facts)]
+        return self.apply(node, self._inputs(node), facts)
+
+    def _inputs(self, node: ir.Node) -> list[Operand | None]:
+        return [None if value is None else self.operand(value) for value in node.inputs]
+
+    def _differs_by_row(self, node: ir.Node, sources: Sequence[ir.Value]) -> bool:
+        is_batched = any(self.operand(value).is_batched for value in sources)
+        return is_batched or any(map(_is_random, with_inner_nodes(node)))
+
+    def _record(self, node: ir.Node, results: Sequence[Operand]) -> None:
+        self.job.results[node] = results
+        for old, result in zip(node.outputs, results):
+            fact = self.fact(old)
+            self._operands[old] = result if fact.shape is None else replace(result, fact=fact)
+            self._ragged.note_common(fact)
 
     def _leave_to_loop(self, node: ir.Node, sources: Sequence[ir.Value], reason: str) -> None:
         self.looped[node] = reason
+        self.job.results.pop(node, None)
         for value in sources:
-            producer, x = value.producer(), self._operand(value)
-            is_local = producer is not None and producer.graph is node.graph
+            producer, x = value.producer(), self.operand(value)
             # No row can be taken from a batched sequence, so the Loop has to build its own.
             if value in self._ragged or (x.is_batched and x.fact.item is not None):
-                if producer is None or not is_local:
+                if producer is None or producer.graph is not node.graph:
                     raise NoBatchedForm("a sequence from outside its body differs from row to row")
                 self.ties.append((producer, node))
-        inputs = [self._visible.get(value) if value else None for value in node.inputs]
-        follows_ragged = any(value in self._ragged for value in sources)
-        cause = self._shape_varier(node, sources)
+        is_sized = any(self.operand(value).is_batched for value in size_operands(node))
+        self._ragged.follow(node, sources, is_sized)
         for old in node.outputs:
             fact = self.fact(old)
             result = Operand(self.emit.variable(f"rows/{old.name}", fact.dtype), fact, STACKED)
             self._loop_results[old] = result
-            self._operands[old] = settled(self.emit, result, inputs)
-            if fact.item is not None:
-                self._ragged[old] = node
-            elif fact.shape is None or (
-                (cause or follows_ragged or self._may_vary(old)) and not self._is_common(old)
-            ):
-                self._ragged[old] = cause
-            else:
-                self._note_common(fact)
-
-    def _shape_varier(self, node: ir.Node, sources: Sequence[ir.Value]) -> ir.Node | None:
-        """The node that lets a row's data decide the shapes of this one's results."""
-        causes = (self._ragged.get(value) for value in sources if self.fact(value).item is None)
-        if earlier := list(filter(None, causes)):
-            return next(filter(_selects, [*earlier, node]), earlier[0])
-        is_sized = any(self._operand(value).is_batched for value in size_operands(node))
-        return node if is_sized or _selects(node) or is_standard(node, "If", "Loop") else None
-
-    def _may_vary(self, value: ir.Value) -> bool:
-        """Whether, for all we know of its operator, data may decide the value's shape."""
-        node = value.producer()
-        is_foreign = node is not None and node.domain != "" and key_of(node) not in RULES
-        return is_foreign and not is_declared_static(value)
-
-    def _is_common(self, value: ir.Value) -> bool:
-        shape = self.fact(value).shape
-        return shape is not None and dims.symbols_of(*shape) <= self.job.common_symbols
-
-    def _note_common(self, fact: Fact) -> None:
-        self.job.common_symbols |= dims.symbols_of(*fact.shape or ())
+            self._operands[old] = settled(self.emit, result, self._inputs(node))
 
     def _emit_loop(self, region: Region, leaving: set[ir.Value]) -> None:
-        computed = [value for node in region for value in node.outputs]
-        inside = set(computed)
-        inputs = {v: self._operand(v) for node in region for v in reads(node) if v not in inside}
+        computed = dict.fromkeys(value for node in region for value in node.outputs)
+        inputs = {v: self.operand(v) for node in region for v in reads(node) if v not in computed}
         outputs = {value: self._loop_results[value] for value in computed if value in leaving}
         loop = emit_row_loop(self.emit, region, inputs, outputs)
         cause = next((node for node in region if self.looped[node]), region[0])
-        size = sum(not is_standard(node, "Constant") for node in region)
-        self.job.loops.append(RowLoop(loop, size, cause, self.looped[cause]))
-
-    def _operand(self, old: ir.Value) -> Operand:
-        return self._visible.get(old) or Operand(old, self.fact(old))
-
-    def _hoisted(self, old: ir.Value) -> Operand:
-        """A body's initializer, in the main graph: the body itself may be inlined or redone."""
-        name = self.emit.unique_name(old.name or "constant")
-        new = ir.Value(name=name, type=old.type, shape=old.shape, const_value=old.const_value)
-        self.emit.graph.register_initializer(new)
-        self.emit.constants.append(new)
-        return Operand(new, self.fact(old))
-
-
-def _differs_by_row(node: ir.Node, operands: Mapping[ir.Value, Operand]) -> bool:
-    inner = (it for body in subgraphs(node) for it in all_nodes(body))
-    return any(x.is_batched for x in operands.values()) or any(map(_is_random, inner))
-
-
-def _selects(node: ir.Node) -> bool:
-    inner = (it for body in subgraphs(node) for it in all_nodes(body))
-    return any(key_of(it) in SELECTORS for it in (node, *inner))
+        members = [node for node in region if not is_standard(node, "Constant")]
+        self.job.loops.append(RowLoop(loop, members, cause, self.looped[cause]))
 
 
 def _is_random(node: ir.Node) -> bool:

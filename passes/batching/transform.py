@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import onnx_ir as ir
@@ -15,7 +15,8 @@ from onnx_mend.passes.batching.held import HeldBatch
 from onnx_mend.passes.batching.installing import discard, install
 from onnx_mend.passes.batching.operand import Layout, NoBatchedForm, Operand
 from onnx_mend.passes.batching.outputs import Outputs, declared_shape
-from onnx_mend.passes.batching.scope import Job, RowLoop, batch_graph
+from onnx_mend.passes.batching.row_loop import RowLoop
+from onnx_mend.passes.batching.scope import Job, batch_graph
 from onnx_mend.passes.inputs.interface import set_dim
 
 
@@ -25,14 +26,15 @@ class Batched:
 
     outputs: Mapping[str, Operand]
     loops: Sequence[RowLoop]
-    quantisers: Collection[str | None]
+    results: Mapping[ir.Node, Sequence[Operand]]
+    """For each node of the original that is in no Loop."""
 
 
 def new_job(analysis: ShapeAnalysis, value: ir.Value, axis: int) -> Job:
     """A job whose batch is as long as this axis of an input."""
     graph = analysis.model.graph
     emit = Emitter(graph, value, axis)
-    return Job(emit, analysis, live_nodes(graph), common_symbols=set(analysis.input_symbols))
+    return Job(emit, analysis, live_nodes(graph), set(analysis.input_symbols))
 
 
 def add_batch(analysis: ShapeAnalysis, batch: HeldBatch) -> Batched:
@@ -56,4 +58,4 @@ def add_batch(analysis: ShapeAnalysis, batch: HeldBatch) -> Batched:
         if not value.is_graph_input():
             value.shape = shape
     loops = [found for found in job.loops if found.loop in kept]
-    return Batched({old.name or "": x for old, x in placed.items()}, loops, job.quantisers)
+    return Batched({old.name or "": x for old, x in placed.items()}, loops, job.results)

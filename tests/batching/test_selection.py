@@ -174,6 +174,28 @@ def test_a_declared_batch_is_left_alone(model):
     assert not findings(onnx_mend.repair(model, verify=False, force=True), "batch-added")
 
 
+def joined_and_parted(middle, batch="batch"):
+    return parse(
+        f"""g (float[{batch},2,4] x) => (float[{batch},2,4] y) <float[1,2,4] stale> {{
+        stale = Neg(x) joined = Reshape(stale, long) done = {middle} y = Reshape(done, apart) }}""",
+        long=[1, -1, 4],
+        apart=[-1, 2, 4],
+        w=noise(4, 4),
+    )
+
+
+@pytest.mark.parametrize("middle", ["Tanh(joined)", "MatMul(joined, w)", "Softmax(joined)"])
+def test_rows_that_are_joined_and_stay_apart_are_healthy(middle):
+    assert not findings(onnx_mend.repair(joined_and_parted(middle), verify=False), "batch-added")
+
+
+def test_rows_that_are_joined_and_mixed_are_parted_by_assumption():
+    middle = "Softmax <axis = 1> (joined)"
+    result = onnx_mend.repair(joined_and_parted(middle))
+    assert findings(result, "batch-added")[0].rule_id == "literal-one-is-batch"
+    assert_rows(result, joined_and_parted(middle, 1))
+
+
 def traced(rows, pick="row{0} = Gather(x, i{0})"):
     """`for i in range(len(x)): y[i] = softmax(x[i])`, as a tracer saw it."""
     steps = "".join(

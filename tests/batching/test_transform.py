@@ -211,6 +211,30 @@ def test_a_second_repair_finds_nothing_to_do():
 
 
 def test_an_opset_with_the_old_broadcasting_is_raised():
-    model = model_of("y = Add <broadcast = 1, axis = 1> (x, b)", opset=6, b=noise(6))
-    result, x = batched(model), noise(3, 6, 4)
-    np.testing.assert_allclose(run(result.model, x=x)[0], x + noise(6)[:, None])
+    result = batched(model_of("y = Reshape(x, row)", "1,24", opset=6, row=[1, 24]))
+    x = noise(3, 6, 4)
+    assert result.model.opset_imports[""] == 7
+    np.testing.assert_array_equal(run(result.model, x=x)[0], x.reshape(3, 24))
+
+
+def test_positions_that_start_where_each_row_says():
+    model = parse(
+        """g (int64[1] at) => (int64[1,3] y) { start = Squeeze(at) end = Add(three, start)
+        positions = Range(start, end, one) y = Unsqueeze(positions, first) }""",
+        three=3,
+        one=1,
+        first=[0],
+    )
+    result = batched(model)
+    assert row_loops(result) == []
+    assert_rows(result, model, at=np.array([0, 5, 2]))
+
+
+def test_explain_tells_where_the_batch_is():
+    body = f"flat = Reshape(x, all) {SELECT} y = Mul(x, total)"
+    model = model_of(body, all=[-1], nought=np.float32(0))
+    result = batched(model, explain=["Reshape_flat", "Gather_chosen"])
+    assert {found.message for found in findings(result, "explanation")} >= {
+        "flat has the rows merged into axis 0, in the order [batch, ...]",
+        "it runs once for each row, because of NonZero_found",
+    }

@@ -9,26 +9,16 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.passes.batching.call import RULES, Call, rule
-from onnx_mend.passes.batching.keys import ML, MS, names
+from onnx_mend.passes.batching.keys import BROADCASTING, ML, MS, UNARY, names
 from onnx_mend.passes.batching.moves import align, stack, to_layout
 from onnx_mend.passes.batching.operand import STACKED, NoBatchedForm, Operand, leading_layout
 from onnx_mend.passes.batching.rules.along_axes import along, normalised
 
 _UNARY = [
-    *names(
-        "Abs Acos Acosh Asin Asinh Atan Atanh Bernoulli BitCast BitwiseNot Cast Ceil Celu Cos Cosh"
-        " Dropout Elu Erf Exp Expm1 Floor Gelu HardSigmoid HardSwish Identity IsInf IsNaN LeakyRelu"
-        " Log Log1p Mish Neg Not RandomNormalLike RandomUniformLike Reciprocal RegexFullMatch Relu"
-        " Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Swish Tan Tanh"
-        " ThresholdedRelu Affine ScaledTanh ParametricSoftplus"
-    ),
+    *UNARY,
     *names("Gelu QuickGelu QLinearLeakyRelu QLinearSigmoid MurmurHash3", MS),
     *names("Binarizer CategoryMapper LabelEncoder", ML),
 ]
-_BROADCASTING = (
-    "Add And BitShift BitwiseAnd BitwiseOr BitwiseXor Div Equal Greater GreaterOrEqual Less"
-    " LessOrEqual Max Mean Min Mod Mul Or Pow StringConcat Sub Sum Where Xor"
-)
 
 
 @rule(*_UNARY)
@@ -53,7 +43,7 @@ def _cast_like(call: Call) -> Sequence[Operand]:
     return call.run(call[0].layout)
 
 
-@rule(*names(_BROADCASTING))
+@rule(*BROADCASTING)
 def _broadcasting(call: Call, indices: Sequence[int] | None = None) -> Sequence[Operand]:
     indices = range(len(call.inputs)) if indices is None else indices
     call.only(*indices)

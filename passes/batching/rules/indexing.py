@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
+from onnx_mend.ir_utils.nodes import is_standard
 from onnx_mend.passes.batching.call import Call, rule
 from onnx_mend.passes.batching.emitter import Size
 from onnx_mend.passes.batching.keys import MS
@@ -75,6 +76,26 @@ def _gather_nd(call: Call) -> Sequence[Operand]:
 def _scatter_nd(call: Call) -> Sequence[Operand]:
     indices = _with_row_numbers(call, call[1])
     return call.run(STACKED, {0: call.stacked(0), 1: indices, 2: call.stacked(2)})
+
+
+@rule("Range")
+def _range(call: Call) -> Sequence[Operand]:
+    """`arange(start, start + n)`, as for the positions after each row's own cache."""
+    call.only(0, 1)
+    start, limit = call.node.inputs[:2]
+    total = limit and limit.producer()
+    terms = list(total.inputs) if total and is_standard(total, "Add") else []
+    if start not in terms or call[0].fact.dtype != ir.DataType.INT64:
+        raise NoBatchedForm("a row's data decides its length")
+    terms.remove(start)
+    span = (
+        call.scope.operand(terms[0])
+        if terms[0] and total and total.graph is call.node.graph
+        else None
+    )
+    if span is None or span.is_batched:
+        raise NoBatchedForm("a row's data decides its length")
+    return [call.derive("Add", call.derive("Range", call.constant(0), span, call[2]), call[0])]
 
 
 def _with_row_numbers(call: Call, indices: Operand) -> ir.Value:
