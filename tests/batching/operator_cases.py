@@ -1,5 +1,6 @@
 """Makes a model for one row of each of ONNX's operator cases, and judges its batched form."""
 
+import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,7 +32,8 @@ class Outcome:
 def judge(case, operands, arrival, pipeline="hold-batch,add-batch,cleanup"):
     try:
         model, rows = _row_model(case, operands, arrival)
-        expected = [run(model, **row) for row in rows]
+        # onnxruntime's BatchNormalization writes its running statistics into the arrays fed.
+        expected = [run(model, **copy.deepcopy(row)) for row in rows]
     except Exception as error:  # onnxruntime lacks the kernel, or a row is no valid input
         return Outcome("skipped", str(error))
     axes = {value.name: {0: "batch"} for value in (*model.graph.input, *model.graph.output)}

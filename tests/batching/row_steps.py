@@ -182,7 +182,8 @@ def scan(g, x):
         total = g.op("Add", total, g.op("ReduceMean", item, keepdims=0))
         return [total, g.op("Mul", item, total)]
 
-    body = g.body([(FLOAT, []), (FLOAT, None)], trip, [FLOAT, FLOAT])
+    # onnxruntime needs the item's rank, and cannot always infer it.
+    body = g.body([(FLOAT, []), (FLOAT, [None] * (len(x.shape) - 1))], trip, [FLOAT, FLOAT])
     axes = {"scan_input_axes": [axis], "scan_output_axes": [axis]}
     return x.but(g.op("Scan", 0.0, x.name, body=body, num_scan_inputs=1, outputs=2, **axes)[1])
 

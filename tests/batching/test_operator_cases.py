@@ -1,7 +1,7 @@
-"""ONNX's operator cases as one row each. benchmarks/batching.py runs all of them in every form."""
+"""ONNX's operator cases as one row each. benchmarks/batching_cases.py runs them in every form."""
 
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import pytest
 
@@ -44,7 +44,8 @@ def test_no_row_changes(arrival):
         for case in some_of_each_operator(arrival, 1)
     }
     assert {name: it.detail for name, it in outcomes.items() if it.status == "wrong"} == {}
-    assert sum(it.status == "batched" for it in outcomes.values()) > len(outcomes) / 2
+    counts = Counter(it.status for it in outcomes.values())
+    assert counts["batched"] > max(len(outcomes) / 3, 2 * (counts["looped"] + counts["refused"]))
 
 
 def test_an_operator_on_a_rows_data_needs_no_loop():
