@@ -216,6 +216,7 @@ class _Search:
             low, high = (pick(it[name] for it in self._equal_at) for pick in (min, max))
             spans.append(f", {name} {low}" + (f" to {high}" if high > low else " only"))
         detail = f"equal in {len(self._equal_at)} runs{''.join(spans)}"
+        detail += f" ({self._session.widening})" if self._session.widening else ""
         detail += f" ({not_judged(unjudged)})" if unjudged else ""
         return CheckResult(_OUTPUTS, "passed", detail, self._equal_at[-1])
 

@@ -45,6 +45,8 @@ class Session:
         self.maker, self.cost = FeedMaker(analysis, options), RunCost(analysis)
         self.obstacle = too_large(tested.model) or self.maker.obstacle
         """Why the model cannot be run at any size, if it cannot."""
+        self.widening: str | None = None
+        """Which other range the inputs come from, and why, if they do."""
 
     def feeds(self, sizes: Sizes, seed: int = 0, live: int | None = None) -> Feeds:
         """Inputs at these sizes. Raises RunError if a run on them is out of reach."""
@@ -98,6 +100,12 @@ class Session:
             if self._observe(variation, sizes) and len(variation.unmoved) < len(best[1].unmoved):
                 best = span, variation
         self.maker.span, self.variation = best
+        if (chosen := best[0]) is not None and best is not before:
+            name, reason = next(
+                it for it in before[1].blanks.items() if it[0] not in self.variation.blanks
+            )
+            low, high = chosen
+            self.widening = f"on inputs from {low:g} to {high:g}: noise leaves {name} {reason}"
         return best is not before
 
     @functools.cached_property

@@ -40,9 +40,15 @@ class Variation:
 
     @property
     def unmoved(self) -> dict[str, str]:
-        """Each output that has shown nothing, with the reason."""
+        """Each output that has shown nothing, with the reason as a sentence."""
+        blanks = self.blanks.items()
+        return {name: f"{name} is {what} for every input that was tried" for name, what in blanks}
+
+    @property
+    def blanks(self) -> dict[str, str]:
+        """Each output that has shown nothing, with what it is instead."""
         return {
-            name: f"{name} is {reason} for every input that was tried"
+            name: reason
             for name, reason in self._seen.items()
             if reason is not None and (self.runs > 1 or reason != _CONSTANT)
         }

@@ -25,6 +25,13 @@ def test_a_difference_that_noise_does_not_show_is_found_on_other_inputs(kind):
     assert verdicts(same, same)["equals-original"].status == "passed"
 
 
+def test_a_pass_on_other_inputs_says_which_and_why():
+    model = unary(HIDDEN["nan"][0].format("Neg"), k=np.float32(273))
+    note = "on inputs from 300 to 1000: noise leaves y NaN"
+    assert note in verdicts(model, model)["equals-original"].detail
+    assert note in onnx_mend.verify(model, model, seed=0).checks[-1].detail
+
+
 def test_verify_tries_other_inputs_too():
     models = (unary(HIDDEN["nan"][0].format(it), k=np.float32(273)) for it in ("Identity", "Neg"))
     assert onnx_mend.verify(*models, seed=0).checks[-1].status == "failed"
