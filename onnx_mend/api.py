@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from onnx_mend import contracts
 from onnx_mend.attempts import Attempts, likeliest_culprits
+from onnx_mend.execution.workers import shared_workers
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.files import ModelSource, load_model
 from onnx_mend.ir_utils.files.loading import load_malformed
@@ -14,6 +15,7 @@ from onnx_mend.ir_utils.shapes.registry import ShapeRules
 from onnx_mend.passes import malformed
 from onnx_mend.passes.adapters import PipelineLike, as_pipeline
 from onnx_mend.passes.hooks import Hook
+from onnx_mend.passes.pipeline import Pipeline
 from onnx_mend.passes.pipeline_text import parse_pipeline, passes_named
 from onnx_mend.passes.registry import TARGETS
 from onnx_mend.planning import (
@@ -78,7 +80,14 @@ def check(
     )
     options = VerifyOptions.of(inputs, input_ranges, seed, time_limit, progress)
     options = for_bound_model(options, run.context.request)
-    run.context.request = with_examples(run.context.request, examples, run.model, options)
+    with shared_workers():  # the search among examples runs many candidates
+        run.context.request = with_examples(run.context.request, examples, run.model, options)
+        return _diagnose(run, pipeline, agreed, options)
+
+
+def _diagnose(
+    run: Run, pipeline: Pipeline, agreed: contracts.Contract | None, options: VerifyOptions
+) -> Diagnosis:
     if agreed is not None:
         run.apply(as_pipeline([kind() for kind in malformed.FORMS]))
     if agreed is not None and not run.context.is_halted:

@@ -6,6 +6,7 @@ import pytest
 
 import onnx_mend
 from onnx_mend.cli import main
+from onnx_mend.execution.workers import Worker
 from onnx_mend.ir_utils.pairing import Pairing
 from onnx_mend.passes.request import Example
 from onnx_mend.verification.checks.example import matches_examples
@@ -91,6 +92,13 @@ def test_check_reports_a_missed_example():
     assert onnx_mend.check(model, examples={"x": x, "y": np.maximum(x, 0)}).ok
     faults = onnx_mend.check(model, examples={"x": x, "y": np.abs(x)}).faults
     assert [fault.code for fault in faults] == ["example-mismatch"]
+
+
+def test_check_starts_onnxruntime_once_for_all_its_runs(monkeypatch):
+    started, start = [], Worker._start
+    monkeypatch.setattr(Worker, "_start", lambda worker: started.append(start(worker)))
+    assert onnx_mend.check(export(2, 5), input_shapes=FREE, examples=export(3, 7, "b")).ok
+    assert len(started) == 1
 
 
 @pytest.mark.parametrize(
