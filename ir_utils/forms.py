@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, SupportsInt, cast
 
@@ -14,6 +14,34 @@ from onnx.defs import OpSchema
 from onnx_mend.ir_utils.nodes import attribute
 
 ML_DOMAIN = "ai.onnx.ml"
+REDUCTIONS = tuple(
+    f"Reduce{kind}"
+    for kind in (
+        "L1",
+        "L2",
+        "LogSum",
+        "LogSumExp",
+        "Max",
+        "Mean",
+        "Min",
+        "Prod",
+        "Sum",
+        "SumSquare",
+    )
+)
+MOVED_ATTRIBUTES: dict[str, tuple[int, tuple[str, ...]]] = {
+    # The opset at which these attributes became the inputs after the first, in this order.
+    "Clip": (11, ("min", "max")),
+    "Dropout": (12, ("ratio",)),
+    "Pad": (11, ("pads", "value")),
+    "Slice": (10, ("starts", "ends", "axes")),
+    "Split": (13, ("split",)),
+    "Squeeze": (13, ("axes",)),
+    "TopK": (10, ("k",)),
+    "Unsqueeze": (13, ("axes",)),
+    "Upsample": (9, ("scales",)),
+    **{name: (13 if name == "ReduceSum" else 18, ("axes",)) for name in REDUCTIONS},
+}
 
 # Before it, attributes such as Concat's axis were optional: a node that lost one would fit there.
 _OLDEST_GUESSED_OPSET = 6
@@ -58,6 +86,16 @@ class Form(NamedTuple):
 
     def has(self, attribute: str) -> bool:
         return any(name == attribute for name, _ in self.attributes)
+
+    def without(self, names: Container[str]) -> Form:
+        return self._replace(attributes=tuple(it for it in self.attributes if it[0] not in names))
+
+
+def doubled_attributes(form: Form) -> dict[str, int]:
+    """The attributes that are given as an input too, each with the position of that input."""
+    _, names = MOVED_ATTRIBUTES.get("" if form.domain else form.op_type, (0, ()))
+    given = enumerate(zip(names, form.inputs[1:]), 1)
+    return {name: index for index, (name, is_given) in given if is_given and form.has(name)}
 
 
 @functools.lru_cache(maxsize=4096)
@@ -144,6 +182,8 @@ def _operator_misfit(form: Form, opset: int) -> str | None:
     elif form.op_type == "Split" and opset >= 18:
         if not any(form.inputs[1:]) and not form.has("num_outputs"):
             return "has neither a split nor num_outputs"
+        if any(form.inputs[1:]) and form.has("num_outputs"):
+            return "has both a split and num_outputs"
     elif form.variant in (("bilinear", "bicubic") if opset >= 20 else ("linear", "cubic")):
         return f"has the mode {form.variant!r}, which has another name there"
     elif form.variant is True and opset < 11:

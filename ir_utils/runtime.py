@@ -34,6 +34,11 @@ def runtime_schema(domain: str, op_type: str, opset: int) -> Any:
     return max(versions, key=lambda it: it.since_version, default=None)
 
 
+def is_too_old_for_runtime(op_type: str, opset: int) -> bool:
+    """Whether its CPU kernels of a standard operator all start after this opset."""
+    return min((it.version_range[0] for it in _kernels().get(("", op_type), ())), default=0) > opset
+
+
 @functools.cache
 def kernel_types(domain: str, op_type: str, opset: int, parameter: str) -> frozenset[str]:
     """The types for which it has a CPU kernel, for one type parameter. Empty if it does not say."""

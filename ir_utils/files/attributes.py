@@ -11,7 +11,7 @@ from onnx_mend.ir_utils.files import carried
 from onnx_mend.ir_utils.files.limits import malformed
 from onnx_mend.ir_utils.files.tensor_protos import TensorPreparer
 
-_VALUE_FIELDS = {
+VALUE_FIELDS = {
     AttributeProto.FLOAT: "f",
     AttributeProto.INT: "i",
     AttributeProto.STRING: "s",
@@ -75,7 +75,7 @@ def describe(owner: onnx.NodeProto | onnx.FunctionProto) -> str:
 
 def _value_field(attribute: AttributeProto, owner: onnx.NodeProto | onnx.FunctionProto) -> str:
     """onnx-ir reads only the field that the type names, and would drop a value in another."""
-    expected = _VALUE_FIELDS.get(attribute.type)
+    expected = VALUE_FIELDS.get(attribute.type)
     if expected is None:
         raise malformed(f"attribute {attribute.name!r} of {describe(owner)} has no type")
     for field, value in attribute.ListFields():

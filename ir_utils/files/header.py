@@ -37,7 +37,7 @@ def check_header(proto: onnx.ModelProto, faults: LoadFaults, is_binary_file: boo
         )
     # The imports follow the graph in a file, and only these follow the imports.
     may_be_cut = is_binary_file and not proto.metadata_props and not proto.functions
-    if not proto.opset_import and may_be_cut:
+    if not proto.opset_import and may_be_cut and not (faults.is_lenient and _is_whole(proto.graph)):
         raise ModelError(
             "the model imports no opset, so the file is probably truncated. "
             "Download or export it again."
@@ -47,6 +47,15 @@ def check_header(proto: onnx.ModelProto, faults: LoadFaults, is_binary_file: boo
             "the model has training_info, which rewriting the graph would invalidate. "
             "Export it for inference, or clear that field."
         )
+
+
+def _is_whole(graph: onnx.GraphProto) -> bool:
+    """Whether no node can be the call of a function that was cut off with the imports."""
+    held = (it.g for node in graph.node for it in node.attribute if it.HasField("g"))
+    return all(map(_is_whole, held)) and all(
+        node.domain == "com.microsoft" or onnx.defs.has(node.op_type, standard_domain(node.domain))
+        for node in graph.node
+    )
 
 
 def normalise_opsets(
@@ -96,6 +105,11 @@ def _one_version(
         return versions[0]
     if not versions and implied is not None:
         message = f"{name} is used and not imported -> imported at version {implied}"
+        faults.mended.append(Mended("opset-import", None, message))
+        return implied
+    if isinstance(owner, onnx.FunctionProto) and implied is not None and implied in versions:
+        message = f"{name} is imported as several versions -> as the model's, {implied}"
+        faults.leave_to_passes(f"{name} is imported as several versions")
         faults.mended.append(Mended("opset-import", None, message))
         return implied
     if versions:

@@ -16,7 +16,14 @@ from onnx_mend.ir_utils.files.attributes import describe
 from onnx_mend.ir_utils.files.faults import LoadFaults, Mended
 from onnx_mend.ir_utils.files.header import OperatorId
 from onnx_mend.ir_utils.files.limits import malformed
-from onnx_mend.ir_utils.forms import Form, count, known_opsets, schema_at, signature_fault
+from onnx_mend.ir_utils.forms import (
+    Form,
+    count,
+    doubled_attributes,
+    known_opsets,
+    schema_at,
+    signature_fault,
+)
 
 _Attribute = onnx.AttributeProto
 _NUMBERS: dict[int, tuple[type, bool]] = {
@@ -46,7 +53,7 @@ def check_signatures(
             faults.mended += _retype_attributes(node, version)
             form = Form.of_proto(node)
         if fault := signature_fault(form, version):
-            if not _fits_another_opset(form):
+            if not _fits_another_opset(form.without(doubled_attributes(form))):
                 raise malformed(_cause(node, version, fault))
             faults.leave_to_passes(_cause(node, version, fault))
         is_ruled = form.op_type in _WITH_RULES_IN_TEXT and not form.domain

@@ -17,6 +17,12 @@ from onnx_mend.ir_utils.files.header import OperatorId
 from onnx_mend.ir_utils.files.limits import malformed
 from onnx_mend.ir_utils.files.redefinitions import Body, Separator
 from onnx_mend.ir_utils.files.signatures import check_signatures
+from onnx_mend.ir_utils.files.slips import (
+    drop_repeated_functions,
+    drop_repeats,
+    mend_attributes,
+    mend_declarations,
+)
 from onnx_mend.ir_utils.files.tensor_protos import TensorPreparer
 
 # The position of the node that produces each value of one graph.
@@ -53,6 +59,8 @@ class Normaliser:
     def run(self) -> None:
         proto = self._proto
         carried.disguise_repeated_keys(proto.metadata_props)
+        if self._faults.is_lenient:
+            self._faults.mended += drop_repeated_functions(proto)
         self._graph(proto.graph, ())
         # onnxruntime runs these without an import, and they have only one version.
         implied = dict.fromkeys(["com.microsoft", *(f.domain for f in proto.functions)], 1)
@@ -103,6 +111,8 @@ class Normaliser:
             graph.name = "body" if outer else "main"
             message = f"a graph has no name -> {graph.name!r}"
             self._faults.mended.append(Mended("unnamed-graph", None, message))
+        if self._faults.is_lenient:
+            self._faults.mended += mend_declarations(graph, is_main=not outer)
         _prepare_annotations(itertools.chain(graph.input, graph.output, graph.value_info))
         for tensor in graph.initializer:
             self._tensors.prepare(tensor, tensor.name)
@@ -112,20 +122,21 @@ class Normaliser:
             self._drop_repeated_inputs(graph)
         constants = _declare((tensor.name for tensor in graph.initializer), "initializer")
         if self._proto.ir_version < 4:
+            self._note_unlisted(graph, constants)
             _drop_constant_inputs(graph, constants)
         scope = constants | _declare((value.name for value in graph.input), "input")
         return self._body(graph, scope, outer)
 
+    def _note_unlisted(self, graph: onnx.GraphProto, constants: Scope) -> None:
+        if unlisted := constants.keys() - {value.name for value in graph.input}:
+            message = f"initializer {min(unlisted)!r} is no input, as IR version 3 requires -> 4"
+            self._faults.mended.append(Mended("ir-version-too-old", None, message))
+
     def _drop_repeated_inputs(self, graph: onnx.GraphProto) -> None:
-        first: dict[str, onnx.ValueInfoProto] = {}
-        inputs = list(enumerate(graph.input))
-        repeats = [at for at, it in inputs if first.setdefault(it.name, it) is not it]
-        for index in reversed(repeats):
-            if (value := graph.input[index]) == first[value.name]:
-                self._faults.leave_to_passes(f"input {value.name!r} is defined twice")
-                message = f"input {value.name!r} is listed twice -> once"
-                self._faults.mended.append(Mended("value-redefined", None, message))
-                del graph.input[index]
+        for value in drop_repeats(graph.input, lambda it: it.name):
+            self._faults.leave_to_passes(f"input {value.name!r} is defined twice")
+            message = f"input {value.name!r} is listed twice -> once"
+            self._faults.mended.append(Mended("value-redefined", None, message))
 
     def _densify_initializers(self, graph: onnx.GraphProto) -> None:
         if not graph.sparse_initializer:
@@ -252,6 +263,8 @@ class Normaliser:
         if node.attribute:
             if not self._in_function:
                 refuse_references(node)
+            if self._faults.is_lenient:
+                self._faults.mended += mend_attributes(node)
             for graph in prepare_attributes(node.attribute, node, self._tensors):
                 reads += sorted(self._graph(graph, scopes))
         return reads

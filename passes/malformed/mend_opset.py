@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
-import onnx
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.files.faults import load_faults
@@ -24,6 +23,7 @@ from onnx_mend.ir_utils.inlining import inline_functions
 from onnx_mend.ir_utils.nodes import all_nodes, is_standard, model_nodes, root_graphs
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.malformed.later_opset import changed_nodes, convert_or_halt, source_opset
+from onnx_mend.passes.malformed.mixed_forms import idle_attributes, settle_contradictions
 from onnx_mend.passes.opsets.conversion import standard_nodes_at
 from onnx_mend.passes.opsets.ir_version import ir_version_for
 from onnx_mend.passes.opsets.meanings import CHANGED_OPERATORS
@@ -45,25 +45,34 @@ class MendOpset(Pass):
         listed = doubts.pop("", None)
         is_modified = _mend_other_domains(model, context, doubts)
         is_modified |= _import_for_functions(model, context)
-        if listed is None and not any(_misfits(model)):
+        faulty = [graph for graph in root_graphs(model) if any(_misfits(model, graph))]
+        if listed is None and not faulty:
             return is_modified
+        _report_uncalled(model, faulty, context)
         _inline_at_own_opsets(model)
         context.invalidate()
         _Mender(model, context).run(listed)
         return True
 
 
-def _misfits(model: ir.Model) -> Iterator[bool]:
-    declared = model.opset_imports.get("")
-    for graph in root_graphs(model):
-        own = graph.opset_imports.get("", 0)
-        for node in all_nodes(graph):
-            if node.domain or (model.functions and node.op_identifier() in model.functions):
-                continue
-            if misfit(Form.of(node), own) or (
-                own != declared and _has_drifted(node, own, declared)
-            ):
-                yield True
+def _misfits(model: ir.Model, graph: ir.Graph) -> Iterator[bool]:
+    declared, own = model.opset_imports.get(""), graph.opset_imports.get("", 0)
+    for node in all_nodes(graph):
+        if node.domain or (model.functions and node.op_identifier() in model.functions):
+            continue
+        if misfit(Form.of(node), own) or (own != declared and _has_drifted(node, own, declared)):
+            yield True
+
+
+def _report_uncalled(model: ir.Model, faulty: list[ir.Graph], context: PassContext) -> None:
+    """Inlining removes these functions, and with them the nodes that would be reported."""
+    uncalled, pending = dict(model.functions), [model.graph]
+    while pending:
+        called = (uncalled.pop(node.op_identifier(), None) for node in all_nodes(pending.pop()))
+        pending += [function.graph for function in called if function is not None]
+    for function in (it for it in uncalled.values() if it.graph in faulty):
+        message = f"function {function.name!r} does not fit the opset, and is never called"
+        context.report_repair(_CODE, None, f"{message} -> removed")
 
 
 def _has_drifted(node: ir.Node, own: int, declared: int | None) -> bool:
@@ -103,7 +112,9 @@ def _mend_other_domains(
 ) -> bool:
     """Their nodes are never rewritten, so only the version is in question."""
     for domain, listed in doubts.items():
-        if listed and domain != ML_DOMAIN and not domain.startswith("com.microsoft"):
+        is_known = domain == ML_DOMAIN or domain.startswith("com.microsoft")
+        users = (node.op_identifier() for node in model_nodes(model) if node.domain == domain)
+        if listed and not is_known and any(user not in model.functions for user in users):
             message = f"{_import_fault(domain, listed)}, and only its maker knows how they differ"
             context.refuse("opset-import", None, message, "remove one of the imports")
         else:
@@ -143,22 +154,6 @@ def _nearest(opsets: Iterable[int], declared: int) -> int:
 def _is_left_over_upsample(node: ir.Node, opset: int) -> bool:
     """`replace-upsample` reports and mends it. Here it is only a sign of an earlier opset."""
     return is_standard(node, "Upsample") and opset >= 10
-
-
-def _idle_attributes(node: ir.Node) -> list[str]:
-    """Those that say nothing. Resize's defaults do: it samples otherwise without them."""
-    newest = schema_at(node.op_type, onnx.defs.onnx_opset_version())
-    formals = {} if newest is None or node.op_type == "Resize" else newest.attributes
-    defaults = {
-        name: ir.serde.deserialize_attribute(formal.default_value).value
-        for name, formal in formals.items()
-        if formal.default_value.type
-    }
-    return [
-        name
-        for name, held in node.attributes.items()
-        if name == "consumed_inputs" or (name in defaults and held.value == defaults[name])
-    ]
 
 
 def _refuse_form(context: PassContext, node: ir.Node, fault: str) -> None:
@@ -202,9 +197,12 @@ class _Mender:
         form, declared = Form.of(node), self._declared(node)
         if not (fault := misfit(form, declared)) or fitting_opsets(form):
             return True
-        idle, message = _idle_attributes(node), f"{node.op_type} at opset {declared} {fault}"
-        kept = tuple(it for it in form.attributes if it[0] not in idle)
-        if not fitting_opsets(form._replace(attributes=kept)):
+        if not settle_contradictions(node, _CODE, self._context):
+            return False
+        if fitting_opsets(form := Form.of(node)):
+            return True
+        idle, message = idle_attributes(node), f"{node.op_type} at opset {declared} {fault}"
+        if not fitting_opsets(form.without(idle)):
             _refuse_form(self._context, node, message)
             self._context.is_halted |= signature_fault(form, declared) is not None
             return False
@@ -219,8 +217,11 @@ class _Mender:
         self._possible = set(common.intersection(listed) or listed or common)
         usable = {it for it in self._possible if ir_version_for("", it) <= model.ir_version}
         opset = max(self._possible) if listed else _nearest(usable or common, _USUAL_OPSET)
+        fault = _import_fault("", listed)
+        if not listed and len(model.opset_imports) == 1:
+            fault += ", or the file lost its last bytes, after a whole graph"
         model.opset_imports[""], self._sign = opset, _import_fault("", listed)
-        self._context.report_repair("opset-import", None, f"{self._sign} -> version {opset}")
+        self._context.report_repair("opset-import", None, f"{fault} -> version {opset}")
 
     def _mend_forms(self, declared: dict[ir.Node, int]) -> bool:
         opset = self._model.opset_imports[""]

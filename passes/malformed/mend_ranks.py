@@ -7,16 +7,26 @@ from typing import ClassVar
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import optional_input, root_graphs, standard_nodes
+from onnx_mend.ir_utils.forms import REDUCTIONS
+from onnx_mend.ir_utils.nodes import attribute, is_standard, root_graphs, standard_nodes
 from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.passes.base import Pass, PassContext
 
 _CODE = "operand-rank"
+_VECTORS = {
+    # At its position, the name of each input that must be a vector.
+    "ConstantOfShape": ("shape",),
+    "Reshape": ("", "shape"),
+    "Slice": ("", "starts", "ends", "axes", "steps"),
+    "Tile": ("", "repeats"),
+    "TopK": ("", "K"),
+    **dict.fromkeys((*REDUCTIONS, "Squeeze"), ("", "axes")),
+}
 
 
 @dataclass
 class MendRanks(Pass):
-    """Gives the operands of STFT, Range and TopK the ranks that their schemas require."""
+    """Gives operands the ranks that their schemas require, where only an axis of 1 differs."""
 
     name: ClassVar[str] = "mend-ranks"
 
@@ -44,10 +54,31 @@ def _mend_scalars(node: ir.Node, rewriter: Rewriter, context: PassContext) -> No
             context.report_repair(_CODE, node, f"{name}: [1] -> a scalar")
 
 
-def _mend_count(node: ir.Node, rewriter: Rewriter, context: PassContext) -> None:
-    if (count := optional_input(node, 1)) is not None and rewriter.fact(count).rank == 0:
-        rewriter.set_input(node, 1, rewriter.unsqueeze(count, 0))
-        context.report_repair(_CODE, node, "K: a scalar -> [1]")
+def _mend_vectors(node: ir.Node, rewriter: Rewriter, context: PassContext) -> None:
+    for index, name in enumerate(_VECTORS[node.op_type][: len(node.inputs)]):
+        if name:
+            _make_vector(node, index, name, rewriter, context)
 
 
-_MENDS = {"STFT": _mend_signal, "Range": _mend_scalars, "TopK": _mend_count}
+def _mend_pieces(node: ir.Node, rewriter: Rewriter, context: PassContext) -> None:
+    """A shape that is put together from dims without their Unsqueeze."""
+    readers = node.outputs[0].consumers()
+    if any(is_standard(it, "Expand") for it in readers):
+        return  # `materialise-expand` mends all the faults of an Expand's shape at once
+    if attribute(node, "axis") in (0, -1) and all(
+        rewriter.fact(value).rank in (0, 1) for value in node.inputs
+    ):
+        for index in range(len(node.inputs)):
+            _make_vector(node, index, f"inputs[{index}]", rewriter, context)
+
+
+def _make_vector(
+    node: ir.Node, index: int, name: str, rewriter: Rewriter, context: PassContext
+) -> None:
+    if (value := node.inputs[index]) is not None and rewriter.fact(value).rank == 0:
+        rewriter.set_input(node, index, rewriter.unsqueeze(value, 0))
+        context.report_repair(_CODE, node, f"{name}: a scalar -> [1]")
+
+
+_MENDS = {"STFT": _mend_signal, "Range": _mend_scalars, "Concat": _mend_pieces}
+_MENDS |= dict.fromkeys(_VECTORS, _mend_vectors)

@@ -1,4 +1,4 @@
-"""The pass that lowers versions which are past the installed libraries, and not needed."""
+"""The pass that mends versions which the installed libraries do not take."""
 
 from __future__ import annotations
 
@@ -9,9 +9,11 @@ import onnx
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.forms import ML_DOMAIN, schema_at
+from onnx_mend.ir_utils.inlining import inline_functions
 from onnx_mend.ir_utils.nodes import model_nodes, root_graphs
-from onnx_mend.ir_utils.runtime import runtime_loads, runtime_schema
+from onnx_mend.ir_utils.runtime import is_too_old_for_runtime, runtime_loads, runtime_schema
 from onnx_mend.passes.base import Pass, PassContext
+from onnx_mend.passes.opsets.conversion import OLDEST_OPSET, convert_nodes, standard_nodes_at
 from onnx_mend.passes.opsets.ir_version import greatest_need
 
 # Every onnxruntime that we support loads these, so it need not be asked.
@@ -22,14 +24,32 @@ _SAFE_OPSETS |= {"ai.onnx.training": 1, "ai.onnx.preview.training": 1}
 
 @dataclass
 class MendVersions(Pass):
-    """Lowers an IR version or an opset that onnx or onnxruntime refuses and no node needs."""
+    """Changes an IR version or an opset that onnx or onnxruntime refuses and no node needs."""
 
     name: ClassVar[str] = "mend-versions"
 
     def run(self, model: ir.Model, context: PassContext) -> bool:
         """A version that they load is no fault, however new."""
         changes = [_mend_opset(model, context, domain) for domain in _SAFE_OPSETS]
+        changes.append(_mend_old_opset(model, context))
         return _mend_ir_version(model, context) or any(changes)
+
+
+def _mend_old_opset(model: ir.Model, context: PassContext) -> bool:
+    declared = model.opset_imports.get("", OLDEST_OPSET)
+    if declared >= OLDEST_OPSET:
+        return False
+    standard = (it for it in model_nodes(model) if not it.domain)
+    node = next((it for it in standard if is_too_old_for_runtime(it.op_type, declared)), None)
+    if node is None:
+        return False
+    message = f"onnxruntime has no {node.op_type} of opset {declared} -> opset {OLDEST_OPSET}"
+    context.report_repair("opset-too-old", node, message)
+    if inline_functions(model):
+        context.invalidate()
+    sources = standard_nodes_at(model, declared)
+    hint = "export the model again, or keep its opset with --skip-pass mend-versions"
+    return convert_nodes(model, context, sources, OLDEST_OPSET, hint)
 
 
 def _mend_opset(model: ir.Model, context: PassContext, domain: str) -> bool:

@@ -17,7 +17,9 @@ from onnx_mend.passes.opsets.ir_version import ir_version_for
 from onnx_mend.passes.opsets.meanings import SOFTMAXES
 from onnx_mend.passes.opsets.upgrades import BROADCASTING, Upgrader, has_upgrade
 
-_REVIEWED = range(7, 24)
+OLDEST_OPSET = 7
+"""The first that onnxruntime supports in full."""
+_REVIEWED = range(OLDEST_OPSET, 24)
 """The opsets whose every change is known to `Upgrader`, or harmless to a node that still fits."""
 
 

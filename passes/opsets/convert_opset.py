@@ -15,10 +15,8 @@ from onnx_mend.ir_utils.nodes import all_nodes
 from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.splicing import replace_by_piece
 from onnx_mend.passes.base import Pass, PassContext
-from onnx_mend.passes.opsets.conversion import convert_nodes, standard_nodes_at
+from onnx_mend.passes.opsets.conversion import OLDEST_OPSET, convert_nodes, standard_nodes_at
 from onnx_mend.passes.opsets.schemas import definition
-
-_OLDEST_OPSET = 7
 
 
 @dataclass
@@ -31,8 +29,8 @@ class ConvertOpset(Pass):
 
     def __post_init__(self) -> None:
         newest = onnx.defs.onnx_opset_version()
-        if not _OLDEST_OPSET <= self.version <= newest:
-            raise UsageError(f"opset {self.version} is not from {_OLDEST_OPSET} to {newest}")
+        if not OLDEST_OPSET <= self.version <= newest:
+            raise UsageError(f"opset {self.version} is not from {OLDEST_OPSET} to {newest}")
 
     def run(self, model: ir.Model, context: PassContext) -> bool:
         source = model.opset_imports.get("")

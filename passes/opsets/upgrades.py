@@ -13,6 +13,7 @@ import numpy as np
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.editing import set_input
+from onnx_mend.ir_utils.forms import MOVED_ATTRIBUTES
 from onnx_mend.ir_utils.nodes import attribute, constant_tensor
 from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
@@ -20,21 +21,6 @@ from onnx_mend.passes.opsets.meanings import SOFTMAXES, change_of_meaning
 
 _LOGIC = ("And", "Or", "Xor", "Equal", "Greater", "Less")
 BROADCASTING = ("Add", "Sub", "Mul", "Div", "Pow", "Gemm", *_LOGIC)
-_REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "SumSquare")
-_MOVED: dict[str, tuple[int, tuple[str, ...]]] = {
-    # The opset at which these attributes became the inputs after the first, in this order.
-    "Clip": (11, ("min", "max")),
-    "Dropout": (12, ("ratio",)),
-    "Pad": (11, ("pads", "value")),
-    "ReduceSum": (13, ("axes",)),
-    "Slice": (10, ("starts", "ends", "axes")),
-    "Split": (13, ("split",)),
-    "Squeeze": (13, ("axes",)),
-    "TopK": (10, ("k",)),
-    "Unsqueeze": (13, ("axes",)),
-    "Upsample": (9, ("scales",)),
-    **{f"Reduce{kind}": (18, ("axes",)) for kind in _REDUCTIONS},
-}
 
 
 @dataclass
@@ -47,7 +33,7 @@ class Upgrader:
     def upgrade(self, node: ir.Node, source: int) -> None:
         """Rewrites a node that was written for `source`."""
         rewriter = self.rewriter.before(node)
-        since, names = _MOVED.get(node.op_type, (0, ()))
+        since, names = MOVED_ATTRIBUTES.get(node.op_type, (0, ()))
         if source < since <= rewriter.opset:
             self._move_attributes(node, names)
         for op_types, since, rewrite in _REWRITES:
@@ -80,7 +66,9 @@ class Upgrader:
 def has_upgrade(node: ir.Node, source: int, target: int) -> bool:
     """Whether `Upgrader` has anything to say about this step."""
     steps = [since for op_types, since, _ in _REWRITES if node.op_type in op_types]
-    return any(source < it <= target for it in (*steps, _MOVED.get(node.op_type, (0,))[0]))
+    return any(
+        source < it <= target for it in (*steps, MOVED_ATTRIBUTES.get(node.op_type, (0,))[0])
+    )
 
 
 def _bound(number: float, dtype: ir.DataType) -> np.ndarray:

@@ -10,16 +10,36 @@ FEWEST_TYPE_CHANGES = Rule(
 )
 TRUE_DIVISION = Rule(
     "true-division",
-    "a Div of integers whose result is read as a float keeps its fraction",
+    "a Div or a mean of integers whose result is read as a float keeps its fraction",
     rival="an integer division, after which a Cast was lost",
     example="7/2 gives 3.5",
     risk=Risk.OPT_IN,
 )
 INTEGER_DIVISION = Rule(
     "integer-division",
-    "a Div of integers whose result is read as a float drops its fraction",
+    "a Div or a mean of integers whose result is read as a float drops its fraction",
     rival="a true division, before which the Casts were lost",
     example="7/2 gives 3.0",
+    risk=Risk.OPT_IN,
+)
+EVIDENT_FRACTION = Rule(
+    "evident-fraction",
+    "integers are made floats before a Div that is then rounded, and before a float power",
+    rival="a source that truncated towards zero first",
+    example="Floor(Div(-7, 2)) gives -4, and Pow(4, -0.5) gives 0.5",
+)
+INPUT_HOLDS = Rule(
+    "input-holds",
+    "of an attribute and the input that replaced it in a later opset, the input holds",
+    rival="an input that was added by mistake",
+    example="ReduceMean<axes=[1]>(x, [2]) reduces axis 2",
+    risk=Risk.OPT_IN,
+)
+ATTRIBUTE_HOLDS = Rule(
+    "attribute-holds",
+    "of an attribute and the input that replaced it in a later opset, the attribute holds",
+    rival="an attribute that was left behind",
+    example="ReduceMean<axes=[1]>(x, [2]) reduces axis 1",
     risk=Risk.OPT_IN,
 )
 EARLIER_OPSET = Rule(

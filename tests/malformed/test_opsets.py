@@ -151,8 +151,15 @@ def test_other_domains():
     assert refusal(doubled).code == "opset-import"
 
 
-def test_a_file_that_ends_before_its_imports_is_still_taken_as_truncated(tmp_path, capsys):
-    onnx.save(on_x("y = Neg(x)", imports=""), tmp_path / "cut.onnx")
+def test_a_file_without_imports_is_mended_if_its_graph_is_whole(tmp_path):
+    onnx.save(on_x("y = Neg(x)", imports=""), tmp_path / "bare.onnx")
+    result = mended(tmp_path / "bare.onnx")
+    assert "or the file lost its last bytes" in result.repairs[0].message
+    assert_gives(result, -X)
+
+
+def test_a_file_that_may_have_lost_its_functions_is_taken_as_truncated(tmp_path, capsys):
+    onnx.save(on_x("y = own.Flip(x)", imports=""), tmp_path / "cut.onnx")
     assert main(["repair", str(tmp_path / "cut.onnx"), "-o", str(tmp_path / "out.onnx")]) == 2
     assert "truncated" in capsys.readouterr().err
 
@@ -208,3 +215,54 @@ def test_what_prevents_an_ir_version_is_named():
 def test_an_ir_version_that_cannot_be_written(version):
     with pytest.raises(onnx_mend.UsageError, match="IR version"):
         onnx_mend.repair(on_x("y = Neg(x)"), ir_version=version)
+
+
+@pytest.mark.parametrize(
+    ("body", "given", "opset", "wanted"),
+    [
+        ("y = ReduceMean<axes=[1]>(x, a)", "int64[1] a = {1}", 18, X.mean(1, keepdims=True)),
+        ("y = ReduceSum<axes=[1]>(x, a)", "int64[1] a = {1}", 11, X.sum(1, keepdims=True)),
+        ("y = Clip<min=0.1>(x, a)", "float a = {0.1}", 13, X.clip(0.1)),
+        ("y, z = Split<axis=2, num_outputs=2>(x, a)", "int64[2] a = {1, 3}", 18, X[..., :1]),
+    ],
+)
+def test_an_attribute_that_repeats_an_input_is_left_out(body, given, opset, wanted):
+    assert_gives(mended(on_x(body, ANY, given, opset=opset)), wanted)
+
+
+@pytest.mark.parametrize(("rule", "axis"), [("input-holds", 2), ("attribute-holds", 1)])
+def test_an_attribute_that_contradicts_an_input_has_two_meanings(rule, axis):
+    model = on_x("y = ReduceMean<axes=[1]>(x, a)", ANY, "int64[1] a = {2}", opset=18)
+    assert f"--assume {rule}:ReduceMean_y" in refusal(model).hint
+    assert_gives(mended(model, assume=rule), X.mean(axis, keepdims=True))
+
+
+def test_an_opset_that_onnxruntime_has_no_kernels_for_is_raised():
+    model = on_x("y = Add<broadcast=1, axis=1>(x, b)", given="float[3] b = {1, 2, 3}", opset=6)
+    result = mended(model)
+    assert findings(result) == [("opset-too-old", "Add_y", "forced")]
+    assert_gives(result, X + np.float32([[1], [2], [3]]))
+    assert onnx_mend.check(on_x("y = Relu(x)", opset=6)).ok
+
+
+def with_function(body, own='"" : 18', imports='"" : 18, "own" : 1', call="own.F"):
+    function = f'<domain: "own", opset_import: [{own}]> F (a) => (b) {{ {body} }}'
+    text = f"g (float[2,3,4] x) => (float[2,3,4] y) {{ y = {call}(x) }} {function}"
+    return proto(text, imports=imports)
+
+
+@pytest.mark.parametrize(
+    ("model", "code"),
+    [
+        (with_function("b = ReduceMean<axes=[1]>(a)", call="Neg"), "opset-form"),
+        (with_function("b = Neg(a)", own='"" : 11, "" : 18'), "opset-import"),
+        (with_function("b = Neg(a)", imports='"" : 18, "own" : 1, "own" : 2'), "opset-import"),
+        (on_x("y = Neg(x)", imports='"" : 18, "unused" : 1, "unused" : 2'), "opset-import"),
+        (on_x("y = Mul(x, k)", given="float k = {-1}", ir_version=3), "ir-version-too-old"),
+    ],
+    ids=range(5),
+)
+def test_faults_that_no_node_of_the_result_shows_are_reported(model, code):
+    result = mended(model)
+    assert [it.code for it in result.repairs] == [code]
+    assert_gives(result, -X)

@@ -76,7 +76,7 @@ def test_the_judge_sees_a_wrong_repair(monkeypatch):
     healthy, broken = (on_x("y = Clip<min=0.0>(x)", opset=opset) for opset in (10, 13))
     arguments = healthy, broken, {"x": X}, results_of(healthy, {"x": X})
     assert judge(*arguments) == RIGHT
-    monkeypatch.setitem(upgrades._MOVED, "Clip", (11, ("max", "min")))
+    monkeypatch.setitem(upgrades.MOVED_ATTRIBUTES, "Clip", (11, ("max", "min")))
     assert judge(*arguments) == "wrong: other results"
 
 

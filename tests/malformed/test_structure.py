@@ -173,3 +173,43 @@ def test_an_original_that_cannot_load_is_mended_to_judge_the_later_passes():
     assert (check.status, check.proof.name) == ("passed", "PROPERTIES")
     with pytest.raises(onnx_mend.RepairError, match="equals-original"):
         onnx_mend.repair(model, extra_passes=[Spoil()])
+
+
+@pytest.mark.parametrize(
+    ("body", "rank", "wanted"),
+    [
+        ("y = ReduceSum(x, last)", 3, X.sum(-1, keepdims=True)),
+        ("y = Reshape(x, last)", 1, X.ravel()),
+        ("y = Slice(x, last, nine)", 3, X[-1:]),
+        ("y = ConstantOfShape(nine)", 1, np.zeros(9, np.float32)),
+        (
+            "s = Shape(x) n = Gather(s, last) t = Concat<axis=0>(last, n) y = Reshape(x, t)",
+            2,
+            X.reshape(-1, 4),
+        ),
+    ],
+)
+def test_a_scalar_where_a_vector_is_needed(body, rank, wanted):
+    model = on_x(body, f"float[{','.join('?' * rank)}] y", "int64 last = {-1}, int64 nine = {9}")
+    result = mended(model)
+    assert {it.code for it in result.repairs} == {"operand-rank"}
+    assert_gives(result, wanted)
+
+
+SLIPS = {
+    "given twice": lambda m: (held := m.graph.node[0].attribute).append(held[0]),
+    "no type -> FLOAT": lambda m: m.graph.node[0].attribute[0].ClearField("type"),
+    "defined twice": lambda m: m.functions.append(m.functions[0]),
+    "no element type": lambda m: m.graph.value_info.add(name="a", type={"tensor_type": {}}),
+    "that of the input": lambda m: m.graph.output.add(name="x"),
+}
+
+
+@pytest.mark.parametrize("message", SLIPS)
+def test_slips_with_one_remedy(message):
+    text = """g (float[2,3,4] x) => (float[2,3,4] y) { a = LeakyRelu<alpha=0.5>(x) y = own.F(a) }
+        <domain: "own", opset_import: ["" : 17]> F (p) => (q) { q = Neg(p) }"""
+    SLIPS[message](model := proto(text, imports='"" : 17, "own" : 1'))
+    (found,) = (result := mended(model)).repairs
+    assert message in found.message
+    assert_gives(result, -np.maximum(X, X / 2))

@@ -229,3 +229,78 @@ def test_healthy_look_alikes_are_left_alone(text):
     result = onnx_mend.run_passes(proto(text, imports='"" : 17, "own" : 1'), "malformed")
     assert result.diagnostics == []
     assert not any(timing.changes for timing in result.timings)
+
+
+def on_ids(body, given, result="float[2,3] y", **header):
+    return proto(f"g (int64[2,3] k) => ({result}) <{given}> {{ {body} }}", **header)
+
+
+@pytest.mark.parametrize(
+    ("body", "node", "true", "whole"),
+    [
+        ("d = Div(k, two) y = Add(d, two)", "Div_d", IDS / 2 + 2, IDS // 2 + 2),
+        (
+            "m = ReduceMean<axes=[0]>(k) y = Add(m, k)",
+            "ReduceMean_m",
+            IDS.mean(0) + IDS,
+            IDS.sum(0) // 2 + IDS,
+        ),
+    ],
+)
+def test_a_fraction_may_have_been_lost_further_up(body, node, true, whole):
+    model = on_ids(body, "int64 two = {2}")
+    assert refusal(model).node == node
+    for rule, wanted in (("true-division", true), ("integer-division", whole)):
+        assert_gives(mended(model, assume=rule), wanted.astype(np.float32), k=IDS)
+
+
+@pytest.mark.parametrize(
+    ("body", "given", "wanted"),
+    [
+        ("d = Div(k, n) y = Floor(d)", "int64 n = {-2}", np.floor(IDS / -2)),
+        ("d = Div(k, n) y = Ceil(d)", "int64 n = {2}", np.ceil(IDS / 2)),
+        ("y = Pow(k, n)", "float n = {0.5}", IDS**0.5),
+    ],
+)
+def test_a_rounding_or_a_float_power_shows_that_the_fraction_was_meant(body, given, wanted):
+    result = mended(on_ids(body, given))
+    assert result.repairs[0].rule == "evident-fraction"
+    assert_gives(result, wanted.astype(np.float32), k=IDS)
+
+
+def test_a_remainder_stays_in_integers():
+    assert_gives(mended(on_ids("y = Mod(k, n)", "float n = {-4}")), np.float32(IDS % -4), k=IDS)
+
+
+def test_integers_between_float_bounds_are_not_rounded():
+    result = mended(on_ids("y = Clip(k, low)", "float low = {0}", "int64[2,3] y", opset=11))
+    assert_gives(result, IDS + 2**40, tolerance=0, k=IDS + 2**40)
+
+
+def test_a_stray_float64_does_not_spread_to_an_output_without_a_type():
+    model = on_x("c = Cast<to=11>(k) s = Sin(c) y = Add(x, s)", "y", "int64 k = {1}")
+    assert_gives(mended(model), X + np.float32(np.sin(1)))
+
+
+@pytest.mark.parametrize(
+    ("body", "given"),
+    [
+        ("q = QuantizeLinear(x, s) y = Sigmoid(q)", ""),
+        ("y = DequantizeLinear(x, s)", ""),
+        ("y = MatMul(x, w)", ", int8[4,4] w = {1,2,3,4,1,2,3,4,1,2,3,4,1,2,3,4}"),
+        ("d = DequantizeLinear(w, s, z) y = Add(x, d)", ", int8 w = {-2}, uint8 z = {200}"),
+    ],
+)
+def test_a_cast_does_not_stand_for_a_lost_scale(body, given):
+    assert "a quantised tensor" in refusal(on_x(body, given="float s = {0.1}" + given)).message
+
+
+def test_a_false_type_in_a_body_of_a_function():
+    text = """g (float16[2,3,4] x) => (float16[2,3,4] y) { y = own.F(x) }
+        <domain: "own", opset_import: ["" : 17]> F (a) => (b) {
+            c = Constant<value = bool {1}>()
+            b = If(c) <then_branch = t () => (float[2,3,4] p) { p = Neg(a) },
+                       else_branch = e () => (float[2,3,4] q) { q = Abs(a) }> }"""
+    result = mended(proto(text, imports='"" : 17, "own" : 1'))
+    assert findings(result) == [("false-type", "Neg_p", "forced")]
+    assert_gives(result, -HALF, x=HALF)

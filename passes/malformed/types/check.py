@@ -37,15 +37,15 @@ class _Check:
         self._calls: dict[Hashable, _Types] = {}
 
     def walk(self, graph: ir.Graph, inputs: _Types, reader: TieReader) -> _Types:
-        """The types of the outputs. A function serves many types, so it declares none."""
+        """The types of the outputs. A function serves many types, so only its bodies have any."""
         types = dict(zip(graph.inputs, inputs))
-        is_main = graph is self._model.graph
+        untyped = None if graph is self._model.graph else graph
         carried: list[tuple[ir.Value, DataType]] = []
         for tie in reader.graph(graph):
             if isinstance(tie, ir.Node):
                 given = tuple(types.get(value) if value else None for value in tie.inputs)
                 for value, dtype in zip(tie.outputs, self._call(tie, given, reader)):
-                    _assign([value], dtype, types, is_main)
+                    _assign([value], dtype, types, untyped)
                 continue
             dtype = tie.stated
             for value, _, _ in tie.uses:
@@ -56,7 +56,7 @@ class _Check:
                     carried.append((value, dtype))
             if dtype and tie.allowed and dtype not in tie.allowed:
                 raise _Conflict
-            _assign(tie.results, dtype, types, is_main)
+            _assign(tie.results, dtype, types, untyped)
         if any(types.get(value) not in (None, dtype) for value, dtype in carried):
             raise _Conflict
         return tuple(map(types.get, graph.outputs))
@@ -77,10 +77,10 @@ def _assign(
     values: Iterable[ir.Value],
     dtype: DataType | None,
     types: dict[ir.Value, DataType | None],
-    is_main: bool,
+    untyped: ir.Graph | None,
 ) -> None:
     for value in values:
-        declared = declared_type(value) if is_main else None
+        declared = None if untyped is not None and value.graph is untyped else declared_type(value)
         if declared and dtype and declared is not dtype:
             raise _Conflict
         types[value] = dtype or declared

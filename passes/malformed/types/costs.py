@@ -8,7 +8,7 @@ from collections import defaultdict
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from onnx_mend.ir_utils.nodes import constant_tensor
+from onnx_mend.ir_utils.nodes import attribute, constant_tensor, is_standard
 from onnx_mend.ir_utils.runtime import kernel_types
 from onnx_mend.passes.malformed.types import lattice
 from onnx_mend.passes.malformed.types.labelling import Problem
@@ -100,7 +100,8 @@ def _constant_cost(value: ir.Value, dtype: DataType) -> int:
 
 def _loss(has_extremes: bool, shares: int, source: DataType, target: DataType) -> int:
     """The cost of a conversion beyond its Cast, for one of the readers that share it."""
-    if lattice.holds(target, source):
+    # Beside other floats, float64 is the stray type, although widening to it loses nothing.
+    if lattice.holds(target, source) and (target != DataType.DOUBLE or source == target):
         return 0
     wraps = lattice.category(target) == INTEGER and target not in INDEX_TYPES
     if wraps or (has_extremes and target == DataType.FLOAT16):
@@ -111,6 +112,8 @@ def _loss(has_extremes: bool, shares: int, source: DataType, target: DataType) -
 def _has_kernel(promotion: Promotion, tie: Tie, dtype: DataType) -> bool:
     if tie.node is None or not tie.parameter:
         return True
+    if is_standard(tie.node, "Mod") and dtype in lattice.FLOATS and not attribute(tie.node, "fmod"):
+        return False
     domain = tie.node.domain
     names = kernel_types(domain, tie.node.op_type, promotion.opsets[domain], tie.parameter)
     types = set(map(lattice.named, names))

@@ -24,8 +24,8 @@ _RETYPABLE |= {f"Random{law}{like}" for law in ("Normal", "Uniform") for like in
 _WRAPPING = {"Add", "Sub", "Mul", "Div", "Pow", "Neg", "Abs", "Mod", "MatMul", "Gemm", "Einsum"}
 _WRAPPING |= {"Sum", "CumSum", "ReduceSum", "ReduceProd", "Range", "BitShift", "BitwiseNot"}
 """Their results depend on the width of an integer type."""
-_ROUNDING = {"Div", "Pow", "Gemm", "Erf", "Resize", "Shrink"}
-_ROUNDING |= {f"Reduce{kind}" for kind in ("Mean", "L2", "LogSum", "LogSumExp")}
+ROUNDING = {"Div", "Pow", "Gemm", "Erf", "Resize", "Shrink"}
+ROUNDING |= {f"Reduce{kind}" for kind in ("Mean", "L2", "LogSum", "LogSumExp")}
 """They take integers, and give other results for floats of the same value."""
 _KEEPING_EXTREMES = {"Add", "Sub", "Mul", "Neg", "Sqrt", "Max", "Where", "Identity", "Trilu"}
 _KEEPING_EXTREMES |= {"Reshape", "Unsqueeze", "Expand", "Slice", "Concat", "Transpose", "Pad"}
@@ -96,7 +96,10 @@ class Promotion:
         given = frozenset(dtype for _, reading in operands for dtype in reading.written)
         promoted = self._allowed(tie, given)
         op_type = tie.node.op_type if tie.node else ""
-        may_be_integer = op_type not in _ROUNDING and _may_be_integer(operands, given, promoted)
+        may_be_integer = op_type not in ROUNDING and _may_be_integer(operands, given, promoted)
+        if may_be_integer and op_type == "Clip" and tie.allowed.isdisjoint(INDEX_TYPES):
+            # Exporters gave it float bounds because it took no others. Floats would round the data.
+            self._note_later_opset(tie, max(given.intersection(INDEX_TYPES)))
         candidates = _candidates(tie, given, promoted, may_be_integer)
         is_container = op_type in _PASSING_CONTAINERS and any(it.is_container for _, it in operands)
         return Reading(

@@ -7,19 +7,16 @@ from onnx_ir import DataType
 
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Severity
 from onnx_mend.ir_utils.editing import Editor
-from onnx_mend.ir_utils.nodes import is_standard
 from onnx_mend.passes.base import PassContext
-from onnx_mend.passes.malformed.choices import choose
 from onnx_mend.passes.malformed.later_opset import raise_for_types
 from onnx_mend.passes.malformed.types import edits, lattice
 from onnx_mend.passes.malformed.types.costs import cheapest_types
+from onnx_mend.passes.malformed.types.doubts import CODE, obstacle, true_divisions
 from onnx_mend.passes.malformed.types.edits import Conversion
-from onnx_mend.passes.malformed.types.lattice import FLOATING, INTEGER, OTHER
+from onnx_mend.passes.malformed.types.lattice import OTHER
 from onnx_mend.passes.malformed.types.promotion import Promotion, is_retypable
 from onnx_mend.passes.malformed.types.ties import Tie, declared_type
-from onnx_mend.passes.rules.malformed import FEWEST_TYPE_CHANGES, INTEGER_DIVISION, TRUE_DIVISION
-
-_CODE = "type-mismatch"
+from onnx_mend.passes.rules.malformed import FEWEST_TYPE_CHANGES
 
 
 def solve_types(model: ir.Model, context: PassContext) -> None:
@@ -31,7 +28,7 @@ def solve_types(model: ir.Model, context: PassContext) -> None:
             return
         promotion = Promotion(model)
     solution = _Solution(promotion, context)
-    if divisions := solution.true_divisions():
+    if divisions := true_divisions(promotion, solution.conversions, context):
         solution = _Solution(Promotion(model, divisions), context)
     solution.refuse_impossible()
     if not context.is_halted:
@@ -42,41 +39,14 @@ class _Solution:
     def __init__(self, promotion: Promotion, context: PassContext) -> None:
         self._promotion, self._context = promotion, context
         self._types = cheapest_types(promotion)
-        self._conversions = edits.conversions(promotion, self._types)
-
-    def true_divisions(self) -> frozenset[ir.Node]:
-        """The Cast that is missing at a Div of integers may belong before it or after it."""
-        chosen = set()
-        for it in self._conversions:
-            node = it.value.producer()
-            categories = lattice.category(it.source), lattice.category(it.target)
-            is_doubtful = categories == (INTEGER, FLOATING) and declared_type(it.value) != it.source
-            if node is not None and is_standard(node, "Div") and is_doubtful:
-                fault = f"it divides integers, and its result is read as {it.target}"
-                meanings = {
-                    TRUE_DIVISION: "the quotient keeps its fraction",
-                    INTEGER_DIVISION: "the quotient is a whole number",
-                }
-                if choose(self._context, _CODE, node.name, fault, meanings) is TRUE_DIVISION:
-                    chosen.add(node)
-        return frozenset(chosen)
+        self.conversions = edits.conversions(promotion, self._types)
 
     def refuse_impossible(self) -> None:
-        for it in self._conversions:
-            if reason := self._obstacle(it):
+        for it in self.conversions:
+            if reason := obstacle(self._promotion, it):
                 hint = "correct the type in the model's source, and export it again"
-                self._context.refuse(_CODE, _culprit(it), f"{_fault(it)}: {reason}", hint)
+                self._context.refuse(CODE, _culprit(it), f"{_fault(it)}: {reason}", hint)
                 self._context.is_halted = True
-
-    def _obstacle(self, it: Conversion) -> str | None:
-        if self._promotion.readings[self._promotion.producers[it.value]].is_container:
-            return "a sequence or an optional cannot be cast"
-        if OTHER in (lattice.category(it.source), lattice.category(it.target)):
-            return "strings and complex numbers are not converted"
-        is_integer = lattice.category(it.target) == INTEGER
-        if is_integer and it.tensor is not None and not lattice.is_exact(it.tensor, it.target):
-            return f"its values are not those of an {it.target}"
-        return None
 
     def apply(self, model: ir.Model) -> None:
         graph = model.graph
@@ -87,7 +57,7 @@ class _Solution:
             if tie.node is not None and is_retypable(tie) and dtype != tie.stated:
                 self._retype(tie.node, tie, dtype)
         self._mend_annotations()
-        for it in self._conversions:
+        for it in self.conversions:
             tensor = it.tensor
             is_safe = lattice.holds(it.target, it.source) or (
                 tensor is not None and lattice.is_exact(tensor, it.target)
@@ -101,7 +71,7 @@ class _Solution:
         if tensor is not None and dtype and tensor.dtype != dtype:
             message = f"input {value.name!r} is {dtype}, and its default {tensor.dtype}"
             if OTHER in (lattice.category(dtype), lattice.category(tensor.dtype)):
-                return self._context.refuse(_CODE, None, message)
+                return self._context.refuse(CODE, None, message)
             self._report(None, f"{message} -> converted", lattice.is_exact(tensor, dtype), None)
             edits.retype_constant(value, tensor, dtype)
 
@@ -125,7 +95,7 @@ class _Solution:
 
     def _mend_annotations(self) -> None:
         """Those that only the repair makes false are no faults of the file."""
-        converted = {(it.value, it.target) for it in self._conversions}
+        converted = {(it.value, it.target) for it in self.conversions}
         false = []
         for tie, dtype in self._types.items():
             for value in tie.results:
@@ -141,10 +111,10 @@ class _Solution:
 
     def _report(self, node: str | None, message: str, is_safe: bool, by: ir.Node | None) -> None:
         if not is_safe:
-            return self._context.report_assumed(_CODE, node, message, FEWEST_TYPE_CHANGES)
+            return self._context.report_assumed(CODE, node, message, FEWEST_TYPE_CHANGES)
         self._context.report(
             Diagnostic(
-                code=_CODE,
+                code=CODE,
                 severity=Severity.REPAIR,
                 grade=Grade.FORCED,
                 node=node,
