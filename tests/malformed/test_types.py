@@ -264,7 +264,7 @@ def test_a_fraction_may_have_been_lost_further_up(body, node, true, whole):
 )
 def test_a_rounding_or_a_float_power_shows_that_the_fraction_was_meant(body, given, wanted):
     result = mended(on_ids(body, given))
-    assert result.repairs[0].rule == "evident-fraction"
+    assert result.repairs[0].rule_id == "evident-fraction"
     assert_gives(result, wanted.astype(np.float32), k=IDS)
 
 

@@ -23,6 +23,8 @@ _LOSSY, _ROUNDED_CONSTANT = 30, 10
 _MOVED_NODE = 12
 """A node before the fault that computes in another type. One outweighs a spared Cast."""
 _FALSE_ANNOTATION = 10
+_STRAY_DOUBLE = 60
+"""An output of no declared type that becomes float64, where the file has another float too."""
 _NO_KERNEL = 400
 _OUT_OF_RANGE = 1000
 _IMPOSSIBLE = 10**6
@@ -80,6 +82,9 @@ def _own_cost(promotion: Promotion, tie: Tie, dtype: DataType) -> int:
         cost += _MOVED_NODE
     if is_retypable(tie) or reading.is_mixed:
         cost += _FALSE_ANNOTATION * any(declared_type(v) not in (None, dtype) for v in tie.results)
+    if dtype == DataType.DOUBLE and DataType.FLOAT in reading.written:
+        outputs = (value for value in tie.results if value.is_graph_output())
+        cost += _STRAY_DOUBLE * any(declared_type(value) is None for value in outputs)
     if reading.written != {dtype} and not _has_kernel(promotion, tie, dtype):
         cost += _NO_KERNEL
     return cost
@@ -100,8 +105,7 @@ def _constant_cost(value: ir.Value, dtype: DataType) -> int:
 
 def _loss(has_extremes: bool, shares: int, source: DataType, target: DataType) -> int:
     """The cost of a conversion beyond its Cast, for one of the readers that share it."""
-    # Beside other floats, float64 is the stray type, although widening to it loses nothing.
-    if lattice.holds(target, source) and (target != DataType.DOUBLE or source == target):
+    if lattice.holds(target, source):
         return 0
     wraps = lattice.category(target) == INTEGER and target not in INDEX_TYPES
     if wraps or (has_extremes and target == DataType.FLOAT16):
