@@ -97,7 +97,8 @@ def test_check_reports_a_missed_example():
 def test_check_starts_onnxruntime_once_for_all_its_runs(monkeypatch):
     started, start = [], Worker._start
     monkeypatch.setattr(Worker, "_start", lambda worker: started.append(start(worker)))
-    assert onnx_mend.check(export(2, 5), input_shapes=FREE, examples=export(3, 7, "b")).ok
+    found = onnx_mend.check(export(2, 5), input_shapes=FREE, examples=export(3, 7, "b"))
+    assert {fault.code for fault in found.faults} == {"baked-reshape"}
     assert len(started) == 1
 
 
