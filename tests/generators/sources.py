@@ -108,6 +108,20 @@ def pooled_distances(h, w):
     return np.arange(2 * h)[:, None] - 2 * np.arange(h) + 2 * (h - 1)
 
 
+def cell_offsets(h, w):
+    cells = np.indices((h, w)).reshape(2, -1)
+    return abs(cells[:, :, None] - cells[:, None])
+
+
+def manhattan_decay(h, w):
+    return cell_offsets(h, w).sum(0) * np.array([-0.25, -0.125])[:, None, None]
+
+
+def offset_numbers(h, w):
+    rows, columns = cell_offsets(h, w)
+    return rows * w + columns
+
+
 def rotary(n, frequencies=None, wave=np.cos):
     frequencies = powers(16, 500_000) if frequencies is None else frequencies
     return wave(np.tile(np.outer(np.arange(n, dtype=np.float32), frequencies), 2))

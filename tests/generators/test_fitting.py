@@ -29,6 +29,7 @@ GRIDS = {
     sources.framed: (H, W),
     sources.tiled: (3, H, W),
     sources.pooled_distances: (2 * H, H),
+    sources.manhattan_decay: (2, CELLS, CELLS),
 }
 SEQUENCES = {
     sources.rotary: (N, 32),
@@ -111,6 +112,10 @@ def test_an_oblong_sample_tells_those_sources_apart(source):
     best = fitted(source, (CELLS, 32), {"h": 6, "w": 10})[0]
     assert best.is_evident
     assert serves(best, source, {"h": 12, "w": 7})
+
+
+def test_indices_into_a_table_of_one_grids_offsets_are_no_distance():
+    assert not fitted(sources.offset_numbers, (CELLS, CELLS), {"h": 7, "w": 7})
 
 
 def test_anchors_near_the_edge_stay_invalid_for_as_long_as_their_mask_holds():

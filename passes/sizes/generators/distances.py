@@ -25,6 +25,7 @@ from onnx_mend.passes.sizes.generators.terms import (
     maximum,
     minimum,
     term,
+    total,
     where,
 )
 
@@ -121,15 +122,13 @@ def city_blocks(content: Content) -> Iterator[Program]:
     if len(axes) != 4 or not content.is_over_image or not np.isfinite(values).all():
         return
     base = first_slice(values, axes)
-    result = term(base)
-    for own, other in zip(axes[:2], axes[2:]):
-        step = first_slice(values, set(axes) - {own}).take([1], own) - base
-        result = result + apply("Abs", content.index(own) - content.index(other)) * step
-    if (
-        content.shape[axes[0]] == content.shape[axes[2]]
-        and content.shape[axes[1]] == content.shape[axes[3]]
-    ):
-        yield Program(result, Kind.LINEAR)
+    steps = [first_slice(values, set(axes) - {own}).take([1], own) - base for own in axes[:2]]
+    sides = [content.shape[axis] for axis in axes]
+    # With a longer step for the rows, it numbers the offsets in a table that fits one grid.
+    if sides[:2] == sides[2:] and np.allclose(*steps):
+        offsets = (content.index(own) - content.index(other) for own, other in zip(axes, axes[2:]))
+        distance = total([apply("Abs", offset) for offset in offsets])
+        yield Program(distance * steps[0] + base, Kind.LINEAR)
 
 
 def _continued(formula: Term, reading: str = "") -> Program:
