@@ -183,6 +183,13 @@ CUT_FROM_END = Rule(
     example="x[:5] becomes x[:-1]",
     risk=Risk.RISKY,
 )
+MIDDLE_STEP = Rule(
+    "middle-step",
+    "an index in the middle of an axis stays in the middle",
+    rival="a fixed position",
+    example="x[3] becomes x[n//2]",
+    risk=Risk.RISKY,
+)
 EQUAL_PARTS = Rule(
     "equal-parts",
     "a cut into equal parts stays so",

@@ -26,6 +26,7 @@ from onnx_mend.passes.sizes.generators.programs import Kind, Program, Unrestorab
 from onnx_mend.passes.sizes.generators.terms import Array, Term, cast
 from onnx_mend.passes.sizes.origins import layout
 from onnx_mend.passes.sizes.sites.operands import fit_operands
+from onnx_mend.passes.sizes.sites.steps import decide_gathered_step
 
 _INT64 = ir.DataType.INT64
 _INDEX_DEPTH = 256
@@ -85,6 +86,8 @@ def _mend_indices(
             node, "folded-tensor", "indices", array.shape, depends_on=lengths, subject=indices
         )
         choose(walk, slot, [Program(computed, Kind.INDICES)], input_of(node, 1), text_of(shape))
+    elif node.op_type == "Gather" and array.size == 1 and walk.is_resolved(lengths[0]):
+        decide_gathered_step(walk, node, int(array.item()), lengths[0])
     return Fact(fact.dtype, shape)
 
 
