@@ -9,6 +9,7 @@ from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Limit, Severity
 from onnx_mend.passes.hooks import Timing
 from onnx_mend.passes.request import assume_flag
 from onnx_mend.passes.rules import catalogue
+from onnx_mend.passes.rules.contents import CONTINUE_TABLES
 from onnx_mend.report.grouping import Group, could_change_results, evidence, group_alike
 from onnx_mend.report.text import Line, Tone, Toned, counted, printable, shape_text
 from onnx_mend.results import Diagnosis, Result, Verdict, describe_check, with_severity
@@ -28,7 +29,7 @@ def result_lines(result: Result, verbose: bool) -> Iterator[Line]:
     routine = [found for found in result.diagnostics if not could_change_results(found)]
     yield from _findings("Repairs", with_severity(routine, Severity.REPAIR), verbose)
     yield from _remarks(routine, verbose)
-    yield from limit_lines(result.limits)
+    yield from limit_lines(result.limits, result.diagnostics)
     yield from _section("Checks", _check_rows(result.checks))
     if result.attempts > 1:
         outcome = "the last passed" if result.ok else "none passed, and this is the first"
@@ -71,11 +72,16 @@ def description_lines(description: Mapping[str, Any]) -> Iterator[Line]:
         yield from _section(side.capitalize(), _table(rows))
 
 
-def limit_lines(limits: Sequence[Limit]) -> Iterator[Line]:
-    """The conditions on the input dims."""
-    rows: Iterable[Line] = (
-        [limit.in_words(), Toned(limit.node or "", "faint")] for limit in limits
-    )
+def limit_lines(limits: Sequence[Limit], found: Iterable[Diagnostic] = ()) -> Iterator[Line]:
+    """The conditions on the input dims, and how to lift those of tables that follow a formula."""
+    rule = CONTINUE_TABLES.id
+    formulas = {it.node for it in found if any(text.startswith(f"{rule}:") for text in it.rivals)}
+    way_out = f"; for more, {assume_flag(rule, None)} or a longer --example"
+
+    def remark(limit: Limit) -> str:
+        return (limit.node or "") + way_out * (limit.node in formulas and limit.relation == "<=")
+
+    rows: Iterable[Line] = ([limit.in_words(), Toned(remark(limit), "faint")] for limit in limits)
     yield from _section("Limits (outside them the model fails loudly)", _table(rows))
 
 

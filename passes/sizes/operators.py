@@ -8,6 +8,7 @@ from onnx_mend.passes.sizes.engine.walk import Operators, Walk
 from onnx_mend.passes.sizes.guards import mixed_rows, unrolled
 from onnx_mend.passes.sizes.guards.outputs import check_output
 from onnx_mend.passes.sizes.sites import (
+    attention,
     concat,
     control_flow,
     conv_transpose,
@@ -36,7 +37,8 @@ def _outputs(walk: Walk) -> None:
 
 
 OPERATORS = Operators(
-    sites=concat.SITES
+    sites=attention.SITES
+    | concat.SITES
     | control_flow.SITES
     | conv_transpose.SITES
     | indices.SITES

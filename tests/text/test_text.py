@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from onnx_mend.passes.rules import contents, sizes
+from onnx_mend.passes.rules import contents, sequences, sizes
 from onnx_mend.passes.rules.rule import Rule
 from onnx_mend.passes.sizes import solver, thresholds
 from tests.text.runner import run_file
@@ -21,7 +21,7 @@ def test_text(path, tmp_path):
     run_file(path, tmp_path)
 
 
-@pytest.mark.parametrize("module", [sizes, contents], ids=lambda module: module.__name__)
+@pytest.mark.parametrize("module", [sizes, contents, sequences], ids=lambda module: module.__name__)
 def test_every_rule_of_the_solver_has_a_case(module):
     texts = (path.read_text(encoding="utf-8") for path in FILES)
     checked = " ".join(line for text in texts for line in re.findall("# CHECK: .*", text))

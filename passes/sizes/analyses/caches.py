@@ -1,25 +1,97 @@
-"""Finds the key/value caches of a decoder."""
+"""Finds the caches of a decoder: inputs that a step extends, and gives back or attends to."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
 import onnx_ir as ir
 
+from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import is_standard
+from onnx_mend.ir_utils.nodes import is_standard, optional_input
+from onnx_mend.passes.sizes.analyses.precision import forms_of, uses_of
 from onnx_mend.passes.sizes.engine.walk import Walk
+
+_MOVING = ("Expand", "Gather", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze")
+_ATTENDING = ("Attention", "Einsum", "MatMul", "MultiHeadAttention", "QLinearMatMul")
+_PAST_KEY = {
+    ("", "Attention"): 4,
+    ("com.microsoft", "GroupQueryAttention"): 3,
+    ("com.microsoft", "MultiHeadAttention"): 6,
+}
+_RANK_WITH_HEADS = 4
+
+
+@dataclass(frozen=True)
+class Cache:
+    """Positions count on from `past`, for `new` steps."""
+
+    past: Dim
+    new: Dim
+
+
+def caches(walk: Walk) -> list[Cache]:
+    """The caches whose length is dynamic, or grows by a dynamic number of steps."""
+    found = (cache for value in walk.model.graph.inputs for cache in _extensions(walk, value))
+    return [cache for cache in dict.fromkeys(found) if walk.is_frozen(cache.past, cache.new)]
 
 
 def cache_lengths(walk: Walk) -> list[Dim]:
-    """An input that is extended and given back is a cache, and positions count on from it."""
-    lengths: list[Dim] = []
-    for past in walk.model.graph.inputs:
-        shape = walk.fact(past).shape or ()
-        for node, index in past.uses() if shape else ():
-            if is_standard(node, "Concat") and index == 0 and _is_given_back(node.outputs[0]):
-                lengths.append(shape[node.attributes.get_int("axis", 0) % len(shape)])
-    return [length for length in dict.fromkeys(lengths) if walk.is_frozen(length)]
+    """The lengths of caches that were static at export."""
+    lengths = dict.fromkeys(cache.past for cache in walk.shared(caches))
+    return [length for length in lengths if walk.is_frozen(length)]
 
 
-def _is_given_back(value: ir.Value) -> bool:
-    copies = (user.outputs[0] for user in value.consumers() if is_standard(user, "Identity"))
-    return any(it.is_graph_output() for it in (value, *copies))
+def _extensions(walk: Walk, cache: ir.Value) -> Iterator[Cache]:
+    written = walk.problem.as_written.fact
+    for value in _moved(cache):
+        shape = written(value).shape or ()
+        for node, index in uses_of(value) if shape else ():
+            if index == _PAST_KEY.get((node.domain, node.op_type)) and len(shape) > 2:
+                axis, new = -2, written(node.inputs[0]).shape
+            elif _appends_to(node, index) and _is_kept(node.outputs[0], len(shape)):
+                axis = node.attributes.get_int("axis", 0) % len(shape) - len(shape)
+                new = written(optional_input(node, 1 if node.op_type == "Concat" else 5)).shape
+            else:
+                continue
+            count = new[axis] if new and len(new) >= -axis else 0
+            yield Cache(
+                dims.substitute(shape[axis], walk.problem.fixed), _steps(walk, cache, count)
+            )
+
+
+def _steps(walk: Walk, cache: ir.Value, count: Dim) -> Dim:
+    """The count of new steps may be a literal as yet: it is the input dim that equalled it."""
+    size = walk.sample.at(count) if walk.sample.covers(count) else 0
+    own = walk.fact(cache).shape or ()
+    others = (dim for value in walk.model.graph.inputs for dim in walk.fact(value).shape or ())
+    found = [d for d in others if d not in own and walk.is_frozen(d) and walk.sample.at(d) == size]
+    return count if count in found else next(iter(found), size)
+
+
+def _appends_to(node: ir.Node, index: int) -> bool:
+    if (node.domain, node.op_type) == ("com.microsoft", "QLinearConcat"):
+        return index == 2
+    return is_standard(node, "Concat") and index == 0 and len(node.inputs) > 1
+
+
+def _is_kept(joined: ir.Value, rank: int) -> bool:
+    """Whether the result is given back, or is attended to with heads."""
+    for value in _moved(joined):
+        if any(form.is_graph_output() for form in forms_of(value)):
+            return True
+        readers = (user for user, index in uses_of(value) if index > 0)
+        if rank >= _RANK_WITH_HEADS and any(user.op_type in _ATTENDING for user in readers):
+            return True
+    return False
+
+
+def _moved(value: ir.Value) -> list[ir.Value]:
+    """The value, and those that hold its entries in other places."""
+    found = [value]
+    for known in found:
+        for user, index in uses_of(known):
+            is_copy = is_standard(user, "Concat") and len(user.inputs) == 1
+            found += user.outputs if index == 0 and (is_copy or is_standard(user, *_MOVING)) else ()
+    return found

@@ -8,9 +8,12 @@ from dataclasses import replace
 
 import onnx_ir as ir
 
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.passes.rules import contents as rules
 from onnx_mend.passes.rules.rule import Rule
+from onnx_mend.passes.rules.sequences import AFTER_CACHE
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, Reading
@@ -44,6 +47,7 @@ _BY_READING: dict[str, Rule] = {
     Reading.BY_STEPS: rules.NORMALISED_ENDS,
     Reading.BY_LONGER_SIDE: rules.BY_LONGER_SIDE,
     Reading.BY_SHORTER_SIDE: rules.BY_SHORTER_SIDE,
+    Reading.AFTER_CACHE: AFTER_CACHE,
     Reading.TRANSPOSED: rules.COLUMN_MAJOR,
     Reading.CENTRE_CROP: rules.CENTRE_CROP,
     Reading.LOGITS: rules.ANCHOR_LOGITS,
@@ -61,7 +65,8 @@ def choose(
     walk: Walk, slot: Slot, programs: Sequence[Program], reader: Reader, result: str = ""
 ) -> Program | None:
     """The program that is to replace one use of a constant. None if none may be taken."""
-    candidates = [_candidate(program, result) for program in programs]
+    table = next((program for program in programs if program.kind == Kind.TABLE), None)
+    candidates = [replace(_candidate(p, result), sizes=_served(p, table)) for p in programs]
     # A sine table and its cosine table, and those of every layer, change their reading together.
     signature = tuple(program.name for program in programs)
     program = walk.decide.pick(slot, candidates, signature)
@@ -80,6 +85,15 @@ def choose(
     for limit in program.limits:
         walk.plan.guard(replace(limit, node=slot.node.name))
     return program
+
+
+def _served(program: Program, table: Program | None) -> tuple[Dim, ...] | None:
+    """Only an example that is longer than a table tells it from its continuation."""
+    if table is None or program.kind not in (Kind.TABLE, Kind.CONTINUED):
+        return None
+    ends = (limit for limit in (*table.reach, *table.limits) if limit.relation == "<=")
+    is_cut = program.kind == Kind.TABLE
+    return tuple(dims.minimum(end.left, end.right) if is_cut else end.left for end in ends)
 
 
 def _candidate(program: Program, result: str) -> Candidate[Program | None]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import onnx_ir as ir
@@ -14,7 +14,8 @@ from onnx_mend.ir_utils.evaluation import can_evaluate, evaluate_node
 from onnx_mend.ir_utils.probes import Sample
 from onnx_mend.ir_utils.shapes.facts import Fact, Ratio
 from onnx_mend.passes.inputs.interface import image_dims
-from onnx_mend.passes.sizes.analyses.caches import cache_lengths
+from onnx_mend.passes.sizes.analyses.caches import cache_lengths, caches
+from onnx_mend.passes.sizes.analyses.precision import forms_of, quantises
 from onnx_mend.passes.sizes.analyses.windows import shifted_dims
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators.content import Context
@@ -31,6 +32,7 @@ def context_of(walk: Walk) -> Context:
         image_dims(walk.model.graph),
         [dims.symbol(name) for name in sorted(walk.problem.frozen)],
         walk.shared(cache_lengths),
+        next((cache.new for cache in walk.shared(caches)), 0),
         walk.shared(shifted_dims),
     )
 
@@ -58,6 +60,12 @@ class SampleContents:
                 stack.append(missing)
         return self._arrays[value]
 
+    def rounding(self, value: ir.Value) -> float:
+        """How far quantisation may have moved the value's entries."""
+        nodes = (form.producer() for form in forms_of(value))
+        scales = (self.of(node.inputs[1]) for node in nodes if quantises(node) and node.inputs[1:])
+        return max((float(scale.max()) for scale in scales if scale is not None), default=0)
+
     def _compute(self, value: ir.Value) -> ir.Value | None:
         """Stores the value's content, or returns an input that must be computed first."""
         if value in self._arrays:
@@ -69,7 +77,7 @@ class SampleContents:
         tensor = constant_tensor(value)
         if tensor is not None:
             self._arrays[value] = tensor.numpy()
-        elif node is not None and can_evaluate(node, self._opset):
+        elif node is not None and (can_evaluate(node, self._opset) or quantises(node)):
             for source in filter(None, node.inputs):
                 if source not in self._arrays:
                     del self._arrays[value]
@@ -77,7 +85,11 @@ class SampleContents:
                 if self._arrays[source] is None:
                     return None
             inputs = [None if source is None else self._arrays[source] for source in node.inputs]
-            self._arrays.update(zip(node.outputs, evaluate_node(node, inputs, self._opset) or ()))
+            if quantises(node):
+                self._arrays[value] = _requantised(node, inputs, fact.dtype)
+            else:
+                outputs = evaluate_node(node, inputs, self._opset)
+                self._arrays.update(zip(node.outputs, outputs or ()))
         return None
 
     def _is_affordable(self, fact: Fact) -> bool:
@@ -99,3 +111,20 @@ class SampleContents:
             else:
                 numbers.append(self._sample.at(element))
         return np.array(numbers, fact.dtype.numpy()).reshape(fact.static_shape)
+
+
+def _requantised(
+    node: ir.Node, inputs: Sequence[Array | None], dtype: ir.DataType | None
+) -> Array | None:
+    """The result of a QuantizeLinear or a DequantizeLinear with one scale, for whole bytes."""
+    array, scale, zero = (*inputs, None, None)[:3]
+    if array is None or scale is None or scale.size != 1 or dtype is None:
+        return None
+    offset = 0 if zero is None else float(zero.item())
+    if node.op_type == "DequantizeLinear":
+        return np.asarray((array.astype(np.float64) - offset) * scale.item(), dtype.numpy())
+    if np.dtype(dtype.numpy()).kind not in "iu":
+        return None
+    bounds = np.iinfo(dtype.numpy())
+    steps = np.rint(array.astype(np.float64) / scale.item()) + offset
+    return np.asarray(steps.clip(bounds.min, bounds.max), dtype.numpy())

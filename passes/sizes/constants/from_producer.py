@@ -14,8 +14,10 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.nodes import constant_tensor
+from onnx_mend.passes.sizes.constants.cache_positions import CachePositions
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.constants.producer_steps import Producer, Shape, step_for
+from onnx_mend.passes.sizes.constants.unseen_window import unseen_window
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators import numbers, tables
 from onnx_mend.passes.sizes.generators.arrangement import repeated
@@ -36,6 +38,7 @@ class ProgramFinder:
     def __init__(self, walk: Walk) -> None:
         self.fact_of = walk.fact
         self.contents, self.context = walk.shared(contents_of), walk.shared(context_of)
+        self._walk, self._positions = walk, walk.shared(CachePositions)
         self._found: dict[object, list[Program] | UnrestorableError] = {}
         self._depth = 0
         self._goal: Shape = ()
@@ -44,7 +47,13 @@ class ProgramFinder:
         """The best first. Raises UnrestorableError if neither producer nor content tells any."""
         shape = tuple(shape)
         self._goal = self._goal if self._depth else shape
+        if found := self._positions.programs(value, shape) or unseen_window(
+            self._walk, value, shape
+        ):
+            return found
         if all(isinstance(dim, int) for dim in shape):
+            if self._positions.is_in(value):
+                raise UnrestorableError("it holds the position of one step")
             self._reject_size(value)
             dtype = self.fact_of(value).dtype
             return [Program(Existing(value, dtype), Kind.UNCHANGED)]
@@ -59,10 +68,10 @@ class ProgramFinder:
                 self._found[key] = self._search(value, shape)
             except UnrestorableError as error:
                 self._found[key] = error
-        found = self._found[key]
-        if isinstance(found, UnrestorableError):
-            raise found
-        return found
+        known = self._found[key]
+        if isinstance(known, UnrestorableError):
+            raise known
+        return known
 
     def _was_seen(self, factor: Dim) -> bool:
         return isinstance(factor, int) or self.context.at(factor) != 1
@@ -109,7 +118,7 @@ class ProgramFinder:
             if self._depth and array.dtype == bool and len(set(lengths)) < len(lengths):
                 raise UnrestorableError("it tests a distance that the sample is too short to reach")
         is_source = self._depth > 0 and constant_tensor(value) is not None
-        context = replace(self.context, is_source=is_source)
+        context = replace(self.context, is_source=is_source, rounding=self.contents.rounding(value))
         programs = fit(array, shape, context)
         if not programs:
             reason = tables.why_not_cut(Content(array, shape, context))

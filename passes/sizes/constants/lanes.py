@@ -13,6 +13,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.evaluation import MOVING_OPERATORS, evaluate_node
 from onnx_mend.ir_utils.nodes import is_standard
+from onnx_mend.passes.sizes.analyses.precision import quantises
 from onnx_mend.passes.sizes.constants.contents import contents_of
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators.terms import Array
@@ -76,8 +77,8 @@ class LaneTracer:
         shapes, bits = {i: shape for i, shape in known if shape is not None}, results[0]
         if is_standard(node, *_RESHAPES) and bits is not None and 0 in shapes:
             yield 0, bits.reshape(shapes[0])
-        elif is_standard(node, "Expand", *ELEMENTWISE) and bits is not None:
-            data = [0] if node.op_type == "Expand" else shapes
+        elif (is_standard(node, "Expand", *ELEMENTWISE) or quantises(node)) and bits is not None:
+            data = shapes if node.op_type in ELEMENTWISE else [0]
             yield from ((i, _unbroadcast(bits, shapes[i])) for i in data if i in shapes)
         elif is_standard(node, *_MOVES):
             yield from self._moved(node, results, shapes)

@@ -12,7 +12,8 @@ import onnx_ir as ir
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.nodes import is_standard, upstream_values
-from onnx_mend.passes.sizes.constants.contents import context_of
+from onnx_mend.passes.sizes.analyses.precision import producer_of, readers_of
+from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators import numbers as forms
 from onnx_mend.passes.sizes.generators.content import precision
@@ -25,11 +26,12 @@ Readings = dict[int, list[tuple[Form, Dim]]]
 """By flat index, each dim from which an entry can have come, the width before the height."""
 
 _MOST_NUMBERS = 4
+_MOST_ROUNDING = 2**-8  # a number that was quantised more coarsely would equal any size
 _SMALLEST_RARE_NUMBER = 11
 _NEARBY_VALUES = 32
 _STEPS_FROM_A_SUM = 3
 _SOFTMAX_DISTANCE = 8
-_SCALING = ("Add", "Cast", "Div", "Mul", "Sqrt")
+_SCALING = ("Add", "Div", "Mul", "Sqrt")
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +47,10 @@ class Numbers:
     ) -> list[tuple[Form, Dim]]:
         """Each of the dims from which an entry can have come, and how."""
         number, rounding = float(self.array.flat[entry]), precision(self.array)
+        value = self.node.inputs[self.index]
+        if number and value is not None:
+            step = walk.shared(contents_of).rounding(value)
+            rounding = max(rounding, min(step / abs(2 * number), _MOST_ROUNDING))
         frozen = (d for d in dict.fromkeys(sizes) if walk.is_frozen(d) and walk.is_resolved(d))
         found = ((form_of(number, walk.sample.at(d), rounding, tried), d) for d in frozen)
         return [(form, dim) for form, dim in found if form is not None]
@@ -76,7 +82,7 @@ def as_count(walk: Walk, numbers: Numbers) -> Readings:
 
 def _reduction_above(walk: Walk, value: ir.Value | None) -> tuple[ir.Node | None, int]:
     for distance in range(_STEPS_FROM_A_SUM):
-        node = None if value is None else value.producer()
+        node = producer_of(value)
         if node is None or not is_standard(node, *_SCALING):
             is_sum = is_standard(node, "ReduceSum", "ReduceMean", "ReduceSumSquare", "MatMul")
             return (node if is_sum else None), distance
@@ -104,7 +110,7 @@ def _feeds_softmax(node: ir.Node) -> bool:
     """Attention's scale has to do with the head size, which a short sequence may equal."""
     frontier = {node}
     for _ in range(_SOFTMAX_DISTANCE):
-        frontier = {user for source in frontier for user in source.successors()}
+        frontier = {user for source in frontier for user in readers_of(source)}
         if any(is_standard(user, "Softmax") for user in frontier):
             return True
     return False

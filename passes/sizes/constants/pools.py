@@ -5,13 +5,14 @@ from __future__ import annotations
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.nodes import is_standard
+from onnx_mend.passes.sizes.analyses.precision import producer_of
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators.content import Window
 
 
 def scaled_pool(walk: Walk, node: ir.Node) -> dict[int, Window]:
     """By axis from the back, how the pool slides whose result the node scales, if there is one."""
-    producers = (value.producer() for value in node.inputs if value is not None)
+    producers = map(producer_of, node.inputs)
     pool = next((source for source in producers if is_standard(source, "AveragePool")), None)
     if pool is None or not is_standard(node, "Div", "Mul") or pool.inputs[0] is None:
         return {}
@@ -19,7 +20,7 @@ def scaled_pool(walk: Walk, node: ir.Node) -> dict[int, Window]:
     strides = pool.attributes.get_ints("strides") or [1] * len(kernel)
     own_pads = pool.attributes.get_ints("pads") or [0] * len(kernel)
     padded = image = walk.fact(pool.inputs[0]).shape or ()
-    pad, pads = pool.inputs[0].producer(), None
+    pad, pads = producer_of(pool.inputs[0]), None
     if pad is not None and is_standard(pad, "Pad") and len(pad.inputs) in (2, 3):
         image, pads = walk.fact(pad.inputs[0]).shape or (), walk.fact(pad.inputs[1]).ints
     windows = {}

@@ -13,6 +13,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.passes.sizes.analyses.precision import quantises
 from onnx_mend.passes.sizes.generators.arrangement import Cut, Expand, Reshape
 from onnx_mend.passes.sizes.generators.content import Content, with_axis
 from onnx_mend.passes.sizes.generators.linear import measure
@@ -286,7 +287,6 @@ Step = Callable[[Producer], list[Program]]
 _STEPS: dict[str, Step] = {
     **dict.fromkeys(ELEMENTWISE, _elementwise),
     **dict.fromkeys(("CumSum", "Gelu"), _same_shape),
-    **dict.fromkeys(("DequantizeLinear", "QuantizeLinear"), _requantise),
     **dict.fromkeys(("Flatten", "Reshape", "Squeeze", "Unsqueeze"), _reshape),
     "Concat": _concat,
     "Conv": _conv,
@@ -304,4 +304,6 @@ _STEPS: dict[str, Step] = {
 
 def step_for(node: ir.Node) -> Step | None:
     """How to go through the node, if there is a way."""
+    if quantises(node) and len(node.outputs) == 1:
+        return _requantise
     return None if node.domain else _STEPS.get(node.op_type)

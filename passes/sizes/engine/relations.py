@@ -41,7 +41,8 @@ def _may_follow(problem: Problem, state: SolveState, symbol: Dim, dim: Dim) -> b
     if sample.covers(symbol, dim) and sample.at(symbol) != sample.at(dim):
         return False
     declared = ({str(dim) for dim in value.shape or ()} for value in problem.model.graph.inputs)
-    return not any(name in names and not others.isdisjoint(names) for names in declared)
+    # An input's own sides vary apart, but its keys may be its queries and a cache.
+    return not any(name in names and others <= names for names in declared)
 
 
 def _are_meant_apart(problem: Problem, pair: Sequence[Dim]) -> bool:

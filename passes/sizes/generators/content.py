@@ -44,12 +44,17 @@ class Context:
     input_dims: Collection[Dim] = ()
     """The input dims that were static at export."""
     cache_lengths: Collection[Dim] = ()
+    new_steps: Dim = 0
+    """How many steps a cache grows by."""
     relative_lengths: Collection[Dim] = ()
     """Lengths of tables of relative positions, which are centred on the distance 0."""
     windows: Mapping[int, Window] = field(default_factory=dict)
     """By axis from the back, the pool whose result the tensor scales."""
     is_source: bool = False
     """Whether the graph still computes the folded tensor from this one."""
+
+    rounding: float = 0
+    """How far quantisation may have moved an entry."""
 
     def is_image(self, dim: Dim) -> bool:
         """Whether the dim follows a side of an image."""

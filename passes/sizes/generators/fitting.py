@@ -10,7 +10,15 @@ import numpy as np
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.passes.sizes.generators import borders, distances, linear, resampling, tables, waves
+from onnx_mend.passes.sizes.generators import (
+    borders,
+    distances,
+    linear,
+    resampling,
+    steps,
+    tables,
+    waves,
+)
 from onnx_mend.passes.sizes.generators.arrangement import Concat, Expand, Reshape
 from onnx_mend.passes.sizes.generators.content import (
     Content,
@@ -41,6 +49,7 @@ FORMULAS: tuple[Family, ...] = (
     distances.masked_bias,
     distances.by_distance,
     distances.buckets,
+    steps.for_fixed_steps,
     distances.city_blocks,
     borders.pool_coverage,
     borders.shift_mask,
@@ -49,7 +58,7 @@ FORMULAS: tuple[Family, ...] = (
     borders.periodic,
     resampling.upsampled,
 )
-FALLBACKS: tuple[Family, ...] = (tables.cut, resampling.interpolated)
+FALLBACKS: tuple[Family, ...] = (tables.cut, steps.latest, resampling.interpolated)
 """For content that no formula evidently explains."""
 _ACROSS_PARTS: tuple[Family, ...] = (linear.linear, waves.waves)
 
@@ -109,7 +118,14 @@ def _varying(content: Content) -> list[Program]:
     formulas = _ask(FORMULAS, content)
     # A table's first rows are right only if the formula behind it ignores the length.
     may_be_cut = all(program.kind == Kind.CONTINUED for program in formulas)
-    return _else(formulas, lambda: (list if may_be_cut else doubted)(_ask(FALLBACKS, content)))
+
+    def fallbacks() -> list[Program]:
+        context = content.context
+        totals = [past + context.new_steps for past in context.cache_lengths]
+        found = [*_ask(FALLBACKS, content), *steps.within_the_sample(formulas, totals, context)]
+        return found if may_be_cut else doubted(found)
+
+    return _else(formulas, fallbacks)
 
 
 def _else(programs: list[Program], others: Callable[[], list[Program]]) -> list[Program]:

@@ -18,7 +18,7 @@ _NEWTON_STEPS = 6
 ANGLE_ERROR = 2.0**-21  # of a float32 angle, relative to it: a power and a product were rounded
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Spectrum:
     """Column c is `amplitude * sin(top * ratios[c] * (row + offset) + quarters[c] * pi/2)`."""
 

@@ -60,7 +60,9 @@ class Recomputed(_FromGraph):
     def build(self, rewriter: Rewriter) -> ir.Value:
         node, operands = self._node, [operand.emit(rewriter) for operand in self.operands]
         inputs = [*operands, *node.inputs[len(operands) :]]
-        return rewriter.add(node.op_type, *inputs, **node.attributes)
+        again = rewriter.make_node(node.op_type, inputs, node.op_type, **node.attributes)
+        again.domain = node.domain
+        return rewriter.insert(again).outputs[0]
 
     @functools.cached_property
     def _text(self) -> str:

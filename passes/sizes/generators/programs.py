@@ -45,6 +45,7 @@ class Reading(enum.StrEnum):
     BY_LONGER_SIDE = "by-longer-side"
     BY_SHORTER_SIDE = "by-shorter-side"
     ROW_LENGTH = "row-length"
+    AFTER_CACHE = "after-cache"
     TRANSPOSED = "transposed"
     CENTRE_CROP = "centre-crop"
     LOGITS = "logits"

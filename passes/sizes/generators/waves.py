@@ -25,7 +25,7 @@ def waves(content: Content) -> list[Program]:
     """Each channel is a wave along one of the axes."""
     if not content.is_real or not np.isfinite(content.values).all():
         return []
-    noise = _noise(content)
+    noise = noise_of(content)
     lines = {axis: _line(content, axis) for axis in content.lengths}
     channel_shape = first_slice(content.array, content.lengths).shape
     for owners in _owners(lines, noise):
@@ -36,12 +36,14 @@ def waves(content: Content) -> list[Program]:
     return []
 
 
-def _noise(content: Content) -> float:
+def noise_of(content: Content) -> float:
     """A table that was computed in float16 keeps that precision when it is stored wider."""
     with np.errstate(over="ignore"):
         halves = content.values.astype(np.float16)
     is_narrow = (halves == content.values).all()
-    return max(precision(halves) if is_narrow else 0, precision(content.array))
+    return max(
+        precision(halves) if is_narrow else 0, precision(content.array), content.context.rounding
+    )
 
 
 def _line(content: Content, axis: int) -> Array:
@@ -69,7 +71,7 @@ def _owners(lines: dict[int, Array], noise: float) -> Iterator[Array]:
 def _spectrum(content: Content, axis: int, line: Array) -> Spectrum | None:
     halves = origins(content.shape[axis], content.context)
     offsets = dict.fromkeys([0.0, *(content.context.at(origin) / 2 for origin in halves)])
-    return frequencies.measure(line, list(offsets), _noise(content))
+    return frequencies.measure(line, list(offsets), noise_of(content))
 
 
 def _programs(content: Content, spectra: dict[int, Spectrum], owners: Array) -> list[Program]:
@@ -83,26 +85,27 @@ def _programs(content: Content, spectra: dict[int, Spectrum], owners: Array) -> 
         readings = _coordinates(content, axis, spectrum)
         parts.append([replace(program, term=program.term * ratios) for program in readings])
     error = max(s.error(content.array.shape[axis]) for axis, s in spectra.items())
-    programs = combine(parts, lambda angles: _wave(total(angles), quarters, amplitudes))
-    return [replace(program, error=2 * error + _noise(content)) for program in programs]
+    programs = combine(parts, lambda angles: wave(total(angles), quarters, amplitudes))
+    return [replace(program, error=2 * error + noise_of(content)) for program in programs]
 
 
-def _wave(angles: Term, quarters: Array, amplitudes: Array) -> Term:
+def wave(angles: Term, quarters: Array, amplitudes: Array) -> Term:
+    """The sine of each angle after so many quarter turns."""
     is_cosine = quarters % 2 == 1
     sines, cosines = apply("Sin", angles), apply("Cos", angles)
     if is_cosine.any() == is_cosine.all():
-        wave = cosines if is_cosine.all() else sines
+        waved = cosines if is_cosine.all() else sines
     else:
-        wave = where(is_cosine, cosines, sines)
+        waved = where(is_cosine, cosines, sines)
     factors = np.where(quarters < 2, amplitudes, -amplitudes)
-    return wave if (factors == 1).all() else wave * factors
+    return waved if (factors == 1).all() else waved * factors
 
 
 def _coordinates(content: Content, axis: int, spectrum: Spectrum) -> list[Program]:
     context, length = content.context, content.shape[axis]
     halves = round(2 * spectrum.offset)
     known = [origin for origin in origins(length, context) if context.at(origin) == halves]
-    tolerance = max(_noise(content), 1e-5)
+    tolerance = max(noise_of(content), 1e-5)
     starts: list[Dim] = known[:1] or [halves]
     is_grid = len(content.lengths) > 1 and context.is_image(length)
     if is_grid and not known:  # the middle of a larger grid, or a fixed corner of it
@@ -140,7 +143,11 @@ def _on_sequence(content: Content, axis: int, spectrum: Spectrum, program: Progr
     """Past the sample, a sliding window or another rotary scale may have left no trace."""
     if program.reading != Reading.FIXED_STEP:
         return replace(program, kind=Kind.WAVE, is_evident=program.is_evident and spectrum.is_exact)
-    reach = _REACH_IN_HALVES if _noise(content) > 1e-4 else _REACH_IN_SINGLES
-    drift = Limit(content.shape[axis], "<=", reach * content.array.shape[axis])
-    limits = () if spectrum.is_exact else (drift,)
+    limits = () if spectrum.is_exact else drift_limits(content, content.shape[axis])
     return replace(program, kind=Kind.CONTINUED, is_evident=False, limits=limits)
+
+
+def drift_limits(content: Content, length: Dim) -> tuple[Limit, ...]:
+    """How far frequencies serve that are only measured."""
+    reach = _REACH_IN_HALVES if noise_of(content) > 1e-4 else _REACH_IN_SINGLES
+    return (Limit(length, "<=", reach * content.context.at(length)),)

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.nodes import is_standard
 from onnx_mend.ir_utils.shapes.operation import Operation
+from onnx_mend.passes.sizes.analyses.precision import uses_of
 from onnx_mend.passes.sizes.engine.walk import Walk
-from onnx_mend.passes.sizes.sites.cuts import joint_at, known_entries, sibling_cuts
+from onnx_mend.passes.sizes.sites.cuts import joint_at, known_entries, shifted_views, sibling_cuts
 from onnx_mend.passes.sizes.sites.split import literal_cuts
 from onnx_mend.passes.sizes.thresholds import MOST_CUTS
 
@@ -25,7 +26,8 @@ def _slice(walk: Walk, op: Operation) -> None:
         if walk.is_frozen(length) and isinstance(start, int) and start >= 0 and size > 1:
             cuts = sibling_cuts(walk, op.node, axis % len(shape))
             inner = {cut for cut in cuts if 0 < cut < size and joint_at(walk, length, cut) is None}
-            if len(inner) > MOST_CUTS or (size > 2 and len(inner) == size - 1):
+            is_many = len(inner) > MOST_CUTS or (size > 2 and len(inner) == size - 1)
+            if is_many and shifted_views(walk, op.node, axis % len(shape)) is None:
                 _refuse(walk, op, f"it is one of many slices along {length}", length)
 
 
@@ -42,8 +44,8 @@ def _gather(walk: Walk, op: Operation) -> None:
     if data is None or indices is None or len(indices) != 1 or not walk.is_frozen(shape[axis]):
         return
     siblings = [
-        walk.fact(user.inputs[1]).ints or ()
-        for user, index in data.uses()
+        walk.problem.as_written.fact(user.inputs[1]).ints or ()
+        for user, index in uses_of(data)
         if is_standard(user, "Gather") and index == 0
         if user.attributes.get_int("axis", 0) % len(shape) == axis
     ]

@@ -13,6 +13,7 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.nodes import attribute, is_standard
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.rules.rule import Rule
+from onnx_mend.passes.sizes.analyses.precision import readers_of
 from onnx_mend.passes.sizes.analyses.windows import Windows
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.origins import areas, layout
@@ -112,7 +113,7 @@ def _rule_of(grouping: Grouping) -> Rule:
 
 def order_after(node: ir.Node, rank: int) -> tuple[int, ...] | None:
     """The order of the Transpose that alone reads a Reshape's output."""
-    users = [user for user in node.successors() if not is_standard(user, "Shape")]
+    users = readers_of(node)
     if len(users) != 1 or not is_standard(users[0], "Transpose"):
         return None
     order = tuple(attribute(users[0], "perm", range(rank)[::-1]))

@@ -13,6 +13,7 @@ from onnx_mend.ir_utils.editing import is_standard
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation, replaced
 from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.sizes.analyses.precision import uses_of
 from onnx_mend.passes.sizes.constants.choosing import input_of
 from onnx_mend.passes.sizes.constants.contents import contents_of
 from onnx_mend.passes.sizes.constants.folded import open_constant, open_output
@@ -89,7 +90,7 @@ def _trip_candidates(
     walk: Walk, node: ir.Node, literal: int, _: Sequence[Hole]
 ) -> list[Candidate[Dim]]:
     counter = node.attributes["body"].as_graph().inputs[0]
-    for user, index in counter.uses():
+    for user, index in uses_of(counter):
         shape = walk.fact(user.inputs[0]).shape
         if is_standard(user, "Gather") and index == 1 and shape:
             length = shape[user.attributes.get_int("axis", 0)]

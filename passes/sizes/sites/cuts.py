@@ -13,6 +13,10 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.nodes import is_standard
 from onnx_mend.ir_utils.shapes.operation import Operation, Undecided
 from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.rules.sequences import LAST_STEPS, SLIDING_CACHE
+from onnx_mend.passes.sizes.analyses.caches import Cache, caches
+from onnx_mend.passes.sizes.analyses.precision import uses_of
+from onnx_mend.passes.sizes.constants.contents import context_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.equations import Hole
 from onnx_mend.passes.sizes.engine.walk import Walk
@@ -23,8 +27,11 @@ from onnx_mend.passes.sizes.sites.upstream import (
     follow_upstream,
     is_simple_ratio,
     same_origin,
+    signed,
     stay,
+    upstream_dims,
 )
+from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
 
 def known_entries(op: Operation, name: str, index: int) -> list[Dim]:
@@ -38,7 +45,11 @@ def known_entries(op: Operation, name: str, index: int) -> list[Dim]:
 def decide_cut(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
     """The position that the slot's literal stands for, along an axis of the node's first input."""
     literal, size = slot.literal, walk.sample.at(length)
-    if not isinstance(literal, int) or not 0 < literal <= size or not walk.sample.covers(length):
+    if not isinstance(literal, int) or not walk.sample.covers(length):
+        return walk.decide.size(slot, None)
+    if -size <= literal < -1 and walk.is_frozen(length):
+        return _from_the_end(walk, slot, length)
+    if not 0 < literal <= size:
         return walk.decide.size(slot, None)
     if walk.is_frozen(length):
         joint, fixed = joint_at(walk, length, literal), stay(literal, Standing.UNSEEN)
@@ -46,6 +57,9 @@ def decide_cut(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
             return walk.decide.pick_size(slot, [stay(literal)])
         if joint is not None:
             return walk.decide.pick_size(slot, [Candidate(joint, rules.CUT_AT_JOINT), fixed])
+        cache = None if slot.place.startswith("ends") else _cache_of(walk, length)
+        if cache and cache.new != literal == walk.sample.at(cache.new):
+            return walk.decide.pick_size(slot, [Candidate(cache.new, SLIDING_CACHE), fixed])
         if size == 1:
             return walk.decide.pick_size(slot, [Candidate(length, rules.CUT_TO_THE_END), fixed])
     if literal == 1 or isinstance(length, int):
@@ -55,6 +69,28 @@ def decide_cut(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
         return _candidates(walk, slot.node, axis, literal)
 
     return walk.decide.size(replace(slot, depends_on=[length]), candidates)
+
+
+def _cache_of(walk: Walk, length: Dim) -> Cache | None:
+    """The cache that is this long, once the new steps are in it."""
+    return next((it for it in walk.shared(caches) if it.past + it.new == length), None)
+
+
+def _from_the_end(walk: Walk, slot: Slot, length: Dim) -> Dim:
+    """A negative bound counts steps, as in `mask[:, -n:]`."""
+    count, cache = -slot.literal, _cache_of(walk, length)
+    if cache and cache.past != count == walk.sample.at(cache.past):
+        # A full window of a fixed length leaves the same file as a cache that keeps its own.
+        readings = [Candidate(-cache.past, SLIDING_CACHE), stay(slot.literal)]
+        return walk.decide.pick_size(slot, signed(readings))
+    is_sequence = walk.shared(context_of).is_sequence
+    found = follow_upstream(walk, slot.node, count, lambda dim, *_: is_sequence(dim))
+    if not found or not is_sequence(length):
+        return walk.decide.size(slot, None)
+    is_telling = count >= SMALLEST_TELLING_SIZE or any(it.value == length for it in found)
+    rank = 0 if is_telling else LAST_RESORT + 1
+    lengths = [replace(it, value=-it.value, rule=LAST_STEPS, rank=it.rank + rank) for it in found]
+    return walk.decide.size(slot, lambda _: [*lengths, stay(slot.literal)])
 
 
 def joint_at(walk: Walk, length: Dim, literal: int) -> Dim | None:
@@ -69,14 +105,32 @@ def joint_at(walk: Walk, length: Dim, literal: int) -> Dim | None:
 
 def sibling_cuts(walk: Walk, node: ir.Node, axis: int) -> list[int]:
     """The literal bounds of all Slices of this node's input along the axis."""
-    data, cuts = node.inputs[0], []
+    return [cut for span in sibling_spans(walk, node, axis) for cut in span]
+
+
+def sibling_spans(walk: Walk, node: ir.Node, axis: int) -> list[tuple[int, int]]:
+    """The same, as the start and the end of each Slice."""
+    data, spans = node.inputs[0], []
     assert data is not None
-    rank = walk.fact(data).rank or 1
-    for user, index in data.uses():
+    rank, written = walk.fact(data).rank or 1, walk.problem.as_written.fact
+    for user, index in uses_of(data):
         if is_standard(user, "Slice") and index == 0 and len(user.inputs) > 3:
-            starts, ends, axes = (walk.fact(value).ints or () for value in user.inputs[1:4])
-            cuts += [c for *pair, a in zip(starts, ends, axes) if a % rank == axis for c in pair]
-    return cuts
+            starts, ends, axes = (written(value).ints or () for value in user.inputs[1:4])
+            spans += [(start, end) for start, end, a in zip(starts, ends, axes) if a % rank == axis]
+    return spans
+
+
+def shifted_views(walk: Walk, node: ir.Node, axis: int) -> Dim | None:
+    """The length of a few overlapping Slices that are each the axis before it was padded."""
+    length = (walk.fact(node.inputs[0]).shape or ())[axis]
+    size = walk.sample.at(length)
+    spans = sorted({(start, min(end, size)) for start, end in sibling_spans(walk, node, axis)})
+    widths = {end - start for start, end in spans}
+    if len(spans) < 2 or len(widths) > 1 or (spans[0][0], spans[-1][1]) != (0, size):
+        return None
+    unpadded = length - spans[-1][0]
+    is_upstream = any(dim == unpadded for dim, _, _ in upstream_dims(walk, node))
+    return unpadded if is_upstream else None
 
 
 def length_between(walk: Walk, length: Dim, begin: Dim, end: Dim, step: int = 1) -> Dim:

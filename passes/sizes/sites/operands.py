@@ -11,12 +11,12 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.editing import is_standard
+from onnx_mend.ir_utils.nodes import is_standard
 from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation, replaced
 from onnx_mend.passes.rules import sizes as rules
-from onnx_mend.passes.sizes.analyses.caches import cache_lengths
+from onnx_mend.passes.sizes.analyses.precision import producer_of
 from onnx_mend.passes.sizes.constants.choosing import input_of
 from onnx_mend.passes.sizes.constants.contents import contents_of
 from onnx_mend.passes.sizes.constants.folded import open_constant
@@ -28,6 +28,7 @@ from onnx_mend.passes.sizes.generators.content import is_uniform
 from onnx_mend.passes.sizes.generators.nodes import Existing
 from onnx_mend.passes.sizes.operand_roles import ELEMENTWISE, data_axes
 from onnx_mend.passes.sizes.origins import layout
+from onnx_mend.passes.sizes.sites.positions import restore_position
 
 _MAX_DEPTH = 12
 _LONGEST_SHAPE = 5
@@ -101,7 +102,7 @@ def fit_to_target(walk: Walk, op: Operation, target: Sequence[Dim]) -> tuple[Dim
 
 def _opened(walk: Walk, op: Operation, index: int) -> Fact:
     node, value, fact = op.node, op.node.inputs[index], op.inputs[index]
-    if value is None or not walk.is_constant(value) or not (shape := fact.static_shape):
+    if value is None or not walk.is_constant(value) or (shape := fact.static_shape) is None:
         return fact
     is_small = node.op_type == "Gather" or math.prod(shape) <= _LONGEST_SHAPE
     if is_small and all(operand.elements is not None for operand in op.inputs):
@@ -109,9 +110,7 @@ def _opened(walk: Walk, op: Operation, index: int) -> Fact:
     axes = data_axes(node, index, len(shape))
     axes = [a for a in axes if shape[a] > 1 and not _is_fixed(walk, op, a - len(shape), shape[a])]
     opened = open_constant(walk, node, index, value, axes, input_of(node, index)) if axes else fact
-    if opened == fact:
-        _refuse_baked_position(walk, node, value)
-    return opened
+    return restore_position(walk, op, index) if opened == fact else opened
 
 
 def _is_fixed(walk: Walk, op: Operation, offset: int, size: int) -> bool:
@@ -127,17 +126,6 @@ def _dim_at(fact: Fact, offset: int) -> Dim | None:
     if fact.shape is None:
         return None
     return fact.shape[offset] if len(fact.shape) >= -offset else 1
-
-
-def _refuse_baked_position(walk: Walk, node: ir.Node, value: ir.Value) -> None:
-    """With a cache, one step's row of a position table looks like a bias, and is not one."""
-    fact = walk.fact(value)
-    if not walk.shared(cache_lengths) or not is_standard(node, "Add", "Mul"):
-        return
-    array = walk.shared(contents_of).of(value) if (fact.rank or 0) > 1 else None
-    if array is not None and array.dtype.kind == "f" and (array != array.flat[0]).any():
-        message = f"the constant {value.name!r} may hold the position after a cache of one length"
-        walk.plan.refuse(node, "content-lost", message, *walk.shared(cache_lengths))
 
 
 def _adjustments(
@@ -158,23 +146,23 @@ def _adjustments(
                 elif (
                     node.op_type in ELEMENTWISE
                     and own != 1
-                    and _is_repeat(walk, node.inputs[index], axis - len(shape))
+                    and is_repeat(walk, node.inputs[index], axis - len(shape))
                 ):
                     yield _Adjustment(index, axis, 1)
 
 
-def _is_repeat(walk: Walk, value: ir.Value | None, offset: int, depth: int = 0) -> bool:
+def is_repeat(walk: Walk, value: ir.Value | None, offset: int, depth: int = 0) -> bool:
     """Whether a value is the same all along an axis, as a padding mask is along the queries."""
     if value is None or _dim_at(walk.fact(value), offset) == 1:
         return True
     if walk.is_constant(value):
         array = walk.shared(contents_of).of(value)
         return array is not None and is_uniform(array, array.ndim + offset)
-    node = value.producer()
+    node = producer_of(value)
     if node is None or depth > _MAX_DEPTH or not is_standard(node, "Expand", *ELEMENTWISE):
         return False
     sources = node.inputs[:1] if node.op_type == "Expand" else node.inputs
-    return all(_is_repeat(walk, source, offset, depth + 1) for source in sources)
+    return all(is_repeat(walk, source, offset, depth + 1) for source in sources)
 
 
 def _plan(walk: Walk, node: ir.Node, shape: Sequence[Dim], change: _Adjustment) -> None:

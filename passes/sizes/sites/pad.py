@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import attribute
+from onnx_mend.ir_utils.nodes import attribute, is_standard, upstream_values
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.sizes.analyses.precision import readers_of
 from onnx_mend.passes.sizes.analyses.windows import Windows
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.equations import Hole
@@ -22,6 +24,7 @@ from onnx_mend.passes.sizes.sites.same_padding import decide_pad_node
 from onnx_mend.passes.sizes.sites.upstream import LAST_RESORT, follow_upstream, same_origin, stay
 
 _COMMON_MULTIPLES = (2, 4, 8, 16, 32, 64, 128)
+_NEARBY_VALUES = 200
 
 
 def _pad(walk: Walk, op: Operation) -> Sequence[Fact] | None:
@@ -43,6 +46,7 @@ def _pad(walk: Walk, op: Operation) -> Sequence[Fact] | None:
 def _decide_each(walk: Walk, op: Operation, written: list[Dim], axes: Sequence[int]) -> list[Dim]:
     pads, count = list(written), len(axes)
     is_filling = not any(written[:count])  # then a 0 at the back may have been computed too
+    is_traced = _is_traced(walk, op.node)
     for index, axis in enumerate(axes):
         # The side that fills up to a length is the back, unless only the front is padded.
         side = index if pads[index] and not pads[count + index] else count + index
@@ -50,11 +54,19 @@ def _decide_each(walk: Walk, op: Operation, written: list[Dim], axes: Sequence[i
         other = pads[index] + pads[count + index] - literal
         less = functools.partial(_less, length + other)
         slot = Slot(op.node, "baked-pad", f"pads[{side}]", literal, axis, less, [length])
-        is_open = isinstance(literal, int) and walk.is_suspect(length)
+        is_open = isinstance(literal, int) and walk.is_suspect(length) and not is_traced
         is_open = is_open and (slot.literal > 0 or (is_filling and not walk.sample.is_unit(length)))
-        candidates = functools.partial(_candidates, walk, op.node, axis, slot.literal, other)
+        candidates = functools.partial(_candidates, walk, slot, other, side < count)
         pads[side] = walk.decide.size(slot, candidates if is_open else None)
     return pads
+
+
+def _is_traced(walk: Walk, node: ir.Node) -> bool:
+    """Whether the pads are computed from a dynamic shape: then one that is always 0 is meant so."""
+    source = node.inputs[1].producer() if node.inputs[1] else None
+    nearby = itertools.islice(upstream_values(source), _NEARBY_VALUES) if source else ()
+    measured = (it.inputs[0] for it in map(ir.Value.producer, nearby) if is_standard(it, "Shape"))
+    return any(walk.is_suspect(*walk.fact(value).shape or ()) for value in measured)
 
 
 def _less(taken: Dim, size: Dim) -> Dim:
@@ -62,8 +74,9 @@ def _less(taken: Dim, size: Dim) -> Dim:
 
 
 def _candidates(
-    walk: Walk, node: ir.Node, axis: int, literal: int, other: Dim, equal: Sequence[Hole]
+    walk: Walk, slot: Slot, other: Dim, is_in_front: bool, equal: Sequence[Hole]
 ) -> list[Candidate[Dim]]:
+    node, literal, axis = slot.node, slot.literal, slot.axis or 0
     length = (walk.fact(node.inputs[0]).shape or ())[axis]
     if walk.sample.is_unit(length):
         return []  # a dim that was 1 is padded up to something, never by a fixed amount
@@ -86,6 +99,8 @@ def _candidates(
     ]
     if literal and other == 0:
         earlier = follow_upstream(walk, node, total, lambda dim, *_: same_origin(dim, length))
+        # A pad in front shifts a sequence, and seldom fills it up.
+        earlier = [replace(it, standing=Standing.UNSEEN) if is_in_front else it for it in earlier]
         found += [replace(it, value=it.value - length) for it in earlier]
     if literal:
         found.append(Candidate(total - length - other, rules.PAD_TO_SIZE, Standing.UNSEEN))
@@ -93,7 +108,7 @@ def _candidates(
 
 
 def _stride_after(node: ir.Node, axis: int) -> int:
-    strides = (attribute(user, "strides", ()) for user in node.successors())
+    strides = (attribute(user, "strides", ()) for user in readers_of(node))
     return max((steps[axis - 2] for steps in strides if 0 <= axis - 2 < len(steps)), default=1)
 
 

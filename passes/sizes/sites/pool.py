@@ -15,6 +15,7 @@ from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.sizes.analyses.precision import readers_of, uses_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing, text_of
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.sites.same_padding import decide_window
@@ -88,7 +89,8 @@ def _adaptive_readings(
         for other, cells in walk.shared(_tiling_pools).items()
         if attribute(other, "kernel_shape") != kernel
     }
-    siblings = [other for other in unlike if other.inputs[0] is node.inputs[0]]
+    readers = {user for value in node.inputs[:1] if value for user, _ in uses_of(value)}
+    siblings = [other for other in unlike if other in readers]
     kernels = {k for other in (node, *siblings) for k in attribute(other, "kernel_shape")}
     # Fixed pyramids halve; adaptive ones have a few cells, such as 1, 2, 3 and 6.
     if siblings and any(extent & (extent - 1) for extent in kernels):
@@ -107,11 +109,11 @@ def _adaptive_readings(
 def _dropped_level(walk: Walk, node: ir.Node) -> list[Candidate[None]]:
     """A level with as many cells as the map does nothing, and a simplifier drops its pool."""
     assert node.inputs[0] is not None
-    readers = {user.op_type for user in node.successors()}
+    readers = {user.op_type for user in readers_of(node)}
     sides = (walk.fact(node.inputs[0]).shape or ())[2:]
     is_small = max(map(walk.sample.at, sides)) <= MOST_PYRAMID_CELLS
     if is_small and any(
-        user.op_type in readers - {"Concat"} for user in node.inputs[0].consumers()
+        user.op_type in readers - {"Concat"} for user, _ in uses_of(node.inputs[0])
     ):
         sizes = tuple(map(walk.sample.at, sides))
         return [Candidate(None, rules.ADAPTIVE_POOL, Standing.LOST, 1, "one more level", sizes)]

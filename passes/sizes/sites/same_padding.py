@@ -18,6 +18,7 @@ from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.sizes.analyses.precision import producer_of, readers_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
 
@@ -45,7 +46,7 @@ class _Window:
 def decide_window(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     """The site of a convolution or a pool that has its pads as an attribute."""
     node, sizes = op.node, op.shape(0)[2:]
-    window, producer = _window_of(walk, node), next(iter(node.predecessors()), None)
+    window, producer = _window_of(walk, node), producer_of(node.inputs[0])
     if window is None or op.attribute("auto_pad", "NOTSET") != "NOTSET":
         return None
     pads = list(op.attribute("pads", [0] * 2 * len(sizes)))
@@ -123,7 +124,7 @@ class _Signs:
 
 def _signs(walk: Walk) -> _Signs:
     uneven = [node for node in walk.model.graph if _is_uneven(walk, node)]
-    on_input = all(node.inputs[0] in walk.model.graph.inputs for node in uneven)
+    on_input = all(producer_of(node.inputs[0]) is None for node in uneven)
     return _Signs(bool(uneven), walk.model.producer_name in _TENSORFLOW_PRODUCERS, on_input)
 
 
@@ -146,7 +147,7 @@ def _plain_ints(walk: Walk) -> dict[ir.Value | None, tuple[int, ...]]:
 
 
 def _window_after(walk: Walk, pad: ir.Node) -> _Window | None:
-    users = [user for user in pad.outputs[0].consumers() if not is_standard(user, "Shape")]
+    users = readers_of(pad)
     is_plain = len(users) == 1 and not any(attribute(users[0], "pads", ()))
     return _window_of(walk, users[0]) if is_plain else None
 

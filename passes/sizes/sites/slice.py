@@ -14,9 +14,15 @@ from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.rules.sequences import SHIFTED_VIEWS
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
-from onnx_mend.passes.sizes.sites.cuts import decide_cut, known_entries, length_between
+from onnx_mend.passes.sizes.sites.cuts import (
+    decide_cut,
+    known_entries,
+    length_between,
+    shifted_views,
+)
 from onnx_mend.passes.sizes.sites.upstream import stay
 
 _TO_THE_END = 2**63 - 1
@@ -61,13 +67,17 @@ def _bounds(walk: Walk, first: Slot, last: Slot, length: Dim, step: int) -> tupl
     axis, size = last.axis, walk.sample.at(length)
     assert axis is not None
     is_literal = isinstance(first.literal, int) and isinstance(last.literal, int)
+    is_free = walk.is_frozen(length) and not walk.decide.is_set(last.node, axis)
+    if is_literal and is_free and (width := shifted_views(walk, last.node, axis)) is not None:
+        views = [
+            Candidate(first.literal + width, SHIFTED_VIEWS),
+            stay(last.literal, Standing.UNSEEN),
+        ]
+        return first.literal, last.literal if last.literal > size else walk.decide.pick_size(
+            last, views
+        )
     is_one_step = is_literal and first.literal >= 0 and min(last.literal, size) == first.literal + 1
-    if (
-        is_one_step
-        and size > 1
-        and walk.is_frozen(length)
-        and not walk.decide.is_set(last.node, axis)
-    ):
+    if is_one_step and size > 1 and is_free:
         return _one_step(walk, first, last, length)
     start = decide_cut(walk, first, axis, length)
     begin = _position(walk, length, start)

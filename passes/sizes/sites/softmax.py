@@ -8,9 +8,11 @@ from onnx_mend.passes.sizes.analyses.windows import Windows
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.origins import layout
+from onnx_mend.passes.sizes.sites.attention import mask_new_steps
 
 
 def _softmax(walk: Walk, op: Operation) -> None:
+    mask_new_steps(walk, op)
     scores, windows = op.shape(0), walk.shared(Windows)
     if len(scores) < 3 or scores[-2] != scores[-1] or not windows.sizes:
         return

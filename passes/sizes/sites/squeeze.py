@@ -9,6 +9,7 @@ from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.sizes.analyses.precision import readers_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, text_of
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.origins import layout
@@ -21,7 +22,7 @@ def _squeeze(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     node, shape, axes = op.node, op.shape(0), op.int_list("axes", 1)
     if axes is None or not walk.is_frozen(*shape):
         return None
-    users = node.successors()
+    users = readers_of(node)
     is_undone = bool(users) and all(is_standard(user, "Unsqueeze") for user in users)
     if not axes and is_undone and any(map(walk.sample.is_unit, shape)):
         axes = tuple(axis for axis, dim in enumerate(shape) if walk.sample.at(dim) == 1)

@@ -19,6 +19,7 @@ from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.sizes.analyses.precision import uses_of
 from onnx_mend.passes.sizes.analyses.windows import Windows
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing, text_of
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
@@ -27,7 +28,7 @@ from onnx_mend.passes.sizes.origins import layout
 MAX_NODES_BETWEEN = 12
 """Between the scores and the product with the values."""
 
-_ON_SCORES = ("Add", "Cast", "Div", "Identity", "Mul", "Softmax", "Sub", "Where")
+_ON_SCORES = ("Add", "Div", "Mul", "Softmax", "Sub", "Where")
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,7 @@ def _second_product(scores: ir.Node) -> ir.Node | None:
     """The MatMul that weighs the values, if the scores reach it through a Softmax."""
     node, is_normalised = scores, False
     for _ in range(MAX_NODES_BETWEEN):
-        uses = [use for use in node.outputs[0].uses() if not is_standard(use.node, "IsNaN")]
+        uses = [use for use in uses_of(node.outputs[0]) if not is_standard(use[0], "IsNaN")]
         if len(uses) != 1 or node.outputs[0].is_graph_output():
             return None
         node, index = uses[0]

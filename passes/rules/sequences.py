@@ -1,0 +1,37 @@
+"""Rules for decoders and other sequence models. In the examples, `past` was 6 and `seq` was 3."""
+
+from onnx_mend.passes.rules.rule import Risk, Rule
+
+CAUSAL_MASK = Rule(
+    "causal-mask",
+    "each of several new steps attends to the cache, the steps before it and itself",
+    rival="steps that all see each other, which is the same for a step of one token",
+    example="scores [1,7] become scores [seq,past + seq], masked where key > past + query",
+    risk=Risk.OPT_IN,
+)
+SLIDING_CACHE = Rule(
+    "sliding-cache",
+    "a cache that dropped as many old steps as it took new ones keeps its length",
+    rival="a window of a fixed length, or a fixed number of dropped steps",
+    example="Concat(cache, new)[3:] becomes [seq:]",
+    risk=Risk.RISKY,
+)
+LAST_STEPS = Rule(
+    "last-steps",
+    "a count from the end of a sequence that was a length stays that length",
+    rival="a window of a fixed length",
+    example="mask[-9:] becomes mask[-(past + seq):]",
+    risk=Risk.RISKY,
+)
+SHIFTED_VIEWS = Rule(
+    "shifted-views",
+    "overlapping slices that were each as long as the axis before its padding stay so",
+    rival="windows of a fixed length, in a loop that was unrolled",
+    example="padded[0:6], [1:7] and [2:8] become [:-2], [1:-1] and [2:]",
+)
+AFTER_CACHE = Rule(
+    "after-cache",
+    "positions that counted on from the cache's length do so at every length",
+    rival="fixed positions that began there by chance",
+    example="the rows [6,7,8] of a position table become the rows past + Range(seq)",
+)

@@ -1,0 +1,66 @@
+"""Masks and biases of a decoder step, which depend on how far back a key lies from its query."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from onnx_mend.ir_utils.diagnostics import Limit
+from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.passes.sizes.generators import distances
+from onnx_mend.passes.sizes.generators.arrangement import Cut
+from onnx_mend.passes.sizes.generators.content import Content, Context, is_close
+from onnx_mend.passes.sizes.generators.programs import Kind, Program
+from onnx_mend.passes.sizes.generators.terms import Constant
+
+_BY_DISTANCE = (distances.band, distances.masked_bias, distances.by_distance, distances.buckets)
+
+
+class _Pairs(Content):
+    """Content over queries and keys, where the number of queries may be static."""
+
+    @functools.cached_property
+    def lengths(self) -> dict[int, Dim]:
+        return {axis: self.shape[axis] for axis in range(len(self.shape))[-2:]}
+
+
+def for_fixed_steps(content: Content) -> Iterator[Program]:
+    """The formulas over queries and keys, for a step of a fixed number of tokens."""
+    pairs = _as_pairs(content)
+    if pairs is not None and len(content.lengths) == 1:
+        yield from (program for family in _BY_DISTANCE for program in family(pairs))
+
+
+def latest(content: Content) -> Iterator[Program]:
+    """The last queries and the last keys of a table that is the same along its diagonals."""
+    pairs, array, at = _as_pairs(content), content.array, content.context.at
+    if pairs is not None and is_close(array[..., 1:, 1:], array[..., :-1, :-1]):
+        starts = tuple((axis, at(length) - length) for axis, length in content.lengths.items())
+        reach = tuple(Limit(length, "<=", at(length)) for length in content.lengths.values())
+        yield Program(Cut(Constant(array), content.shape, starts), Kind.TABLE, reach=reach)
+
+
+def within_the_sample(
+    programs: Sequence[Program], totals: Sequence[Dim], context: Context
+) -> list[Program]:
+    """Behind a cache a table lacks its first rows, and a formula is taken for those alone."""
+    limits = tuple(Limit(total, "<=", context.at(total)) for total in totals)
+    formulas = [program for program in programs if program.kind == Kind.CONTINUED]
+    return [
+        replace(program, kind=Kind.TABLE, is_evident=True, limits=limits)
+        for program in (formulas[:1] if limits else ())
+    ]
+
+
+def _as_pairs(content: Content) -> _Pairs | None:
+    context, shape = content.context, content.shape
+    new, rank = context.new_steps, len(shape)
+    # What one query shows of its keys says nothing of the queries before it.
+    if rank < 2 or not set(content.lengths) <= {rank - 2, rank - 1} or shape[-2] != new:
+        return None
+    is_keys = any(context.at(shape[-1]) == context.at(p + new) for p in context.cache_lengths)
+    is_numeric = content.array.dtype == np.bool_ or content.array.dtype.kind not in "OSUc"
+    return _Pairs(content.array, shape, context) if is_keys and is_numeric else None

@@ -1,0 +1,109 @@
+"""A decoder step that was exported for one token has no causal mask, as it needed none."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+import onnx_ir as ir
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.nodes import is_standard
+from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.shapes.operation import Operation
+from onnx_mend.passes.rules.sequences import CAUSAL_MASK
+from onnx_mend.passes.sizes.analyses.caches import Cache, caches
+from onnx_mend.passes.sizes.analyses.precision import producer_of
+from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
+from onnx_mend.passes.sizes.engine.walk import Site, Walk
+from onnx_mend.passes.sizes.generators.terms import Index, less
+from onnx_mend.passes.sizes.operand_roles import ELEMENTWISE
+from onnx_mend.passes.sizes.sites.operands import is_repeat
+
+_MOST_STEPS_TO_A_MASK = 8
+
+
+def mask_new_steps(walk: Walk, op: Operation) -> None:
+    """The part of a Softmax's site that puts the mask back, or refuses."""
+    node, scores = op.node, op.shape(0)
+    keys, cache = scores[op.axis(len(scores), -1)], _single_step(walk)
+    if cache is None:
+        return
+    has_new = dims.symbols_of(cache.new) <= dims.symbols_of(keys)
+    if not (has_new or walk.sample.agree(keys, cache.past + cache.new)) or _is_masked(
+        walk, node.inputs[0], cache.new
+    ):
+        return
+    if scores[-2:] != (cache.new, keys) or node.op_type != "Softmax":
+        _refuse(walk, node, cache)
+        return
+    causal = Candidate(True, CAUSAL_MASK, Standing.UNSEEN, label="causal", sizes=(cache.new,))
+    if walk.decide.pick(Slot(node, "lost-mask", "mask", "none"), [causal]) is None:
+        _refuse(walk, node, cache)
+    else:
+        dtype = op.inputs[0].dtype or ir.DataType.FLOAT
+        walk.plan.edit(node, functools.partial(_mask, node, dtype, cache.new, keys), opset=9)
+
+
+def _fused(walk: Walk, op: Operation) -> None:
+    """An operator that holds its own Softmax is causal by an attribute, or by its mask."""
+    cache = _single_step(walk)
+    if cache is None or op.attribute("is_causal", 0) or op.attribute("unidirectional", 0):
+        return
+    shapes = (fact.shape or () for fact in op.inputs[1:])
+    reads_cache = any(dims.symbols_of(cache.past) <= dims.symbols_of(*shape) for shape in shapes)
+    masks = op.node.inputs[3:4] if op.node.domain == "" else op.node.inputs[5:6]
+    if reads_cache and not any(_varies_by_query(walk, mask, cache.new) for mask in masks):
+        _refuse(walk, op.node, cache)
+
+
+def _single_step(walk: Walk) -> Cache | None:
+    return next((cache for cache in walk.shared(caches) if walk.sample.is_unit(cache.new)), None)
+
+
+def _refuse(walk: Walk, node: ir.Node, cache: Cache) -> None:
+    message = f"{cache.new} was 1 at export, so nothing tells which new steps may see each other"
+    walk.plan.refuse(node, "content-lost", message, cache.new)
+
+
+def _is_masked(walk: Walk, scores: ir.Value | None, queries: Dim) -> bool:
+    """Whether a mask that the caller gives, or that follows the positions, tells queries apart."""
+    frontier = [scores]
+    for _ in range(_MOST_STEPS_TO_A_MASK):
+        nodes = [node for node in map(producer_of, frontier) if is_standard(node, *ELEMENTWISE)]
+        frontier = [value for node in nodes if node for value in node.inputs]
+        ends = [value for value in frontier if not _is_computed_further(value)]
+        if any(_varies_by_query(walk, value, queries) for value in ends):
+            return True
+        frontier = [value for value in frontier if _is_computed_further(value)]
+    return False
+
+
+def _is_computed_further(value: ir.Value | None) -> bool:
+    """Whether the value is the scores themselves, or is put together from parts."""
+    node = producer_of(value)
+    compares = is_standard(node, "Greater", "GreaterOrEqual", "Less", "LessOrEqual")
+    is_product = node is not None and ("MatMul" in node.op_type or node.op_type == "Einsum")
+    return is_product or (is_standard(node, *ELEMENTWISE) and not compares)
+
+
+def _varies_by_query(walk: Walk, mask: ir.Value | None, queries: Dim) -> bool:
+    shape = walk.fact(mask).shape or ()
+    is_pairs = len(shape) > 1 and shape[-2] == queries and shape[-1] != 1
+    node = producer_of(mask)
+    is_given = node is None or is_standard(node, "Expand", "Unsqueeze", *ELEMENTWISE)
+    return is_pairs and is_given and not is_repeat(walk, mask, -2)
+
+
+def _mask(node: ir.Node, dtype: ir.DataType, queries: Dim, keys: Dim, edit: Rewriter) -> None:
+    is_later = less(Index(queries, 1) + (keys - queries), Index(keys)).emit(edit)
+    fill = edit.constant(-np.inf, dtype.numpy())
+    edit.set_input(node, 0, edit.add("Where", is_later, fill, node.inputs[0]))
+
+
+SITES: dict[str, Site] = {
+    "Attention": _fused,
+    "com.microsoft.MultiHeadAttention": _fused,
+    "com.microsoft.QLinearSoftmax": mask_new_steps,
+}
