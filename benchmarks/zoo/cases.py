@@ -40,7 +40,11 @@ class Source(Protocol):
 
 
 def require_equal(
-    model: onnx.ModelProto, source: Source, signature: Signature, bindings: Sequence[Binding]
+    model: onnx.ModelProto,
+    source: Source,
+    signature: Signature,
+    bindings: Sequence[Binding],
+    slack: float = 1,
 ) -> None:
     """Raises unless the export gives the source's results at these sizes."""
     options = ort.SessionOptions()
@@ -50,7 +54,7 @@ def require_equal(
     for binding in bindings:
         feeds = signature.feeds(binding)
         for got, wanted in zip(session.run(None, feeds), source.run(feeds), strict=True):
-            tolerance = 1e-4 * np.abs(wanted).max()
+            tolerance = slack * 1e-4 * np.abs(wanted).max()
             if got.shape != wanted.shape or not np.allclose(got, wanted, 1e-3, tolerance):
                 raise ValueError(f"other results at {binding}")
 

@@ -1,0 +1,1 @@
+"""The sequence suite: the language and speech models of transformers that shrink to toys."""
