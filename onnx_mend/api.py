@@ -94,12 +94,13 @@ def _diagnose(
         with run.step("check the contract"):
             run.context.diagnostics += contracts.check_contract(run.model, agreed, options)
     breaches = list(run.context.diagnostics)
-    Attempts(run, options, lambda: run.apply(pipeline)).next()
+    attempts = Attempts(run, options, lambda: run.apply(pipeline))
+    attempts.next()
     run.context.diagnostics[:0] = breaches
     if run.context.request.examples and run.result().ok:
         from onnx_mend.verification.checks.example import example_findings
 
-        repaired = run.context.dynamic_form or run.model
+        repaired = attempts.first_miss or run.context.dynamic_form or run.model
         missed = example_findings(repaired, run.context.request.examples, options)
         if not Diagnosis(missed).ok:
             missed += filter(None, [likeliest_culprits(run.context.diagnostics)])

@@ -5,6 +5,8 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable
 
+import onnx_ir as ir
+
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Severity
 from onnx_mend.passes.base import Retry
 from onnx_mend.passes.request import BY_ASSUME, SizeRequest
@@ -28,6 +30,8 @@ class Attempts:
         self._request, self._retry = run.context.request, Retry(is_kept=True)
         self.count = 0
         """How many candidates have been made."""
+        self.first_miss: ir.Model | None = None
+        """If no candidate matches the examples, the likeliest that was tried, uncleaned."""
 
     def next(self) -> None:
         """Leaves in the run the next candidate, or with examples the next that matches them."""
@@ -36,6 +40,7 @@ class Attempts:
             return
         from onnx_mend.verification.checks.example import matches_examples
 
+        first_miss = None
         for _ in range(MAX_EXAMPLE_ATTEMPTS):
             context = self._run.context
             if not with_severity(context.diagnostics, Severity.ERROR):
@@ -45,10 +50,11 @@ class Attempts:
                     return
                 if match.check.status == "skipped":
                     break
-                self._retry.distance = match.distance
+                first_miss, self._retry.distance = first_miss or model, match.distance
             if not context.has_alternative:
                 break
             self._make(self._request)
+        self.first_miss = first_miss
         self._fall_back()
 
     def _make(self, request: SizeRequest, number: int | None = None) -> None:

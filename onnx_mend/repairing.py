@@ -204,7 +204,18 @@ class _Repair:
         result = run.result(self._checks(run.model, run.context) if self._may_go_on() else [])
         if any(check.name == "equals-example" for check in result.failed_checks):
             result.diagnostics += filter(None, [likeliest_culprits(diagnostics)])
+            self._explain_miss(result, attempts.first_miss)
         return result
+
+    def _explain_miss(self, result: Result, uncleaned: ir.Model | None) -> None:
+        """Cleanup merges nodes, and so would blur where a second export parts from the repair."""
+        from onnx_mend.verification.checks.example import matches_examples
+
+        examples = self.request.examples
+        if uncleaned is not None and any(it.export is not None for it in examples):
+            miss = matches_examples(uncleaned, examples, self.options, explain=True).check
+            if miss.status == "failed":
+                result.checks = [miss if it.name == miss.name else it for it in result.checks]
 
     def _refuse_what_is_assumed(self) -> None:
         if self.strict:

@@ -9,11 +9,14 @@ import onnx_ir as ir
 
 from onnx_mend.execution.errors import RunError
 from onnx_mend.execution.workers import Outputs
+from onnx_mend.ir_utils.nodes import constant_tensor
 from onnx_mend.ir_utils.pairing import Pairing
 from onnx_mend.verification.comparison import Difference, compare_values
 from onnx_mend.verification.cost import MAX_VALUE_BYTES, RunCost
 from onnx_mend.verification.models import PLAIN_TYPES, Executable, ModelUnderTest
 from onnx_mend.verification.results import Feeds, Sizes
+
+_MOST_SHOWN_NUMBERS = 6
 
 
 def first_divergence(
@@ -38,6 +41,24 @@ def first_divergence(
         if name in reached and (difference := found.get(name)):
             return difference, node.name
     return output, None
+
+
+def differing_constant(
+    first: ModelUnderTest, second: ModelUnderTest, name: str | None
+) -> str | None:
+    """Describes a constant that a node of the second model reads, and the first has otherwise."""
+    if (node := second.node_named(name)) is None:
+        return None
+    pairing = Pairing(second.model, first.model)
+    for index, value in enumerate(node.inputs):
+        own, twin = constant_tensor(value), pairing.operand(node, index)
+        if own is None or twin is None or twin.content is None:
+            continue
+        if found := compare_values("", own.numpy(), twin.content.numpy()):
+            if max(own.size, twin.content.size) > _MOST_SHOWN_NUMBERS:
+                return f"a constant that {found.reason}"
+            return f"{own.numpy()!s}, where the other export has {twin.content.numpy()!s}"
+    return None
 
 
 def _paired_names(first: ModelUnderTest, second: ModelUnderTest) -> dict[str, str]:

@@ -16,7 +16,7 @@ from onnx_mend.ir_utils.diagnostics import Diagnostic, Severity
 from onnx_mend.passes.request import Example
 from onnx_mend.verification.checks.repair_session import RepairSession
 from onnx_mend.verification.comparison import Difference, distance
-from onnx_mend.verification.divergence import first_divergence
+from onnx_mend.verification.divergence import differing_constant, first_divergence
 from onnx_mend.verification.models import ModelUnderTest
 from onnx_mend.verification.options import VerifyOptions
 from onnx_mend.verification.records import CheckRecord, not_judged
@@ -145,7 +145,10 @@ def _describe(
         return detail, model.producer_of(found.name)
     export = ModelUnderTest(example.export, model.runner)
     first, node = first_divergence(export, model, found, dict(example.inputs), sizes)
-    return (detail if first is found else f"{detail}; it begins where {first}"), node
+    detail += "" if first is found else f"; it begins where {first}"
+    if (constant := differing_constant(export, model, node)) is not None:
+        detail += f"; {node} reads {constant}"
+    return detail, node
 
 
 def _sizes_of(example: Example, model: ir.Model) -> Sizes:

@@ -13,6 +13,7 @@ from onnx_mend.ir_utils.nodes import all_nodes, is_standard, upstream_values
 from onnx_mend.passes.sizes.constants import number_signs
 from onnx_mend.passes.sizes.constants.choosing import choose, input_of
 from onnx_mend.passes.sizes.constants.contents import contents_of
+from onnx_mend.passes.sizes.constants.differing_numbers import with_second_exports
 from onnx_mend.passes.sizes.constants.grid_numbers import in_grids
 from onnx_mend.passes.sizes.constants.lanes import MOST_NUMBERS
 from onnx_mend.passes.sizes.constants.number_signs import Numbers, Readings
@@ -84,12 +85,13 @@ def _decide(walk: Walk, numbers: Numbers, in_grid: Readings) -> None:
     signs = counts or in_grid or number_signs.in_flat_index(walk, numbers)
     signs = signs or number_signs.as_rare_number(walk, numbers)
     readings = signs or number_signs.as_input_size(walk, numbers)
+    readings, differs = with_second_exports(walk, numbers, readings)
     if not readings:
         return
     node, index, literal = numbers.node, numbers.index, Constant(numbers.array)
     computed = _computed(numbers.array, readings, Kind.COUNT if counts else Kind.SIZE)
     kept = [Program(literal, Kind.UNCHANGED)]
-    programs = [*computed, *doubted(kept)] if signs else [*kept, *doubted(computed)]
+    programs = [*computed, *doubted(kept)] if signs or differs else [*kept, *doubted(computed)]
     sizes = [dim for found in readings.values() for _, dim in found]
     slot = Slot(
         node, "baked-count", "divisor" if counts else f"input {index}", literal, depends_on=sizes

@@ -16,7 +16,7 @@ from onnx_mend.passes.sizes.evidence.user import sizes_set_by_hand
 
 @dataclass(frozen=True)
 class Evidence:
-    """Only the engine reads it, so a new source needs no change to any site."""
+    """The engine applies it, so a new source needs no change to any site."""
 
     sizes: Mapping[ir.Node, Mapping[int, Dim]] = field(default_factory=dict)
     """The sizes that the user set, by node and by the axis of its output."""

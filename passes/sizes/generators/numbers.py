@@ -28,6 +28,14 @@ class Form:
         """The number for this dim."""
         return self.of(term(dim - self.less))
 
+    def at(self, size: int) -> float:
+        """The number for this size."""
+        return float(self.apply(size).evaluate(lambda _: size))
+
+    def times(self, factor: float) -> Form:
+        """The same function, scaled."""
+        return Form(self.less, lambda size: self.of(size) * factor)
+
 
 def _scaled(less: int, factor: float) -> Form:
     return Form(less, lambda size: size * factor)
@@ -50,6 +58,8 @@ FORMS = (SIZE, INVERSE, *_STEPS, *_HALVES, *_RATIOS)
 """Of a side, the plainest first."""
 COUNT_FORMS = (SIZE, INVERSE, *_STEPS, *_RATIOS, *ROOTS)
 """Of the number of terms in a sum."""
+GROWTHS = (SIZE, INVERSE, *_STEPS, *ROOTS, Form(0, lambda size: apply("Log", size)))
+"""Of any size, up to a factor that takes two exports to tell."""
 
 
 def is_everyday(number: float) -> bool:
@@ -62,8 +72,7 @@ def form_of(
 ) -> Form | None:
     """How the number, or its negative, comes from the size, if it does."""
     for form in forms if size > 1 else ():
-        made = float(form.apply(size).evaluate(lambda _: size))
-        if math.isclose(abs(number), made, rel_tol=max(precision, 1e-6)):
+        if math.isclose(abs(number), form.at(size), rel_tol=max(precision, 1e-6)):
             return form
     return None
 
