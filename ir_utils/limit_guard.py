@@ -24,7 +24,7 @@ def excess(limit: Limit) -> Dim:
 def guard_limits(rewriter: Rewriter, limits: Sequence[Limit]) -> None:
     """Adds an Expand that fails outside the limits, and whose name says them.
 
-    A Where that changes nothing hangs it on an output, so that it is not dead code.
+    A node that changes nothing hangs it on an output, so that it is not dead code.
     """
     graph = rewriter.graph
     last = next((v for v in graph.outputs if v.producer() and v.dtype in _CARRIERS), None)
@@ -35,8 +35,14 @@ def guard_limits(rewriter: Rewriter, limits: Sequence[Limit]) -> None:
     assert check is not None
     check.name = f"{check.name}: needs {', and '.join(limit.in_words() for limit in limits)}"
     holds = rewriter.add("Gather", pair, rewriter.constant(0))
+    if last is not None:
+        same = rewriter.add("Where", holds, carrier, carrier)
+    else:
+        one = rewriter.add("Cast", holds, to=int(ir.DataType.INT64))
+        same = rewriter.add(
+            "Reshape", carrier, rewriter.add("Mul", rewriter.add("Shape", carrier), one)
+        )
     readers = tuple(carrier.uses())
-    choice = rewriter.insert(rewriter.make_node("Where", [holds, None, None], "Where"))
-    rewriter.replace(carrier, choice.outputs[0])
-    for reader, index in (*readers, (choice, 1), (choice, 2)):
+    rewriter.replace(carrier, same)
+    for reader, index in readers:
         reader.replace_input_with(index, carrier)

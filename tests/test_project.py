@@ -8,8 +8,10 @@ import tomllib
 
 import pytest
 
+import onnx_mend
 from onnx_mend.passes.registry import all_passes
 from tests import rules_page
+from tests.compatibility.surface import surface
 from tests.source_files import LAYERS, ROOT, source_strings, sources
 
 PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]
@@ -65,6 +67,18 @@ def test_every_pass_is_documented():
 
 def test_the_page_of_rules_is_the_catalogue():
     assert pages("rules") == rules_page.text(), "run: python -m tests.rules_page"
+
+
+def test_every_flag_and_argument_is_documented():
+    page, names = pages("command-line"), surface()
+    flags = {flag for found in names["flags"].values() for flag in found} - {"-h"}
+    assert [
+        it for it in sorted(flags | {*names["flags"]}) if not re.search(f"[` ]{it}[` ]", page)
+    ] == []
+    page = pages("python-api")
+    keywords = re.findall(r"\*(\w+)=", " ".join(names["python"]["onnx_mend.repair"]))
+    assert len(keywords) > 20
+    assert [it for it in (*keywords, *onnx_mend.__all__) if not re.search(f"`{it}[`(]", page)] == []
 
 
 def test_every_code_and_check_is_documented():

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import argparse
 import math
+import os
+import re
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from onnx_mend.cli.flags import ONE_SHAPE
 from onnx_mend.ir_utils.errors import UsageError
 
 _EPILOG = """\
@@ -62,14 +65,22 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
-    """Parses a command line, in which a shape such as `-1,3,224,224` is no flag."""
+    """Parses a command line. A shape may start with -1 or span words, and a flag may have `_`."""
     joined: list[str] = []
     for word in words:
-        if joined[-1:] == ["--input-shape"] and word.startswith("-1"):
+        last = joined[-1] if joined else ""
+        if last == "--input-shape" and (word.startswith("-1") or not word.startswith("-")):
             joined[-1] += f"={word}"
+        elif last.startswith("--input-shape=") and _continues_a_shape(word):
+            joined[-1] += f" {word}"
         else:
-            joined.append(word)
+            joined.append(re.sub(r"^--[\w-]+", lambda flag: flag[0].replace("_", "-"), word))
     return build_parser().parse_args(joined)
+
+
+def _continues_a_shape(word: str) -> bool:
+    is_part = re.fullmatch(r"-1|[0-9]+", word) or ONE_SHAPE.fullmatch(word)
+    return bool(is_part) and not os.path.exists(word)  # else it is the model
 
 
 def _repair(parser: argparse.ArgumentParser) -> None:
@@ -168,7 +179,9 @@ def _examples(parser: argparse.ArgumentParser) -> None:
 def _goal(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     group = parser.add_argument_group("requirements")
     group.add_argument("--contract", metavar="FILE", help="the axes that must be dynamic")
-    group.add_argument("--target", choices=["iree"], help="the compiler that will import the model")
+    group.add_argument(
+        "--target", type=str.lower, choices=["iree"], help="the compiler that will import the model"
+    )
     return group
 
 
@@ -190,6 +203,7 @@ def _testing(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
 def _backend(group: argparse._ArgumentGroup) -> None:
     group.add_argument(
         "--backend",
+        type=str.lower,
         choices=["onnxruntime", "iree"],
         default="onnxruntime",
         help="iree compiles the model, and compares it with onnxruntime",
@@ -202,7 +216,9 @@ def _passes(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
         ("--skip-pass", "switch off a pass or a named pipeline; can be repeated"),
         ("--print-ir-after", "print the model to stderr after this pass, or after 'all'"),
     ):
-        group.add_argument(flag, metavar="NAME", action="append", default=[], help=purpose)
+        group.add_argument(
+            flag, metavar="NAME", action="extend", type=_names, default=[], help=purpose
+        )
     group.add_argument("--verify-each", action="store_true", help="check the model after each pass")
     group.add_argument("--timing", action="store_true", help="show the time of each pass")
     group.add_argument("--statistics", action="store_true", help="show what the passes counted")
@@ -218,6 +234,10 @@ def _output(parser: argparse.ArgumentParser, has_findings: bool = True) -> argpa
             "-v", "--verbose", action="store_true", help="list every finding, also repeated ones"
         )
     return group
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
 
 
 def _seed(text: str) -> int:

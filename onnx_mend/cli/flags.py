@@ -14,13 +14,17 @@ Key = TypeVar("Key")
 Value = TypeVar("Value")
 
 _SIZE = re.compile(r"[0-9]{1,18}")
-_DIM = re.compile(r"(?![0-9]*\.[0-9])(-1(?![0-9])|[\w?(\"])[^\[\]=]*")
+_DIM = re.compile(r"\*|(?![0-9]*\.[0-9])(-1(?![0-9])|[\w?(\"])[^\[\]=]*")
 _COMMA_OUTSIDE_CALL = re.compile(r",(?![^(]*\))")
 _BRACKETED = re.compile(
-    r"(.*?):?\s*\[([^\[\]:]*)\]|(.*):\s*\(([^():]*)\)|()\(([^():]*)\)", re.DOTALL
+    r"(.*?)[:=]?\s*\[([^\[\]:]*)\]|(.*)[:=]\s*\(([^():]*)\)|()\(([^():]*)\)", re.DOTALL
 )
-# Several inputs in one flag, as trtexec takes them.
-_CROSSED = r"[^:,]+:-?[0-9]+(?:x-?[0-9]+)+"
+_SPACED = re.compile(r"\s*(-1|[0-9]+)(\s+(-1|[0-9]+))+\s*")
+# One of several inputs in a flag, as trtexec, onnxsim and OpenVINO take them.
+_NAME = r"[^\W\d][\w./*-]*(?::[0-9]+)?"
+_ENTRY = r"[\w?+-]+"
+ONE_SHAPE = re.compile(rf"{_NAME}(?:[:=]?\[[^\[\]:]*\]|[:=]{_ENTRY}(?:,{_ENTRY})*?)")
+_NEXT_SHAPE = re.compile(rf"\s*({ONE_SHAPE.pattern})(?:[,;\s]+(?={_NAME}[:=\[])|\s*\Z)")
 _AXIS_AHEAD = r"(?=\s*-?[0-9]{1,3}\s*=)"
 _FORMS = {
     "--input-shape": "NAME:batch,3,height,width",
@@ -32,28 +36,38 @@ _FORMS = {
 
 
 def parse_input_shapes(texts: Iterable[str]) -> dict[str, list[int | str]]:
-    """Reads each `NAME:dim,dim`, `NAME[dim,dim]` or `dim,dim`. The last colon ends the name.
+    """Reads each `NAME:dim,dim`, `NAME[dim,dim]` or `dim,dim`. The last `:` or `=` ends the name.
 
     What takes the model to read, such as a pattern, `_` or `1x3x8x8`, stays text.
     """
     shapes: dict[str, list[int | str]] = {}
     for text in texts:
-        is_list = re.fullmatch(f"{_CROSSED}(,{_CROSSED})+", text)
-        for one in text.split(",") if is_list else [text]:
+        for one in _each_shape(text):
             name, listed = _name_and_dims(one.rstrip())
             _put(shapes, name, _dims(listed, text), "--input-shape")
     return shapes
 
 
+def _each_shape(text: str) -> list[str]:
+    pieces, position = [], 0
+    while found := _NEXT_SHAPE.match(text, position):
+        pieces.append(found[1])
+        position = found.end()
+    return pieces if len(pieces) > 1 and position == len(text) else [text]
+
+
 def _name_and_dims(text: str) -> tuple[str, str]:
+    text = re.sub(r"torch\.Size\((.*)\)\Z", r"\1", text)
     if bracketed := _BRACKETED.fullmatch(text):
         name, listed = (part for part in bracketed.groups() if part is not None)
-        return name, listed.rstrip().removesuffix(",")
-    name, _, listed = text.rpartition(":")
-    return name, listed
+        return name, listed
+    end = max(text.rfind(":"), text.rfind("="))
+    return text[: max(end, 0)], text[end + 1 :]
 
 
 def _dims(listed: str, text: str) -> list[int | str]:
+    listed = ",".join(listed.split()) if _SPACED.fullmatch(listed) else listed
+    listed = listed.rstrip().removesuffix(",")
     entries = _COMMA_OUTSIDE_CALL.split(listed) if listed.strip() else []
     # A shape that is pasted from Python has its names in quotes.
     entries = [entry.strip().strip("'") for entry in entries]
@@ -68,15 +82,23 @@ def parse_input_values(texts: Iterable[str]) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for text in texts:
         name, _, written = text.partition("=")
-        written = re.sub(r"^\s*(True|False)\s*$", lambda word: word[1].lower(), written)
         try:
-            items = json.loads(f"[{written}]")
+            items = json.loads(f"[{_as_json(written)}]")
         except (ValueError, RecursionError):
             _fail("--input-value", text, f"{written!r} is no number, true, false or list")
         if not name or not items:
             _fail("--input-value", text, "it needs an input, '=' and a value")
         _put(values, name, items[0] if len(items) == 1 else items, "--input-value")
     return values
+
+
+def _as_json(written: str) -> str:
+    """Takes Python's spellings too: `True`, `(1, 2)`, `.5`, `2.` and `16_000`."""
+    if '"' in written:
+        return written
+    written = re.sub(r"(?i)true|false", lambda word: word[0].lower(), written)
+    written = re.sub(r"(?<=[0-9])_(?=[0-9])|(?<=[0-9])\.(?![0-9])", "", written)
+    return re.sub(r"(?<![0-9])\.(?=[0-9])", "0.", written).replace("(", "[").replace(")", "]")
 
 
 def parse_sample(texts: Iterable[str]) -> dict[str, int]:
@@ -113,7 +135,7 @@ def parse_input_ranges(texts: Iterable[str]) -> dict[str, tuple[float, float]]:
     for text in texts:
         name, _, bounds = text.rpartition(":")
         try:
-            low, high = map(float, bounds.split(","))
+            low, high = map(float, bounds.strip(" []()").split(","))
         except ValueError:
             _fail("--input-range", text, "it needs two numbers")
         if not name:

@@ -17,7 +17,7 @@ from onnx_mend.passes.request import SizeRequest
 
 KEEP = "_"
 
-_FREE = (-1, None, "-1", "?", "None", "none")
+_FREE = (-1, None, "-1", "?", "*", "None", "none", "NONE", "null")
 _TIMES = re.compile(r"\s*[xX\u00d7]\s*")
 _T = TypeVar("_T")
 
@@ -48,6 +48,8 @@ def _by_input(
     """An exact name wins over a pattern, and a later pattern over an earlier one."""
     if not isinstance(given, Mapping):
         raise UsageError(f"{flag} is a mapping from the names of inputs, not {given!r}")
+    # Spaces and quotes come along when a name is pasted.
+    given = {key if key in inputs else str(key).strip(" \t'\""): it for key, it in given.items()}
     required = {name: value for name, value in inputs.items() if value.const_value is None}
     found = {
         value: wanted

@@ -13,7 +13,7 @@ FORMS: tuple[type[Pass], ...] = (MendStructure, MendOpset, MendVersions)
 OPERANDS: tuple[type[Pass], ...] = (MendTypes, MendInterface, MendRanks)
 
 UNLOADABLE = frozenset(
-    {"opset-form", "opset-too-new", "ir-version-too-new"}
+    {"opset-form", "opset-too-new", "opset-too-old", "ir-version-too-new"}
     | {"type-mismatch", "type-needs-opset", "false-type"}
 )
 """The codes of the faults with which the loaded model may not run."""

@@ -82,3 +82,11 @@ def test_any_text_gives_a_value_or_a_usage_error(parse, text):
 def test_errors_say_what_to_write(parse, texts, message):
     with pytest.raises(UsageError, match=re.escape(message)):
         parse(texts)
+
+
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [("(.5, -.25, 2.)", [0.5, -0.25, 2]), ("16_000", 16000), ("TRUE", True), ('"(.5)"', "(.5)")],
+)
+def test_values_in_the_spelling_of_python(written, value):
+    assert parse_input_values([f"x={written}"]) == {"x": value}

@@ -40,13 +40,20 @@ def inputs_after(model, *texts):
         "[2,3,16,4]",
         "(2,3,16,4,)",
         "*:2,_,16,4",
+        "x=2,3,16,4,",
+        "x=[2,3,16,4]",
+        "[2 3 16 4]",
+        "'x': torch.Size([2, 3, 16, 4])",
     ],
 )
 def test_spellings_of_one_shape(text):
     assert inputs_after(image(), text) == {"x": [2, 3, 16, 4]}
 
 
-@pytest.mark.parametrize("text", ["x:1,3,None,None", "x:1,3,-1,-1", "x:_,_,?,?", "1x3x-1x?"])
+@pytest.mark.parametrize(
+    "text",
+    ["x:1,3,None,None", "x:1,3,-1,-1", "x:_,_,?,?", "1x3x-1x?", "1,3,*,*", "[1,3,null,null]"],
+)
 def test_each_free_dim_is_its_own(text):
     assert inputs_after(image(), text) == {"x": [1, 3, "x_dim2", "x_dim3"]}
 
@@ -65,6 +72,24 @@ def test_a_shape_may_start_with_a_minus(tmp_path, capsys):
     words = ["repair", str(tmp_path / "m.onnx"), "-o", str(tmp_path / "o.onnx"), "--no-verify"]
     assert main([*words, "--input-shape", "-1,3,8,8"]) == 0
     assert onnx_mend.load_model(tmp_path / "o.onnx").graph.inputs[0].shape[0] == "x_dim0"
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["--input-shape", "a:0:n,4", "b:n,4"],
+        ["--input_shape", "a:0:n,4;b:n,4"],
+        ["--input-shape=a:0:n,4,b:n,4"],
+        ["--input-shape", "a:0[n,4],b[n, 4]"],
+        ["--input-shape", "a:0:nx4,b:nx4"],
+    ],
+)
+def test_several_shapes_in_one_flag_before_the_model(tmp_path, monkeypatch, words):
+    monkeypatch.chdir(tmp_path)
+    text = 'g (float[1,4] "a:0", float[1,4] b) => (float[1,4] y) { y = Add("a:0", b) }'
+    onnx_mend.save_model(parse(text), "run=1")
+    assert main(["repair", *words, "run=1", "-o", "o.onnx", "--no-verify", "-q"]) == 0
+    assert [it["shape"] for it in onnx_mend.inspect("o.onnx")["inputs"]] == [["n", 4]] * 2
 
 
 def test_a_dash_is_no_output_file(tmp_path, monkeypatch, capsys):
