@@ -146,11 +146,11 @@ def verify(
     check_choice("backend", backend, BACKENDS)
     options = VerifyOptions.of(inputs, input_ranges, seed, time_limit, progress)
     if backend == "iree":
-        from onnx_mend.verification.iree import verify_with_iree
+        from onnx_mend.verification.iree import allowing_for_the_compile, verify_with_iree
 
         reference = load_model(first)
         tested = reference if second is None else load_model(second)
-        checks = verify_with_iree(tested, options, reference)
+        checks = verify_with_iree(tested, allowing_for_the_compile(options, time_limit), reference)
         return Verdict(all(check.status == "passed" for check in checks), checks, options.seed)
     if second is None:
         raise UsageError("verify needs two models, or one model and --backend iree")

@@ -107,6 +107,7 @@ def repair(
         ),
         contract=None if contract is None else read_contract(contract),
         options=VerifyOptions.of(inputs, input_ranges, seed, time_limit, progress),
+        time_limit=time_limit,
         examples=examples,
         opset=opset,
         verify=verify,
@@ -129,6 +130,7 @@ class _Repair:
     request: SizeRequest
     contract: Contract | None
     options: VerifyOptions
+    time_limit: float | None
     examples: Examples | None
     opset: int | None
     verify: bool
@@ -287,10 +289,10 @@ class _Repair:
             write_atomically(self.report, page)
 
     def _iree_checks(self, model: ir.Model) -> list[CheckResult]:
-        from onnx_mend.verification.iree import verify_with_iree
+        from onnx_mend.verification.iree import allowing_for_the_compile, verify_with_iree
 
         with self.run.step("verify with IREE"):
-            return verify_with_iree(model, self.options)
+            return verify_with_iree(model, allowing_for_the_compile(self.options, self.time_limit))
 
 
 def _opset_findings(model: ir.Model, wanted: int | None) -> list[Diagnostic]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 from collections.abc import Iterator
 
 import onnx_ir as ir
@@ -9,9 +11,10 @@ import onnx_ir as ir
 from onnx_mend.execution.errors import RunError
 from onnx_mend.execution.runner import Runner
 from onnx_mend.execution.workers import Outputs
+from onnx_mend.ir_utils.nodes import RANDOM_NORMAL, RANDOM_UNIFORM, is_standard, model_nodes
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.verification.iree_tools import IreeError, IreeModule, require_iree
-from onnx_mend.verification.models import ModelUnderTest
+from onnx_mend.verification.models import ModelUnderTest, at_their_means, unquietable_node
 from onnx_mend.verification.options import VerifyOptions
 from onnx_mend.verification.records import CheckRecord
 from onnx_mend.verification.results import CheckResult, Feeds, Sizes, format_sizes
@@ -19,7 +22,15 @@ from onnx_mend.verification.session import Session
 
 IMPORT, COMPILE, EQUAL = "iree-import", "iree-compile", "iree-equals-onnxruntime"
 
+DEFAULT_TIME_LIMIT = 1800.0
+"""Seconds. A model of a few thousand nodes with dynamic dims takes minutes to compile."""
+
 _ENOUGH_SIZES = 4
+
+
+def allowing_for_the_compile(options: VerifyOptions, asked: float | None) -> VerifyOptions:
+    """The options with the time limit that the user asked for, or else IREE's default."""
+    return dataclasses.replace(options, time_limit=DEFAULT_TIME_LIMIT if asked is None else asked)
 
 
 def verify_with_iree(
@@ -31,8 +42,17 @@ def verify_with_iree(
     """
     require_iree()
     results: list[CheckResult] = []
-    with Runner(options.time_limit) as runner:
-        session = Session(ModelUnderTest(model, runner, ShapeAnalysis(model).run()), options)
+    reference = reference or model
+    is_random = any(
+        is_standard(node, *RANDOM_NORMAL, *RANDOM_UNIFORM) for node in model_nodes(model)
+    )
+    quiet = is_random and not any(map(unquietable_node, (model, reference)))
+    with (
+        Runner(options.time_limit) as runner,
+        at_their_means(model) if quiet else contextlib.nullcontext(),
+    ):
+        tested = ModelUnderTest(model, runner, ShapeAnalysis(model).run(), quiet=quiet)
+        session = Session(tested, options)
         session.activity = "running IREE"
         module = IreeModule(model, runner.scratch.new_folder(), options.time_limit)
         for name, step, doing, detail in (
@@ -47,11 +67,7 @@ def verify_with_iree(
                 rest = (IMPORT, COMPILE, EQUAL)[len(results) :]
                 return results + [CheckResult(it, "skipped", f"{name} failed") for it in rest]
             results.append(CheckResult(name, "passed", detail))
-        truth = (
-            session.tested
-            if reference in (None, model)
-            else ModelUnderTest(reference or model, runner)
-        )
+        truth = tested if reference is model else ModelUnderTest(reference, runner, quiet=quiet)
         return [*results, _compare(module, truth, session)]
 
 
@@ -77,7 +93,11 @@ def _compare(module: IreeModule, truth: ModelUnderTest, session: Session) -> Che
         return CheckResult(EQUAL, "failed", f"{error}; allow more with --time-limit")
     if record.supported_at:
         record.leave_out(unjudged | session.variation.unmoved, truth.output_names)
-    return record.verdict("the outputs are equal", "no sizes are valid")
+    held = "with random operators held at their means, " if truth.is_quiet else ""
+    result = record.verdict(f"{held}the outputs are equal", "no sizes are valid")
+    if result.status == "skipped":  # whoever asks for IREE must not take this for a success
+        return CheckResult(EQUAL, "failed", f"nothing was compared: {result.detail}")
+    return result
 
 
 def _run_at_sizes(

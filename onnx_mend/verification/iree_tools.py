@@ -65,6 +65,11 @@ class IreeModule:
         self._model, self._folder, self._time_limit = model, folder, time_limit
         self._deadline = time.monotonic() + time_limit
 
+    @property
+    def function(self) -> str:
+        """The name of the compiled function."""
+        return self._model.graph.name or ""
+
     def import_model(self) -> None:
         """Runs iree-import-onnx."""
         source = write_scratch(self._model, self._folder)

@@ -5,10 +5,11 @@ import sys
 import onnx_ir as ir
 import pytest
 
+import onnx_mend
 from onnx_mend.cli import main
 from onnx_mend.ir_utils.files import load_model
 from onnx_mend.verification import VerifyOptions
-from onnx_mend.verification.iree import verify_with_iree
+from onnx_mend.verification.iree import DEFAULT_TIME_LIMIT, verify_with_iree
 from tests.iree_target.helpers import assert_right_in_iree, iree_version, needs_iree
 from tests.support import FIXTURES, noise, parse
 
@@ -83,6 +84,38 @@ def test_the_time_limit_is_a_failure_that_names_the_flag():
     failed = verify(RELU, time_limit=0.001)[0]
     assert failed.status == "failed"
     assert "--time-limit" in failed.detail
+
+
+@needs_iree
+def test_random_operators_are_held_at_their_means():
+    text = RELU.replace("y = Relu(x)", "n = RandomNormalLike<mean={}>(x) y = Add(x, n)")
+    equal = verify(text.replace("{}", "2.0"), reference=text.replace("{}", "2.0"))[2]
+    assert (equal.status, "held at their means" in equal.detail) == ("passed", True)
+
+
+@needs_iree
+def test_it_fails_if_nothing_was_compared():
+    never_runs = RELU.replace(
+        "y = Relu(x)", "i = Constant<value_ints=[999]>() r = Gather(x, i) y = Add(x, r)"
+    )
+    failed = verify(RELU, reference=never_runs)[2]
+    assert failed.status == "failed"
+    assert failed.detail.startswith("nothing was compared")
+
+
+@needs_iree
+@pytest.mark.parametrize(("asked", "given"), [(None, DEFAULT_TIME_LIMIT), (45, 45)])
+def test_the_default_time_limit_allows_for_the_compile(monkeypatch, asked, given):
+    limits = []
+
+    def note_limit(model, options, reference=None):
+        limits.append(options.time_limit)
+        return []
+
+    monkeypatch.setattr("onnx_mend.verification.iree.verify_with_iree", note_limit)
+    onnx_mend.verify(parse(RELU), backend="iree", time_limit=asked)
+    onnx_mend.repair(parse(RELU), backend="iree", time_limit=asked)
+    assert limits == [given, given]
 
 
 def test_without_the_extra_it_says_so_in_one_line(monkeypatch, tmp_path, capsys):
