@@ -13,6 +13,7 @@ from onnx_mend.ir_utils.rewriter import Rewriter
 
 # onnxruntime has a Where for these.
 _CARRIERS = (ir.DataType.FLOAT, ir.DataType.FLOAT16, ir.DataType.INT64, ir.DataType.INT32)
+_NEEDS, _AND = ": needs ", ", and "
 
 
 def excess(limit: Limit) -> Dim:
@@ -21,28 +22,44 @@ def excess(limit: Limit) -> Dim:
     return dims.maximum(over, -over if limit.relation == "==" else 0)
 
 
-def guard_limits(rewriter: Rewriter, limits: Sequence[Limit]) -> None:
-    """Adds an Expand that fails outside the limits, and whose name says them.
+def unguarded(graph: ir.Graph, limits: Sequence[Limit]) -> list[Limit]:
+    """The limits that no guard in the graph names."""
+    names = (node.name or "" for node in graph if node.op_type == "Expand")
+    named = {words for name in names for words in name.partition(_NEEDS)[2].split(_AND)}
+    return [limit for limit in limits if limit.in_words() not in named]
 
-    A node that changes nothing hangs it on an output, so that it is not dead code.
-    """
+
+def guard_limits(rewriter: Rewriter, limits: Sequence[Limit]) -> None:
+    """Makes a run fail outside the limits."""
     graph = rewriter.graph
     last = next((v for v in graph.outputs if v.producer() and v.dtype in _CARRIERS), None)
     carrier = last or next(v for v in graph.outputs if v.producer())
-    rewriter.before(None)
-    pair = rewriter.builder.expand(rewriter.constant([True, True]), [2 + sum(map(excess, limits))])
+    words = _AND.join(limit.in_words() for limit in limits)
+    readers = tuple(carrier.uses())
+    guard_value(rewriter.before(None), carrier, sum(map(excess, limits)), words)
+    for reader, index in readers:  # they come before the guard
+        reader.replace_input_with(index, carrier)
+
+
+def guard_value(rewriter: Rewriter, carrier: ir.Value, over: Dim, needs: str) -> None:
+    """Adds an Expand that fails unless `over` is 0, and whose name says what it needs.
+
+    A node that changes nothing hangs it on the carrier, so that it is not dead code.
+    """
+    pair = rewriter.builder.expand(rewriter.constant([True, True]), [2 + over])
     check = pair.producer()
     assert check is not None
-    check.name = f"{check.name}: needs {', and '.join(limit.in_words() for limit in limits)}"
+    check.name = f"{check.name}{_NEEDS}{needs}"
     holds = rewriter.add("Gather", pair, rewriter.constant(0))
-    if last is not None:
+    readers = tuple(carrier.uses())
+    if rewriter.fact(carrier).dtype in _CARRIERS:
         same = rewriter.add("Where", holds, carrier, carrier)
     else:
         one = rewriter.add("Cast", holds, to=int(ir.DataType.INT64))
         same = rewriter.add(
             "Reshape", carrier, rewriter.add("Mul", rewriter.add("Shape", carrier), one)
         )
-    readers = tuple(carrier.uses())
+    own = set(carrier.uses()).difference(readers)
     rewriter.replace(carrier, same)
-    for reader, index in readers:
+    for reader, index in own:
         reader.replace_input_with(index, carrier)

@@ -9,15 +9,25 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Severity
+from onnx_mend.ir_utils.forms import schema_at
 from onnx_mend.ir_utils.nodes import all_nodes, is_used
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.iree.input_defaults import DropInputDefaults, inputs_with_defaults
+from onnx_mend.passes.iree.knowledge.measured import Fault, measured
+from onnx_mend.passes.iree.knowledge.traits import operator_of, traits_of, types_of
 from onnx_mend.passes.iree.legalization import LEGALIZATION, NODE_WORKAROUNDS
-from onnx_mend.passes.iree.support import first_opset, rejection, risk
+from onnx_mend.passes.iree.raise_opset import first_opset
 from onnx_mend.passes.iree.workaround import OBSTACLE
 
 _EXPORT_HINT = "export the model without it, or pass --force to write the model as it is"
+_WRONG = "iree-wrong-values"
+_FAILURES = {
+    "import": "did not import",
+    "compile": "did not compile",
+    "run": "did not run",
+    "values": "gave wrong values for",
+}
 
 
 @dataclass
@@ -73,6 +83,8 @@ def _interface_findings(model: ir.Model) -> Iterator[Diagnostic]:
                 "give its dims with --input-shape",
             )
     for value in (*model.graph.inputs, *model.graph.outputs):
+        if isinstance(value.type, ir.SequenceType | ir.OptionalType):
+            yield _warning("iree-risk", f"{value.name!r} is no tensor, which IREE's tools expect")
         if value.dtype == ir.DataType.DOUBLE:
             yield _warning(
                 "iree-risk",
@@ -86,22 +98,54 @@ def _node_finding(node: ir.Node, analysis: ShapeAnalysis) -> Diagnostic | None:
         return _error(f"IREE rejects a call of the local function {node.op_type}")
     if first_opset(node) > analysis.model.opset_imports.get("", 0):
         return _error(f"IREE lowers {node.op_type} from opset {first_opset(node)} on")
-    reason = rejection(node, analysis)
-    if reason is None and node in analysis.malformed:
+    if "string" in types_of(node, analysis):
+        return _error("IREE has no strings")
+    if node in analysis.malformed and not node.domain:
         return _warning("iree-risk", f"its inputs or attributes do not fit {node.op_type}")
+    return _unmended(node, analysis) or _from_sweep(node, analysis)
+
+
+def _unmended(node: ir.Node, analysis: ShapeAnalysis) -> Diagnostic | None:
+    """The problem of a workaround that was switched off, or that declined the node."""
+    operator, obstacle = operator_of(node), node.meta.get(OBSTACLE)
     for workaround in () if node in analysis.malformed else NODE_WORKAROUNDS:
         if (problem := workaround.problem(node, analysis)) is None:
             continue
-        obstacle = node.meta.get(OBSTACLE)
         message = f"{problem}, and it cannot be rewritten: {obstacle}" if obstacle else problem
         hint = None if obstacle else f"the pass {workaround.name} mends this"
-        if workaround.is_rejected or reason is not None:
+        if workaround.is_rejected or node.domain or operator in measured().unlowered:
             return _error(message, hint or _EXPORT_HINT)
+        if obstacle and operator in measured().miscomputed:
+            return _error(message, code=_WRONG)
         return _warning(workaround.code, message, hint)
-    if reason is not None:
-        return _error(reason)
-    reason = risk(node, analysis)
-    return None if reason is None else _warning("iree-risk", reason)
+    return None
+
+
+def _from_sweep(node: ir.Node, analysis: ShapeAnalysis) -> Diagnostic | None:
+    known, operator = measured(), operator_of(node)
+    if not node.domain and schema_at(node.op_type, analysis.model.opset_imports[""]) is None:
+        return _error(f"IREE's importer rejects {node.op_type}, which is not in ONNX at this opset")
+    if operator in known.unlowered or (node.domain and operator not in known.right):
+        return _error(f"IREE has no lowering for {operator}")
+    traits = traits_of(node, analysis)
+    faults = [fault for fault in known.faults if fault.applies_to(operator, traits)]
+    if faults:
+        return _described(min(faults, key=lambda it: (it.passed, it.stage != "values")), operator)
+    if operator not in known.right:
+        return _warning("iree-risk", f"{operator} has not been tried in IREE {known.iree}")
+    for name in sorted(types_of(node, analysis) - known.right_types):
+        return _warning("iree-risk", f"{name} has not been tried in IREE {known.iree}")
+    return None
+
+
+def _described(fault: Fault, operator: str) -> Diagnostic:
+    """A failure may not carry over to this node, and shows if it does. Wrong values would not."""
+    form = f"{operator} with {' and '.join(fault.traits)}" if fault.traits else operator
+    count = f"in {fault.failed} of {fault.failed + fault.passed} cases"
+    message = f"IREE {measured().iree} {_FAILURES[fault.stage]} {form}, {count}"
+    if fault.stage == "values" and not fault.passed:
+        return _error(message, code=_WRONG)
+    return _warning("iree-risk", message)
 
 
 def _unknown_rank(node: ir.Node, analysis: ShapeAnalysis) -> Diagnostic | None:
@@ -120,8 +164,8 @@ def _lacks_rank(value: ir.Value, analysis: ShapeAnalysis) -> bool:
     return (fact.item or fact).rank is None
 
 
-def _error(message: str, hint: str = _EXPORT_HINT) -> Diagnostic:
-    return Diagnostic(code="iree-rejected", severity=Severity.ERROR, message=message, hint=hint)
+def _error(message: str, hint: str = _EXPORT_HINT, code: str = "iree-rejected") -> Diagnostic:
+    return Diagnostic(code=code, severity=Severity.ERROR, message=message, hint=hint)
 
 
 def _warning(code: str, message: str, hint: str | None = None) -> Diagnostic:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, TypeAlias
 
 import onnx_ir as ir
 
+from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.nodes import attribute
 from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
@@ -30,13 +31,13 @@ class Decomposition:
     """What IREE does with the node. `{op}` stands for the operator."""
     when: Condition | None
     models: tuple[str, ...]
-    """The attributes that `build` is right for, whatever their values."""
+    """The attributes that `build` is right for at any value; `*` if it hands them all on."""
     only: Mapping[str, object]
     """The attributes that it is right for at one value."""
 
     def require_modelled(self, node: ir.Node) -> None:
         """Declines every other attribute, also one that a later opset brings."""
-        for name in node.attributes:
+        for name in () if self.models == ("*",) else node.attributes:
             given = attribute(node, name)
             if name not in self.models and (name not in self.only or self.only[name] != given):
                 raise CannotRewrite(f"{name}={given} is not covered")
@@ -88,6 +89,7 @@ class Decompose(Workaround):
     """Replaces each node by the first decomposition in `tables` that matches it."""
 
     tables: ClassVar[Sequence[Decompositions]]
+    revisits = True
 
     def problem(self, node: ir.Node, analysis: ShapeAnalysis) -> str | None:
         row = self._find(node, analysis)
@@ -128,3 +130,48 @@ class Ops:
         if isinstance(given, list):
             return self._rewriter.builder.shape(given)
         return self._rewriter.number(given, like)
+
+
+def is_integer(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Whether the first input holds integers."""
+    dtype = analysis.fact(node.inputs[0]).dtype
+    return dtype is not None and dtype.is_integer()
+
+
+def is_dynamic(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Whether the first input has a dim that is not a number."""
+    return analysis.fact(node.inputs[0]).static_shape is None
+
+
+def statistics_type(dtype: ir.DataType) -> ir.DataType:
+    """The type in which to take sums: squares overflow in half precision."""
+    return dtype if dtype == ir.DataType.DOUBLE else ir.DataType.FLOAT
+
+
+def attributes_of(node: ir.Node, names: str) -> dict[str, ir.Attr]:
+    """Those of these attributes that the node has, to hand on."""
+    return {name: node.attributes[name] for name in names.split() if name in node.attributes}
+
+
+def constant_ints(rewriter: Rewriter, value: ir.Value) -> tuple[int, ...]:
+    """The elements of an input that has to be known."""
+    known = rewriter.fact(value).ints
+    if known is None:
+        raise CannotRewrite(f"{value.name!r} is not a constant")
+    return known
+
+
+def size_of(rewriter: Rewriter, value: ir.Value) -> Dim:
+    """An integer tensor of one element as a dim."""
+    known = rewriter.fact(value).dims
+    if known and rewriter.builder.can_build(known[0]):
+        return known[0]
+    return rewriter.dim_of(rewriter.builder.reshape(rewriter.cast(value, ir.DataType.INT64), []))
+
+
+def result_dims(node: ir.Node, rewriter: Rewriter) -> list[Dim]:
+    """The dims of the first output, where they follow from the inputs' dims."""
+    shape = rewriter.fact(node.outputs[0]).shape
+    if shape is None or not all(rewriter.is_known_before(node, dim) for dim in shape):
+        raise CannotRewrite("the shape of its result is not known beforehand")
+    return list(shape)

@@ -14,6 +14,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Limit, Severity
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.limit_guard import excess, guard_limits, unguarded
 from onnx_mend.ir_utils.nodes import is_standard
 from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
@@ -22,8 +23,6 @@ from onnx_mend.passes.iree.shapes.broadcasts import stretches
 from onnx_mend.passes.iree.workaround import MINIMUM_OPSET, mended
 
 _CODE = "iree-limit"
-# onnxruntime has a Where for these.
-_CARRIERS = (ir.DataType.FLOAT, ir.DataType.FLOAT16, ir.DataType.INT64, ir.DataType.INT32)
 
 
 @dataclass
@@ -35,20 +34,18 @@ class GuardLimits(Pass):
 
     def run(self, model: ir.Model, context: PassContext) -> bool:
         analysis = context.analysis(model)
-        limits = _limits(analysis, context.limits)
-        if not limits or any(map(_is_guarded, model.graph.outputs)):
-            return False
-        carriers = (v for v in model.graph.outputs if v.producer() and v.dtype in _CARRIERS)
-        carrier = next(carriers, None) if model.opset_imports[""] >= MINIMUM_OPSET else None
+        limits = unguarded(model.graph, _limits(analysis, context.limits))
+        has_carrier = any(value.producer() for value in model.graph.outputs)
+        is_possible = has_carrier and model.opset_imports.get("", 0) >= MINIMUM_OPSET
         for limit in limits:
             problem = f"IREE does not check that {limit}"
-            if carrier is None:
-                context.report(Diagnostic(code=_CODE, severity=Severity.WARNING, message=problem))
-            else:
+            if is_possible:
                 context.report(mended(_CODE, problem, limit.node))
-        if carrier is not None:
-            _guard(Rewriter(model, analysis), carrier, sum(map(_excess, limits)))
-        return carrier is not None
+            else:
+                context.report(Diagnostic(code=_CODE, severity=Severity.WARNING, message=problem))
+        if limits and is_possible:
+            guard_limits(Rewriter(model, analysis), limits)
+        return bool(limits) and is_possible
 
 
 def _limits(analysis: ShapeAnalysis, stated: list[Limit]) -> list[Limit]:
@@ -62,8 +59,8 @@ def _limits(analysis: ShapeAnalysis, stated: list[Limit]) -> list[Limit]:
     )
     found: dict[Dim, Limit] = {}
     for limit in (*stated, *cut):
-        if _excess(limit) != 0 and analysis.is_resolved(_excess(limit)):
-            found.setdefault(_excess(limit), limit)
+        if excess(limit) != 0 and analysis.is_resolved(excess(limit)):
+            found.setdefault(excess(limit), limit)
     return list(found.values())
 
 
@@ -75,25 +72,3 @@ def _matched_dims(node: ir.Node, analysis: ShapeAnalysis) -> Iterable[tuple[Dim,
     changed = [pair for pair in zip(source, result) if pair[0] != pair[1]]
     is_check = len(source) == len(result) and all(dims.cap_of(*pair) for pair in changed)
     return changed if is_check else []
-
-
-def _excess(limit: Limit) -> Dim:
-    """0 where the limit holds, and more where it does not."""
-    over = limit.left - limit.right
-    return dims.maximum(over, 0 if limit.relation == "<=" else -over)
-
-
-def _is_guarded(output: ir.Value) -> bool:
-    node = output.producer()
-    return node is not None and is_standard(node, "Where") and node.inputs[1] is node.inputs[2]
-
-
-def _guard(rewriter: Rewriter, output: ir.Value, excess: Dim) -> None:
-    """Hangs the check on an output by a Where that changes nothing, so that it is not dead code."""
-    pair = rewriter.builder.expand(rewriter.constant([True, True]), [2 + excess])
-    holds = rewriter.add("Gather", pair, rewriter.constant(0))
-    choice = rewriter.insert(rewriter.make_node("Where", [holds, None, None], "Where"))
-    readers = tuple(output.uses())
-    rewriter.replace(output, choice.outputs[0])
-    for reader, index in (*readers, (choice, 1), (choice, 2)):
-        reader.replace_input_with(index, output)

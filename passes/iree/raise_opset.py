@@ -9,14 +9,14 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.nodes import all_nodes
 from onnx_mend.passes.base import Pass, PassContext
-from onnx_mend.passes.iree.support import first_opset
+from onnx_mend.passes.iree.knowledge.measured import measured
 from onnx_mend.passes.iree.workaround import MINIMUM_OPSET, mended
 from onnx_mend.passes.opsets.convert_opset import ConvertOpset
 
 
 @dataclass
 class RaiseOpset(Pass):
-    """Convert an old model to the first opset at which IREE lowers all of it (IREE 3.14)."""
+    """Convert an old model to opset 17, at which IREE lowers what it can (IREE 3.14)."""
 
     name = "iree-raise-opset"
     needed_by: ClassVar[str] = "3.14"
@@ -24,13 +24,17 @@ class RaiseOpset(Pass):
     def run(self, model: ir.Model, context: PassContext) -> bool:
         opset = model.opset_imports.get("")
         too_old = [node for node in all_nodes(model.graph) if first_opset(node) > (opset or 0)]
-        wanted = max([MINIMUM_OPSET, *map(first_opset, too_old)])
         if opset is None:
-            model.opset_imports[""] = wanted
+            model.opset_imports[""] = MINIMUM_OPSET
             return True
-        changed = opset < wanted and ConvertOpset(version=wanted).run(model, context)
+        changed = opset < MINIMUM_OPSET and ConvertOpset(version=MINIMUM_OPSET).run(model, context)
         if model.opset_imports[""] != opset:
             for node in too_old:
                 problem = f"IREE lowers {node.op_type} from opset {first_opset(node)} on"
                 context.report(mended("iree-old-opset", problem, node.name))
         return changed
+
+
+def first_opset(node: ir.Node) -> int:
+    """The oldest opset at which IREE lowers the node's operator."""
+    return 0 if node.domain else measured().first_opsets.get(node.op_type, 0)

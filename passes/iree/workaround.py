@@ -28,6 +28,8 @@ class Workaround(Pass):
     code: ClassVar[str]
     is_rejected: ClassVar[bool] = False
     """Whether IREE is certain to reject a node that stays as it is."""
+    revisits: ClassVar[bool] = False
+    """Whether the nodes that a rewrite adds may have the problem too."""
 
     @abc.abstractmethod
     def problem(self, node: ir.Node, analysis: ShapeAnalysis) -> str | None:
@@ -38,23 +40,15 @@ class Workaround(Pass):
         """Mends a node that has a problem. New nodes go before it."""
 
     def run(self, model: ir.Model, context: PassContext) -> bool:
-        analysis = context.analysis(model)
-        rewriter, changed = Rewriter(model, analysis), False
+        rewriter, changed = _NotingRewriter(model, context.analysis(model)), False
         replaced: set[ir.Node] = set()
         for node in list(all_nodes(model.graph)):
             if node in replaced:
                 continue
-            if changed and any(analysis.fact(value).rank is None for value in node.outputs):
-                analysis.infer_node(node)  # a rewritten producer may tell more than the original
-            problem = None if node in analysis.malformed else self.problem(node, analysis)
-            if problem is None:
-                continue
-            try:
-                if model.opset_imports.get("", 0) < MINIMUM_OPSET:
-                    raise CannotRewrite(f"{self.name} needs opset {MINIMUM_OPSET}")
-                self.rewrite(node, rewriter.before(node))
-            except CannotRewrite as reason:
-                node.meta[OBSTACLE] = str(reason)
+            if changed and any(rewriter.fact(value).rank is None for value in node.outputs):
+                # A rewritten producer may tell more than the original.
+                rewriter.analysis.infer_node(node)
+            if (problem := self._mend(node, rewriter)) is None:
                 continue
             changed = True
             context.report(mended(self.code, problem, node.name))
@@ -62,6 +56,34 @@ class Workaround(Pass):
                 replaced.update(inner for body in bodies(node) for inner in all_nodes(body))
         rewriter.finish()
         return changed
+
+    def _mend(self, node: ir.Node, rewriter: _NotingRewriter) -> str | None:
+        """The problem that was removed from the node, if any."""
+        analysis = rewriter.analysis
+        problem = None if node in analysis.malformed else self.problem(node, analysis)
+        if problem is None:
+            return None
+        added = rewriter.added = []
+        try:
+            if rewriter.opset < MINIMUM_OPSET:
+                raise CannotRewrite(f"{self.name} needs opset {MINIMUM_OPSET}")
+            self.rewrite(node, rewriter.before(node))
+        except CannotRewrite as reason:
+            node.meta[OBSTACLE] = str(reason)
+            rewriter.release(value for new in added for value in new.outputs)
+            return None
+        for new in added if self.revisits else ():
+            if new.graph is not None:
+                self._mend(new, rewriter)
+        return problem
+
+
+class _NotingRewriter(Rewriter):
+    added: list[ir.Node]
+
+    def insert(self, node: ir.Node) -> ir.Node:
+        self.added.append(node)
+        return super().insert(node)
 
 
 def mended(code: str, problem: str, node: str | None = None) -> Diagnostic:

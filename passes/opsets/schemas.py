@@ -13,12 +13,12 @@ from onnx_mend.ir_utils.shapes.facts import Fact
 
 
 def type_proto(fact: Fact) -> onnx.TypeProto:
-    """The type and the rank of a fact, as far as they are known."""
+    """The type and the static dims of a fact, as far as they are known."""
     if fact.item is not None:
         return onnx.helper.make_sequence_type_proto(type_proto(fact.item))
     if fact.dtype is None:
         return onnx.TypeProto()
-    shape = None if fact.rank is None else [None] * fact.rank
+    shape = fact.shape and [dim if isinstance(dim, int) else None for dim in fact.shape]
     return onnx.helper.make_tensor_type_proto(int(fact.dtype), shape)
 
 

@@ -30,17 +30,10 @@ def test_tells_what_is_mended_from_what_remains_and_changes_nothing():
     assert [node.name for node in result.model.graph] == ["Add_s", "Gelu_g", "Inverse_y"]
 
 
-@pytest.mark.parametrize(
-    "call",
-    [
-        'GridSample<mode="cubic">(x, x)',
-        'Resize<coordinate_transformation_mode="tf_crop_and_resize">(x, r, , s)',
-        "CumProd(x, a)",
-    ],
-)
+@pytest.mark.parametrize("call", ["com.microsoft.Inverse(x)", "com.microsoft.Gelu<later=1>(x)"])
 def test_a_certain_rejection_stops_the_repair(call):
     text = f"g (float[1, 2, 2, 2] x) => (float[?, ?, ?, ?] y) {{ y = {call} }}"
-    model = parse(text, 26, r=np.float32([0] * 4 + [1] * 4), s=[1, 2, 3, 3], a=0)
+    model = parse(text)
     assert findings(check(model), Severity.ERROR) == [("iree-rejected", model.graph[0].name)]
     with pytest.raises(onnx_mend.RepairError):
         onnx_mend.repair(model, target="iree", verify=False)

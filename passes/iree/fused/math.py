@@ -149,3 +149,9 @@ def _fused_gemm(node: ir.Node, rewriter: Rewriter) -> Outputs:
         return [result]
     given = {name: attribute(node, f"activation_{name}") for name in _ACTIVATIONS[activation]}
     return [rewriter.add(activation, result, **{k: v for k, v in given.items() if v is not None})]
+
+
+@TABLE.register("Trilu", models="upper")
+def _trilu(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    inputs = filter(None, operands(node, 2))
+    return [rewriter.add("Trilu", *inputs, upper=attribute(node, "upper", 1))]

@@ -6,17 +6,12 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.nodes import attribute
 from onnx_mend.ir_utils.rewriter import Rewriter
-from onnx_mend.passes.iree.decomposition import Outputs, fused_table
+from onnx_mend.passes.iree.decomposition import Outputs, fused_table, statistics_type
 from onnx_mend.passes.iree.workaround import operands
 
 TABLE = fused_table()
 
 _SKIP_EPSILON = 1e-12
-
-
-def statistics_type(dtype: ir.DataType) -> ir.DataType:
-    """The type in which to take means: squares overflow in half precision."""
-    return dtype if dtype == ir.DataType.DOUBLE else ir.DataType.FLOAT
 
 
 def divide_by_rms(rewriter: Rewriter, x: ir.Value, axes: list[int], epsilon: float) -> ir.Value:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import onnx_ir as ir
@@ -10,6 +11,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.nodes import attribute, constant_tensor, is_standard
 from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.passes.iree.loops.building import add_loop
 from onnx_mend.passes.iree.workaround import Workaround, operands, require_unset
 
 _ACTIVATIONS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
@@ -103,8 +105,10 @@ class _Direction:
         self._inputs = add("Add", projected, rewriter.slice(bias, 0, 0, width))
         self._weights = add("Transpose", r, perm=[1, 0])
         self._bias = rewriter.slice(bias, 0, width, 2 * width)
+        # A first state's batch may have another name, and the Loop would seem to change its shape.
+        shape, builder = [batch, self._size], rewriter.builder
         self._starts = [
-            start or rewriter.builder.expand(self._zero, [batch, self._size])
+            builder.reshape(start, shape) if start else builder.expand(self._zero, shape)
             for start in starts[: 2 if node.op_type == "LSTM" else 1]
         ]
         self._lengths = lengths and rewriter.unsqueeze(rewriter.cast(lengths, ir.DataType.INT64), 1)
@@ -113,8 +117,9 @@ class _Direction:
         """The hidden state of every step, then the last states."""
         rewriter = self._rewriter
         last = rewriter.builder.scalar(self._steps - 1)
-        *finals, rows = self._loop(last)
-        rewriter.before(self._node)
+        *finals, rows = add_loop(
+            rewriter, self._node, self._steps, self._starts, functools.partial(self._trip, last)
+        )
         if self._backwards:
             rows = rewriter.add(
                 "Gather", rows, rewriter.add("Sub", last, rewriter.arange(self._steps))
@@ -124,22 +129,8 @@ class _Direction:
             finals = [rewriter.add("Where", has_run, final, self._zero) for final in finals]
         return [rows, *finals]
 
-    def _loop(self, last: ir.Value) -> Sequence[ir.Value]:
-        rewriter, add = self._rewriter, self._rewriter.add
-        trip, go, *states = (
-            ir.Value(name=rewriter.unique_name(f"{self._node.name}/{role}"))
-            for role in ("trip", "go", "hidden", "cell")[: 2 + len(self._starts)]
-        )
-        for control, dtype in ((trip, ir.DataType.INT64), (go, ir.DataType.BOOL)):
-            control.dtype, control.shape = dtype, ir.Shape([])
-        again = rewriter.make_node("Identity", [go], "Identity")
-        body = ir.Graph([trip, go, *states], again.outputs, nodes=[again], name="step")
-        controls = [self._rewriter.builder.scalar(self._steps), rewriter.constant(True)]
-        inputs = [*controls, *self._starts]
-        loop = rewriter.insert(
-            rewriter.make_node("Loop", inputs, "Loop", len(states) + 1, body=body)
-        )
-        rewriter.before(again)
+    def _trip(self, last: ir.Value, trip: ir.Value, *states: ir.Value) -> list[ir.Value]:
+        add = self._rewriter.add
         step = add("Sub", last, trip) if self._backwards else trip
         cells: dict[str, Callable[..., list[ir.Value]]] = {
             "RNN": self._rnn,
@@ -152,8 +143,7 @@ class _Direction:
             is_live = add("Less", step, self._lengths)
             row = add("Where", is_live, row, self._zero)
             updated = [add("Where", is_live, *pair) for pair in zip(updated, states)]
-        body.outputs.extend([*updated, row])
-        return loop.outputs
+        return [*updated, row]
 
     def _rnn(self, given: ir.Value, hidden: ir.Value) -> list[ir.Value]:
         return [self._activate(0, given, self._recur(hidden))]

@@ -9,7 +9,8 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.splicing import replace_by_piece
-from onnx_mend.passes.iree.support import MISSING_OPERATORS
+from onnx_mend.passes.iree.knowledge.measured import measured
+from onnx_mend.passes.iree.operators.decompose import DecomposeOperators
 from onnx_mend.passes.iree.workaround import Workaround
 from onnx_mend.passes.opsets.schemas import definition
 
@@ -22,10 +23,13 @@ class ExpandOperators(Workaround):
     needed_by = "3.14"
     code = "iree-missing-operator"
     is_rejected = True
+    revisits = True
 
     def problem(self, node: ir.Node, analysis: ShapeAnalysis) -> str | None:
-        is_missing = not node.domain and node.op_type in MISSING_OPERATORS
-        return f"IREE has no lowering for {node.op_type}" if is_missing else None
+        is_missing = not node.domain and node.op_type in measured().unlowered
+        if not is_missing or DecomposeOperators().problem(node, analysis):
+            return None
+        return f"IREE has no lowering for {node.op_type}"
 
     def rewrite(self, node: ir.Node, rewriter: Rewriter) -> None:
         body = definition(node, rewriter.analysis)

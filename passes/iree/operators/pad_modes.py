@@ -33,30 +33,30 @@ class PadByGather(Workaround):
         return None
 
     def rewrite(self, node: ir.Node, rewriter: Rewriter) -> None:
-        x, pads, filler, axes_input = operands(node, 4)
+        x, pads, _, axes_input = operands(node, 4)
         amounts, rank = rewriter.analysis.fact(pads).dims, rewriter.rank(x)
         axes = rewriter.analysis.fact(axes_input).ints if axes_input else range(rank)
         if axes is None or amounts is None or not all(map(rewriter.builder.can_build, amounts)):
             raise CannotRewrite("its pads or its axes depend on data")
         if len(amounts) != 2 * len(axes):
             raise CannotRewrite("it does not have two pads for each axis")
-        mode, added = (
-            attribute(node, "mode", "constant"),
-            [0 if _is_negative(n) else n for n in amounts],
-        )
+        mode = attribute(node, "mode", "constant")
+        added = [0 if _is_negative(amount) else amount for amount in amounts]
+        # A crop may reach into a constant filler. The other modes copy from what the crop leaves.
+        if mode == "constant":
+            x = rewriter.add("Pad", x, rewriter.builder.shape(added), *node.inputs[2:])
         for place, axis in enumerate(axes):
             before, after = amounts[place :: len(axes)]
             if _is_negative(before) or _is_negative(after):
-                end = rewriter.dims(x)[axis] + dims.minimum(after, 0)
-                x = rewriter.slice(x, axis, dims.maximum(-before, 0), end)
+                end = rewriter.dims(x)[axis] + (after if _is_negative(after) else 0)
+                x = rewriter.slice(x, axis, -before if _is_negative(before) else 0, end)
             if mode in ("reflect", "wrap") and any(added[place :: len(axes)]):
                 indices = _sources(
                     rewriter, mode, rewriter.dims(x)[axis], *added[place :: len(axes)]
                 )
                 x = rewriter.add("Gather", x, indices, axis=axis % rank)
-        if mode not in ("reflect", "wrap"):
-            inputs = [x, rewriter.builder.shape(added), filler, axes_input][: len(node.inputs)]
-            x = rewriter.add("Pad", *inputs, mode=mode)
+        if mode == "edge":
+            x = rewriter.add("Pad", x, rewriter.builder.shape(added), *node.inputs[2:], mode=mode)
         rewriter.replace_node(node, x)
 
 

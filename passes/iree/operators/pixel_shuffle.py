@@ -25,6 +25,8 @@ class DecomposePixelShuffle(Workaround):
 
     def problem(self, node: ir.Node, analysis: ShapeAnalysis) -> str | None:
         is_shuffle = is_standard(node, "DepthToSpace", "SpaceToDepth")
+        if is_standard(node, "SpaceToDepth") and attribute(node, "mode", "DCR") != "DCR":
+            return "IREE ignores the mode of SpaceToDepth"
         if is_shuffle and not analysis.fact(node.inputs[0]).static_shape:
             return f"IREE fails on {node.op_type} over a dynamic dim"
         return None

@@ -31,8 +31,7 @@ class FrameGridSample(Workaround):
     def rewrite(self, node: ir.Node, rewriter: Rewriter) -> None:
         x, grid = operands(node, 2)
         padding, add = attribute(node, "padding_mode", "zeros"), rewriter.add
-        is_linear = attribute(node, "mode", "linear") in ("linear", "bilinear")
-        if not is_linear or padding == "reflection" or rewriter.rank(x) != 4:
+        if not can_be_framed(node, rewriter.analysis):
             raise CannotRewrite("only bilinear sampling with zeros or border padding is covered")
         zero, half, one = (rewriter.number(number, grid) for number in (0, 0.5, 1))
         sides = rewriter.cast(rewriter.builder.shape(rewriter.dims(x)[:1:-1]), rewriter.dtype(grid))
@@ -47,6 +46,13 @@ class FrameGridSample(Workaround):
         framed = add("Pad", x, rewriter.constant([0, 0, 1, 1] * 2))
         inside = add("Clip", points, rewriter.number(-1, grid), one)
         rewriter.replace_node(node, add("GridSample", framed, inside, align_corners=1))
+
+
+def can_be_framed(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Whether IREE's own GridSample can do the work."""
+    is_linear = attribute(node, "mode", "linear") in ("linear", "bilinear")
+    is_image = analysis.fact(node.inputs[0]).rank == 4
+    return is_linear and is_image and attribute(node, "padding_mode") != "reflection"
 
 
 def _stays_inside(node: ir.Node, analysis: ShapeAnalysis) -> bool:

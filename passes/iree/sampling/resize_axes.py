@@ -8,7 +8,7 @@ import numpy as np
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.nodes import attribute, is_standard
-from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
+from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shape_builder import Entry
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.iree.workaround import Workaround, operands
@@ -26,6 +26,8 @@ class FullRankResize(Workaround):
     def problem(self, node: ir.Node, analysis: ShapeAnalysis) -> str | None:
         if not is_standard(node, "Resize"):
             return None
+        if _keeps_aspect_ratio(node, analysis):
+            return None  # its policy would then apply to every axis
         if "axes" in node.attributes:
             return "IREE rejects a Resize with axes"
         if len(node.inputs) == 4 and not has_sizes(node, analysis):
@@ -46,11 +48,7 @@ def has_sizes(node: ir.Node, analysis: ShapeAnalysis) -> bool:
 
 
 def _widen(node: ir.Node, rewriter: Rewriter) -> None:
-    if attribute(node, "keep_aspect_ratio_policy", "stretch") != "stretch":
-        raise CannotRewrite("its keep_aspect_ratio_policy would then apply to every axis")
-    if attribute(node, "coordinate_transformation_mode") == "tf_crop_and_resize":
-        raise CannotRewrite("tf_crop_and_resize is not covered")
-    x, _, scales, sizes = operands(node, 4)
+    x, roi, scales, sizes = operands(node, 4)
     rank = rewriter.rank(x)
     places = {axis % rank: place for place, axis in enumerate(attribute(node, "axes"))}
     if has_sizes(node, rewriter.analysis):
@@ -62,5 +60,23 @@ def _widen(node: ir.Node, rewriter: Rewriter) -> None:
         padded = rewriter.add("Concat", scales, rewriter.constant([1], np.float32), axis=0)
         order = rewriter.constant([places.get(axis, len(places)) for axis in range(rank)])
         node.replace_input_with(2, rewriter.add("Gather", padded, order))
-    node.replace_input_with(1, None)
-    del node.attributes["axes"]
+    is_cropped = attribute(node, "coordinate_transformation_mode") == "tf_crop_and_resize"
+    node.replace_input_with(1, _whole_region(rewriter, roi, places, rank) if is_cropped else None)
+    node.attributes.pop("axes", None)
+
+
+def _whole_region(rewriter: Rewriter, roi: ir.Value, places: dict[int, int], rank: int) -> ir.Value:
+    """The starts and then the ends, with 0 and 1 for the axes that were left out."""
+    count, whole = len(places), rewriter.constant([0, 1], rewriter.dtype(roi).numpy())
+    order = [
+        places[axis] + end * count if axis in places else 2 * count + end
+        for end in (0, 1)
+        for axis in range(rank)
+    ]
+    padded = rewriter.add("Concat", roi, whole, axis=0)
+    return rewriter.add("Gather", padded, rewriter.constant(order))
+
+
+def _keeps_aspect_ratio(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    policy = attribute(node, "keep_aspect_ratio_policy", "stretch")
+    return policy != "stretch" and has_sizes(node, analysis)

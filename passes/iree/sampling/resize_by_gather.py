@@ -16,10 +16,13 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.nodes import attribute, is_standard
 from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.passes.iree.decomposition import Ops
+from onnx_mend.passes.iree.formulas import formula
 from onnx_mend.passes.iree.sampling.resize_axes import has_sizes
 from onnx_mend.passes.iree.workaround import Workaround, operands
 
 _FLOAT, _INT64 = ir.DataType.FLOAT, ir.DataType.INT64
+_CROP = "tf_crop_and_resize"
 _NEAREST_MAPPINGS = ("half_pixel", "asymmetric")
 _MAPPINGS = (*_NEAREST_MAPPINGS, "pytorch_half_pixel", "align_corners")
 _DEFAULTS = {
@@ -57,24 +60,28 @@ class ResizeByGather(Workaround):
         return None
 
     def rewrite(self, node: ir.Node, rewriter: Rewriter) -> None:
-        policy = attribute(node, "keep_aspect_ratio_policy", "stretch")
-        if (
-            _mapping(node) == "tf_crop_and_resize"
-            or policy != "stretch"
-            or "axes" in node.attributes
-        ):
-            raise CannotRewrite("tf_crop_and_resize and keep_aspect_ratio_policy are not covered")
         x, _, scales, _ = operands(node, 4)
         dtype, is_nearest = rewriter.dtype(x), attribute(node, "mode", "nearest") == "nearest"
         if not is_nearest and not dtype.is_floating_point():
             raise CannotRewrite("interpolating integers is not covered")
-        known = rewriter.analysis.fact(scales).floats
-        for axis, (length, wanted) in enumerate(
-            zip(rewriter.dims(x), _result_dims(node, rewriter))
-        ):
-            if length != wanted or (known and known[axis] != 1):
-                line = _Axis(node, rewriter, axis, length, wanted)
-                x = line.pick(x) if is_nearest else line.blend(x, dtype)
+        known, old = rewriter.fact(scales).floats, rewriter.dims(x)
+        common = _common_scale(node, rewriter)
+        if common is None and "axes" in node.attributes:
+            raise CannotRewrite("it still has axes")
+        axes = sorted(axis % len(old) for axis in attribute(node, "axes", range(len(old))))
+        lines = []
+        for axis in axes:
+            new = _result_dim(node, rewriter, axis, common)
+            if (
+                old[axis] != new
+                or (known and known[axis] != 1)
+                or _is_cropped(node, rewriter, axis)
+            ):
+                lines.append(_Axis(node, rewriter, axis, old[axis], new, common))
+        for line in lines:
+            x = line.pick(x) if is_nearest else line.blend(x, dtype)
+        for line in lines if _mapping(node) == _CROP else ():
+            x = line.extrapolate(x)
         rewriter.replace_node(node, x)
 
 
@@ -90,32 +97,60 @@ def _changes_channels(source: tuple[Dim, ...], result: tuple[Dim, ...]) -> bool:
     )
 
 
-def _result_dims(node: ir.Node, rewriter: Rewriter) -> list[Dim]:
+def _is_cropped(node: ir.Node, rewriter: Rewriter, axis: int) -> bool:
+    if _mapping(node) != _CROP:
+        return False
+    region = rewriter.fact(node.inputs[1]).floats
+    return region is None or region[axis :: len(region) // 2] != (0, 1)
+
+
+def _common_scale(node: ir.Node, rewriter: Rewriter) -> ir.Value | None:
+    """The one scale of all resized axes, under a `keep_aspect_ratio_policy`."""
+    policy = attribute(node, "keep_aspect_ratio_policy", "stretch")
+    if policy == "stretch" or not has_sizes(node, rewriter.analysis):
+        return None
+    if _mapping(node) == _CROP:
+        raise CannotRewrite(f"{_CROP} with a keep_aspect_ratio_policy is not covered")
+    x, _, _, sizes = operands(node, 4)
+    shape = rewriter.dims(x)
+    old = rewriter.builder.shape([shape[at] for at in attribute(node, "axes", range(len(shape)))])
+    ratios = rewriter.add("Div", rewriter.cast(sizes, _FLOAT), rewriter.cast(old, _FLOAT))
+    return rewriter.add("ReduceMin" if policy == "not_larger" else "ReduceMax", ratios, keepdims=0)
+
+
+def _result_dim(node: ir.Node, rewriter: Rewriter, axis: int, common: ir.Value | None) -> Dim:
     x, _, scales, sizes = operands(node, 4)
-    found = list(rewriter.analysis.fact(node.outputs[0]).shape or ())
-    for axis, length in enumerate(rewriter.dims(x)):
-        if rewriter.is_known_before(node, found[axis]):
-            continue
-        index = rewriter.builder.scalar(axis)
-        if has_sizes(node, rewriter.analysis):
-            size = rewriter.add("Gather", sizes, index)
-        else:
-            old = rewriter.cast(rewriter.builder.scalar(length), _FLOAT)
-            size = rewriter.cast(
-                rewriter.add("Mul", old, rewriter.add("Gather", scales, index)), _INT64
-            )
-        found[axis] = rewriter.dim_of(size)
-    return found
+    found = (rewriter.fact(node.outputs[0]).shape or ())[axis]
+    if rewriter.is_known_before(node, found):
+        return found
+    op, index, old = Ops(rewriter), rewriter.constant(axis), rewriter.dims(x)[axis]
+    if common is not None:
+        size = op.Add(op.Mul(common, old), 0.5)
+    elif has_sizes(node, rewriter.analysis):
+        size = op.Gather(sizes, index)
+    else:
+        size = op.Mul(op.Gather(scales, index), old)
+    return rewriter.dim_of(rewriter.cast(size, _INT64))
 
 
 class _Axis:
     """Resizes along one axis. Positions are float32, as in onnxruntime."""
 
-    def __init__(self, node: ir.Node, rewriter: Rewriter, axis: int, old: Dim, new: Dim) -> None:
+    def __init__(
+        self,
+        node: ir.Node,
+        rewriter: Rewriter,
+        axis: int,
+        old: Dim,
+        new: Dim,
+        scale: ir.Value | None,
+    ) -> None:
         self._node, self._rewriter, self._axis = node, rewriter, axis
         self._old, self._new = old, new
         self._rank = rewriter.rank(operands(node, 4)[0])
-        if has_sizes(node, rewriter.analysis):
+        if scale is not None:
+            self._scale = scale
+        elif has_sizes(node, rewriter.analysis):
             self._scale = self._op("Div", self._float(new), self._float(old))
         else:
             self._scale = rewriter.add("Gather", node.inputs[2], rewriter.builder.scalar(axis))
@@ -144,7 +179,11 @@ class _Axis:
         distance = op("Abs", op("Sub", taps, at))
         if antialias:
             distance = op("Mul", distance, op("Min", self._scale, 1))
-        weights = self._cubic(distance) if is_cubic else op("Max", op("Sub", 1, distance), 0)
+        if is_cubic:
+            sharpness = rewriter.number(attribute(self._node, "cubic_coeff_a", -0.75), _FLOAT)
+            weights = formula(rewriter, "sampling.keys_cubic", distance, sharpness)
+        else:
+            weights = formula(rewriter, "sampling.tent", distance)
         if attribute(self._node, "exclude_outside"):
             weights = op("Where", op("Equal", taps, self._clamp(taps)), weights, 0)
         weights = op("Div", weights, rewriter.add_with_axes("ReduceSum", weights, [1]))
@@ -154,11 +193,33 @@ class _Axis:
         terms = op("Mul", self._gather(x, taps), weights)
         return rewriter.add_with_axes("ReduceSum", terms, [self._axis + 1], keepdims=0)
 
+    def extrapolate(self, x: ir.Value) -> ir.Value:
+        """Fills in the positions that a crop puts outside the image."""
+        at, rewriter = self._positions(), self._rewriter
+        is_inside = self._op("Equal", at, self._clamp(at))
+        is_inside = rewriter.unsqueeze(is_inside, *range(1, self._rank - self._axis))
+        filler = rewriter.number(attribute(self._node, "extrapolation_value", 0.0), x)
+        return rewriter.add("Where", is_inside, x, filler)
+
+    def _cropped_positions(self, steps: ir.Value, old: ir.Value, new: ir.Value) -> ir.Value:
+        op, rewriter = self._op, self._rewriter
+        region, last = rewriter.cast(operands(self._node, 4)[1], _FLOAT), op("Sub", old, 1)
+        start, end = (
+            op("Gather", region, rewriter.constant(self._axis + n)) for n in (0, self._rank)
+        )
+        along = op(
+            "Div", op("Mul", op("Mul", steps, op("Sub", end, start)), last), op("Sub", new, 1)
+        )
+        middle = op("Mul", op("Mul", op("Add", start, end), 0.5), last)
+        return op("Where", op("Greater", new, 1), op("Add", op("Mul", start, last), along), middle)
+
     def _positions(self) -> ir.Value:
         """Where in the input each output element lies."""
         op, mapping = self._op, _mapping(self._node)
         old, new = self._float(self._old), self._float(self._new)
         steps = self._rewriter.cast(self._rewriter.arange(self._new), _FLOAT)
+        if mapping == _CROP:
+            return self._cropped_positions(steps, old, new)
         if mapping == "asymmetric":
             return op("Div", steps, self._scale)
         if mapping == "align_corners":
@@ -172,19 +233,6 @@ class _Axis:
         if mapping == "half_pixel_symmetric":
             return op("Add", at, op("Mul", op("Sub", old, op("Div", new, self._scale)), 0.5))
         return at
-
-    def _cubic(self, distance: ir.Value) -> ir.Value:
-        """Keys' kernel."""
-        op, a = self._op, attribute(self._node, "cubic_coeff_a", -0.75)
-
-        def polynomial(*coefficients: float) -> ir.Value:
-            total = op("Mul", distance, coefficients[0])
-            for coefficient in coefficients[1:-1]:
-                total = op("Mul", op("Add", total, coefficient), distance)
-            return op("Add", total, coefficients[-1])
-
-        far = op("Where", op("Less", distance, 2), polynomial(a, -5 * a, 8 * a, -4 * a), 0)
-        return op("Where", op("Less", distance, 1), polynomial(a + 2, -a - 3, 0, 1), far)
 
     def _gather(self, x: ir.Value, at: ir.Value) -> ir.Value:
         indices = self._rewriter.cast(self._clamp(at), _INT64)

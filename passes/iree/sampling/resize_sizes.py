@@ -35,6 +35,8 @@ class ResizeBySizes(Workaround):
     def rewrite(self, node: ir.Node, rewriter: Rewriter) -> None:
         x, _, scales = operands(node, 3)
         factors = rewriter.analysis.fact(scales).floats or ()
-        sizes = [dim * int(factor) for dim, factor in zip(rewriter.dims(x), factors)]
+        # From its own input: IREE mixes up sizes that several Concats put together from parts.
+        whole = rewriter.constant([int(factor) for factor in factors])
+        sizes = rewriter.add("Mul", rewriter.add("Shape", x), whole)
         set_input(node, 2, None)
-        set_input(node, 3, rewriter.builder.shape(sizes))
+        set_input(node, 3, sizes)

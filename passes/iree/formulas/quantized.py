@@ -1,0 +1,16 @@
+"""Between floats and the levels of a quantised tensor. All values are float32."""
+
+from onnxscript import opset17 as op
+from onnxscript import script
+
+
+@script()
+def to_levels(steps, zero, lowest, highest):
+    return op.Clip(op.Round(steps) + zero, lowest, highest)
+
+
+@script()
+def step_for(lowest, highest):
+    """DynamicQuantizeLinear's scale. The range includes 0."""
+    span = op.Max(highest, 0.0) - op.Min(lowest, 0.0)
+    return op.Where(span == 0.0, op.CastLike(1.0, span), span / 255.0)

@@ -1,0 +1,1 @@
+"""What the operator sweep found out about IREE, and how it applies to a node."""

@@ -1,0 +1,137 @@
+"""Elementwise operators that IREE lacks, or gets wrong at the edges."""
+
+from __future__ import annotations
+
+import math
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.nodes import attribute, is_standard
+from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.passes.iree.decomposition import (
+    Decompositions,
+    Ops,
+    Outputs,
+    is_integer,
+    statistics_type,
+)
+from onnx_mend.passes.iree.formulas import formula
+from onnx_mend.passes.iree.workaround import operands
+
+TABLE = Decompositions(problem="IREE has no lowering for {op}")
+
+_EXPONENT_BITS = 6
+"""A 64th power overflows for every base but 0, 1 and -1, for which the lowest bit is enough."""
+
+
+@TABLE.register("Expm1", "Log1p")
+@TABLE.register("Cosh", "Sinh", problem="IREE's {op} overflows too early")
+def _by_formula(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    (x,) = operands(node, 1)
+    dtype = rewriter.dtype(x)
+    wide = rewriter.cast(x, statistics_type(dtype))
+    return [rewriter.cast(formula(rewriter, f"elementwise.{node.op_type.lower()}", wide), dtype)]
+
+
+@TABLE.register("Pow", problem="IREE rounds {op} of integers, and fails below 0", when=is_integer)
+def _integer_power(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    """By repeated squaring. Where the exponent is no natural number, floats are exact enough."""
+    base, given = operands(node, 2)
+    op, dtype = Ops(rewriter), rewriter.dtype(base)
+    exponent, known = rewriter.cast(given, ir.DataType.INT64), rewriter.fact(given).elements
+    result, square = rewriter.number(1, base), base
+    for bit in range(_EXPONENT_BITS):
+        is_set = op.Equal(op.Mod(op.Div(exponent, 2**bit), 2), 1)
+        result, square = op.Where(is_set, op.Mul(result, square), result), op.Mul(square, square)
+    wide = rewriter.cast(given, ir.DataType.FLOAT)
+    if known and all(it in range(2**_EXPONENT_BITS) for it in known):
+        return [result]
+    is_small = op.And(op.GreaterOrEqual(wide, 0), op.Less(wide, 2**_EXPONENT_BITS))
+    rough = _float_power(rewriter, rewriter.cast(base, ir.DataType.FLOAT), wide)
+    is_natural = op.And(is_small, op.Equal(op.Floor(wide), wide))
+    return [op.Where(is_natural, result, rewriter.cast(rough, dtype))]
+
+
+def _may_lose_the_sign(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    base, exponent = operands(node, 2)
+    known = analysis.fact(exponent).floats or analysis.fact(exponent).ints or ()
+    bases = analysis.fact(base).floats
+    is_positive = bool(bases and min(bases) > 0) or is_standard(base.producer(), "Abs")
+    return not is_positive and len(known) != 1
+
+
+@TABLE.register(
+    "Pow",
+    problem="IREE gives NaN for a negative base unless the exponent is one constant",
+    when=_may_lose_the_sign,
+)
+def _power(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    base, exponent = operands(node, 2)
+    dtype = rewriter.dtype(base)
+    wide = (rewriter.cast(value, statistics_type(dtype)) for value in (base, exponent))
+    return [rewriter.cast(_float_power(rewriter, *wide), dtype)]
+
+
+def _float_power(rewriter: Rewriter, base: ir.Value, exponent: ir.Value) -> ir.Value:
+    return formula(rewriter, "elementwise.power", base, exponent, rewriter.number(math.nan, base))
+
+
+def _may_shift_out_the_sign(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    dtype, amounts = analysis.fact(node.inputs[0]).dtype, analysis.fact(node.inputs[1]).ints
+    if attribute(node, "direction") != "RIGHT" or dtype is None or not dtype.is_signed():
+        return False
+    is_clamped = is_standard(operands(node, 2)[1].producer(), "Clip")
+    return not is_clamped and not (amounts and all(0 <= n < dtype.bitwidth for n in amounts))
+
+
+@TABLE.register(
+    "BitShift",
+    problem="IREE loses the sign in a {op} by the type's width or more",
+    when=_may_shift_out_the_sign,
+    models="direction",
+)
+def _shift_right(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    (x, amount), op = operands(node, 2), Ops(rewriter)
+    most, wide = rewriter.dtype(x).bitwidth - 1, rewriter.cast(amount, ir.DataType.INT64)
+    amount = rewriter.cast(op.Where(op.Less(wide, 0), most, wide), rewriter.dtype(x))
+    return [op.BitShift(x, op.Clip(amount, 0, most), direction="RIGHT")]
+
+
+@TABLE.register(
+    "CastLike", problem="IREE's importer fails on some empty operands of {op}", models="saturate"
+)
+def _cast_like(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    x, like = operands(node, 2)
+    return [rewriter.add("Cast", x, to=int(rewriter.dtype(like)), **node.attributes)]
+
+
+@TABLE.register(
+    "Shrink", problem="IREE rejects {op} of integers", when=is_integer, models="bias lambd"
+)
+def _shrink(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    (x,) = operands(node, 1)
+    shrunk = rewriter.add("Shrink", rewriter.cast(x, ir.DataType.FLOAT), **node.attributes)
+    return [rewriter.cast(shrunk, rewriter.dtype(x))]
+
+
+@TABLE.register("Softsign", problem="IREE lowers {op} only from opset 22 on")
+def _softsign(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    (x,), op = operands(node, 1), Ops(rewriter)
+    return [op.Div(x, op.Add(op.Abs(x), 1))]
+
+
+def _is_half(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    return analysis.fact(node.inputs[0]).dtype == ir.DataType.FLOAT16
+
+
+@TABLE.register(
+    *("GridSample", "GroupNormalization", "LRN", "Range"),
+    problem="IREE rejects {op} in float16, or overflows in it",
+    when=_is_half,
+    models="*",
+)
+def _in_float32(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    wide = (value and rewriter.cast(value, ir.DataType.FLOAT) for value in node.inputs)
+    result = rewriter.add(node.op_type, *wide, **node.attributes)
+    return [rewriter.cast(result, ir.DataType.FLOAT16)]

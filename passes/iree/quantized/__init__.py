@@ -1,0 +1,1 @@
+"""Quantised operators, computed on the levels as floats."""

@@ -1,0 +1,107 @@
+"""onnxruntime's QLinear operators: dequantise, apply the float operator, and quantise."""
+
+from __future__ import annotations
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.nodes import attribute
+from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
+from onnx_mend.passes.iree.decomposition import Ops, Outputs, attributes_of, fused_table
+from onnx_mend.passes.iree.quantized.levels import (
+    along,
+    as_float,
+    centred,
+    dequantized,
+    quantized,
+    to_levels,
+)
+from onnx_mend.passes.iree.quantized.standard import with_channels_first
+from onnx_mend.passes.iree.workaround import operands
+
+TABLE = fused_table()
+
+_POOL_ATTRIBUTES = "auto_pad ceil_mode count_include_pad kernel_shape pads strides"
+
+
+def _plain(node: ir.Node) -> str:
+    return node.op_type.removeprefix("QLinear")
+
+
+@TABLE.register("QLinearAdd", "QLinearMul")
+def _binary(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    *given, scale, zero = operands(node, 8)
+    a, b = dequantized(rewriter, *given[:3]), dequantized(rewriter, *given[3:])
+    result = rewriter.add(_plain(node), a, b)
+    return [quantized(rewriter, result, scale, zero, rewriter.dtype(given[0]))]
+
+
+@TABLE.register("QLinearSigmoid")
+@TABLE.register("QLinearLeakyRelu", models="alpha")
+@TABLE.register("QLinearGlobalAveragePool", models="channels_last")
+@TABLE.register("QLinearAveragePool", models=f"{_POOL_ATTRIBUTES} channels_last")
+def _unary(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    *given, scale, zero = operands(node, 5)
+    x = with_channels_first(node, rewriter, dequantized(rewriter, *given))
+    result = rewriter.add(_plain(node), x, **attributes_of(node, f"alpha {_POOL_ATTRIBUTES}"))
+    result = with_channels_first(node, rewriter, result, back=True)
+    return [quantized(rewriter, result, scale, zero, rewriter.dtype(given[0]))]
+
+
+@TABLE.register("QLinearReduceMean", models="axes keepdims")
+def _reduce_mean(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    *given, scale, zero = operands(node, 5)
+    x, axes = dequantized(rewriter, *given), attribute(node, "axes")
+    mean = rewriter.add_with_axes("ReduceMean", x, axes, **attributes_of(node, "keepdims"))
+    return [quantized(rewriter, mean, scale, zero, rewriter.dtype(given[0]))]
+
+
+@TABLE.register("QLinearSoftmax", models="axis opset")
+def _softmax(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    *given, scale, zero = operands(node, 5)
+    op, x = Ops(rewriter), dequantized(rewriter, *given)
+    is_flattened = attribute(node, "opset") < 13
+    axis = attribute(node, "axis", -1) % rewriter.rank(x)
+    if is_flattened and axis < rewriter.rank(x) - 1:
+        rows = op.Softmax(op.Flatten(x, axis=axis), axis=1)
+        shares = rewriter.builder.reshape(rows, rewriter.dims(x))
+    else:
+        shares = op.Softmax(x, axis=axis)
+    # onnxruntime rounds the number of steps in 1 down.
+    steps = op.Mul(shares, op.Floor(op.Div(1, along(rewriter, scale))))
+    return [to_levels(rewriter, steps, zero, rewriter.dtype(given[0]))]
+
+
+@TABLE.register("QLinearConcat", models="axis")
+def _concat(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    scale, zero, *given = operands(node, len(node.inputs))
+    parts = [dequantized(rewriter, *given[at : at + 3]) for at in range(0, len(given), 3)]
+    result = rewriter.add("Concat", *parts, axis=attribute(node, "axis"))
+    return [quantized(rewriter, result, scale, zero, rewriter.dtype(zero))]
+
+
+@TABLE.register("QLinearWhere")
+def _where(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    condition, *given, scale, zero = operands(node, 9)
+    a, b = dequantized(rewriter, *given[:3]), dequantized(rewriter, *given[3:])
+    result = rewriter.add("Where", condition, a, b)
+    return [quantized(rewriter, result, scale, zero, rewriter.dtype(zero))]
+
+
+@TABLE.register("QGemm", models="alpha transA transB")
+def _gemm(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    a, a_scale, a_zero, b, b_scale, b_zero, bias, y_scale, y_zero = operands(node, 9)
+    if (y_scale is None) != (y_zero is None):
+        raise CannotRewrite("an output with only one of a scale and a zero point is not covered")
+    op = Ops(rewriter)
+    a, b = (
+        op.Transpose(x, perm=[1, 0]) if attribute(node, flag) else x
+        for x, flag in ((as_float(rewriter, a), "transA"), (as_float(rewriter, b), "transB"))
+    )
+    sums = op.MatMul(centred(rewriter, a, a_zero), centred(rewriter, b, b_zero))
+    sums = rewriter.plus(sums, bias and as_float(rewriter, bias))
+    step = op.Mul(along(rewriter, a_scale), attribute(node, "alpha", 1.0))
+    step = op.Mul(step, along(rewriter, b_scale))
+    if y_scale is None:
+        return [op.Mul(sums, step)]
+    steps = op.Mul(sums, op.Div(step, along(rewriter, y_scale)))
+    return [to_levels(rewriter, steps, y_zero, rewriter.dtype(y_zero))]

@@ -1,0 +1,134 @@
+"""ONNX's quantised operators."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.nodes import attribute
+from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.passes.iree.decomposition import (
+    CONV_ATTRIBUTES,
+    MICROSOFT,
+    Decompositions,
+    Ops,
+    Outputs,
+    attributes_of,
+)
+from onnx_mend.passes.iree.formulas import formula
+from onnx_mend.passes.iree.quantized.levels import FLOAT, along, as_float, centred, to_levels
+from onnx_mend.passes.iree.workaround import operands
+
+TABLE = Decompositions(problem="IREE rejects some forms of {op}, and gives wrong values for others")
+
+_BYTES = (ir.DataType.INT8, ir.DataType.UINT8)
+
+
+def _is_unusual(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Anything but one scale between float32 and bytes, or from float32 to int16."""
+    x, scale, *zero = map(analysis.fact, node.inputs)
+    types = {x.dtype, analysis.fact(node.outputs[0]).dtype, scale.dtype}
+    allowed = {FLOAT, *_BYTES} | ({ir.DataType.INT16} if x.dtype == FLOAT else set())
+    is_plain = types <= allowed and scale.shape == () and len(node.inputs) == 3
+    return not is_plain or zero[0].shape != ()
+
+
+def _spread(node: ir.Node, rewriter: Rewriter, x: ir.Value, given: ir.Value) -> ir.Value:
+    """A scale or a zero point, by axis or by block, in a shape that broadcasts to `x`."""
+    rank = rewriter.rank(x)
+    axis, block = attribute(node, "axis", 1) % max(rank, 1), attribute(node, "block_size")
+    if not block:
+        return along(rewriter, given, rank - 1 - axis)
+    blocks = Ops(rewriter).Div(rewriter.arange(rewriter.dims(x)[axis]), block)
+    return rewriter.add("Gather", as_float(rewriter, given), blocks, axis=axis)
+
+
+@TABLE.register("DequantizeLinear", when=_is_unusual, models="axis block_size output_dtype")
+@TABLE.register("DequantizeLinear", domain=MICROSOFT, models="axis")
+def _dequantize(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    x, scale, zero = operands(node, 3)
+    steps = centred(rewriter, x, zero and _spread(node, rewriter, x, zero))
+    result = rewriter.add("Mul", steps, _spread(node, rewriter, x, scale))
+    return [rewriter.cast(result, rewriter.dtype(node.outputs[0]))]
+
+
+@TABLE.register(
+    "QuantizeLinear",
+    when=_is_unusual,
+    models="axis block_size output_dtype saturate",
+    only={"precision": 0},
+)
+@TABLE.register("QuantizeLinear", domain=MICROSOFT, models="axis")
+def _quantize(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    x, scale, zero = operands(node, 3)
+    steps = rewriter.add("Div", as_float(rewriter, x), _spread(node, rewriter, x, scale))
+    origin = zero and _spread(node, rewriter, x, zero)
+    return [to_levels(rewriter, steps, origin, rewriter.dtype(node.outputs[0]))]
+
+
+@TABLE.register("DynamicQuantizeLinear", problem="IREE divides by 0 in {op} if the input is all 0")
+def _quantize_dynamically(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    (x,), op, uint8 = operands(node, 1), Ops(rewriter), ir.DataType.UINT8
+    lowest, highest = op.ReduceMin(x, keepdims=0), op.ReduceMax(x, keepdims=0)
+    scale = formula(rewriter, "quantized.step_for", lowest, highest)
+    zero = op.Round(op.Clip(op.Div(op.Neg(op.Min(lowest, 0)), scale), 0, 255))
+    return [to_levels(rewriter, op.Div(x, scale), zero, uint8), scale, rewriter.cast(zero, uint8)]
+
+
+def with_channels_first(node: ir.Node, rewriter: Rewriter, x: ir.Value, back: bool = False) -> Any:
+    """The image with its channels first, if the node has them last; or `back` again."""
+    rank = rewriter.rank(x)
+    order = [0, *range(2, rank), 1] if back else [0, rank - 1, *range(1, rank - 1)]
+    return rewriter.add("Transpose", x, perm=order) if attribute(node, "channels_last") else x
+
+
+def _convolve(node: ir.Node, rewriter: Rewriter, x: ir.Value, *rest: Any) -> ir.Value:
+    """The sums of the levels' products, which float32 holds exactly up to 2**24."""
+    weight, x_zero, zero, bias = rest
+    x = with_channels_first(node, rewriter, centred(rewriter, x, x_zero))
+    weight = centred(rewriter, weight, zero, rewriter.rank(weight) - 1)
+    inputs = [x, weight, *([as_float(rewriter, bias)] if bias else [])]
+    return rewriter.add("Conv", *inputs, **attributes_of(node, CONV_ATTRIBUTES))
+
+
+def _has_zero_by_channel(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    return any(analysis.fact(zero).rank for zero in node.inputs[2:])
+
+
+@TABLE.register("ConvInteger", when=_has_zero_by_channel, models=CONV_ATTRIBUTES)
+def _conv_integer(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    x, weight, x_zero, zero = operands(node, 4)
+    sums = _convolve(node, rewriter, x, weight, x_zero, zero, None)
+    return [rewriter.cast(sums, ir.DataType.INT32)]
+
+
+@TABLE.register("QLinearConv", models=CONV_ATTRIBUTES)
+@TABLE.register("QLinearConv", domain=MICROSOFT, models=f"{CONV_ATTRIBUTES} channels_last")
+def _qlinear_conv(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    x, x_scale, x_zero, weight, scale, zero, y_scale, y_zero, bias = operands(node, 9)
+    op, sums = Ops(rewriter), _convolve(node, rewriter, x, weight, x_zero, zero, bias)
+    step = op.Mul(along(rewriter, x_scale), along(rewriter, scale, rewriter.rank(x) - 2))
+    steps = op.Mul(sums, op.Div(step, along(rewriter, y_scale)))
+    steps = with_channels_first(node, rewriter, steps, back=True)
+    return [to_levels(rewriter, steps, y_zero, rewriter.dtype(y_zero))]
+
+
+@TABLE.register("QLinearMatMul")
+def _qlinear_matmul(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero = operands(node, 8)
+    if any(rewriter.dims(scale) not in ([], [1]) for scale in (a_scale, y_scale)):
+        raise CannotRewrite("a scale for each row is not covered")
+    op = Ops(rewriter)
+    sums = op.MatMul(centred(rewriter, a, a_zero), centred(rewriter, b, b_zero))
+    step = op.Mul(along(rewriter, a_scale), along(rewriter, b_scale))
+    steps = op.Mul(sums, op.Div(step, along(rewriter, y_scale)))
+    return [to_levels(rewriter, steps, y_zero, rewriter.dtype(y_zero))]
+
+
+@TABLE.register("MatMulInteger", when=_has_zero_by_channel)
+def _matmul_integer(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    a, b, a_zero, b_zero = operands(node, 4)
+    factors = centred(rewriter, a, a_zero, 1), centred(rewriter, b, b_zero)
+    return [rewriter.add("MatMul", *(rewriter.cast(it, ir.DataType.INT32) for it in factors))]
