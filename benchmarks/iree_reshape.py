@@ -1,6 +1,6 @@
 """Measures what `iree-explicit-reshape` costs in IREE's run time.
 
-    python benchmarks/iree_reshape.py [--batch 4] [--length 64]
+    python -m benchmarks.iree_reshape [--batch 4] [--length 64]
 
 One transformer layer is written in two ways that give the same results. The first only splits and
 joins heads, which IREE gets right as it is. The second also merges batch and length around each
@@ -10,19 +10,14 @@ dense layer, as GPT-2's export does, which IREE gets right only after the rewrit
 from __future__ import annotations
 
 import argparse
-import json
-import subprocess
 import tempfile
-from pathlib import Path
 
 import numpy as np
 import onnx
-import onnx_ir as ir
 import onnxruntime
 
 import onnx_mend
-from onnx_mend.verification.iree_tools import IreeModule, runtime_tool
-from onnx_mend.verification.results import Feeds
+from benchmarks.iree_timing import compiled, fastest_calls
 
 WIDTH, HEADS, ROUNDS = 128, 4, 25
 VARIANTS = {
@@ -67,23 +62,6 @@ def layer(merges_rows: bool) -> onnx.ModelProto:
     return model
 
 
-def compiled(model: ir.Model, folder: Path, feeds: Feeds, expected: np.ndarray) -> list[str]:
-    """The flags that run the model, once it is seen to be right."""
-    module = IreeModule(model, folder, 3600)
-    module.import_model()
-    module.compile()
-    np.testing.assert_allclose(module.run(feeds)["y"], expected, rtol=1e-3, atol=1e-4)
-    return module.flags(feeds)
-
-
-def milliseconds(flags: list[str]) -> float:
-    """The processor time of one call, which other work on the machine disturbs least."""
-    options = ["--function=layer", "--benchmark_format=json", "--benchmark_min_time=10x"]
-    command = [runtime_tool("iree-benchmark-module"), *flags, *options]
-    report = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-    return float(report["benchmarks"][0]["cpu_time"])
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--batch", type=int, default=4)
@@ -93,16 +71,13 @@ def main() -> None:
     feeds = {"x": np.random.default_rng(1).standard_normal(shape, np.float32)}
     (expected,) = onnxruntime.InferenceSession(layer(True).SerializeToString()).run(None, feeds)
     with tempfile.TemporaryDirectory() as scratch:
-        flags, rewrites = {}, {}
+        modules, rewrites = [], {}
         for label, (merges_rows, passes) in VARIANTS.items():
             result = onnx_mend.run_passes(layer(merges_rows), f"remove-dead-code,{passes}")
-            flags[label] = compiled(
-                result.model, Path(tempfile.mkdtemp(dir=scratch)), feeds, expected
-            )
+            modules.append(compiled(result.model, scratch))
+            np.testing.assert_allclose(modules[-1].run(feeds)["y"], expected, rtol=1e-3, atol=1e-4)
             rewrites[label] = len(result.diagnostics)
-        # Taking turns spreads any drift of the machine over all variants.
-        rounds = [[milliseconds(it) for it in flags.values()] for _ in range(ROUNDS)]
-    fastest = [min(times) for times in zip(*rounds)]
+        fastest = fastest_calls(modules, feeds, ROUNDS)
     print(f"{'':30}{'rewritten':>10}{'ms':>8}{'ratio':>7}")
     for label, best in zip(VARIANTS, fastest):
         print(f"{label:30}{rewrites[label]:10}{best:8.2f}{best / fastest[0]:7.2f}")

@@ -2,7 +2,7 @@
 
     python -m benchmarks.iree_sweep [--variant NAME] [--only REGEX] [--one-in N] [--as-they-are]
 
-docs/iree-sweep.md has the method and the results.
+docs/iree.md has the method and the results.
 """
 
 import argparse
@@ -12,22 +12,26 @@ import pickle
 import re
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import onnx
 import onnxruntime
 
-from benchmarks.iree_sweep.cases import VARIANTS, all_cases, is_in_sample
+from benchmarks.iree_sweep.cases import OWN, VARIANTS, all_cases, is_in_sample
 from benchmarks.iree_sweep.compiling import VERSION, Modules
 from benchmarks.iree_sweep.judging import RIGHT, Outcome, judge
+from benchmarks.iree_sweep.learning import learn
 from benchmarks.processes import print_header, print_row
 
-_TOGETHER = 12
+_TOGETHER = 20
 
 
 def main() -> int:
     """Prints each miss and a Markdown table. The status is 1 if a miss was not named."""
     options = _parser().parse_args()
+    onnxruntime.set_default_logger_severity(4)
     folder = options.folder / f"iree-{VERSION}-onnx-{onnx.__version__}-{onnxruntime.__version__}"
     modules, log = Modules(folder / "modules"), folder / "outcomes.jsonl"
     is_mended, known = not options.as_they_are, _read(log)
@@ -38,6 +42,7 @@ def main() -> int:
         and re.search(options.only, case.name)
         and is_in_sample(case.name, options.one_in)
     }
+    chosen = _operators_in_turn(chosen, options.per_operator or len(chosen))
     pending = [case for key, case in chosen.items() if _is_due(known.get(key), options.again)]
     deadline = time.monotonic() + options.minutes * 60
     while pending and time.monotonic() < deadline:
@@ -48,6 +53,8 @@ def main() -> int:
     known = _read(log)
     outcomes = [known[key] for key in chosen if key in known]
     _report(outcomes)
+    if options.learn:
+        learn(list(known.values()), _cases(folder / "cases.pickle"))
     if pending:
         print(f"\n{len(pending)} cases are left: run it again to go on")
     return int(is_mended and any(it.stage != RIGHT and not it.findings for it in outcomes))
@@ -59,8 +66,10 @@ def _parser():
     add("--variant", action="append", choices=VARIANTS, help="default: all")
     add("--only", default="", metavar="REGEX", help="of the cases' names")
     add("--one-in", type=int, default=1, metavar="N", help="a fixed sample of the cases")
+    add("--per-operator", type=int, metavar="N", help="only the first cases of each operator")
     add("--as-they-are", action="store_true", help="without `--target iree`")
     add("--again", choices=("all", "misses"), help="judge anew; only changed models are compiled")
+    add("--learn", action="store_true", help="write what `check --target iree` knows")
     add("--minutes", type=float, default=float("inf"), help="stop after this long")
     add("--folder", type=Path, default=Path("build/iree-sweep"), help="for modules and outcomes")
     return parser
@@ -68,8 +77,18 @@ def _parser():
 
 def _cases(file):
     if not file.exists():
-        file.write_bytes(pickle.dumps(list(all_cases())))
+        with np.errstate(all="ignore"):  # the edges overflow on purpose
+            file.write_bytes(pickle.dumps(list(all_cases())))
     return pickle.loads(file.read_bytes())
+
+
+def _operators_in_turn(cases, count):
+    """Up to `count` cases of each operator, in an order in which a part of a sweep covers all."""
+    seen, turns = Counter(), {}
+    for key, case in cases.items():
+        turns[key] = seen[case.variant, case.operator]
+        seen[case.variant, case.operator] += case.variant != OWN
+    return {key: cases[key] for key in sorted(turns, key=turns.get) if turns[key] < count}
 
 
 def _read(log):

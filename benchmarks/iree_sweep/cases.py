@@ -8,15 +8,19 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 from onnx import helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
 
+from benchmarks.iree_sweep.comparing import difference
+from tests.iree_target.operator_cases import own_cases
 from tests.shapes.test_conformance import cases, content_of
 
-STATIC, DYNAMIC, RETYPED = VARIANTS = ("static", "dynamic", "retyped")
+STATIC, DYNAMIC, RETYPED, OWN = VARIANTS = ("static", "dynamic", "retyped", "own")
 OTHER_TYPES = (np.int64, np.int32, np.uint8, np.float16)
 LARGE = 100
 """exp() of this overflows float32."""
 
-_WEIGHTS = {"W", "w", "R", "P"}
+_MOST_FOR_REFERENCE = 20_000
+_WEIGHTS = {"W", "w", "weight", "R", "P"}
 _RANDOM = ("test_bernoulli", "test_training_dropout")
 
 
@@ -27,6 +31,8 @@ class Trial:
     label: str
     feeds: dict
     expected: list
+    rival: "Trial | None" = None
+    """ONNX's recorded outputs, where onnxruntime's differ. Either counts as right."""
 
 
 @dataclass
@@ -59,7 +65,7 @@ def all_cases():
         if static is None:
             continue
         yield static
-        if not static.has_onnxruntime:
+        if not static.has_onnxruntime or static.trials[0].rival:
             continue
         if dynamic := _dynamic(static):
             yield dynamic
@@ -68,6 +74,10 @@ def all_cases():
             if key not in seen_types and (retyped := _retyped(static, dtype)):
                 seen_types.add(key)
                 yield retyped
+    for name, model, all_feeds in own_cases():
+        trials = _trials(model, {f"feeds {at}": feeds for at, feeds in enumerate(all_feeds)})
+        assert len(trials) == len(all_feeds), f"onnxruntime does not run {name}"
+        yield Case(name, OWN, model, trials, True)
 
 
 def _static(source):
@@ -85,10 +95,12 @@ def _static(source):
             feeds[value.name] = content
     model.ir_version = max(model.ir_version, 4)
     trials = _trials(model, {"recorded": feeds, **_edges(feeds)})
-    if trials and trials[0].label == "recorded":
-        return Case(source.name, STATIC, model, trials, True)
     recorded = Trial("recorded", feeds, [np.asarray(output) for output in outputs])
-    return Case(source.name, STATIC, model, [recorded], False)
+    if not trials or trials[0].label != "recorded":
+        return Case(source.name, STATIC, model, [recorded], False)
+    if difference(trials[0].expected, recorded):
+        trials = [Trial("recorded", feeds, trials[0].expected, recorded)]
+    return Case(source.name, STATIC, model, trials, True)
 
 
 def _dynamic(static):
@@ -106,13 +118,25 @@ def _dynamic(static):
             for name, array in data.items()
         }
         model = _with_dynamic_dims(static.model, data, chosen)
-        return model, _trials(model, {"doubled": feeds | doubled})
+        trials = _trials(model, {"doubled": feeds | doubled})
+        return model, [trial for trial in trials if _is_confirmed(model, trial)]
 
     free = {size for size in sizes - {0} if attempt({size})[1]}
     model, doubled = attempt(free)
     if not free or not doubled:
         return None
     return Case(static.name, DYNAMIC, model, static.trials + doubled, True)
+
+
+def _is_confirmed(model, trial):
+    """Whether ONNX's reference agrees. Some of onnxruntime's kernels run on inputs that misfit."""
+    if sum(array.size for array in trial.feeds.values()) > _MOST_FOR_REFERENCE:
+        return True
+    try:
+        outputs = ReferenceEvaluator(model).run(None, trial.feeds)
+    except Exception:  # whatever numpy raises
+        return False
+    return [np.shape(it) for it in outputs] == [it.shape for it in trial.expected]
 
 
 def _is_free(array, axis, sizes):
@@ -168,14 +192,14 @@ def _retyped(static, dtype):
 
 
 def _edges(feeds):
-    """The first input with every other sign turned, and for float32 also large."""
+    """The first input with every other sign turned, and for floats also large."""
     name, first = next(iter(feeds.items()), (None, np.empty(0)))
     if first.dtype.kind not in "if" or not first.size:
         return {}
     signed = np.asarray(first * np.resize([-1, 1], first.shape)).astype(first.dtype)
     edges = {"signed": feeds | {name: signed}}
     peak = np.abs(first[np.isfinite(first)]).max(initial=0)
-    if first.dtype == np.float32 and 0 < peak < LARGE:
+    if first.dtype in (np.float32, np.float64) and 0 < peak < LARGE:
         edges["large"] = feeds | {name: np.asarray(signed * (LARGE / peak), first.dtype)}
     return edges
 

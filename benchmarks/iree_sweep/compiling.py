@@ -1,7 +1,7 @@
 """Compiles many small models with IREE, once each, and runs them.
 
 Three quarters of a small compile is the compiler's start, so models are compiled together, as the
-functions of one module. A model that fails is compiled alone.
+functions of one module. A model that fails after the front end is compiled again, alone.
 """
 
 import hashlib
@@ -87,7 +87,11 @@ class Modules:
             "compile",
             re.sub(r"'torch.operator' that.*?name = ", "", error[2]) if error else complaint,
         )
-        self._isolate(models, suspects[-1] if suspects else None, miss)
+        if suspects and '"onnx.' in miss.args[1]:  # the front end sees one function at a time
+            self._entry(suspects[-1]).write_text(json.dumps({"miss": miss.args}))
+            self.compile(models.values())
+        else:
+            self._isolate(models, suspects[-1] if suspects else None, miss)
 
     def _isolate(self, models, suspect, miss):
         """Compiles the suspect apart from the rest, or else the two halves."""
@@ -104,7 +108,7 @@ class Modules:
 
 
 def _flags(model):
-    return (*compile_flags(ir.from_proto(model)), "--mlir-disable-threading")
+    return compile_flags(ir.from_proto(model))
 
 
 def _key(proto):
@@ -141,6 +145,13 @@ def _imported(models):
         onnx_importer.NodeImporter.define_function(info.main_graph, module).import_all()
     module.verify()
     return module.get_asm(assume_verified=True)
+
+
+def is_lowered(model, opset):
+    """Whether IREE's front end takes the model's nodes if it is told that they have `opset`."""
+    text = re.sub(r"(onnx_meta.opset_version = )\d+", rf"\g<1>{opset}", _imported({"0": model}))
+    command = [find_tool("iree-opt"), "-", "--convert-torch-onnx-to-torch"]
+    return _call(command, _COMPILE_SECONDS, text) is None
 
 
 def _call(command, seconds, text=""):

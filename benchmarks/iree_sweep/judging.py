@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass, field
 
-import numpy as np
-import onnx
+import onnx_ir as ir
 
 import onnx_mend
+from benchmarks.iree_sweep.comparing import difference
 from benchmarks.iree_sweep.compiling import Miss
 from onnx_mend.ir_utils.diagnostics import Severity
 from onnx_mend.ir_utils.files import to_proto
+from onnx_mend.ir_utils.nodes import all_nodes
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.passes.iree.knowledge.traits import operator_of, traits_of, types_of
 
 RIGHT = "right"
 
@@ -30,6 +33,8 @@ class Outcome:
     """The codes of the errors and warnings that were given before the compile."""
     forms: list = field(default_factory=list)
     """The operator and the traits of each node that IREE was given."""
+    types: list = field(default_factory=list)
+    opset: int = 0
 
 
 def judge(cases, modules, is_mended):
@@ -46,7 +51,10 @@ def judge(cases, modules, is_mended):
         modules.compile([model])
         try:
             for trial in case.trials:
-                _compare(modules.run(model, trial.feeds), trial)
+                outputs = modules.run(model, trial.feeds)
+                found = difference(outputs, trial)
+                if found and (trial.rival is None or difference(outputs, trial.rival)):
+                    raise Miss("values", found)
         except Miss as miss:
             outcome.stage, outcome.detail = miss.args
     return outcomes
@@ -54,37 +62,26 @@ def judge(cases, modules, is_mended):
 
 def _prepare(case, outcome):
     if not outcome.is_mended:
+        _describe(ir.from_proto(case.model), outcome)
         return case.model
     try:
-        result = onnx_mend.repair(case.model, target="iree", verify=False, force=True)
+        # The cases are healthy, though a Resize to fixed sizes looks like a frozen export.
+        result = onnx_mend.repair(
+            case.model, target="iree", skip_passes=["restore-sizes"], verify=False, force=True
+        )
     except Exception as error:  # a crash of ours is a result too
         outcome.stage, outcome.detail = "repair", f"{type(error).__name__}: {error}"[:200]
         return None
     serious = (Severity.ERROR, Severity.WARNING)
     outcome.findings = sorted({it.code for it in result.diagnostics if it.severity in serious})
-    return onnx.ModelProto.FromString(to_proto(result.model).SerializeToString())
+    _describe(result.model, outcome)
+    return to_proto(result.model)
 
 
-def _compare(outputs, trial):
-    for index, (actual, expected) in enumerate(zip(outputs, trial.expected, strict=True)):
-        if actual.dtype.kind == "i" and actual.itemsize == expected.itemsize:
-            actual = actual.view(expected.dtype)  # IREE's integers have no sign
-        if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
-            got, wanted = (f"{it.dtype}{list(it.shape)}" for it in (actual, expected))
-            raise Miss("values", f"{trial.label}: output {index} is {got}, not {wanted}")
-        differs = ~_is_close(actual, expected)
-        if trial.label != "recorded" and expected.dtype.kind == "f":
-            differs &= np.isfinite(expected)  # an edge may lie outside the operator's domain
-        if differs.any():
-            first = f"{actual[differs][0]}, not {expected[differs][0]}"
-            where = f"{differs.sum()} of {differs.size} in output {index}"
-            raise Miss("values", f"{trial.label}: {where}, such as {first}")
-
-
-def _is_close(actual, expected):
-    if expected.dtype.kind != "f":
-        return np.asarray(actual == expected)
-    slack = 10 if expected.dtype == np.float16 else 1
-    scale = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
-    rtol, atol = slack * 1e-3, slack * max(2e-4 * scale, 1e-6)
-    return np.asarray(np.isclose(actual, expected, rtol, atol, equal_nan=True))
+def _describe(model, outcome):
+    analysis = ShapeAnalysis(model).run()
+    nodes = list(all_nodes(model.graph))
+    forms = {(operator_of(node), *sorted(traits_of(node, analysis))) for node in nodes}
+    outcome.forms = sorted(forms)
+    outcome.types = sorted({name for node in nodes for name in types_of(node, analysis)})
+    outcome.opset = model.opset_imports.get("", 0)

@@ -1,0 +1,126 @@
+"""Turns the outcomes of a sweep into what `check --target iree` knows."""
+
+import bisect
+import dataclasses
+import itertools
+import json
+import re
+import zlib
+from collections import Counter, defaultdict
+
+import onnx
+
+from benchmarks.iree_sweep.compiling import VERSION, is_lowered
+from benchmarks.iree_sweep.judging import RIGHT
+from onnx_mend.passes.iree.knowledge.measured import ANY_OPERATOR, FILE, FORMAT_VERSION, Fault
+from onnx_mend.passes.iree.knowledge.traits import EMPTY
+from onnx_mend.passes.iree.workaround import MINIMUM_OPSET
+
+_MOST_TRAITS = 3
+_FOLDS = 5
+_EXPLAINED = {"iree-rejected", "iree-unknown-rank"}
+
+
+def learn(outcomes, cases):
+    """Writes measured.json, and prints how well its faults name misses that they did not see."""
+    mended = [it for it in outcomes if it.is_mended and it.stage != "repair"]
+    plain = [it for it in outcomes if not it.is_mended]
+    needed = {case.operator for case in cases}
+    if any(needed - {it.operator for it in part} for part in (mended, plain)):
+        raise SystemExit("--learn needs a case of each operator, with and without --as-they-are")
+    first_opsets = _first_opsets(plain, cases)
+    plain = [it for it in plain if it.opset >= first_opsets.get(it.operator, 0)]
+    right = [it for it in mended + plain if it.stage == RIGHT]
+    compiled = [it for it in mended + plain if it.stage in (RIGHT, "run", "values")]
+    data = {
+        "format": FORMAT_VERSION,
+        "iree": VERSION,
+        "onnx": onnx.__version__,
+        "cases": Counter(it.variant if it.is_mended else "as they are" for it in outcomes),
+        "right": sorted(_operators(right)),
+        "right_types": sorted({name for it in right for name in it.types}),
+        "unlowered": sorted(_suspects(plain, "compile") - _operators(compiled)),
+        "miscomputed": sorted(_suspects(plain, "values")),
+        "first_opsets": first_opsets,
+        "faults": [dataclasses.asdict(fault) for fault in faults_of(mended)],
+    }
+    text = json.dumps(data, indent=1)
+    flat = re.sub(r'\{\s+"operator"[^}]*\}', lambda fault: json.dumps(json.loads(fault[0])), text)
+    FILE.write_text(flat + "\n", encoding="utf-8")
+    print("\nmisses that faults learnt without them name: {} of {}".format(*_held_out(mended)))
+
+
+def _operators(outcomes):
+    return {operator for it in outcomes for operator, *_ in it.forms}
+
+
+def _suspects(outcomes, stage):
+    return _operators(it for it in outcomes if it.stage == stage and len(it.forms) == 1)
+
+
+def _first_opsets(plain, cases):
+    """Offers IREE a case of each operator that it gets right under older and older opsets."""
+    right = {(it.name, it.variant) for it in plain if it.stage == RIGHT and len(it.forms) == 1}
+    samples = {case.operator: case.model for case in cases if (case.name, case.variant) in right}
+    found = {}
+    for operator, model in sorted(samples.items()):
+        opsets = [n for n in range(1, MINIMUM_OPSET + 1) if onnx.defs.has(operator, n)]
+        if opsets and not is_lowered(model, opsets[0]):
+            first = bisect.bisect(opsets, False, key=lambda n, model=model: is_lowered(model, n))
+            if first < len(opsets):
+                found[operator] = opsets[first]
+    return found
+
+
+def faults_of(outcomes):
+    """Few faults with few traits, which cover every miss and as few right cases as possible."""
+    passed = defaultdict(list)
+    for index, it in enumerate(outcomes):
+        for operator, *traits in it.forms if it.stage == RIGHT else ():
+            for key in (operator, ANY_OPERATOR):
+                passed[key].append((index, set(traits)))
+
+    def count_passed(operator, traits):
+        return len({index for index, seen in passed[operator] if seen.issuperset(traits)})
+
+    covers = defaultdict(set)
+    for index, it in enumerate(outcomes):
+        if it.stage != RIGHT and not _EXPLAINED.intersection(it.findings):
+            for operator, traits in _explanations(it):
+                covers[operator, traits, it.stage].add(index)
+    costs = {key: count_passed(*key[:2]) for key in covers}
+    left, faults = set().union(*covers.values()), []
+    while left:
+        useful = (key for key in sorted(covers) if covers[key] & left)
+        best = min(useful, key=lambda key: (costs[key], -len(covers[key] & left), len(key[1])))
+        faults.append(Fault(*best, len(covers[best]), costs[best]))
+        left -= covers[best]
+    return sorted(faults, key=lambda fault: (fault.operator, fault.traits))
+
+
+def _explanations(miss):
+    """Forms that may be to blame: those of the operator that IREE names, or that the case tests."""
+    named = re.findall(r'"onnx\.(\w+)"', miss.detail)
+    suspects = (
+        [form for form in miss.forms if form[0] in named]
+        or [form for form in miss.forms if form[0] == miss.operator]
+        or miss.forms
+    )
+    for operator, *traits in suspects:
+        for size in (*range(_MOST_TRAITS + 1), len(traits)):
+            yield from ((operator, chosen) for chosen in itertools.combinations(traits, size))
+        if EMPTY in traits:
+            yield ANY_OPERATOR, (EMPTY,)
+
+
+def _held_out(outcomes):
+    """Learns from all folds but one, and counts the misses of that one which a fault applies to."""
+    named = total = 0
+    for fold in range(_FOLDS):
+        unseen = {it.name for it in outcomes if zlib.crc32(it.name.encode()) % _FOLDS == fold}
+        faults = faults_of([it for it in outcomes if it.name not in unseen])
+        for it in outcomes:
+            if it.name in unseen and it.stage != RIGHT and not _EXPLAINED.intersection(it.findings):
+                total += 1
+                named += any(f.applies_to(op, set(t)) for f in faults for op, *t in it.forms)
+    return named, total
