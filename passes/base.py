@@ -48,6 +48,8 @@ class PassContext:
     has_alternative: bool = False
     """Whether the next `request.attempt` would give another repair."""
     retry: Retry = field(default_factory=Retry)
+    is_batch_sought: bool = False
+    """Whether `hold-batch` has run."""
     held: HeldBatches | None = None
     """The batches that `hold-batch` took out of the request, and that `add-batch` adds."""
     is_halted: bool = False

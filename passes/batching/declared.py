@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import onnx_ir as ir
@@ -15,6 +15,7 @@ from onnx_mend.passes.batching.keys import BROADCASTING, UNARY
 from onnx_mend.passes.batching.traced_loop import TracedLoop
 from onnx_mend.passes.rules.batching import LITERAL_ONE_IS_BATCH
 from onnx_mend.passes.rules.rule import Rule
+from onnx_mend.passes.sizes.evidence.export_sizes import read_export_sizes
 
 _ROW_BY_ROW = (*UNARY, *BROADCASTING, "Clip", "Reshape")
 _LAST_AXIS = ("Gemm", "LayerNormalization", "MatMul", "Softmax")
@@ -32,12 +33,14 @@ class BakedRows:
 class DeclaredBatch:
     """One declared dim. Annotations say at which size it was exported, but never prove a fault."""
 
-    def __init__(self, analysis: ShapeAnalysis, name: str, told: int | None) -> None:
+    def __init__(self, analysis: ShapeAnalysis, name: str, told: Mapping[str, int]) -> None:
+        """`told` holds the sizes at export that the user gave."""
         self._analysis, self._graph = analysis, analysis.model.graph
         self._name, self._batch = name, dims.symbol(name)
         self._live = live_nodes(self._graph)
         self._nodes = [node for node in self._graph if node in self._live]
-        self._sizes = {told} if told is not None else self._annotated_sizes()
+        self._told = told
+        self._sizes = {told[name]} if name in told else self._annotated_sizes()
 
     def baked_rows(self) -> BakedRows | None:
         """The first sign that other batches fail or go wrong."""
@@ -47,19 +50,27 @@ class DeclaredBatch:
             return None
         literal = next(filter(self._has_literal_one, self._nodes), None)
         for node, is_exact in self._pins():
-            if is_exact or (self._sizes and self._has_literal_target(node)):
+            if is_exact or self._sizes:
                 return BakedRows(node)
             if node is literal:
                 return BakedRows(node, rule=LITERAL_ONE_IS_BATCH)
         outputs = self._graph.outputs
-        if literal is None:
-            return None
-        if literal.op_type == "Resize" or any(map(self._is_falsely_declared, outputs)):
-            return BakedRows(literal)
-        has_rows = all(self._batch in self._shape(value) for value in outputs)
-        if has_rows and self._looks_static() and any(map(self._may_mix_rows, self._nodes)):
-            return BakedRows(literal, rule=LITERAL_ONE_IS_BATCH)
+        if literal is not None:
+            if literal.op_type == "Resize" or any(map(self._is_falsely_declared, outputs)):
+                return BakedRows(literal)
+            has_rows = all(self._batch in self._shape(value) for value in outputs)
+            is_static = has_rows and self._sizes and not self._has_computed_target()
+            if is_static and any(map(self._may_mix_rows, self._nodes)):
+                return BakedRows(literal, rule=LITERAL_ONE_IS_BATCH)
+        joining = next(filter(self._joins_rows, self._nodes), None)
+        if joining is not None and not self._has_computed_target() and self.was_static():
+            return BakedRows(joining, rule=LITERAL_ONE_IS_BATCH)
         return None
+
+    def was_static(self) -> bool:
+        """Whether the model has a fault which shows that this dim was a literal 1 at export."""
+        export = read_export_sizes(self._analysis, self._told, is_requested=bool(self._told))
+        return self._name in export.frozen and export.sample[self._name] == 1
 
     def output_axes(self) -> dict[str, int]:
         """Where each output declares the batch, or else has it."""
@@ -139,11 +150,17 @@ class DeclaredBatch:
         target = self._analysis.fact(optional_input(node, 1))
         return is_standard(node, "Reshape") and target.ints is not None
 
-    def _looks_static(self) -> bool:
-        """Whether the export was at 1, and no Reshape computes its target from the batch."""
+    def _has_computed_target(self) -> bool:
+        """Whether a Reshape computes its target from the batch, as in no static export."""
         reshapes = (node for node in self._nodes if is_standard(node, "Reshape"))
         targets = (self._analysis.fact(optional_input(node, 1)).dims or () for node in reshapes)
-        return bool(self._sizes) and not any(self._name in dims.symbols_of(*it) for it in targets)
+        return any(self._name in dims.symbols_of(*it) for it in targets)
+
+    def _joins_rows(self, node: ir.Node) -> bool:
+        if not is_standard(node, "Reshape", "Flatten"):
+            return False
+        source, result = self._shape(node.inputs[0]), self._shape(node.outputs[0])
+        return self._batch in source and self._batch not in result
 
     def _may_mix_rows(self, node: ir.Node) -> bool:
         """Whether the node reads rows that were joined, and may work across them."""

@@ -29,6 +29,7 @@ class HoldBatch(Pass):
 
     def run(self, model: ir.Model, context: PassContext) -> bool:
         """The passes in between see a request without the batch."""
+        context.is_batch_sought = True
         if context.request.dynamic_batch:
             from onnx_mend.passes.batching.default_axes import with_batch_axes
 

@@ -117,7 +117,8 @@ class Selection:
         sample, analysis = self._context.request.sample, self._context.analysis(self._model)
         told = next((sample[n] for n in (batch.name, *candidate.declared) if n in sample), None)
         for name in sorted(candidate.declared)[:MAX_CANDIDATES]:
-            declared = DeclaredBatch(analysis, name, told)
+            sizes = {n: size for n, size in sample.items() if n in analysis.input_symbols}
+            declared = DeclaredBatch(analysis, name, sizes | ({name: told} if told else {}))
             if (baked := declared.baked_rows()) is not None:
                 break
         else:
@@ -128,7 +129,8 @@ class Selection:
             self._context.refuse("rows-unrolled", baked.node.name, message, hint)
             return False
         is_asked = candidate.is_requested or told is not None
-        if not is_asked and (not declared.outputs_have_room() or self._has_other_row(batch)):
+        is_plain = declared.outputs_have_room() and not self._has_other_row(batch)
+        if not (is_asked or is_plain or declared.was_static()):
             return False
         batch.cause, batch.rule, batch.outputs = baked.node.name, baked.rule, declared.output_axes()
         return True

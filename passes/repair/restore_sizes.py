@@ -13,12 +13,17 @@ from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.annotations import forget_claims
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Limit, Severity
 from onnx_mend.ir_utils.inlining import inline_functions
-from onnx_mend.ir_utils.nodes import computed_values, is_standard, live_nodes, model_nodes
-from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.ir_utils.nodes import computed_values
 from onnx_mend.ir_utils.shapes.facts import Constraint
 from onnx_mend.passes.base import Pass, PassContext
+from onnx_mend.passes.batching.add_batch import AddBatch
+from onnx_mend.passes.batching.hold_batch import HoldBatch
 from onnx_mend.passes.inputs import interface
-from onnx_mend.passes.sizes.evidence.export_sizes import ExportSizes, read_export_sizes
+from onnx_mend.passes.sizes.evidence.export_sizes import (
+    ExportSizes,
+    live_constraints,
+    read_export_sizes,
+)
 from onnx_mend.passes.sizes.evidence.pins import limits_of, pinned_names
 from onnx_mend.passes.sizes.evidence.user import given_sample, node_named
 
@@ -32,7 +37,15 @@ class RestoreSizes(Pass):
 
     def run(self, model: ir.Model, context: PassContext) -> bool:
         """Finds the sample, solves for the sizes, and fixes the dims that are to be numbers."""
-        return _Restoration(model, context).run()
+        if context.is_batch_sought:
+            return _Restoration(model, context).run()
+        # The solver gives no batch to one row, so a pipeline without these two gets them here.
+        is_modified = False
+        for step in (HoldBatch(), self, AddBatch()):
+            if step.run(model, context):
+                is_modified = True
+                context.invalidate()
+        return is_modified
 
 
 class _Restoration:
@@ -70,14 +83,7 @@ class _Restoration:
         has_missed_example = bool(request.examples) and request.attempt > 0
         asked = given or request.overrides or request.input_shapes or request.dynamic_axes
         is_requested = bool(asked or self.context.held or has_missed_example)
-        constraints, has_zeros = self._constraints(), _has_zero_sizes(analysis)
-        return read_export_sizes(analysis, constraints, given, has_zeros, is_requested)
-
-    def _constraints(self) -> list[Constraint]:
-        """What the nodes that matter require."""
-        constraints = self.context.analysis(self.model).constraints
-        live = live_nodes(self.model.graph) if constraints else set()
-        return [c for c in constraints if c.node in live or c.node.graph is not self.model.graph]
+        return read_export_sizes(analysis, given, is_requested)
 
     def _restore(self, export: ExportSizes, requested: set[str]) -> None:
         if not (export.sample or export.has_zero_sizes or self.request.overrides):
@@ -200,21 +206,14 @@ class _Restoration:
         self.context.limits[:] = limits
 
     def _report_contradictions(self) -> None:
-        broken = [c for c in self._constraints() if not dims.symbols_of(c.left, c.right)]
+        constraints = live_constraints(self.context.analysis(self.model))
+        broken = [c for c in constraints if not dims.symbols_of(c.left, c.right)]
         for constraint in broken[:1]:
             message = (
                 f"needs {constraint.left} to equal {constraint.right}, so it fails at every size"
             )
             hint = "if an input's shape was edited, give the old one back and use --input-shape"
             self.context.refuse("size-conflict", constraint.node.name, message, hint)
-
-
-def _has_zero_sizes(analysis: ShapeAnalysis) -> bool:
-    return any(
-        0 in (analysis.fact(node.inputs[3]).elements or ())
-        for node in model_nodes(analysis.model)
-        if is_standard(node, "Resize") and len(node.inputs) > 3
-    )
 
 
 def _listed(sizes: Mapping[str, int]) -> str:

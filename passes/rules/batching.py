@@ -11,7 +11,7 @@ FIRST_AXIS_IS_BATCH = Rule(
 )
 LITERAL_ONE_IS_BATCH = Rule(
     "literal-one-is-batch",
-    "a literal 1 that a Reshape puts where the batch was is the batch of the export",
+    "literal shapes that join the rows of a batch were written for a batch of 1",
     rival="a model that joins its rows on purpose",
     example="x[batch,6,4] reshaped to [1,-1,4] stays [batch,6,4]",
 )

@@ -164,14 +164,57 @@ def test_a_relabelled_batch_is_mended_unasked(model):
         dense("batch,2,4", "1,n", (1, -1), "<float[1,2,4] positive>"),
         dense("batch,2,4", "batch,8", (-1, 8), "<float[1,2,4] positive>"),
         dense("batch,2,4", "2,8", (2, 8)),
-        dense("batch,2,4", "8", (8,)),
+        parse(
+            "g (float[batch,4] x, float[1,2] h) => (float[1,6] y) { y = Concat <axis=1> (x, h) }"
+        ),
         parse("g (float[batch,4] x) => (float[1,4] y) { y = ReduceMean(x, first) }", first=[0]),
         parse("g (float[batch,4] x) => (float[4] y) { y = Gather(x, first) }", first=0),
     ],
-    ids=["joined", "stale", "two-rows", "no-room", "mean", "first-row"],
+    ids=["joined", "stale", "two-rows", "other-row", "mean", "first-row"],
 )
 def test_a_declared_batch_is_left_alone(model):
     assert not findings(onnx_mend.repair(model, verify=False, force=True), "batch-added")
+
+
+def relabelled(body, result, batch="batch", more=""):
+    text = f"""g (float[{batch},3,4] x {more}) => (float[{result}] y) <float[1,3,4] stale> {{
+        stale = Neg(x) {body} }}"""
+    return parse(text, lines=[-1, 4], whole=[12], row=[1, 12], first=[0])
+
+
+@pytest.mark.parametrize(
+    ("body", "result", "more"),
+    [
+        ("y = Reshape(stale, whole)", "12", ""),
+        ("flat = Reshape(stale, row) y = Add(flat, shared)", "1,12", ", float[1,12] shared"),
+        ("flat = Reshape(stale, lines) y = Unsqueeze(flat, first)", "1,3,4", ""),
+        ("flat = Flatten <axis = 2> (stale) y = Softmax <axis = 0> (flat)", "3,4", ""),
+    ],
+    ids=["no-room", "shared-input", "unsqueezed", "mixed"],
+)
+def test_the_solver_is_left_no_batch_that_was_one(body, result, more):
+    mended = onnx_mend.repair(relabelled(body, result, more=more), verify=False)
+    assert findings(mended, "batch-added")
+    assert not findings(mended, "baked-reshape")
+    assert_rows(mended, relabelled(body, result, 1, more))
+
+
+def test_a_relabelled_batch_that_is_tied_together_with_a_length():
+    model = parse(
+        """g (float[batch,n,2] x) => (float[1,3,3] y) <float[1,3,2] stale> {
+        stale = Neg(x) cells = Reshape(stale, long) y = Concat <axis = 2> (cells, ones) }""",
+        long=[1, -1, 2],
+        ones=np.ones((1, 3, 1), np.float32),
+    )
+    result, x = onnx_mend.repair(model, verify=False), noise(2, 5, 2)
+    assert findings(result, "batch-added")[0].grade == "forced"
+    np.testing.assert_array_equal(run(result.model, x=x)[0], np.dstack([-x, np.ones((2, 5, 1))]))
+
+
+def test_restore_sizes_alone_adds_the_batch_in_the_same_way():
+    result = onnx_mend.run_passes(dense(), "restore-sizes", input_shapes={"x": ["batch", 2, 4]})
+    assert findings(result, "batch-added")
+    assert_rows(result, dense())
 
 
 def joined_and_parted(middle, batch="batch"):

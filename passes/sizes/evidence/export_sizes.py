@@ -14,7 +14,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import is_standard
+from onnx_mend.ir_utils.nodes import is_standard, live_nodes, model_nodes
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import Constraint
 from onnx_mend.passes.rules import sizes as rules
@@ -64,13 +64,10 @@ class ExportSizes:
 
 
 def read_export_sizes(
-    analysis: ShapeAnalysis,
-    constraints: Sequence[Constraint],
-    given: Mapping[str, int],
-    has_zero_sizes: bool,
-    is_requested: bool,
+    analysis: ShapeAnalysis, given: Mapping[str, int], is_requested: bool
 ) -> ExportSizes:
     """`given` holds the sizes that are known already. With no fault, the sample stays empty."""
+    constraints, has_zero_sizes = live_constraints(analysis), _has_zero_sizes(analysis)
     claims = compare_annotations(analysis)
     pins = [constraint for constraint in constraints if is_pin(constraint, analysis)]
     if has_zero_sizes:  # behind a zero size, the graph gives sizes that were never true
@@ -91,6 +88,21 @@ def read_export_sizes(
         # The model runs at other sizes than the guessed ones, and a repair would change it there.
         return ExportSizes({}, False, fixed=found.fixed, pins=pins)
     return found
+
+
+def live_constraints(analysis: ShapeAnalysis) -> list[Constraint]:
+    """What the nodes that matter require."""
+    graph, constraints = analysis.model.graph, analysis.constraints
+    live = live_nodes(graph) if constraints else set()
+    return [c for c in constraints if c.node in live or c.node.graph is not graph]
+
+
+def _has_zero_sizes(analysis: ShapeAnalysis) -> bool:
+    return any(
+        0 in (analysis.fact(node.inputs[3]).elements or ())
+        for node in model_nodes(analysis.model)
+        if is_standard(node, "Resize") and len(node.inputs) > 3
+    )
 
 
 def _may_be_baked(pin: Constraint, analysis: ShapeAnalysis) -> bool:

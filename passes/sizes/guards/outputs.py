@@ -11,14 +11,11 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
 from onnx_mend.passes.sizes.engine.walk import Walk
-from onnx_mend.passes.sizes.origins import layout
-from onnx_mend.passes.sizes.origins.readings import POURED
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_OUTPUT
 
 
 def check_output(walk: Walk, output: ir.Value) -> None:
     """Adds the conflicts and assumptions that an output's shape shows."""
-    _refuse_poured_batch(walk, output)
     node, shape = output.producer(), walk.fact(output).shape or ()
     units = [
         dims.symbol(name) for name in sorted(walk.problem.frozen) if walk.problem.sample[name] == 1
@@ -48,17 +45,3 @@ def check_output(walk: Walk, output: ir.Value) -> None:
 def _keep(walk: Walk, node: ir.Node, place: str, size: Dim, lost: Sequence[Dim]) -> None:
     slot = Slot(node, "baked-count", place, size, depends_on=lost)
     walk.decide.pick(slot, [Candidate(None, rules.OUTPUT_BY_CHANCE)])
-
-
-def _refuse_poured_batch(walk: Walk, output: ir.Value) -> None:
-    """An output such as `[1, batch*n]` has its batch in the wrong axis."""
-    shape, node = walk.fact(output).shape or (), output.producer()
-    is_open = any(POURED in choices for choices in walk.state.choices.values())
-    for axis, dim in enumerate(shape):
-        factors = layout.factors_of(dim)
-        units = [f for f in factors if dims.symbol_name(f) and walk.sample.is_unit(f)]
-        # The search could hide a conflict by pouring, so it is held to more than the first reading.
-        is_poured = len(factors) > 1 and units and (1 in shape[:axis] or walk.state.picks)
-        if node is not None and is_poured and (is_open or walk.is_frozen(*units)):
-            message = f"output {output.name!r} has {units[0]} poured into another axis"
-            walk.plan.refuse(node, "size-conflict", message, units[0])

@@ -19,9 +19,6 @@ from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.origins import areas, layout
 from onnx_mend.passes.sizes.origins.groupings import Cut, Grouping, match_by_size, regroup
 
-POURED = "poured"
-"""The signature of the choice between a consistent target and one that keeps the batch apart."""
-
 _RULES = {
     Cut.ONE_WINDOW: rules.ONE_WINDOW,
     Cut.ONE_CELL: rules.ONE_WINDOW,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import onnx_ir as ir
@@ -23,7 +23,6 @@ from onnx_mend.passes.sizes.origins import layout
 from onnx_mend.passes.sizes.origins.areas import areas_seen
 from onnx_mend.passes.sizes.origins.groupings import Cut, Grouping
 from onnx_mend.passes.sizes.origins.readings import (
-    POURED,
     Reading,
     fits,
     order_after,
@@ -82,9 +81,9 @@ def decide_target(
         readings = fitting
     if not readings and kept is None:
         return _without_reading(walk, op, source, target, bool(by_hand))
-    signature: Hashable = signature_of(walk, source, target)
-    if kept is not None and (narrowed := _beside_kept(walk, source, readings, kept)):
-        readings, signature = narrowed, POURED
+    if kept is not None:
+        readings = _beside_kept(walk, source, readings, kept)
+    signature = signature_of(walk, source, target)
     candidates = [as_candidate(walk, it, None if by_hand else kept, written) for it in readings]
     reading = walk.decide.pick(Slot(node, _CODE, "shape", list(written)), candidates, signature)
     assert reading is not None
@@ -128,14 +127,14 @@ def _is_kept(walk: Walk, reading: Reading, kept: Sequence[Dim] | None) -> bool:
 
 def _beside_kept(
     walk: Walk, source: Sequence[Dim], readings: Sequence[Reading], kept: tuple[Dim, ...]
-) -> list[Reading] | None:
+) -> list[Reading]:
     """A target that works as it is comes first, unless its input was static at export."""
     same = [reading for reading in readings if _is_kept(walk, reading, kept)]
     if not readings or not walk.is_suspect(*source):
         return same[:1] or [Reading(kept)]
     if same and not walk.is_frozen(*source):
         return [same[0]] if readings[0] is same[0] else [same[0], readings[0]]
-    return None
+    return list(readings)
 
 
 def _without_reading(

@@ -1,20 +1,17 @@
-"""Squeeze, Unsqueeze and Flatten, which a simplifier writes in the place of a Reshape."""
+"""Squeeze and Flatten, which a simplifier writes in the place of a Reshape."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from onnx_mend.ir_utils.nodes import is_standard
 from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.rules import sizes as rules
-from onnx_mend.passes.sizes.analyses.precision import readers_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, text_of
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.origins import layout
-from onnx_mend.passes.sizes.origins.readings import Reading, readings_of, signature_of
-from onnx_mend.passes.sizes.sites.reshape import adopt, as_candidate, decide_target
+from onnx_mend.passes.sizes.sites.reshape import decide_target
 
 
 def _squeeze(walk: Walk, op: Operation) -> Sequence[Fact] | None:
@@ -22,10 +19,6 @@ def _squeeze(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     node, shape, axes = op.node, op.shape(0), op.int_list("axes", 1)
     if axes is None or not walk.is_frozen(*shape):
         return None
-    users = readers_of(node)
-    is_undone = bool(users) and all(is_standard(user, "Unsqueeze") for user in users)
-    if not axes and is_undone and any(map(walk.sample.is_unit, shape)):
-        axes = tuple(axis for axis, dim in enumerate(shape) if walk.sample.at(dim) == 1)
     if axes:
         dropped = [axis % len(shape) for axis in axes]
         if not any(walk.sample.is_unit(shape[axis]) for axis in dropped):
@@ -45,24 +38,6 @@ def _squeeze(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     return [Fact(op.inputs[0].dtype, tuple(dim for dim in shape if dim != 1))]
 
 
-def _unsqueeze(walk: Walk, op: Operation) -> Sequence[Fact] | None:
-    """A simplifier writes `[1*seq, n]` to `[1, seq, n]` as an Unsqueeze."""
-    node, shape = op.node, op.shape(0)
-    merged = (layout.factors_of(dim) for dim in shape if isinstance(dim, layout.Merged))
-    if not any(walk.sample.is_unit(f) and walk.is_frozen(f) for fs in merged for f in fs):
-        return None
-    outputs = walk.general(op)
-    kept = outputs[0].shape if outputs else None
-    if kept is None:
-        return outputs
-    others = readings_of(walk, node, shape, [walk.sample.at(dim) for dim in kept])
-    readings = [Reading(kept), *(reading for reading in others if reading.shape != kept)]
-    candidates = [as_candidate(walk, reading, None, kept) for reading in readings]
-    slot = Slot(node, "baked-reshape", "shape", kept)
-    reading = walk.decide.pick(slot, candidates, signature_of(walk, shape, kept))
-    return outputs if reading is None or reading is readings[0] else adopt(walk, op, kept, reading)
-
-
 def _flatten(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     shape, axis, origins = op.shape(0), op.attribute("axis", 1), walk.equations.origins
     if op.inputs[0].static_shape is not None:
@@ -71,4 +46,4 @@ def _flatten(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     return [Fact(op.inputs[0].dtype, tuple(map(origins.remember, halves)))]
 
 
-SITES: dict[str, Site] = {"Flatten": _flatten, "Squeeze": _squeeze, "Unsqueeze": _unsqueeze}
+SITES: dict[str, Site] = {"Flatten": _flatten, "Squeeze": _squeeze}
