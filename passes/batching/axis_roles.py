@@ -74,7 +74,7 @@ def _readers(
 
 
 def _step(scope: Scope, node: ir.Node, followed: dict[ir.Value, Operand]) -> Role:
-    inputs = [v and (followed.get(v) or Operand(v, scope.fact(v))) for v in node.inputs]
+    inputs = [followed.get(v, Operand(v, scope.fact(v))) if v else None for v in node.inputs]
     own = [x for x in inputs if x is not None and x.is_batched]
     try:
         with scope.emit.collecting() as emitted:

@@ -74,7 +74,7 @@ class DeclaredBatch:
 
     def output_axes(self) -> dict[str, int]:
         """Where each output declares the batch, or else has it."""
-        found = {}
+        found: dict[str, int] = {}
         for value in self._graph.outputs:
             for shape in (list(map(str, value.shape or ())), list(map(str, self._shape(value)))):
                 if self._name in shape:

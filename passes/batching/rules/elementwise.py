@@ -43,7 +43,6 @@ def _cast_like(call: Call) -> Sequence[Operand]:
     return call.run(call[0].layout)
 
 
-@rule(*BROADCASTING)
 def _broadcasting(call: Call, indices: Sequence[int] | None = None) -> Sequence[Operand]:
     indices = range(len(call.inputs)) if indices is None else indices
     call.only(*indices)
@@ -56,6 +55,7 @@ def _broadcasting(call: Call, indices: Sequence[int] | None = None) -> Sequence[
     return call.run(layout, {index: x.value for index, x in zip(indices, operands)})
 
 
+RULES.update(dict.fromkeys(BROADCASTING, _broadcasting))
 for _name, _indices in {
     "QLinearAdd": (0, 3),
     "QLinearMul": (0, 3),

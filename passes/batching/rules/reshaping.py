@@ -161,4 +161,4 @@ def _place_in(shape: tuple[Dim, ...], x: Operand) -> Layout | None:
         return None
     # Most operators work along the last axis, so any other is better.
     inner = [layout for layout in places if layout.axis != len(shape) - 1]
-    return (inner or places or [None])[-1]
+    return (inner or places)[-1] if places else None
