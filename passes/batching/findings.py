@@ -41,7 +41,7 @@ def report(context: PassContext, model: ir.Model, batch: HeldBatch, batched: Bat
         for node in (it for it in found.members if it.name in context.request.explain):
             message = f"it runs once for each row, because of {found.cause.name}"
             _tell(context, Severity.NOTE, "explanation", node.name, message)
-    _report_outputs(context, batch, batched)
+    _report_outputs(context, model, batch, batched)
     _report_quantisers(context, batched)
     for node, results in batched.results.items():
         if node.name in context.request.explain:
@@ -66,11 +66,14 @@ def refuse(context: PassContext, batch: HeldBatch, reason: NoBatchedForm) -> Non
     context.refuse("rows-not-stackable", node, f"{message}, so its rows cannot be stacked", hint)
 
 
-def _report_outputs(context: PassContext, batch: HeldBatch, batched: Batched) -> None:
+def _report_outputs(
+    context: PassContext, model: ir.Model, batch: HeldBatch, batched: Batched
+) -> None:
     """Those that had no axis of size 1 for the batch."""
     places: dict[str, list[str]] = defaultdict(list)
+    declared = {value.name: list(map(str, value.shape or ())) for value in model.graph.outputs}
     for name, x in batched.outputs.items():
-        is_merged = x.axis is not None and isinstance(x.shape[x.axis], int) and not x.has_own_axis
+        is_merged = x.axis is not None and not x.has_own_axis and batch.name not in declared[name]
         if is_merged or x.layout == STACKED:
             places[_place(x, batch.name)].append(name)
     for place, names in places.items():

@@ -55,6 +55,11 @@ def test_an_output_without_an_axis_of_size_one(body, before, after, told):
     assert_rows(result, model)
 
 
+def test_rows_that_are_merged_with_a_dynamic_length_are_told():
+    result = batched(model_of("y = Reshape(x, flat)", "n,4", shape="1,n,4", flat=[-1, 4]))
+    assert "in the order [batch, ...]" in findings(result, "batch-output")[0].message
+
+
 def test_outputs_that_no_row_decides():
     model = parse(
         """g (float[1,4] x) => (float[1,4] x, float[1,4] y, float[1,3] priors, float[3] strides) {
