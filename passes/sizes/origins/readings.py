@@ -127,9 +127,11 @@ def _signs_for(walk: Walk, order: tuple[int, ...] | None, grouping: Grouping) ->
         return 0
     windows, sizes = walk.shared(Windows), {window for _, window in grouping.windows}
     is_known = sizes <= windows.sizes
+    is_plain = Cut.ONE_WINDOW in grouping.cuts and len(grouping.windows) > 1
     if order in windows.grids:
         is_alike = windows.grids[order] == grouping.is_grid
-        return len(grouping.windows) if is_alike and (is_known or Cut.GRID in grouping.cuts) else 0
+        is_signed = is_known or is_plain or Cut.GRID in grouping.cuts
+        return len(grouping.windows) if is_alike and is_signed else 0
     counts = {dim // window for dim, window in grouping.windows}
     slots = [slot for dim, slot in grouping.pieces if dim in counts]
     fixed = [slot - 1 if grouping.is_grid else slot + 1 for slot in slots]
@@ -137,5 +139,4 @@ def _signs_for(walk: Walk, order: tuple[int, ...] | None, grouping: Grouping) ->
         return 0
     if max(map(order.index, slots)) > min(map(order.index, fixed)):
         return 0
-    is_plain = Cut.ONE_WINDOW in grouping.cuts and len(slots) > 1
     return len(slots) if is_known or is_plain else 0

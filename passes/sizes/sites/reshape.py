@@ -212,7 +212,9 @@ def record(walk: Walk, op: Operation, reading: Reading) -> Sequence[Fact]:
     for dim, window in grouping.windows if grouping else ():
         origins.remember_split(dim, window)
         windows.sizes.add(window)
-        windows.of_hole |= {hole.symbol: window for hole in walk.equations.holes_in(dim)}
+        for hole in walk.equations.holes_in(dim):
+            if hole not in walk.equations.holes_in(dim - hole.symbol):  # no stride lies between
+                windows.of_hole.setdefault(hole.symbol, window)
         if walk.is_suspect(dim):
             walk.note_condition(dim % window, 0, op.node)
     if grouping and grouping.windows and (order := order_after(op.node, len(reading.shape))):
