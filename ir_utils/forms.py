@@ -48,7 +48,7 @@ _OLDEST_GUESSED_OPSET = 6
 _UNBOUNDED = 2**31 - 1
 _Option = OpSchema.FormalParameterOption
 _WITH_VARIANTS = {"GridSample", "Flatten", "Squeeze", "Unsqueeze"}
-_EARLY_IN_ONNXRUNTIME = {"LayerNormalization", "MeanVarianceNormalization", "ThresholdedRelu"}
+_EARLY_IN_ONNXRUNTIME = {"MeanVarianceNormalization", "ThresholdedRelu"}
 """onnxruntime has operators of these names at every opset."""
 
 

@@ -11,13 +11,13 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dim_emitter import DimEmitter
-from onnx_mend.ir_utils.dim_text import parse_dim
 from onnx_mend.ir_utils.dims import Dim, Expr
 from onnx_mend.ir_utils.editing import Editor
 from onnx_mend.ir_utils.errors import UsageError, suggest
 from onnx_mend.ir_utils.nodes import computed_values
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import Fact
+from onnx_mend.ir_utils.symbolic_dims import read_symbolic
 
 Entry: TypeAlias = "int | Expr | ir.SymbolicDim | ir.Value | str"
 """A number, a dim, a value with one element, or the name of such a value or of an input's dim."""
@@ -186,7 +186,7 @@ class ShapeBuilder:
                     if dim is declared:
                         return self.dim(value, axis)
         places = self._input_dims()
-        named = parse_dim(str(declared), places)
+        named = read_symbolic(str(declared), places)
         return dims.substitute(named, {it: self.dim(*places[it]) for it in dims.symbols_of(named)})
 
     def _input_dims(self) -> dict[str, tuple[ir.Value, int]]:

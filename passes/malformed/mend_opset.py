@@ -22,6 +22,7 @@ from onnx_mend.ir_utils.forms import (
 from onnx_mend.ir_utils.inlining import inline_functions
 from onnx_mend.ir_utils.nodes import all_nodes, is_standard, model_nodes, root_graphs
 from onnx_mend.passes.base import Pass, PassContext
+from onnx_mend.passes.malformed.domains import is_written_by_runtime, restore_domains
 from onnx_mend.passes.malformed.later_opset import changed_nodes, convert_or_halt, source_opset
 from onnx_mend.passes.malformed.mixed_forms import idle_attributes, settle_contradictions
 from onnx_mend.passes.opsets.conversion import standard_nodes_at
@@ -43,7 +44,8 @@ class MendOpset(Pass):
         faults = load_faults(model)
         doubts, faults.imports = faults.imports, {}
         listed = doubts.pop("", None)
-        is_modified = _mend_other_domains(model, context, doubts)
+        is_modified = restore_domains(model, context)
+        is_modified |= _mend_other_domains(model, context, doubts)
         is_modified |= _import_for_functions(model, context)
         faulty = [graph for graph in root_graphs(model) if any(_misfits(model, graph))]
         if listed is None and not faulty:
@@ -61,7 +63,7 @@ def _misfits(model: ir.Model, graph: ir.Graph) -> Iterator[bool]:
         if node.domain or (model.functions and node.op_identifier() in model.functions):
             continue
         if misfit(Form.of(node), own) or (own != declared and _has_drifted(node, own, declared)):
-            yield True
+            yield not is_written_by_runtime(model, node)
 
 
 def _report_uncalled(model: ir.Model, faulty: list[ir.Graph], context: PassContext) -> None:
@@ -166,7 +168,11 @@ class _Mender:
 
     def __init__(self, model: ir.Model, context: PassContext) -> None:
         self._model, self._context = model, context
-        self._nodes = [node for node in all_nodes(model.graph) if not node.domain]
+        self._nodes = [
+            node
+            for node in all_nodes(model.graph)
+            if not node.domain and not is_written_by_runtime(model, node)
+        ]
         self._possible: set[int] = set()
         """The opsets, beside the declared one, that the nodes may have been written for."""
         self._sign = ""

@@ -18,8 +18,10 @@ def type_proto(fact: Fact) -> onnx.TypeProto:
         return onnx.helper.make_sequence_type_proto(type_proto(fact.item))
     if fact.dtype is None:
         return onnx.TypeProto()
-    shape = fact.shape and [dim if isinstance(dim, int) else None for dim in fact.shape]
-    return onnx.helper.make_tensor_type_proto(int(fact.dtype), shape)
+    sizes = [dim if isinstance(dim, int) else None for dim in fact.shape or ()]
+    return onnx.helper.make_tensor_type_proto(
+        int(fact.dtype), None if fact.shape is None else sizes
+    )
 
 
 def definition(node: ir.Node, analysis: ShapeAnalysis) -> ir.Graph | None:

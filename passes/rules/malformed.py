@@ -42,6 +42,12 @@ ATTRIBUTE_HOLDS = Rule(
     example="ReduceMean<axes=[1]>(x, [2]) reduces axis 1",
     risk=Risk.OPT_IN,
 )
+KNOWN_DOMAIN = Rule(
+    "known-domain",
+    "an operator that the default domain lacks is the one of that name in a known domain",
+    rival="a plug-in of the same name, for another runtime",
+    example="FastGelu without a domain becomes com.microsoft's",
+)
 EARLIER_OPSET = Rule(
     "earlier-opset",
     "a node whose meaning changed between two possible opsets has the earlier meaning",

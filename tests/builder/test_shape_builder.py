@@ -195,3 +195,25 @@ def test_zero_is_an_empty_axis_or_an_error():
     for opset, entries in ((18, [0, -1]), (13, [0, 5])):
         with pytest.raises(UsageError, match="0 is an empty axis"):
             started(opset)[1].reshape("x", entries)
+
+
+def test_arithmetic_on_the_dims_of_onnx_ir():
+    def sizes(a, c):
+        return [
+            a // 2,
+            (a + 3) // 4,
+            a % 3,
+            a // 2 // 2 * c,
+            a // c,
+            (2 * a + c - 1) // 6,
+            -(-a // 2),
+            a * a,
+        ]
+
+    model, builder = started(inputs="float[a,2,c] x")
+    a, _, c = model.graph.inputs[0].shape
+    with pytest.raises(UsageError, match="no whole number"):
+        builder.shape([a / 2])
+    done = finished(model, builder.shape([*sizes(a, c), builder.dim("a*c")]))
+    for a, c in ((11, 3), (4, 5), (1, 1)):
+        assert run(done, x=noise(a, 2, c))[0].tolist() == [*sizes(a, c), a * c]

@@ -266,3 +266,21 @@ def test_faults_that_no_node_of_the_result_shows_are_reported(model, code):
     result = mended(model)
     assert [it.code for it in result.repairs] == [code]
     assert_gives(result, -X)
+
+
+@pytest.mark.parametrize(
+    ("call", "wanted"),
+    [("QuickGelu<alpha=1.0>", X / (1 + np.exp(-X))), ("Binarizer", np.float32(X > 0))],
+)
+def test_a_node_that_lost_its_domain(call, wanted):
+    result = mended(on_x(f"y = {call}(x)"))
+    assert [it.rule_id for it in result.repairs] == ["known-domain"]
+    assert_gives(result, wanted)
+    assert onnx_mend.check(on_x("y = Mystery(x)")).ok
+
+
+def test_an_early_layer_normalization_is_a_fault_unless_onnxruntime_wrote_it():
+    body, scale = "y = LayerNormalization<epsilon=0.0>(x, s)", "float[4] s = {1, 1, 1, 1}"
+    result = mended(on_x(body, given=scale, opset=13))
+    assert_gives(result, (X - X.mean(-1, keepdims=True)) / X.std(-1, keepdims=True))
+    assert onnx_mend.check(on_x(body, given=scale, imports='"" : 13, "com.microsoft" : 1')).ok

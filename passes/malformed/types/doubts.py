@@ -60,9 +60,9 @@ def _rounding_nodes(promotion: Promotion, result: ir.Value) -> Iterator[ir.Node]
 
 
 def _can_have_fraction(promotion: Promotion, node: ir.Node) -> bool:
-    if node.op_type != "Pow":
+    if node.op_type != "Pow" or (value := node.inputs[1]) is None:
         return True
-    exponent = node.inputs[1] and promotion.readings.get(promotion.producers[node.inputs[1]])
+    exponent = promotion.readings.get(promotion.producers[value])
     return exponent is not None and lattice.category(exponent.promoted) == FLOATING
 
 
