@@ -195,6 +195,8 @@ class _Repair:
         attempts.next()
         self._refuse_what_is_assumed()
         if self._may_go_on():
+            if self._verifier is not None and attempts.count == 1:
+                self._verifier.run_ahead(run.model, run.context)
             run.apply(self.stages.finish)
             self._refuse_what_is_assumed()
         diagnostics = run.context.diagnostics

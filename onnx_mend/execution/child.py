@@ -17,7 +17,7 @@ from typing import Any
 # Each session maps its weights anew. Past this, one is closed and later opened again.
 _MAX_OPEN_BYTES = 768 << 20
 # Packed weights are a private copy, which pays only in a small model.
-_MAX_PACKED_BYTES = 16 << 20
+_MAX_PACKED_BYTES = 128 << 20
 
 
 class _Sessions:

@@ -23,6 +23,7 @@ from onnx_mend.ir_utils.files.weights import tensors, weight_of
 MAX_INLINE_BYTES = 16 << 20
 """More weights than this, of those that are in no file, go to the temporary folder."""
 
+_LARGE_WEIGHT_BYTES, _LARGE_CONTENT_BYTES = 16 << 20, 8 << 20
 _ALIGNMENT = 64
 _Place = tuple[Path, int]
 
@@ -36,6 +37,11 @@ class Image:
     locations: frozenset[str]
     weight_bytes: int
     key: int = field(default_factory=itertools.count().__next__, init=False)
+
+    @property
+    def is_large(self) -> bool:
+        """Whether its runs win back the fifth of a second that a second process costs."""
+        return self.weight_bytes >= _LARGE_WEIGHT_BYTES or len(self.content) >= _LARGE_CONTENT_BYTES
 
     def extended(self, graph: onnx.GraphProto) -> Image:
         """The model with more nodes and outputs: protobuf merges consecutive messages."""

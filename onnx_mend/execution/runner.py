@@ -13,10 +13,6 @@ from onnx_mend.execution.errors import RunError
 from onnx_mend.execution.images import Image, Scratch
 from onnx_mend.execution.workers import Outputs, shared_workers
 
-# A second process costs a fifth of a second, which a smaller model does not win back.
-_SHARED_FROM_WEIGHT_BYTES = 16 << 20
-_SHARED_FROM_CONTENT_BYTES = 8 << 20
-
 
 class Runner:
     """Child processes, a deadline and a scratch folder. Use it in a `with` statement."""
@@ -54,11 +50,7 @@ class Runner:
 
         A large model's runs `aside` go to a second process, and so beside its other runs.
         """
-        is_large = (
-            image.weight_bytes >= _SHARED_FROM_WEIGHT_BYTES
-            or len(image.content) >= _SHARED_FROM_CONTENT_BYTES
-        )
-        main, second = self._workers.get(), self._workers.get(second=is_large)
+        main, second = self._workers.get(), self._workers.get(second=image.is_large)
         future = (main if aside else second).submit(image, optimise, feeds)
         self._started = [future, *(it for it in self._started if not it.done())]
         return future

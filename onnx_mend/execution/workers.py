@@ -60,16 +60,17 @@ class Worker:
     def abandon(self) -> None:
         """Drops the queued requests, and ends the process if it is in the middle of one."""
         if [it for it in self._pending if not it.cancel() and not it.done()]:
-            self._interrupt()
+            self.interrupt()
         self._pending = set()
 
     def close(self) -> None:
         """Ends the process and the thread."""
-        self._interrupt()
+        self.interrupt()
         self._thread.shutdown(cancel_futures=True)
         self._reap()
 
-    def _interrupt(self) -> None:
+    def interrupt(self) -> None:
+        """Kills the process, and does not wait for it."""
         with self._lock:
             self._turn += 1
             if self._process is not None:
@@ -202,6 +203,8 @@ def shared_workers() -> Iterator[Workers]:
         yield workers
     finally:
         _shared.reset(token)
+        for worker in workers.started:
+            worker.interrupt()  # the system then frees them side by side
         for worker in workers.started:
             worker.close()
 

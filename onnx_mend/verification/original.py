@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from concurrent.futures import Future
 
 import numpy as np
@@ -11,11 +11,18 @@ import onnx_ir as ir
 from onnx_mend.execution.errors import RunError
 from onnx_mend.execution.runner import Runner
 from onnx_mend.execution.workers import Outputs
+from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.nodes import model_nodes
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.ir_utils.stored_limits import stored_limits
 from onnx_mend.verification import taint
+from onnx_mend.verification.cost import RunCost
+from onnx_mend.verification.feeds import FeedMaker
 from onnx_mend.verification.grouped_query import growing_caches
 from onnx_mend.verification.models import Executable, ModelUnderTest, unquietable_node
+from onnx_mend.verification.options import VerifyOptions
+from onnx_mend.verification.results import Feeds
+from onnx_mend.verification.sizes.space import SizeSpace
 
 
 class Original(Executable):
@@ -43,6 +50,33 @@ class Original(Executable):
         """The outputs to which the repair gave a first axis, for the batch."""
         image = ModelUnderTest(model, runner, analysis, quiet=self.is_quiet).image
         super().__init__(image, runner, aside=True)
+        self._ahead: list[tuple[Feeds, Future[Outputs]]] = []
+
+    def run_ahead(
+        self, analysis: ShapeAnalysis, limits: Iterable[Limit], options: VerifyOptions
+    ) -> None:
+        """Starts the runs at ordinary sizes that the checks of a healthy model will ask for.
+
+        The analysis is of the result before cleanup. If that changes the feeds, these go unused.
+        """
+        sizes = SizeSpace(analysis, [*limits, *stored_limits(analysis.model)]).new_sizes()
+        maker, cost = FeedMaker(analysis, options), RunCost(analysis)
+        for seed, chosen in enumerate(sizes):
+            if maker.obstacle is None and cost.too_costly(chosen) is None:
+                feeds = maker.make(chosen, seed)
+                self._ahead.append((feeds, super().start(feeds)))
+
+    def stop_running_ahead(self) -> None:
+        """Drops the runs that have not begun. A slow model will not be asked for them all."""
+        while self._ahead and self._ahead[-1][1].cancel():
+            self._ahead.pop()
+
+    def start(self, feeds: Feeds | None, optimise: bool = False) -> Future[Outputs]:
+        if self._ahead and feeds is not None and not optimise:
+            guessed, started = self._ahead.pop(0)
+            if _are_equal(guessed, feeds):
+                return started
+        return super().start(feeds, optimise)
 
     def finish(self, started: Future[Outputs]) -> Outputs | RunError:
         if isinstance(outputs := super().finish(started), RunError):
@@ -53,3 +87,10 @@ class Original(Executable):
     def can_be_compared(self) -> bool:
         """Whether some output is the same in every run."""
         return self.is_quiet or not self.random_outputs.keys() >= set(self.output_names)
+
+
+def _are_equal(first: Feeds, second: Feeds) -> bool:
+    return first.keys() == second.keys() and all(
+        array.dtype == second[name].dtype and np.array_equal(array, second[name])
+        for name, array in first.items()
+    )

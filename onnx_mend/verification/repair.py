@@ -55,6 +55,15 @@ class Verifier:
             with contextlib.suppress(RunError):  # the first run meets it again
                 self._original.start(None)
 
+    def run_ahead(self, uncleaned: ir.Model, context: PassContext) -> None:
+        """Keeps the second core busy with a large original while the result is cleaned."""
+        original, is_healthy = self._original, not (context.sample or context.baked_dims)
+        if original is None or not original.image.is_large or not original.can_be_compared:
+            return
+        if is_healthy and not context.request.input_shapes and not self._options.inputs:
+            with contextlib.suppress(RunError, MemoryError):  # the checks meet it again
+                original.run_ahead(context.analysis(uncleaned), context.limits, self._options)
+
     def check(self, repaired: ir.Model, context: PassContext) -> list[CheckResult]:
         """Runs every check that applies, and returns one result for each. The model is not changed.
 
@@ -78,6 +87,7 @@ class Verifier:
         if context.dynamic_form is not None:
             return list(self._check_move(original, context.dynamic_form, repaired, context))
         result = ProbedModel(repaired, self._runner, context.analysis(repaired), original.is_quiet)
+        original.stop_running_ahead()
         result.start(None, optimise=True)
         # The checker works in this process, while the children load.
         validity = checker.check_validity(result, original)

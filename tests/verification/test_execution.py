@@ -13,7 +13,11 @@ import onnx_mend
 from onnx_mend.execution import images
 from onnx_mend.execution.runner import Runner
 from onnx_mend.ir_utils.files import load_model, to_proto
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.passes.hooks import Hook
+from onnx_mend.verification import VerifyOptions
 from onnx_mend.verification.models import ModelUnderTest
+from onnx_mend.verification.original import Original
 from tests.support import noise, parse
 from tests.verification.models import unary, verdicts
 
@@ -83,3 +87,27 @@ def test_many_inputs_with_dims_that_must_agree_are_verified():
     inputs = ", ".join(f"float[rows_{name}, 1] {name}" for name in names)
     model = parse(f"g ({inputs}) => (float[?, ?] y) {{ y = Concat<axis=1>({', '.join(names)}) }}")
     assert verdicts(model, model)["equals-original"].status == "passed"
+
+
+def test_runs_of_the_original_that_started_ahead_are_not_repeated(monkeypatch):
+    monkeypatch.setattr(images, "_LARGE_WEIGHT_BYTES", 0)
+    monkeypatch.setattr(Original, "stop_running_ahead", lambda original: None)
+    runs, start = [], Runner.start
+
+    def record(runner, image, feeds, optimise, aside):
+        runs.extend([len(feeds["x"])] if feeds and aside and not optimise else [])
+        return start(runner, image, feeds, optimise, aside)
+
+    monkeypatch.setattr(Runner, "start", record)
+    hook = Hook()
+    hook.before_pass = lambda name, *_: runs.extend([name] if name == "annotate" else [])
+    assert onnx_mend.repair(dense(), hooks=[hook]).proof.name == "TRUE_OUTPUTS"
+    assert runs == [3, 2, 5, "annotate", 1]
+
+
+def test_a_run_that_started_ahead_on_other_feeds_is_not_used():
+    model, x = dense(), noise(3, 128)
+    with Runner(60) as runner:
+        original = Original(model, runner)
+        original.run_ahead(ShapeAnalysis(model).run(), (), VerifyOptions())
+        np.testing.assert_allclose(original.run({"x": x})["y"], x @ WEIGHTS, atol=1e-4)

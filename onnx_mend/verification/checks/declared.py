@@ -41,9 +41,6 @@ class ProbedModel(ModelUnderTest):
         self, model: ir.Model, runner: Runner, analysis: ShapeAnalysis, quiet: bool = False
     ) -> None:
         super().__init__(model, runner, analysis, quiet=quiet)
-        self.as_written = Executable(
-            image_of(model, runner.scratch) if quiet else self.image, runner
-        )
         self.checked = 0
         """How many values the last comparison covered."""
         self._last: Outputs = {}
@@ -58,6 +55,8 @@ class ProbedModel(ModelUnderTest):
         if self._probed:
             self.image = self.image.extended(_shape_probe(self._probed))
         self._loading: Future[Outputs] | None = super().start(None)
+        written = image_of(model, runner.scratch) if quiet else self._plain
+        self.as_written = Executable(written, runner)
 
     def start(self, feeds: Feeds | None, optimise: bool = False) -> Future[Outputs]:
         if optimise:
