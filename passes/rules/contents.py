@@ -165,6 +165,12 @@ INTERPOLATE_POSITIONS = Rule(
     example="a table [1 + 6*6,48] becomes its first row and bicubic(the others) at [h,w]",
     risk=Risk.OPT_IN,
 )
+CROP_TO_PATCHES = Rule(
+    "crop-to-patches",
+    "an image under a grid of positions loses the pixels past its last whole patch",
+    rival="a pad up to whole patches, which the export dropped",
+    example="positions over h//16 rows serve every h, and not only multiples of 16",
+)
 CONTINUE_TABLES = Rule(
     "continue-tables",
     "a table that follows a formula goes on so past its end",

@@ -18,6 +18,7 @@ from onnx_mend.passes.sizes.constants.axes import axis_candidates
 from onnx_mend.passes.sizes.constants.choosing import Reader, choose
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.constants.from_producer import ProgramFinder
+from onnx_mend.passes.sizes.constants.patches import decide_partial_patches
 from onnx_mend.passes.sizes.constants.pools import scaled_pool
 from onnx_mend.passes.sizes.engine.decisions import Slot, text_of
 from onnx_mend.passes.sizes.engine.walk import Walk
@@ -81,8 +82,11 @@ def _rebuild(
     place = "table" if programs[0].kind >= Kind.TABLE else "constant"
     old = walk.fact(value).shape or ()
     slot = Slot(node, "folded-tensor", place, old, depends_on=shape, subject=value)
-    if choose(walk, slot, programs, reader, text_of(shape)) is None:
+    chosen = choose(walk, slot, programs, reader, text_of(shape))
+    if chosen is None:
         raise UnrestorableError(_why_not(programs[0]))
+    if chosen.kind in (Kind.WAVE, Kind.UPSAMPLED, Kind.INTERPOLATED):
+        decide_partial_patches(walk, node, shape)
 
 
 def _why_not(likeliest: Program) -> str:

@@ -18,6 +18,7 @@ from onnx_mend.passes.rules.contents import FIXED_INDICES, TABLE
 from onnx_mend.passes.sizes.constants.choosing import choose, input_of
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.constants.folded import open_constant
+from onnx_mend.passes.sizes.constants.selections import open_selected_table
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, text_of
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.generators.arrangement import Concat, Reshape
@@ -35,6 +36,8 @@ _INDEX_DEPTH = 256
 def _gather(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     shape = op.shape(0)
     axis = op.axis(len(shape))
+    if table := open_selected_table(walk, op.node, [axis]):
+        return walk.general(op, {0: table})
     mended = _mend_indices(walk, op, [shape[axis]], (), ()) if walk.is_frozen(shape[axis]) else None
     return None if mended is None else walk.general(op, {1: mended})
 
@@ -42,7 +45,11 @@ def _gather(walk: Walk, op: Operation) -> Sequence[Fact] | None:
 def _gather_nd(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     """ScatterND's updates tell the shape that its indices must have."""
     shape, width, batch = op.shape(0), op.shape(1)[-1], op.attribute("batch_dims", 0)
-    if not isinstance(width, int) or not walk.is_frozen(*shape[: batch + width]):
+    if not isinstance(width, int):
+        return None
+    if table := open_selected_table(walk, op.node, range(len(shape))[batch : batch + width]):
+        return walk.general(op, {0: table})
+    if not walk.is_frozen(*shape[: batch + width]):
         return None
     hints = op.input(2).shape or ()
     mended = _mend_indices(walk, op, shape[batch : batch + width], shape[:batch], hints)
@@ -152,6 +159,8 @@ def _elements(walk: Walk, op: Operation) -> Sequence[Fact]:
     """Indices may be smaller than the data. Where they were as large, they stay so."""
     node, data = op.node, op.shape(0)
     axis = op.axis(len(data))
+    if table := open_selected_table(walk, node, [axis]):
+        return walk.general(op, {0: table})
 
     def require(inputs: Sequence[Fact]) -> None:
         for other, pair in enumerate(zip(inputs[0].shape or (), inputs[1].shape or ())):
