@@ -53,7 +53,7 @@ def _write_form(
     }
     try:
         model = source.export(exporter, signature, False)
-    except torch.onnx.errors.UnsupportedOperatorError:
+    except RuntimeError:  # TorchScript lacks an operator, or folds an empty tensor wrongly
         exporter, model = "dynamo", source.export("dynamo", signature, False)
     precision = forms.pick(model_type, form, (*PRECISIONS, None, None))
     for name in dict.fromkeys((None, precision)):
