@@ -48,7 +48,7 @@ def decide_cut(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
     if not isinstance(literal, int) or not walk.sample.covers(length):
         return walk.decide.size(slot, None)
     if -size <= literal < -1 and walk.is_frozen(length):
-        return _from_the_end(walk, slot, length)
+        return _from_the_end(walk, slot, axis, length)
     if not 0 < literal <= size:
         return walk.decide.size(slot, None)
     if walk.is_frozen(length):
@@ -76,7 +76,7 @@ def _cache_of(walk: Walk, length: Dim) -> Cache | None:
     return next((it for it in walk.shared(caches) if it.past + it.new == length), None)
 
 
-def _from_the_end(walk: Walk, slot: Slot, length: Dim) -> Dim:
+def _from_the_end(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
     """A negative bound counts steps, as in `mask[:, -n:]`."""
     count, cache = -slot.literal, _cache_of(walk, length)
     if cache and cache.past != count == walk.sample.at(cache.past):
@@ -85,6 +85,14 @@ def _from_the_end(walk: Walk, slot: Slot, length: Dim) -> Dim:
         return walk.decide.pick_size(slot, signed(readings))
     is_sequence = walk.shared(context_of).is_sequence
     found = follow_upstream(walk, slot.node, count, lambda dim, *_: is_sequence(dim))
+    is_shared = sibling_cuts(walk, slot.node, axis).count(slot.literal) > 1
+    if not found and is_shared and 2 * count == walk.sample.at(length):
+        # A roll by half, as in fftshift. Its inverse rounds the other way.
+        halves = [
+            Candidate(-(length // 2), rules.EQUAL_PARTS),
+            Candidate(-dims.ceildiv(length, 2), rules.FRACTION_UP),
+        ]
+        return walk.decide.pick_size(slot, [*signed(halves), stay(slot.literal)])
     if not found or not is_sequence(length):
         return walk.decide.size(slot, None)
     is_telling = count >= SMALLEST_TELLING_SIZE or any(it.value == length for it in found)
