@@ -186,7 +186,16 @@ def is_generated(name: str) -> bool:
 def _declared(value: ir.Value, axis: int) -> int | str | None:
     assert value.shape is not None
     dim = value.shape[axis]
-    return (dim if dim > 0 else None) if isinstance(dim, int) else dim.value
+    if not isinstance(dim, int):
+        return dim.value
+    return dim if dim > 0 or (dim == 0 and _is_empty_cache(value, axis)) else None
+
+
+def _is_empty_cache(value: ir.Value, axis: int) -> bool:
+    """Some writers mean "unknown" by 0. Then the outputs have no known size either."""
+    shapes = [output.shape for output in value.graph.outputs] if value.graph else []
+    are_known = all(shape and shape.is_static() and min(shape.numpy()) > 0 for shape in shapes)
+    return value.is_graph_input() and axis > 0 and are_known
 
 
 def _add_once(table: dict[str, int], name: str, size: int, complaint: str) -> None:

@@ -48,7 +48,7 @@ class Step:
 
     def model(self):
         text = f"""g (float[1,{self.seq},{WIDTH}] x, float[1,{self.past},{WIDTH}] cache)
-            => (float[?,?,?] y, float[?,?,?] present) {{
+            => (float[1,{self.seq},{WIDTH}] y, float[1,{self.past + self.seq},{WIDTH}] present) {{
             {_POSITIONS[self.positions]}
             present = Concat <axis = 1> (cache, placed)
             keys = Transpose <perm = [0, 2, 1]> (present)

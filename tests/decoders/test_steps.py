@@ -77,3 +77,16 @@ def test_more_tokens_after_a_cache_of_a_fixed_length_get_their_own_positions(pos
     assert_serves(
         onnx_mend.repair(ir.to_proto(step.model()), assume=assume, **options), step.at(4, 11)
     )
+
+
+@pytest.mark.parametrize("is_seq_dynamic", [False, True])
+@pytest.mark.parametrize(("positions", "mask"), FORMS[:-1])
+def test_an_export_with_an_empty_cache_counts_on_after_a_full_one(positions, mask, is_seq_dynamic):
+    step = Step(positions, mask, 8, 0, is_seq_dynamic)
+    assert_serves(restore(step, assume=["continue-tables"]), step.at(3, 9))
+
+
+@pytest.mark.parametrize("positions", POSITIONS)
+def test_a_first_token_alone_tells_nothing_of_later_ones(positions):
+    with pytest.raises(onnx_mend.RepairError, match=r"past was 0 at export|position"):
+        restore(Step(positions, seq=1, past=0, is_seq_dynamic=False))

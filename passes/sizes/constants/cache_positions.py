@@ -21,7 +21,7 @@ from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators import rotary, steps, waves
 from onnx_mend.passes.sizes.generators.arrangement import Cut, Reshape
-from onnx_mend.passes.sizes.generators.content import Content, is_close
+from onnx_mend.passes.sizes.generators.content import Content, is_close, is_uniform
 from onnx_mend.passes.sizes.generators.nodes import Existing, Recomputed
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, Reading, combine
 from onnx_mend.passes.sizes.generators.terms import Array, Index, Term, cast
@@ -58,6 +58,15 @@ class CachePositions:
     def is_in(self, value: ir.Value) -> bool:
         """Whether the value shows a position."""
         return self._past != 0 and bool(self._rows(value, 0))
+
+    def may_hide_in(self, value: ir.Value, shape: Sequence[Dim]) -> bool:
+        """After an empty cache, whatever differs from token to token may be a position."""
+        axes = [axis for axis, dim in enumerate(shape) if not isinstance(dim, int)]
+        is_empty = self._past != 0 and self._context.at(self._past) == 0
+        if not is_empty or any(shape[axis] != self._new for axis in axes):
+            return False
+        array = self._contents.of(value)
+        return array is None or not all(is_uniform(array, axis) for axis in axes)
 
     def _rows(self, value: ir.Value, depth: int) -> list[Program]:
         if value not in self._found:
@@ -125,7 +134,7 @@ class CachePositions:
     def _is_after_cache(self, first: int) -> bool:
         past = self._context.at(self._past)
         is_telling = self._count > 1 or past >= SMALLEST_TELLING_SIZE
-        return is_telling and past > 0 and 0 <= first - past <= _MOST_RESERVED_ROWS
+        return is_telling and 0 <= first - past <= _MOST_RESERVED_ROWS
 
     def _from_content(self, value: ir.Value) -> list[Program]:
         array = self._contents.of(value)
@@ -154,14 +163,18 @@ class CachePositions:
         rates: Array = rows[-1] / max(past + self._count - 1, 1)
         is_angle = any(is_standard(user, "Cos", "Sin") for user in readers)
         error = content.context.rounding
-        if is_angle and past and is_close(content.array, (past + counted) * rates, error=error):
+        if (
+            is_angle
+            and rates.any()
+            and is_close(content.array, (past + counted) * rates, error=error)
+        ):
             return [_after_cache(self._positions(past) * rates)]
         return []
 
     def _waves(self, content: Content) -> list[Program]:
         past, noise = self._context.at(self._past), waves.noise_of(content)
         spectrum = rotary.spectrum_of(content.values, past, noise) if content.is_real else None
-        if spectrum is None or not past:
+        if spectrum is None:
             return []
         angles = self._positions(int(spectrum.offset)) * (spectrum.top * spectrum.ratios)
         amplitudes = np.full(spectrum.ratios.shape, spectrum.amplitude)

@@ -51,6 +51,8 @@ class ProgramFinder:
             self._walk, value, shape
         ):
             return found
+        if self._positions.may_hide_in(value, shape):
+            raise UnrestorableError("it is for an empty cache, and follows no known formula")
         if all(isinstance(dim, int) for dim in shape):
             if self._positions.is_in(value):
                 raise UnrestorableError("it holds the position of one step")

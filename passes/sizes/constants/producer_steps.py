@@ -217,7 +217,7 @@ def _reach(step: Producer, shape: Shape, rows: int) -> tuple[Limit, ...]:
         int(abs(each).max()) * (shape[axis] - context.at(shape[axis]))
         for axis, each in slopes.steps.items()
     )
-    past = next((p for p in context.cache_lengths if context.at(p) == array.min()), 0)
+    past = next((p for p in context.caches_before(*shape) if context.at(p) == array.min()), 0)
     highest = int(array.max()) + growth + past - context.at(past)
     return (Limit(highest + 1, "<=", rows),) if dims.symbols_of(highest) else ()
 
@@ -272,7 +272,7 @@ def _start_of_cut(step: Producer, first: int, length: Dim, size: int) -> Dim | N
         if not is_side or len(layout.factors_of(length)) > 1:
             return None
         return 0 if first == 0 else (size - length) // 2 if first == (size - count) // 2 else None
-    past = next((p for p in context.cache_lengths if context.at(p) == first), None)
+    past = next((p for p in context.caches_before(length) if context.at(p) == first), None)
     if past is not None:
         return past
     if first and first + count == size:

@@ -56,6 +56,10 @@ class Context:
     rounding: float = 0
     """How far quantisation may have moved an entry."""
 
+    def caches_before(self, *lengths: Dim) -> list[Dim]:
+        """The lengths after which such axes may start. A 0 is a sign only for the new steps."""
+        return [past for past in self.cache_lengths if self.at(past) or self.new_steps in lengths]
+
     def is_image(self, dim: Dim) -> bool:
         """Whether the dim follows a side of an image."""
         return not dims.symbols_of(dim).isdisjoint(self.image_dims)

@@ -25,7 +25,7 @@ def origins(length: Dim, context: Context) -> list[Dim]:
     centres = [1 - length, -length, -2 * (length // 2)]
     ends = [2 - 2 * length, 1 - 2 * length, -2 * length]
     own = [*centres, *ends] if context.at(length) > 2 else centres[:1]
-    cached = [2 * past for past in context.cache_lengths]
+    cached = [2 * past for past in context.caches_before(length)]
     return list(dict.fromkeys([*cached, *own, *_FIXED_ORIGINS]))
 
 

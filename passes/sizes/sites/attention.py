@@ -28,6 +28,9 @@ def mask_new_steps(walk: Walk, op: Operation) -> None:
     """The part of a Softmax's site that puts the mask back, or refuses."""
     node, scores = op.node, op.shape(0)
     keys, cache = scores[op.axis(len(scores), -1)], _single_step(walk)
+    for past in walk.shared(_untraced_caches):
+        message = f"{past} was 0 at export, and nothing shows where new steps go after a cache"
+        walk.plan.refuse(node, "content-lost", message, past)
     if cache is None:
         return
     has_new = dims.symbols_of(cache.new) <= dims.symbols_of(keys)
@@ -56,6 +59,13 @@ def _fused(walk: Walk, op: Operation) -> None:
     masks = op.node.inputs[3:4] if op.node.domain == "" else op.node.inputs[5:6]
     if reads_cache and not any(_varies_by_query(walk, mask, cache.new) for mask in masks):
         _refuse(walk, op.node, cache)
+
+
+def _untraced_caches(walk: Walk) -> list[Dim]:
+    """An empty cache may be optimised away, and a first token alone shows no position."""
+    shown = [it.past for it in walk.shared(caches) if walk.sample.at(it.new) > 1]
+    empty = (dims.symbol(name) for name, size in walk.problem.sample.items() if size == 0)
+    return [past for past in empty if past not in shown]
 
 
 def _single_step(walk: Walk) -> Cache | None:

@@ -55,11 +55,12 @@ def decide_cut(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
         joint, fixed = joint_at(walk, length, literal), stay(literal, Standing.UNSEEN)
         if isinstance(joint, int):
             return walk.decide.pick_size(slot, [stay(literal)])
-        if joint is not None:
-            return walk.decide.pick_size(slot, [Candidate(joint, rules.CUT_AT_JOINT), fixed])
+        found = [] if joint is None else [Candidate(joint, rules.CUT_AT_JOINT)]
         cache = None if slot.place.startswith("ends") else _cache_of(walk, length)
-        if cache and cache.new != literal == walk.sample.at(cache.new):
-            return walk.decide.pick_size(slot, [Candidate(cache.new, SLIDING_CACHE), fixed])
+        if cache and literal == walk.sample.at(cache.new) and (found or cache.new != literal):
+            found.append(Candidate(cache.new, SLIDING_CACHE))
+        if found:
+            return walk.decide.pick_size(slot, [*(signed(found) if found[1:] else found), fixed])
         if size == 1:
             return walk.decide.pick_size(slot, [Candidate(length, rules.CUT_TO_THE_END), fixed])
     if literal == 1 or isinstance(length, int):
