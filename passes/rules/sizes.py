@@ -183,6 +183,12 @@ CUT_FROM_END = Rule(
     example="x[:5] becomes x[:-1]",
     risk=Risk.RISKY,
 )
+COUNT_FROM_END = Rule(
+    "count-from-end",
+    "a bound that is written from the end of an axis is meant as it is",
+    rival="a count that was computed from the axis",
+    example="x[-2:] stays",
+)
 MIDDLE_STEP = Rule(
     "middle-step",
     "an index in the middle of an axis stays in the middle",
@@ -194,7 +200,7 @@ EQUAL_PARTS = Rule(
     "equal-parts",
     "a cut into equal parts stays so",
     rival="parts of a fixed size",
-    example="Split into [3,3] becomes [n//2,n - n//2]",
+    example="Split into [3,3] becomes [n//2,n//2], for even n",
     risk=Risk.RISKY,
 )
 PAD_TO_WINDOW = Rule(

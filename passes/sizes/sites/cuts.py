@@ -95,11 +95,33 @@ def _from_the_end(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
         ]
         return walk.decide.pick_size(slot, [*signed(halves), stay(slot.literal)])
     if not found or not is_sequence(length):
-        return walk.decide.size(slot, None)
+        return walk.decide.pick_size(slot, _counts(walk, length, count))
     is_telling = count >= SMALLEST_TELLING_SIZE or any(it.value == length for it in found)
     rank = 0 if is_telling else LAST_RESORT + 1
     lengths = [replace(it, value=-it.value, rule=LAST_STEPS, rank=it.rank + rank) for it in found]
     return walk.decide.size(slot, lambda _: [*lengths, stay(slot.literal)])
+
+
+def _counts(walk: Walk, length: Dim, count: int) -> list[Candidate[Dim]]:
+    """A count from the end may be that of the last tensors joined, or a share of the axis."""
+    size, fixed = walk.sample.at(length), Candidate[Dim](-count, rules.COUNT_FROM_END)
+    joint = 0 if count == size else joint_at(walk, length, size - count)
+    if joint is not None and isinstance(length - joint, int):
+        return [stay(-count)]
+    if joint is not None and (joint != 0 or count >= SMALLEST_TELLING_SIZE):
+        rule = rules.CUT_AT_JOINT if joint else rules.CUT_TO_THE_END
+        return [Candidate(joint - length, rule), fixed]
+    shares = [replace(it, value=-it.value) for it in derived_from(walk, length, count)[:-1]]
+    if 2 * count == size and count >= SMALLEST_TELLING_SIZE:
+        return [*signed([shares[0], fixed]), *shares[1:]]
+    return [fixed, *shares] if is_simple_ratio(count, size) else [fixed]
+
+
+def equal_parts(length: Dim, count: int, part: int, rank: float = 0) -> list[Candidate[Dim]]:
+    """Where a part ends. `n//2` rounds down and `chunk` up, so only even lengths are served."""
+    down = Candidate(length // count * part, rules.EQUAL_PARTS, rank=rank)
+    up = Candidate(dims.ceildiv(length, count) * part, rules.FRACTION_UP, rank=rank)
+    return [down] if down.value == up.value else signed([down, up])
 
 
 def joint_at(walk: Walk, length: Dim, literal: int) -> Dim | None:
@@ -167,8 +189,11 @@ def _candidates(walk: Walk, node: ir.Node, axis: int, literal: int) -> list[Cand
         found.append(from_end)
     is_shared = node.op_type == "Split" or sibling_cuts(walk, node, axis).count(literal) > 1
     if 2 * literal == size and is_shared:
-        found.append(Candidate(length // 2, rules.EQUAL_PARTS, rank=LAST_RESORT - 1))
+        found += equal_parts(length, 2, 1, LAST_RESORT - 1)
     ratios = derived_from(walk, length, literal)[:-1] if is_simple_ratio(literal, size) else []
+    if not found and 2 * literal == size and literal >= SMALLEST_TELLING_SIZE:
+        rivals = [*ratios[1:], replace(from_end, standing=Standing.UNSEEN)]
+        return [*signed([*ratios[:1], stay(literal)]), *rivals]
     if not found and 2 * literal > size:
         # Past the middle, a count from the front and one from the back are equally likely.
         from_end = replace(from_end, standing=Standing.SIGNED)

@@ -13,7 +13,6 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
-from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.rules.sequences import SHIFTED_VIEWS
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
@@ -23,6 +22,7 @@ from onnx_mend.passes.sizes.sites.cuts import (
     length_between,
     shifted_views,
 )
+from onnx_mend.passes.sizes.sites.steps import decide_step
 from onnx_mend.passes.sizes.sites.upstream import stay
 
 _TO_THE_END = 2**63 - 1
@@ -78,26 +78,14 @@ def _bounds(walk: Walk, first: Slot, last: Slot, length: Dim, step: int) -> tupl
         )
     is_one_step = is_literal and first.literal >= 0 and min(last.literal, size) == first.literal + 1
     if is_one_step and size > 1 and is_free:
-        return _one_step(walk, first, last, length)
+        start = decide_step(walk, first, length)
+        return start, last.literal if start == first.literal else walk.decide.equate(
+            last, start + 1
+        )
     start = decide_cut(walk, first, axis, length)
     begin = _position(walk, length, start)
     last = replace(last, from_output=lambda count: begin + count * step)
     return start, decide_cut(walk, last, axis, length)
-
-
-def _one_step(walk: Walk, first: Slot, last: Slot, length: Dim) -> tuple[Dim, Dim]:
-    """One entry of the axis: its end follows its start."""
-    size, literal = walk.sample.at(length), first.literal
-    from_end = Candidate(length - (size - literal), rules.CUT_FROM_END)
-    if literal == size - 1 and size > 2:
-        candidates = [from_end, stay(literal, Standing.UNSEEN)]
-    else:
-        candidates = [
-            stay(literal),
-            *([replace(from_end, standing=Standing.UNSEEN)] * bool(literal)),
-        ]
-    start = walk.decide.pick_size(first, candidates)
-    return start, (last.literal if start == literal else walk.decide.equate(last, start + 1))
 
 
 def _position(walk: Walk, length: Dim, bound: Dim) -> Dim:

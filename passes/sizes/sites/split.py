@@ -12,10 +12,9 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation, replaced
-from onnx_mend.passes.rules import sizes as rules
-from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
+from onnx_mend.passes.sizes.engine.decisions import Slot, Standing
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
-from onnx_mend.passes.sizes.sites.cuts import decide_cut, joint_at, length_between
+from onnx_mend.passes.sizes.sites.cuts import decide_cut, equal_parts, joint_at, length_between
 from onnx_mend.passes.sizes.sites.upstream import stay
 
 
@@ -46,8 +45,8 @@ def _split(walk: Walk, op: Operation) -> Sequence[Fact] | None:
         # --set gives the length of the first part.
         slot = Slot(node, "baked-split", f"cut {part}", literal, axis if part == 1 else None)
         if is_equal and not is_joined:
-            equal = Candidate(length // count * part, rules.EQUAL_PARTS)
-            cuts.append(walk.decide.pick_size(slot, [equal, stay(literal, Standing.UNSEEN)]))
+            equal = equal_parts(length, count, part)
+            cuts.append(walk.decide.pick_size(slot, [*equal, stay(literal, Standing.UNSEEN)]))
         else:
             cuts.append(decide_cut(walk, slot, axis, length))
     edges: list[Dim] = [0, *cuts, length]

@@ -43,6 +43,6 @@ def _candidates(walk: Walk, literal: int, length: Dim) -> list[Candidate[Dim]]:
         return [from_end, stay(literal, Standing.UNSEEN)]
     middles = [it for it in (length // 2, (length - 1) // 2) if walk.sample.at(it) == literal]
     rivals = [*(Candidate(it, rules.MIDDLE_STEP) for it in middles), from_end]
-    if size >= SMALLEST_TELLING_SIZE and 2 * literal + 2 >= size > literal > 1:
+    if literal >= SMALLEST_TELLING_SIZE and 2 * literal + 2 >= size:
         return signed([rivals[0], stay(literal)])
     return [stay(literal), *(replace(it, standing=Standing.UNSEEN) for it in rivals)]
