@@ -74,9 +74,11 @@ def as_count(walk: Walk, numbers: Numbers) -> Readings:
     if not found and not is_everyday(numbers.array.item()):
         counts = [terms, *(terms * size for size in row)]
         for form, dim in numbers.explain(walk, 0, counts, forms.COUNT_FORMS if row else ()):
-            count = walk.sample.at(dim) - form.less
-            is_adjacent = distance == 0 and dim == terms and count >= SMALLEST_TELLING_SIZE
-            found += [(form, dim)] if is_adjacent or _is_rare(count, form) else []
+            count = walk.sample.at(dim)
+            # A variance is a mean times n, and only then over n - 1.
+            is_near = (distance == 0 or form.less) and dim == terms
+            is_told = is_near and count >= SMALLEST_TELLING_SIZE
+            found += [(form, dim)] if is_told or _is_rare(count - form.less, form) else []
     return {0: found[:1]} if found else {}
 
 

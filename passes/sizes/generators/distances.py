@@ -125,7 +125,7 @@ def city_blocks(content: Content) -> Iterator[Program]:
     steps = [first_slice(values, set(axes) - {own}).take([1], own) - base for own in axes[:2]]
     sides = [content.shape[axis] for axis in axes]
     # With a longer step for the rows, it numbers the offsets in a table that fits one grid.
-    if sides[:2] == sides[2:] and np.allclose(*steps):
+    if sides[:2] == sides[2:] and np.allclose(steps[0], steps[1]):
         offsets = (content.index(own) - content.index(other) for own, other in zip(axes, axes[2:]))
         distance = total([apply("Abs", offset) for offset in offsets])
         yield Program(distance * steps[0] + base, Kind.LINEAR)
