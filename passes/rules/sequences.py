@@ -29,6 +29,13 @@ SHIFTED_VIEWS = Rule(
     rival="windows of a fixed length, in a loop that was unrolled",
     example="padded[0:6], [1:7] and [2:8] become [:-2], [1:-1] and [2:]",
 )
+FULL_LAST_WINDOW = Rule(
+    "full-last-window",
+    "a signal that was padded just so that a convolution's last window is full is so at any length",
+    rival="fixed pads, which drop the samples after the last whole window",
+    example="pads of 4 and 2 before a kernel of 8 and a stride of 4 become 4 and (-time) % 4",
+    risk=Risk.RISKY,
+)
 AFTER_CACHE = Rule(
     "after-cache",
     "positions that counted on from the cache's length do so at every length",

@@ -13,11 +13,11 @@ from onnx_mend.passes.sizes.sites import (
     control_flow,
     conv_transpose,
     indices,
+    last_stride,
     pad,
     pool,
     reshape,
     resize,
-    same_padding,
     slice,
     softmax,
     split,
@@ -46,7 +46,7 @@ OPERATORS = Operators(
     | pool.SITES
     | reshape.SITES
     | resize.SITES
-    | same_padding.SITES
+    | last_stride.SITES
     | slice.SITES
     | softmax.SITES
     | split.SITES

@@ -20,6 +20,7 @@ from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.equations import Hole
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.sites.cuts import known_entries
+from onnx_mend.passes.sizes.sites.last_stride import decide_back
 from onnx_mend.passes.sizes.sites.same_padding import decide_pad_node
 from onnx_mend.passes.sizes.sites.upstream import LAST_RESORT, follow_upstream, same_origin, stay
 
@@ -35,7 +36,10 @@ def _pad(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     if listed is None:
         return None
     axes = [axis % len(shape) for axis in listed or range(len(shape))]
-    pads = decide_pad_node(walk, op, written, axes) or _decide_each(walk, op, written, axes)
+    pads = decide_pad_node(walk, op, written, axes)
+    if pads is None and (back := decide_back(walk, node, shape[-1])) is not None:
+        pads = [*written[:-1], back]
+    pads = pads or _decide_each(walk, op, written, axes)
     if pads != written:
         walk.plan.edit(node, lambda edit: edit.set_entries(node, 1, pads))
     for axis, front, back in zip(axes, pads, pads[len(axes) :]):

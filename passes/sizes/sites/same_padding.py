@@ -20,7 +20,7 @@ from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.sizes.analyses.precision import producer_of, readers_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
-from onnx_mend.passes.sizes.engine.walk import Site, Walk
+from onnx_mend.passes.sizes.engine.walk import Walk
 
 _WINDOWS = ("Conv", "ConvInteger", "QLinearConv", "MaxPool", "AveragePool")
 _WEIGHT = {"Conv": 1, "ConvInteger": 1, "QLinearConv": 3}
@@ -46,7 +46,7 @@ class _Window:
 def decide_window(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     """The site of a convolution or a pool that has its pads as an attribute."""
     node, sizes = op.node, op.shape(0)[2:]
-    window, producer = _window_of(walk, node), producer_of(node.inputs[0])
+    window, producer = window_of(walk, node), producer_of(node.inputs[0])
     if window is None or op.attribute("auto_pad", "NOTSET") != "NOTSET":
         return None
     pads = list(op.attribute("pads", [0] * 2 * len(sizes)))
@@ -133,7 +133,7 @@ def _is_uneven(walk: Walk, node: ir.Node) -> bool:
     if is_standard(node, "Pad") and len(node.inputs) > 1 and _window_after(walk, node):
         pads = walk.shared(_plain_ints).get(node.inputs[1], ())
     else:
-        pads = attribute(node, "pads", ()) if _window_of(walk, node) else ()
+        pads = attribute(node, "pads", ()) if window_of(walk, node) else ()
     return any(back == front + 1 for front, back in zip(pads, pads[len(pads) // 2 :]))
 
 
@@ -149,10 +149,11 @@ def _plain_ints(walk: Walk) -> dict[ir.Value | None, tuple[int, ...]]:
 def _window_after(walk: Walk, pad: ir.Node) -> _Window | None:
     users = readers_of(pad)
     is_plain = len(users) == 1 and not any(attribute(users[0], "pads", ()))
-    return _window_of(walk, users[0]) if is_plain else None
+    return window_of(walk, users[0]) if is_plain else None
 
 
-def _window_of(walk: Walk, node: ir.Node) -> _Window | None:
+def window_of(walk: Walk, node: ir.Node) -> _Window | None:
+    """The window of a convolution or a pool that has a stride."""
     strides = attribute(node, "strides", ()) if is_standard(node, *_WINDOWS) else ()
     if max(strides, default=1) == 1 or max(attribute(node, "dilations", [1])) > 1:
         return None
@@ -161,6 +162,3 @@ def _window_of(walk: Walk, node: ir.Node) -> _Window | None:
         weight = walk.problem.as_written.fact(node.inputs[_WEIGHT[node.op_type]])
         kernel = (weight.static_shape or ())[2:]
     return _Window(kernel, strides) if kernel and max(kernel) > 1 else None
-
-
-SITES: dict[str, Site] = dict.fromkeys(_WEIGHT, decide_window)
