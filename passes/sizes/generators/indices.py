@@ -21,6 +21,10 @@ class PartialWalkError(UnrestorableError):
     """The indices are linear, and only the graph's equations can tell how many there are."""
 
 
+class TiedWalkError(PartialWalkError):
+    """The same for indices that reach the axis's end, so that they cannot be a fixed list."""
+
+
 class IndexReader:
     """Reads arrays of one shape, each of which indexes its own axis."""
 
@@ -91,10 +95,15 @@ class IndexReader:
         start = first_slice(start, [a for a in range(start.ndim) if is_uniform(start, a)])
         room = size - 1 - int(digit.max()) if step > 0 else int(digit.min())
         is_tie = sum(abs(span) == abs(spans[axis]) for span in spans.values()) > 1
+        # A few wide windows that overlap look like many places of a short, dilated kernel.
+        wide = [a for a in spans if 1 < abs(slopes.steps[a].item()) >= abs(spans[axis]) / 2]
+        is_tie |= abs(step) == 1 and any(a < axis for a in wide)
         if self._written is not None and step == 1 and start.size == 1 and not is_tie:
             return self._range(axis, int(start.item()), digit.shape[axis], length)
-        if room > abs(step) or is_tie:
+        if room > abs(step):
             raise PartialWalkError(f"its indices cover a part of {length} that is not known")
+        if is_tie:
+            raise TiedWalkError(f"either of two axes of its indices may be what follows {length}")
         count = digit.shape[axis] + (length - size + room % abs(step)) // abs(step)
         return self._index(axis, count) * step + start + (0 if step > 0 else length - size)
 

@@ -22,7 +22,7 @@ from onnx_mend.passes.sizes.constants.selections import open_selected_table
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, text_of
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.generators.arrangement import Concat, Reshape
-from onnx_mend.passes.sizes.generators.indices import IndexReader, PartialWalkError
+from onnx_mend.passes.sizes.generators.indices import IndexReader, PartialWalkError, TiedWalkError
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, UnrestorableError
 from onnx_mend.passes.sizes.generators.terms import Array, Term, cast
 from onnx_mend.passes.sizes.origins import layout
@@ -83,7 +83,8 @@ def _mend_indices(
         shape, computed = _read_indices(walk, op, array, lengths, leading, hints)
     except UnrestorableError as error:
         is_partial = isinstance(error, PartialWalkError)
-        if is_partial and (opened := _count_by_equations(walk, op, lengths)):
+        opened = _count_by_equations(walk, op, lengths) if is_partial else None
+        if opened and not (opened == fact and isinstance(error, TiedWalkError)):
             return opened
         message = f"the indices {indices.name!r} are for one size: {error}"
         walk.plan.refuse(node, "content-lost", message, *lengths)
