@@ -62,8 +62,9 @@ class SampleContents:
 
     def rounding(self, value: ir.Value) -> float:
         """How far quantisation may have moved the value's entries."""
-        nodes = (form.producer() for form in forms_of(value))
-        scales = (self.of(node.inputs[1]) for node in nodes if quantises(node) and node.inputs[1:])
+        nodes = filter(None, (form.producer() for form in forms_of(value)))
+        operands = (it for node in nodes if quantises(node) for it in node.inputs[1:2])
+        scales = map(self.of, filter(None, operands))
         return max((float(scale.max()) for scale in scales if scale is not None), default=0)
 
     def _compute(self, value: ir.Value) -> ir.Value | None:

@@ -104,7 +104,9 @@ class ProgramFinder:
             return []
         self._depth += 1
         try:
-            return step(Producer(self, node, value, shape))
+            # Unchanged operands at another shape, as a token that is expanded, are a change.
+            found = step(Producer(self, node, value, shape))
+            return [replace(program, kind=max(program.kind, Kind.UNIFORM)) for program in found]
         except UnrestorableError:
             return []
         finally:

@@ -30,7 +30,7 @@ def spectrum_of(rows: Array, first: int, noise: float) -> Spectrum | None:
 def _usual(count: int, first: int) -> Iterator[Spectrum]:
     """The powers of a round base: each twice, in two halves or side by side, or each once."""
     channels, half = np.arange(count), count // 2
-    layouts = [(channels / count, 0), (channels / count, 1)]
+    layouts: list[tuple[Array, Array | int]] = [(channels / count, 0), (channels / count, 1)]
     if count % 2 == 0:
         for powers, is_second in (
             (channels % half, channels // half),

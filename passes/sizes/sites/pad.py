@@ -69,7 +69,8 @@ def _is_traced(walk: Walk, node: ir.Node) -> bool:
     """Whether the pads are computed from a dynamic shape: then one that is always 0 is meant so."""
     source = node.inputs[1].producer() if node.inputs[1] else None
     nearby = itertools.islice(upstream_values(source), _NEARBY_VALUES) if source else ()
-    measured = (it.inputs[0] for it in map(ir.Value.producer, nearby) if is_standard(it, "Shape"))
+    producers = filter(None, (value.producer() for value in nearby))
+    measured = (it.inputs[0] for it in producers if is_standard(it, "Shape"))
     return any(walk.is_suspect(*walk.fact(value).shape or ()) for value in measured)
 
 
