@@ -30,7 +30,7 @@ from onnx_mend.ir_utils.shapes.registry import Rule, ShapeRules
 
 MAX_BODY_VISITS = 500_000
 """Nodes inferred in bodies and functions, after which calls and carried dims are unknown."""
-_VISITS_OF_ANY_MODEL, _VISITS_PER_NODE = 50_000, 64
+_VISITS_OF_ANY_MODEL, _VISITS_PER_NODE = 10_000, 64
 
 STATED_DIMS = "onnx_mend.stated_dims"
 """The key in an input's `meta` for the dims, by axis, that the user has stated: a relation or 0.
