@@ -63,6 +63,10 @@ def detr_sine(h, w, centre=1.0):
     return np.concatenate(table, -1).transpose(2, 0, 1)
 
 
+def level_sine(h, w):
+    return detr_sine(h, w) + np.random.default_rng(0).standard_normal((64, 1, 1))
+
+
 def plain_sine(h, w):
     return np.concatenate([halves(np.outer(side, powers(8))) for side in grid(h, w)], -1)
 

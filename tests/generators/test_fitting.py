@@ -114,6 +114,13 @@ def test_an_oblong_sample_tells_those_sources_apart(source):
     assert serves(best, source, {"h": 12, "w": 7})
 
 
+@pytest.mark.parametrize("sample", [{"h": 6, "w": 6}, {"h": 12, "w": 40}], ids=str)
+def test_a_sine_grid_is_found_under_a_learned_embedding_of_its_level(sample):
+    best, other = fitted(sources.level_sine, (64, H, W), sample)[0], {"h": 28, "w": 4}
+    assert best.is_evident
+    assert gives(emitted(best, other), made(sources.level_sine, other))
+
+
 def test_indices_into_a_table_of_one_grids_offsets_are_no_distance():
     assert not fitted(sources.offset_numbers, (CELLS, CELLS), {"h": 7, "w": 7})
 

@@ -29,6 +29,16 @@ class Spectrum:
     amplitude: float
     is_exact: bool = False
     """Whether the ratios are the powers of a round base, and not merely measured."""
+    is_centred: bool = False
+    """Whether each column is less its mean, because a constant of its own was added to it."""
+
+    def centred(self, table: Array) -> Array:
+        """The table as far as this spectrum tells it."""
+        return table - table.mean(0) if self.is_centred else table
+
+    def misses(self, table: Array, turn: int = 0) -> Array:
+        """The table less this one."""
+        return self.centred(table - self.table(len(table), turn))
 
     def angles(self, count: int) -> Array:
         """The angles of so many rows, without the quarter turns."""
@@ -46,7 +56,7 @@ class Spectrum:
     def gives(self, table: Array, noise: float) -> bool:
         """Whether this is the table, whose entries are rounded by `noise`."""
         allowed = noise * self.amplitude + self.error(len(table))
-        return bool(abs(self.table(len(table)) - table).max() <= allowed)
+        return bool(abs(self.misses(table)).max() <= allowed)
 
 
 def measure(table: Array, offsets: Sequence[float], noise: float) -> Spectrum | None:
@@ -60,13 +70,23 @@ def measure(table: Array, offsets: Sequence[float], noise: float) -> Spectrum | 
     for amplitude, (powers, top, ratio) in itertools.product(amplitudes, _progressions(rough)):
         start = Spectrum(top, ratio**powers, powers * 0, 0, amplitude)
         for offset in itertools.chain(offsets, _whole_offset(start, rows[0])):
-            turned = _turned(replace(start, offset=offset), rows)
-            if abs(turned.table(len(rows)) - rows).max() < _ROUGH_FIT * amplitude:
-                found = _geometric(turned, powers, table, noise)
-                if found is not None:
-                    return found
+            if found := _geometric(replace(start, offset=offset), powers, table, noise):
+                return found
     free = (_free(rough, offset, largest, table) for offset in offsets if offset >= 0)
     return next((spectrum for spectrum in free if spectrum.gives(table, noise)), None)
+
+
+def measure_biased(table: Array, offsets: Sequence[float], noise: float) -> Spectrum | None:
+    """The same for unit waves plus a constant for each column, such as a level's embedding."""
+    rises = np.diff(table[:_MEASURED_ROWS], axis=0)  # sinusoids of the same frequencies
+    noise *= 2 * max(float(abs(table).max()), 1)
+    rough = _rough_frequencies(rises, noise) if len(rises) > 2 else None
+    for powers, top, ratio in () if rough is None else _progressions(rough):
+        for offset in offsets:
+            start = Spectrum(top, ratio**powers, powers * 0, offset, 1, is_centred=True)
+            if found := _geometric(start, powers, table, noise):
+                return found
+    return None
 
 
 def _rough_frequencies(rows: Array, noise: float) -> Array | None:
@@ -112,13 +132,16 @@ def _whole_offset(spectrum: Spectrum, first: Array) -> Iterator[float]:
 def _turned(spectrum: Spectrum, rows: Array) -> Spectrum:
     """With the best of sin, cos, -sin and -cos for each column."""
     plain = replace(spectrum, quarters=np.zeros(rows.shape[1], np.int64))
-    misses = [((plain.table(len(rows), turn) - rows) ** 2).sum(0) for turn in range(4)]
+    misses = [(plain.misses(rows, turn) ** 2).sum(0) for turn in range(4)]
     return replace(spectrum, quarters=np.argmin(misses, axis=0))
 
 
 def _geometric(start: Spectrum, powers: Array, table: Array, noise: float) -> Spectrum | None:
     """Refines the top and the ratio, and prefers a round base such as 10,000."""
     rows = table[:_MEASURED_ROWS]
+    start = _turned(start, rows)
+    if abs(start.misses(rows)).max() >= _ROUGH_FIT * start.amplitude:
+        return None
     fitted = _refined(start, rows, np.stack([powers * 0 + 1, powers]))
     last = int(powers.max())
     for digits, steps in itertools.product((1, 2, 3), (last + 1, last) if last else ()):
@@ -134,8 +157,8 @@ def _geometric(start: Spectrum, powers: Array, table: Array, noise: float) -> Sp
 def _refined(spectrum: Spectrum, rows: Array, directions: Array) -> Spectrum:
     """Gauss-Newton on the frequencies' logarithms, which may move along these directions."""
     for _ in range(_NEWTON_STEPS):
-        slopes = spectrum.table(len(rows), 1) * spectrum.angles(len(rows))
-        misses = rows - spectrum.table(len(rows))
+        slopes = spectrum.centred(spectrum.table(len(rows), 1) * spectrum.angles(len(rows)))
+        misses = spectrum.misses(rows)
         normal = (directions * (slopes**2).sum(0)) @ directions.T
         moves = np.linalg.lstsq(normal, directions @ (slopes * misses).sum(0))[0].clip(-0.5, 0.5)
         ratios = spectrum.ratios * np.exp(moves[1:] @ directions[1:])

@@ -71,13 +71,19 @@ def _owners(lines: dict[int, Array], noise: float) -> Iterator[Array]:
 def _spectrum(content: Content, axis: int, line: Array) -> Spectrum | None:
     halves = origins(content.shape[axis], content.context)
     offsets = dict.fromkeys([0.0, *(content.context.at(origin) / 2 for origin in halves)])
-    return frequencies.measure(line, list(offsets), noise_of(content))
+    found = frequencies.measure(line, list(offsets), noise_of(content))
+    if found is None and content.is_over_image:
+        return frequencies.measure_biased(line, list(offsets), noise_of(content))
+    return found
 
 
 def _programs(content: Content, spectra: dict[int, Spectrum], owners: Array) -> list[Program]:
     quarters, amplitudes = np.zeros(owners.shape, np.int64), np.zeros(owners.shape)
-    parts = []
+    parts, biases = [], np.zeros(owners.shape)
     for axis, spectrum in spectra.items():
+        if spectrum.is_centred:
+            line = _line(content, axis)[:, owners.ravel() == axis]
+            biases[owners == axis] = (line - spectrum.table(len(line))).mean(0)
         ratios = np.zeros(owners.shape)
         ratios[owners == axis] = spectrum.ratios
         quarters[owners == axis] = spectrum.quarters
@@ -85,7 +91,8 @@ def _programs(content: Content, spectra: dict[int, Spectrum], owners: Array) -> 
         readings = _coordinates(content, axis, spectrum)
         parts.append([replace(program, term=program.term * ratios) for program in readings])
     error = max(s.error(content.array.shape[axis]) for axis, s in spectra.items())
-    programs = combine(parts, lambda angles: wave(total(angles), quarters, amplitudes))
+    bias = biases if biases.any() else 0
+    programs = combine(parts, lambda angles: wave(total(angles), quarters, amplitudes) + bias)
     return [replace(program, error=2 * error + noise_of(content)) for program in programs]
 
 
