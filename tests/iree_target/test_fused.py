@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+import onnx_mend
 from onnx_mend.ir_utils.diagnostics import Severity
 from tests.iree_target.helpers import (
     apply,
@@ -342,6 +343,14 @@ def test_matmul_n_bits(bits, zeros):
     body = f"y = ms.MatMulNBits<K=40, N=6, bits={bits}, block_size=16>(x, b, s{zeros})"
     model = graph("float[batch, 40] x", "float[?, 6] y", body, **constants)
     decomposed(model, {"x": noise(3, 40)}, {"x": noise(0, 40)})
+
+
+def test_the_repair_allows_for_onnxruntimes_own_rounding_in_matmul_n_bits():
+    weights = {"b": RANDOM.integers(0, 256, (64, 8, 16)).astype(np.uint8), "s": noise(512) / 16}
+    body = "y = ms.MatMulNBits<K=256, N=64, block_size=32, accuracy_level=4>(x, b, s)"
+    model = graph("float[batch, 256] x", "float[?, 64] y", body, **weights)
+    checks = onnx_mend.repair(model, target="iree").checks
+    assert ("equals-original", "passed") in [(check.name, check.status) for check in checks]
 
 
 def test_a_form_that_is_not_covered_is_named_with_its_reason():
