@@ -1,7 +1,7 @@
 """Times MiniLM in IREE with dynamic dims and pinned to one size, and what the workarounds cost.
 
-    pip install -e '.[iree]' huggingface_hub
-    python -m benchmarks.iree_speed [--length N] [--rounds N]
+pip install -e '.[iree]' huggingface_hub
+python -m benchmarks.iree_speed [--length N] [--rounds N]
 """
 
 import argparse

@@ -33,8 +33,8 @@ def _milliseconds(flags):
     return float(report["benchmarks"][0]["cpu_time"])
 
 
-def token_feeds(batch, length):
+def token_feeds(batch, length, seed=0):
     """Inputs for a BERT-like encoder. Each row has one token more of padding than the last."""
-    ids = np.random.default_rng(length).integers(1000, 20000, (batch, length))
+    ids = np.random.default_rng(seed).integers(1000, 20000, (batch, length))
     mask = (np.arange(length) < length - np.arange(batch)[:, None]).astype(np.int64)
     return {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
