@@ -1,13 +1,15 @@
-"""Measures how onnx-mend's cost grows with the graph, its start-up, and what verification adds.
+"""Measures onnx-mend's start-up, and how its cost grows with nodes, inputs and weights.
 
     python benchmarks/scaling.py
 
-Every figure is of a whole process. The verification part downloads three models unless given some.
+Every figure is of a whole process, and memory is that of the largest one, child processes included.
+The weights part needs twice `--gigabytes` of room in the temporary folder.
 """
 
 from __future__ import annotations
 
 import argparse
+import functools
 import sys
 import tempfile
 from pathlib import Path
@@ -17,14 +19,14 @@ from processes import (
     Command,
     Cost,
     describe_machine,
-    find_models,
     in_child,
     measure_in_turn,
     print_header,
     print_row,
 )
 
-PARTS = ("help", "chains", "verification")
+PARTS = ("help", "chains", "inputs", "weights")
+_LAYER_WIDTH, _LAYERS_IN_GIGABYTE = 4096, 16
 
 
 def write_chain(path: Path, count: int, frozen: bool) -> None:
@@ -48,6 +50,41 @@ def write_chain(path: Path, count: int, frozen: bool) -> None:
         chain (float[{rows},8] x0) => (float[{rows},8] x{blocks}) <{constants}>
         {{ {" ".join(map(block, range(blocks)))} }}"""
     onnx.save(onnx.parser.parse_model(text), path)
+
+
+def write_columns(path: Path, count: int) -> None:
+    """`count` inputs of one row, each with an output of its own."""
+    import onnx
+
+    inputs, outputs = (", ".join(f"float[1,4] {it}{i}" for i in range(count)) for it in "xy")
+    nodes = " ".join(f"y{i} = Tanh(x{i})" for i in range(count))
+    text = f'<ir_version: 8, opset_import: ["" : 17]> g ({inputs}) => ({outputs}) {{ {nodes} }}'
+    onnx.save(onnx.parser.parse_model(text), path)
+
+
+def write_layers(path: Path, gigabytes: int) -> None:
+    """Dense layers with random weights, in a data file beside the model."""
+    import numpy as np
+    import onnx_ir as ir
+
+    width, count = _LAYER_WIDTH, gigabytes * _LAYERS_IN_GIGABYTE
+    weights = np.random.default_rng(0).standard_normal((width, width), np.float32) / width**0.5
+    operands = ", ".join(f"float[{width},{width}] w{i}" for i in range(count))
+    nodes = " ".join(f"x{i + 1} = MatMul(x{i}, w{i})" for i in range(count))
+    model = ir.from_onnx_text(
+        f"""<ir_version: 8, opset_import: ["" : 17]>
+        g (float[batch,{width}] x0, {operands}) => (float[batch,{width}] x{count}) {{ {nodes} }}"""
+    )
+    for shift in range(count):
+        value = model.graph.inputs.pop()
+        value.const_value = ir.LazyTensor(
+            functools.partial(lambda by: ir.tensor(np.roll(weights, by)), shift),
+            ir.DataType.FLOAT,
+            ir.Shape(weights.shape),
+            name=value.name,
+        )
+        model.graph.register_initializer(value)
+    ir.save(model, path, external_data=f"{path.name}.data")
 
 
 def costs_of(commands: dict[str, Command], repeats: int) -> list[Cost]:
@@ -91,15 +128,24 @@ def measure_chains(nodes: int, folder: Path, repeats: int) -> None:
         print_costs(label, short, long, *ratios)
 
 
-def measure_verification(models: dict[str, Path], folder: Path, repeats: int) -> None:
-    print_header("model", "`--no-verify`", "default", "seconds added")
-    for name, model in models.items():
-        commands = {
-            f"{name}, unverified": repair(model, folder, "--no-verify"),
-            f"{name}, verified": repair(model, folder),
-        }
-        bare, verified = costs_of(commands, repeats)
-        print_costs(name, bare, verified, verified.seconds - bare.seconds)
+def measure_inputs(folder: Path, repeats: int) -> None:
+    counts, commands = (300, 3000), {}
+    print_header("inputs", *(f"{count:,}" for count in counts), "time ratio", "memory ratio")
+    for count in counts:
+        in_child(write_columns, model := folder / f"columns_{count}.onnx", count)
+        shapes = (f"--input-shape=x{index}:batch,4" for index in range(count))
+        commands[f"{count} inputs"] = repair(model, folder, "--no-verify", *shapes)
+    few, many = costs_of(commands, repeats)
+    ratios = many.seconds / few.seconds, many.megabytes / few.megabytes
+    print_costs("restoring the batch", few, many, *ratios)
+
+
+def measure_weights(gigabytes: int, folder: Path, repeats: int) -> None:
+    print_header("weights", "`--no-verify`", "verified", "memory / weights")
+    in_child(write_layers, model := folder / "layers.onnx", gigabytes)
+    commands = {"bare": repair(model, folder, "--no-verify"), "verified": repair(model, folder)}
+    bare, verified = costs_of(commands, repeats)
+    print_costs(f"{gigabytes} GiB", bare, verified, verified.megabytes * 1e6 / (gigabytes << 30))
 
 
 def main() -> None:
@@ -107,16 +153,15 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add = parser.add_argument
-    add("models", nargs="*", type=Path, help="default: three models from huggingface.co")
     add("--only", action="append", choices=PARTS, help="a part to run; can be repeated")
     add(
         "--nodes", type=int, default=10_000, help="the shorter chain; the longer has ten times that"
     )
     add("--repeats", type=int, default=3, help="runs of each command; the median counts")
-    add("--peer-python", default=sys.executable, help="an interpreter that has huggingface_hub")
+    add("--gigabytes", type=int, default=1, help="the size of the weights")
     arguments = parser.parse_args()
-    if arguments.repeats < 1 or arguments.nodes < 5:
-        parser.error("--repeats must be 1 or more, and --nodes 5 or more")
+    if min(arguments.repeats, arguments.gigabytes) < 1 or arguments.nodes < 5:
+        parser.error("--repeats and --gigabytes must be 1 or more, and --nodes 5 or more")
     parts = arguments.only or PARTS
     print(describe_machine())
     with tempfile.TemporaryDirectory() as folder:
@@ -124,9 +169,10 @@ def main() -> None:
             measure_help(arguments.repeats)
         if "chains" in parts:
             measure_chains(arguments.nodes, Path(folder), arguments.repeats)
-        if "verification" in parts:
-            models = find_models(arguments.models, arguments.peer_python)
-            measure_verification(models, Path(folder), arguments.repeats)
+        if "inputs" in parts:
+            measure_inputs(Path(folder), arguments.repeats)
+        if "weights" in parts:
+            measure_weights(arguments.gigabytes, Path(folder), arguments.repeats)
 
 
 if __name__ == "__main__":
