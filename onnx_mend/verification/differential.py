@@ -153,7 +153,8 @@ class _Search:
         if key not in self._outcomes:
             runner = self._first.runner
             late = runner.remaining < (1 - _SEARCH_SHARE) * runner.time_limit
-            self._stopped |= late and bool(self._equal_at or self._smallest())
+            if late and not self._stopped and (self._equal_at or self._smallest()):
+                self._stopped, self._reason = True, "the time limit is nearly reached"
             self._outcomes[key] = None if self._stopped else self._compare(sizes, variant)
         return self._outcomes[key] is not None
 
@@ -216,6 +217,7 @@ class _Search:
             low, high = (pick(it[name] for it in self._equal_at) for pick in (min, max))
             spans.append(f", {name} {low}" + (f" to {high}" if high > low else " only"))
         detail = f"equal in {len(self._equal_at)} runs{''.join(spans)}"
+        detail += f" (cut short: {self._reason})" if self._stopped else ""
         detail += f" ({self._session.widening})" if self._session.widening else ""
         detail += f" ({not_judged(unjudged)})" if unjudged else ""
         return CheckResult(_OUTPUTS, "passed", detail, self._equal_at[-1])

@@ -12,7 +12,7 @@ from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.files import save_model
 from onnx_mend.ir_utils.stored_limits import store_limits
 from onnx_mend.testing import assert_equivalent, assert_meets_contract
-from onnx_mend.verification import VerifyOptions
+from onnx_mend.verification import VerifyOptions, differential
 from onnx_mend.verification.differential import compare_models
 from tests.support import noise, parse
 from tests.verification.models import ints, unary
@@ -118,3 +118,10 @@ def test_assert_meets_contract():
     assert_meets_contract(unary("y = Relu(x)", "batch, seq"), contract)
     with pytest.raises(AssertionError, match="seq is dynamic in name only"):
         assert_meets_contract(unary("y = Add(x, t)", "batch, seq", t=noise(6)), contract)
+
+
+def test_a_comparison_that_the_clock_cut_short_says_so(monkeypatch):
+    model = unary("y = Relu(x)")
+    assert "cut short" not in compare_models(model, model).checks[-1].detail
+    monkeypatch.setattr(differential, "_SEARCH_SHARE", 0)
+    assert "cut short: the time limit" in compare_models(model, model).checks[-1].detail

@@ -48,6 +48,28 @@ def test_exports_in_proportion_do_not_tell_which_side_a_literal_follows():
     assert not repaired(lambda h, w: w / 100, (12, 16), (24, 32), force=True).ok
 
 
+def with_ramps(height, width):
+    """Ramps that look alike at 12x12: by the size, by a fixed step, and by the size again."""
+    shape, across = f"float[1,2,{height},{width}]", np.arange(width, dtype=np.float32)
+    return parse(
+        f"""g ({shape} x) => ({shape} y) {{
+            a = Add(x, first)  b = Tanh(a)  c = Add(b, second)  d = Sin(c)  y = Add(d, third)
+        }}""",
+        first=(across / width).reshape(1, 1, 1, width),
+        second=(2 * across / 12).reshape(1, 1, 1, width),
+        third=(3 * across / width).reshape(1, 1, 1, width),
+    )
+
+
+def test_each_folded_tensor_takes_the_formula_that_gives_the_other_export_s():
+    result = onnx_mend.repair(
+        with_ramps(12, 12), input_shapes=FREE, examples=with_ramps(18, 29), strict=True
+    )
+    x = noise(1, 2, 7, 20)
+    assert result.attempts == 1
+    np.testing.assert_allclose(run(result.model, x=x)[0], run(with_ramps(7, 20), x=x)[0], atol=1e-5)
+
+
 def unfittable(height, width):
     return height**1.3 / 50
 

@@ -17,6 +17,7 @@ from onnx_mend.passes.sizes.analyses.windows import shifted_dims
 from onnx_mend.passes.sizes.constants.axes import axis_candidates
 from onnx_mend.passes.sizes.constants.choosing import Reader, choose
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
+from onnx_mend.passes.sizes.constants.differing_tensors import programs_that_agree
 from onnx_mend.passes.sizes.constants.from_producer import ProgramFinder
 from onnx_mend.passes.sizes.constants.patches import decide_partial_patches
 from onnx_mend.passes.sizes.constants.pools import scaled_pool
@@ -79,6 +80,7 @@ def _rebuild(
 ) -> None:
     programs = _as_divisor(walk, node, value, shape)
     programs = programs or walk.shared(ProgramFinder).programs(value, shape)
+    programs = programs_that_agree(walk, value, programs)
     place = "table" if programs[0].kind >= Kind.TABLE else "constant"
     old = walk.fact(value).shape or ()
     slot = Slot(node, "folded-tensor", place, old, depends_on=shape, subject=value)
