@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,6 +15,7 @@ from onnx_mend.ir_utils.dims import Dim
 MAX_PERIOD = 8192
 """Conditions on remainders that repeat more slowly than this are left as they are."""
 _NEIGHBOURHOOD = 256
+_LARGEST_SIZE = 2**31
 
 
 def merge_limits(limits: Iterable[Limit], sample: Mapping[str, int]) -> list[Limit]:
@@ -49,7 +51,22 @@ def _plain(limit: Limit) -> Limit:
     atom = None if isinstance(left, int) else left.atom
     if atom is not None and atom.kind == "floordiv" and isinstance(divisor := atom.args[1], int):
         return _plain(replace(limit, left=atom.args[0], right=(right + 1) * divisor - 1))
+    if len(limit.symbols) == 1 and _only_grows(left):
+        (name,) = limit.symbols
+        sizes = range(1, _LARGEST_SIZE)
+        most = bisect.bisect_right(sizes, right, key=lambda n: dims.evaluate(left, {name: n}))
+        if 0 < most < len(sizes):
+            left, right = dims.symbol(name), most
     return replace(limit, left=left, right=right)
+
+
+def _only_grows(dim: Dim) -> bool:
+    """Whether it is a sum of sizes and their strided parts, each with a positive factor."""
+    return bool(_period(dim)) and all(
+        factor > 0 and (atom.kind == "symbol" or _only_grows(atom.args[0]))
+        for monomial, factor in dims.terms_of(dim)
+        for atom in monomial
+    )
 
 
 def _as_remainders(limits: Sequence[Limit]) -> list[Limit] | None:
