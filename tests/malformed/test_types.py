@@ -304,3 +304,11 @@ def test_a_false_type_in_a_body_of_a_function():
     result = mended(proto(text, imports='"" : 17, "own" : 1'))
     assert findings(result) == [("false-type", "Neg_p", "forced")]
     assert_gives(result, -HALF, x=HALF)
+
+
+def test_a_float64_table_does_not_stay_where_onnxruntime_has_no_kernel():
+    steps = "".join(f"t{at + 1} = Neg(t{at}) " for at in range(10))
+    body = f'{steps} r = Resize(t10, "", s) y = Add(x, r)'
+    model = on_x(body, given="double[2] t0 = {1, 2}, float[1] s = {2}")
+    result = onnx_mend.run_passes(model, "malformed")
+    assert_gives(result, X + np.float32([1, 1, 2, 2]))

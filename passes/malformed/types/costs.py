@@ -85,7 +85,9 @@ def _own_cost(promotion: Promotion, tie: Tie, dtype: DataType) -> int:
     if dtype == DataType.DOUBLE and DataType.FLOAT in reading.written:
         outputs = (value for value in tie.results if value.is_graph_output())
         cost += _STRAY_DOUBLE * any(declared_type(value) is None for value in outputs)
-    if reading.written != {dtype} and not _has_kernel(promotion, tie, dtype):
+    # A sound node may be meant for another provider, unless a stray float64 has reached it.
+    is_open = reading.written != {dtype} or dtype == DataType.DOUBLE
+    if is_open and not _has_kernel(promotion, tie, dtype):
         cost += _NO_KERNEL
     return cost
 
