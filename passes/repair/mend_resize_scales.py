@@ -12,6 +12,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.editing import Editor, all_nodes, constant_tensor, is_standard, prune
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.base import Pass, PassContext
+from onnx_mend.passes.request import set_flag
 
 _FLOAT = ir.DataType.FLOAT
 _SIZES = 3
@@ -85,11 +86,12 @@ class _Mender:
                 (size * under, under) for size, (_, under) in zip(sizes.dims, products)
             ]:
                 return self._drop(node, _SIZES, "sizes: left out, since the scales say the same")
+        spatial = [axis % shape.rank for axis in axes if axis not in (0, 1)] if shape.rank else []
         self.context.refuse(
             "resize-scales",
             node.name,
             "its scales and its sizes disagree, and nothing favours either",
-            f"give the sizes: --set '{node.name}:2=EXPRESSION,3=EXPRESSION'",
+            f"give the sizes: {set_flag(node.name, spatial or ['AXIS'])}",
         )
         return False
 

@@ -1,10 +1,14 @@
 """Helpers for the tests of the repair stage."""
 
+import re
+import shlex
+
 import numpy as np
 import pytest
 
 import onnx_mend
 from tests.support import noise, parse, run
+from tests.text.runner import OFFERED_FLAGS
 
 
 def repaired(model, shapes=None, **options):
@@ -13,10 +17,23 @@ def repaired(model, shapes=None, **options):
 
 
 def refusal(model, shapes=None, **options):
-    """The first error of a repair that must be refused."""
+    """The first error of a repair that must be refused. The flags that it offers must work."""
     with pytest.raises(onnx_mend.RepairError) as raised:
         repaired(model, shapes, **options)
-    return next(found for found in raised.value.result.diagnostics if found.severity == "error")
+    error = next(found for found in raised.value.result.diagnostics if found.severity == "error")
+    for flags in OFFERED_FLAGS.findall(error.hint or ""):
+        flag, *values = (word for at, word in enumerate(shlex.split(flags)) if at % 2 or not at)
+        if flag == "--assume":
+            repaired(model, shapes, **options | {"assume": values})
+        else:
+            pairs = (value.rpartition(":") for value in values)
+            asked = {name: shape.split(",") for name, _, shape in pairs}
+            repaired(model, asked, **options | {"dynamic_axes": None, "sample": None})
+    for axes in re.findall(r"--set '?[^ ]*:((?:\d+=EXPRESSION,?)+)", error.hint or ""):
+        sizes = {int(axis): 4 for axis in re.findall(r"\d+", axes)}
+        result = repaired(model, shapes, **options | {"overrides": {error.node: sizes}}, force=True)
+        assert error not in result.errors
+    return error
 
 
 def findings(result, code):

@@ -28,7 +28,7 @@ from tests.support import noise, parse, run
 from tests.text import oracles
 
 _DIRECTIVE = re.compile(r"^# (RUN|EXIT|CHECK|CHECK-NOT|GIVES|FAILS|EXAMPLE): (.*)$", re.MULTILINE)
-_OFFERED = re.compile(r": ((?:--(?:assume|input-shape) (?:'[^']*'|[^\s;]+) ?)+)")
+OFFERED_FLAGS = re.compile(r": ((?:--(?:assume|input-shape) (?:'[^']*'|[^\s;]+) ?)+)")
 
 
 @dataclass
@@ -80,7 +80,7 @@ def _run(command, folder, output_name):
     for text in command.all("FAILS"):
         with pytest.raises(Exception, match="ONNXRuntimeError"):
             run(onnx.load(folder / "result.onnx"), **_feeds(text))
-    for flags in dict.fromkeys(_OFFERED.findall(printed)) if status == 1 else ():
+    for flags in dict.fromkeys(OFFERED_FLAGS.findall(printed)) if status == 1 else ():
         kept = _without(words, "--input-shape") if "--input-shape" in flags else words
         status, printed = _call([*kept, *shlex.split(flags)], folder)
         assert status == 0, f"the hint {flags} does not work:\n{printed}"
