@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from onnx_mend.passes.sizes.constants.folded import open_output
 from onnx_mend.passes.sizes.constants.numbers import restore_numbers
+from onnx_mend.passes.sizes.constants.patches import decide_partial_patches
 from onnx_mend.passes.sizes.engine.walk import Operators, Walk
 from onnx_mend.passes.sizes.guards import mixed_rows, unrolled
 from onnx_mend.passes.sizes.guards.outputs import check_output
@@ -34,6 +35,7 @@ def _outputs(walk: Walk) -> None:
         open_output(walk, graph, index, None)
         check_output(walk, value)
     restore_numbers(walk)
+    decide_partial_patches(walk)
 
 
 OPERATORS = Operators(

@@ -19,7 +19,6 @@ from onnx_mend.passes.sizes.constants.choosing import Reader, choose
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.constants.differing_tensors import programs_that_agree
 from onnx_mend.passes.sizes.constants.from_producer import ProgramFinder
-from onnx_mend.passes.sizes.constants.patches import decide_partial_patches
 from onnx_mend.passes.sizes.constants.pools import scaled_pool
 from onnx_mend.passes.sizes.engine.decisions import Slot, text_of
 from onnx_mend.passes.sizes.engine.walk import Walk
@@ -84,11 +83,8 @@ def _rebuild(
     place = "table" if programs[0].kind >= Kind.TABLE else "constant"
     old = walk.fact(value).shape or ()
     slot = Slot(node, "folded-tensor", place, old, depends_on=shape, subject=value)
-    chosen = choose(walk, slot, programs, reader, text_of(shape))
-    if chosen is None:
+    if choose(walk, slot, programs, reader, text_of(shape)) is None:
         raise UnrestorableError(_why_not(programs[0]))
-    if chosen.kind in (Kind.WAVE, Kind.UPSAMPLED, Kind.INTERPOLATED):
-        decide_partial_patches(walk, node, shape)
 
 
 def _why_not(likeliest: Program) -> str:
