@@ -43,6 +43,11 @@ class Runner:
         """The seconds that are left."""
         return self._deadline - time.monotonic()
 
+    @property
+    def longest_run(self) -> float:
+        """The seconds that the slowest run took, of those that ended."""
+        return max(worker.longest_run for worker in self._workers.started)
+
     def start(
         self, image: Image, feeds: Mapping[str, Any] | None, optimise: bool, aside: bool
     ) -> Future[Outputs]:

@@ -9,6 +9,7 @@ import pickle
 import subprocess
 import sys
 import threading
+import time
 import weakref
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -36,6 +37,8 @@ class Worker:
     """A child process, and a thread that waits for it. Requests are served in order."""
 
     def __init__(self) -> None:
+        self.longest_run = 0.0
+        """The seconds that the slowest run took, of those that ended."""
         self._thread = ThreadPoolExecutor(1, "onnx-mend")
         self._lock = threading.Lock()
         self._turn = 0
@@ -121,7 +124,7 @@ class Worker:
                     self._start()
             try:
                 self._load(image, optimise)
-                return {} if feeds is None else self._ask("run", image.key, optimise, feeds)
+                return {} if feeds is None else self._run(image, optimise, feeds)
             except _Lost:
                 status = self._reap()
         if turn != self._turn:
@@ -147,6 +150,12 @@ class Worker:
         if (image.key, optimise) not in self._loaded:
             self._ask("load", image.key, optimise)
             self._loaded.add((image.key, optimise))
+
+    def _run(self, image: Image, optimise: bool, feeds: Mapping[str, Any]) -> Outputs:
+        since = time.monotonic()
+        outputs = self._ask("run", image.key, optimise, feeds)
+        self.longest_run = max(self.longest_run, time.monotonic() - since)
+        return outputs
 
     def _ask(self, method: str, *arguments: object) -> Outputs:
         reply: Outputs | str = self._exchange((method, *arguments))

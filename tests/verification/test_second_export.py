@@ -3,9 +3,13 @@
 import math
 
 import numpy as np
+import onnx_ir as ir
 import pytest
 
 import onnx_mend
+from onnx_mend.passes.sizes.constants import differing_tensors
+from onnx_mend.passes.sizes.generators.nodes import Existing
+from onnx_mend.passes.sizes.generators.programs import Kind, Program
 from tests.support import noise, parse, run
 
 FREE = {"x": [1, 2, "height", "width"]}
@@ -70,19 +74,10 @@ def test_each_folded_tensor_takes_the_formula_that_gives_the_other_export_s():
     np.testing.assert_allclose(run(result.model, x=x)[0], run(with_ramps(7, 20), x=x)[0], atol=1e-5)
 
 
-def with_embedding(height, width):
-    """A folded ramp that the graph still embeds."""
-    shape = f"float[1,2,{height},{width}]"
-    return parse(
-        f"g ({shape} x) => ({shape} y) {{ row = Conv(ramp, w)  y = Add(x, row) }}",
-        ramp=(np.arange(width, dtype=np.float32) / width).reshape(1, 1, 1, width),
-        w=noise(2, 1, 1, 1),
-    )
-
-
-def test_a_tensor_that_the_graph_s_own_nodes_finish_is_left_to_the_run():
-    second = with_embedding(18, 29)
-    assert onnx_mend.repair(with_embedding(12, 12), input_shapes=FREE, examples=second).verified
+def test_a_formula_that_keeps_nodes_of_the_graph_is_left_to_the_run():
+    value = ir.Value(name="table")
+    program = Program(Existing(value, ir.DataType.FLOAT), Kind.UNIFORM)
+    assert differing_tensors._gives(program, {"width": 4}, noise(4)) is None
 
 
 def unfittable(height, width):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import time
 from collections.abc import Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -28,7 +27,7 @@ MAX_EDGE_SIZES = 48
 EDGE_WORK = SLOW_WORK
 """What all runs at edge sizes may cost together."""
 
-_HANG_SECONDS, _HANG_FACTOR = 10.0, 100  # a result that outlasts both, against the original, hangs
+_HANG_SECONDS, _HANG_FACTOR = 10.0, 100  # a result that outlasts both, against other runs, hangs
 
 
 @dataclass(frozen=True)
@@ -210,10 +209,10 @@ class RunChecks:
 
     def _wait(self, started: _Started) -> tuple[Outputs | RunError | None, Outputs | RunError]:
         """What the original and the result give."""
-        session, since = self._session, time.monotonic()
+        session, runner = self._session, self._session.result.runner
         expected = session.original.finish(started.expected) if started.expected else None
-        patience = max(_HANG_SECONDS, _HANG_FACTOR * (time.monotonic() - since))
-        can_hang = isinstance(expected, dict) and session.result.runner.remaining > patience
+        patience = max(_HANG_SECONDS, _HANG_FACTOR * runner.longest_run)
+        can_hang = isinstance(expected, dict) and runner.remaining > patience
         try:
             return expected, session.result.finish(started.outputs)
         except RunError as error:
