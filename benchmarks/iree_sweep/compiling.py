@@ -75,7 +75,7 @@ class Modules:
             return
         flags = _flags(next(iter(models.values())))
         command = [find_tool("iree-compile"), "-", *flags, "-o", str(self._folder / name)]
-        complaint = _call(command, _COMPILE_SECONDS, text)
+        complaint = _call(command, _COMPILE_SECONDS * len(models), text)
         if complaint is None:
             for key in models:
                 self._entry(key).write_text(json.dumps({"module": name}))
@@ -147,9 +147,14 @@ def _imported(models):
     return module.get_asm(assume_verified=True)
 
 
-def is_lowered(model, opset):
-    """Whether IREE's front end takes the model's nodes if it is told that they have `opset`."""
-    text = re.sub(r"(onnx_meta.opset_version = )\d+", rf"\g<1>{opset}", _imported({"0": model}))
+def is_lowered(model, opset=None):
+    """Whether IREE's front end takes the model's nodes, if need be as those of another opset."""
+    try:
+        text = _imported({"0": model})
+    except Exception:  # the importer raises errors of many kinds
+        return False
+    if opset:
+        text = re.sub(r"(onnx_meta.opset_version = )\d+", rf"\g<1>{opset}", text)
     command = [find_tool("iree-opt"), "-", "--convert-torch-onnx-to-torch"]
     return _call(command, _COMPILE_SECONDS, text) is None
 

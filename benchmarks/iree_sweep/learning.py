@@ -10,6 +10,7 @@ from collections import Counter, defaultdict
 
 import onnx
 
+from benchmarks.iree_sweep.cases import STATIC
 from benchmarks.iree_sweep.compiling import VERSION, is_lowered
 from benchmarks.iree_sweep.judging import RIGHT
 from onnx_mend.passes.iree.knowledge.measured import ANY_OPERATOR, FILE, FORMAT_VERSION, Fault
@@ -18,6 +19,7 @@ from onnx_mend.passes.iree.workaround import MINIMUM_OPSET
 
 _MOST_TRAITS = 3
 _FOLDS = 5
+_PROBES = 8
 _EXPLAINED = {"iree-rejected", "iree-unknown-rank"}
 
 
@@ -25,7 +27,7 @@ def learn(outcomes, cases):
     """Writes measured.json, and prints how well its faults name misses that they did not see."""
     mended = [it for it in outcomes if it.is_mended and it.stage != "repair"]
     plain = [it for it in outcomes if not it.is_mended]
-    needed = {case.operator for case in cases}
+    needed = {case.operator for case in cases if case.variant == STATIC}
     if any(needed - {it.operator for it in part} for part in (mended, plain)):
         raise SystemExit("--learn needs a case of each operator, with and without --as-they-are")
     first_opsets = _first_opsets(plain, cases)
@@ -39,7 +41,7 @@ def learn(outcomes, cases):
         "cases": Counter(it.variant if it.is_mended else "as they are" for it in outcomes),
         "right": sorted(_operators(right)),
         "right_types": sorted({name for it in right for name in it.types}),
-        "unlowered": sorted(_suspects(plain, "compile") - _operators(compiled)),
+        "unlowered": _unlowered(_suspects(plain, "compile") - _operators(compiled), cases),
         "miscomputed": sorted(_suspects(plain, "values")),
         "first_opsets": first_opsets,
         "faults": [dataclasses.asdict(fault) for fault in faults_of(mended)],
@@ -56,6 +58,17 @@ def _operators(outcomes):
 
 def _suspects(outcomes, stage):
     return _operators(it for it in outcomes if it.stage == stage and len(it.forms) == 1)
+
+
+def _unlowered(suspects, cases):
+    """Offers IREE's front end more cases of each suspect, since a sweep may have met only one."""
+    found = []
+    for suspect in sorted(suspects):
+        operator = suspect.rpartition(".")[2]
+        models = [it.model for it in cases if (it.operator, it.variant) == (operator, STATIC)]
+        if not any(map(is_lowered, models[:: len(models) // _PROBES + 1])):
+            found.append(suspect)
+    return found
 
 
 def _first_opsets(plain, cases):
@@ -92,10 +105,15 @@ def faults_of(outcomes):
     left, faults = set().union(*covers.values()), []
     while left:
         useful = (key for key in sorted(covers) if covers[key] & left)
-        best = min(useful, key=lambda key: (costs[key], -len(covers[key] & left), len(key[1])))
+        best = min(useful, key=lambda key: (costs[key], -len(covers[key] & left), *_doubt(key[1])))
         faults.append(Fault(*best, len(covers[best]), costs[best]))
         left -= covers[best]
     return sorted(faults, key=lambda fault: (fault.operator, fault.traits))
+
+
+def _doubt(traits):
+    """Among equally good explanations an empty tensor is the likeliest, and then the shortest."""
+    return EMPTY not in traits, len(traits)
 
 
 def _explanations(miss):
