@@ -63,7 +63,7 @@ def _window(analysis: ShapeAnalysis, value: ir.Value | None, axis: int) -> _Wind
         return None
     node, order = producer(node), None
     if node is not None and is_standard(node, "Transpose"):
-        node, order = producer(node), tuple(attribute(node, "perm", ()))
+        order, node = tuple(attribute(node, "perm", ())), producer(node)
     if node is None or not is_standard(node, "Slice") or (source := node.inputs[0]) is None:
         return None
     axes = tuple(range(analysis.fact(source).rank or 0))

@@ -55,7 +55,9 @@ def decide_cut(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
         joint, fixed = joint_at(walk, length, literal), stay(literal, Standing.UNSEEN)
         if isinstance(joint, int):
             return walk.decide.pick_size(slot, [stay(literal)])
-        found = [] if joint is None else [Candidate(joint, rules.CUT_AT_JOINT)]
+        found: list[Candidate[Dim]] = (
+            [] if joint is None else [Candidate(joint, rules.CUT_AT_JOINT)]
+        )
         cache = None if slot.place.startswith("ends") else _cache_of(walk, length)
         if cache and literal == walk.sample.at(cache.new) and (found or cache.new != literal):
             found.append(Candidate(cache.new, SLIDING_CACHE))
