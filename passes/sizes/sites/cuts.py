@@ -114,7 +114,8 @@ def _counts(walk: Walk, length: Dim, count: int) -> list[Candidate[Dim]]:
         rule = rules.CUT_AT_JOINT if joint else rules.CUT_TO_THE_END
         return [Candidate(joint - length, rule), fixed]
     shares = [replace(it, value=-it.value) for it in derived_from(walk, length, count)[:-1]]
-    if 2 * count == size and count >= SMALLEST_TELLING_SIZE:
+    is_one_window = dims.divide_exactly(length, count) is not None
+    if 2 * count == size and count >= SMALLEST_TELLING_SIZE and not is_one_window:
         return [*signed([shares[0], fixed]), *shares[1:]]
     return [fixed, *shares] if is_simple_ratio(count, size) else [fixed]
 
