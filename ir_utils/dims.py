@@ -194,7 +194,7 @@ def broadcast(first: Dim, second: Dim) -> Dim:
         if isinstance(one, int):
             return one
         cap = cap_of(other, one)
-        if cap is not None and cap > 1:
+        if cap is not None and cap > 0:
             return one
     for one in (first, second):
         if bounds(one)[0] > 1:

@@ -17,6 +17,7 @@ from onnx_mend.ir_utils.nodes import constant_tensor
 from onnx_mend.passes.sizes.constants.cache_positions import CachePositions
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.constants.producer_steps import Producer, Shape, step_for
+from onnx_mend.passes.sizes.constants.summaries import Summaries
 from onnx_mend.passes.sizes.constants.unseen_window import unseen_window
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators import numbers, tables
@@ -40,13 +41,22 @@ class ProgramFinder:
         self.contents, self.context = walk.shared(contents_of), walk.shared(context_of)
         self._walk, self._positions = walk, walk.shared(CachePositions)
         self._found: dict[object, list[Program] | UnrestorableError] = {}
+        self._summaries = Summaries(walk.fact)
         self._depth = 0
         self._goal: Shape = ()
 
     def programs(self, value: ir.Value, shape: Sequence[Dim]) -> list[Program]:
         """The best first. Raises UnrestorableError if neither producer nor content tells any."""
-        shape = tuple(shape)
-        self._goal = self._goal if self._depth else shape
+        if self._depth:
+            return self._programs(value, tuple(shape))
+        self._goal, known = tuple(shape), self._summaries.count
+        found = self._programs(value, self._goal)
+        if self._summaries.count == known:
+            return found
+        self._found.clear()
+        return self.programs(value, shape)
+
+    def _programs(self, value: ir.Value, shape: Shape) -> list[Program]:
         if found := self._positions.programs(value, shape) or unseen_window(
             self._walk, value, shape
         ):
@@ -54,11 +64,8 @@ class ProgramFinder:
         if self._positions.may_hide_in(value, shape):
             raise UnrestorableError("it is for an empty cache, and follows no known formula")
         if all(isinstance(dim, int) for dim in shape):
-            if self._positions.is_in(value):
-                raise UnrestorableError("it holds the position of one step")
-            self._reject_size(value)
-            dtype = self.fact_of(value).dtype
-            return [Program(Existing(value, dtype), Kind.UNCHANGED)]
+            return self._at_its_own_shape(value, shape)
+        self._summaries.note(value, shape)
         narrow = tuple(layout.merge(filter(self._was_seen, layout.factors_of(d))) for d in shape)
         if narrow != shape:  # nothing can have varied along a dim that was 1
             repeat = functools.partial(repeated, narrow=narrow, wide=shape)
@@ -75,10 +82,27 @@ class ProgramFinder:
             raise known
         return known
 
+    def _at_its_own_shape(self, value: ir.Value, shape: Shape) -> list[Program]:
+        if self._positions.is_in(value):
+            raise UnrestorableError("it holds the position of one step")
+        if self._summaries.reach(value):
+            return self._from_summary(value, shape)
+        self._reject_size(value)
+        return [Program(Existing(value, self.fact_of(value).dtype), Kind.UNCHANGED)]
+
+    def _from_summary(self, value: ir.Value, shape: Shape) -> list[Program]:
+        through = self._through_producer(value, shape)
+        if not through:
+            raise UnrestorableError("it sums up an axis that grows")
+        return through
+
     def _was_seen(self, factor: Dim) -> bool:
         return isinstance(factor, int) or self.context.at(factor) != 1
 
     def _search(self, value: ir.Value, shape: Shape) -> list[Program]:
+        if self._summaries.reach(value):
+            # The nodes say what the content only suggests, such as which length divides it.
+            return self._from_summary(value, shape)
         through = self._through_producer(value, shape)
         is_settled = bool(through) and through[0].is_evident and through[0].kind < Kind.TABLE
         # Arithmetic on a grid's coordinates knows no more than its result, and hides its rivals.
@@ -97,8 +121,10 @@ class ProgramFinder:
 
     def _through_producer(self, value: ir.Value, shape: Shape) -> list[Program]:
         node = value.producer()
-        step = None if node is None or self._depth > MAX_PRODUCER_DEPTH else step_for(node)
-        if node is None or step is None:
+        if node is None or self._depth > MAX_PRODUCER_DEPTH:
+            return []
+        step = self._summarise if self._summaries.is_summary(node) else step_for(node)
+        if step is None:
             return []
         if any(self.fact_of(source).static_shape is None for source in filter(None, node.inputs)):
             return []
@@ -111,6 +137,9 @@ class ProgramFinder:
             return []
         finally:
             self._depth -= 1
+
+    def _summarise(self, step: Producer) -> list[Program]:
+        return step.again(step.operand(0, self._summaries.operand_shape(step.node, step.shape)))
 
     def _from_content(self, value: ir.Value, shape: Shape) -> list[Program]:
         array = self.contents.of(value)

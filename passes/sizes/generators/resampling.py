@@ -29,6 +29,7 @@ from onnx_mend.passes.sizes.generators.terms import (
 
 _REACH = 2  # of the cubic kernel, in cells
 _SPARE_ROWS = 2  # a table that has fewer rows than this beyond its rank may have it by chance
+_ROWS_OF_A_LINE = 2  # coordinates are as much a table of two rows, and go on differently
 _LONGEST_SIDE = 512
 _ERROR = 1e-5  # of weights in float32, relative to the table's largest entry
 
@@ -92,6 +93,8 @@ def upsampled(content: Content) -> Iterator[Program]:
         return
     counts = {axis: _rank(content, axis) for axis in content.lengths}
     if not all(1 < n <= content.array.shape[axis] - _SPARE_ROWS for axis, n in counts.items()):
+        return
+    if min(counts.values()) == _ROWS_OF_A_LINE:
         return
     for setting in FILTERS:
         table = content.values
