@@ -15,7 +15,6 @@ from onnx_mend.passes.sizes.engine.decisions import (
     Candidate,
     Choice,
     Decision,
-    Standing,
     names_in,
     reading_of,
 )
@@ -45,7 +44,7 @@ def weigh(walk: Walk, solve_with: Callable[[Picks], Walk]) -> None:
                 continue
             key, agreement = (choice.signature, rival.rule), _agreement(walk, choice, rival)
             is_alike = agreement and all(walk.sample.agree(it.left, it.right) for it in agreement)
-            can_conflict = not is_alike and rival.standing is not Standing.LOST
+            can_conflict = not is_alike and any(rival is option for option in choice.options)
             if can_conflict and key not in survives and len(survives) < MAX_TRIED_RIVALS:
                 survives[key] = not solve_with(_picks_for(walk, choice, rival)).plan.conflicts
             if survives.get(key, True):

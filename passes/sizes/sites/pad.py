@@ -108,7 +108,10 @@ def _candidates(
         earlier = [replace(it, standing=Standing.UNSEEN) if is_in_front else it for it in earlier]
         found += [replace(it, value=it.value - length) for it in earlier]
     if literal:
-        found.append(Candidate(total - length - other, rules.PAD_TO_SIZE, Standing.UNSEEN))
+        # A fixed margin at the back is seldom longer than what it pads.
+        is_long = literal > walk.sample.at(length) and not is_in_front
+        standing = Standing.SIGNED if is_long else Standing.UNSEEN
+        found.append(Candidate(total - length - other, rules.PAD_TO_SIZE, standing))
     return [*found, stay(literal)]
 
 
