@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from tests.conformance.variants import SYMBOLIC
+from tests.conformance.variants import AS_THEY_ARE, CONSTANT, SYMBOLIC
 
 
 @dataclass(frozen=True)
@@ -15,22 +15,25 @@ class Exclusion:
 
 
 EXCLUSIONS = [
-    Exclusion(
-        SYMBOLIC,
-        r"test_attention_3d_\w*with_past_and_present\w*_expanded",
-        r"RepairError: (Concat_\d+: needs d\d_1 to equal 3|Expand_\d+: nothing in the graph says)",
-        "the cache's head axis is made symbolic, and the graph has a literal number of heads",
+    *(
+        Exclusion(
+            variant,
+            r"test_affine_grid_\w+_expanded",
+            r"found a fault: limit: \[1\] -> a scalar",
+            "ONNX's definition of AffineGrid gives Range a vector, which its schema forbids",
+        )
+        for variant in (AS_THEY_ARE, CONSTANT)
     ),
     Exclusion(
-        SYMBOLIC,
-        r"test_center_crop_pad_\w+_expanded",
-        r"RepairError: Max_\d+: needs \d to equal d1_0",
-        "the length of the `shape` input is made symbolic, and the graph works at one length only",
+        CONSTANT,
+        "test_negative_pad_axes",
+        "found a fault: the constant 'axes' is INT32",
+        "ONNX's checker takes constant axes of a Pad as int64 only",
     ),
     Exclusion(
         SYMBOLIC,
         r"test_scan9_(sum|multi_state)",
-        "found a fault: the inputs were relabelled",
+        r"found a fault: next is declared \[2\]",
         "the Scan body still declares the static size, which is reported and mended",
     ),
 ]

@@ -43,7 +43,9 @@ def judge(case, kind, verify=False, target=None):
     if kind == EXPORTED:  # A constant beside a symbolic dim is what a frozen export looks like.
         outcome.repaired = bool(result.repairs)
     else:
-        outcome.faults += [f"found a fault: {found.message}" for found in result.repairs]
+        # ONNX writes cases for its newest opset before onnxruntime takes it.
+        repairs = (found for found in result.repairs if found.code != "opset-too-new")
+        outcome.faults += [f"found a fault: {found.message}" for found in repairs]
     if _interface(original) != _interface(repaired):
         outcome.faults.append("the inputs or outputs changed")
     if (complaint := _complaint(repaired)) and not _complaint(original):
