@@ -23,6 +23,10 @@ class Undecided(Exception):
     """A rule lacks something that it needs. Only the types of the node's outputs are inferred."""
 
 
+class AxisError(ValueError):
+    """A node names an axis that its operand lacks."""
+
+
 class Operation:
     """One node, the facts of its inputs, and the means to state what it requires of them."""
 
@@ -153,7 +157,7 @@ class Operation:
 def normalise_axis(axis: int, rank: int) -> int:
     """An axis counted from the front."""
     if not -rank <= axis < rank:
-        raise ValueError(f"axis {axis} is out of range for rank {rank}")
+        raise AxisError(f"axis {axis} is out of range for rank {rank}")
     return axis % rank
 
 

@@ -17,7 +17,7 @@ from onnx_mend.ir_utils.evaluation import can_evaluate
 from onnx_mend.ir_utils.nodes import subgraphs
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import UNKNOWN, Fact
-from onnx_mend.ir_utils.shapes.operation import Operation, Undecided
+from onnx_mend.ir_utils.shapes.operation import AxisError, Operation, Undecided
 from onnx_mend.passes.sizes.engine import relations
 from onnx_mend.passes.sizes.engine.attempt import Attempt
 from onnx_mend.passes.sizes.engine.decider import Decider
@@ -206,9 +206,11 @@ class Walk(ShapeAnalysis):
             outputs = operators.sites[op_type](self, op) if op_type in operators.sites else None
         except Undecided:
             outputs = None
-        except (ArithmeticError, LookupError, TypeError, ValueError):
+        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
             with self.quietly():
                 self.apply_rule(node, op.inputs)
+            if isinstance(error, AxisError):  # which a rule that passes its shape on never reads
+                self.malformed.setdefault(node, error)
             if node not in self.malformed:
                 raise  # the node is valid, so the fault is ours
             message = f"its operands or attributes make no sense: {self.malformed[node]}"
