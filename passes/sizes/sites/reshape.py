@@ -47,7 +47,8 @@ def _reshape(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     if is_static and not walk.decide.is_set(node):
         return None
     written = [entry for entry in entries if entry is not None]
-    source, target = fit_to_target(walk, op, written), list(written)
+    source = fit_to_target(walk, op, written)
+    target = _without_baked_count(walk, source, written)
     if not op.attribute("allowzero"):
         target = [source[a] if e == 0 and a < len(source) else e for a, e in enumerate(target)]
     has_zeros = 0 in written and walk.problem.has_zero_sizes
@@ -55,6 +56,20 @@ def _reshape(walk: Walk, op: Operation) -> Sequence[Fact] | None:
         return _spread_zeros(walk, op, source, written)
     outputs = decide_target(walk, op, source, written, target)
     return walk.general(op, {0: Fact(op.inputs[0].dtype, source)}) if outputs is None else outputs
+
+
+def _without_baked_count(walk: Walk, source: Sequence[Dim], written: Sequence[Dim]) -> list[Dim]:
+    """A traced `[n // 64, 64]` is read as `[1, 64]`, if `n` counts the 64 cells of a grid.
+
+    Swin takes that 64 from its mask. Of a single axis, 64 is as likely the size of a window.
+    """
+    baked = set()
+    for dim in filter(walk.is_resolved, source):
+        sides = [it for it in layout.factors_of(dim) if walk.is_frozen(it)]
+        size = walk.sample.at(dim)
+        if sum(walk.sample.at(side) > 1 for side in sides) > 1 and size in written:
+            baked.add(dim // size)
+    return [1 if entry in baked else entry for entry in written]
 
 
 def decide_target(
