@@ -189,6 +189,9 @@ def _gemm(step: Producer) -> list[Program]:
 def _gather(step: Producer) -> list[Program]:
     axis, shape = step.axis(), step.shape
     end, rows = axis + len(step.own(1)), step.own(0)[axis]
+    content = step.finder.contents.of(step.value(0))
+    if content is not None and content.dtype == bool and content.all():
+        return []  # a mask that hides nothing has no end, and the result's content says so
     table = step.finder.programs(step.value(0), (*shape[:axis], rows, *shape[end:]))
     indices = step.operand(1, shape[axis:end])
     limits = _reach(step, shape[axis:end], rows)
