@@ -156,7 +156,8 @@ def is_lowered(model, opset=None):
     if opset:
         text = re.sub(r"(onnx_meta.opset_version = )\d+", rf"\g<1>{opset}", text)
     command = [find_tool("iree-opt"), "-", "--convert-torch-onnx-to-torch"]
-    return _call(command, _COMPILE_SECONDS, text) is None
+    done = subprocess.run(command, input=text, capture_output=True, text=True, errors="replace")
+    return done.returncode == 0 and "onnx." not in done.stdout  # it leaves what it lacks
 
 
 def _call(command, seconds, text=""):

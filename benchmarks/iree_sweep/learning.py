@@ -30,10 +30,11 @@ def learn(outcomes, cases):
     needed = {case.operator for case in cases if case.variant == STATIC}
     if any(needed - {it.operator for it in part} for part in (mended, plain)):
         raise SystemExit("--learn needs a case of each operator, with and without --as-they-are")
-    first_opsets = _first_opsets(plain, cases)
+    first_opsets = _first_opsets(cases)
     plain = [it for it in plain if it.opset >= first_opsets.get(it.operator, 0)]
     right = [it for it in mended + plain if it.stage == RIGHT]
     compiled = [it for it in mended + plain if it.stage in (RIGHT, "run", "values")]
+    uncompiled = sorted(_suspects(plain, "compile") - _operators(compiled))
     data = {
         "format": FORMAT_VERSION,
         "iree": VERSION,
@@ -41,7 +42,7 @@ def learn(outcomes, cases):
         "cases": Counter(it.variant if it.is_mended else "as they are" for it in outcomes),
         "right": sorted(_operators(right)),
         "right_types": sorted({name for it in right for name in it.types}),
-        "unlowered": _unlowered(_suspects(plain, "compile") - _operators(compiled), cases),
+        "unlowered": [it for it in uncompiled if not _lowered_case(it.rpartition(".")[2], cases)],
         "miscomputed": sorted(_suspects(plain, "values")),
         "first_opsets": first_opsets,
         "faults": [dataclasses.asdict(fault) for fault in faults_of(mended)],
@@ -60,25 +61,19 @@ def _suspects(outcomes, stage):
     return _operators(it for it in outcomes if it.stage == stage and len(it.forms) == 1)
 
 
-def _unlowered(suspects, cases):
-    """Offers IREE's front end more cases of each suspect, since a sweep may have met only one."""
-    found = []
-    for suspect in sorted(suspects):
-        operator = suspect.rpartition(".")[2]
-        models = [it.model for it in cases if (it.operator, it.variant) == (operator, STATIC)]
-        if not any(map(is_lowered, models[:: len(models) // _PROBES + 1])):
-            found.append(suspect)
-    return found
+def _lowered_case(operator, cases):
+    """A model of the operator that IREE's front end takes. A sweep may have met only one case."""
+    models = [it.model for it in cases if (it.operator, it.variant) == (operator, STATIC)]
+    return next(filter(is_lowered, models[:: len(models) // _PROBES + 1]), None)
 
 
-def _first_opsets(plain, cases):
-    """Offers IREE a case of each operator that it gets right under older and older opsets."""
-    right = {(it.name, it.variant) for it in plain if it.stage == RIGHT and len(it.forms) == 1}
-    samples = {case.operator: case.model for case in cases if (case.name, case.variant) in right}
+def _first_opsets(cases):
+    """Offers IREE a case of each operator that it lowers under older and older opsets."""
     found = {}
-    for operator, model in sorted(samples.items()):
+    for operator in sorted({case.operator for case in cases if case.variant == STATIC}):
         opsets = [n for n in range(1, MINIMUM_OPSET + 1) if onnx.defs.has(operator, n)]
-        if opsets and not is_lowered(model, opsets[0]):
+        model = _lowered_case(operator, cases) if opsets else None
+        if model and not is_lowered(model, opsets[0]):
             first = bisect.bisect(opsets, False, key=lambda n, model=model: is_lowered(model, n))
             if first < len(opsets):
                 found[operator] = opsets[first]
@@ -119,16 +114,14 @@ def _doubt(traits):
 def _explanations(miss):
     """Forms that may be to blame: those of the operator that IREE names, or that the case tests."""
     named = re.findall(r'"onnx\.(\w+)"', miss.detail)
-    suspects = (
-        [form for form in miss.forms if form[0] in named]
-        or [form for form in miss.forms if form[0] == miss.operator]
-        or miss.forms
-    )
-    for operator, *traits in suspects:
+    blamed = [form for form in miss.forms if form[0] in named]
+    if not blamed and any(EMPTY in form for form in miss.forms):
+        yield ANY_OPERATOR, (EMPTY,)  # or a form that every real model has would take the blame
+        return
+    tested = [form for form in miss.forms if form[0] == miss.operator]
+    for operator, *traits in blamed or tested or miss.forms:
         for size in (*range(_MOST_TRAITS + 1), len(traits)):
             yield from ((operator, chosen) for chosen in itertools.combinations(traits, size))
-        if EMPTY in traits:
-            yield ANY_OPERATOR, (EMPTY,)
 
 
 def _held_out(outcomes):

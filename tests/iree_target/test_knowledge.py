@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import onnx
 import pytest
 
 import onnx_mend
@@ -52,3 +53,17 @@ def test_a_fault_names_the_nodes_that_have_its_traits(monkeypatch, stage, passed
 def test_a_miss_of_the_sweep_is_named():
     result = check("ReduceSum(x, axes)", "float[2, 3] x, int64[1] axes")
     assert findings(result, Severity.WARNING) == [("iree-risk", "ReduceSum_y")]
+
+
+@needs_iree
+@pytest.mark.parametrize(("operator", "expected"), [("Relu", True), ("Swish", False)])
+def test_an_operator_that_iree_passes_over_is_not_lowered(operator, expected):
+    from benchmarks.iree_sweep.compiling import is_lowered
+
+    header = (
+        f'<ir_version: 12, opset_import: ["" : {onnx.defs.get_schema(operator).since_version}]>'
+    )
+    model = onnx.parser.parse_model(
+        f"{header} g (float[3] x) => (float[3] y) {{y = {operator}(x)}}"
+    )
+    assert is_lowered(model) == expected

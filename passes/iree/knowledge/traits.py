@@ -52,7 +52,11 @@ def _of_tensors(node: ir.Node, analysis: ShapeAnalysis) -> Iterator[str]:
     shapes = [fact.shape or () for fact in (*inputs, *outputs)]
     if any(not isinstance(dim, int) for shape in shapes for dim in shape):
         yield "dynamic dims"
-    if any(0 in shape for shape in shapes):
+    # The analysis takes an input's declared 0 for an unknown size, and IREE does not.
+    declared = [value.shape or () for value in node.inputs if value is not None]
+    # An empty vector after the first operand is a setting, such as a Resize's absent region.
+    data = [*shapes[:1], *(shape for shape in (*shapes, *declared) if len(shape) > 1)]
+    if any(0 in shape for shape in (*data, *declared[:1])):
         yield EMPTY
 
 
