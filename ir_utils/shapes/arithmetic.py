@@ -69,12 +69,12 @@ def cast(op: Operation, element: Element, dtype: ir.DataType | None) -> Element:
 
 def add(op: Operation, first: Element, second: Element) -> Element:
     """`first + second`."""
-    return _ring(operator.add, first, second)
+    return _sum(operator.add, first, second)
 
 
 def subtract(op: Operation, first: Element, second: Element) -> Element:
     """`first - second`."""
-    return _ring(operator.sub, first, second)
+    return _sum(operator.sub, first, second)
 
 
 def multiply(op: Operation, first: Element, second: Element) -> Element:
@@ -262,6 +262,15 @@ def _truncate(op: Operation, numerator: Dim, divisor: Dim) -> Dim | None:
     if isinstance(numerator, Expr):
         op.analysis.unsigned.add(numerator)
     return dims.maximum(numerator, 0) // divisor - dims.maximum(-numerator, 0) // divisor
+
+
+def _sum(function: Callable[[Any, Any], Any], first: Element, second: Element) -> Element:
+    """Halves and quarters are exact in a float, and stay so when a whole number is added."""
+    if isinstance(first, Ratio) and first.denominator.bit_count() == 1:
+        whole = _whole(second)
+        if whole is not None:
+            return _ratio(function(first.numerator, whole * first.denominator), first.denominator)
+    return _ring(function, first, second)
 
 
 def _ring(function: Callable[[Any, Any], Any], first: Element, second: Element) -> Element:

@@ -95,6 +95,10 @@ def test_dims(body, shape):
         ("y = Less(minus, h)", "1"),
         ("y = Equal(h, w)", None),
         ("r = Div(hf, twof) c = Ceil(r) y = Cast<to=7>(c)", "(H + 1)//2"),
+        (
+            "r = Div(hf, twof) more = Add(r, twof) c = Ceil(more) y = Cast<to=7>(c)",
+            "(H + 1)//2 + 2",
+        ),
         ("r = Mul(hf, big) y = Cast<to=7>(r)", None),
         ("a = Mul(h, w) r = Cast<to=1>(a) y = Cast<to=7>(r)", None),
         ("y = Cast<to=3>(h)", None),
