@@ -106,6 +106,8 @@ class ModelUnderTest(Executable):
         self.output_names = list(self._outputs)
         self.quantised_in_source: Collection[str] = ()
         """Outputs whose quantised operators a rewrite may have replaced by exact ones."""
+        self.scaled_in_source: dict[str, str] = {}
+        """The same for dynamic quantisation, each with the reason why it is inexact."""
 
     @functools.cached_property
     def random_outputs(self) -> dict[str, str]:
@@ -124,11 +126,7 @@ class ModelUnderTest(Executable):
 
     def inexact_outputs(self) -> dict[str, str]:
         """The outputs that other rows, padding or chance may change, each with the reason."""
-        quantised = taint.downstream(self.model, taint.quantises_dynamically)
-        return {
-            name: f"{taint.describe_node(node)} takes its scale from the whole input"
-            for name, node in quantised.items()
-        } | self.random_outputs
+        return self.scaled_in_source | taint.scaled_outputs(self.model) | self.random_outputs
 
     def node_named(self, name: str | None) -> ir.Node | None:
         """The node that an error names."""

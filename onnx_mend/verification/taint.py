@@ -47,6 +47,13 @@ def random_outputs(model: ir.Model, analysis: ShapeAnalysis) -> dict[str, str]:
     return {name: f"{describe_node(node)} is random" for name, node in sources.items()}
 
 
+def scaled_outputs(model: ir.Model) -> dict[str, str]:
+    """The outputs behind a quantiser whose scale follows other rows and padding too, and why."""
+    sources = downstream(model, lambda node: node.op_type.startswith("DynamicQuantize"))
+    reason = "takes its scale from the whole input"
+    return {name: f"{describe_node(node)} {reason}" for name, node in sources.items()}
+
+
 def describe_node(node: ir.Node) -> str:
     """A node as messages name it."""
     return f"{node.op_type} {node.name}" if node.name else node.op_type
@@ -69,11 +76,6 @@ def _is_random(node: ir.Node, analysis: ShapeAnalysis) -> bool:
         training = optional_input(node, 2)
         return training is not None and analysis.fact(training).ints != (0,)
     return node.op_type in RANDOM and node.domain == ""
-
-
-def quantises_dynamically(node: ir.Node) -> bool:
-    """Whether a node takes its scale from the whole tensor, other rows and padding included."""
-    return node.op_type.startswith("DynamicQuantize")
 
 
 def rounds_coarsely(node: ir.Node, analysis: ShapeAnalysis) -> bool:

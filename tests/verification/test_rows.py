@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import onnx_mend
 from tests.support import noise
 from tests.verification.models import encoder, failed, ints, unary, verdicts
 
@@ -84,6 +85,17 @@ def test_dynamic_quantisation_is_skipped():
     result = rows(body, "1, 4", "batch, 4")
     assert result.status == "skipped"
     assert "DynamicQuantizeLinear" in result.detail
+
+
+def test_dynamic_quantisation_is_skipped_after_it_was_written_out():
+    source = "q, scale, zero = DynamicQuantizeLinear(x) y = DequantizeLinear(q, scale, zero)"
+    written_out = onnx_mend.repair(
+        unary(source, "2, 4"), input_shapes={"x": ["n", 4]}, target="iree"
+    )
+    assert "DynamicQuantizeLinear" not in {node.op_type for node in written_out.model.graph}
+    (check,) = (it for it in written_out.checks if it.name == "batch-rows")
+    assert check.status == "skipped"
+    assert "DynamicQuantizeLinear" in check.detail
 
 
 def test_an_output_whose_size_depends_on_the_data_is_skipped():
