@@ -19,6 +19,7 @@ from onnx_mend.passes.iree.operators.own_scatter_targets import OwnScatterTarget
 from onnx_mend.passes.iree.operators.pad_modes import PadByGather
 from onnx_mend.passes.iree.operators.pixel_shuffle import DecomposePixelShuffle
 from onnx_mend.passes.iree.operators.pool_padding import ExplicitPoolPadding
+from onnx_mend.passes.iree.operators.top_k_values import ReadTopKValues
 from onnx_mend.passes.iree.quantized.decompose import DecomposeQuantized
 from onnx_mend.passes.iree.raise_opset import RaiseOpset
 from onnx_mend.passes.iree.sampling.grid_sample import FrameGridSample
@@ -49,6 +50,7 @@ _OPERATORS: tuple[Workaround, ...] = (
     ClampSliceStarts(),
     FrameGridSample(),
     OwnScatterTargets(),
+    ReadTopKValues(),
     RecurrentAsLoop(),
     CarryLoopOutputs(),
     CaptureLoopStarts(),

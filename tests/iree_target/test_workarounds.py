@@ -132,6 +132,13 @@ CASES = [
         IMAGES,
     ),
     Case(
+        "iree-read-top-k-values",
+        """g (float[n, 756] x) => (int64[n, 3] y) {
+            k = Constant<value_ints=[3]>()
+            values, y = TopK(x, k) }""",
+        [[(1, 756)], [(3, 756)]],
+    ),
+    Case(
         "iree-clamp-slice-starts",
         """g (float[n, 2, h, w] x) => (float[n, 2, h, ?] y) {
             last = Constant<value_ints=[-1]>() first = Constant<value_ints=[0]>()
