@@ -204,6 +204,16 @@ def broadcast(first: Dim, second: Dim) -> Dim:
     return _of_atom(Atom("broadcast", "", tuple(args), min(lows), max(highs)))
 
 
+def join(first: Dim, second: Dim) -> Dim:
+    """The sum, in which the two parts of a roll, `max(n - 3, 0)` and `min(n, 3)`, give `n`."""
+    for head, tail in ((first, second), (second, first)):
+        if len(args := _operands("min", head)) == 2:
+            for whole, cut in (args, args[::-1]):
+                if tail == maximum(whole - cut, 0):
+                    return whole
+    return first + second
+
+
 def cap_of(capped: Dim, dim: Dim) -> int | None:
     """`n` if `capped` is `min(dim, n)`: the length of a table's first `dim` rows."""
     args = _operands("min", capped)

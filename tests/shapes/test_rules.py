@@ -46,6 +46,10 @@ def on_image(body):
         ("t = Concat<axis=0>(b, fed, minus) y = Reshape(x, t)", "B, ?, ?"),
         ("m = Mod(h, h) t = Concat<axis=0>(m, minus) y = Reshape(x, t)", "B, 4*H*W"),
         ("m = Mod(h, two) t = Concat<axis=0>(m, minus) y = Reshape(x, t)", "?, ?"),
+        (
+            "p = Slice(x, two, end, two) q = Slice(x, zero, two, two) y = Concat<axis=2>(p, q)",
+            "B, 4, H, W",
+        ),
         ("y = Flatten<axis=-1>(x)", "4*B*H, W"),
         ("y = Slice(x, zero, end, two, two)", "B, 4, (H + 1)//2, W"),
         ("y = Slice(x, one, end, two)", "B, 4, max(H - 1, 0), W"),

@@ -103,7 +103,7 @@ def concatenate(op: Operation, parts: Sequence[Fact], axis: int) -> Fact:
         elif len(shapes) < len(parts):
             shape.append(op.fresh())
         else:
-            shape.append(functools.reduce(lambda total, dim: total + dim, column))
+            shape.append(functools.reduce(dims.join, column))
     is_small = all(is_tracked(part.dtype, part.shape) for part in parts)
     if not is_small or any(replaced(s, axis) != replaced(shape, axis) for s in shapes):
         return Fact(dtype, tuple(shape))
