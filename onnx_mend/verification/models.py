@@ -106,6 +106,8 @@ class ModelUnderTest(Executable):
         self.output_names = list(self._outputs)
         self.quantised_in_source: Collection[str] = ()
         """Outputs whose quantised operators a rewrite may have replaced by exact ones."""
+        self.ranked_in_source: Collection[str] = ()
+        """The same for operators that put entries in the order of their scores."""
         self.scaled_in_source: dict[str, str] = {}
         """The same for dynamic quantisation, each with the reason why it is inexact."""
 
@@ -122,7 +124,7 @@ class ModelUnderTest(Executable):
 
     @functools.cached_property
     def _ranked_outputs(self) -> Collection[str]:
-        return taint.downstream(self.model, taint.ranks)
+        return {*taint.downstream(self.model, taint.ranks), *self.ranked_in_source}
 
     def inexact_outputs(self) -> dict[str, str]:
         """The outputs that other rows, padding or chance may change, each with the reason."""

@@ -50,6 +50,7 @@ class RepairSession(Session):
         if context.held is not None:
             self.space.batches = [batch.name for batch in context.held.batches]
         result.quantised_in_source = original.quantised_outputs
+        result.ranked_in_source = original.ranked_outputs
         result.scaled_in_source = original.scaled_outputs
         original.stacked_outputs = context.held.stacked_outputs if context.held else ()
         self.original, self.result = original, result
