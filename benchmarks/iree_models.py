@@ -21,7 +21,6 @@ from benchmarks.processes import MODELS, print_header, print_row
 
 TOLERANCE = 1e-3
 """For the largest difference, as a share of the output's largest value."""
-NOISE_MARGIN = 4
 
 
 @dataclass
@@ -30,11 +29,11 @@ class Published:
 
     path: Callable
     all_feeds: list
-    is_quantised: bool = False
-    """One rounding that falls the other way then moves the whole output, in onnxruntime too.
+    unquantised: Callable | None = None
+    """In a quantised model, one rounding that falls the other way moves the whole output.
 
-    So only some inputs must be within the tolerance: short ones, which have few roundings. The
-    others may differ by NOISE_MARGIN times as much as onnxruntime's optimiser changes the output.
+    So only most inputs must be within the tolerance: short ones, which have few roundings. The
+    others must be nearer to onnxruntime's result than that is to the unquantised model's.
     """
 
 
@@ -65,7 +64,7 @@ PUBLISHED = {
         lambda: hf_hub_download(MODELS["minilm"][0], "onnx/model_quantized.onnx"),
         [token_feeds(*size) for size in ((1, 8), (1, 128), (3, 21))]
         + [token_feeds(1, 2, seed) for seed in range(12)],
-        is_quantised=True,
+        unquantised=lambda: hf_hub_download(*MODELS["minilm"]),
     ),
     "silero-vad": Published(
         _silero_vad, [_audio(1, 576, 16000), _audio(3, 576, 16000), _audio(2, 288, 8000)]
@@ -80,7 +79,9 @@ def main() -> int:
     names = parser.parse_args().names or list(PUBLISHED)
     if unknown := set(names) - PUBLISHED.keys():
         parser.error(f"no model is called {unknown.pop()}")
-    print_header("Model", "Inputs within 0.001", "Largest difference", "onnxruntime's own", "Equal")
+    print_header(
+        "Model", "Inputs within 0.001", "Largest difference", "Quantisation's own", "Equal"
+    )
     verdicts = [_compare(name, PUBLISHED[name]) for name in names]
     return int(not all(verdicts))
 
@@ -88,26 +89,25 @@ def main() -> int:
 def _compare(name, published):
     path = published.path()
     ready = onnx_mend.repair(path, target="iree", verify=False).model
-    plain, optimised = (_session(path, is_optimised) for is_optimised in (False, True))
+    plain = _session(path)
+    precise = _session(published.unquantised()) if published.unquantised else plain
     with tempfile.TemporaryDirectory() as scratch:
-        module, gaps, own_gaps = compiled(ready, scratch), [], []
+        module, gaps, noises = compiled(ready, scratch), [], []
         for feeds in published.all_feeds:
             expected = plain.run(None, feeds)
             gaps.append(np.max([*map(_gap, module.run(feeds).values(), expected)]))
-            own_gaps += map(_gap, optimised.run(None, feeds), expected)
+            noises.append(np.max([*map(_gap, precise.run(None, feeds), expected)]))
     close = sum(gap <= TOLERANCE for gap in gaps)
-    is_noise = published.is_quantised and np.max(gaps) <= NOISE_MARGIN * np.max(own_gaps)
-    is_equal = close == len(gaps) or (close > 0 and is_noise)
-    figures = (f"{np.max(it):.1e}" for it in (gaps, own_gaps))
+    is_equal = 2 * close > len(gaps) and all(np.less_equal(gaps, np.maximum(noises, TOLERANCE)))
+    figures = (f"{np.max(it):.1e}" for it in (gaps, noises))
     print_row(name, f"{close} of {len(gaps)}", *figures, "yes" if is_equal else "no")
     return is_equal
 
 
-def _session(path, is_optimised):
+def _session(path):
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
-    if not is_optimised:
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(path, options)
 
 
