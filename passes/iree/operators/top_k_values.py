@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import is_standard, is_used
+from onnx_mend.ir_utils.nodes import attribute, is_standard, is_used
 from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.iree.decomposition import Ops
@@ -37,4 +37,8 @@ class ReadTopKValues(Workaround):
         again = ir.Node("", "TopK", operands(node, 2), settings, num_outputs=2)
         values, indices = rewriter.insert(again).outputs
         zeros = op.Cast(op.Less(values, values), to=int(ir.DataType.INT64))
-        rewriter.replace_node(node, None, op.Add(indices, zeros))
+        # An Add of the zeros would be fused into the sort, and IREE can fail on that.
+        axis = attribute(node, "axis", -1)
+        places = rewriter.arange(rewriter.dims(indices)[axis])
+        places = op.Add(places, op.ReduceSum(zeros, keepdims=0))
+        rewriter.replace_node(node, None, op.Gather(indices, places, axis=axis))
