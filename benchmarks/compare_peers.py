@@ -72,7 +72,9 @@ def run_tools(
     """Each tool's cost, and the node counts of the input and of each result."""
     with tempfile.TemporaryDirectory() as folder:
         outputs = {tool: Path(folder, f"{index}.onnx") for index, tool in enumerate(tools)}
-        costs = measure_in_turn(commands_for(model, outputs, peer_python), repeats)
+        costs = measure_in_turn(
+            commands_for(model, outputs, peer_python), repeats, outputs.values()
+        )
         written = {tool: path for tool, path in outputs.items() if not costs[tool].error}
         return costs, in_child(count_nodes, {"input": model, **written})
 

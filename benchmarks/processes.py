@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -56,10 +56,14 @@ def measure(command: Command) -> Cost:
     return Cost(seconds, usage.ru_utime + usage.ru_stime, peak / 1e6, error)
 
 
-def measure_in_turn(commands: Mapping[str, Command], repeats: int) -> dict[str, Cost]:
+def measure_in_turn(
+    commands: Mapping[str, Command], repeats: int, outputs: Iterable[Path] = ()
+) -> dict[str, Cost]:
     """The median cost of each command. They take turns, so a busy spell slows them all."""
     runs: dict[str, list[Cost]] = {name: [] for name in commands}
     for _ in range(repeats):
+        for output in outputs:  # before it replaces a file, onnx-mend alone waits for the disk
+            output.unlink(missing_ok=True)
         for name, command in commands.items():
             runs[name].append(measure(command))
     return {
