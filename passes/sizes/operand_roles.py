@@ -21,7 +21,7 @@ _DATA_INPUTS = {
     ("", "LSTM"): (5, 6),
     ("", "RNN"): (5,),
     ("", "RotaryEmbedding"): (1, 2, 3),
-    ("", "ScatterND"): (2,),
+    ("", "ScatterND"): (0, 2),
     ("com.microsoft", "Attention"): (5,),
     ("com.microsoft", "EmbedLayerNormalization"): (1, 8),
     ("com.microsoft", "MultiHeadAttention"): (0, 1, 2, 5),
