@@ -48,7 +48,7 @@ def _reshape(walk: Walk, op: Operation) -> Sequence[Fact] | None:
         return None
     written = [entry for entry in entries if entry is not None]
     source = fit_to_target(walk, op, written)
-    target = _without_baked_count(walk, source, written)
+    target = _without_baked_count(walk, node, source, written)
     if not op.attribute("allowzero"):
         target = [source[a] if e == 0 and a < len(source) else e for a, e in enumerate(target)]
     has_zeros = 0 in written and walk.problem.has_zero_sizes
@@ -58,18 +58,23 @@ def _reshape(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     return walk.general(op, {0: Fact(op.inputs[0].dtype, source)}) if outputs is None else outputs
 
 
-def _without_baked_count(walk: Walk, source: Sequence[Dim], written: Sequence[Dim]) -> list[Dim]:
-    """A traced `[n // 64, 64]` is read as `[1, 64]`, if `n` counts the 64 cells of a grid.
+def _without_baked_count(
+    walk: Walk, node: ir.Node, source: Sequence[Dim], written: Sequence[Dim]
+) -> list[Dim]:
+    """Decides on a traced `[n // 64, 64]`, where `n` counts the 64 cells of a grid.
 
-    Swin takes that 64 from its mask. Of a single axis, 64 is as likely the size of a window.
+    Swin takes that 64 from its mask, and means `[1, n]`. Windows of 64 cells leave the same file.
     """
-    baked = set()
     for dim in filter(walk.is_resolved, source):
         sides = [it for it in layout.factors_of(dim) if walk.is_frozen(it)]
         size = walk.sample.at(dim)
-        if sum(walk.sample.at(side) > 1 for side in sides) > 1 and size in written:
-            baked.add(dim // size)
-    return [1 if entry in baked else entry for entry in written]
+        is_grid = sum(walk.sample.at(side) > 1 for side in sides) > 1
+        if is_grid and size in written and dim // size in written:
+            slot = Slot(node, _CODE, "the count of cells", size, depends_on=[dim])
+            readings = [Candidate(dim, rules.FOLLOW_UPSTREAM), Candidate(size, rules.ONE_WINDOW)]
+            if walk.decide.pick_size(slot, readings) == dim:
+                return [1 if entry == dim // size else entry for entry in written]
+    return list(written)
 
 
 def decide_target(
