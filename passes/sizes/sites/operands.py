@@ -108,6 +108,10 @@ def _opened(walk: Walk, op: Operation, index: int) -> Fact:
     if is_small and all(operand.elements is not None for operand in op.inputs):
         return fact  # shape arithmetic, whose elements a hole would hide
     axes = data_axes(node, index, len(shape))
+    if node.op_type == "ScatterND" and index == 0:
+        # The updates say nothing of the axes that are indexed: a buffer may be longer than them.
+        depth = _dim_at(op.inputs[1], -1)
+        axes = axes[depth:] if isinstance(depth, int) else []
     axes = [a for a in axes if shape[a] > 1 and not _is_fixed(walk, op, a - len(shape), shape[a])]
     opened = open_constant(walk, node, index, value, axes, input_of(node, index)) if axes else fact
     return restore_position(walk, op, index) if opened == fact else opened
