@@ -43,7 +43,7 @@ class Original(Executable):
             taint.downstream(model, taint.quantises) if is_quantised else ()
         )
         self.scaled_outputs = taint.scaled_outputs(model) if is_quantised else {}
-        is_ranked = any(map(taint.ranks, model_nodes(model)))
+        is_ranked = not self.op_types.isdisjoint(taint.RANKING)
         self.ranked_outputs = set(taint.downstream(model, taint.ranks) if is_ranked else ())
         self.opset = model.opset_imports.get("")
         self.output_names = [value.name or "" for value in model.graph.outputs]

@@ -12,6 +12,7 @@ from onnx_mend.ir_utils.nodes import RANDOM, optional_input, subgraphs, typed_at
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 
 MAY_BE_RANDOM = RANDOM | {"Dropout"}
+RANKING = ("TopK", "NonMaxSuppression")
 _SHAPE_ONLY = ("Shape", "Size")
 _LOW_PRECISION = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
 _NORMALISERS = {"Softmax": -1, "LogSoftmax": -1, "Hardmax": -1, "LpNormalization": -1, "TopK": -1}
@@ -67,7 +68,7 @@ def squeezes_freely(node: ir.Node) -> bool:
 
 def ranks(node: ir.Node) -> bool:
     """Whether a node puts entries in the order of their scores."""
-    return node.op_type in ("TopK", "NonMaxSuppression")
+    return node.op_type in RANKING
 
 
 def _is_random(node: ir.Node, analysis: ShapeAnalysis) -> bool:
