@@ -155,9 +155,11 @@ def is_lowered(model, opset=None):
         return False
     if opset:
         text = re.sub(r"(onnx_meta.opset_version = )\d+", rf"\g<1>{opset}", text)
-    command = [find_tool("iree-opt"), "-", "--convert-torch-onnx-to-torch"]
-    done = subprocess.run(command, input=text, capture_output=True, text=True, errors="replace")
-    return done.returncode == 0 and "onnx." not in done.stdout  # it leaves what it lacks
+    with tempfile.TemporaryDirectory() as scratch:
+        output = Path(scratch, "lowered.mlir")
+        command = [find_tool("iree-opt"), "-", "--convert-torch-onnx-to-torch", "-o", output]
+        complaint = _call(command, _COMPILE_SECONDS, text)
+        return complaint is None and b"onnx." not in output.read_bytes()  # it leaves what it lacks
 
 
 def _call(command, seconds, text=""):
