@@ -17,6 +17,7 @@ CONSTANTS = {
     "offsets": np.uint8([120, 128, 131, 100]),
     "bias": np.int32([100, -50, 7, 900]),
     "kernel": RANDOM.integers(-60, 60, (4, 3, 3, 3)).astype(np.int8),
+    "filters": noise(3, 1, 3, 3),
     "matrix": RANDOM.integers(-60, 60, (6, 4)).astype(np.int8),
     "unsigned": RANDOM.integers(0, 256, (6, 4)).astype(np.uint8),
     "blocks": np.abs(noise(3, 4)) / 50,
@@ -38,6 +39,7 @@ CONSTANTS = {
 }
 
 IMAGE = "float[n, 3, h, w] x", [{"x": noise(1, 3, 7, 7)}, {"x": noise(3, 3, 6, 9)}]
+SMALL_IMAGE = "float[n, 3, 2, 4] x", [{"x": noise(1, 3, 2, 4)}, {"x": noise(3, 3, 2, 4)}]
 ROWS = "float[n, 6] x", [{"x": noise(1, 6)}, {"x": noise(5, 6)}]
 STACK = "float[n, m, 6] x", [{"x": noise(1, 2, 6)}, {"x": noise(3, 5, 6)}]
 SIGNAL = "float[n, m] x", [{"x": noise(1, 64)}, {"x": noise(2, 41)}, {"x": noise(3, 16)}]
@@ -91,6 +93,27 @@ CASES = {
             "l = Transpose<perm=[0,2,3,1]>(q)"
             " r = ms.QLinearConv<channels_last=1>(l, s, z, kernel, steps, zeros, u, z, bias)"
         ),
+    ),
+    "conv_leaves_a_pad": (
+        SMALL_IMAGE,
+        "y = Conv<group=3, strides=[2,2], pads=[1,1,1,1]>(x, filters)",
+    ),
+    "conv_leaves_a_column": (
+        SMALL_IMAGE,
+        "y = Conv<group=3, strides=[1,3], pads=[1,0,1,1]>(x, filters)",
+    ),
+    "conv_same_leaves_a_column": (
+        SMALL_IMAGE,
+        'y = Conv<group=3, strides=[4,4], auto_pad="SAME_LOWER">(x, filters)',
+    ),
+    "max_leaves_a_pad": (
+        SMALL_IMAGE,
+        "y = MaxPool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1]>(x)",
+    ),
+    "max_leaves_a_column": (SMALL_IMAGE, "y = MaxPool<kernel_shape=[1,3], strides=[1,2]>(x)"),
+    "average_leaves_a_column": (
+        SMALL_IMAGE,
+        "y = AveragePool<kernel_shape=[2,3], strides=[2,3]>(x)",
     ),
     "conv_integer": (IMAGE, "q = QuantizeLinear(x, s, z) y = ConvInteger(q, kernel, z, zi)"),
     "matmul_by_column": (

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from onnx_mend.ir_utils.diagnostics import Severity
-from tests.iree_target.helpers import apply, findings
+from tests.iree_target.helpers import apply, assert_right_in_iree, findings, legalized, needs_iree
 from tests.iree_target.operator_cases import CASES, model_of
 from tests.support import run
 
@@ -16,3 +16,9 @@ def test_keeps_onnxruntimes_results(name):
     for feeds in CASES[name][0][1]:
         (actual,), (expected,) = run(result.model, **feeds), run(model_of(name), **feeds)
         np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-4, strict=True)
+
+
+@needs_iree
+@pytest.mark.parametrize("name", ["conv_leaves_a_pad", "max_leaves_a_column"])
+def test_a_lone_window_is_right_in_iree(name):
+    assert_right_in_iree(legalized(model_of(name)), model_of(name), *CASES[name][0][1])

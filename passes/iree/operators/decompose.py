@@ -11,6 +11,7 @@ from onnx_mend.passes.iree.operators import (
     fourier,
     generators,
     indexing,
+    lone_windows,
     losses,
     pools,
     products,
@@ -22,7 +23,7 @@ from onnx_mend.passes.iree.sampling import by_gather
 # The first match counts, so `elementwise` widens float16 before the others see the node.
 _FAMILIES = (
     *(elementwise, by_gather, fourier, generators, indexing, losses),
-    *(pools, products, reductions, scans, suppression),
+    *(pools, lone_windows, products, reductions, scans, suppression),
 )
 
 

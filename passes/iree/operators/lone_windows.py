@@ -1,0 +1,51 @@
+"""Where an axis has one window, IREE lets it run to the end of the axis, past the kernel."""
+
+from __future__ import annotations
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.nodes import attribute
+from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.passes.iree.decomposition import Decompositions, Outputs
+
+TABLE = Decompositions(problem="IREE mistakes the size of a {op}'s only window along an axis")
+
+
+def _unread_ends(node: ir.Node, analysis: ShapeAnalysis) -> dict[int, int]:
+    """By spatial axis: how many places, pads included, lie behind its only window."""
+
+    def sides(value: ir.Value | None) -> tuple[object, ...]:
+        return (analysis.fact(value).shape or ())[2:]
+
+    kernel = attribute(node, "kernel_shape") or sides(node.inputs[1])
+    rank, ends = len(kernel), {}
+    pads = attribute(node, "pads", [0] * 2 * rank)
+    axes = zip(sides(node.inputs[0]), sides(node.outputs[0]), kernel)
+    for axis, (side, count, taps) in enumerate(axes):
+        if count == 1 and isinstance(side, int) and isinstance(taps, int):
+            reach = (taps - 1) * attribute(node, "dilations", [1] * rank)[axis] + 1
+            ends[axis] = pads[axis] + side + pads[rank + axis] - reach
+    return {axis: unread for axis, unread in ends.items() if unread > 0}
+
+
+@TABLE.register(
+    "Conv",
+    "AveragePool",
+    "MaxPool",
+    when=_unread_ends,
+    models="auto_pad count_include_pad dilations group kernel_shape pads strides",
+    only={"ceil_mode": 0, "storage_order": 0},
+)
+def _cut_off_unread(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    """First from the pad, then from the image."""
+    x, *parameters = filter(None, node.inputs)
+    sides = rewriter.dims(x)[2:]
+    pads = list(attribute(node, "pads", [0] * 2 * len(sides)))
+    for axis, unread in _unread_ends(node, rewriter.analysis).items():
+        of_pad = min(unread, pads[len(sides) + axis])
+        pads[len(sides) + axis] -= of_pad
+        if unread > of_pad:
+            x = rewriter.slice(x, axis + 2, 0, sides[axis] - (unread - of_pad))
+    attributes = {**node.attributes, **({"pads": pads} if "pads" in node.attributes else {})}
+    return [rewriter.add(node.op_type, x, *parameters, **attributes)]
