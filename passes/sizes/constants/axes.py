@@ -11,6 +11,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.nodes import is_standard
 from onnx_mend.passes.rules.contents import GRID_AXES, RELATIVE_POSITIONS
 from onnx_mend.passes.sizes.analyses.windows import shifted_dims
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
@@ -38,10 +39,19 @@ def axis_candidates(
     size = (walk.fact(value).static_shape or ())[axis]
     if array is None or (size < _SHORTEST_AXIS and not (axis == 0 and value.is_graph_output())):
         return [stay(size)]
+    if _is_written_into(walk, node, value, axis):
+        return [stay(size)]  # a buffer may be longer than its updates, so only an equation tells
     followed = _relative_positions(walk, node, size, equal) or _grid_axes(walk, node, array, axis)
     if not followed and _is_fill_or_positions(array, axis):
         followed = follow_upstream(walk, node, size)
     return [*followed, stay(size)]
+
+
+def _is_written_into(walk: Walk, node: ir.Node, value: ir.Value, axis: int) -> bool:
+    if not is_standard(node, "ScatterND") or value is not node.inputs[0]:
+        return False
+    depth = (walk.fact(node.inputs[1]).shape or (None,))[-1]
+    return not isinstance(depth, int) or axis < depth
 
 
 def _relative_positions(

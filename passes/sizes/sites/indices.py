@@ -26,7 +26,7 @@ from onnx_mend.passes.sizes.generators.indices import IndexReader, PartialWalkEr
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, UnrestorableError
 from onnx_mend.passes.sizes.generators.terms import Array, Term, cast
 from onnx_mend.passes.sizes.origins import layout
-from onnx_mend.passes.sizes.sites.operands import fit_operands
+from onnx_mend.passes.sizes.sites.operands import fit_operands, opened_operand
 from onnx_mend.passes.sizes.sites.steps import decide_gathered_step
 
 _INT64 = ir.DataType.INT64
@@ -49,11 +49,13 @@ def _gather_nd(walk: Walk, op: Operation) -> Sequence[Fact] | None:
         return None
     if table := open_selected_table(walk, op.node, range(len(shape))[batch : batch + width]):
         return walk.general(op, {0: table})
+    data = opened_operand(walk, op, 0)
+    shape = data.shape or shape
     if not walk.is_frozen(*shape[: batch + width]):
-        return None
+        return None if data == op.inputs[0] else walk.general(op, {0: data})
     hints = op.input(2).shape or ()
     mended = _mend_indices(walk, op, shape[batch : batch + width], shape[:batch], hints)
-    return None if mended is None else walk.general(op, {1: mended})
+    return walk.general(op, {0: data, 1: mended or op.inputs[1]})
 
 
 def _mend_indices(

@@ -58,7 +58,7 @@ def fit_operands(
         require(inputs)
         return walk.apply_rule(node, inputs)
 
-    inputs = [_opened(walk, op, index) for index in range(len(op.inputs))]
+    inputs = [opened_operand(walk, op, index) for index in range(len(op.inputs))]
     while True:
         attempt = walk.attempt()
         outputs, conflicts = apply(inputs), attempt.conflicts
@@ -100,7 +100,8 @@ def fit_to_target(walk: Walk, op: Operation, target: Sequence[Dim]) -> tuple[Dim
     return shape
 
 
-def _opened(walk: Walk, op: Operation, index: int) -> Fact:
+def opened_operand(walk: Walk, op: Operation, index: int) -> Fact:
+    """An operand's fact, with holes in its dims if it is a folded tensor."""
     node, value, fact = op.node, op.node.inputs[index], op.inputs[index]
     if value is None or not walk.is_constant(value) or (shape := fact.static_shape) is None:
         return fact
@@ -108,10 +109,6 @@ def _opened(walk: Walk, op: Operation, index: int) -> Fact:
     if is_small and all(operand.elements is not None for operand in op.inputs):
         return fact  # shape arithmetic, whose elements a hole would hide
     axes = data_axes(node, index, len(shape))
-    if node.op_type == "ScatterND" and index == 0:
-        # The updates say nothing of the axes that are indexed: a buffer may be longer than them.
-        depth = _dim_at(op.inputs[1], -1)
-        axes = axes[depth:] if isinstance(depth, int) else []
     axes = [a for a in axes if shape[a] > 1 and not _is_fixed(walk, op, a - len(shape), shape[a])]
     opened = open_constant(walk, node, index, value, axes, input_of(node, index)) if axes else fact
     return restore_position(walk, op, index) if opened == fact else opened
