@@ -106,6 +106,11 @@ CASES = {
         SMALL_IMAGE,
         'y = Conv<group=3, strides=[4,4], auto_pad="SAME_LOWER">(x, filters)',
     ),
+    "conv_depthwise_in_3d": (
+        IMAGE,
+        "v = Unsqueeze(x, two) w = Unsqueeze(filters, two) y = Conv<group=3>(v, w)",
+    ),
+    "max_uneven_pads": (IMAGE, "y = MaxPool<kernel_shape=[2,2], pads=[0,0,1,0]>(x)"),
     "max_leaves_a_pad": (
         SMALL_IMAGE,
         "y = MaxPool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1]>(x)",

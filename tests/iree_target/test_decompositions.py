@@ -19,6 +19,8 @@ def test_keeps_onnxruntimes_results(name):
 
 
 @needs_iree
-@pytest.mark.parametrize("name", ["conv_leaves_a_pad", "max_leaves_a_column"])
-def test_a_lone_window_is_right_in_iree(name):
+@pytest.mark.parametrize(
+    "name", ["conv_leaves_a_pad", "max_leaves_a_column", "max_uneven_pads", "conv_depthwise_in_3d"]
+)
+def test_a_window_is_right_in_iree(name):
     assert_right_in_iree(legalized(model_of(name)), model_of(name), *CASES[name][0][1])

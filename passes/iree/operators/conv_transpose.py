@@ -11,7 +11,11 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.nodes import attribute, is_standard
 from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.passes.iree.operators.pool_padding import pads_to_same, split_padding
+from onnx_mend.passes.iree.operators.pool_padding import (
+    has_uneven_pads,
+    pads_to_same,
+    split_padding,
+)
 from onnx_mend.passes.iree.workaround import Workaround, operands, require_unset
 
 
@@ -50,8 +54,7 @@ class PlainConvTranspose(Workaround):
 
 
 def _has_uneven_pads(node: ir.Node) -> bool:
-    pads = list(attribute(node, "pads", []))
-    return pads_to_same(node) or pads[: len(pads) // 2] != pads[len(pads) // 2 :]
+    return pads_to_same(node) or has_uneven_pads(node)
 
 
 def _pads(node: ir.Node, kernel: tuple[int, ...]) -> list[tuple[Dim, Dim]]:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.nodes import attribute
-from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.iree.decomposition import Decompositions, Outputs
+from onnx_mend.passes.iree.operators.pool_padding import pads_to_same
 
 TABLE = Decompositions(problem="IREE mistakes the size of a {op}'s only window along an axis")
 
@@ -43,6 +44,8 @@ def _cut_off_unread(node: ir.Node, rewriter: Rewriter) -> Outputs:
     sides = rewriter.dims(x)[2:]
     pads = list(attribute(node, "pads", [0] * 2 * len(sides)))
     for axis, unread in _unread_ends(node, rewriter.analysis).items():
+        if unread > 1 and pads_to_same(node):
+            raise CannotRewrite("its SAME pad is negative, and runtimes differ on where it starts")
         of_pad = min(unread, pads[len(sides) + axis])
         pads[len(sides) + axis] -= of_pad
         if unread > of_pad:

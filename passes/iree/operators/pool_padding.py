@@ -56,6 +56,12 @@ def pads_to_same(node: ir.Node) -> bool:
     return str(attribute(node, "auto_pad")).startswith("SAME")
 
 
+def has_uneven_pads(node: ir.Node) -> bool:
+    """Whether the node's `pads` differ before and after an axis."""
+    pads = list(attribute(node, "pads", []))
+    return pads[: len(pads) // 2] != pads[len(pads) // 2 :]
+
+
 def split_padding(node: ir.Node, totals: list[Dim]) -> tuple[list[Dim], list[Dim]]:
     """The pads before and after each axis. `auto_pad` says which side gets an odd one."""
     halves, rests = [total // 2 for total in totals], [total - total // 2 for total in totals]

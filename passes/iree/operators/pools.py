@@ -14,7 +14,11 @@ from onnx_mend.ir_utils.nodes import attribute, is_used
 from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.iree.decomposition import Decompositions, Ops, Outputs, result_dims
-from onnx_mend.passes.iree.operators.pool_padding import pads_to_same, split_padding
+from onnx_mend.passes.iree.operators.pool_padding import (
+    has_uneven_pads,
+    pads_to_same,
+    split_padding,
+)
 from onnx_mend.passes.iree.workaround import operands
 
 TABLE = Decompositions(problem="IREE rejects this form of {op}, or gives wrong values for it")
@@ -40,11 +44,14 @@ def _has_indices(node: ir.Node) -> bool:
 
 def _is_unusual(node: ir.Node, analysis: ShapeAnalysis) -> bool:
     is_dilated = max(attribute(node, "dilations", [1])) > 1
-    dtype = analysis.fact(node.inputs[0]).dtype
+    image = analysis.fact(node.inputs[0])
+    dtype = image.dtype
+    has_dynamic_side = not all(isinstance(side, int) for side in (image.shape or ())[2:])
     return bool(
         attribute(node, "ceil_mode")
         or attribute(node, "storage_order")
         or _has_indices(node)
+        or (node.op_type == "MaxPool" and has_uneven_pads(node) and has_dynamic_side)
         or (pads_to_same(node) and (is_dilated or (dtype and dtype.is_integer())))
     )
 

@@ -1,4 +1,4 @@
-"""Matrix products whose operands are no matrices, and determinants."""
+"""Products in shapes that IREE lacks, and determinants."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.nodes import attribute
 from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.passes.iree.decomposition import Decompositions, Ops, Outputs
+from onnx_mend.passes.iree.decomposition import CONV_ATTRIBUTES, Decompositions, Ops, Outputs
 from onnx_mend.passes.iree.workaround import operands
 
 TABLE = Decompositions()
@@ -50,6 +50,26 @@ def _gemm(node: ir.Node, rewriter: Rewriter) -> Outputs:
     product = op.MatMul(a, op.Transpose(b, perm=[1, 0]) if attribute(node, "transB") else b)
     scaled = op.Mul(product, attribute(node, "alpha", 1.0))
     return [op.Add(scaled, op.Mul(c, beta)) if c and beta else scaled]
+
+
+def _is_depthwise_in_3d(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    weight = analysis.fact(node.inputs[1]).shape or ()
+    return len(weight) == 5 and weight[1] == 1 and attribute(node, "group", 1) > 1
+
+
+@TABLE.register(
+    "Conv",
+    problem="IREE rejects a depthwise {op} in 3-D",
+    when=_is_depthwise_in_3d,
+    models=CONV_ATTRIBUTES,
+)
+def _depthwise_conv(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    """IREE takes groups of two channels, so each channel comes twice, with half the weight."""
+    (x, weight, bias), op = operands(node, 3), Ops(rewriter)
+    twice = rewriter.constant(np.arange(attribute(node, "group")).repeat(2))
+    half = op.Mul(weight, 0.5)
+    inputs = (op.Gather(x, twice, axis=1), op.Concat(half, half, axis=1), bias)
+    return [rewriter.add("Conv", *filter(None, inputs), **node.attributes)]
 
 
 @TABLE.register("Det", problem="IREE's {op} gives NaN when it meets a pivot of 0")
