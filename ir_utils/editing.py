@@ -59,7 +59,8 @@ class Editor:
         is_short = array.dtype == np.int64 and array.size <= 6
         label = "_".join(["const", *map(str, array.ravel() if is_short else ())])
         name = self.unique_name(f"{NAME_PREFIX}/{label}")
-        tensor = ir.tensor(array, name=name)
+        # ir.tensor's test for a protocol takes longer than all the rest.
+        tensor = (ir.Tensor if array.dtype.kind in "biuf" else ir.tensor)(array, name=name)
         value = ir.Value(
             name=name,
             shape=ir.Shape(array.shape),

@@ -22,6 +22,7 @@ from onnx_mend.ir_utils.files.weights import (
     weight_bytes,
     weight_of,
 )
+from onnx_mend.ir_utils.tensor_headers import byte_count
 
 
 def to_proto(model: ir.Model) -> onnx.ModelProto:
@@ -48,7 +49,7 @@ def hollow_proto(
 
     def hold_back(tensor: ir.TensorProtocol) -> ir.TensorProtocol:
         tensor = external.stored(tensor) if external else tensor
-        if tensor.nbytes < limits.STREAMED_BYTES:
+        if byte_count(tensor) < limits.STREAMED_BYTES:
             return tensor
         placeholder = np.frombuffer(placeholders.add(weight_of(tensor)), np.uint8)
         return view_of(ir.Tensor(placeholder), like=tensor)

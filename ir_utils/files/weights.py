@@ -13,6 +13,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.files.stored import Extent, StoredTensor, extent_in_memory
 from onnx_mend.ir_utils.nodes import graphs_in, root_graphs
+from onnx_mend.ir_utils.tensor_headers import byte_count
 
 # Random, so that no file can hold a placeholder by accident or by design.
 TOKEN = os.urandom(16)
@@ -107,7 +108,7 @@ def strings_of(tensor: ir.TensorProtocol) -> list[bytes]:
 def _byte_count(tensor: ir.TensorProtocol) -> int:
     if tensor.dtype == ir.DataType.STRING:
         return sum(map(len, strings_of(tensor)))
-    return tensor.nbytes
+    return int(byte_count(tensor))
 
 
 _Slot = tuple[ir.TensorProtocol, Callable[[ir.TensorProtocol], None]]

@@ -13,6 +13,7 @@ import numpy.typing as npt
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim, Expr, symbol
+from onnx_mend.ir_utils.tensor_headers import bytes_of, header_of
 
 MAX_TRACKED_ELEMENTS = 64
 MAX_TRACKED_FLOATS = 16
@@ -101,11 +102,11 @@ class Constraint:
 
 def fact_of_tensor(tensor: ir.TensorProtocol) -> Fact:
     """The fact of a constant. Only a small one is read."""
-    dtype, shape = tensor.dtype, tuple(tensor.shape.numpy())
+    dtype, shape = header_of(tensor)
     if not is_tracked(dtype, shape):
         return Fact(dtype, shape)
     try:
-        return _decoded(dtype, shape, tensor.tobytes())
+        return _decoded(dtype, shape, bytes_of(tensor))
     except (OSError, ValueError):  # missing or short data is the loader's to report
         return Fact(dtype, shape)
 

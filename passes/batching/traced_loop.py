@@ -20,6 +20,8 @@ class TracedLoop:
 
     def picks(self, nodes: Sequence[ir.Node]) -> list[ir.Node]:
         """The nodes that pick rows 0, 1, ... for such an output. Empty if there is none."""
+        if all(self._picked_row(node) is None for node in nodes):
+            return []
         graph = self._analysis.model.graph
         whole = {value for value in graph.inputs if self._batch in (self._fact(value).shape or ())}
         picks: dict[ir.Value, dict[int, ir.Node]] = {}

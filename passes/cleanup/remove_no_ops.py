@@ -6,10 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.nodes import attribute, constant_tensor, is_used, optional_input
+from onnx_mend.ir_utils.shapes.facts import fact_of_tensor
+from onnx_mend.ir_utils.tensor_headers import byte_count
 from onnx_mend.passes.cleanup.base import CleanupRewriter, NodePass
 from onnx_mend.passes.cleanup.views import VIEWS, view_of
 
@@ -63,9 +64,10 @@ def _is_idle_dropout(node: ir.Node, rewriter: CleanupRewriter) -> bool:
 
 def _is_all(value: ir.Value | None, number: int) -> bool:
     tensor = constant_tensor(value)
-    if tensor is None or tensor.dtype == ir.DataType.STRING or tensor.nbytes > MAX_NEUTRAL_BYTES:
+    if tensor is None or byte_count(tensor) > MAX_NEUTRAL_BYTES:
         return False
-    return bool(np.all(tensor.numpy() == number))
+    known = fact_of_tensor(tensor).elements
+    return set(known) <= {number} if known else bool((tensor.numpy() == number).all())
 
 
 def _broadcasts_into(

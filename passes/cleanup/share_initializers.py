@@ -10,6 +10,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.files.weights import leading_bytes
 from onnx_mend.ir_utils.nodes import standard_graphs
+from onnx_mend.ir_utils.tensor_headers import byte_count, header_of
 from onnx_mend.passes.cleanup.base import CleanupPass, CleanupRewriter
 from onnx_mend.passes.cleanup.tensors import MAX_READ_BYTES, SMALL_BYTES, content_key
 
@@ -17,7 +18,7 @@ Key = Callable[[ir.TensorProtocol], Hashable]
 
 # From cheap to exact: a tensor is read whole only if it begins like another of its type and shape.
 _KEYS: tuple[Key, ...] = (
-    lambda tensor: (tensor.dtype, tensor.shape.numpy()),
+    header_of,
     lambda tensor: leading_bytes(tensor, SMALL_BYTES),
     content_key,
 )
@@ -45,7 +46,7 @@ def _is_shareable(value: ir.Value) -> bool:
     tensor = value.const_value
     if tensor is None or value.is_graph_input() or value.is_graph_output():
         return False
-    return tensor.dtype != ir.DataType.STRING and tensor.nbytes <= 4 * MAX_READ_BYTES
+    return byte_count(tensor) <= 4 * MAX_READ_BYTES
 
 
 def _collisions(values: Iterable[ir.Value], key: Key) -> list[list[ir.Value]]:

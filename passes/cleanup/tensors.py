@@ -11,6 +11,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.editing import NAME_PREFIX, Editor
 from onnx_mend.ir_utils.evaluation_kernels import Array
 from onnx_mend.ir_utils.nodes import standard_graphs
+from onnx_mend.ir_utils.tensor_headers import byte_count, bytes_of, header_of
 
 SMALL_BYTES = 256
 """About what a node and its annotation take in the file."""
@@ -25,22 +26,22 @@ _GROWN = f"{_COMPUTED}_grown"
 
 def content_key(tensor: ir.TensorProtocol) -> Hashable:
     """Equal for two tensors exactly when their types, shapes and bits are. Reads the tensor."""
-    if tensor.dtype == ir.DataType.STRING:
-        return tensor.dtype, tensor.shape.numpy(), tuple(tensor.numpy().flat)
-    data = tensor.tobytes()
-    digest = data if len(data) <= SMALL_BYTES else hashlib.sha256(data).digest()
-    return tensor.dtype, tensor.shape.numpy(), digest
+    dtype, dims = header_of(tensor)
+    if dtype == ir.DataType.STRING:
+        return dtype, dims, tuple(tensor.numpy().flat)
+    data = bytes_of(tensor)
+    return dtype, dims, data if len(data) <= SMALL_BYTES else hashlib.sha256(data).digest()
 
 
 def is_small(tensor: ir.TensorProtocol) -> bool:
     """Whether reading the tensor costs next to nothing."""
-    return tensor.dtype != ir.DataType.STRING and tensor.nbytes <= SMALL_BYTES
+    return byte_count(tensor) <= SMALL_BYTES
 
 
 def new_initializer(graph: ir.Graph, name: str | None, tensor: ir.TensorProtocol) -> ir.Value:
     """Adds an annotated initializer to the graph."""
-    shape, kind = ir.Shape(tensor.shape.numpy()), ir.TensorType(tensor.dtype)
-    value = ir.Value(name=name, shape=shape, type=kind, const_value=tensor)
+    dtype, dims = header_of(tensor)
+    value = ir.Value(name=name, shape=ir.Shape(dims), type=ir.TensorType(dtype), const_value=tensor)
     graph.register_initializer(value)
     return value
 
