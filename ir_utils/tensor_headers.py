@@ -22,7 +22,7 @@ def header_of(tensor: ir.TensorProtocol) -> tuple[ir.DataType, tuple[int, ...]]:
     if type(tensor) is ir.serde.TensorProtoTensor:
         proto = tensor.raw
         return _TYPES[proto.data_type], tuple(proto.dims[:])
-    return tensor.dtype, tensor.shape.numpy()
+    return tensor.dtype, tuple(tensor.shape.numpy())
 
 
 def byte_count(tensor: ir.TensorProtocol) -> float:
