@@ -10,11 +10,12 @@ import onnxruntime as ort
 from cases import log
 from vision.dense_families import DENSE
 from vision.geometry_families import GEOMETRY
+from vision.held_out_families import HELD_OUT
 from vision.recorded import write_cases
 from vision.timm_families import TIMM
 from vision.transformers_families import TRANSFORMERS
 
-FAMILIES = {family.name: family for family in (*TIMM, *TRANSFORMERS, *DENSE, *GEOMETRY)}
+FAMILIES = {family.name: family for family in (*TIMM, *TRANSFORMERS, *DENSE, *GEOMETRY, *HELD_OUT)}
 
 
 def main() -> int:
@@ -28,7 +29,7 @@ def main() -> int:
     ort.set_default_logger_severity(4)
     failed = False
     for name in args.only or FAMILIES:
-        if args.part not in ("all", "held-out" if FAMILIES[name].is_held_out else "dev"):
+        if args.part not in ("all", "held-out" if FAMILIES[name] in HELD_OUT else "dev"):
             continue
         try:
             kinds = write_cases(FAMILIES[name], args.out)

@@ -26,10 +26,6 @@ class Family:
     """Below this side the source computes something else, such as a smaller window."""
 
     @property
-    def is_held_out(self) -> bool:
-        return zlib.crc32(self.name.encode()) % 3 == 0
-
-    @property
     def exporter(self) -> str:
         return EXPORTERS[zlib.crc32(self.name.encode()) // 3 % len(EXPORTERS)]
 
