@@ -194,6 +194,9 @@ def _retyped(static, dtype):
 def _edges(feeds):
     """The first input with every other sign turned, and for floats also large."""
     name, first = next(iter(feeds.items()), (None, np.empty(0)))
+    if first.dtype.kind == "u" and first.size:
+        sign_bits = np.resize(np.array([1 << 8 * first.itemsize - 1, 0], first.dtype), first.shape)
+        return {"sign bit": feeds | {name: np.asarray(first ^ sign_bits)}}
     if first.dtype.kind not in "if" or not first.size:
         return {}
     signed = np.asarray(first * np.resize([-1, 1], first.shape)).astype(first.dtype)

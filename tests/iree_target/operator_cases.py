@@ -10,6 +10,7 @@ CONSTANTS = {
     **{name: np.float32(step) for name, step in (("s", 0.0313), ("t", 0.0671), ("u", 0.1103))},
     **{name: np.int64([n]) for n, name in enumerate(("zero", "one", "two", "three"))},
     "z": np.uint8(114),
+    "bright": np.uint8(200),
     "wide": np.uint16(300),
     "zi": np.int8(-3),
     "steps": np.float32([0.011, 0.02, 0.007, 0.013]),
@@ -44,6 +45,10 @@ ROWS = "float[n, 6] x", [{"x": noise(1, 6)}, {"x": noise(5, 6)}]
 STACK = "float[n, m, 6] x", [{"x": noise(1, 2, 6)}, {"x": noise(3, 5, 6)}]
 SIGNAL = "float[n, m] x", [{"x": noise(1, 64)}, {"x": noise(2, 41)}, {"x": noise(3, 16)}]
 VECTOR = "float[n] x", [{"x": noise(9)}, {"x": noise(20)}]
+BYTES = (
+    "uint8[n, 3, h, 6] x",
+    [{"x": (noise(n, 3, h, 6) * 1e4 % 256).astype(np.uint8)} for n, h in ((1, 4), (3, 10))],
+)
 BOXES = (
     "float[n, m, 4] boxes, float[n, c, m] scores",
     [
@@ -202,6 +207,22 @@ CASES = {
         IMAGE,
         "m, i = MaxPool<kernel_shape=[2,2], strides=[2,2]>(x) size = Shape(x)"
         " y = MaxUnpool<kernel_shape=[2,2], strides=[2,2]>(m, i, size)",
+    ),
+    "cast_to_bytes": (
+        BYTES,
+        "f = Cast<to=1>(x) h = Mul(f, overlap) r = Sub(f, h) y = Cast<to=2>(r)",
+    ),
+    "bytes_abs": (BYTES, "y = Abs(x)"),
+    "bytes_clip": (BYTES, "y = Clip(x, z, bright)"),
+    "bytes_clip_above": (BYTES, "y = Clip(x, , bright)"),
+    "bytes_div": (BYTES, "y = Div(x, z)"),
+    "bytes_mod": (BYTES, "y = Mod(x, bright)"),
+    "bytes_max_pool": (BYTES, "y = MaxPool<kernel_shape=[3,3], pads=[1,1,1,1]>(x)"),
+    "bytes_max_indices": (BYTES, "_, y = MaxPool<kernel_shape=[2,2], strides=[2,2]>(x)"),
+    "bytes_resize": (BYTES, 'y = Resize<mode="linear">(x, , twice)'),
+    "signed_bytes_max_pool": (
+        IMAGE,
+        _quantised("r = MaxPool<kernel_shape=[2,2], pads=[1,1,1,1]>(q)", "zi"),
     ),
     "power_by_vector": (ROWS, "y = Pow(x, exponents)"),
     "log_sum_exp": (ROWS, "l = Div(x, unit) y = ReduceLogSumExp(l, one)"),

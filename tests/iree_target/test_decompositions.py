@@ -1,6 +1,7 @@
 """The decompositions of standard and quantised operators, against onnxruntime."""
 
 import numpy as np
+import onnx_ir as ir
 import pytest
 
 from onnx_mend.ir_utils.diagnostics import Severity
@@ -24,3 +25,17 @@ def test_keeps_onnxruntimes_results(name):
 )
 def test_a_window_is_right_in_iree(name):
     assert_right_in_iree(legalized(model_of(name)), model_of(name), *CASES[name][0][1])
+
+
+@needs_iree
+@pytest.mark.parametrize("name", ["bytes_clip", "bytes_div", "bytes_max_pool"])
+def test_bytes_above_127_are_right_in_iree(name):
+    assert_right_in_iree(legalized(model_of(name)), model_of(name), *CASES[name][0][1])
+
+
+@pytest.mark.parametrize("name", ["cast_to_bytes", "matmul_integer", "bytes_max_pool"])
+def test_floats_become_bytes_through_int32(name):
+    """IREE's direct Cast is right on some CPUs, so a run on this one proves nothing."""
+    casts = [node for node in legalized(model_of(name)).graph if node.op_type == "Cast"]
+    sources = {it.inputs[0].dtype for it in casts if it.outputs[0].dtype == ir.DataType.UINT8}
+    assert sources == {ir.DataType.INT32}

@@ -32,6 +32,10 @@ def _small_vgg() -> nn.Module:
     return module
 
 
+def _as_clip(network: nn.Module, images: Tensor) -> Any:
+    return network(torch.stack([images, -images], 2))
+
+
 def _per_row(images: Tensor) -> Tensor:
     return images.mean((1, 2, 3))
 
@@ -86,12 +90,7 @@ HELD_OUT = [
         128,
         16,
     ),
-    torchvision(
-        "video-resnet",
-        lazily(MODELS + "video.mc3_18", lambda net, x: net(torch.stack([x, -x], 2)), num_classes=10),
-        48,
-        8,
-    ),
+    torchvision("video-resnet", lazily(MODELS + "video.mc3_18", _as_clip, num_classes=10), 48, 8),
     smp("UPerNet", 192, 192, decoder_channels=8),
     monai("VNet", 64, 16, spatial_dims=3, out_channels=2),
     monai("MedNeXt", 64, 16, init_filters=4, blocks_down=ONES, blocks_up=ONES, **PLANAR),

@@ -17,12 +17,13 @@ from onnx_mend.passes.iree.operators import (
     products,
     reductions,
     suppression,
+    unsigned,
 )
 from onnx_mend.passes.iree.sampling import by_gather
 
-# The first match counts, so `elementwise` widens float16 before the others see the node.
+# The first match counts, so float16 and uint8 are widened before the others see the node.
 _FAMILIES = (
-    *(elementwise, by_gather, fourier, generators, indexing, losses),
+    *(elementwise, unsigned, by_gather, fourier, generators, indexing, losses),
     *(pools, lone_windows, products, reductions, scans, suppression),
 )
 

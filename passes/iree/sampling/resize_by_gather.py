@@ -16,7 +16,7 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.nodes import attribute, is_standard
 from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.passes.iree.decomposition import Ops
+from onnx_mend.passes.iree.decomposition import Ops, is_integer
 from onnx_mend.passes.iree.formulas import formula
 from onnx_mend.passes.iree.sampling.resize_axes import has_sizes
 from onnx_mend.passes.iree.workaround import Workaround, operands
@@ -51,6 +51,8 @@ class ResizeByGather(Workaround):
                 return f"IREE cannot resize with {name}={attribute(node, name)}"
         if mapping not in (_NEAREST_MAPPINGS if mode == "nearest" else _MAPPINGS):
             return f"IREE cannot resize in {mode} mode with {mapping}"
+        if mode != "nearest" and is_integer(node, analysis):
+            return f"IREE cannot resize integers in {mode} mode"
         source, result = analysis.fact(node.inputs[0]).shape, analysis.fact(node.outputs[0]).shape
         if source and result and (len(source) != 4 or _changes_channels(source, result)):
             return "IREE resizes only the last two of four axes"

@@ -1,0 +1,62 @@
+"""Operators in which IREE takes an unsigned integer for a signed one, and so 200 for -56."""
+
+from __future__ import annotations
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.passes.iree.decomposition import Decompositions, Outputs
+from onnx_mend.passes.iree.workaround import operands
+
+TABLE = Decompositions(problem="IREE's {op} takes unsigned integers for signed ones")
+
+_FLOAT, _INT32, _UINT8 = ir.DataType.FLOAT, ir.DataType.INT32, ir.DataType.UINT8
+_COMPUTED_IN = {"Div": _INT32, "Mod": _INT32, "MaxPool": _FLOAT}
+
+
+def _is_unsigned(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    dtype = analysis.fact(node.inputs[0]).dtype
+    return dtype is not None and dtype.is_integer() and not dtype.is_signed()
+
+
+@TABLE.register("Abs", when=_is_unsigned)
+def _abs(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    return [rewriter.add("Identity", *operands(node, 1))]
+
+
+@TABLE.register("Clip", when=_is_unsigned)
+def _clip(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    x, lowest, highest = operands(node, 3)
+    raised = rewriter.add("Max", x, lowest or x)
+    return [rewriter.add("Min", raised, highest) if highest else raised]
+
+
+def _is_byte(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """IREE has no Cast back to a wider unsigned type, so the sweep's faults name those."""
+    return analysis.fact(node.inputs[0]).dtype == _UINT8
+
+
+@TABLE.register(*_COMPUTED_IN, when=_is_byte, models="*")
+def _in_a_wider_type(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    wide = _COMPUTED_IN[node.op_type]
+    inputs = [value and rewriter.cast(value, wide) for value in node.inputs]
+    label, count = node.op_type, len(node.outputs)
+    widened = rewriter.make_node(node.op_type, inputs, label, count, **node.attributes)
+    result, *indices = rewriter.insert(widened).outputs
+    return [rewriter.cast(result, _UINT8), *indices]
+
+
+def _is_from_float_to_byte(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    source, target = (analysis.fact(it).dtype for it in (node.inputs[0], node.outputs[0]))
+    return source is not None and source.is_floating_point() and target == _UINT8
+
+
+@TABLE.register(
+    "Cast",
+    problem="IREE's {op} from floats to uint8 stops at 127 on some CPUs",
+    when=_is_from_float_to_byte,
+    models="to saturate round_mode",
+)
+def _cast_to_byte(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    return [rewriter.cast(rewriter.cast(*operands(node, 1), _INT32), _UINT8)]
