@@ -51,8 +51,8 @@ class Signature:
     def sample(self) -> Binding:
         return self.bindings[0]
 
-    def feeds(self, binding: Binding) -> Feeds:
-        rng = np.random.default_rng(0)
+    def feeds(self, binding: Binding, seed: int = 0) -> Feeds:
+        rng = np.random.default_rng(seed)
         return {name: spec.draw(binding, rng) for name, spec in self.inputs.items()}
 
     def batch_only(self) -> "Signature":

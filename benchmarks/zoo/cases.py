@@ -1,5 +1,6 @@
 """Writes one architecture's exports as cases: a model, and what a repair of it must achieve."""
 
+import itertools
 import json
 import logging
 from collections.abc import Callable, Collection, Sequence
@@ -51,8 +52,9 @@ def require_equal(
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     session = ort.InferenceSession(model.SerializeToString(), options)
-    for binding in bindings:
-        feeds = signature.feeds(binding)
+    # A quantised model is calibrated on the first inputs, and may be right on those alone.
+    for binding, seed in itertools.product(bindings, range(1 if slack == 1 else 3)):
+        feeds = signature.feeds(binding, seed)
         for got, wanted in zip(session.run(None, feeds), source.run(feeds), strict=True):
             tolerance = slack * 1e-4 * np.abs(wanted).max()
             if got.shape != wanted.shape or not np.allclose(got, wanted, 1e-3, tolerance):
