@@ -126,9 +126,19 @@ def _ramp(content: Content, axis: int, step: Array, base: Array) -> tuple[list[P
         factors = factors.round().astype(np.int64)
     if not found and readings[0].reading != Reading.FIXED_STEP and content.is_real:
         readings = doubted(readings)
+    if not found and (shifted := _after_cache(coordinate)):
+        readings = doubted([*shifted, *readings])
     limits = _agreed_sizes(coordinate, readings[0], found)
     scaled = [replace(p, term=p.term * factors, limits=p.limits + limits) for p in readings]
     return scaled, np.where(step != 0, 0, base) if found else base
+
+
+def _after_cache(coordinate: Coordinate) -> list[Program]:
+    """Along the new steps, a start that nothing explains may hold the cache's length."""
+    context, length = coordinate.content.context, coordinate.length
+    pasts = context.caches_before(length) if length == context.new_steps else []
+    moved = (replace(coordinate, origin=2 * (past - context.at(past))) for past in pasts[:1])
+    return [replace(it.readings()[0], reading=Reading.AFTER_CACHE) for it in moved]
 
 
 def _starts_at(content: Content, origin: Dim, step: Array, base: Array) -> bool:

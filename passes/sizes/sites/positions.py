@@ -16,7 +16,7 @@ from onnx_mend.passes.sizes.engine.decisions import Slot
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, Reading
 from onnx_mend.passes.sizes.generators.terms import cast, term
-from onnx_mend.passes.sizes.operand_roles import data_axes
+from onnx_mend.passes.sizes.operand_roles import ELEMENTWISE, data_axes
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
 _READING_ROWS = ("Add", "Mul", "QLinearAdd", "QLinearMul", "Sub")
@@ -38,7 +38,7 @@ def restore_position(walk: Walk, op: Operation, index: int) -> Fact:
     slot = Slot(node, "folded-tensor", "positions", "fixed", depends_on=lost, subject=value)
     if programs and choose(walk, slot, programs, input_of(node, index)):
         return Fact(fact.dtype, shape)
-    if _may_be_position(walk, node, value):
+    if _may_be_position(walk, op, value):
         message = f"the constant {value.name!r} may hold the position after a cache of one length"
         hint = "an export that takes position_ids as an input has no such constant"
         walk.plan.refuse(node, "content-lost", message, *lost, hint=hint)
@@ -68,11 +68,23 @@ def _as_length(walk: Walk, op: Operation, index: int, past: Dim) -> list[Program
     return [Program(cast(term(past), fact.dtype), Kind.LINEAR, Reading.AFTER_CACHE)]
 
 
-def _may_be_position(walk: Walk, node: ir.Node, value: ir.Value) -> bool:
+def _is_same_for_all_steps(walk: Walk, op: Operation, value: ir.Value) -> bool:
+    """Whether it is broadcast over several new tokens, each of which has another position."""
+    new, own = walk.shared(context_of).new_steps, walk.fact(value).shape or ()
+    if isinstance(new, int) or walk.sample.at(new) < 2 or not is_standard(op.node, *ELEMENTWISE):
+        return False
+    shapes = (fact.shape or () for fact in op.inputs)
+    offsets = (len(shape) - shape.index(new) for shape in shapes if new in shape)
+    return any(offset > len(own) or own[-offset] == 1 for offset in offsets)
+
+
+def _may_be_position(walk: Walk, op: Operation, value: ir.Value) -> bool:
     """One step's row of a learned position table looks like a bias."""
-    rank = walk.fact(value).rank or 0
+    node, rank = op.node, walk.fact(value).rank or 0
     if walk.shared(CachePositions).is_in(value) and rank:
         return True
+    if _is_same_for_all_steps(walk, op, value):
+        return False
     is_row = rank > 2 if node.op_type == "RotaryEmbedding" else node.op_type in _READING_ROWS
     array = walk.shared(contents_of).of(value) if is_row and rank > 1 else None
     is_real = node.op_type.startswith("QLinear") or (array is not None and array.dtype.kind == "f")
