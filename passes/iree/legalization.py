@@ -22,6 +22,7 @@ from onnx_mend.passes.iree.operators.pool_padding import ExplicitPoolPadding
 from onnx_mend.passes.iree.operators.top_k_values import ReadTopKValues
 from onnx_mend.passes.iree.quantized.decompose import DecomposeQuantized
 from onnx_mend.passes.iree.raise_opset import RaiseOpset
+from onnx_mend.passes.iree.raw_tensors import RawTensors
 from onnx_mend.passes.iree.sampling.grid_sample import FrameGridSample
 from onnx_mend.passes.iree.sampling.resize_axes import FullRankResize
 from onnx_mend.passes.iree.sampling.resize_by_gather import ResizeByGather
@@ -72,5 +73,6 @@ LEGALIZATION = ",".join(
         *(workaround.name for workaround in _SHAPES),
         GuardLimits.name,
         RemoveDeadCode.name,
+        RawTensors.name,
     ]
 )

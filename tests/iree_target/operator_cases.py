@@ -33,6 +33,7 @@ CONSTANTS = {
     "length": np.int64(16),
     "first": np.int64(0),
     "second": np.int64(1),
+    "last": np.int64(-1),
     "back": np.int64(-2),
     "nothing": np.float32(0),
     "huge": np.float32(1e9),
@@ -49,6 +50,7 @@ BYTES = (
     "uint8[n, 3, h, 6] x",
     [{"x": (noise(n, 3, h, 6) * 1e4 % 256).astype(np.uint8)} for n, h in ((1, 4), (3, 10))],
 )
+LONG_HALVES = "float16[n, 2, 6000] x", [{"x": (1 + noise(2, 2, 6000) / 50).astype(np.float16)}]
 BOXES = (
     "float[n, m, 4] boxes, float[n, c, m] scores",
     [
@@ -224,6 +226,19 @@ CASES = {
         IMAGE,
         _quantised("r = MaxPool<kernel_shape=[2,2], pads=[1,1,1,1]>(q)", "zi"),
     ),
+    **{
+        f"halves_{body.partition('(')[0].partition('<')[0]}": (LONG_HALVES, f"y = {body}")
+        for body in (
+            "AveragePool<kernel_shape=[5000]>(x)",
+            "CumSum(x, last)",
+            "GlobalAveragePool(x)",
+            "LogSoftmax(x)",
+            "ReduceL2(x, two)",
+            "ReduceMean(x, two)",
+            "ReduceSum(x, two)",
+        )
+    },
+    "asinh_far_below_zero": (ROWS, "l = Mul(x, huge) y = Asinh(l)"),
     "power_by_vector": (ROWS, "y = Pow(x, exponents)"),
     "log_sum_exp": (ROWS, "l = Div(x, unit) y = ReduceLogSumExp(l, one)"),
     **{

@@ -33,6 +33,12 @@ def test_bytes_above_127_are_right_in_iree(name):
     assert_right_in_iree(legalized(model_of(name)), model_of(name), *CASES[name][0][1])
 
 
+@needs_iree
+@pytest.mark.parametrize("name", ["halves_GlobalAveragePool", "halves_ReduceMean"])
+def test_a_long_sum_of_halves_is_right_in_iree(name):
+    assert_right_in_iree(legalized(model_of(name)), model_of(name), *CASES[name][0][1])
+
+
 @pytest.mark.parametrize("name", ["cast_to_bytes", "matmul_integer", "bytes_max_pool"])
 def test_floats_become_bytes_through_int32(name):
     """IREE's direct Cast is right on some CPUs, so a run on this one proves nothing."""

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass
 
+import numpy as np
 import pytest
 
 from onnx_mend.ir_utils.diagnostics import Severity
@@ -235,6 +236,17 @@ def test_is_needed_by_the_version_that_it_states(case):
     with pytest.raises((IreeError, AssertionError)):
         annotated = apply(case.model(), "annotate").model
         assert_right_in_iree(annotated, case.model(), *case.feeds()[:-1])
+
+
+@needs_iree
+@pytest.mark.parametrize("length", [3, 3000])
+def test_halves_that_are_stored_as_numbers_reach_iree(length):
+    bits = ",".join(map(str, noise(length).astype(np.float16).view(np.uint16)))
+    model = parse(
+        f"g (float16[n, {length}] x) => (float16[n, {length}] y)"
+        f" <float16[{length}] bias = {{{bits}}}> {{ y = Add(x, bias) }}"
+    )
+    assert_right_in_iree(legalized(model), model, {"x": noise(2, length).astype(np.float16)})
 
 
 def test_each_workaround_states_its_version_and_is_not_a_default():

@@ -10,6 +10,7 @@ from onnx_mend.passes.iree.operators import (
     elementwise,
     fourier,
     generators,
+    halves,
     indexing,
     lone_windows,
     losses,
@@ -23,7 +24,7 @@ from onnx_mend.passes.iree.sampling import by_gather
 
 # The first match counts, so float16 and uint8 are widened before the others see the node.
 _FAMILIES = (
-    *(elementwise, unsigned, by_gather, fourier, generators, indexing, losses),
+    *(halves, unsigned, elementwise, by_gather, fourier, generators, indexing, losses),
     *(pools, lone_windows, products, reductions, scans, suppression),
 )
 

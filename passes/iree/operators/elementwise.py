@@ -34,6 +34,16 @@ def _by_formula(node: ir.Node, rewriter: Rewriter) -> Outputs:
     return [rewriter.cast(formula(rewriter, f"elementwise.{node.op_type.lower()}", wide), dtype)]
 
 
+def _may_be_negative(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    return not is_standard(operands(node, 1)[0].producer(), "Abs")
+
+
+@TABLE.register("Asinh", problem="IREE's {op} is -inf far below 0", when=_may_be_negative)
+def _asinh(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    (x,), op = operands(node, 1), Ops(rewriter)
+    return [op.Mul(op.Sign(x), op.Asinh(op.Abs(x)))]
+
+
 @TABLE.register("Pow", problem="IREE rounds {op} of integers, and fails below 0", when=is_integer)
 def _integer_power(node: ir.Node, rewriter: Rewriter) -> Outputs:
     """By repeated squaring. Where the exponent is no natural number, floats are exact enough."""
@@ -119,19 +129,3 @@ def _shrink(node: ir.Node, rewriter: Rewriter) -> Outputs:
 def _softsign(node: ir.Node, rewriter: Rewriter) -> Outputs:
     (x,), op = operands(node, 1), Ops(rewriter)
     return [op.Div(x, op.Add(op.Abs(x), 1))]
-
-
-def _is_half(node: ir.Node, analysis: ShapeAnalysis) -> bool:
-    return analysis.fact(node.inputs[0]).dtype == ir.DataType.FLOAT16
-
-
-@TABLE.register(
-    *("GridSample", "GroupNormalization", "LRN", "Range"),
-    problem="IREE rejects {op} in float16, or overflows in it",
-    when=_is_half,
-    models="*",
-)
-def _in_float32(node: ir.Node, rewriter: Rewriter) -> Outputs:
-    wide = (value and rewriter.cast(value, ir.DataType.FLOAT) for value in node.inputs)
-    result = rewriter.add(node.op_type, *wide, **node.attributes)
-    return [rewriter.cast(result, ir.DataType.FLOAT16)]
