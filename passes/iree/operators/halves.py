@@ -26,9 +26,7 @@ def _is_half(node: ir.Node, analysis: ShapeAnalysis) -> bool:
 )
 def _in_float32(node: ir.Node, rewriter: Rewriter) -> Outputs:
     wide = (
-        rewriter.cast(value, ir.DataType.FLOAT)
-        if value and rewriter.dtype(value) == _HALF
-        else value
-        for value in node.inputs
+        rewriter.cast(it, ir.DataType.FLOAT) if it and rewriter.dtype(it) == _HALF else it
+        for it in node.inputs
     )
     return [rewriter.cast(rewriter.add(node.op_type, *wide, **node.attributes), _HALF)]
