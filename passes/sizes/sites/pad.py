@@ -16,15 +16,17 @@ from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.sizes.analyses.precision import readers_of
 from onnx_mend.passes.sizes.analyses.windows import Windows
-from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
+from onnx_mend.passes.sizes.constants.contents import context_of
+from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing, text_of
 from onnx_mend.passes.sizes.engine.equations import Hole
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.sites.cuts import known_entries
 from onnx_mend.passes.sizes.sites.last_stride import decide_back
-from onnx_mend.passes.sizes.sites.same_padding import decide_pad_node
+from onnx_mend.passes.sizes.sites.same_padding import decide_pad_node, kernel_of
 from onnx_mend.passes.sizes.sites.upstream import LAST_RESORT, follow_upstream, same_origin, stay
 
 _COMMON_MULTIPLES = (2, 4, 8, 16, 32, 64, 128)
+_LEAST_MULTIPLE = 8  # every other size is a multiple of less by chance
 _NEARBY_VALUES = 200
 
 
@@ -52,6 +54,10 @@ def _decide_each(walk: Walk, op: Operation, written: list[Dim], axes: Sequence[i
     is_filling = not any(written[:count])  # then a 0 at the back may have been computed too
     is_traced = _is_traced(walk, op.node)
     for index, axis in enumerate(axes):
+        front, back = pads[index], pads[count + index]
+        if not is_traced and (both := _decide_centred(walk, op, axis, front, back)):
+            pads[index], pads[count + index] = both
+            continue
         # The side that fills up to a length is the back, unless only the front is padded.
         side = index if pads[index] and not pads[count + index] else count + index
         length, literal = op.shape(0)[axis], pads[side]
@@ -63,6 +69,39 @@ def _decide_each(walk: Walk, op: Operation, written: list[Dim], axes: Sequence[i
         candidates = functools.partial(_candidates, walk, slot, other, side < count)
         pads[side] = walk.decide.size(slot, candidates if is_open else None)
     return pads
+
+
+def _decide_centred(
+    walk: Walk, op: Operation, axis: int, front: Dim, back: Dim
+) -> tuple[Dim, Dim] | None:
+    """Two halves that fill an image up to a multiple, if they are not to stay."""
+    node, length = op.node, op.shape(0)[axis]
+    is_centred = isinstance(front, int) and isinstance(back, int) and back - front in (0, 1)
+    if not is_centred or not front or walk.decide.is_set(node):
+        return None
+    fills = _telling_fills(walk, node, axis, front + back)
+    rivals: list[Candidate[tuple[Dim, Dim] | None]] = [
+        Candidate(halves, rules.PAD_TO_WINDOW, Standing.UNSEEN, label=text_of(halves), sizes=halves)
+        for halves in ((fill // 2, fill - fill // 2) for fill in fills)
+    ]
+    kept = Candidate(None, rules.LITERAL_STAYS, sizes=(front, back))
+    slot = Slot(node, "baked-pad", f"pads of axis {axis}", [front, back], depends_on=[length])
+    return walk.decide.pick(slot, [kept, *rivals]) if rivals else None
+
+
+def _telling_fills(walk: Walk, node: ir.Node, axis: int, amount: Dim) -> list[Dim]:
+    """Each `(-side) % multiple` that gave this amount, unless a kernel explains it as well."""
+    length = (walk.fact(node.inputs[0]).shape or ())[axis]
+    is_side = walk.is_frozen(length) and walk.shared(context_of).is_image(length)
+    reaches = (
+        (size - 1) * max(attribute(user, "dilations", [1]))
+        for user in readers_of(node)
+        for size in kernel_of(walk, user)
+    )
+    if not is_side or amount in (0, 1, 2) or amount in reaches:
+        return []
+    fills = (-length % multiple for multiple in _COMMON_MULTIPLES if multiple >= _LEAST_MULTIPLE)
+    return [fill for fill in fills if walk.sample.at(fill) == amount]
 
 
 def _is_traced(walk: Walk, node: ir.Node) -> bool:
@@ -97,7 +136,11 @@ def _candidates(
         filled = Candidate(-length % stride, rules.PAD_TO_WINDOW, Standing.SIGNED, LAST_RESORT + 1)
         return [stay(literal, Standing.SIGNED), filled]
     total = walk.sample.at(length + other) + literal
+    fills = [] if other or is_in_front else _telling_fills(walk, node, axis, literal)
     found = [
+        Candidate(fill, rules.PAD_TO_WINDOW, Standing.SIGNED, LAST_RESORT - 1) for fill in fills
+    ]
+    found += [
         Candidate(-(length + other) % multiple, rules.PAD_TO_WINDOW, Standing.UNSEEN)
         for multiple in _COMMON_MULTIPLES
         if literal < multiple and total % multiple == 0

@@ -157,8 +157,14 @@ def window_of(walk: Walk, node: ir.Node) -> _Window | None:
     strides = attribute(node, "strides", ()) if is_standard(node, *_WINDOWS) else ()
     if max(strides, default=1) == 1 or max(attribute(node, "dilations", [1])) > 1:
         return None
-    kernel = attribute(node, "kernel_shape")
-    if kernel is None and node.op_type in _WEIGHT:
-        weight = walk.problem.as_written.fact(node.inputs[_WEIGHT[node.op_type]])
-        kernel = (weight.static_shape or ())[2:]
-    return _Window(kernel, strides) if kernel and max(kernel) > 1 else None
+    kernel = kernel_of(walk, node)
+    return _Window(kernel, strides) if max(kernel, default=1) > 1 else None
+
+
+def kernel_of(walk: Walk, node: ir.Node) -> Sequence[int]:
+    """Empty if the node has none, or if it is not known."""
+    kernel: Sequence[int] = attribute(node, "kernel_shape", ())
+    if kernel or node.op_type not in _WEIGHT:
+        return kernel
+    weight = walk.problem.as_written.fact(node.inputs[_WEIGHT[node.op_type]])
+    return (weight.static_shape or ())[2:]
