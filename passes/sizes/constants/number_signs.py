@@ -31,7 +31,7 @@ _SMALLEST_RARE_NUMBER = 11
 _NEARBY_VALUES = 32
 _STEPS_FROM_A_SUM = 3
 _SOFTMAX_DISTANCE = 8
-_SCALING = ("Add", "Div", "Mul", "Sqrt")
+_SCALING = ("Add", "Div", "Mul", "Neg", "Sqrt")
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +41,12 @@ class Numbers:
     node: ir.Node
     index: int
     array: Array
+
+    @property
+    def is_factor(self) -> bool:
+        """Whether it is one number that scales the node's other operand."""
+        place = (self.node.op_type, self.index)
+        return self.array.size == 1 and place in (("Div", 1), ("Mul", 0), ("Mul", 1))
 
     def explain(
         self, walk: Walk, entry: int, sizes: Iterable[Dim], tried: Sequence[Form] = forms.FORMS
@@ -59,8 +65,7 @@ class Numbers:
 def as_count(walk: Walk, numbers: Numbers) -> Readings:
     """The n of a mean, the n-1 of a variance, or the root of n that scales a long product."""
     node, index = numbers.node, numbers.index
-    is_factor = (node.op_type, index) in (("Div", 1), ("Mul", 0), ("Mul", 1))
-    if numbers.array.size != 1 or not is_factor or numbers.array.item() <= 0:
+    if not numbers.is_factor or numbers.array.item() <= 0:
         return {}
     source, distance = _reduction_above(walk, node.inputs[1 - index])
     if source is None:
@@ -80,6 +85,20 @@ def as_count(walk: Walk, numbers: Numbers) -> Readings:
             is_told = is_near and count >= SMALLEST_TELLING_SIZE
             found += [(form, dim)] if is_told or _is_rare(count - form.less, form) else []
     return {0: found[:1]} if found else {}
+
+
+def as_share_of_count(walk: Walk, numbers: Numbers) -> Readings:
+    """Any other number that scales a sum over a restored dim may have grown with that dim."""
+    node, index, array = numbers.node, numbers.index, numbers.array
+    if not numbers.is_factor or is_everyday(array.item()):
+        return {}
+    source, _ = _reduction_above(walk, node.inputs[1 - index])
+    if source is None or source.op_type not in ("ReduceSum", "ReduceSumSquare"):
+        return {}
+    terms, mean = _terms(walk, source)[0], forms.SIZE if node.op_type == "Div" else forms.INVERSE
+    if not walk.is_frozen(terms) or not walk.is_resolved(terms) or walk.sample.is_unit(terms):
+        return {}
+    return {0: [(mean.times(abs(array.item()) / mean.at(walk.sample.at(terms))), terms)]}
 
 
 def _reduction_above(walk: Walk, value: ir.Value | None) -> tuple[ir.Node | None, int]:
@@ -134,9 +153,22 @@ def in_flat_index(walk: Walk, numbers: Numbers) -> Readings:
             axis = source.attributes.get_int("axis", -1 if source.op_type == "TopK" else 0)
             factors = layout.factors_of(shape[axis % len(shape)])
             rows = [dims.product(factors[place:]) for place in range(1, len(factors))]
+            if _divides_a_quotient(numbers, source):
+                rows = list(factors[:-1])
             found = numbers.explain(walk, 0, rows, (forms.SIZE, forms.INVERSE))
             return {0: found[:1]} if found and numbers.array.item() not in rows else {}
     return {}
+
+
+def _divides_a_quotient(numbers: Numbers, peak: ir.Node) -> bool:
+    """`index // width` is a row, and is normalised by the height."""
+    node, is_fraction = numbers.node, abs(numbers.array.item()) < 1
+    if node.op_type != ("Mul" if is_fraction else "Div"):
+        return False
+    above = producer_of(node.inputs[1 - numbers.index])
+    while above is not None and above is not peak and not is_standard(above, "Div", "Mod"):
+        above = producer_of(above.inputs[0]) if above.inputs else None
+    return is_standard(above, "Div")
 
 
 def as_rare_number(walk: Walk, numbers: Numbers) -> Readings:

@@ -54,11 +54,13 @@ ROOTS = (
     Form(0, lambda size: term(1) / apply("Sqrt", size)),
 )
 
+_LOG = Form(0, lambda size: apply("Log", size))
+
 FORMS = (SIZE, INVERSE, *_STEPS, *_HALVES, *_RATIOS)
 """Of a side, the plainest first."""
-COUNT_FORMS = (SIZE, INVERSE, *_STEPS, *_RATIOS, *ROOTS)
+COUNT_FORMS = (SIZE, INVERSE, *_STEPS, *_RATIOS, *ROOTS, _LOG)
 """Of the number of terms in a sum."""
-GROWTHS = (SIZE, INVERSE, *_STEPS, *ROOTS, Form(0, lambda size: apply("Log", size)))
+GROWTHS = (SIZE, INVERSE, *_STEPS, *ROOTS, _LOG)
 """Of any size, up to a factor that takes two exports to tell."""
 
 
