@@ -20,7 +20,7 @@ LARGE = 100
 """exp() of this overflows float32."""
 
 _MOST_FOR_REFERENCE = 20_000
-_WEIGHTS = {"W", "w", "weight", "R", "P"}
+_WEIGHTS = {"W", "w", "weight", "weights", "R", "P"}
 _RANDOM = ("test_bernoulli", "test_training_dropout")
 
 
@@ -111,6 +111,9 @@ def _dynamic(static):
     sizes = {
         n for array in data.values() for axis, n in enumerate(array.shape) if n > 1 or not axis
     }
+
+    # onnxruntime does not check that a loss has a weight for each class.
+    sizes -= {n for it in static.model.graph.initializer if it.name in weights for n in it.dims}
 
     def attempt(chosen):
         doubled = {

@@ -14,6 +14,8 @@ from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.iree.knowledge.traits import operator_of, traits_of, types_of
 
 RIGHT = "right"
+# The cases are healthy, though a Resize to fixed sizes looks like a frozen export.
+_REPAIRS = ("hold-batch", "restore-sizes")
 
 
 @dataclass
@@ -65,9 +67,8 @@ def _prepare(case, outcome):
         _describe(ir.from_proto(case.model), outcome)
         return case.model
     try:
-        # The cases are healthy, though a Resize to fixed sizes looks like a frozen export.
         result = onnx_mend.repair(
-            case.model, target="iree", skip_passes=["restore-sizes"], verify=False, force=True
+            case.model, target="iree", skip_passes=_REPAIRS, verify=False, force=True
         )
     except Exception as error:  # a crash of ours is a result too
         outcome.stage, outcome.detail = "repair", f"{type(error).__name__}: {error}"[:200]

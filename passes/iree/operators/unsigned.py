@@ -59,4 +59,5 @@ def _is_from_float_to_byte(node: ir.Node, analysis: ShapeAnalysis) -> bool:
     models="to saturate round_mode",
 )
 def _cast_to_byte(node: ir.Node, rewriter: Rewriter) -> Outputs:
-    return [rewriter.cast(rewriter.cast(*operands(node, 1), _INT32), _UINT8)]
+    (x,) = operands(node, 1)
+    return [rewriter.cast(rewriter.cast(x, _INT32), _UINT8)]
