@@ -19,6 +19,7 @@ CONSTANTS = {
     "bias": np.int32([100, -50, 7, 900]),
     "kernel": RANDOM.integers(-60, 60, (4, 3, 3, 3)).astype(np.int8),
     "filters": noise(3, 1, 3, 3),
+    "gains": noise(3, 1, 1, 1),
     "matrix": RANDOM.integers(-60, 60, (6, 4)).astype(np.int8),
     "unsigned": RANDOM.integers(0, 256, (6, 4)).astype(np.uint8),
     "blocks": np.abs(noise(3, 4)) / 50,
@@ -127,6 +128,16 @@ CASES = {
         SMALL_IMAGE,
         "y = AveragePool<kernel_shape=[2,3], strides=[2,3]>(x)",
     ),
+    **{
+        f"single_tap_{name}": (
+            IMAGE,
+            f"e = Exp(x) p = {body} a = Flatten(e) b = Flatten(p) y = Concat<axis=1>(a, b)",
+        )
+        for name, body in (
+            ("max", "MaxPool<kernel_shape=[1,1], strides=[2,3]>(e)"),
+            ("conv", "Conv<group=3, strides=[2,2]>(e, gains)"),
+        )
+    },
     "conv_integer": (IMAGE, "q = QuantizeLinear(x, s, z) y = ConvInteger(q, kernel, z, zi)"),
     "matmul_by_column": (
         STACK,

@@ -7,7 +7,7 @@ import pytest
 from onnx_mend.ir_utils.diagnostics import Severity
 from tests.iree_target.helpers import apply, assert_right_in_iree, findings, legalized, needs_iree
 from tests.iree_target.operator_cases import CASES, model_of
-from tests.support import run
+from tests.support import noise, parse, run
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -25,6 +25,15 @@ def test_keeps_onnxruntimes_results(name):
 )
 def test_a_window_is_right_in_iree(name):
     assert_right_in_iree(legalized(model_of(name)), model_of(name), *CASES[name][0][1])
+
+
+@needs_iree
+def test_a_map_that_is_also_subsampled_is_whole_in_iree():
+    model = parse(
+        """g (float[n, 3, h, w] x) => (float[n, 3, h, w] y, float[n, 3, ?, ?] z) {
+            y = Exp(x) z = MaxPool<kernel_shape=[1,1], strides=[2,2]>(y) }"""
+    )
+    assert_right_in_iree(legalized(model), model, {"x": noise(2, 3, 5, 8)})
 
 
 @needs_iree

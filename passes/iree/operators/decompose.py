@@ -17,6 +17,7 @@ from onnx_mend.passes.iree.operators import (
     pools,
     products,
     reductions,
+    single_taps,
     suppression,
     unsigned,
 )
@@ -25,7 +26,7 @@ from onnx_mend.passes.iree.sampling import by_gather
 # The first match counts, so float16 and uint8 are widened before the others see the node.
 _FAMILIES = (
     *(halves, unsigned, elementwise, by_gather, fourier, generators, indexing, losses),
-    *(pools, lone_windows, products, reductions, scans, suppression),
+    *(pools, lone_windows, single_taps, products, reductions, scans, suppression),
 )
 
 

@@ -6,13 +6,13 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.passes.iree.decomposition import Decompositions, Outputs
+from onnx_mend.passes.iree.decomposition import Decompositions, Ops, Outputs
 from onnx_mend.passes.iree.workaround import operands
 
 TABLE = Decompositions(problem="IREE's {op} takes unsigned integers for signed ones")
 
 _FLOAT, _INT32, _UINT8 = ir.DataType.FLOAT, ir.DataType.INT32, ir.DataType.UINT8
-_COMPUTED_IN = {"Div": _INT32, "Mod": _INT32, "MaxPool": _FLOAT}
+_COMPUTED_IN = {"Div": _INT32, "MaxPool": _FLOAT}
 
 
 def _is_unsigned(node: ir.Node, analysis: ShapeAnalysis) -> bool:
@@ -45,6 +45,13 @@ def _in_a_wider_type(node: ir.Node, rewriter: Rewriter) -> Outputs:
     widened = rewriter.make_node(node.op_type, inputs, label, count, **node.attributes)
     result, *indices = rewriter.insert(widened).outputs
     return [rewriter.cast(result, _UINT8), *indices]
+
+
+@TABLE.register("Mod", when=_is_unsigned, models="fmod")
+def _by_division(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    """So that what the sweep has learnt of a wide Div holds for this too."""
+    (x, divisor), op = operands(node, 2), Ops(rewriter)
+    return [op.Sub(x, op.Mul(op.Div(x, divisor), divisor))]
 
 
 def _is_from_float_to_byte(node: ir.Node, analysis: ShapeAnalysis) -> bool:
