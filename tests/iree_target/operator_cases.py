@@ -250,6 +250,7 @@ CASES = {
         )
     },
     "asinh_far_below_zero": (ROWS, "l = Mul(x, huge) y = Asinh(l)"),
+    "totals_over_channels": (IMAGE, "y = CumSum<reverse=1>(x, second)"),
     "power_by_vector": (ROWS, "y = Pow(x, exponents)"),
     "log_sum_exp": (ROWS, "l = Div(x, unit) y = ReduceLogSumExp(l, one)"),
     **{

@@ -88,6 +88,26 @@ def _product(node: ir.Node, rewriter: Rewriter) -> Outputs:
     return _finish(node, rewriter, x, axes)
 
 
+def _has_many_running_totals(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """IREE keeps up to 64 of them on the stack for each other axis, which is too much for three."""
+    return (analysis.fact(node.inputs[0]).rank or 0) > 3 and is_dynamic(node, analysis)
+
+
+@TABLE.register(
+    "CumSum",
+    problem="IREE may run out of stack in a dynamic {op} with four axes or more",
+    when=_has_many_running_totals,
+    models="exclusive reverse",
+)
+def _cumulative_sum(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    x, given = operands(node, 2)
+    shape, axis = rewriter.dims(x), constant_ints(rewriter, given)[0] % rewriter.rank(x)
+    three = [dims.product(shape[:axis]), shape[axis], dims.product(shape[axis + 1 :])]
+    flat, middle = rewriter.builder.reshape(x, three), rewriter.number(1, ir.DataType.INT64)
+    totals = rewriter.add("CumSum", flat, middle, **node.attributes)
+    return [rewriter.builder.reshape(totals, shape)]
+
+
 @TABLE.register("CumProd", problem="IREE has no lowering for {op}", models="exclusive reverse")
 def _cumulative_product(node: ir.Node, rewriter: Rewriter) -> Outputs:
     x, given = operands(node, 2)
