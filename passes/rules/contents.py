@@ -62,7 +62,7 @@ MEAN = Rule(
 )
 NUMBER_BY_CHANCE = Rule(
     "number-by-chance",
-    "a number that equals an input dim, or that scales a sum over one, is meant as it is",
+    "a number that an input dim would give, or that scales a sum over one, is meant as it is",
     rival="a number that was computed from the size",
     example="x*6 stays",
     risk=Risk.RISKY,

@@ -177,9 +177,7 @@ def as_rare_number(walk: Walk, numbers: Numbers) -> Readings:
     entries = [entry for entry, number in enumerate(array.flat) if not is_everyday(float(number))]
     if not context.image_dims or not entries or array.size > _MOST_NUMBERS:
         return {}
-    nearby = itertools.islice(upstream_values(numbers.node), _NEARBY_VALUES)
-    seen = [dim for value in nearby for dim in (walk.fact(value).shape or ())[::-1]]
-    inputs = _input_dims(walk)
+    seen, inputs = _nearby_dims(walk, numbers.node), _input_dims(walk)
     sizes = [dim for dim in (*seen, *inputs) if context.is_image(dim)]
     readings = {}
     for entry in entries:
@@ -199,12 +197,36 @@ def as_rare_number(walk: Walk, numbers: Numbers) -> Readings:
     return readings
 
 
+def as_logarithm(walk: Walk, numbers: Numbers) -> Readings:
+    """The logarithm of an input's dim that no one would choose, to all of a float's digits."""
+    is_exact = numbers.array.size == 1 and numbers.array.dtype.name in ("float32", "float64")
+    rare = (dim for dim in _input_dims(walk) if _is_rare(walk.sample.at(dim), forms.SIZE))
+    found = numbers.explain(walk, 0, rare, forms.LOGS) if is_exact else []
+    return {0: found} if found else {}
+
+
 def as_input_size(walk: Walk, numbers: Numbers) -> Readings:
-    """Entries that equal an input's dim, which they may well do by chance."""
+    """Entries that equal an input's dim, or follow plainly from it, as they may do by chance."""
     sizes = [dim for dim in _input_dims(walk) if walk.sample.at(dim) >= SMALLEST_TELLING_SIZE]
     entries = range(numbers.array.size if numbers.array.size <= _MOST_NUMBERS else 0)
     found = {entry: numbers.explain(walk, entry, sizes, [forms.SIZE]) for entry in entries}
+    if numbers.array.size == 1 and not is_everyday(numbers.array.item()) and not found[0]:
+        derived = numbers.explain(walk, 0, sizes, forms.GROWTHS)
+        found[0] = [(form, dim) for form, dim in derived if _is_unusual(walk, numbers, form, dim)]
     return {entry: pairs for entry, pairs in found.items() if pairs}
+
+
+def _is_unusual(walk: Walk, numbers: Numbers, form: Form, dim: Dim) -> bool:
+    """A root may be that of a head's size, or of that size's root."""
+    size = walk.sample.at(dim)
+    if form not in forms.ROOTS:
+        return form in forms.LOGS or _is_rare(size - form.less, form)
+    return {size, size * size}.isdisjoint(_nearby_dims(walk, numbers.node))
+
+
+def _nearby_dims(walk: Walk, node: ir.Node) -> list[Dim]:
+    nearby = itertools.islice(upstream_values(node), _NEARBY_VALUES)
+    return [dim for value in nearby for dim in (walk.fact(value).shape or ())[::-1]]
 
 
 def plainest(found: Sequence[tuple[Form, Dim]]) -> list[tuple[Form, Dim]]:

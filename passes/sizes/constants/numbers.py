@@ -84,6 +84,7 @@ def _decide(walk: Walk, numbers: Numbers, in_grid: Readings) -> None:
     counts = number_signs.as_count(walk, numbers)
     signs = counts or in_grid or number_signs.in_flat_index(walk, numbers)
     signs = signs or number_signs.as_rare_number(walk, numbers)
+    signs = signs or number_signs.as_logarithm(walk, numbers)
     readings = signs or number_signs.as_input_size(walk, numbers)
     readings = readings or number_signs.as_share_of_count(walk, numbers)
     readings, differs = with_second_exports(walk, numbers, readings)

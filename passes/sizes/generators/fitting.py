@@ -26,6 +26,7 @@ from onnx_mend.passes.sizes.generators.content import (
     first_slice,
     is_close,
     is_uniform,
+    precision,
     with_axis,
 )
 from onnx_mend.passes.sizes.generators.programs import (
@@ -38,6 +39,7 @@ from onnx_mend.passes.sizes.generators.programs import (
 )
 from onnx_mend.passes.sizes.generators.terms import Array, Constant, cast, term
 from onnx_mend.passes.sizes.origins import layout
+from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
 Family = Callable[[Content], Iterable[Program]]
 """Proposes programs for content that varies along every dynamic axis. It need not check them."""
@@ -76,9 +78,18 @@ def _fit(content: Content) -> list[Program]:
     shape = tuple(1 if axis in same else dim for axis, dim in enumerate(content.shape))
     core = Content(first_slice(array, same), shape, content.context)
     programs = _varying(core) if core.lengths else _uniform(core)
-    if not core.lengths and _is_over_anchors(content):
+    if _sums_to_one(content) or (not core.lengths and _is_over_anchors(content)):
         programs = doubted(programs)
     return [_with_shape(program, content) for program in programs]
+
+
+def _sums_to_one(content: Content) -> bool:
+    """Whether the entries are weights that were divided by their sum along a dynamic axis."""
+    array = content.array
+    if not content.is_real or not array.size or not 0 < array.flat[0] < 1 or array.min() <= 0:
+        return False
+    axes = (axis for axis in content.lengths if array.shape[axis] >= SMALLEST_TELLING_SIZE)
+    return any(np.allclose(content.values.sum(axis), 1, 4 * precision(array), 0) for axis in axes)
 
 
 def _is_over_anchors(content: Content) -> bool:

@@ -53,15 +53,17 @@ ROOTS = (
     Form(0, lambda size: apply("Sqrt", size)),
     Form(0, lambda size: term(1) / apply("Sqrt", size)),
 )
-
 _LOG = Form(0, lambda size: apply("Log", size))
+_TRAINING_LENGTHS = (128, 256, 512, 1024, 2048, 4096, 8192)
+LOGS = (_LOG, *(_LOG.times(1 / math.log(length)) for length in _TRAINING_LENGTHS))
+"""Attention may be sharpened by the logarithm of the length, to the base of the trained one."""
 
 FORMS = (SIZE, INVERSE, *_STEPS, *_HALVES, *_RATIOS)
 """Of a side, the plainest first."""
 COUNT_FORMS = (SIZE, INVERSE, *_STEPS, *_RATIOS, *ROOTS, _LOG)
 """Of the number of terms in a sum."""
 GROWTHS = (SIZE, INVERSE, *_STEPS, *ROOTS, _LOG)
-"""Of any size, up to a factor that takes two exports to tell."""
+"""Of any size. Two exports also tell a factor on them."""
 
 
 def is_everyday(number: float) -> bool:
