@@ -251,6 +251,7 @@ CASES = {
     },
     "asinh_far_below_zero": (ROWS, "l = Mul(x, huge) y = Asinh(l)"),
     "totals_over_channels": (IMAGE, "y = CumSum<reverse=1>(x, second)"),
+    "top_k_unsorted": (ROWS, "v, _ = TopK<sorted=0>(x, three) y = ReduceSum(v, one)"),
     "power_by_vector": (ROWS, "y = Pow(x, exponents)"),
     "log_sum_exp": (ROWS, "l = Div(x, unit) y = ReduceLogSumExp(l, one)"),
     **{

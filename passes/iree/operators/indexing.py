@@ -202,3 +202,14 @@ def _squeeze(node: ir.Node, rewriter: Rewriter) -> Outputs:
     shape = rewriter.dims(x)
     axes = {axis % len(shape) for axis in constant_ints(rewriter, given)}
     return [rewriter.builder.reshape(x, [dim for at, dim in enumerate(shape) if at not in axes])]
+
+
+def _is_unsorted(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    return not attribute(node, "sorted", 1)
+
+
+@TABLE.register("TopK", problem="IREE rejects {op} with sorted=0", when=_is_unsorted, models="*")
+def _sorted_top_k(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    """ONNX leaves the order open, so the sorted one is right too."""
+    settings = {**node.attributes, "sorted": 1}
+    return rewriter.insert(rewriter.make_node("TopK", node.inputs, "TopK", 2, **settings)).outputs
