@@ -1,6 +1,7 @@
 """Times models with an added batch against their native dynamic exports, in onnxruntime.
 
     python -m benchmarks.batching [FOLDER ...] [--minilm] [--python PYTHON] [--batch 8]
+                                  [--disable OPTIMIZER]
 
 Each FOLDER is searched for cases, as benchmarks/zoo writes them, that are static exports at batch 1
 and have a reference model. --minilm adds all-MiniLM-L6-v2, which onnxsim freezes at 1x128; PYTHON
@@ -75,11 +76,16 @@ def _feed(spec: dict[str, Any], sizes: dict[str, int]) -> Any:
     return np.random.default_rng(0).standard_normal(shape).astype(spec["dtype"])
 
 
-def median_times(models: list[onnx.ModelProto], feeds: dict[str, Any]) -> list[float]:
-    """With all optimisations, on one thread. The models take turns, so a busy spell slows both."""
+def median_times(
+    models: list[onnx.ModelProto], feeds: dict[str, Any], disabled: list[str]
+) -> list[float]:
+    """With all other optimisations, on one thread. Taking turns, a busy spell slows both."""
     options = ort.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
-    sessions = [ort.InferenceSession(model.SerializeToString(), options) for model in models]
+    sessions = [
+        ort.InferenceSession(model.SerializeToString(), options, disabled_optimizers=disabled)
+        for model in models
+    ]
     times: list[list[float]] = [[] for _ in sessions]
     while len(times[0]) < LEAST_ROUNDS or sum(times[0]) < SECONDS:
         for session, own in zip(sessions, times):
@@ -95,6 +101,7 @@ def main() -> int:
     parser.add_argument("--minilm", action="store_true")
     parser.add_argument("--python", default=sys.executable)
     parser.add_argument("--batch", type=int, default=8)
+    parser.add_argument("--disable", action="append", default=[], metavar="OPTIMIZER")
     arguments = parser.parse_args()
     pairs = [pair for root in arguments.folders for pair in case_pairs(root, arguments.batch)]
     pairs += [minilm_pair(arguments.python, arguments.batch)] if arguments.minilm else []
@@ -106,7 +113,8 @@ def main() -> int:
     for pair in pairs:
         result = onnx_mend.repair(pair.static, dynamic_batch=True, strict=True, verify=False)
         loops = sum(found.code == "batch-loop" for found in result.diagnostics)
-        native, ours = median_times([pair.native, ir.to_proto(result.model)], pair.feeds)
+        models = [pair.native, ir.to_proto(result.model)]
+        native, ours = median_times(models, pair.feeds, arguments.disable)
         ratios += [] if loops else [ours / native]
         figures = (1e3 * native, 1e3 * ours, ours / native)
         print_row(pair.name, *(f"{it:.2f}" for it in figures), loops)
