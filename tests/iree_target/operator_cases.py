@@ -139,6 +139,11 @@ CASES = {
         )
     },
     "conv_integer": (IMAGE, "q = QuantizeLinear(x, s, z) y = ConvInteger(q, kernel, z, zi)"),
+    "conv_integer_uneven": (
+        IMAGE,
+        "q = QuantizeLinear(x, s, z)"
+        " y = ConvInteger<pads=[0,0,1,1], strides=[2,2]>(q, kernel, z, zi)",
+    ),
     "matmul_by_column": (
         STACK,
         _quantised("r = QLinearMatMul(q, s, z, matrix, steps, zeros, u, z)"),

@@ -18,6 +18,7 @@ from onnx_mend.passes.iree.decomposition import (
     attributes_of,
 )
 from onnx_mend.passes.iree.formulas import formula
+from onnx_mend.passes.iree.operators.pool_padding import pads_to_same
 from onnx_mend.passes.iree.quantized.levels import FLOAT, along, as_float, centred, to_levels
 from onnx_mend.passes.iree.workaround import operands
 
@@ -97,7 +98,14 @@ def _has_zero_by_channel(node: ir.Node, analysis: ShapeAnalysis) -> bool:
     return any(analysis.fact(zero).rank for zero in node.inputs[2:])
 
 
-@TABLE.register("ConvInteger", when=_has_zero_by_channel, models=CONV_ATTRIBUTES)
+def _is_unusual_conv(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Zero points by channel, uneven pads, or an axis with one window."""
+    pads, sides = attribute(node, "pads", ()), (analysis.fact(node.outputs[0]).shape or ())[2:]
+    is_uneven = pads[: len(pads) // 2] != pads[len(pads) // 2 :] or pads_to_same(node)
+    return is_uneven or 1 in sides or _has_zero_by_channel(node, analysis)
+
+
+@TABLE.register("ConvInteger", when=_is_unusual_conv, models=CONV_ATTRIBUTES)
 def _conv_integer(node: ir.Node, rewriter: Rewriter) -> Outputs:
     x, weight, x_zero, zero = operands(node, 4)
     sums = _convolve(node, rewriter, x, weight, x_zero, zero, None)
