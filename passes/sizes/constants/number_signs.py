@@ -199,7 +199,9 @@ def as_rare_number(walk: Walk, numbers: Numbers) -> Readings:
 
 def as_logarithm(walk: Walk, numbers: Numbers) -> Readings:
     """The logarithm of an input's dim that no one would choose, to all of a float's digits."""
-    is_exact = numbers.array.size == 1 and numbers.array.dtype.name in ("float32", "float64")
+    value, array = numbers.node.inputs[numbers.index], numbers.array
+    is_exact = array.size == 1 and array.dtype.name in ("float32", "float64")
+    is_exact = is_exact and value is not None and not walk.shared(contents_of).rounding(value)
     rare = (dim for dim in _input_dims(walk) if _is_rare(walk.sample.at(dim), forms.SIZE))
     found = numbers.explain(walk, 0, rare, forms.LOGS) if is_exact else []
     return {0: found} if found else {}
