@@ -24,6 +24,8 @@ MAX_IDLE_SOLVES = 30
 MAX_VISITED_NODES = 150_000
 """Nodes times solves. It bounds the search's time on a large model."""
 MIN_SOLVES = 3
+LEAST_SOLVES_IN_ALL = 64
+"""For all solutions together, where `MAX_VISITED_NODES` would allow fewer."""
 NEAREST_CHOICES = 8
 """How many choices above a conflict are tried otherwise."""
 
@@ -41,11 +43,12 @@ class Search:
         self._seen: set[frozenset[tuple[Hashable, int]]] = set()
         self._found: set[tuple[object, ...]] = set()
         self._after_last: list[Picks] = []
+        self._solves, self._is_spent = 0, False
 
     @property
     def has_more(self) -> bool:
         """Whether some choice is left to try."""
-        return bool(self._queue or self._after_last)
+        return bool(self._queue or self._after_last) and not self._is_spent
 
     def reject(self, distance: float) -> None:
         """Tells how far the last solution was from the examples. Nearer ones are built on first."""
@@ -64,11 +67,11 @@ class Search:
             if not self._queue or idle > MAX_IDLE_SOLVES:
                 break
             picks = heapq.heappop(self._queue)[2]
-            walk = solve(problem, self._operators, picks, tries_unseen)
+            walk = self._solve(problem, picks, tries_unseen)
             conflicts = walk.plan.conflicts
             if not conflicts and self._is_new(walk):
                 self._after_last = list(_other_readings(walk, picks))
-                rivals.weigh(walk, lambda other: solve(problem, self._operators, other, False))
+                rivals.weigh(walk, lambda other: self._solve(problem, other, False))
                 return walk
             if likeliest is None or (_differs_only(walk) and not _differs_only(likeliest)):
                 likeliest = walk
@@ -78,7 +81,13 @@ class Search:
             if conflicts:
                 self._enqueue(_ways_round(walk, picks), len(order) - reach, 0)
         self._queue.clear()
-        return likeliest or solve(problem, self._operators, {}, tries_unseen)
+        return likeliest or self._solve(problem, {}, tries_unseen)
+
+    def _solve(self, problem: Problem, picks: Picks, tries_unseen: bool) -> Walk:
+        self._solves += 1
+        is_long = self._solves * len(problem.live) > MAX_VISITED_NODES
+        self._is_spent = is_long and self._solves >= LEAST_SOLVES_IN_ALL
+        return solve(problem, self._operators, picks, tries_unseen)
 
     def _is_new(self, walk: Walk) -> bool:
         summary = tuple(map(_outcome, walk.plan.decisions))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, TypeVar
 
@@ -85,6 +85,16 @@ class Walk(ShapeAnalysis):
         if elements == fact.elements and all(map(operator.is_, shape, fact.shape)):
             return fact
         return replace(fact, shape=shape, elements=elements)
+
+    def shapes(self, values: Iterable[ir.Value]) -> Iterator[tuple[Dim, ...]]:
+        """The shapes of many facts. They share most of their dims, which are resolved once."""
+        resolved: dict[int, Dim] = {}  # by identity: equal dims may differ in their origins
+        for value in values:
+            shape = super().fact(value).shape or ()
+            for dim in shape:
+                if id(dim) not in resolved:
+                    resolved[id(dim)] = self.equations.resolve(dim) if self.equations.holes else dim
+            yield tuple(resolved[id(dim)] for dim in shape)
 
     def fresh(self) -> Dim:
         """Named after its node, so that it means the same in every walk."""

@@ -28,8 +28,7 @@ LAST_RESORT = 10**6
 def upstream_dims(walk: Walk, node: ir.Node) -> Iterator[tuple[Dim, int, int]]:
     """Each upstream dim that is an expression of the input dims, with its axis and rank."""
     nearby = itertools.islice(upstream_values(node), MAX_UPSTREAM_VALUES)
-    for value in itertools.chain(nearby, walk.model.graph.inputs):
-        shape = walk.fact(value).shape or ()
+    for shape in walk.shapes(itertools.chain(nearby, walk.model.graph.inputs)):
         for axis, dim in enumerate(shape):
             if not isinstance(dim, int) and walk.is_resolved(dim):
                 yield dim, axis, len(shape)
