@@ -213,7 +213,7 @@ def as_input_size(walk: Walk, numbers: Numbers) -> Readings:
     entries = range(numbers.array.size if numbers.array.size <= _MOST_NUMBERS else 0)
     found = {entry: numbers.explain(walk, entry, sizes, [forms.SIZE]) for entry in entries}
     if numbers.array.size == 1 and not is_everyday(numbers.array.item()) and not found[0]:
-        derived = numbers.explain(walk, 0, sizes, forms.GROWTHS)
+        derived = numbers.explain(walk, 0, sizes, (*forms.GROWTHS, *forms.LOGS))
         found[0] = [(form, dim) for form, dim in derived if _is_unusual(walk, numbers, form, dim)]
     return {entry: pairs for entry, pairs in found.items() if pairs}
 
