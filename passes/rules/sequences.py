@@ -42,3 +42,10 @@ AFTER_CACHE = Rule(
     rival="fixed positions that began there by chance",
     example="the rows [6,7,8] of a position table become the rows past + Range(seq)",
 )
+SHARED_ROW = Rule(
+    "shared-row",
+    "a row that all new steps share is a parameter, and holds no position",
+    rival="a row that was computed from the cache's length, such as a decay",
+    example="x[3,2] + row[1,2] stays",
+    risk=Risk.RISKY,
+)

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.nodes import is_standard
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
+from onnx_mend.passes.rules.sequences import SHARED_ROW
 from onnx_mend.passes.sizes.analyses.caches import cache_lengths, caches
 from onnx_mend.passes.sizes.constants.cache_positions import CachePositions
 from onnx_mend.passes.sizes.constants.choosing import choose, input_of
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
-from onnx_mend.passes.sizes.engine.decisions import Slot
+from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, Reading
 from onnx_mend.passes.sizes.generators.terms import cast, term
@@ -38,7 +41,11 @@ def restore_position(walk: Walk, op: Operation, index: int) -> Fact:
     slot = Slot(node, "folded-tensor", "positions", "fixed", depends_on=lost, subject=value)
     if programs and choose(walk, slot, programs, input_of(node, index)):
         return Fact(fact.dtype, shape)
-    if _may_be_position(walk, op, value):
+    if not _may_be_position(walk, node, value):
+        return fact
+    if _is_same_for_all_steps(walk, op, value):
+        walk.decide.pick(replace(slot, literal="the row"), [Candidate(None, SHARED_ROW)])
+    else:
         message = f"the constant {value.name!r} may hold the position after a cache of one length"
         hint = "an export that takes position_ids as an input has no such constant"
         walk.plan.refuse(node, "content-lost", message, *lost, hint=hint)
@@ -73,18 +80,18 @@ def _is_same_for_all_steps(walk: Walk, op: Operation, value: ir.Value) -> bool:
     new, own = walk.shared(context_of).new_steps, walk.fact(value).shape or ()
     if isinstance(new, int) or walk.sample.at(new) < 2 or not is_standard(op.node, *ELEMENTWISE):
         return False
+    if walk.shared(CachePositions).is_in(value):
+        return False
     shapes = (fact.shape or () for fact in op.inputs)
     offsets = (len(shape) - shape.index(new) for shape in shapes if new in shape)
     return any(offset > len(own) or own[-offset] == 1 for offset in offsets)
 
 
-def _may_be_position(walk: Walk, op: Operation, value: ir.Value) -> bool:
+def _may_be_position(walk: Walk, node: ir.Node, value: ir.Value) -> bool:
     """One step's row of a learned position table looks like a bias."""
-    node, rank = op.node, walk.fact(value).rank or 0
+    rank = walk.fact(value).rank or 0
     if walk.shared(CachePositions).is_in(value) and rank:
         return True
-    if _is_same_for_all_steps(walk, op, value):
-        return False
     is_row = rank > 2 if node.op_type == "RotaryEmbedding" else node.op_type in _READING_ROWS
     array = walk.shared(contents_of).of(value) if is_row and rank > 1 else None
     is_real = node.op_type.startswith("QLinear") or (array is not None and array.dtype.kind == "f")
