@@ -9,7 +9,6 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Iterable, Mapping
-from fractions import Fraction
 from typing import Literal, TypeAlias
 
 AtomKind: TypeAlias = Literal["symbol", "floordiv", "min", "max", "broadcast"]
@@ -387,7 +386,7 @@ def _lower_bound(dim: Dim, depth: int = 3) -> Bound:
         if isinstance(divisor, int):
             slack = divisor - 1 if coefficient > 0 else 0
             low = _lower_bound(others * divisor + coefficient * (numerator - slack), depth - 1)
-            return max(best, math.ceil(Fraction(low, divisor))) if isinstance(low, int) else best
+            return max(best, -(-low // divisor)) if isinstance(low, int) else best
     return best
 
 

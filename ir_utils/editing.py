@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -42,7 +42,7 @@ class Editor:
     def unique_name(self, stem: str) -> str:
         """`stem`, with a number if a node or a value has that name already."""
         if self._taken is None:
-            self._taken = set(_names(self.graph))
+            self._taken = _names(self.graph)
         name = stem
         while name in self._taken:
             self._suffixes[stem] = self._suffixes.get(stem, 0) + 1
@@ -185,7 +185,10 @@ def prune(*values: ir.Value | None) -> None:
 def detach(node: ir.Node) -> list[ir.Value | None]:
     """Takes a node out of its graph, and returns the values that it and its bodies read."""
     read: list[ir.Value | None] = []
-    for reader in (node, *(inner for body in bodies(node) for inner in all_nodes(body))):
+    readers = [node]
+    for body in bodies(node):
+        readers += all_nodes(body)
+    for reader in readers:
         read += reader.inputs
         reader.resize_inputs(0)
     if node.graph is not None:
@@ -198,12 +201,12 @@ def _inherit(new: ir.Value, old: ir.Value, name: str | None) -> None:
     new.metadata_props.update(old.metadata_props)
 
 
-def _names(root: ir.Graph) -> Iterator[str | None]:
-    yield from root.initializers
-    yield from (value.name for value in root.inputs)
+def _names(root: ir.Graph) -> set[str | None]:
+    names = {*root.initializers.data, *(value.name for value in root.inputs)}
     for node in root:
-        yield node.name
+        names.add(node.name)
         for value in node.outputs:
-            yield value.name
+            names.add(value.name)
         for subgraph in subgraphs(node):
-            yield from _names(subgraph)
+            names |= _names(subgraph)
+    return names

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections import deque
 from collections.abc import Container, Iterator
 from typing import Any, TypeVar
@@ -29,7 +30,7 @@ def is_standard(node: ir.Node | None, *op_types: str) -> bool:
 
 def attribute(node: ir.Node, name: str, default: Any = None) -> Any:
     """The value of an attribute. One that refers to a function's attribute is None."""
-    found = node.attributes.get(name)
+    found = node.attributes.data.get(name)
     return default if found is None else found.value
 
 
@@ -56,14 +57,14 @@ def has_one_use(value: ir.Value) -> bool:
 
 def constant_tensor(value: ir.Value | None) -> ir.TensorProtocol | None:
     """The tensor of a Constant node, or of an initializer that the caller cannot override."""
-    if value is None or value.is_graph_input():
+    if value is None:
         return None
     producer = value.producer()
     if producer is None:
-        return value.const_value
-    if not is_standard(producer, "Constant"):
+        return None if value.is_graph_input() else value.const_value
+    if producer.op_type != "Constant" or producer.domain:
         return None
-    attributes = list(producer.attributes.values())
+    attributes = list(producer.attributes.data.values())
     if len(attributes) != 1 or attributes[0].is_ref() or attributes[0].name == "sparse_value":
         return None
     if attributes[0].type is ir.AttributeType.TENSOR:
@@ -110,8 +111,9 @@ def all_nodes(graph: ir.Graph) -> Iterator[ir.Node]:
     """Every node in order, each followed by those of its subgraphs. Edits on the way are safe."""
     for node in graph:
         yield node
-        for subgraph in subgraphs(node):
-            yield from all_nodes(subgraph)
+        if node.attributes.data:
+            for subgraph in subgraphs(node):
+                yield from all_nodes(subgraph)
 
 
 def all_graphs(graph: ir.Graph) -> list[ir.Graph]:
@@ -121,8 +123,7 @@ def all_graphs(graph: ir.Graph) -> list[ir.Graph]:
 
 def model_nodes(model: ir.Model) -> Iterator[ir.Node]:
     """Every node of the model, in subgraphs and local functions too."""
-    for graph in root_graphs(model):
-        yield from all_nodes(graph)
+    return itertools.chain.from_iterable(map(all_nodes, root_graphs(model)))
 
 
 def standard_nodes(graph: ir.Graph, op_types: Container[str] | None = None) -> Iterator[ir.Node]:
@@ -161,7 +162,8 @@ def live_nodes(graph: ir.Graph) -> set[ir.Node]:
         if node is not None and node not in live:
             live.add(node)
             pending += node.inputs
-            pending += [output for body in subgraphs(node) for output in body.outputs]
+            for body in subgraphs(node):
+                pending.extend(body.outputs)
     return live
 
 
@@ -182,7 +184,8 @@ def has_no_effects(node: ir.Node) -> bool:
     """Whether the node is known to do nothing but compute its outputs."""
     if node.domain != "" or not _has_schema(node.op_type):
         return False
-    return all(has_no_effects(inner) for body in bodies(node) for inner in body)
+    is_flat = node.op_type not in CONTROL_FLOW
+    return is_flat or all(has_no_effects(inner) for body in bodies(node) for inner in body)
 
 
 def is_dead(node: ir.Node) -> bool:

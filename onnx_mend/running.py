@@ -25,7 +25,7 @@ from onnx_mend.passes.manager import PassManager
 from onnx_mend.passes.pipeline import Pipeline
 from onnx_mend.passes.request import SizeRequest
 from onnx_mend.planning import Progress
-from onnx_mend.results import Overview, Result
+from onnx_mend.results import Overview, Result, declared_shapes
 
 if TYPE_CHECKING:
     from onnx_mend.verification import CheckResult
@@ -77,7 +77,7 @@ class Run(Hook):
 
     def settle_limits(self) -> None:
         """Stores the new limits in the model, beside those that it came with."""
-        renames = _renamed_dims(self._before, Overview.of(self.model))
+        renames = _renamed_dims(self._before, self.model)
         stored = [limit.substitute(renames) for limit in stored_limits(self.model)]
         by_text = {str(limit): limit for limit in (*stored, *self.context.limits)}
         self._limits = list(by_text.values())
@@ -115,10 +115,11 @@ class Run(Hook):
         self._progress(name)
 
 
-def _renamed_dims(before: Overview, after: Overview) -> dict[str, dims.Dim]:
+def _renamed_dims(before: Overview, model: ir.Model) -> dict[str, dims.Dim]:
+    after = declared_shapes(model.graph.inputs)
     return {
         old: dims.symbol(new)
         for name, shape in before.inputs.items()
-        for old, new in zip(shape or (), after.inputs.get(name) or ())
+        for old, new in zip(shape or (), after.get(name) or ())
         if isinstance(old, str) and isinstance(new, str) and old != new
     }

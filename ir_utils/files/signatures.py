@@ -6,7 +6,7 @@ installed onnx does not define is passed through.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import SupportsInt, cast
 
 import numpy as np
@@ -36,20 +36,28 @@ _WITH_RULES_IN_TEXT = frozenset({"Constant", "Upsample", "If", "Loop"})
 
 
 def check_signatures(
-    nodes: Iterable[onnx.NodeProto],
+    nodes: Iterable[tuple[Hashable | None, onnx.NodeProto]],
     versions: Mapping[str, int],
     functions: Mapping[OperatorId, onnx.FunctionProto],
     faults: LoadFaults,
 ) -> None:
-    """Raise ModelError for the first of these nodes that does not fit, at these opsets."""
-    for node in nodes:
+    """Raise ModelError for the first of these nodes that does not fit, at these opsets.
+
+    Nodes with the same key differ in nothing but their names.
+    """
+    fitting: set[Hashable] = set()
+    for key, node in nodes:
+        if key in fitting:
+            continue
         if functions and (callee := functions.get((node.domain, node.op_type, node.overload))):
             if fault := _call_fault(node, callee):
                 raise malformed(f"{describe(node)} (a call of {callee.name!r}) {fault}")
             continue
         form = Form.of_proto(node)
         version = versions[form.domain]
-        if faults.is_lenient and signature_fault(form, version):
+        if not signature_fault(form, version):
+            fitting.update([] if key is None else [key])
+        elif faults.is_lenient:
             faults.mended += _retype_attributes(node, version)
             form = Form.of_proto(node)
         if fault := signature_fault(form, version):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import graphlib
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import onnx
@@ -24,6 +24,7 @@ from onnx_mend.ir_utils.files.slips import (
     mend_declarations,
 )
 from onnx_mend.ir_utils.files.tensor_protos import TensorPreparer
+from onnx_mend.ir_utils.nodes import CONTROL_FLOW
 
 # The position of the node that produces each value of one graph.
 Scope = dict[str, int]
@@ -42,7 +43,10 @@ class Normaliser:
         self._sharing_a_name: list[tuple[str, onnx.NodeProto]] = []
         self._out_of_order: list[tuple[onnx.NodeProto, onnx.NodeProto]] = []
         self._operators: set[OperatorId] = set()
-        self._nodes: list[onnx.NodeProto] = []
+        self._nodes: list[tuple[Hashable | None, onnx.NodeProto]] = []
+        """Those of one graph or function with its bodies, each with its `_likeness`."""
+        self._sound: set[Hashable] = set()
+        """The likenesses of nodes whose attributes needed nothing done to them."""
         self._node_names: set[str] = set()
         self._callees = {
             (header.standard_domain(f.domain), f.name, f.overload): f for f in proto.functions
@@ -90,7 +94,7 @@ class Normaliser:
         domains = {domain for domain, _, _ in self._operators}
         versions = header.normalise_opsets(owner, domains, implied, self._faults)
         check_signatures(self._nodes, versions, self._callees, self._faults)
-        self._nodes = []
+        self._nodes, self._sound = [], set()
         return versions
 
     def _function(self, function: onnx.FunctionProto) -> None:
@@ -159,10 +163,10 @@ class Normaliser:
         nodes = list(body.node)
         self._declare_outputs(body, nodes, scope, outer)
         self._note_shared_names(nodes)
-        reads = []
+        reads, scopes = [], (*outer, scope)
         for position, node in enumerate(nodes):
             self._positions.append(position)
-            reads.append(self._node(node, (*outer, scope)))
+            reads.append(self._node(node, scopes))
             self._positions.pop()
         for output in body.output:
             if (name := output if isinstance(output, str) else output.name) not in scope:
@@ -209,7 +213,7 @@ class Normaliser:
     def _declare_outputs(
         self, body: Body, nodes: Sequence[onnx.NodeProto], scope: Scope, outer: tuple[Scope, ...]
     ) -> None:
-        defined = [(name, at) for at, node in enumerate(nodes) for name in node.output if name]
+        defined = [(name, at) for at, node in enumerate(nodes) for name in node.output[:] if name]
         shadowing = {name for name, _ in defined if self._is_visible(name, outer)} if outer else ()
         updated = _read_before_defined(nodes, set(shadowing) - scope.keys()) if shadowing else set()
         produced = dict(defined)
@@ -247,27 +251,35 @@ class Normaliser:
 
     def _node(self, node: onnx.NodeProto, scopes: tuple[Scope, ...]) -> list[str]:
         """Return the names that the node and its subgraphs read."""
-        if not node.op_type:
-            raise malformed(f"{describe(node)} has no operator type")
-        if node.domain == "ai.onnx":
-            node.domain, self._spells_out_domain = "", True
-        self._operators.add((node.domain, node.op_type, node.overload))
-        self._nodes.append(node)
-        if node.name and node.name not in self._node_names:
-            self._node_names.add(node.name)
+        if (name := node.name) and name not in self._node_names:
+            self._node_names.add(name)
         else:
             self._nodes_to_name.append(node)
         self._uses_devices |= bool(node.device_configurations)
         carried.disguise_repeated_keys(node.metadata_props)
         reads: list[str] = node.input[:]
-        if node.attribute:
-            if not self._in_function:
-                refuse_references(node)
-            if self._faults.is_lenient:
-                self._faults.mended += mend_attributes(node)
-            for graph in prepare_attributes(node.attribute, node, self._tensors):
-                reads += sorted(self._graph(graph, scopes))
+        likeness = _likeness(node, reads)
+        self._nodes.append((likeness, node))
+        if likeness not in self._sound:
+            bodies = self._prepare_operator(node)
+            if likeness is not None and not bodies and likeness == _likeness(node, reads):
+                self._sound.add(likeness)
+            for body in bodies:
+                reads += sorted(self._graph(body, scopes))
         return reads
+
+    def _prepare_operator(self, node: onnx.NodeProto) -> list[onnx.GraphProto]:
+        """Return the node's subgraphs."""
+        if not node.op_type:
+            raise malformed(f"{describe(node)} has no operator type")
+        if node.domain == "ai.onnx":
+            node.domain, self._spells_out_domain = "", True
+        self._operators.add((node.domain, node.op_type, node.overload))
+        if not self._in_function:
+            refuse_references(node)
+        if self._faults.is_lenient:
+            self._faults.mended += mend_attributes(node)
+        return prepare_attributes(node.attribute, node, self._tensors)
 
     def _name_nodes(self) -> None:
         numbers = itertools.count()
@@ -275,6 +287,17 @@ class Normaliser:
             while (name := f"{node.name or node.op_type}_{next(numbers)}") in self._node_names:
                 pass
             node.name = name  # No two of these are equal: each ends in its own number.
+
+
+def _likeness(node: onnx.NodeProto, inputs: list[str]) -> Hashable | None:
+    """All of a node but its names. An export repeats a few hundred of these, each checked once."""
+    op_type, outputs = node.op_type, node.output[:]
+    if op_type in CONTROL_FLOW or "" in inputs or "" in outputs:
+        return None
+    attributes = tuple([held.SerializeToString() for held in node.attribute])
+    if sum(map(len, attributes)) > limits.SMALL_TENSOR_BYTES:
+        return None
+    return node.domain, op_type, node.overload, len(inputs), len(outputs), attributes
 
 
 def _prepare_annotations(values: Iterable[onnx.ValueInfoProto]) -> None:

@@ -28,7 +28,7 @@ class TensorPreparer:
         self._densified_bytes = 0
 
     def prepare(self, tensor: onnx.TensorProto, name: str) -> None:
-        dtype, count = _dtype(tensor, name), _element_count(tensor.dims, name)
+        dtype, count = _dtype(tensor, name), _element_count(tensor.dims[:], name)
         if tensor.HasField("segment"):
             raise ModelError(
                 f"tensor {name!r} is stored in segments, which onnx-mend cannot read. "

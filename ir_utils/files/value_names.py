@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import graphs_in
+from onnx_mend.ir_utils.nodes import subgraphs
 
 
 def separate_value_names(model: ir.Model, undo: ExitStack | None = None) -> None:
@@ -40,8 +40,7 @@ def _find_clashes(
     nested: list[ir.Graph] = []
     for node in graph:
         values += node.outputs
-        for attribute in node.attributes.values():
-            nested += graphs_in(attribute)
+        nested += subgraphs(node)
     scope: dict[str, ir.Value] = {}
     for value in dict.fromkeys(values):
         name = value.name

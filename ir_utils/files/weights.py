@@ -6,7 +6,6 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
 from typing import BinaryIO
 
 import onnx_ir as ir
@@ -18,6 +17,8 @@ from onnx_mend.ir_utils.tensor_headers import byte_count
 # Random, so that no file can hold a placeholder by accident or by design.
 TOKEN = os.urandom(16)
 _PLACEHOLDER_BYTES = len(TOKEN) + 8
+
+_HOLDING = {ir.AttributeType[kind] for kind in ("TENSOR", "TENSORS", "GRAPH", "GRAPHS")}
 
 Swap = Callable[[ir.TensorProtocol], ir.TensorProtocol]
 
@@ -82,12 +83,12 @@ class Placeholders:
 
 def swap_tensors(model: ir.Model, swap: Swap, undo: ExitStack | None = None) -> None:
     """Replace every tensor by ``swap(tensor)``, until ``undo`` closes if one is given."""
-    for tensor, put in _tensor_slots(model):
+    for tensor, slot in _tensor_slots(model):
         replacement = swap(tensor)
         if replacement is not tensor:
             if undo is not None:
-                undo.callback(put, tensor)
-            put(replacement)
+                undo.callback(_put, slot, tensor)
+            _put(slot, replacement)
 
 
 def tensors(model: ir.Model) -> Iterator[ir.TensorProtocol]:
@@ -111,40 +112,34 @@ def _byte_count(tensor: ir.TensorProtocol) -> int:
     return int(byte_count(tensor))
 
 
-_Slot = tuple[ir.TensorProtocol, Callable[[ir.TensorProtocol], None]]
+_Slot = ir.Value | tuple[ir.Node | ir.Function, str, int | None]
+"""An initializer, or the owner of an attribute with its name and the place in its list."""
 
 
-def _tensor_slots(model: ir.Model) -> Iterator[_Slot]:
-    """Each tensor of the model, with a function that puts another in its place."""
-    pending = root_graphs(model)
-    for function in model.functions.values():
-        yield from _attribute_slots(function, pending)
-    for graph in pending:  # which grows on the way
-        for value in graph.initializers.values():
+def _tensor_slots(model: ir.Model) -> Iterator[tuple[ir.TensorProtocol, _Slot]]:
+    pending: list[ir.Graph | list[ir.Function]] = [[*model.functions.values()], *root_graphs(model)]
+    for owners in pending:  # which grows on the way
+        for value in owners.initializers.data.values() if isinstance(owners, ir.Graph) else ():
             if value.const_value is not None:
-                yield value.const_value, partial(setattr, value, "const_value")
-        for node in graph:
-            if node.attributes:
-                yield from _attribute_slots(node, pending)
+                yield value.const_value, value
+        for owner in owners:
+            for name, held in owner.attributes.data.items():
+                if (kind := held.type) not in _HOLDING or held.value is None:
+                    continue
+                if kind is ir.AttributeType.TENSOR:
+                    yield held.value, (owner, name, None)
+                elif kind is ir.AttributeType.TENSORS:
+                    yield from ((it, (owner, name, at)) for at, it in enumerate(held.value))
+                else:
+                    pending += graphs_in(held)
 
 
-def _attribute_slots(owner: ir.Node | ir.Function, pending: list[ir.Graph]) -> Iterator[_Slot]:
-    for name, attribute in list(owner.attributes.items()):
-        if attribute.value is None:
-            continue
-        if attribute.type == ir.AttributeType.TENSOR:
-            yield attribute.value, partial(_put_in_attribute, owner, name, None)
-        elif attribute.type == ir.AttributeType.TENSORS:
-            for index, tensor in enumerate(attribute.value):
-                yield tensor, partial(_put_in_attribute, owner, name, index)
-        else:
-            pending += graphs_in(attribute)
-
-
-def _put_in_attribute(
-    owner: ir.Node | ir.Function, name: str, index: int | None, tensor: ir.TensorProtocol
-) -> None:
+def _put(slot: _Slot, tensor: ir.TensorProtocol) -> None:
+    if isinstance(slot, ir.Value):
+        slot.const_value = tensor
+        return
     # Clones share their attributes, so an attribute is replaced, never edited.
+    owner, name, index = slot
     old = owner.attributes[name]
     value = tensor if index is None else [*old.value[:index], tensor, *old.value[index + 1 :]]
     owner.attributes[name] = ir.Attr(name, old.type, value, doc_string=old.doc_string)

@@ -73,8 +73,10 @@ class Splicer(Generic[Payload]):
 
     def _delimited_fields(self, position: int, end: int) -> Iterator[tuple[int, int, int, int]]:
         """Each field's number, and where its header starts, its payload starts and it ends."""
+        seek, read = self.stream.seek, self.stream.read
         while position < end:
-            header = self._read(position, position + _LONGEST_HEADER)
+            seek(position)
+            header = read(_LONGEST_HEADER)
             key, used = _decode(header, 0)
             number, wire_type = key >> 3, key & 7
             if wire_type in (_VARINT, _DELIMITED) and number:
@@ -97,11 +99,11 @@ class Splicer(Generic[Payload]):
 
 
 def _decode(data: bytes, start: int) -> tuple[int, int]:
-    value = 0
-    for position in range(start, len(data)):
-        value |= (data[position] & 0x7F) << 7 * (position - start)
-        if data[position] < 0x80:
-            return value, position + 1
+    value = shift = 0
+    for byte in data[start:]:
+        if byte < 0x80:
+            return value | byte << shift, start + 1
+        value, shift, start = value | (byte & 0x7F) << shift, shift + 7, start + 1
     raise TruncatedError if len(data) < _LONGEST_HEADER else WireError
 
 

@@ -11,7 +11,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim, Expr
-from onnx_mend.ir_utils.nodes import model_nodes
+from onnx_mend.ir_utils.nodes import all_nodes, model_nodes, subgraphs
 from onnx_mend.ir_utils.shapes.builtin import builtin_rules, is_newer_than_rules
 from onnx_mend.ir_utils.shapes.facts import (
     UNKNOWN,
@@ -71,7 +71,6 @@ class ShapeAnalysis:
         """Whether the node being inferred is in a branch or a loop body that may not run."""
         self._fresh_count = 0
         self._body_visits = 0
-        self._recorded_shape: tuple[Dim, ...] | None = None
         self._rule_cache: dict[tuple[str, str, int], Rule | None] = {}
 
     def run(self) -> ShapeAnalysis:
@@ -131,7 +130,7 @@ class ShapeAnalysis:
 
     def infer_node(self, node: ir.Node) -> None:
         """Records the facts of one node's outputs."""
-        outputs = self.apply_rule(node, [self.fact(value) for value in node.inputs])
+        outputs = self.apply_rule(node, list(map(self.fact, node.inputs)))
         for index, value in enumerate(node.outputs):
             self.record(value, outputs[index] if index < len(outputs) else UNKNOWN)
 
@@ -160,17 +159,11 @@ class ShapeAnalysis:
     def record(self, value: ir.Value, fact: Fact) -> None:
         """Stores a fact."""
         self.facts[value] = fact
-        shape = fact.shape
-        if not shape or shape is self._recorded_shape:
-            return
-        is_main = value.graph is self.model.graph and value.name != ""  # "" is an omitted output
-        for axis, dim in enumerate(shape):
+        for axis, dim in enumerate(fact.shape or ()):
             if not isinstance(dim, int) and dim not in self.sources:
                 self.minimums.note(dim)
-                if is_main:
+                if value.graph is self.model.graph and value.name != "":  # "" is an omitted output
                     self.sources[dim] = (value, axis)
-        if is_main:
-            self._recorded_shape = shape
 
     def fresh(self) -> Dim:
         """A symbol that no other dim has."""
@@ -241,7 +234,7 @@ class ShapeAnalysis:
                 self.infer_node(node)
 
     def _missing_producers(self, node: ir.Node) -> Iterator[ir.Node]:
-        inside = dict.fromkeys(ir.traversal.RecursiveGraphIterator([node]))  # type: ignore[arg-type]
+        inside = dict.fromkeys([node, *(it for body in subgraphs(node) for it in all_nodes(body))])
         for value in (value for user in inside for value in user.inputs):
             producer = None if value is None or value in self.facts else value.producer()
             if producer is not None and producer not in inside:

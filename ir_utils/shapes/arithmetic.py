@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -81,8 +80,8 @@ def multiply(op: Operation, first: Element, second: Element) -> Element:
     """`first * second`."""
     for ratio, factor in ((first, second), (second, first)):
         if isinstance(ratio, Ratio) and isinstance(factor, float) and 0 < factor < 1:
-            inverse = 1 / Fraction(factor)
-            return _divide_ratio(ratio, int(inverse)) if inverse.denominator == 1 else None
+            over, under = factor.as_integer_ratio()
+            return _divide_ratio(ratio, under) if over == 1 else None
     return _ring(operator.mul, first, second)
 
 

@@ -119,6 +119,7 @@ def _decoded(dtype: ir.DataType, shape: tuple[int, ...], content: bytes) -> Fact
     return Fact(dtype, shape, tuple(elements.tolist()))
 
 
+@functools.lru_cache(1 << 12)
 def is_tracked(dtype: ir.DataType | None, shape: tuple[Dim, ...] | None) -> bool:
     """Whether a tensor of this type and shape is small enough for its elements to be followed."""
     static = _all_of(shape, int)

@@ -77,7 +77,7 @@ class Operation:
 
     def attribute(self, name: str, default: Any = None) -> Any:
         """The value of an attribute. In a local function, that of the call being analysed."""
-        attribute = self.node.attributes.get(name)
+        attribute = self.node.attributes.data.get(name)
         if attribute is not None and attribute.ref_attr_name is not None:
             attribute = self.analysis.calls.resolve(attribute)
         return default if attribute is None else attribute.value

@@ -15,12 +15,20 @@ from onnx_mend.ir_utils.internals import SYMPY_IMPORTER
 # A graph is many small objects that all stay alive, so collecting often finds nothing.
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 500_000
 
-# onnx_ir imports these for arithmetic on dims, which we do ourselves.
-_DEFERRED = ("sympy", SYMPY_IMPORTER)
+# onnx_ir imports the first two for arithmetic on dims, which we do ourselves. It and onnx import
+# the others for formats that few runs meet.
+_DEFERRED = (
+    "sympy",
+    SYMPY_IMPORTER,
+    "google.protobuf.json_format",
+    "google.protobuf.text_format",
+    "packaging.version",
+    "tarfile",
+)
 
 
 def prepare_work() -> None:
-    """Sets the interpreter up for one run, and imports onnx_ir without sympy."""
+    """Sets the interpreter up for one run, and imports onnx_ir without `_DEFERRED`."""
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     # Otherwise numpy starts a thread and reserves a buffer for each core, and we need none of them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -29,7 +37,8 @@ def prepare_work() -> None:
     # Libraries log tracebacks of errors that they handle, and Python's fallback would print them.
     logging.getLogger().addHandler(logging.NullHandler())
     stand_ins = [_StandIn(name) for name in _DEFERRED if name not in sys.modules]
-    sys.modules.update({module.__name__: module for module in stand_ins})
+    for module in stand_ins:
+        module.step_in()
     try:
         importlib.import_module("onnx_ir")
     finally:
@@ -47,6 +56,13 @@ class _StandIn(types.ModuleType):
 
     importlib's LazyLoader cannot do this: the `import` statement itself sets it off.
     """
+
+    def step_in(self) -> None:
+        """Takes the real module's name, in its package too."""
+        package, _, name = self.__name__.rpartition(".")
+        if package and self.__name__ != SYMPY_IMPORTER:  # importing its package would set it off
+            setattr(importlib.import_module(package), name, self)
+        sys.modules[self.__name__] = self
 
     def withdraw(self) -> None:
         """Leaves the name to the real module, so that later imports get that."""

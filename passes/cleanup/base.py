@@ -12,13 +12,14 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.editing import prune
 from onnx_mend.ir_utils.evaluation import OLDEST_OPSET
-from onnx_mend.ir_utils.nodes import bodies, is_standard, standard_nodes
+from onnx_mend.ir_utils.nodes import CONTROL_FLOW, bodies, is_standard, standard_nodes
 from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.ir_utils.shapes.doubts import Doubts, doubts_about
+from onnx_mend.ir_utils.shapes.doubts import doubts_about
 from onnx_mend.ir_utils.shapes.facts import Fact
+from onnx_mend.ir_utils.shapes.rechecking import gives_known_facts
 from onnx_mend.passes.base import Pass, PassContext
-from onnx_mend.passes.cleanup.size_checks import infer_again, values_carrying_checks
+from onnx_mend.passes.cleanup.size_checks import values_carrying_checks
 
 
 class CleanupRewriter(Rewriter):
@@ -39,13 +40,14 @@ class CleanupRewriter(Rewriter):
         return values_carrying_checks(self.analysis)
 
     @functools.cached_property
-    def _doubts(self) -> Doubts:
-        return doubts_about(self.analysis)
+    def _doubted(self) -> set[ir.Value]:
+        doubts = doubts_about(self.analysis)
+        return {*doubts.when_empty, *doubts.by_onnx}
 
     def fact(self, value: ir.Value | None) -> Fact:
         """What holds for a value at every size at which the model runs."""
         fact = self.analysis.fact(value)
-        return Fact(fact.dtype) if value in self._doubts else fact
+        return Fact(fact.dtype) if value in self._doubted else fact
 
     def source_of(self, node: ir.Node) -> ir.Value | None:
         """The node's first input; None for a malformed node, which is left for the checker."""
@@ -94,10 +96,11 @@ class CleanupRewriter(Rewriter):
     ) -> None:
         own = []
         for node in graph:
-            for body in bodies(node):
+            op_type = node.op_type
+            for body in bodies(node) if op_type in CONTROL_FLOW else ():
                 self._share_in(body, key_of, seen)
             # An Identity that is left gives a graph output its name.
-            key = key_of(node) if node.domain == "" and node.op_type != "Identity" else None
+            key = key_of(node) if node.domain == "" and op_type != "Identity" else None
             if key is None:
                 continue
             earlier = seen.get(key)
@@ -116,15 +119,9 @@ class CleanupRewriter(Rewriter):
 
     def finish(self) -> None:
         """Drops the analysis if a new one would know more, so that a second run finds nothing."""
-        for node in self._may_know_more:
-            if node.graph is None:
-                continue
-            # Inferring a body or a function again would overwrite the facts in it.
-            is_opaque = bodies(node) or node.op_identifier() in self.model.functions
-            known = [self.analysis.fact(value) for value in node.outputs]
-            if is_opaque or list(infer_again(node, self.analysis)[0][: len(known)]) != known:
-                self.forget_facts()
-                return
+        remaining = (node for node in self._may_know_more if node.graph is not None)
+        if not all(gives_known_facts(node, self.analysis) for node in remaining):
+            self.forget_facts()
 
 
 class CleanupPass(Pass):

@@ -10,8 +10,8 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.evaluation import MOVING_OPERATORS, can_evaluate, evaluate_node
 from onnx_mend.ir_utils.nodes import constant_tensor, has_one_use, standard_nodes
+from onnx_mend.ir_utils.shapes.rechecking import infer_again
 from onnx_mend.passes.cleanup.base import CleanupPass, CleanupRewriter
-from onnx_mend.passes.cleanup.size_checks import infer_again
 from onnx_mend.passes.cleanup.tensors import (
     MAX_READ_BYTES,
     SMALL_BYTES,
@@ -38,12 +38,12 @@ class FoldConstants(CleanupPass):
     def clean(self, rewriter: CleanupRewriter) -> None:
         computed, opset = ComputedConstants(rewriter), rewriter.opset
         for node in standard_nodes(rewriter.graph):
-            if node.op_type == "Identity" or not node.inputs or not node.outputs:
+            inputs, outputs = node.inputs, node.outputs
+            if node.op_type == "Identity" or not inputs or not outputs:
                 continue
-            if len(node.outputs) == 1 and _fold_known_integers(node, rewriter):
+            if len(outputs) == 1 and _fold_known_integers(node, rewriter):
                 continue
-            is_constant = all(v is None or constant_tensor(v) is not None for v in node.inputs)
-            if is_constant and can_evaluate(node, opset):
+            if all(map(_is_constant, inputs)) and can_evaluate(node, opset):
                 self._evaluate(node, rewriter, computed)
 
     def _evaluate(
@@ -72,6 +72,10 @@ class FoldConstants(CleanupPass):
         if results is not None:
             values = [computed.add(r, () if i else freed, grows) for i, r in enumerate(results)]
             rewriter.replace_node(node, *values)
+
+
+def _is_constant(operand: ir.Value | None) -> bool:
+    return operand is None or constant_tensor(operand) is not None
 
 
 def _fold_known_integers(node: ir.Node, rewriter: CleanupRewriter) -> bool:

@@ -32,8 +32,8 @@ def _key_of(node: ir.Node) -> Hashable | None:
     if op_type in _NEVER_SHARED or not has_no_effects(node):
         return None
     inputs = frozenset(node.inputs) if op_type in _COMMUTATIVE else tuple(node.inputs)
-    attributes = frozenset(map(_attribute_key, node.attributes.values())) if node.attributes else ()
-    return op_type, inputs, attributes, tuple(not value.name for value in node.outputs)
+    attributes = frozenset(map(_attribute_key, node.attributes.data.values()))
+    return op_type, inputs, attributes, *[not value.name for value in node.outputs]
 
 
 def _attribute_key(attribute: ir.Attr) -> Hashable:

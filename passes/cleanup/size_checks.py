@@ -6,13 +6,11 @@ from elsewhere deletes the Add, and sizes that it rejected would then give a res
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.nodes import CONTROL_FLOW, standard_graphs
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.ir_utils.shapes.facts import Constraint, Fact
+from onnx_mend.ir_utils.shapes.rechecking import infer_again
 
 
 def values_carrying_checks(analysis: ShapeAnalysis) -> set[ir.Value]:
@@ -33,16 +31,6 @@ def values_carrying_checks(analysis: ShapeAnalysis) -> set[ir.Value]:
                 carrying.add(value)
                 pending += [u for u in value.consumers() if not _feeds_data(u, analysis, verdicts)]
     return carrying
-
-
-def infer_again(node: ir.Node, analysis: ShapeAnalysis) -> tuple[Sequence[Fact], list[Constraint]]:
-    """The facts that a node gives now, and what it requires. The analysis keeps neither."""
-    inputs = [analysis.fact(value) for value in node.inputs]
-    count = len(analysis.constraints)
-    facts = analysis.apply_rule(node, inputs)
-    required = analysis.constraints[count:]
-    del analysis.constraints[count:]
-    return facts, required
 
 
 def _checks_in_bodies(analysis: ShapeAnalysis, verdicts: dict[ir.Node, bool]) -> list[ir.Node]:
@@ -67,23 +55,25 @@ def _feeds_data(start: ir.Node, analysis: ShapeAnalysis, verdicts: dict[ir.Node,
     """Whether some path to an output passes no value that its fact could stand in for."""
     if start in verdicts:
         return verdicts[start]
-    path = [(start, iter(start.successors()))]
-    while path:
-        node, successors = path[-1]
-        is_replaceable = any(_is_known(value, analysis) for value in node.outputs)
-        if not is_replaceable and any(value.is_graph_output() for value in node.outputs):
-            break
-        following = None if is_replaceable else next(successors, None)
-        if following is None:
+    path = [(start, _data_readers(start, analysis))]
+    while path and (readers := path[-1][1]) is not None:
+        if not readers:
             verdicts[path.pop()[0]] = False
-        elif following not in verdicts:
-            path.append((following, iter(following.successors())))
+        elif (following := readers.pop()) not in verdicts:
+            path.append((following, _data_readers(following, analysis)))
         elif verdicts[following]:
             break
     verdicts.update((node, True) for node, _ in path)
     return verdicts[start]
 
 
-def _is_known(value: ir.Value, analysis: ShapeAnalysis) -> bool:
-    elements = analysis.fact(value).elements
-    return elements is not None and None not in elements
+def _data_readers(node: ir.Node, analysis: ShapeAnalysis) -> list[ir.Node] | None:
+    """The nodes to which it passes what no fact tells. None if it passes that to an output."""
+    readers, is_output = [], False
+    for value in node.outputs:
+        elements = analysis.fact(value).elements
+        if elements is not None and None not in elements:
+            return []
+        readers += [use.node for use in value.uses()]
+        is_output = is_output or value.is_graph_output()
+    return None if is_output else readers

@@ -10,6 +10,8 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.forms import REDUCTIONS
 from onnx_mend.ir_utils.nodes import attribute, is_standard, root_graphs, standard_nodes
 from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.ir_utils.shapes.rechecking import gives_known_facts, infer_again
 from onnx_mend.passes.base import Pass, PassContext
 
 _CODE = "operand-rank"
@@ -29,16 +31,27 @@ class MendRanks(Pass):
     """Gives operands the ranks that their schemas require, where only an axis of 1 differs."""
 
     name: ClassVar[str] = "mend-ranks"
+    preserves_analysis: ClassVar[bool] = True  # it drops the analysis itself, and only if it must
 
     def run(self, model: ir.Model, context: PassContext) -> bool:
-        changes = 0
+        mended = []
         for graph in root_graphs(model):
             if nodes := list(standard_nodes(graph, _MENDS)):
                 rewriter = Rewriter(model, context.analysis(model), graph)
                 for node in nodes:
+                    changes = rewriter.changes
                     _MENDS[node.op_type](node, rewriter.before(node), context)
-                changes += rewriter.changes
-        return changes > 0
+                    mended += [node] * (rewriter.changes > changes)
+        if not all(_was_understood(node, context.analysis(model)) for node in mended):
+            context.invalidate()
+        return bool(mended)
+
+
+def _was_understood(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Whether the node's rule read the faulty operand as it reads the mended one."""
+    if node.graph is not analysis.model.graph or node in analysis.malformed:
+        return False
+    return gives_known_facts(node, analysis) and not infer_again(node, analysis)[1]
 
 
 def _mend_signal(node: ir.Node, rewriter: Rewriter, context: PassContext) -> None:

@@ -87,6 +87,8 @@ class _Writer:
 
     def _withheld_axes(self, value: ir.Value, shape: Sequence[Dim]) -> set[int]:
         """The axes on which we add no claim: it may be false, or the checker may think so."""
+        if not self._doubts.onnx_fails and value not in self._doubts:
+            return set()
         numbers = {axis for axis, dim in enumerate(shape) if isinstance(dim, int)}
         if not self._doubts.onnx_fails:
             numbers &= self._doubts.by_onnx.get(value, set())

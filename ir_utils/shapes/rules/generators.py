@@ -31,7 +31,7 @@ _LITERAL_TYPES = {"int": _INT64, "float": ir.DataType.FLOAT, "string": ir.DataTy
 
 @RULES.register("Constant")
 def _constant(op: Operation) -> Fact:
-    for name in op.node.attributes:
+    for name in op.node.attributes.data:
         value = op.attribute(name)
         if value is None:
             continue

@@ -11,6 +11,7 @@ from onnx_ir import DataType
 
 from onnx_mend.ir_utils.forms import schema_at
 from onnx_mend.ir_utils.nodes import CONTROL_FLOW, constant_tensor, subgraphs
+from onnx_mend.ir_utils.tensor_headers import header_of
 from onnx_mend.passes.malformed.types.signatures import FOLLOWERS, TYPE_ATTRIBUTES, groups_of
 
 Use: TypeAlias = "tuple[ir.Value, ir.Node | ir.Graph, int]"
@@ -48,9 +49,8 @@ class Tie:
 def declared_type(value: ir.Value) -> DataType | None:
     """The element type in a value's annotation."""
     declared = value.type
-    return (
-        None if declared is None or isinstance(declared, ir.OpaqueType) else declared.dtype or None
-    )
+    # isinstance is slow on onnx-ir's types, which are protocols.
+    return None if declared is None or type(declared) is ir.OpaqueType else declared.dtype or None
 
 
 def input_ties(graph: ir.Graph) -> list[Tie]:
@@ -70,7 +70,7 @@ class TieReader:
         """The ties in the order of computation, and in their place the calls of functions."""
         for value in graph.initializers.values():
             if value.const_value is not None and not value.is_graph_input():
-                yield Tie(None, (), [value], stated=value.const_value.dtype)
+                yield Tie(None, (), [value], stated=header_of(value.const_value)[0])
         functions = self.model.functions
         for node in graph:
             if functions and node.op_identifier() in functions:
@@ -110,7 +110,7 @@ class TieReader:
             if given is None or given.value is None:
                 continue
             if given.type is ir.AttributeType.TENSOR:
-                return DataType(given.value.dtype)
+                return header_of(given.value)[0]
             if given.type is ir.AttributeType.TYPE_PROTO:
                 return declared_type(ir.Value(type=given.value.type))
             return _TYPES_OF_ATTRIBUTES.get(given.type) if is_constant else _TYPES.get(given.value)
