@@ -45,6 +45,10 @@ class LoadFaults:
     imports: dict[str, tuple[int, ...]] = field(default_factory=dict)
     """For a domain that the model imports at no version or at several: those versions."""
 
+    @property
+    def has_any(self) -> bool:
+        return bool(self.mended or self.redefinitions or self.imports)
+
     def leave_to_passes(self, cause: str) -> None:
         """Refuses a fault that loading cannot settle alone, unless a pass is going to."""
         if not self.is_lenient:

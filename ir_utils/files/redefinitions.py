@@ -13,9 +13,8 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.files.faults import LoadFaults, Redefinition
 from onnx_mend.ir_utils.files.limits import malformed
+from onnx_mend.ir_utils.files.proto_walks import Body
 from onnx_mend.ir_utils.nodes import root_graphs, subgraphs
-
-Body = onnx.GraphProto | onnx.FunctionProto
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.errors import WriteError
 from onnx_mend.ir_utils.files import carried, limits
 from onnx_mend.ir_utils.files.external import ExternalTensors
-from onnx_mend.ir_utils.files.messages import all_messages
+from onnx_mend.ir_utils.files.proto_walks import bodies_and_tensors
 from onnx_mend.ir_utils.files.stored import labels, view_of
 from onnx_mend.ir_utils.files.value_names import separate_value_names
 from onnx_mend.ir_utils.files.weights import (
@@ -32,11 +32,9 @@ def to_proto(model: ir.Model) -> onnx.ModelProto:
     placeholders = Placeholders()
     try:
         proto = hollow_proto(model, placeholders, ExternalTensors(model))
-        for message in all_messages(proto) if placeholders else ():
-            if isinstance(message, onnx.TensorProto) and (
-                weight := placeholders.get(message.raw_data)
-            ):
-                message.raw_data = weight.read()
+        for tensor in bodies_and_tensors(proto)[1] if placeholders else ():
+            if weight := placeholders.get(tensor.raw_data):
+                tensor.raw_data = weight.read()
     except (ValueError, ir.serde.SerdeError) as error:
         raise WriteError(f"cannot serialize the model: {root_cause(error)}.") from error
     return proto

@@ -15,7 +15,8 @@ from onnx_mend.ir_utils.files.attributes import describe, prepare_attributes, re
 from onnx_mend.ir_utils.files.faults import LoadFaults, Mended
 from onnx_mend.ir_utils.files.header import OperatorId
 from onnx_mend.ir_utils.files.limits import malformed
-from onnx_mend.ir_utils.files.redefinitions import Body, Separator
+from onnx_mend.ir_utils.files.proto_walks import Body
+from onnx_mend.ir_utils.files.redefinitions import Separator
 from onnx_mend.ir_utils.files.signatures import check_signatures
 from onnx_mend.ir_utils.files.slips import (
     drop_repeated_functions,

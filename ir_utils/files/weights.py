@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
 from typing import BinaryIO
 
 import onnx_ir as ir
@@ -23,11 +22,17 @@ _HOLDING = {ir.AttributeType[kind] for kind in ("TENSOR", "TENSORS", "GRAPH", "G
 Swap = Callable[[ir.TensorProtocol], ir.TensorProtocol]
 
 
-@dataclass(frozen=True)
 class TensorBytes:
-    """The bytes of a tensor, not yet produced."""
+    """The bytes of a tensor, not yet produced. Two are equal if they are of the same object."""
 
-    tensor: ir.TensorProtocol
+    def __init__(self, tensor: ir.TensorProtocol) -> None:
+        self.tensor = tensor
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, TensorBytes) and other.tensor is self.tensor
+
+    def __hash__(self) -> int:
+        return id(self.tensor)
 
     def __len__(self) -> int:
         return self.tensor.nbytes

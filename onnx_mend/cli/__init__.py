@@ -50,14 +50,16 @@ def _dispatch(words: list[str], console: Console, owns_process: bool) -> int:
     if owns_process and not arguments.quiet and (advice := overwritten_runtime()):
         console.dump(f"warning: {advice}")
     with contextlib.ExitStack() as exits:
+        workers = None
         if arguments.command == "verify" or getattr(arguments, "no_verify", None) is False:
             from onnx_mend.execution.workers import shared_workers
 
-            exits.enter_context(
-                shared_workers()
-            ).get()  # it imports onnxruntime while we import onnx
+            workers = exits.enter_context(shared_workers())
+            workers.get()  # it imports onnxruntime while we import onnx
         if owns_process:
             process.prepare_work()
+        if workers is not None:
+            workers.expect(arguments.model)  # only now, or three would share two cores
         from onnx_mend.cli.commands import COMMANDS
 
         failure = COMMANDS[arguments.command](arguments, console)

@@ -7,23 +7,25 @@ import dataclasses
 import itertools
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import onnx
 import onnx_ir as ir
 
+from onnx_mend.execution.workers import LARGE_MODEL_BYTES
 from onnx_mend.ir_utils.errors import WriteError
 from onnx_mend.ir_utils.files import limits
-from onnx_mend.ir_utils.files.serializing import serialize
-from onnx_mend.ir_utils.files.stored import StoredTensor
-from onnx_mend.ir_utils.files.weights import tensors, weight_of
+from onnx_mend.ir_utils.files.as_read import AsRead
+from onnx_mend.ir_utils.files.proto_walks import bodies_and_tensors
+from onnx_mend.ir_utils.files.serializing import hollow_proto
+from onnx_mend.ir_utils.files.stored import Extent
+from onnx_mend.ir_utils.files.weights import Placeholders, Weight
 
 MAX_INLINE_BYTES = 16 << 20
 """More weights than this, of those that are in no file, go to the temporary folder."""
 
-_LARGE_WEIGHT_BYTES, _LARGE_CONTENT_BYTES = 16 << 20, 8 << 20
 _ALIGNMENT = 64
 _Place = tuple[Path, int]
 
@@ -40,13 +42,19 @@ class Image:
 
     @property
     def is_large(self) -> bool:
-        """Whether its runs win back the fifth of a second that a second process costs."""
-        return self.weight_bytes >= _LARGE_WEIGHT_BYTES or len(self.content) >= _LARGE_CONTENT_BYTES
+        """Whether it is worth a second process. Bytes that are not mapped cost twice as much."""
+        return max(self.weight_bytes, 2 * len(self.content)) >= LARGE_MODEL_BYTES
 
     def extended(self, graph: onnx.GraphProto) -> Image:
         """The model with more nodes and outputs: protobuf merges consecutive messages."""
         addition = onnx.ModelProto(graph=graph).SerializeToString()
         return dataclasses.replace(self, content=self.content + addition)
+
+    def edited(self, edit: Callable[[onnx.ModelProto], None]) -> Image:
+        """The model with a change, which is much quicker than serializing it again."""
+        proto = onnx.ModelProto.FromString(self.content)
+        edit(proto)
+        return dataclasses.replace(self, content=proto.SerializeToString())
 
     def for_checker(self) -> bytes:
         """The checker opens no file for a location that starts with `#`: it means memory."""
@@ -61,7 +69,7 @@ class Scratch:
 
     def __init__(self) -> None:
         self._root: tempfile.TemporaryDirectory[str] | None = None
-        self._written: dict[int, tuple[ir.TensorProtocol, _Place]] = {}
+        self._written: dict[Weight, _Place] = {}
 
     def close(self) -> None:
         """Deletes the folder."""
@@ -75,52 +83,73 @@ class Scratch:
                 self._root = tempfile.TemporaryDirectory("", "onnx-mend-", None, True)
             return Path(tempfile.mkdtemp(dir=self._root.name)).resolve()
 
-    def store(self, weights: list[ir.TensorProtocol]) -> dict[int, _Place]:
-        """Each tensor's place by its id. One that an earlier model shared is not written again."""
-        if new := [tensor for tensor in weights if id(tensor) not in self._written]:
+    def store(self, weights: list[Weight]) -> dict[Weight, _Place]:
+        """Each weight's place. One that an earlier model shared is not written again."""
+        if new := [weight for weight in weights if weight not in self._written]:
             path = self.new_folder() / "weights"
             with _naming_the_folder(), path.open("wb") as stream:
-                for tensor in new:
+                for weight in new:
                     stream.write(bytes(-stream.tell() % _ALIGNMENT))
-                    self._written[id(tensor)] = tensor, (path, stream.tell())
-                    weight_of(tensor).write_to(stream)
-        return {id(tensor): self._written[id(tensor)][1] for tensor in weights}
+                    self._written[weight] = path, stream.tell()
+                    weight.write_to(stream)
+        return {weight: self._written[weight] for weight in weights}
 
 
-def image_of(model: ir.Model, scratch: Scratch) -> Image:
-    """The model's image. Raises WriteError if weights need the temporary folder and it is full."""
-    large = list(filter(_is_large, tensors(model)))
-    places = {id(tensor): place for tensor in large if (place := _place_of(tensor))}
-    loose = [tensor for tensor in large if id(tensor) not in places]
-    if sum(tensor.nbytes for tensor in loose) > MAX_INLINE_BYTES:
-        places |= scratch.store(loose)
-    if len({path.anchor for path, _ in places.values()}) > 1:  # drives have no folder in common
-        places = scratch.store(large)
+def image_of(model: ir.Model, scratch: Scratch, as_read: AsRead | None = None) -> Image:
+    """The model's image. Raises WriteError if weights need the temporary folder and it is full.
+
+    `as_read` is for a model that has not been edited since it was loaded.
+    """
+    is_light = as_read is not None and as_read.inline_bytes <= MAX_INLINE_BYTES
+    if as_read is not None and is_light and (proto := as_read.hollow_copy()) is not None:
+        return _image_of_hollow(proto, as_read.placeholders, scratch)
+    placeholders = Placeholders()
+    return _image_of_hollow(hollow_proto(model, placeholders), placeholders, scratch)
+
+
+def _image_of_hollow(proto: onnx.ModelProto, placeholders: Placeholders, scratch: Scratch) -> Image:
+    tensors = bodies_and_tensors(proto)[1] if placeholders else []
+    held = [(it, weight) for it in tensors if (weight := placeholders.get(it.raw_data))]
+    large = [weight for tensor, weight in held if not _stays_inline(tensor, weight)]
+    places = _places_of(large, scratch)
     files = {path for path, _ in places.values()}
     folder = os.path.commonpath([path.parent for path in files]) if files else None
     locations = {path: f"./{path.relative_to(folder or '').as_posix()}" for path in files}
-
-    def point_at_file(tensor: ir.TensorProtocol) -> ir.TensorProtocol:
-        if id(tensor) not in places:
-            return tensor
-        path, offset = places[id(tensor)]
-        shape, name = ir.Shape(tensor.shape.numpy()), tensor.name or ""
-        return ir.ExternalTensor(
-            locations[path], offset, tensor.nbytes, tensor.dtype, shape=shape, name=name
-        )
-
-    content = serialize(model, point_at_file).SerializeToString()
-    return Image(content, folder, frozenset(locations.values()), sum(it.nbytes for it in large))
-
-
-def _is_large(tensor: ir.TensorProtocol) -> bool:
-    if tensor.dtype == ir.DataType.INT64:  # it may list sizes, which shape inference must read
-        return tensor.nbytes > limits.SIZE_LIST_BYTES
-    return tensor.dtype != ir.DataType.STRING and tensor.nbytes >= limits.STREAMED_BYTES
+    for tensor, weight in held:
+        if weight not in places:
+            tensor.raw_data = weight.read()
+            continue
+        path, offset = places[weight]
+        tensor.ClearField("raw_data")
+        tensor.data_location = onnx.TensorProto.EXTERNAL
+        for key, value in {
+            "location": locations[path],
+            "offset": offset,
+            "length": len(weight),
+        }.items():
+            tensor.external_data.add(key=key, value=str(value))
+    content = proto.SerializeToString()
+    return Image(content, folder, frozenset(locations.values()), sum(map(len, large)))
 
 
-def _place_of(tensor: ir.TensorProtocol) -> _Place | None:
-    place = tensor.extent.place() if isinstance(tensor, StoredTensor) else None
+def _stays_inline(tensor: onnx.TensorProto, weight: Weight) -> bool:
+    """Shape inference must read a list of sizes, and cannot if it is external."""
+    is_list = tensor.data_type == onnx.TensorProto.INT64 and len(weight) <= limits.SIZE_LIST_BYTES
+    return is_list or len(weight) < limits.STREAMED_BYTES
+
+
+def _places_of(weights: list[Weight], scratch: Scratch) -> dict[Weight, _Place]:
+    """Where onnxruntime finds each weight. Those that are left out go inline."""
+    places = {weight: place for weight in weights if (place := _place_of(weight))}
+    loose = [weight for weight in weights if weight not in places]
+    if sum(map(len, loose)) > MAX_INLINE_BYTES:
+        places |= scratch.store(loose)
+    has_one_drive = len({path.anchor for path, _ in places.values()}) <= 1
+    return places if has_one_drive else scratch.store(weights)  # drives have no folder in common
+
+
+def _place_of(weight: Weight) -> _Place | None:
+    place = weight.place() if isinstance(weight, Extent) else None
     # A location must be valid text, which not every path is.
     return place if place and str(place[0]).isprintable() else None
 

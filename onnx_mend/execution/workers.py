@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 MAX_MEMORY = 8 << 30
 """What a child may allocate, beside the weights that it maps."""
 
+LARGE_MODEL_BYTES = 16 << 20
+"""From these weights on, runs win back the fifth of a second that a second process costs."""
+
 Outputs: TypeAlias = dict[str, Any]
 
 _KILLED = -9
@@ -198,6 +201,11 @@ class Workers:
         while len(self.started) <= index:
             self.started.append(Worker())
         return self.started[index]
+
+    def expect(self, model_file: str) -> None:
+        """Starts the second worker ahead, if the file is that of a large model."""
+        with contextlib.suppress(OSError, ValueError):  # loading reports it
+            self.get(second=os.path.getsize(model_file) >= LARGE_MODEL_BYTES)
 
 
 @contextlib.contextmanager

@@ -14,8 +14,9 @@ from onnx_mend.execution.workers import Outputs
 from onnx_mend.ir_utils.nodes import RANDOM_NORMAL, RANDOM_UNIFORM, is_standard, model_nodes
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.verification.iree_tools import IreeError, IreeModule, require_iree
-from onnx_mend.verification.models import ModelUnderTest, at_their_means, unquietable_node
+from onnx_mend.verification.models import ModelUnderTest
 from onnx_mend.verification.options import VerifyOptions
+from onnx_mend.verification.quieting import at_their_means, unquietable_node
 from onnx_mend.verification.records import CheckRecord
 from onnx_mend.verification.results import CheckResult, Feeds, Sizes, format_sizes
 from onnx_mend.verification.session import Session

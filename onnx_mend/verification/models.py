@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from concurrent.futures import Future
 
 import numpy as np
@@ -24,6 +23,7 @@ from onnx_mend.verification.comparison import (
     compare_outputs,
     compare_values,
 )
+from onnx_mend.verification.quieting import quieted
 from onnx_mend.verification.results import Feeds
 from onnx_mend.verification.ties import equal_up_to_ties
 
@@ -97,8 +97,9 @@ class ModelUnderTest(Executable):
         quiet: bool = False,
         aside: bool = False,
     ) -> None:
-        with at_their_means(model) if quiet else contextlib.nullcontext():
-            super().__init__(image_of(model, runner.scratch), runner, aside)
+        self.as_written = Executable(image_of(model, runner.scratch), runner, aside)
+        image = self.as_written.image
+        super().__init__(quieted(image) if quiet else image, runner, aside)
         self.model, self.is_quiet = model, quiet
         # Without one, facts are found on demand, for the few values that are asked about.
         self.analysis = analysis or ShapeAnalysis(model)
@@ -170,37 +171,3 @@ class ModelUnderTest(Executable):
             if arrays[0].dtype.kind in "fiu" and equal_up_to_ties(*arrays, beside, slack):
                 return None
         return found
-
-
-def unquietable_node(model: ir.Model) -> ir.Node | None:
-    """A random operator that cannot be held at its mean, if the model has one."""
-    for node in nodes.model_nodes(model):
-        is_training = nodes.is_standard(node, "Dropout") and len(node.inputs) > 2
-        if is_training or nodes.is_standard(node, "Bernoulli", "Multinomial"):
-            return node
-    return None
-
-
-@contextlib.contextmanager
-def at_their_means(model: ir.Model) -> Iterator[None]:
-    """Narrows each distribution to a point for a while. A clone of a large model would be slow."""
-    saved = {
-        node: dict(node.attributes)
-        for node in nodes.model_nodes(model)
-        if nodes.is_standard(node, *nodes.RANDOM_NORMAL, *nodes.RANDOM_UNIFORM)
-    }
-    try:
-        for node in saved:
-            node.attributes.update({k: ir.AttrFloat32(k, v) for k, v in _narrowed(node).items()})
-        yield
-    finally:
-        for node, attributes in saved.items():
-            node.attributes.clear()
-            node.attributes.update(attributes)
-
-
-def _narrowed(node: ir.Node) -> dict[str, float]:
-    if node.op_type in nodes.RANDOM_NORMAL:
-        return {"scale": 1e-30}  # 0 aborts onnxruntime
-    low, high = nodes.typed_attribute(node, "low", 0.0), nodes.typed_attribute(node, "high", 1.0)
-    return dict.fromkeys(("low", "high"), (low + high) / 2)

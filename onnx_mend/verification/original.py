@@ -9,9 +9,11 @@ import numpy as np
 import onnx_ir as ir
 
 from onnx_mend.execution.errors import RunError
+from onnx_mend.execution.images import image_of
 from onnx_mend.execution.runner import Runner
 from onnx_mend.execution.workers import Outputs
 from onnx_mend.ir_utils.diagnostics import Limit
+from onnx_mend.ir_utils.files.as_read import AsRead
 from onnx_mend.ir_utils.nodes import model_nodes
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.stored_limits import stored_limits
@@ -19,8 +21,9 @@ from onnx_mend.verification import taint
 from onnx_mend.verification.cost import RunCost
 from onnx_mend.verification.feeds import FeedMaker
 from onnx_mend.verification.grouped_query import growing_caches
-from onnx_mend.verification.models import Executable, ModelUnderTest, unquietable_node
+from onnx_mend.verification.models import Executable
 from onnx_mend.verification.options import VerifyOptions
+from onnx_mend.verification.quieting import quieted, unquietable_node
 from onnx_mend.verification.results import Feeds
 from onnx_mend.verification.sizes.space import SizeSpace
 
@@ -28,17 +31,24 @@ from onnx_mend.verification.sizes.space import SizeSpace
 class Original(Executable):
     """The model's bytes, with its random operators held at their means, and a few facts."""
 
-    def __init__(self, model: ir.Model, runner: Runner, is_mended: bool = False) -> None:
+    def __init__(
+        self,
+        model: ir.Model,
+        runner: Runner,
+        is_mended: bool = False,
+        as_read: AsRead | None = None,
+    ) -> None:
         self.is_mended = is_mended
         """Whether it had to be mended to load, so that its outputs are not known to be true."""
-        self.op_types = {node.op_type for node in model_nodes(model)}
+        nodes = list(model_nodes(model))
+        self.op_types = {node.op_type for node in nodes}
         may_be_random = not self.op_types.isdisjoint(taint.MAY_BE_RANDOM)
         analysis = ShapeAnalysis(model)
         self.random_outputs = taint.random_outputs(model, analysis) if may_be_random else {}
         node = unquietable_node(model) if self.random_outputs else None
         self.unquietable = node and f"{taint.describe_node(node)} cannot be held still"
         self.is_quiet = bool(self.random_outputs) and node is None
-        is_quantised = any(map(taint.quantises, model_nodes(model)))
+        is_quantised = any(map(taint.quantises, nodes))
         self.quantised_outputs = set(
             taint.downstream(model, taint.quantises) if is_quantised else ()
         )
@@ -51,8 +61,8 @@ class Original(Executable):
         self.cache_limits = list(growing_caches(model))
         self.stacked_outputs: Collection[str] = ()
         """The outputs to which the repair gave a first axis, for the batch."""
-        image = ModelUnderTest(model, runner, analysis, quiet=self.is_quiet).image
-        super().__init__(image, runner, aside=True)
+        image = image_of(model, runner.scratch, as_read)
+        super().__init__(quieted(image) if self.is_quiet else image, runner, aside=True)
         self._ahead: list[tuple[Feeds, Future[Outputs]]] = []
 
     def run_ahead(

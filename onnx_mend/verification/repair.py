@@ -12,6 +12,7 @@ import onnx_ir as ir
 from onnx_mend.execution.errors import RunError
 from onnx_mend.execution.runner import Runner
 from onnx_mend.ir_utils.diagnostics import Severity
+from onnx_mend.ir_utils.files.as_read import AsRead
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.base import PassContext
 from onnx_mend.verification.checks import (
@@ -45,12 +46,17 @@ class Verifier:
     """
 
     def __init__(
-        self, original: ir.Model, options: VerifyOptions, runner: Runner, is_mended: bool = False
+        self,
+        original: ir.Model,
+        options: VerifyOptions,
+        runner: Runner,
+        is_mended: bool = False,
+        as_read: AsRead | None = None,
     ) -> None:
         self._options, self._runner = options, runner
         self.has_mended_original = is_mended
         self._obstacle = too_large(original)
-        self._original = None if self._obstacle else Original(original, runner, is_mended)
+        self._original = None if self._obstacle else Original(original, runner, is_mended, as_read)
         if self._original is not None:
             with contextlib.suppress(RunError):  # the first run meets it again
                 self._original.start(None)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 
 import onnx_ir as ir
 
@@ -25,7 +25,7 @@ def downstream(model: ir.Model, is_source: Callable[[ir.Node], bool]) -> dict[st
     for node in model.graph:
         for inner in _with_bodies(node, model, set()):
             reads = () if inner.op_type in _SHAPE_ONLY else inner.inputs
-            inherited = next((source_of[value] for value in reads if value in source_of), None)
+            inherited = next(filter(None, map(source_of.get, reads)), None)
             if (source := inherited or (inner if is_source(inner) else None)) is not None:
                 source_of.update(dict.fromkeys(node.outputs, source))
                 break
@@ -36,9 +36,9 @@ def reached_from(model: ir.Model, values: Iterable[ir.Value]) -> set[ir.Value | 
     """The values of the main graph whose contents, not just their shapes, depend on these."""
     reached: set[ir.Value | None] = set(values)
     for node in model.graph:
-        readers = (it for it in _with_bodies(node, model, set()) if it.op_type not in _SHAPE_ONLY)
-        if any(value in reached for inner in readers for value in inner.inputs):
-            reached.update(node.outputs)
+        for inner in _with_bodies(node, model, set()):
+            if inner.op_type not in _SHAPE_ONLY and not reached.isdisjoint(inner.inputs):
+                reached.update(node.outputs)
     return reached
 
 
@@ -127,14 +127,14 @@ def _crossed_dims(node: ir.Node, analysis: ShapeAnalysis) -> list[Dim]:
     return [shape[axis] for axis in axes if -len(shape) <= axis < len(shape)]
 
 
-def _with_bodies(node: ir.Node, model: ir.Model, seen: set[ir.Function]) -> Iterator[ir.Node]:
+def _with_bodies(node: ir.Node, model: ir.Model, seen: set[ir.Function]) -> list[ir.Node]:
     """A node, and every node of the subgraphs and the function that it runs."""
-    yield node
-    bodies: list[ir.Graph | ir.Function] = [*subgraphs(node)] if node.attributes else []
+    bodies: list[ir.Graph | ir.Function] = [*subgraphs(node)]
     function = model.functions.get(node.op_identifier()) if model.functions else None
     if function is not None and function not in seen:
         seen.add(function)
         bodies.append(function)
+    found = [node]
     for body in bodies:
-        for inner in body:
-            yield from _with_bodies(inner, model, seen)
+        found += [it for inner in body for it in _with_bodies(inner, model, seen)]
+    return found

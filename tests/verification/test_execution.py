@@ -90,7 +90,7 @@ def test_many_inputs_with_dims_that_must_agree_are_verified():
 
 
 def test_runs_of_the_original_that_started_ahead_are_not_repeated(monkeypatch):
-    monkeypatch.setattr(images, "_LARGE_WEIGHT_BYTES", 0)
+    monkeypatch.setattr(images, "LARGE_MODEL_BYTES", 0)
     monkeypatch.setattr(Original, "stop_running_ahead", lambda original: None)
     runs, start = [], Runner.start
 

@@ -10,7 +10,6 @@ import onnx
 import onnx_ir as ir
 
 from onnx_mend.execution.errors import RunError
-from onnx_mend.execution.images import image_of
 from onnx_mend.execution.runner import Runner
 from onnx_mend.execution.workers import Outputs
 from onnx_mend.ir_utils import dims
@@ -19,7 +18,7 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.verification import taint
-from onnx_mend.verification.models import PLAIN_TYPES, Executable, ModelUnderTest
+from onnx_mend.verification.models import PLAIN_TYPES, ModelUnderTest
 from onnx_mend.verification.records import CheckRecord
 from onnx_mend.verification.results import Feeds, Sizes
 
@@ -55,8 +54,6 @@ class ProbedModel(ModelUnderTest):
         if self._probed:
             self.image = self.image.extended(_shape_probe(self._probed))
         self._loading: Future[Outputs] | None = super().start(None)
-        written = image_of(model, runner.scratch) if quiet else self._plain
-        self.as_written = Executable(written, runner)
 
     def start(self, feeds: Feeds | None, optimise: bool = False) -> Future[Outputs]:
         if optimise:

@@ -1,0 +1,32 @@
+"""Quick walks over the graphs, nodes and tensors of a ModelProto."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from typing import TypeAlias
+
+import onnx
+
+Body: TypeAlias = onnx.GraphProto | onnx.FunctionProto
+
+_Attribute = onnx.AttributeProto
+_HOLDING = {_Attribute.GRAPH, _Attribute.GRAPHS, _Attribute.TENSOR, _Attribute.TENSORS}
+
+
+def bodies_and_tensors(model: onnx.ModelProto) -> tuple[list[Body], list[onnx.TensorProto]]:
+    """Every graph and function, and every dense tensor in them."""
+    bodies: list[Body] = [model.graph, *model.functions]
+    tensors: list[onnx.TensorProto] = []
+    for body in bodies:  # which grows on the way
+        tensors += body.initializer if isinstance(body, onnx.GraphProto) else ()
+        for held in _attributes_in(body):
+            if (kind := held.type) in _HOLDING and not held.ref_attr_name:
+                bodies += [held.g] if kind == _Attribute.GRAPH else held.graphs[:]
+                tensors += [held.t] if kind == _Attribute.TENSOR else held.tensors[:]
+    return bodies, tensors
+
+
+def _attributes_in(body: Body) -> Iterator[onnx.AttributeProto]:
+    defaults = body.attribute_proto if isinstance(body, onnx.FunctionProto) else ()
+    return itertools.chain(defaults, *[node.attribute[:] for node in body.node])
