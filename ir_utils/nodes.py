@@ -111,9 +111,11 @@ def all_nodes(graph: ir.Graph) -> Iterator[ir.Node]:
     """Every node in order, each followed by those of its subgraphs. Edits on the way are safe."""
     for node in graph:
         yield node
-        if node.attributes.data:
-            for subgraph in subgraphs(node):
-                yield from all_nodes(subgraph)
+        for held in node.attributes.data.values():
+            if held.type in _GRAPH_TYPES:  # asked here, which spares most nodes a call
+                for subgraph in subgraphs(node):
+                    yield from all_nodes(subgraph)
+                break
 
 
 def all_graphs(graph: ir.Graph) -> list[ir.Graph]:

@@ -8,6 +8,9 @@ from typing import Any
 
 import onnx
 
+OLDEST_OPSET = 7
+"""The first that onnxruntime supports in full."""
+
 
 @functools.cache
 def runtime_loads(ir_version: int = 8, domain: str = "", opset: int = 17) -> bool:

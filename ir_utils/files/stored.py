@@ -20,7 +20,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.errors import ModelError
 
-_CHUNK_BYTES = 2**20
+CHUNK_BYTES = 2**20
 _LARGEST_READ = 2**30
 # A model may have a file for each tensor, and descriptors are scarce. Windows cannot replace
 # an open file.
@@ -140,9 +140,8 @@ class Extent:
     def first(self, count: int) -> Extent:
         return Extent(self._file, self._offset, min(count, self._length))
 
-    def write_to(self, stream: BinaryIO) -> None:
-        for chunk in self._file.chunks(self._offset, self._length, _CHUNK_BYTES):
-            stream.write(chunk)
+    def chunks(self) -> Iterator[bytes]:
+        return self._file.chunks(self._offset, self._length, CHUNK_BYTES)
 
 
 class StoredTensor(ir.LazyTensor):
@@ -157,7 +156,8 @@ class StoredTensor(ir.LazyTensor):
         return self.extent.read()
 
     def tofile(self, file: BinaryIO) -> None:
-        self.extent.write_to(file)
+        for chunk in self.extent.chunks():
+            file.write(chunk)
 
 
 def view_of(content: ir.TensorProtocol, like: ir.TensorProtocol) -> ir.LazyTensor:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from typing import BinaryIO
 
 import onnx_ir as ir
 
@@ -46,9 +45,9 @@ class TensorBytes:
             raise ValueError(f"tensor {self.tensor.name!r} has {len(data)} of {len(self)} bytes")
         return data
 
-    def write_to(self, stream: BinaryIO) -> None:
+    def chunks(self) -> Iterator[bytes]:
         # Not tensor.tofile: numpy loses the error of its last buffered write.
-        stream.write(self.read())
+        yield self.read()
 
 
 Weight = Extent | TensorBytes
@@ -140,7 +139,7 @@ def _tensor_slots(model: ir.Model) -> Iterator[tuple[ir.TensorProtocol, _Slot]]:
 
 
 def _put(slot: _Slot, tensor: ir.TensorProtocol) -> None:
-    if isinstance(slot, ir.Value):
+    if not isinstance(slot, tuple):
         slot.const_value = tensor
         return
     # Clones share their attributes, so an attribute is replaced, never edited.

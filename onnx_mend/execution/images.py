@@ -91,7 +91,7 @@ class Scratch:
                 for weight in new:
                     stream.write(bytes(-stream.tell() % _ALIGNMENT))
                     self._written[weight] = path, stream.tell()
-                    weight.write_to(stream)
+                    stream.writelines(weight.chunks())
         return {weight: self._written[weight] for weight in weights}
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
 
@@ -20,6 +21,7 @@ class LiftConstants(CleanupPass):
 
     def clean(self, rewriter: CleanupRewriter) -> None:
         lifted: dict[Hashable, ir.Value] = {}
+        unused: dict[ir.Graph, list[ir.Node]] = defaultdict(list)
         for node in standard_nodes(rewriter.graph, {"Constant"}):
             graph, old = node.graph, node.outputs[0] if len(node.outputs) == 1 else None
             if graph is None or old is None or old.is_graph_output() or not is_used(old):
@@ -34,4 +36,7 @@ class LiftConstants(CleanupPass):
                 new.doc_string = old.doc_string
                 new.metadata_props.update(old.metadata_props)
             rewriter.replace(old, lifted[key])
-            rewriter.remove(node)
+            unused[graph].append(node)
+        for graph, nodes in unused.items():
+            graph.remove(nodes)
+            rewriter.changes += len(nodes)

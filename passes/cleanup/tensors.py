@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import hashlib
 from collections.abc import Hashable, Iterable
 
 import onnx_ir as ir
@@ -30,7 +29,11 @@ def content_key(tensor: ir.TensorProtocol) -> Hashable:
     if dtype == ir.DataType.STRING:
         return dtype, dims, tuple(tensor.numpy().flat)
     data = bytes_of(tensor)
-    return dtype, dims, data if len(data) <= SMALL_BYTES else hashlib.sha256(data).digest()
+    if len(data) <= SMALL_BYTES:
+        return dtype, dims, data
+    import hashlib  # slow to import, and only weights that begin alike get here
+
+    return dtype, dims, hashlib.sha256(data).digest()
 
 
 def is_small(tensor: ir.TensorProtocol) -> bool:

@@ -11,10 +11,13 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.forms import ML_DOMAIN, schema_at
 from onnx_mend.ir_utils.inlining import inline_functions
 from onnx_mend.ir_utils.nodes import model_nodes, root_graphs
-from onnx_mend.ir_utils.runtime import is_too_old_for_runtime, runtime_loads, runtime_schema
+from onnx_mend.ir_utils.runtime import (
+    OLDEST_OPSET,
+    is_too_old_for_runtime,
+    runtime_loads,
+    runtime_schema,
+)
 from onnx_mend.passes.base import Pass, PassContext
-from onnx_mend.passes.opsets.conversion import OLDEST_OPSET, convert_nodes, standard_nodes_at
-from onnx_mend.passes.opsets.ir_version import greatest_need
 
 # Every onnxruntime that we support loads these, so it need not be asked.
 _SAFE_IR_VERSION = 10
@@ -43,6 +46,8 @@ def _mend_old_opset(model: ir.Model, context: PassContext) -> bool:
     node = next((it for it in standard if is_too_old_for_runtime(it.op_type, declared)), None)
     if node is None:
         return False
+    from onnx_mend.passes.opsets.conversion import convert_nodes, standard_nodes_at
+
     message = f"onnxruntime has no {node.op_type} of opset {declared} -> opset {OLDEST_OPSET}"
     context.report_repair("opset-too-old", node, message)
     if inline_functions(model):
@@ -76,6 +81,8 @@ def _mend_ir_version(model: ir.Model, context: PassContext) -> bool:
     declared = model.ir_version
     if declared <= _SAFE_IR_VERSION:
         return False
+    from onnx_mend.passes.opsets.ir_version import greatest_need
+
     is_known = declared <= onnx.IR_VERSION
     needed = greatest_need(model).version
     if needed >= declared or (is_known and runtime_loads(declared)):

@@ -10,6 +10,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.forms import Form, misfit, schema_at
 from onnx_mend.ir_utils.nodes import all_nodes, attribute, is_used, subgraphs
 from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
+from onnx_mend.ir_utils.runtime import OLDEST_OPSET
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.opsets import onnx_converter
@@ -17,8 +18,6 @@ from onnx_mend.passes.opsets.ir_version import ir_version_for
 from onnx_mend.passes.opsets.meanings import SOFTMAXES
 from onnx_mend.passes.opsets.upgrades import BROADCASTING, Upgrader, has_upgrade
 
-OLDEST_OPSET = 7
-"""The first that onnxruntime supports in full."""
 _REVIEWED = range(OLDEST_OPSET, 24)
 """The opsets whose every change is known to `Upgrader`, or harmless to a node that still fits."""
 

@@ -10,7 +10,6 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.nodes import all_nodes, is_standard
 from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.passes.base import Pass, PassContext
-from onnx_mend.passes.opsets.upgrades import Upgrader
 
 
 @dataclass
@@ -23,11 +22,15 @@ class ReplaceUpsample(Pass):
         """Resize's defaults differ from Upsample's behaviour, so the attributes are spelt out."""
         if model.opset_imports.get("", 0) < 10:
             return False
-        upgrader = Upgrader(Rewriter(model))
         nodes = [node for node in all_nodes(model.graph) if is_standard(node, "Upsample")]
+        if not nodes:
+            return False
+        from onnx_mend.passes.opsets.upgrades import Upgrader  # few models need it
+
+        upgrader = Upgrader(Rewriter(model))
         for node in nodes:
             upgrader.upgrade(node, source=8)  # from there, its scales may be in either form
             context.report_repair(
                 "upsample-deprecated", node, "Upsample -> Resize with asymmetric coordinates"
             )
-        return bool(nodes)
+        return True

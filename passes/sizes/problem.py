@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.registry import ShapeRules
-from onnx_mend.passes.sizes.evidence import Evidence
+from onnx_mend.passes.sizes.evidence.gathered import Evidence
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,8 +16,8 @@ from onnx_mend.passes.sizes.engine.limits import merge_limits
 from onnx_mend.passes.sizes.engine.refusals import refusals
 from onnx_mend.passes.sizes.engine.search import Search
 from onnx_mend.passes.sizes.engine.walk import Walk
-from onnx_mend.passes.sizes.evidence import Evidence
 from onnx_mend.passes.sizes.evidence.export_sizes import ExportSizes
+from onnx_mend.passes.sizes.evidence.gathered import Evidence
 from onnx_mend.passes.sizes.evidence.user import node_named
 from onnx_mend.passes.sizes.operators import OPERATORS
 from onnx_mend.passes.sizes.problem import Problem

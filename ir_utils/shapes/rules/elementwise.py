@@ -158,7 +158,9 @@ def broadcast_inputs(
             return Fact(dtype)
         shapes.append(fact.shape)
         has_elements = has_elements or fact.elements is not None
-    result = Fact(dtype, op.broadcast(*shapes))
+    first, broadcast = op.inputs[0], op.broadcast(*shapes)
+    is_like_first = first.elements is None and first.dtype == dtype and first.shape == broadcast
+    result = first if is_like_first else Fact(dtype, broadcast)
     if combine is None or not has_elements or (shape := result.static_shape) is None:
         return result
     return fact_with(dtype, shape, map(combine, zip(*(spread(x, shape) for x in op.inputs))))

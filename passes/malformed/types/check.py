@@ -8,7 +8,7 @@ from typing import TypeAlias
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from onnx_mend.passes.malformed.types.ties import TieReader, declared_type
+from onnx_mend.passes.malformed.types.ties import Tie, TieReader, declared_type
 
 _Types: TypeAlias = "tuple[DataType | None, ...]"
 
@@ -42,7 +42,7 @@ class _Check:
         untyped = None if graph is self._model.graph else graph
         carried: list[tuple[ir.Value, DataType]] = []
         for tie in reader.graph(graph):
-            if isinstance(tie, ir.Node):
+            if not isinstance(tie, Tie):
                 given = tuple(types.get(value) if value else None for value in tie.inputs)
                 for value, dtype in zip(tie.outputs, self._call(tie, given, reader)):
                     _assign([value], dtype, types, untyped)
