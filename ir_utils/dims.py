@@ -67,10 +67,10 @@ class Expr:
         return isinstance(other, Expr) and self.key == other.key
 
     def __add__(self, other: Dim) -> Dim:
-        return _add(self, other) if isinstance(other, int | Expr) else NotImplemented
+        return _add(self, other) if isinstance(other, _DIM_TYPES) else NotImplemented
 
     def __mul__(self, other: Dim) -> Dim:
-        return _multiply(self, other) if isinstance(other, int | Expr) else NotImplemented
+        return _multiply(self, other) if isinstance(other, _DIM_TYPES) else NotImplemented
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -104,6 +104,9 @@ class Expr:
 
     def __repr__(self) -> str:
         return _text(self)
+
+
+_DIM_TYPES = (int, Expr)
 
 
 def symbol(name: str) -> Expr:

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, SupportsInt, cast
 
 import onnx
 import onnx_ir as ir
 from onnx.defs import OpSchema
-
-from onnx_mend.ir_utils.nodes import attribute
 
 ML_DOMAIN = "ai.onnx.ml"
 REDUCTIONS = tuple(
@@ -74,15 +71,23 @@ class Form(NamedTuple):
             tuple([value is not None for value in node.inputs]),
             tuple([value.name != "" for value in node.outputs]),
             tuple([(name, it.type) for name, it in attributes.items()]) if attributes else (),
-            _variant(node) if node.op_type in _WITH_VARIANTS else None,
+            _variant(node.op_type, {name: it.value for name, it in attributes.items()})
+            if node.op_type in _WITH_VARIANTS
+            else None,
         )
 
     @classmethod
     def of_proto(cls, node: onnx.NodeProto) -> Form:
-        """Without the variant, which is no part of a signature."""
         inputs, outputs = tuple(map(bool, node.input)), tuple(map(bool, node.output))
         attributes = tuple([(it.name, it.type) for it in node.attribute])
-        return cls(node.domain, node.op_type, inputs, outputs, attributes)
+        variant = None
+        if node.op_type in _WITH_VARIANTS:
+            values = {
+                it.name: it.ints[:] or it.i or it.s.decode(errors="replace")
+                for it in node.attribute
+            }
+            variant = _variant(node.op_type, values)
+        return cls(node.domain, node.op_type, inputs, outputs, attributes, variant)
 
     def has(self, attribute: str) -> bool:
         return any(name == attribute for name, _ in self.attributes)
@@ -165,10 +170,10 @@ def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-def _variant(node: ir.Node) -> object:
-    if node.op_type == "GridSample":
-        return attribute(node, "mode")
-    axes = attribute(node, "axes") or [attribute(node, "axis")]
+def _variant(op_type: str, attributes: Mapping[str, object]) -> object:
+    if op_type == "GridSample":
+        return attributes.get("mode")
+    axes = attributes.get("axes") or [attributes.get("axis")]
     return isinstance(axes, Sequence) and any(isinstance(it, int) and it < 0 for it in axes)
 
 
@@ -191,8 +196,7 @@ def _operator_misfit(form: Form, opset: int) -> str | None:
     return None
 
 
-@dataclass(frozen=True)
-class _Operands:
+class _Operands(NamedTuple):
     """The inputs or the outputs of an operator."""
 
     kind: str
@@ -219,8 +223,7 @@ class _Operands:
         return str(self.least) if self.least == self.most else f"{self.least} to {self.most}"
 
 
-@dataclass(frozen=True)
-class _Signature:
+class _Signature(NamedTuple):
     inputs: _Operands
     outputs: _Operands
     attribute_types: Mapping[str, int]

@@ -2,6 +2,8 @@
 
 import sys
 
-from onnx_mend.cli import main
+from onnx_mend.cli import main, run
 
-sys.exit(main())
+if sys.orig_argv[1:3] == ["-m", "onnx_mend"]:
+    run()
+sys.exit(main())  # a script that runs us as a module lives on

@@ -6,8 +6,7 @@ import dataclasses
 import json
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy.typing as npt
 import onnx_ir as ir
@@ -38,8 +37,7 @@ InputRanges: TypeAlias = Mapping[str, tuple[float, float]]
 Progress: TypeAlias = Callable[[str], None]
 
 
-@dataclass(frozen=True)
-class Stages:
+class Stages(NamedTuple):
     """The pipeline of `repair`, cut where a refusal stops it."""
 
     repair: Pipeline

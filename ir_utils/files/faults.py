@@ -6,6 +6,7 @@ They stay with the model until the passes `mend-structure` and `mend-opset` judg
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import onnx_ir as ir
 
@@ -14,8 +15,7 @@ from onnx_mend.ir_utils.errors import ModelError
 _KEY = "onnx_mend.load_faults"
 
 
-@dataclass(frozen=True)
-class Mended:
+class Mended(NamedTuple):
     """A fault with one possible remedy, which loading applied."""
 
     code: str
@@ -23,8 +23,7 @@ class Mended:
     message: str
 
 
-@dataclass(frozen=True)
-class Redefinition:
+class Redefinition(NamedTuple):
     """A name with several definitions. Each got a name, and each reader the last one before it."""
 
     name: str
@@ -44,6 +43,8 @@ class LoadFaults:
     redefinitions: list[Redefinition] = field(default_factory=list)
     imports: dict[str, tuple[int, ...]] = field(default_factory=dict)
     """For a domain that the model imports at no version or at several: those versions."""
+    may_misfit: bool = True
+    """False if loading saw that every node is valid at its opset, so that no pass need look."""
 
     @property
     def has_any(self) -> bool:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import onnx
 import onnx_ir as ir
@@ -75,8 +74,7 @@ def load_with_proto(source: ModelSource, is_lenient: bool) -> tuple[ir.Model, As
         raise ModelError(f"{shown}: {error}") from error.__cause__
 
 
-@dataclass(frozen=True)
-class PackedModel:
+class PackedModel(NamedTuple):
     """A model that pickles, with its weights: an ir.Model is too deep, and holds files."""
 
     proto: onnx.ModelProto

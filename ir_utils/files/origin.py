@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import onnx_ir as ir
 
 _KEY = "onnx_mend.origin"
 
 
-@dataclass(frozen=True)
-class Origin:
+class Origin(NamedTuple):
     """Paths are absolute. A data file that is a link is listed under both of its names."""
 
     model_file: Path | None = None

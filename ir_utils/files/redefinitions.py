@@ -6,7 +6,7 @@ import functools
 import itertools
 from collections import ChainMap, Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import onnx
 import onnx_ir as ir
@@ -17,8 +17,7 @@ from onnx_mend.ir_utils.files.proto_walks import Body
 from onnx_mend.ir_utils.nodes import root_graphs, subgraphs
 
 
-@dataclass(frozen=True)
-class _Renamed:
+class _Renamed(NamedTuple):
     name: str
     versions: list[str]
     is_ordered: bool

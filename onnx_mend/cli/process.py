@@ -9,20 +9,26 @@ import os
 import signal
 import sys
 import types
+from typing import NoReturn
 
 from onnx_mend.ir_utils.internals import SYMPY_IMPORTER
 
 # A graph is many small objects that all stay alive, so collecting often finds nothing.
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 500_000
 
-# onnx_ir imports the first two for arithmetic on dims, which we do ourselves. It and onnx import
-# the others for formats that few runs meet.
+# Importing onnx_ir imports these, which few runs use. With sympy it does arithmetic on dims, which
+# we do ourselves. A name that no longer applies does no harm.
 _DEFERRED = (
     "sympy",
     SYMPY_IMPORTER,
+    "onnx_ir.schemas",
+    "onnx.gen_proto",
+    "google.protobuf.internal.python_message",
     "google.protobuf.json_format",
     "google.protobuf.text_format",
     "packaging.version",
+    "pickle",
+    "socket",
     "tarfile",
 )
 
@@ -51,6 +57,13 @@ def prepare_exit() -> None:
     gc.freeze()
 
 
+def leave(status: int) -> NoReturn:
+    """Ends the process without unloading its modules. The console has flushed all that it wrote."""
+    if sys.gettrace() or sys.getprofile():  # a debugger or a profiler has more to do afterwards
+        sys.exit(status)
+    os._exit(status)
+
+
 class _StandIn(types.ModuleType):
     """Imports the real module when an attribute is first used, and forwards to it.
 
@@ -60,7 +73,7 @@ class _StandIn(types.ModuleType):
     def step_in(self) -> None:
         """Takes the real module's name, in its package too."""
         package, _, name = self.__name__.rpartition(".")
-        if package and self.__name__ != SYMPY_IMPORTER:  # importing its package would set it off
+        if package not in ("", "onnx", "onnx_ir"):  # those two must wait for every stand-in
             setattr(importlib.import_module(package), name, self)
         sys.modules[self.__name__] = self
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import onnx_ir as ir
@@ -23,15 +23,13 @@ from onnx_mend.passes.cleanup.tensors import MAX_READ_BYTES, ComputedConstants
 _FLOATS = (ir.DataType.FLOAT, ir.DataType.DOUBLE)
 
 
-@dataclass(frozen=True)
-class _Affine:
+class _Affine(NamedTuple):
     """`x * scale + shift`, with one number for each channel."""
 
     scale: Array
     shift: Array
 
 
-@dataclass
 class FoldIntoConv(CleanupPass):
     """Folds BatchNormalization, and per-channel arithmetic, into the convolution before it."""
 

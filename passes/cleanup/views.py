@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import onnx_ir as ir
 
@@ -16,8 +16,7 @@ VIEWS = frozenset({"Flatten", "Reshape", "Squeeze", "Transpose", "Unsqueeze"})
 """Operators that may keep the order of elements. A Transpose does if it moves only axes of 1."""
 
 
-@dataclass(frozen=True)
-class View:
+class View(NamedTuple):
     """The shape that a node gives its input, which provably has as many elements."""
 
     shape: tuple[Dim, ...]

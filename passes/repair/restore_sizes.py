@@ -210,9 +210,9 @@ class _Restoration:
         self.context.limits[:] = limits
 
     def _report_contradictions(self) -> None:
-        constraints = live_constraints(self.context.analysis(self.model))
-        broken = [c for c in constraints if not dims.symbols_of(c.left, c.right)]
-        for constraint in broken[:1]:
+        analysis = self.context.analysis(self.model)
+        broken = [c for c in analysis.constraints if not dims.symbols_of(c.left, c.right)]
+        for constraint in live_constraints(analysis, broken)[:1]:
             message = (
                 f"needs {constraint.left} to equal {constraint.right}, so it fails at every size"
             )

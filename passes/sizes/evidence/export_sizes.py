@@ -67,9 +67,8 @@ def read_export_sizes(
     analysis: ShapeAnalysis, given: Mapping[str, int], is_requested: bool
 ) -> ExportSizes:
     """`given` holds the sizes that are known already. With no fault, the sample stays empty."""
-    constraints, has_zero_sizes = live_constraints(analysis), _has_zero_sizes(analysis)
-    claims = compare_annotations(analysis)
-    pins = [constraint for constraint in constraints if is_pin(constraint, analysis)]
+    has_zero_sizes, claims = _has_zero_sizes(analysis), compare_annotations(analysis)
+    pins = live_constraints(analysis, [it for it in analysis.constraints if is_pin(it, analysis)])
     if has_zero_sizes:  # behind a zero size, the graph gives sizes that were never true
         claims = claims._replace(static_outputs=[], named_outputs=[])
     literals = [pin for pin in pins if _may_be_baked(pin, analysis)]
@@ -83,16 +82,16 @@ def read_export_sizes(
     found.pins = [] if has_zero_sizes else pins
     if found.must_be_restored or literals:
         telling = found.pins if found.must_be_restored or is_stale else literals
-        _find_sample(found, telling, claims, analysis, constraints)
+        _find_sample(found, telling, claims, analysis)
     if found.rule is not None and not found.must_be_restored and not is_stale:
         # The model runs at other sizes than the guessed ones, and a repair would change it there.
         return ExportSizes({}, False, fixed=found.fixed, pins=pins)
     return found
 
 
-def live_constraints(analysis: ShapeAnalysis) -> list[Constraint]:
-    """What the nodes that matter require."""
-    graph, constraints = analysis.model.graph, analysis.constraints
+def live_constraints(analysis: ShapeAnalysis, constraints: list[Constraint]) -> list[Constraint]:
+    """Those that come from nodes which matter."""
+    graph = analysis.model.graph
     live = live_nodes(graph) if constraints else set()
     return [c for c in constraints if c.node in live or c.node.graph is not graph]
 
@@ -101,7 +100,7 @@ def _has_zero_sizes(analysis: ShapeAnalysis) -> bool:
     return any(
         0 in (analysis.fact(node.inputs[3]).elements or ())
         for node in model_nodes(analysis.model)
-        if is_standard(node, "Resize") and len(node.inputs) > 3
+        if node.op_type == "Resize" and not node.domain and len(node.inputs) > 3
     )
 
 
@@ -127,8 +126,8 @@ def _find_sample(
     pins: Sequence[Constraint],
     claims: Disagreements,
     analysis: ShapeAnalysis,
-    constraints: Sequence[Constraint],
 ) -> None:
+    constraints = live_constraints(analysis, analysis.constraints)
     given, fixed = set(found.sample), {name: size for name, (size, _) in found.fixed.items()}
     # What an Expand is given is 1 as often as not, so its literal tells no size.
     telling = [(difference_of(pin), 0) for pin in pins if not is_standard(pin.node, "Expand")]
