@@ -146,6 +146,12 @@ def test_a_real_signal_gets_its_last_axis():
     assert_gives(mended(proto(text)), wanted, x=noise(1, 8))
 
 
+def test_what_follows_a_mended_rank_is_analysed_again():
+    body = "s = Shape(x) n = Gather(s, one) shape = Concat<axis=0>(n, rest) y = Reshape(x, shape)"
+    result = mended(on_x(body, "float[?,?] y", "int64 one = {1}, int64[1] rest = {-1}"))
+    assert result.after.outputs["y"] == (3, 8)
+
+
 def test_a_range_up_to_a_vector_of_one_element():
     model = on_x("n = Shape<start=2>(x) y = Range(one, n, one)", "int64[?] y", "int64 one = {1}")
     assert_gives(mended(model), np.int64([1, 2, 3]))
