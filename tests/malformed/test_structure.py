@@ -146,10 +146,21 @@ def test_a_real_signal_gets_its_last_axis():
     assert_gives(mended(proto(text)), wanted, x=noise(1, 8))
 
 
-def test_what_follows_a_mended_rank_is_analysed_again():
-    body = "s = Shape(x) n = Gather(s, one) shape = Concat<axis=0>(n, rest) y = Reshape(x, shape)"
-    result = mended(on_x(body, "float[?,?] y", "int64 one = {1}, int64[1] rest = {-1}"))
-    assert result.after.outputs["y"] == (3, 8)
+@pytest.mark.parametrize(
+    ("body", "shape", "is_kept"),
+    [
+        ('y = STFT(x, four, "", four)', (1, 2, 3, 2), True),
+        ("s = Concat<axis=0>(four, rest) y = Reshape(x, s)", (4, 2), False),
+    ],
+)
+def test_the_analysis_outlasts_a_mended_rank_only_if_it_is_still_true(body, shape, is_kept):
+    given = "int64 four = {4}, int64[1] rest = {-1}"
+    model = onnx_mend.load_model(proto(f"g (float[1,8] x) => (float[] y) <{given}> {{ {body} }}"))
+    context = onnx_mend.PassContext()
+    before = context.analysis(model)
+    assert onnx_mend.PassManager("mend-ranks").run_in_place(model, context).modified
+    assert context.analysis(model).fact(model.graph.outputs[0]).shape == shape
+    assert (context.analysis(model) is before) == is_kept
 
 
 def test_a_range_up_to_a_vector_of_one_element():
