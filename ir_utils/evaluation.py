@@ -43,7 +43,7 @@ def can_evaluate(node: ir.Node, opset: int) -> bool:
         return False
     if node.op_type not in KERNELS and opset < REFERENCE_OPERATORS.get(node.op_type, opset + 1):
         return False
-    return not any(attribute.is_ref() for attribute in node.attributes.values())
+    return not any(attribute.is_ref() for attribute in node.attributes.data.values())
 
 
 def evaluate_node(node: ir.Node, inputs: Sequence[Array | None], opset: int) -> list[Array] | None:

@@ -164,12 +164,13 @@ class Normaliser:
             self._copy_outer_outputs(body, scope, outer)
         nodes = list(body.node)
         self._declare_outputs(body, nodes, scope, outer)
-        self._note_shared_names(nodes)
-        reads, scopes = [], (*outer, scope)
+        reads, scopes, named = [], (*outer, scope), set[str]()
+        self._positions.append(0)
         for position, node in enumerate(nodes):
-            self._positions.append(position)
+            self._positions[-1] = position
+            self._note_name(node, named)
             reads.append(self._node(node, scopes))
-            self._positions.pop()
+        self._positions.pop()
         for output in body.output:
             if (name := output if isinstance(output, str) else output.name) not in scope:
                 raise malformed(f"no node in its own graph produces the output {name!r}")
@@ -233,13 +234,14 @@ class Normaliser:
     def _is_visible(self, name: str, outer: tuple[Scope, ...]) -> bool:
         return any(around.get(name, at) < at for around, at in zip(outer, self._positions))
 
-    def _note_shared_names(self, nodes: Sequence[onnx.NodeProto]) -> None:
+    def _note_name(self, node: onnx.NodeProto, in_graph: set[str]) -> None:
         """Nodes of different graphs may share a name, although we rename them too."""
-        seen = set()
-        for node in nodes:
-            if (name := node.name) and name in seen:
-                self._sharing_a_name.append((name, node))
-            seen.add(name)
+        if (name := node.name) and name not in self._node_names:
+            self._node_names.add(name)
+        else:
+            self._nodes_to_name.append(node)
+            self._sharing_a_name += [(name, node)] if name and name in in_graph else []
+        in_graph.add(name)
 
     def _faults_of_nodes(self) -> Iterator[Mended]:
         for name, node in self._sharing_a_name:
@@ -253,10 +255,6 @@ class Normaliser:
 
     def _node(self, node: onnx.NodeProto, scopes: tuple[Scope, ...]) -> list[str]:
         """Return the names that the node and its subgraphs read."""
-        if (name := node.name) and name not in self._node_names:
-            self._node_names.add(name)
-        else:
-            self._nodes_to_name.append(node)
         self._uses_devices |= bool(node.device_configurations)
         carried.disguise_repeated_keys(node.metadata_props)
         reads: list[str] = node.input[:]
@@ -296,7 +294,7 @@ def _likeness(node: onnx.NodeProto, inputs: list[str]) -> Hashable | None:
     op_type, outputs = node.op_type, node.output[:]
     if op_type in CONTROL_FLOW or "" in inputs or "" in outputs:
         return None
-    attributes = tuple([held.SerializeToString() for held in node.attribute])
+    attributes = tuple([held.SerializeToString() for held in node.attribute[:]])
     if sum(map(len, attributes)) > limits.SMALL_TENSOR_BYTES:
         return None
     return node.domain, op_type, node.overload, len(inputs), len(outputs), attributes

@@ -38,7 +38,9 @@ class DeclaredBatch:
         self._analysis, self._graph = analysis, analysis.model.graph
         self._name, self._batch = name, dims.symbol(name)
         self._live = live_nodes(self._graph)
-        self._nodes = [node for node in self._graph if node in self._live]
+        self._nodes = [
+            node for node in self._graph if node in self._live and not is_standard(node, "Constant")
+        ]
         self._told = told
         self._sizes = {told[name]} if name in told else self._annotated_sizes()
 

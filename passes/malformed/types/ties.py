@@ -94,7 +94,7 @@ class TieReader:
             return
         for parameter, allowed, read, computed, stated in groups:
             uses = [(value, node, at) for at in read if (value := inputs[at]) is not None]
-            results = [outputs[at] for at in computed]
+            results = outputs if len(computed) == len(outputs) else [outputs[at] for at in computed]
             if results and not uses and not stated:
                 stated = None if domain else self._stated(node) or self._default(node, opset)
                 if not stated:
@@ -104,8 +104,8 @@ class TieReader:
             yield Tie(node, uses, results, allowed, stated, parameter)
 
     def _stated(self, node: ir.Node) -> DataType | None:
+        is_constant = node.op_type == "Constant"
         for name, held in node.attributes.data.items():
-            is_constant = node.op_type == "Constant"
             given = self.resolve(held) if is_constant or name in TYPE_ATTRIBUTES else None
             if given is None or given.value is None:
                 continue
