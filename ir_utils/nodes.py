@@ -118,6 +118,11 @@ def all_nodes(graph: ir.Graph) -> Iterator[ir.Node]:
                 break
 
 
+def nodes_of(graph: ir.Graph, *op_types: str) -> list[ir.Node]:
+    """Those of `all_nodes` that are one of these standard operators."""
+    return [node for node in all_nodes(graph) if node.op_type in op_types and not node.domain]
+
+
 def all_graphs(graph: ir.Graph) -> list[ir.Graph]:
     """The graph and every subgraph in it."""
     return [graph, *(subgraph for node in all_nodes(graph) for subgraph in subgraphs(node))]

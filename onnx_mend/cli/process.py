@@ -26,6 +26,7 @@ _DEFERRED = (
     "google.protobuf.internal.python_message",
     "google.protobuf.json_format",
     "google.protobuf.text_format",
+    "numpy._core._add_newdocs",  # it only writes docstrings
     "packaging.version",
     "pickle",
     "socket",
@@ -73,7 +74,7 @@ class _StandIn(types.ModuleType):
     def step_in(self) -> None:
         """Takes the real module's name, in its package too."""
         package, _, name = self.__name__.rpartition(".")
-        if package not in ("", "onnx", "onnx_ir"):  # those two must wait for every stand-in
+        if package not in ("", "numpy._core", "onnx", "onnx_ir"):  # those wait for the stand-ins
             setattr(importlib.import_module(package), name, self)
         sys.modules[self.__name__] = self
 

@@ -8,7 +8,7 @@ from typing import ClassVar, TypeAlias
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import all_nodes, constant_tensor, is_standard, root_graphs
+from onnx_mend.ir_utils.nodes import constant_tensor, is_standard, nodes_of, root_graphs
 from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import MAX_TRACKED_ELEMENTS
 from onnx_mend.passes.base import Pass, PassContext
@@ -31,7 +31,7 @@ class MaterialiseExpand(Pass):
         analysis, is_modified, has_faults = context.analysis(model), False, False
         for graph in root_graphs(model):
             rewriter = Rewriter(model, analysis, graph)
-            for node in [node for node in all_nodes(graph) if is_standard(node, "Expand")]:
+            for node in nodes_of(graph, "Expand"):
                 faults = _ExpandShape(rewriter).rewrite(node)
                 if faults is not None:
                     context.statistics["expand shapes materialised"] += 1

@@ -9,7 +9,8 @@ from typing import ClassVar
 import numpy as np
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.editing import Editor, all_nodes, constant_tensor, is_standard, prune
+from onnx_mend.ir_utils.editing import Editor, constant_tensor, is_standard, prune
+from onnx_mend.ir_utils.nodes import nodes_of
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.request import set_flag
@@ -26,7 +27,7 @@ class MendResizeScales(Pass):
 
     def run(self, model: ir.Model, context: PassContext) -> bool:
         """Scales and sizes that disagree are refused, unless the sizes are set by hand."""
-        nodes = [n for n in all_nodes(model.graph) if is_standard(n, "Resize", "Upsample")]
+        nodes = nodes_of(model.graph, "Resize", "Upsample")
         if not nodes:
             return False
         mender = _Mender(context.analysis(model), Editor(model.graph), context)

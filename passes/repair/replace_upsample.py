@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import all_nodes, is_standard
+from onnx_mend.ir_utils.nodes import nodes_of
 from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.passes.base import Pass, PassContext
 
@@ -22,7 +22,7 @@ class ReplaceUpsample(Pass):
         """Resize's defaults differ from Upsample's behaviour, so the attributes are spelt out."""
         if model.opset_imports.get("", 0) < 10:
             return False
-        nodes = [node for node in all_nodes(model.graph) if is_standard(node, "Upsample")]
+        nodes = nodes_of(model.graph, "Upsample")
         if not nodes:
             return False
         from onnx_mend.passes.opsets.upgrades import Upgrader  # few models need it

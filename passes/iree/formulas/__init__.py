@@ -12,7 +12,7 @@ import importlib
 import onnx
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import all_nodes, is_standard
+from onnx_mend.ir_utils.nodes import nodes_of
 from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.splicing import splice
 
@@ -20,7 +20,7 @@ from onnx_mend.ir_utils.splicing import splice
 def formula(rewriter: Rewriter, name: str, *inputs: ir.Value) -> ir.Value:
     """Inserts a formula such as `activations.gelu`, and returns its result."""
     graph = ir.serde.deserialize_function(_function(name)).graph
-    casts = [node for node in all_nodes(graph) if is_standard(node, "CastLike")]
+    casts = nodes_of(graph, "CastLike")
     (result,) = splice(rewriter, graph, inputs)
     # onnxscript gives each literal its type by a CastLike. A Cast can be folded.
     for node in casts:
