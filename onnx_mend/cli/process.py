@@ -17,7 +17,7 @@ from onnx_mend.ir_utils.internals import SYMPY_IMPORTER
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 500_000
 
 # Importing onnx_ir imports these, which few runs use. With sympy it does arithmetic on dims, which
-# we do ourselves. A name that no longer applies does no harm.
+# we do ourselves.
 _DEFERRED = (
     "sympy",
     SYMPY_IMPORTER,

@@ -100,8 +100,7 @@ def image_of(model: ir.Model, scratch: Scratch, as_read: AsRead | None = None) -
 
     `as_read` is for a model that has not been edited since it was loaded.
     """
-    is_light = as_read is not None and as_read.inline_bytes <= MAX_INLINE_BYTES
-    if as_read is not None and is_light and (proto := as_read.hollow_copy()) is not None:
+    if as_read and as_read.inline_bytes <= MAX_INLINE_BYTES and (proto := as_read.hollow_copy()):
         return _image_of_hollow(proto, as_read.placeholders, scratch)
     placeholders = Placeholders()
     return _image_of_hollow(hollow_proto(model, placeholders), placeholders, scratch)
@@ -122,11 +121,8 @@ def _image_of_hollow(proto: onnx.ModelProto, placeholders: Placeholders, scratch
         path, offset = places[weight]
         tensor.ClearField("raw_data")
         tensor.data_location = onnx.TensorProto.EXTERNAL
-        for key, value in {
-            "location": locations[path],
-            "offset": offset,
-            "length": len(weight),
-        }.items():
+        entries = {"location": locations[path], "offset": offset, "length": len(weight)}
+        for key, value in entries.items():
             tensor.external_data.add(key=key, value=str(value))
     content = proto.SerializeToString()
     return Image(content, folder, frozenset(locations.values()), sum(map(len, large)))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import abc
 import functools
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
 from typing import ClassVar
 
 import onnx_ir as ir
@@ -125,12 +124,8 @@ class CleanupRewriter(Rewriter):
             self.forget_facts()
 
 
-@dataclass
 class CleanupPass(Pass):
-    """A pass that edits through a `CleanupRewriter`. Local functions are left alone.
-
-    Only a subclass with options need be a dataclass of its own.
-    """
+    """A pass that edits through a `CleanupRewriter`. Local functions are left alone."""
 
     preserves_analysis = True
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.nodes import attribute
@@ -22,6 +24,7 @@ _HOLDS = {
 _PLAIN = {*_HOLDS, _T.INT64, _T.DOUBLE}
 
 
+@dataclass
 class MergeCasts(NodePass):
     """Merges a Cast of a Cast that loses nothing."""
 

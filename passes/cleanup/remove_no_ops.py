@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import onnx_ir as ir
@@ -123,6 +124,7 @@ _RULES: dict[str, Rule] = {
 }
 
 
+@dataclass
 class RemoveNoOps(NodePass):
     """Removes nodes that pass an input on unchanged at every size."""
 

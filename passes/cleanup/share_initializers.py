@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
 
 import onnx_ir as ir
 
@@ -23,6 +24,7 @@ _KEYS: tuple[Key, ...] = (
 )
 
 
+@dataclass
 class ShareInitializers(CleanupPass):
     """Stores equal initializers of a graph once."""
 

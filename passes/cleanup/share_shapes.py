@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from dataclasses import dataclass
 
 import onnx_ir as ir
 
@@ -10,6 +11,7 @@ from onnx_mend.ir_utils.evaluation import can_evaluate
 from onnx_mend.passes.cleanup.base import CleanupPass, CleanupRewriter
 
 
+@dataclass
 class ShareShapes(CleanupPass):
     """Computes a dim or a shape once, however many routes lead to it."""
 
