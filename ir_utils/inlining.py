@@ -17,8 +17,6 @@ MAX_INLINED_NODES = 1_000_000
 
 def inlined_size(model: ir.Model) -> int:
     """How many nodes the model has once every call is inlined. Nothing is inlined to tell."""
-    if not model.functions:
-        return len(list(all_nodes(model.graph)))
 
     @functools.cache
     def size_of(graph: ir.Graph) -> int:

@@ -191,8 +191,7 @@ def has_no_effects(node: ir.Node) -> bool:
     """Whether the node is known to do nothing but compute its outputs."""
     if node.domain != "" or not _has_schema(node.op_type):
         return False
-    is_flat = node.op_type not in CONTROL_FLOW
-    return is_flat or all(has_no_effects(inner) for body in bodies(node) for inner in body)
+    return all(has_no_effects(inner) for body in bodies(node) for inner in body)
 
 
 def is_dead(node: ir.Node) -> bool:

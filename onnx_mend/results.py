@@ -14,7 +14,7 @@ from onnx_mend.ir_utils.diagnostics import Diagnostic, Limit, Severity
 from onnx_mend.ir_utils.errors import MendError
 from onnx_mend.ir_utils.files import save_model, to_proto
 from onnx_mend.ir_utils.files.loading import pack
-from onnx_mend.ir_utils.nodes import model_nodes
+from onnx_mend.ir_utils.nodes import is_standard, model_nodes
 from onnx_mend.passes.hooks import Timing
 from onnx_mend.verification.results import CheckResult, Proof, format_sizes
 from onnx_mend.verification.results import Verdict as Verdict
@@ -36,7 +36,7 @@ class Overview:
     def of(cls, model: ir.Model) -> Overview:
         """The overview of a model as it is now."""
         return cls(
-            nodes=len([n for n in model_nodes(model) if n.op_type != "Constant" or n.domain]),
+            nodes=sum(not is_standard(n, "Constant") for n in model_nodes(model)),
             inputs=declared_shapes(
                 value for value in model.graph.inputs if not value.is_initializer()
             ),

@@ -17,6 +17,7 @@ from onnx_mend.ir_utils.files.value_names import separate_value_names
 from onnx_mend.ir_utils.files.weights import (
     Placeholders,
     Swap,
+    Weight,
     strings_of,
     swap_tensors,
     weight_bytes,
@@ -32,9 +33,8 @@ def to_proto(model: ir.Model) -> onnx.ModelProto:
     placeholders = Placeholders()
     try:
         proto = hollow_proto(model, placeholders, ExternalTensors(model))
-        for tensor in bodies_and_tensors(proto)[1] if placeholders else ():
-            if weight := placeholders.get(tensor.raw_data):
-                tensor.raw_data = weight.read()
+        for tensor, weight in held_back(proto, placeholders):
+            tensor.raw_data = weight.read()
     except (ValueError, ir.serde.SerdeError) as error:
         raise WriteError(f"cannot serialize the model: {root_cause(error)}.") from error
     return proto
@@ -53,6 +53,14 @@ def hollow_proto(
         return view_of(ir.Tensor(placeholder), like=tensor)
 
     return serialize(model, hold_back)
+
+
+def held_back(
+    hollow: onnx.ModelProto, placeholders: Placeholders
+) -> list[tuple[onnx.TensorProto, Weight]]:
+    """Each tensor that holds a placeholder, with the weight that it stands for."""
+    tensors = bodies_and_tensors(hollow)[1] if placeholders else []
+    return [(it, weight) for it in tensors if (weight := placeholders.get(it.raw_data))]
 
 
 def serialize(model: ir.Model, place: Swap) -> onnx.ModelProto:

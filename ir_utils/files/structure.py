@@ -240,7 +240,8 @@ class Normaliser:
             self._node_names.add(name)
         else:
             self._nodes_to_name.append(node)
-            self._sharing_a_name += [(name, node)] if name and name in in_graph else []
+            if name and name in in_graph:
+                self._sharing_a_name.append((name, node))
         in_graph.add(name)
 
     def _faults_of_nodes(self) -> Iterator[Mended]:

@@ -139,9 +139,10 @@ class ShapeAnalysis:
         domain, opsets = node.domain, self.calls.opsets
         version = opsets.get(domain) or opsets.get(domain or "ai.onnx", 1)
         key = (domain, node.op_type, version)
-        if (rule := self._rule_cache.get(key)) is None and not is_newer_than_rules(*key):
-            rule = self._rule_cache[key] = self.rules.find(*key)
+        if key not in self._rule_cache:
+            self._rule_cache[key] = None if is_newer_than_rules(*key) else self.rules.find(*key)
         op = Operation(self, node, inputs, version)
+        rule = self._rule_cache[key]
         if self.model.functions and node.op_identifier() in self.model.functions:
             rule = self.calls.infer
         try:

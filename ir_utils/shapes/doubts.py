@@ -17,14 +17,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim, Expr
-from onnx_mend.ir_utils.nodes import (
-    CONTROL_FLOW,
-    all_nodes,
-    attribute,
-    bodies,
-    computed_values,
-    standard_nodes,
-)
+from onnx_mend.ir_utils.nodes import all_nodes, attribute, bodies, computed_values, standard_nodes
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import Constraint, Fact
 from onnx_mend.ir_utils.shapes.fallback import infer_with_onnx
@@ -136,10 +129,9 @@ class _Rerun(ShapeAnalysis):
         """Says whether the model runs. If failing `is_fatal`, nothing after it is looked at."""
         runs = True
         for node in self.model.graph:
-            op_type = node.op_type
-            if is_fatal and op_type == "Reshape" and self._divides_by_zero(node):
+            if is_fatal and node.op_type == "Reshape" and self._divides_by_zero(node):
                 return False
-            if op_type in CONTROL_FLOW and bodies(node):
+            if bodies(node):
                 self._follow_bodies(node, starts)
             elif node in starts or not self._differing.keys().isdisjoint(node.inputs):
                 self.constraints.clear()

@@ -18,8 +18,7 @@ from onnx_mend.execution.workers import LARGE_MODEL_BYTES
 from onnx_mend.ir_utils.errors import WriteError
 from onnx_mend.ir_utils.files import limits
 from onnx_mend.ir_utils.files.as_read import AsRead
-from onnx_mend.ir_utils.files.proto_walks import bodies_and_tensors
-from onnx_mend.ir_utils.files.serializing import hollow_proto
+from onnx_mend.ir_utils.files.serializing import held_back, hollow_proto
 from onnx_mend.ir_utils.files.stored import Extent
 from onnx_mend.ir_utils.files.weights import Placeholders, Weight
 
@@ -42,7 +41,7 @@ class Image:
 
     @property
     def is_large(self) -> bool:
-        """Whether it is worth a second process. Bytes that are not mapped cost twice as much."""
+        """Whether it is worth a second process. Bytes that are not mapped count double."""
         return max(self.weight_bytes, 2 * len(self.content)) >= LARGE_MODEL_BYTES
 
     def extended(self, graph: onnx.GraphProto) -> Image:
@@ -107,8 +106,7 @@ def image_of(model: ir.Model, scratch: Scratch, as_read: AsRead | None = None) -
 
 
 def _image_of_hollow(proto: onnx.ModelProto, placeholders: Placeholders, scratch: Scratch) -> Image:
-    tensors = bodies_and_tensors(proto)[1] if placeholders else []
-    held = [(it, weight) for it in tensors if (weight := placeholders.get(it.raw_data))]
+    held = held_back(proto, placeholders)
     large = [weight for tensor, weight in held if not _stays_inline(tensor, weight)]
     places = _places_of(large, scratch)
     files = {path for path, _ in places.values()}

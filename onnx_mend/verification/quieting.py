@@ -11,14 +11,13 @@ import onnx_ir as ir
 from onnx_mend.execution.images import Image
 from onnx_mend.ir_utils import nodes
 from onnx_mend.ir_utils.files.proto_walks import bodies_and_tensors
-from onnx_mend.verification.taint import MAY_BE_RANDOM
 
 _QUIETABLE = nodes.RANDOM_NORMAL | nodes.RANDOM_UNIFORM
 
 
 def unquietable_node(model: ir.Model) -> ir.Node | None:
     """A random operator that cannot be held at its mean, if the model has one."""
-    for node in (it for it in nodes.model_nodes(model) if it.op_type in MAY_BE_RANDOM):
+    for node in nodes.model_nodes(model):
         is_training = nodes.is_standard(node, "Dropout") and len(node.inputs) > 2
         if is_training or nodes.is_standard(node, "Bernoulli", "Multinomial"):
             return node

@@ -12,10 +12,10 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.editing import prune
 from onnx_mend.ir_utils.evaluation import OLDEST_OPSET
-from onnx_mend.ir_utils.nodes import CONTROL_FLOW, bodies, is_standard, standard_nodes
+from onnx_mend.ir_utils.nodes import bodies, is_standard, standard_nodes
 from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.ir_utils.shapes.doubts import doubts_about
+from onnx_mend.ir_utils.shapes.doubts import Doubts, doubts_about
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.rechecking import gives_known_facts
 from onnx_mend.passes.base import Pass, PassContext
@@ -40,14 +40,13 @@ class CleanupRewriter(Rewriter):
         return values_carrying_checks(self.analysis)
 
     @functools.cached_property
-    def _doubted(self) -> set[ir.Value]:
-        doubts = doubts_about(self.analysis)
-        return {*doubts.when_empty, *doubts.by_onnx}
+    def _doubts(self) -> Doubts:
+        return doubts_about(self.analysis)
 
     def fact(self, value: ir.Value | None) -> Fact:
         """What holds for a value at every size at which the model runs."""
         fact = self.analysis.fact(value)
-        return Fact(fact.dtype) if value in self._doubted else fact
+        return Fact(fact.dtype) if value in self._doubts else fact
 
     def source_of(self, node: ir.Node) -> ir.Value | None:
         """The node's first input; None for a malformed node, which is left for the checker."""
@@ -96,11 +95,10 @@ class CleanupRewriter(Rewriter):
     ) -> None:
         own = []
         for node in graph:
-            op_type = node.op_type
-            for body in bodies(node) if op_type in CONTROL_FLOW else ():
+            for body in bodies(node):
                 self._share_in(body, key_of, seen)
             # An Identity that is left gives a graph output its name.
-            key = key_of(node) if node.domain == "" and op_type != "Identity" else None
+            key = key_of(node) if node.domain == "" and node.op_type != "Identity" else None
             if key is None:
                 continue
             earlier = seen.get(key)

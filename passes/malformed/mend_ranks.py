@@ -41,7 +41,8 @@ class MendRanks(Pass):
                 for node in nodes:
                     changes = rewriter.changes
                     _MENDS[node.op_type](node, rewriter.before(node), context)
-                    mended += [node] * (rewriter.changes > changes)
+                    if rewriter.changes > changes:
+                        mended.append(node)
         if not all(_was_understood(node, context.analysis(model)) for node in mended):
             context.invalidate()
         return bool(mended)

@@ -87,11 +87,9 @@ class _Writer:
 
     def _withheld_axes(self, value: ir.Value, shape: Sequence[Dim]) -> set[int]:
         """The axes on which we add no claim: it may be false, or the checker may think so."""
-        if not self._doubts.onnx_fails and value not in self._doubts:
-            return set()
-        numbers = {axis for axis, dim in enumerate(shape) if isinstance(dim, int)}
-        if not self._doubts.onnx_fails:
-            numbers &= self._doubts.by_onnx.get(value, set())
+        doubts = self._doubts
+        disputed = range(len(shape)) if doubts.onnx_fails else doubts.by_onnx.get(value, set())
+        numbers = {axis for axis in disputed if isinstance(shape[axis], int)}
         return numbers | self._when_empty.get(value, set())
 
     def _label(self, dim: Dim, stem: str | None = None) -> int | ir.SymbolicDim:

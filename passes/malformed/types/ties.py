@@ -94,7 +94,7 @@ class TieReader:
             return
         for parameter, allowed, read, computed, stated in groups:
             uses = [(value, node, at) for at in read if (value := inputs[at]) is not None]
-            results = outputs if len(computed) == len(outputs) else [outputs[at] for at in computed]
+            results = [outputs[at] for at in computed]
             if results and not uses and not stated:
                 stated = None if domain else self._stated(node) or self._default(node, opset)
                 if not stated:

@@ -228,7 +228,7 @@ def _is_unusual(walk: Walk, numbers: Numbers, form: Form, dim: Dim) -> bool:
 
 def _nearby_dims(walk: Walk, node: ir.Node) -> list[Dim]:
     nearby = itertools.islice(upstream_values(node), _NEARBY_VALUES)
-    return [dim for value in nearby for dim in (walk.fact(value).shape or ())[::-1]]
+    return [dim for shape in walk.shapes(nearby) for dim in shape[::-1]]
 
 
 def plainest(found: Sequence[tuple[Form, Dim]]) -> list[tuple[Form, Dim]]:

@@ -14,7 +14,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import is_standard, live_nodes, model_nodes
+from onnx_mend.ir_utils.nodes import is_standard, live_nodes, nodes_of, root_graphs
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import Constraint
 from onnx_mend.passes.rules import sizes as rules
@@ -99,8 +99,9 @@ def live_constraints(analysis: ShapeAnalysis, constraints: list[Constraint]) -> 
 def _has_zero_sizes(analysis: ShapeAnalysis) -> bool:
     return any(
         0 in (analysis.fact(node.inputs[3]).elements or ())
-        for node in model_nodes(analysis.model)
-        if node.op_type == "Resize" and not node.domain and len(node.inputs) > 3
+        for graph in root_graphs(analysis.model)
+        for node in nodes_of(graph, "Resize")
+        if len(node.inputs) > 3
     )
 
 
