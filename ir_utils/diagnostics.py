@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
@@ -48,7 +49,11 @@ class Diagnostic:
     rivals: tuple[str, ...] = ()
     """The other readings that the file allows, each as `rule-id: what it would give`."""
     confirmed_by: str | None = None
-    """What settles an assumed repair, so that `--strict` accepts it: `--assume`, or an example."""
+    """What settles an assumed repair against all its rivals: `--assume`, or an example."""
+    open_rivals: Literal["common", "rare", "none"] | None = None
+    """For an assumed repair: the likeliest sources for which it is wrong inside the limits."""
+    flags: tuple[str, ...] = ()
+    """For a refusal: the words to add to the command, to take the likeliest readings."""
 
     def __str__(self) -> str:
         where = f" {self.node}:" if self.node else ""
@@ -59,6 +64,9 @@ class Diagnostic:
 @dataclass(frozen=True)
 class Limit(Relation):
     """A condition on the input dims, such as `seq <= 128`. Outside it the model fails loudly."""
+
+    lifted_by: str | None = field(default=None, compare=False)
+    """The flags with which the repair would not have this limit."""
 
     def in_words(self) -> str:
         """The limit as a person would say it: `height is a multiple of 32`."""

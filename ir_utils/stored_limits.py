@@ -20,6 +20,7 @@ def store_limits(model: ir.Model, limits: Iterable[Limit]) -> None:
     """Replaces the stored limits. With none, the model has no such entry."""
     entries = [
         {"left": repr(it.left), "relation": it.relation, "right": repr(it.right), "node": it.node}
+        | ({"lifted_by": it.lifted_by} if it.lifted_by else {})
         for it in {str(limit): limit for limit in limits}.values()
     ]
     if entries:
@@ -48,6 +49,6 @@ def stored_limits(model: ir.Model) -> list[Limit]:
 def _limit(entry: dict[str, Any]) -> Limit:
     if entry["relation"] not in ("<=", ">=", "=="):
         raise ValueError(f"{entry['relation']!r} is no relation")
-    node = entry.get("node")
+    texts = (it if isinstance(it, str) else None for it in map(entry.get, ("node", "lifted_by")))
     left, right = parse_dim(entry["left"]), parse_dim(entry["right"])
-    return Limit(left, entry["relation"], right, node if isinstance(node, str) else None)
+    return Limit(left, entry["relation"], right, *texts)

@@ -33,6 +33,7 @@ from onnx_mend.planning import (
     size_request,
     with_examples,
 )
+from onnx_mend.provenance import record_repair, stored_provenance
 from onnx_mend.results import Diagnosis, RepairError, Result, Verdict
 from onnx_mend.running import Run
 from onnx_mend.verification import VerifyOptions
@@ -42,6 +43,7 @@ def check(
     model: ModelSource,
     *,
     input_shapes: InputShapes | None = None,
+    output_shapes: InputShapes | None = None,
     input_values: InputValues | None = None,
     dynamic_axes: Mapping[str, Mapping[int, str] | Sequence[int]] | None = None,
     dynamic_batch: bool = False,
@@ -75,6 +77,7 @@ def check(
             assume,
             explain,
             dynamic_batch,
+            output_shapes,
         ),
         pipeline,
     )
@@ -105,7 +108,8 @@ def _diagnose(
         if not Diagnosis(missed).ok:
             missed += filter(None, [likeliest_culprits(run.context.diagnostics)])
         run.context.diagnostics += missed
-    return Diagnosis(run.result().diagnostics)
+    record = stored_provenance(run.model)
+    return Diagnosis([*run.result().diagnostics, *(record.findings() if record else ())])
 
 
 def inspect(model: ModelSource) -> dict[str, Any]:
@@ -164,6 +168,7 @@ def run_passes(
     passes: PipelineLike,
     *,
     input_shapes: InputShapes | None = None,
+    output_shapes: InputShapes | None = None,
     input_values: InputValues | None = None,
     dynamic_axes: Mapping[str, Mapping[int, str] | Sequence[int]] | None = None,
     dynamic_batch: bool = False,
@@ -195,12 +200,14 @@ def run_passes(
             assume,
             explain,
             dynamic_batch,
+            output_shapes,
         ),
         pipeline,
     )
     run.apply(pipeline)
     run.settle_limits()
     result = run.result()
+    record_repair(result)
     if not result.ok and not force:
         raise RepairError(result)
     return result

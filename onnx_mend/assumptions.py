@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import shlex
 from collections.abc import Iterable, Sequence
 
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Severity
 from onnx_mend.ir_utils.errors import UsageError, suggest
 from onnx_mend.passes.request import BY_ASSUME, Assumption, SizeRequest, assume_flag
 from onnx_mend.passes.rules import catalogue
+from onnx_mend.passes.rules.caution import LIKELIEST, Weight, open_rivals
 
 
 def read_assumptions(texts: str | Iterable[str]) -> tuple[Assumption, ...]:
@@ -19,28 +21,31 @@ def read_assumptions(texts: str | Iterable[str]) -> tuple[Assumption, ...]:
             raise UsageError(f"an assumption is written 'RULE' or 'RULE:NODE', not {text!r}")
         listed, _, node = text.partition(":")
         for rule in (word.strip().lower().replace("_", "-") for word in listed.split(",")):
-            if rule not in catalogue():
-                advice = f"{suggest(rule, catalogue())} `onnx-mend rules` lists them"
+            if rule not in (known := [LIKELIEST, *catalogue()]):
+                advice = f"{suggest(rule, known)} `onnx-mend rules` lists them"
                 raise UsageError(f"there is no rule {rule!r}. {advice}")
             found.append(Assumption(rule, node.strip() or None))
     return tuple(found)
 
 
-def accept_if_assumed(found: Diagnostic, request: SizeRequest) -> Diagnostic:
-    """The finding, marked as confirmed if the request assumes its rule."""
-    if found.confirmed_by or not found.rule_id or not request.assumes(found.rule_id, found.node):
+def weigh_finding(found: Diagnostic, request: SizeRequest) -> Diagnostic:
+    """The gate for an assumed repair outside the solver, where no limit can keep a rival out."""
+    if found.grade is not Grade.ASSUMED or found.confirmed_by or found.open_rivals:
         return found
-    hint = found.hint if found.severity is Severity.ERROR else None
-    return dataclasses.replace(found, confirmed_by=BY_ASSUME, hint=hint)
-
-
-def refuse_if_assumed(found: Diagnostic) -> Diagnostic:
-    """What `--strict` makes of a finding."""
-    if found.grade is not Grade.ASSUMED or found.confirmed_by:
+    if found.rule_id and request.assumes(found.rule_id, found.node):
+        hint = found.hint if found.severity is Severity.ERROR else None
+        return dataclasses.replace(found, confirmed_by=BY_ASSUME, open_rivals="none", hint=hint)
+    rule = catalogue().get(found.rule_id or "")
+    weight = Weight.COMMON if rule and any(it.is_common for it in rule.rivals) else Weight.RARE
+    found = dataclasses.replace(found, open_rivals=open_rivals(weight))
+    if weight < request.least_weight(found.node):
         return found
-    accept = f"accept it with {assume_flag(found.rule_id, found.node)}, " if found.rule_id else ""
-    hint = f"--strict refuses what is only assumed: {accept}confirm it with an example, "
-    return dataclasses.replace(found, severity=Severity.ERROR, hint=f"{hint}or leave out --strict")
+    flag = assume_flag(rule.id, found.node) if rule else assume_flag(LIKELIEST)
+    doubt = f"it is wrong if the source has {rule.rival}" if rule else "it is only assumed"
+    hint = "; or ".join(filter(None, [f"{doubt}; to accept it: {flag}", found.hint]))
+    return dataclasses.replace(
+        found, severity=Severity.ERROR, hint=hint, flags=tuple(shlex.split(flag))
+    )
 
 
 def unused_assumptions(request: SizeRequest, diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
@@ -48,7 +53,13 @@ def unused_assumptions(request: SizeRequest, diagnostics: Sequence[Diagnostic]) 
     if any(found.severity is Severity.ERROR for found in diagnostics):
         return []  # the repair may not have got as far
     used = {(found.rule_id, node) for found in diagnostics for node in (found.node, None)}
-    unused = [it for it in request.assumptions if (it.rule, it.node) not in used]
+    rules = (catalogue().get(found.rule_id or "") for found in diagnostics)
+    general = {LIKELIEST, *(rival.denied_by for it in rules if it for rival in it.rivals)}
+    unused = [
+        it
+        for it in request.assumptions
+        if (it.rule, it.node) not in used and it.rule not in general
+    ]
     for assumption in unused:
         if assumption.node is not None:
             message = f"no node named {assumption.node!r} has a reading by {assumption.rule}"

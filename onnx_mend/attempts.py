@@ -9,8 +9,9 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Severity
 from onnx_mend.passes.base import Retry
-from onnx_mend.passes.request import BY_ASSUME, SizeRequest
+from onnx_mend.passes.request import BY_ASSUME, Assumption, SizeRequest
 from onnx_mend.passes.rules import catalogue
+from onnx_mend.passes.rules.caution import LIKELIEST
 from onnx_mend.passes.rules.rule import Risk
 from onnx_mend.results import with_severity
 from onnx_mend.running import Run
@@ -71,7 +72,8 @@ class Attempts:
     def _fall_back(self) -> None:
         """No candidate was seen to match: the likeliest is left, with nothing confirmed."""
         self._retry = Retry(is_kept=True)
-        self._make(dataclasses.replace(self._request, examples=()), 0)
+        assumptions = (*self._request.assumptions, Assumption(LIKELIEST))
+        self._make(dataclasses.replace(self._request, examples=(), assumptions=assumptions), 0)
         context = self._run.context
         context.request, context.has_alternative = self._request, False
 

@@ -76,16 +76,20 @@ def size_request(
     assume: str | Collection[str] = (),
     explain: str | Collection[str] = (),
     dynamic_batch: bool = False,
+    output_shapes: InputShapes | None = None,
+    strict: bool = False,
 ) -> SizeRequest:
     """The request that these arguments make."""
     return SizeRequest(
         input_shapes=input_shapes or {},
+        output_shapes=output_shapes or {},
         input_values=input_values or {},
         dynamic_axes=dynamic_axes or {},
         dynamic_batch=bool(dynamic_batch),
         sample=sample or {},
         overrides=overrides or {},
         assumptions=read_assumptions(assume),
+        is_strict=bool(strict),
         explain=(explain,) if isinstance(explain, str) else tuple(explain),
     )
 

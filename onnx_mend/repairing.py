@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 
 import onnx_ir as ir
 
-from onnx_mend.assumptions import refuse_if_assumed, unused_assumptions
+from onnx_mend.assumptions import unused_assumptions
 from onnx_mend.attempts import Attempts, likeliest_culprits
 from onnx_mend.destinations import check_destination, files_of
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Severity
@@ -41,6 +41,7 @@ from onnx_mend.planning import (
     size_request,
     with_examples,
 )
+from onnx_mend.provenance import record_repair
 from onnx_mend.results import RepairError, Result, with_severity
 from onnx_mend.running import Run
 from onnx_mend.verification import CheckResult, VerifyOptions
@@ -58,6 +59,7 @@ def repair(
     model: ModelSource,
     *,
     input_shapes: InputShapes | None = None,
+    output_shapes: InputShapes | None = None,
     input_values: InputValues | None = None,
     dynamic_axes: Mapping[str, Mapping[int, str] | Sequence[int]] | None = None,
     dynamic_batch: bool = False,
@@ -105,6 +107,8 @@ def repair(
             assume,
             explain,
             dynamic_batch,
+            output_shapes,
+            strict,
         ),
         contract=None if contract is None else read_contract(contract),
         options=VerifyOptions.of(inputs, input_ranges, seed, time_limit, progress),
@@ -113,7 +117,6 @@ def repair(
         opset=opset,
         verify=verify,
         backend=backend,
-        strict=strict,
         force=force,
         report=report,
         run=Run(hooks, shape_rules, progress),
@@ -136,7 +139,6 @@ class _Repair:
     opset: int | None
     verify: bool
     backend: str
-    strict: bool
     force: bool
     report: FilePath | None
     run: Run
@@ -167,6 +169,7 @@ class _Repair:
                 break
         if self.backend == "iree" and (result.ok or self.force):
             result.checks += self._iree_checks(result.model)
+        record_repair(result)
         result.attempts, result.timings = attempts.count, self.run.timings()
         self._write_report(result, sketches)
         return result
@@ -194,12 +197,10 @@ class _Repair:
         """The next candidate repair. Each step is left out once a fault is known to remain."""
         run = self.run
         attempts.next()
-        self._refuse_what_is_assumed()
         if self._may_go_on():
             if self._verifier is not None and attempts.count == 1:
                 self._verifier.run_ahead(run.model, run.context)
             run.apply(self.stages.finish)
-            self._refuse_what_is_assumed()
         diagnostics = run.context.diagnostics
         diagnostics += unused_assumptions(run.context.request, diagnostics)
         run.settle_limits()
@@ -221,11 +222,6 @@ class _Repair:
             miss = matches_examples(uncleaned, examples, self.options, explain=True).check
             if miss.status == "failed":
                 result.checks = [miss if it.name == miss.name else it for it in result.checks]
-
-    def _refuse_what_is_assumed(self) -> None:
-        if self.strict:
-            diagnostics = self.run.context.diagnostics
-            diagnostics[:] = map(refuse_if_assumed, diagnostics)
 
     def _may_go_on(self) -> bool:
         return self.force or not with_severity(self.run.context.diagnostics, Severity.ERROR)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import onnx_ir as ir
 
-from onnx_mend.assumptions import accept_if_assumed
+from onnx_mend.assumptions import weigh_finding
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.files import ModelSource
@@ -76,7 +76,7 @@ class Run(Hook):
         self.model = manager.run_in_place(self.model, self.context).model
         self._applied += pipeline
         diagnostics, request = self.context.diagnostics, self.context.request
-        diagnostics[:] = [accept_if_assumed(found, request) for found in diagnostics]
+        diagnostics[:] = [weigh_finding(found, request) for found in diagnostics]
 
     def settle_limits(self) -> None:
         """Stores the new limits in the model, beside those that it came with."""

@@ -10,6 +10,8 @@ from typing import Any
 import numpy.typing as npt
 import onnx_ir as ir
 
+from onnx_mend.passes.rules.caution import LIKELIEST, Weight, least_weight
+
 BY_ASSUME = "--assume"
 
 
@@ -52,6 +54,8 @@ class SizeRequest:
 
     Passes get it from `plain_request`, with exact names. A dim may be a relation, `past + seq`.
     """
+    output_shapes: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    """Shapes that outputs must have, in terms of the input dims. None leaves an axis open."""
     input_values: Mapping[str, npt.ArrayLike] = field(default_factory=dict)
     """Inputs that are constants by the time that the passes run."""
     dynamic_axes: Mapping[str, Mapping[int, str] | Sequence[int]] = field(default_factory=dict)
@@ -65,6 +69,8 @@ class SizeRequest:
     attempt: int = 0
     """How many repairs verification has rejected so far."""
     assumptions: Sequence[Assumption] = ()
+    is_strict: bool = False
+    """Whether rare rivals count too."""
     explain: Sequence[str] = ()
     """The nodes whose decisions are to be shown with their rivals."""
     examples: Sequence[Example] = ()
@@ -73,3 +79,7 @@ class SizeRequest:
     def assumes(self, rule: str, node: str | None) -> bool:
         """Whether the user vouches for the rule with this id at this node."""
         return any(it.rule == rule and it.node in (None, node) for it in self.assumptions)
+
+    def least_weight(self, node: str | None) -> Weight:
+        """The lightest rival that a repair at this node must be safe against."""
+        return least_weight(self.is_strict, self.assumes(LIKELIEST, node))

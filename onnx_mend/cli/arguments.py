@@ -23,6 +23,8 @@ exit status:
   1  a fault remains or a check failed; nothing is written without --force
   2  bad input or usage"""
 
+_SHAPE_FLAGS = ("--input-shape", "--output-shape")
+
 
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
@@ -69,13 +71,13 @@ def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
     joined: list[str] = []
     for word in words:
         last = joined[-1] if joined else ""
-        if last == "--input-shape" and (word.startswith("-1") or not word.startswith("-")):
+        if last in _SHAPE_FLAGS and (word.startswith("-1") or not word.startswith("-")):
             joined[-1] += f"={word}"
-        elif last.startswith("--input-shape=") and _continues_a_shape(word):
+        elif last.startswith(tuple(f"{it}=" for it in _SHAPE_FLAGS)) and _continues_a_shape(word):
             joined[-1] += f" {word}"
         else:
             joined.append(re.sub(r"^--[\w-]+", lambda flag: flag[0].replace("_", "-"), word))
-    return build_parser().parse_args(joined)
+    return build_parser().parse_args(joined, argparse.Namespace(words=list(words)))
 
 
 def _continues_a_shape(word: str) -> bool:
@@ -93,7 +95,7 @@ def _repair(parser: argparse.ArgumentParser) -> None:
     goal.add_argument(
         "--ir-version", type=int, metavar="N", help="write this IR version, for an older runtime"
     )
-    goal.add_argument("--strict", action="store_true", help="refuse repairs that are only assumed")
+    goal.add_argument("--strict", action="store_true", help="be safe against rare sources too")
     testing = _testing(parser)
     _backend(testing)
     testing.add_argument("--no-verify", action="store_true", help="do not test the result")
@@ -154,10 +156,11 @@ def _sizes(parser: argparse.ArgumentParser) -> None:
             "NAME:DIMS",
             "as in x:batch,3,h,w; names are dynamic, numbers are fixed, _ stays as it is",
         ),
+        ("--output-shape", "NAME:DIMS", "what an output must be, as in mask:batch,1,h,w"),
         ("--input-value", "NAME=VALUE", "make an input a constant, as in sr=16000"),
         ("--sample", "DIM=N", "an export-time size that the file no longer tells"),
         ("--set", "NODE:AXIS=EXPR", "settle a size by hand, as in Resize_5:2=h//16,3=w//16"),
-        ("--assume", "RULE[:NODE]", "pick or accept a reading; `onnx-mend rules` lists them"),
+        ("--assume", "RULE[:NODE]", "accept `likeliest`, or a rule that `onnx-mend rules` lists"),
         ("--explain", "NODE", "show what was decided at a node, and the rival readings"),
     ):
         group.add_argument(flag, metavar=form, action="append", default=[], help=purpose)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shlex
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -19,6 +20,7 @@ from onnx_mend.passes.hooks import Hook, PrintIR, VerifyEach
 from onnx_mend.passes.pipeline import Pipeline
 from onnx_mend.passes.pipeline_text import parse_pipeline, passes_named
 from onnx_mend.planning import Stages
+from onnx_mend.provenance import stored_provenance
 from onnx_mend.report import data, summary
 from onnx_mend.report.text import Line, Toned
 from onnx_mend.results import RepairError, Result, describe_failure
@@ -122,8 +124,14 @@ def inspect(arguments: Namespace, console: Console) -> str | None:
     for path, content in files.items():
         write_atomically(path, content)
     description = describe(model)
-    lines = [*summary.description_lines(description), *summary.limit_lines(stored_limits(model))]
-    console.show([*lines, *([f"Wrote {path}"] for path in files)], description)
+    limits, record = stored_limits(model), stored_provenance(model)
+    lines = [
+        *summary.description_lines(description),
+        *summary.limit_lines(limits),
+        *summary.provenance_lines(record),
+        *([f"Wrote {path}"] for path in files),
+    ]
+    console.show(lines, {**description, **data.stored_data(limits, record)})
     return None
 
 
@@ -158,7 +166,8 @@ COMMANDS: dict[str, Callable[[Namespace, Console], str | None]] = {
 
 def _sizes(arguments: Namespace) -> dict[str, Any]:
     return {
-        "input_shapes": flags.parse_input_shapes(arguments.input_shape),
+        "input_shapes": flags.parse_shapes(arguments.input_shape),
+        "output_shapes": flags.parse_shapes(arguments.output_shape, "--output-shape"),
         "input_values": flags.parse_input_values(arguments.input_value),
         "dynamic_batch": arguments.dynamic_batch,
         "sample": flags.parse_sample(arguments.sample),
@@ -209,7 +218,10 @@ def _summary(result: Result, arguments: Namespace, written: str | None) -> Itera
         yield from summary.statistics_lines(result.statistics)
     if getattr(arguments, "report", None):
         yield [f"Wrote the report {arguments.report}"]
-    if written is None:
+    if written is None and (words := _command_that_settles(result, arguments)):
+        yield [Toned("No model was written. To take the first reading of each choice, run:", "bad")]
+        yield ["  ", shlex.join(words)]
+    elif written is None:
         yield [Toned("No model was written; --force writes it all the same.", "bad")]
     elif not result.ok:
         yield [Toned(f"Wrote {written} because of --force. It is known to be faulty.", "bad")]
@@ -217,3 +229,11 @@ def _summary(result: Result, arguments: Namespace, written: str | None) -> Itera
         yield [Toned(f"Wrote {written} ({proof})", "good" if proof > Proof.SAMPLE else "doubtful")]
     else:
         yield [Toned(f"Wrote {written} (unverified)", "doubtful")]
+
+
+def _command_that_settles(result: Result, arguments: Namespace) -> list[str]:
+    """The user's own command, with the flags that lift every refusal. Empty if there are none."""
+    if not result.errors or not all(found.flags for found in result.errors):
+        return []
+    added = dict.fromkeys(found.flags for found in result.errors)
+    return ["onnx-mend", *arguments.words, *(word for words in added for word in words)]

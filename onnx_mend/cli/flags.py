@@ -28,6 +28,7 @@ _NEXT_SHAPE = re.compile(rf"\s*({ONE_SHAPE.pattern})(?:[,;\s]+(?={_NAME}[:=\[])|
 _AXIS_AHEAD = r"(?=\s*-?[0-9]{1,3}\s*=)"
 _FORMS = {
     "--input-shape": "NAME:batch,3,height,width",
+    "--output-shape": "NAME:batch,1,height,width",
     "--input-value": "NAME=16000 or NAME=0.5,1,2",
     "--sample": "height=224,width=224",
     "--set": "NODE:2=height//16,3=width//16",
@@ -35,7 +36,7 @@ _FORMS = {
 }
 
 
-def parse_input_shapes(texts: Iterable[str]) -> dict[str, list[int | str]]:
+def parse_shapes(texts: Iterable[str], flag: str = "--input-shape") -> dict[str, list[int | str]]:
     """Reads each `NAME:dim,dim`, `NAME[dim,dim]` or `dim,dim`. The last `:` or `=` ends the name.
 
     What takes the model to read, such as a pattern, `_` or `1x3x8x8`, stays text.
@@ -44,7 +45,7 @@ def parse_input_shapes(texts: Iterable[str]) -> dict[str, list[int | str]]:
     for text in texts:
         for one in _each_shape(text):
             name, listed = _name_and_dims(one.rstrip())
-            _put(shapes, name, _dims(listed, text), "--input-shape")
+            _put(shapes, name, _dims(listed, text, flag), flag)
     return shapes
 
 
@@ -65,7 +66,7 @@ def _name_and_dims(text: str) -> tuple[str, str]:
     return text[: max(end, 0)], text[end + 1 :]
 
 
-def _dims(listed: str, text: str) -> list[int | str]:
+def _dims(listed: str, text: str, flag: str) -> list[int | str]:
     listed = ",".join(listed.split()) if _SPACED.fullmatch(listed) else listed
     listed = listed.rstrip().removesuffix(",")
     entries = _COMMA_OUTSIDE_CALL.split(listed) if listed.strip() else []
@@ -73,7 +74,7 @@ def _dims(listed: str, text: str) -> list[int | str]:
     entries = [entry.strip().strip("'") for entry in entries]
     for entry in entries:
         if not _DIM.fullmatch(entry) or (entry.isdigit() and not _SIZE.fullmatch(entry)):
-            _fail("--input-shape", text, f"{entry!r} is neither a size nor a dynamic dim")
+            _fail(flag, text, f"{entry!r} is neither a size nor a dynamic dim")
     return [int(entry) if _SIZE.fullmatch(entry) else entry for entry in entries]
 
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Limit
+from onnx_mend.provenance import Provenance
 from onnx_mend.results import Diagnosis, Result, Verdict
 
 if TYPE_CHECKING:
@@ -37,6 +39,12 @@ def diagnosis_data(diagnosis: Diagnosis) -> Json:
     return {"ok": diagnosis.ok, "diagnostics": _diagnostics(diagnosis.diagnostics)}
 
 
+def stored_data(limits: Iterable[Limit], record: Provenance | None) -> Json:
+    """What `inspect` adds for a model that an earlier repair has written into."""
+    stored = {"limits": [_limit(limit) for limit in limits], "repair": record and asdict(record)}
+    return {name: it for name, it in stored.items() if it}
+
+
 def verdict_data(verdict: Verdict) -> Json:
     """The result of `verify`."""
     return {
@@ -63,6 +71,7 @@ def _limit(limit: Limit) -> Json:
         "relation": limit.relation,
         "right": right,
         "node": limit.node,
+        "lifted_by": limit.lifted_by,
     }
 
 

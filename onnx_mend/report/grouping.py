@@ -6,8 +6,6 @@ import re
 from collections.abc import Sequence
 
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Severity
-from onnx_mend.passes.rules import catalogue
-from onnx_mend.passes.rules.rule import Risk
 
 MAX_UNGROUPED = 6
 
@@ -47,9 +45,7 @@ def evidence(found: Diagnostic) -> str:
 
 def could_change_results(found: Diagnostic) -> bool:
     """Whether it is an open assumption whose rival is common, and would pass every check."""
-    rule = catalogue().get(found.rule_id or "")
-    is_open = found.grade is Grade.ASSUMED and found.severity is not Severity.ERROR
-    return is_open and not found.confirmed_by and rule is not None and rule.risk is not Risk.ROUTINE
+    return found.open_rivals == "common" and found.severity is not Severity.ERROR
 
 
 def _without_layer_numbers(message: str) -> str:

@@ -9,7 +9,7 @@ from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Limit, Severity
 from onnx_mend.passes.hooks import Timing
 from onnx_mend.passes.request import assume_flag
 from onnx_mend.passes.rules import catalogue
-from onnx_mend.passes.rules.contents import CONTINUE_TABLES
+from onnx_mend.provenance import Provenance
 from onnx_mend.report.grouping import Group, could_change_results, evidence, group_alike
 from onnx_mend.report.text import Line, Tone, Toned, counted, printable, shape_text
 from onnx_mend.results import Diagnosis, Result, Verdict, describe_check, with_severity
@@ -20,16 +20,20 @@ if TYPE_CHECKING:
 MAX_GROUPS_OF_A_KIND = 6
 MAX_SHAPE_CHANGES = 8
 MAX_RISKY_NODES = 2
+MAX_OPEN_CHOICES = 3
 _WIDEST_COLUMN = 40
 _STATUS_TONES: dict[str, Tone] = {"passed": "good", "failed": "bad", "skipped": "doubtful"}
 
 
 def result_lines(result: Result, verbose: bool) -> Iterator[Line]:
     """Repairs, limits, checks, and the model before and after; what went wrong comes last."""
+    if not verbose and result.errors and all(found.flags for found in result.errors):
+        yield from _open_choices(result.errors)
+        return
     routine = [found for found in result.diagnostics if not could_change_results(found)]
     yield from _findings("Repairs", with_severity(routine, Severity.REPAIR), verbose)
     yield from _remarks(routine, verbose)
-    yield from limit_lines(result.limits, result.diagnostics)
+    yield from limit_lines(result.limits)
     yield from _section("Checks", _check_rows(result.checks))
     if result.attempts > 1:
         outcome = "the last passed" if result.ok else "none passed, and this is the first"
@@ -72,17 +76,22 @@ def description_lines(description: Mapping[str, Any]) -> Iterator[Line]:
         yield from _section(side.capitalize(), _table(rows))
 
 
-def limit_lines(limits: Sequence[Limit], found: Iterable[Diagnostic] = ()) -> Iterator[Line]:
-    """The conditions on the input dims, and how to lift those of tables that follow a formula."""
-    rule = CONTINUE_TABLES.id
-    formulas = {it.node for it in found if any(text.startswith(f"{rule}:") for text in it.rivals)}
-    way_out = f"; for more, {assume_flag(rule, None)} or a longer --example"
+def limit_lines(limits: Sequence[Limit]) -> Iterator[Line]:
+    """The conditions on the input dims, and the flags that lift them."""
 
     def remark(limit: Limit) -> str:
-        return (limit.node or "") + way_out * (limit.node in formulas and limit.relation == "<=")
+        way_out = limit.lifted_by and f"to lift it, {limit.lifted_by} or an --example outside it"
+        return "; ".join(filter(None, [limit.node, way_out]))
 
     rows: Iterable[Line] = ([limit.in_words(), Toned(remark(limit), "faint")] for limit in limits)
     yield from _section("Limits (outside them the model fails loudly)", _table(rows))
+
+
+def provenance_lines(record: Provenance | None) -> Iterator[Line]:
+    """What an earlier repair assumed, and how far it was verified."""
+    if record is not None:
+        lines = [record.verdict, *(f"assumed {it}" for it in record.assumed)]
+        yield from _section("Repaired by onnx-mend", ([line] for line in lines))
 
 
 def timing_lines(timings: Sequence[Timing]) -> Iterator[Line]:
@@ -105,6 +114,17 @@ def statistics_lines(statistics: Mapping[str, int]) -> Iterator[Line]:
     """What the passes counted."""
     rows = [[name, f"{count:,}"] for name, count in sorted(statistics.items())]
     yield from _section("Statistics", _table(rows or [["nothing was counted"]]))
+
+
+def _open_choices(errors: Sequence[Diagnostic]) -> Iterator[Line]:
+    """A refusal that the user can lift by choosing. What would have been repaired is left out."""
+    lines: list[Line] = [
+        [f"{found.node}: {found.message}" if found.node else found.message]
+        for found in errors[:MAX_OPEN_CHOICES]
+    ]
+    ways = dict.fromkeys(found.hint or "" for found in errors[:MAX_OPEN_CHOICES])
+    lines += [["  ", Toned(way, "faint")] for hint in ways for way in hint.split("; or ")]
+    yield from _section("Not repaired: the file leaves a choice open", lines)
 
 
 def _risky_lines(diagnostics: Sequence[Diagnostic], verbose: bool) -> Iterator[Line]:

@@ -1,4 +1,4 @@
-"""Reads input shapes as people write them, into one exact name and plain dims for each input."""
+"""Reads shapes as people write them, into one exact name and plain dims for each value."""
 
 from __future__ import annotations
 
@@ -24,12 +24,12 @@ _T = TypeVar("_T")
 
 def plain_request(request: SizeRequest, graph: ir.Graph) -> SizeRequest:
     """The request with no pattern, no `_`, no `?` and no `1x3x8x8` left in its input shapes."""
-    if not request.input_shapes and not request.input_values:
+    if not (request.input_shapes or request.input_values or request.output_shapes):
         return request
     inputs = {value.name or "": value for value in graph.inputs}
     values = {
         value.name or "": content
-        for value, content in _by_input(request.input_values, inputs, "--input-value").items()
+        for value, content in _by_name(request.input_values, inputs, "--input-value").items()
     }
     fed = {name: value for name, value in inputs.items() if name not in values}
     for name in sorted(values.keys() & {*request.input_shapes, *request.dynamic_axes}):
@@ -37,20 +37,37 @@ def plain_request(request: SizeRequest, graph: ir.Graph) -> SizeRequest:
     namer = _Namer(graph)
     shapes = {
         value.name or "": namer.plain_shape(value, shape)
-        for value, shape in _by_input(request.input_shapes, fed, "--input-shape").items()
+        for value, shape in _by_name(request.input_shapes, fed, "--input-shape").items()
     }
-    return dataclasses.replace(request, input_shapes=shapes, input_values=values)
+    outputs = {value.name or "": value for value in graph.outputs}
+    wanted = {
+        value.name or "": _output_shape(value, shape)
+        for value, shape in _by_name(request.output_shapes, outputs, "--output-shape").items()
+    }
+    return dataclasses.replace(
+        request, input_shapes=shapes, input_values=values, output_shapes=wanted
+    )
 
 
-def _by_input(
+def _output_shape(value: ir.Value, shape: Sequence[int | str | None]) -> list[int | str | None]:
+    """`_` and `?` both leave an axis open."""
+    entries = _entries(value, shape)
+    if value.shape is not None and len(value.shape) != len(entries):
+        raise UsageError(
+            f"output {value.name!r} has the shape {value.shape}, so {entries} does not fit"
+        )
+    return [None if entry == KEEP or entry in _FREE else entry for entry in entries]
+
+
+def _by_name(
     given: Mapping[str, _T], inputs: Mapping[str, ir.Value], flag: str
 ) -> dict[ir.Value, _T]:
     """An exact name wins over a pattern, and a later pattern over an earlier one."""
     if not isinstance(given, Mapping):
-        raise UsageError(f"{flag} is a mapping from the names of inputs, not {given!r}")
+        raise UsageError(f"{flag} is a mapping from names, not {given!r}")
     # Spaces and quotes come along when a name is pasted.
     given = {key if key in inputs else str(key).strip(" \t'\""): it for key, it in given.items()}
-    required = {name: value for name, value in inputs.items() if value.const_value is None}
+    required = {name: value for name, value in inputs.items() if not _has_default(value)}
     found = {
         value: wanted
         for key, wanted in given.items()
@@ -60,15 +77,20 @@ def _by_input(
     return found | {inputs[key]: wanted for key, wanted in given.items() if key in inputs}
 
 
+def _has_default(value: ir.Value) -> bool:
+    return value.is_graph_input() and value.const_value is not None
+
+
 def _matches(key: str, inputs: Mapping[str, ir.Value], flag: str) -> list[ir.Value]:
+    side = "output" if flag == "--output-shape" else "input"
     if key == "" and len(inputs) != 1:
         listed = ", ".join(list(inputs)[:8]) + ", ..." * (len(inputs) > 8)
-        raise UsageError(f"{flag} names no input, and the model has {len(inputs)}: {listed}")
+        raise UsageError(f"{flag} names no {side}, and the model has {len(inputs)}: {listed}")
     pattern = key or "*"
     found = [value for name, value in inputs.items() if fnmatch.fnmatchcase(name, pattern)]
     if not found:
         how = "that matches" if "*" in key else "named"
-        raise UsageError(f"the model has no input {how} {key!r}. {suggest(key, inputs)}")
+        raise UsageError(f"the model has no {side} {how} {key!r}. {suggest(key, inputs)}")
     return found
 
 

@@ -7,6 +7,7 @@ from onnx_mend.passes.batching.hold_batch import HoldBatch
 from onnx_mend.passes.batching.initializer_inputs import DropInitializerInputs
 from onnx_mend.passes.repair.annotate import Annotate
 from onnx_mend.passes.repair.check_annotations import CheckAnnotations
+from onnx_mend.passes.repair.check_output_shapes import CheckOutputShapes
 from onnx_mend.passes.repair.materialise_expand import MaterialiseExpand
 from onnx_mend.passes.repair.mend_resize_scales import MendResizeScales
 from onnx_mend.passes.repair.name_input_dims import NameInputDims
@@ -24,6 +25,7 @@ _STAGE: tuple[type[Pass], ...] = (
     HoldBatch,
     RestoreSizes,
     AddBatch,
+    CheckOutputShapes,
     CheckAnnotations,
 )
 

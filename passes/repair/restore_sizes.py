@@ -19,6 +19,7 @@ from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.batching.add_batch import AddBatch
 from onnx_mend.passes.batching.hold_batch import HoldBatch
 from onnx_mend.passes.inputs import interface
+from onnx_mend.passes.inputs.outputs import declare_output_dims
 from onnx_mend.passes.sizes.evidence.export_sizes import (
     ExportSizes,
     live_constraints,
@@ -55,7 +56,7 @@ class _Restoration:
 
     def run(self) -> bool:
         wanted = interface.apply_request(self.model, self.request)
-        if wanted.is_modified:
+        if declare_output_dims(self.model.graph, self.request) or wanted.is_modified:
             self._changed()
         given = given_sample(self.model, self.request, wanted.sample)
         export = self._export_sizes(given)

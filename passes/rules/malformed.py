@@ -1,91 +1,94 @@
 """Rules for files that do not load."""
 
-from onnx_mend.passes.rules.rule import Risk, Rule
+from onnx_mend.passes.rules.rule import Rule, common, rare
 
 FEWEST_TYPE_CHANGES = Rule(
     "fewest-type-changes",
     "types are solved with the fewest changes, although one can lose precision or range",
-    rival="a source that computed this part in the wider type, or rounded in another way",
+    rivals=(rare("a source that computed this part in the wider type, or rounded in another way"),),
     example="a float64 0.1 that divides a float32 tensor becomes float32",
 )
 TRUE_DIVISION = Rule(
     "true-division",
     "a Div or a mean of integers whose result is read as a float keeps its fraction",
-    rival="an integer division, after which a Cast was lost",
+    rivals=(rare("an integer division, after which a Cast was lost"),),
     example="7/2 gives 3.5",
-    risk=Risk.OPT_IN,
+    is_opt_in=True,
 )
 INTEGER_DIVISION = Rule(
     "integer-division",
     "a Div or a mean of integers whose result is read as a float drops its fraction",
-    rival="a true division, before which the Casts were lost",
+    rivals=(rare("a true division, before which the Casts were lost"),),
     example="7/2 gives 3.0",
-    risk=Risk.OPT_IN,
+    is_opt_in=True,
 )
 EVIDENT_FRACTION = Rule(
     "evident-fraction",
     "integers are made floats before a Div that is then rounded, and before a float power",
-    rival="a source that truncated towards zero first",
+    rivals=(rare("a source that truncated towards zero first"),),
     example="Floor(Div(-7, 2)) gives -4, and Pow(4, -0.5) gives 0.5",
 )
 INPUT_HOLDS = Rule(
     "input-holds",
     "of an attribute and the input that replaced it in a later opset, the input holds",
-    rival="an input that was added by mistake",
+    rivals=(rare("an input that was added by mistake"),),
     example="ReduceMean<axes=[1]>(x, [2]) reduces axis 2",
-    risk=Risk.OPT_IN,
+    is_opt_in=True,
 )
 ATTRIBUTE_HOLDS = Rule(
     "attribute-holds",
     "of an attribute and the input that replaced it in a later opset, the attribute holds",
-    rival="an attribute that was left behind",
+    rivals=(rare("an attribute that was left behind"),),
     example="ReduceMean<axes=[1]>(x, [2]) reduces axis 1",
-    risk=Risk.OPT_IN,
+    is_opt_in=True,
 )
 KNOWN_DOMAIN = Rule(
     "known-domain",
     "an operator that the default domain lacks is the one of that name in a known domain",
-    rival="a plug-in of the same name, for another runtime",
+    rivals=(rare("a plug-in of the same name, for another runtime"),),
     example="FastGelu without a domain becomes com.microsoft's",
 )
 EARLIER_OPSET = Rule(
     "earlier-opset",
     "a node whose meaning changed between two possible opsets has the earlier meaning",
-    rival="a node that was written for the later opset",
+    rivals=(rare("a node that was written for the later opset"),),
     example="Softmax(axis=1) of [n,c,h,w] sums over c, h and w",
-    risk=Risk.OPT_IN,
+    is_opt_in=True,
 )
 LATER_OPSET = Rule(
     "later-opset",
     "a node whose meaning changed between two possible opsets has the later meaning",
-    rival="a node that was written for the earlier opset",
+    rivals=(rare("a node that was written for the earlier opset"),),
     example="Softmax(axis=1) of [n,c,h,w] sums over c",
-    risk=Risk.OPT_IN,
+    is_opt_in=True,
 )
 DECLARED_OPSET = Rule(
     "declared-opset",
     "where only a type is too new for the opset, the nodes were written for that opset",
-    rival="an opset that was lowered by hand, past a change of meaning that no node shows",
+    rivals=(
+        common("an opset that was lowered by hand, past a change of meaning that no node shows"),
+    ),
     example="beside an int64 Clip at opset 11, Softmax(axis=1) keeps the meaning of opset 11",
-    risk=Risk.RISKY,
 )
 UPDATE_IN_PLACE = Rule(
     "update-in-place",
     "a value that is computed from an earlier one of its name replaces that for later readers",
-    rival="two values that got one name by chance, with a later reader that meant the first",
+    rivals=(
+        rare("two values that got one name by chance, with a later reader that meant the first"),
+    ),
     example="a = Conv(x), a = Relu(a), y = Add(a, a) adds the results of the Relu",
 )
 LAST_DEFINITION = Rule(
     "last-definition",
     "of two different values with one name, a reader means the last one before it",
-    rival="a reader that means the first",
+    rivals=(rare("a reader that means the first"),),
     example="a = Relu(x), a = Tanh(x), y = Neg(a) negates the Tanh",
-    risk=Risk.OPT_IN,
+    is_opt_in=True,
 )
 FIRST_DEFINITION = Rule(
     "first-definition",
     "of two different values with one name, every reader means the first",
-    rival="a reader that means the last one before it",
+    rivals=(rare("a reader that means the last one before it"),),
     example="a = Relu(x), a = Tanh(x), y = Neg(a) negates the Relu",
-    risk=Risk.OPT_IN,
+    is_opt_in=True,
 )

@@ -8,11 +8,13 @@ from onnx_mend.passes.sizes.constants.patches import decide_partial_patches
 from onnx_mend.passes.sizes.engine.walk import Operators, Walk
 from onnx_mend.passes.sizes.guards import mixed_rows, unrolled
 from onnx_mend.passes.sizes.guards.outputs import check_output
+from onnx_mend.passes.sizes.idioms.window_shifts import decide_shifts
 from onnx_mend.passes.sizes.sites import (
     attention,
     concat,
     control_flow,
     conv_transpose,
+    fourier,
     indices,
     last_stride,
     pad,
@@ -27,6 +29,7 @@ from onnx_mend.passes.sizes.sites import (
     window_attention,
 )
 from onnx_mend.passes.sizes.sites.operands import fit_operands
+from onnx_mend.passes.sizes.sweep import decide_what_is_left
 
 
 def _outputs(walk: Walk) -> None:
@@ -36,6 +39,8 @@ def _outputs(walk: Walk) -> None:
         check_output(walk, value)
     restore_numbers(walk)
     decide_partial_patches(walk)
+    decide_shifts(walk)
+    decide_what_is_left(walk)
 
 
 OPERATORS = Operators(
@@ -43,6 +48,7 @@ OPERATORS = Operators(
     | concat.SITES
     | control_flow.SITES
     | conv_transpose.SITES
+    | fourier.SITES
     | indices.SITES
     | pad.SITES
     | pool.SITES

@@ -11,11 +11,11 @@ from onnx_mend.ir_utils.nodes import live_nodes
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.inputs import interface
 from onnx_mend.passes.sizes.engine.apply import apply_edits, can_apply
+from onnx_mend.passes.sizes.engine.budget import SEARCH_STEPS, Budget
 from onnx_mend.passes.sizes.engine.findings import diagnostics_of, explain
 from onnx_mend.passes.sizes.engine.limits import merge_limits
 from onnx_mend.passes.sizes.engine.refusals import refusals
-from onnx_mend.passes.sizes.engine.search import Search
-from onnx_mend.passes.sizes.engine.walk import Walk
+from onnx_mend.passes.sizes.engine.search import Search, Solution
 from onnx_mend.passes.sizes.evidence.export_sizes import ExportSizes
 from onnx_mend.passes.sizes.evidence.gathered import Evidence
 from onnx_mend.passes.sizes.evidence.user import node_named
@@ -28,7 +28,7 @@ _ZERO_CODES = ("resize-zero-size", "reshape-zero-size")
 class Solver:
     """Call `solve`, and then `apply` unless the model is to be left as it is."""
 
-    _walk: Walk
+    _solution: Solution
 
     def __init__(self, model: ir.Model, context: PassContext) -> None:
         self._model, self._context = model, context
@@ -36,24 +36,24 @@ class Solver:
 
     def solve(self, export: ExportSizes, frozen: set[str]) -> None:
         """Finds the solution for this attempt, or the likeliest reading with its conflicts."""
-        self._walk = self._next_solution(export, frozen)
+        self._solution = self._next_solution(export, frozen)
         if self.is_refused and export.has_zero_sizes and not export.sample:
             self._solve_static_zeros(export)
 
     @property
     def is_refused(self) -> bool:
         """Whether conflicts remain."""
-        return bool(self._walk.plan.conflicts) and not self._named_sides
+        return bool(self._solution.walk.plan.conflicts) and not self._named_sides
 
     @property
     def first_conflict(self) -> str:
         """Why the dims cannot be restored."""
-        conflict = self._walk.plan.conflicts[0]
+        conflict = self._solution.walk.plan.conflicts[0]
         return f"no other size can be restored: at {conflict.node.name}, {conflict.message}"
 
     def apply(self) -> bool:
         """Reports the decisions or the refusals, makes the edits, and says if there were any."""
-        walk, context, only = self._walk, self._context, None
+        walk, context, only = self._solution.walk, self._context, None
         decisions, held = walk.plan.decisions, context.held.batches if context.held else ()
         if self._named_sides:
             decisions = [it for it in decisions if it.slot.code in _ZERO_CODES]
@@ -62,11 +62,11 @@ class Solver:
         for batch in held:
             for name, axis in batch.inputs.items():
                 deferred.setdefault(name, {})[axis] = str(batch.size or batch.name)
-        errors = refusals(walk, OPERATORS, deferred) if self.is_refused else []
+        errors = refusals(self._solution, OPERATORS, deferred) if self.is_refused else []
         for name in context.request.explain:
             context.diagnostics += explain(walk, node_named(self._model, name))
         if can_apply(walk):
-            context.diagnostics += diagnostics_of(walk, decisions)
+            context.diagnostics += diagnostics_of(self._solution, decisions)
         context.diagnostics += errors
         if not errors and only is None:
             context.limits += merge_limits(walk.plan.limits, walk.problem.sample)
@@ -74,7 +74,7 @@ class Solver:
         interface.replace_dims(self._model.graph.inputs, self._named_sides)
         return is_edited
 
-    def _next_solution(self, export: ExportSizes, frozen: set[str]) -> Walk:
+    def _next_solution(self, export: ExportSizes, frozen: set[str]) -> Solution:
         model, context = self._model, self._context
         problem = Problem(
             model=model,
@@ -89,17 +89,17 @@ class Solver:
         )
         retry, key = context.retry, tuple(export.sample)
         skipped = 0 if retry.is_kept else context.request.attempt
-        search: Search = retry.searches.setdefault(key, Search(OPERATORS))
+        search: Search = retry.searches.setdefault(key, Search(OPERATORS, Budget(SEARCH_STEPS)))
         search.reject(retry.distance)
         for _ in range(skipped + 1):
-            walk = search.next(problem)
+            solution = search.next(problem)
         context.has_alternative = search.has_more
         for node, sizes in problem.evidence.sizes.items():
             for axis in sizes:
-                if (node, axis) not in walk.decide.set_by_hand:
+                if (node, axis) not in solution.walk.decide.set_by_hand:
                     message = f"{node.name} ({node.op_type}) has no size to set on axis {axis}"
                     raise UsageError(message)
-        return walk
+        return solution
 
     def _solve_static_zeros(self, export: ExportSizes) -> None:
         """Numbers have no origin, so a static image's sides are named while zeros are solved."""
@@ -112,8 +112,12 @@ class Solver:
                     name = interface.dim_name(value, axis, interface.dim_names(graph))
                     interface.set_dim(value, axis, name)
                     sides[name] = sizes[axis]
-        walk = self._next_solution(replace(export, sample=sides), set(sides)) if sides else None
-        if walk is not None and can_apply(walk):
-            self._walk, self._named_sides = walk, sides
+        found = self._next_solution(replace(export, sample=sides), set(sides)) if sides else None
+        if found is not None and can_apply(found.walk) and not _doubts_a_zero(found):
+            self._solution, self._named_sides = found, sides
         else:
             interface.replace_dims(graph.inputs, sides)
+
+
+def _doubts_a_zero(solution: Solution) -> bool:
+    return any(it.decision.slot.code in _ZERO_CODES for it in solution.verdict.refused)

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from onnx_mend import UsageError
 from onnx_mend.cli.flags import (
     parse_input_ranges,
-    parse_input_shapes,
     parse_input_values,
     parse_overrides,
     parse_sample,
+    parse_shapes,
 )
 
 seeded = settings(derandomize=True, deadline=None, max_examples=100)
@@ -26,7 +26,7 @@ bounds = st.floats(allow_nan=False, allow_infinity=False)
 @given(st.dictionaries(names, st.lists(dim_names | sizes, max_size=5), max_size=3))
 def test_input_shapes_round_trip(shapes):
     texts = [f"{name}:{','.join(map(str, shape))}" for name, shape in shapes.items()]
-    assert parse_input_shapes(texts) == shapes
+    assert parse_shapes(texts) == shapes
 
 
 @seeded
@@ -54,7 +54,7 @@ def test_ranges_round_trip(name, pair):
 @given(st.text(":,=-+. 012٣²xe[]\n", max_size=12))
 @pytest.mark.parametrize(
     "parse",
-    [parse_input_shapes, parse_input_values, parse_sample, parse_overrides, parse_input_ranges],
+    [parse_shapes, parse_input_values, parse_sample, parse_overrides, parse_input_ranges],
 )
 def test_any_text_gives_a_value_or_a_usage_error(parse, text):
     with contextlib.suppress(UsageError):
@@ -64,13 +64,13 @@ def test_any_text_gives_a_value_or_a_usage_error(parse, text):
 @pytest.mark.parametrize(
     ("parse", "texts", "message"),
     [
-        (parse_input_shapes, ["x:-2,3"], "'-2' is neither a size nor a dynamic dim. Write it as"),
-        (parse_input_shapes, ["x:[1,3"], "'[1' is neither"),
-        (parse_input_shapes, ["x:1.5"], "'1.5' is neither"),
+        (parse_shapes, ["x:-2,3"], "'-2' is neither a size nor a dynamic dim. Write it as"),
+        (parse_shapes, ["x:[1,3"], "'[1' is neither"),
+        (parse_shapes, ["x:1.5"], "'1.5' is neither"),
         (parse_input_values, ["sr"], "it needs an input, '=' and a value"),
         (parse_input_values, ["sr=fast"], "'fast' is no number"),
-        (parse_input_shapes, ["x:1,,3"], "'' is neither"),
-        (parse_input_shapes, ["x:1", "x:2"], "gives 'x' two different values"),
+        (parse_shapes, ["x:1,,3"], "'' is neither"),
+        (parse_shapes, ["x:1", "x:2"], "gives 'x' two different values"),
         (parse_sample, ["h=2.5"], "'h=2.5' does not give a dim a size"),
         (parse_overrides, ["Resize:h//16"], "a node, a colon, an axis and '='"),
         (parse_overrides, ["Resize:2="], "axis 2 has no expression"),

@@ -6,7 +6,7 @@ import pytest
 
 import onnx_mend
 from onnx_mend.cli import main
-from onnx_mend.cli.flags import parse_input_shapes
+from onnx_mend.cli.flags import parse_shapes
 from tests.repair.support import softmax
 from tests.support import FIXTURES, noise, op_types, parse, run
 
@@ -16,7 +16,7 @@ def image(shape="1,3,8,8"):
 
 
 def typed(model, *texts, **options):
-    return onnx_mend.repair(model, input_shapes=parse_input_shapes(texts), **options)
+    return onnx_mend.repair(model, input_shapes=parse_shapes(texts), **options)
 
 
 def inputs_after(model, *texts):
@@ -165,7 +165,7 @@ def test_an_exact_name_wins_over_a_pattern_and_a_later_pattern_over_an_earlier()
 
 
 def test_several_inputs_in_one_flag_as_trtexec_takes_them():
-    assert parse_input_shapes(["a:1x3,b:-1x4"]) == {"a": ["1x3"], "b": ["-1x4"]}
+    assert parse_shapes(["a:1x3,b:-1x4"]) == {"a": ["1x3"], "b": ["-1x4"]}
 
 
 def test_text_whose_parts_name_no_axis_is_a_name():

@@ -24,7 +24,7 @@ from onnx_mend.passes.sizes.generators.linear import measure
 from onnx_mend.passes.sizes.generators.programs import Kind, Reading
 from onnx_mend.passes.sizes.generators.terms import Array
 from onnx_mend.passes.sizes.origins import layout
-from onnx_mend.passes.sizes.sites.upstream import follow_upstream, stay, upstream_dims
+from onnx_mend.passes.sizes.sites.upstream import follow_upstream, out_of_reach, stay, upstream_dims
 
 _SHORTEST_AXIS = 3  # a 2 is too common to go by, but for the batch in front of an output
 _SHORTEST_RELATIVE_TABLE = 7
@@ -38,13 +38,15 @@ def axis_candidates(
     array = walk.shared(contents_of).of(value) if walk.problem.frozen else None
     size = (walk.fact(value).static_shape or ())[axis]
     if array is None or (size < _SHORTEST_AXIS and not (axis == 0 and value.is_graph_output())):
-        return [stay(size)]
+        return [out_of_reach(size)]
     if _is_written_into(walk, node, value, axis):
-        return [stay(size)]  # a buffer may be longer than its updates, so only an equation tells
+        return [
+            out_of_reach(size)
+        ]  # a buffer may be longer than its updates, so only an equation tells
     followed = _relative_positions(walk, node, size, equal) or _grid_axes(walk, node, array, axis)
     if not followed and _is_fill_or_positions(array, axis):
         followed = follow_upstream(walk, node, size)
-    return [*followed, stay(size)]
+    return [*followed, stay(size)] if followed else [out_of_reach(size)]
 
 
 def _is_written_into(walk: Walk, node: ir.Node, value: ir.Value, axis: int) -> bool:

@@ -15,6 +15,8 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.nodes import is_standard
+from onnx_mend.passes.rules.doubt import Doubt
+from onnx_mend.passes.rules.sequences import FIXED_BOUND
 from onnx_mend.passes.sizes.analyses.caches import caches
 from onnx_mend.passes.sizes.analyses.precision import quantises, uses_of
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
@@ -155,10 +157,15 @@ class CachePositions:
         counted = np.arange(self._count)[:, None]
         first = int(np.nan_to_num(rows[0, 0]).clip(-(2**40), 2**40))
         if rows.shape[1] == 1 and (rows == first + counted).all():
-            # A window's far end is compared with the keys too, and lies anywhere.
-            is_bound = first != 0 and any(is_standard(user, *_COMPARISONS) for user in readers)
-            is_position = is_bound or self._is_after_cache(first)
-            return [_after_cache(self._positions(first))] if is_position else []
+            program = _after_cache(self._positions(first))
+            bounds_keys = first != 0 and any(map(self._compares_keys, readers))
+            if self._is_after_cache(first) or (
+                bounds_keys and first == self._context.at(self._past)
+            ):
+                return [program]
+            # A window's far end lies anywhere before the step, and so may a fixed number of keys.
+            doubts = (Doubt(FIXED_BOUND),) if self._count == 1 and first > 0 else ()
+            return [replace(program, doubts=doubts)] if bounds_keys else []
         past = self._context.at(self._past)
         rates: Array = rows[-1] / max(past + self._count - 1, 1)
         is_angle = any(is_standard(user, "Cos", "Sin") for user in readers)
@@ -170,6 +177,16 @@ class CachePositions:
         ):
             return [_after_cache(self._positions(past) * rates)]
         return []
+
+    def _compares_keys(self, node: ir.Node) -> bool:
+        """Whether it compares with the keys' positions, and not with distances or anything else."""
+        total = self._context.at(self._past) + self._count
+        operands = filter(None, node.inputs if is_standard(node, *_COMPARISONS) else ())
+        contents = (self._contents.of(it) for it in operands)
+        return any(
+            it is not None and it.size >= total and np.array_equal(it.flat[:total], range(total))
+            for it in contents
+        )
 
     def _waves(self, content: Content) -> list[Program]:
         past, noise = self._context.at(self._past), waves.noise_of(content)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -9,11 +10,16 @@ from dataclasses import replace
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.nodes import is_standard, upstream_values
 from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.passes.request import assume_flag
 from onnx_mend.passes.rules import contents as rules
+from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.rules.rule import Rule
 from onnx_mend.passes.rules.sequences import AFTER_CACHE
+from onnx_mend.passes.sizes.constants.contents import context_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, Reading
@@ -22,6 +28,8 @@ Reader = Callable[[], tuple[ir.Node, int]]
 """Gives the node and the input index to rewire, once the edits are made."""
 
 _LONGEST_FORMULA = 100
+_NEARBY_VALUES = 24
+_ROTATING = ("Mul", "QLinearMul", "RotaryEmbedding")
 
 _BY_KIND = {
     Kind.UNCHANGED: rules.NUMBER_BY_CHANCE,
@@ -66,7 +74,15 @@ def choose(
 ) -> Program | None:
     """The program that is to replace one use of a constant. None if none may be taken."""
     table = next((program for program in programs if program.kind == Kind.TABLE), None)
-    candidates = [replace(_candidate(p, result), sizes=_served(p, table)) for p in programs]
+    candidates = [
+        replace(
+            _candidate(program, result),
+            sizes=_served(program, table),
+            content=program.content,
+            doubts=(*program.doubts, *_later_change(walk, slot, program)),
+        )
+        for program in programs
+    ]
     # A sine table and its cosine table, and those of every layer, change their reading together.
     signature = tuple(program.name for program in programs)
     program = walk.decide.pick(slot, candidates, signature)
@@ -81,10 +97,31 @@ def choose(
     # Expand came with opset 8, and the means to count up to a run-time size with 9.
     needs_positions = program.kind > Kind.COUNT or program.limits
     walk.plan.edit(slot.node, apply, 9 if needs_positions else 8)
-    walk.plan.limits += [replace(limit, node=slot.node.name) for limit in program.reach]
+    is_continued = program.kind == Kind.TABLE and any(p.kind == Kind.CONTINUED for p in programs)
+    flag = assume_flag(rules.CONTINUE_TABLES.id) if is_continued else None
+    walk.plan.limits += [replace(it, node=slot.node.name, lifted_by=flag) for it in program.reach]
     for limit in program.limits:
-        walk.plan.guard(replace(limit, node=slot.node.name))
+        walk.plan.guard(replace(limit, node=slot.node.name, lifted_by=flag))
     return program
+
+
+def _later_change(walk: Walk, slot: Slot, program: Program) -> list[Doubt]:
+    """A rotary scale may change at any length past the sample, by a Python `if`."""
+    context = walk.shared(context_of)
+    lengths = [dim for dim in slot.depends_on if walk.is_frozen(dim) and context.is_sequence(dim)]
+    is_rotary = program.kind == Kind.LINEAR and _is_rotary(slot)
+    if not lengths or not (is_rotary or program.kind == Kind.CONTINUED):
+        return []
+    total = next((past + context.new_steps for past in context.cache_lengths), lengths[-1])
+    return [Doubt(rules.LATER_CHANGE, (Limit(total, "<=", context.at(total)),))]
+
+
+def _is_rotary(slot: Slot) -> bool:
+    if not isinstance(slot.subject, ir.Value) or slot.node.op_type not in _ROTATING:
+        return False
+    source = slot.subject.producer()
+    above = itertools.islice(upstream_values(source), _NEARBY_VALUES) if source else ()
+    return any(is_standard(it.producer(), "Cos", "Sin") for it in (slot.subject, *above))
 
 
 def _served(program: Program, table: Program | None) -> tuple[Dim, ...] | None:
@@ -109,4 +146,6 @@ def _candidate(program: Program, result: str) -> Candidate[Program | None]:
         formula = textwrap.shorten(str(program), _LONGEST_FORMULA, placeholder=" ...")
     is_plain = program.kind in (Kind.UNIFORM, Kind.TABLE)
     label = result if result and is_plain else " as ".join(filter(None, [result, formula]))
-    return Candidate(program, rule, standing, label=label)
+    # A band with an open end says so itself, in a doubt.
+    refuted = (*program.refuted, rules.LONGER_WINDOW)
+    return Candidate(program, rule, standing, label=label, refuted=refuted)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -16,7 +18,7 @@ from onnx_mend.passes.sizes.analyses.precision import producer_of, readers_of
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators import numbers as forms
-from onnx_mend.passes.sizes.generators.content import precision
+from onnx_mend.passes.sizes.generators.content import MASK_FILL, precision
 from onnx_mend.passes.sizes.generators.numbers import Form, form_of, is_everyday
 from onnx_mend.passes.sizes.generators.terms import Array
 from onnx_mend.passes.sizes.origins import layout
@@ -32,6 +34,17 @@ _NEARBY_VALUES = 32
 _STEPS_FROM_A_SUM = 3
 _SOFTMAX_DISTANCE = 8
 _SCALING = ("Add", "Div", "Mul", "Neg", "Sqrt")
+_MOVING = ("Expand", "Flatten", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
+_USUAL_NUMBERS = (3, 4, 6, 10, 100, 255, 127.5)  # they and their inverses are in many models
+_MOST_TYPED_DIGITS = 5
+_ONE_ROUNDING = 2**-23
+_SMALLEST_FACTOR = 1e-4  # a smaller number is an epsilon
+_LARGEST_WHOLE = 2**15
+_PARAMETER = re.compile(r"[A-Za-z_]\w*(\.\w+)+|.*(scale|weight|bias|alpha|beta|gamma)")
+_NAMED_NUMBERS = (
+    *(math.pi, math.e, math.log(2), math.log(10), math.log(10_000), math.log(2 * math.pi)),
+    *(math.sqrt(math.pi), math.sqrt(2 * math.pi), math.sqrt(math.pi / 2)),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +117,8 @@ def as_share_of_count(walk: Walk, numbers: Numbers) -> Readings:
 def _reduction_above(walk: Walk, value: ir.Value | None) -> tuple[ir.Node | None, int]:
     for distance in range(_STEPS_FROM_A_SUM):
         node = producer_of(value)
+        while node is not None and is_standard(node, *_MOVING):
+            node = producer_of(node.inputs[0])
         if node is None or not is_standard(node, *_SCALING):
             is_sum = is_standard(node, "ReduceSum", "ReduceMean", "ReduceSumSquare", "MatMul")
             return (node if is_sum else None), distance
@@ -208,22 +223,72 @@ def as_logarithm(walk: Walk, numbers: Numbers) -> Readings:
 
 
 def as_input_size(walk: Walk, numbers: Numbers) -> Readings:
-    """Entries that equal an input's dim, or follow plainly from it, as they may do by chance."""
+    """Entries that equal an input's dim, or follow plainly from a dim, as they may do by chance."""
     sizes = [dim for dim in _input_dims(walk) if walk.sample.at(dim) >= SMALLEST_TELLING_SIZE]
     entries = range(numbers.array.size if numbers.array.size <= _MOST_NUMBERS else 0)
     found = {entry: numbers.explain(walk, entry, sizes, [forms.SIZE]) for entry in entries}
-    if numbers.array.size == 1 and not is_everyday(numbers.array.item()) and not found[0]:
-        derived = numbers.explain(walk, 0, sizes, (*forms.GROWTHS, *forms.LOGS))
-        found[0] = [(form, dim) for form, dim in derived if _is_unusual(walk, numbers, form, dim)]
+    if numbers.array.size == 1 and not found[0] and not _is_usual(float(numbers.array.item())):
+        found[0] = _from_a_nearby_dim(walk, numbers, sizes)
     return {entry: pairs for entry, pairs in found.items() if pairs}
 
 
-def _is_unusual(walk: Walk, numbers: Numbers, form: Form, dim: Dim) -> bool:
-    """A root may be that of a head's size, or of that size's root."""
-    size = walk.sample.at(dim)
-    if form not in forms.ROOTS:
-        return form in forms.LOGS or _is_rare(size - form.less, form)
-    return {size, size * size}.isdisjoint(_nearby_dims(walk, numbers.node))
+def _is_usual(number: float) -> bool:
+    is_plain = is_everyday(number) or not math.isfinite(number)
+    near = (it for usual in _USUAL_NUMBERS for it in (usual, 1 / usual))
+    return is_plain or any(math.isclose(abs(number), it, rel_tol=1e-3) for it in near)
+
+
+def _from_a_nearby_dim(
+    walk: Walk, numbers: Numbers, sizes: Sequence[Dim]
+) -> list[tuple[Form, Dim]]:
+    """A number that a static dim gives as well, as a head's size does, is no sign."""
+    nearby = dict.fromkeys(_nearby_dims(walk, numbers.node))
+    maps = [it for it in nearby if walk.sample.at(it) >= _SMALLEST_RARE_NUMBER]
+    pairs = list(itertools.combinations(dict.fromkeys(sizes), 2))
+    others = [*(a * b for a, b in pairs), *(a + b for a, b in pairs)]
+    others += [it for n in sizes for it in (n + 1, 2 * n - 1, 2 * n, n * n, n * (n + 1) // 2)]
+    found = numbers.explain(walk, 0, sizes, (*forms.GROWTHS, *forms.LOGS, *forms.FORMS))
+    found = found or numbers.explain(walk, 0, [*maps, *others], forms.GROWTHS)
+    if not found:
+        return []
+    number, rounding = float(numbers.array.item()), precision(numbers.array)
+    statics = (size for it in nearby if isinstance(it, int) for size in (it, math.isqrt(it)))
+    is_static = any(form_of(number, it, rounding, forms.STATIC_FORMS) for it in statics)
+    return [] if is_static else [it for it in found if it[0] is found[0][0]]
+
+
+def is_unexplained(walk: Walk, numbers: Numbers) -> bool:
+    """Whether a lone number was computed and not typed, from no constant that is known."""
+    node, array = numbers.node, numbers.array
+    value, shape = node.inputs[numbers.index], walk.fact(node.outputs[0]).shape or ()
+    if array.ndim or array.dtype.name not in ("float32", "float64") or not shape:
+        return False
+    number = abs(float(array.item()))
+    if value is None or not 0 < number < MASK_FILL or walk.shared(contents_of).rounding(value):
+        return False
+    if number < _SMALLEST_FACTOR or _is_learned(value) or node.op_type in ("Clip", "Max", "Min"):
+        return False
+    bases = (it for named in (1, *_NAMED_NUMBERS) for it in (number / named, number * named))
+    is_typed = _is_short(number) or _is_short(1 / number, _MOST_TYPED_DIGITS - 1)
+    wholes = (it**power for it in bases for power in (1, -1))
+    roots = (number**power for power in (2, -2, 4, -4))
+    return not is_typed and not any(map(_is_whole, (*wholes, *roots)))
+
+
+def _is_short(number: float, digits: int = _MOST_TYPED_DIGITS) -> bool:
+    return math.isclose(number, float(f"{number:.{digits}g}"), rel_tol=_ONE_ROUNDING)
+
+
+def _is_whole(number: float) -> bool:
+    return number < _LARGEST_WHOLE and math.isclose(
+        number, round(number), rel_tol=8 * _ONE_ROUNDING
+    )
+
+
+def _is_learned(value: ir.Value) -> bool:
+    """Exporters keep a parameter's dotted path as its name, and number what they make up."""
+    sources = (value, *(upstream_values(node) if (node := value.producer()) else ()))
+    return any(it.is_initializer() and _PARAMETER.fullmatch(it.name or "") for it in sources)
 
 
 def _nearby_dims(walk: Walk, node: ir.Node) -> list[Dim]:

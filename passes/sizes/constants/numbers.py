@@ -8,8 +8,11 @@ from dataclasses import replace
 
 import onnx_ir as ir
 
+from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.nodes import all_nodes, is_standard, upstream_values
+from onnx_mend.passes.rules.contents import FIXED_NUMBER, NUMBER_BY_CHANCE, OTHER_FUNCTION
+from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.constants import number_signs
 from onnx_mend.passes.sizes.constants.choosing import choose, input_of
 from onnx_mend.passes.sizes.constants.contents import contents_of
@@ -17,7 +20,7 @@ from onnx_mend.passes.sizes.constants.differing_numbers import with_second_expor
 from onnx_mend.passes.sizes.constants.grid_numbers import in_grids
 from onnx_mend.passes.sizes.constants.lanes import MOST_NUMBERS
 from onnx_mend.passes.sizes.constants.number_signs import Numbers, Readings
-from onnx_mend.passes.sizes.engine.decisions import Slot
+from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators.numbers import with_sizes
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, Reading, doubted
@@ -25,7 +28,7 @@ from onnx_mend.passes.sizes.generators.terms import Array, Constant
 
 _ARITHMETIC = (
     *("Add", "Sub", "Mul", "Div", "Mod", "Min", "Max", "Clip", "MatMul", "Gemm"),
-    *("Less", "LessOrEqual", "Greater", "GreaterOrEqual"),
+    *("Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal", "Where", "Pow"),
 )
 
 
@@ -88,10 +91,17 @@ def _decide(walk: Walk, numbers: Numbers, in_grid: Readings) -> None:
     readings = signs or number_signs.as_input_size(walk, numbers)
     readings = readings or number_signs.as_share_of_count(walk, numbers)
     readings, differs = with_second_exports(walk, numbers, readings)
-    if not readings:
-        return
     node, index, literal = numbers.node, numbers.index, Constant(numbers.array)
+    if not readings:
+        if number_signs.is_unexplained(walk, numbers):
+            odd = Candidate(None, NUMBER_BY_CHANCE, doubts=(Doubt(OTHER_FUNCTION),))
+            seen = [dims.symbol(name) for name, size in walk.problem.sample.items() if size > 1]
+            slot = Slot(node, "baked-count", f"input {index}", literal, depends_on=seen)
+            walk.decide.pick(slot, [odd])
+        return
     computed = _computed(numbers.array, readings, Kind.COUNT if counts else Kind.SIZE)
+    if in_grid and not counts:  # with a fixed number, the grid would miss a map of another size
+        computed = [replace(it, refuted=(FIXED_NUMBER,)) for it in computed]
     kept = [Program(literal, Kind.UNCHANGED)]
     programs = [*computed, *doubted(kept)] if signs or differs else [*kept, *doubted(computed)]
     sizes = [dim for found in readings.values() for _, dim in found]

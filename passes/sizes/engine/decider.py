@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias, TypeVar
 
 import onnx_ir as ir
@@ -25,6 +26,7 @@ from onnx_mend.passes.sizes.engine.equations import Candidates, Hole
 from onnx_mend.passes.sizes.engine.plan import Plan
 from onnx_mend.passes.sizes.engine.state import SolveState, pick_keys
 from onnx_mend.passes.sizes.evidence.examples import Observation
+from onnx_mend.passes.sizes.evidence.exporters import trace_at
 from onnx_mend.passes.sizes.problem import Problem
 
 _Value = TypeVar("_Value")
@@ -45,15 +47,18 @@ class Decider:
         sizes = self._evidence.sizes.get(node, {})
         return bool(sizes) if axis is None else axis in sizes
 
-    def size(self, slot: Slot, candidates: Candidates | None, role: Hashable = None) -> Dim:
+    def as_set(self, slot: Slot) -> Dim:
+        """What the user set, or else the literal, which the closing sweep then decides."""
+        by_hand = self._by_hand(slot)
+        return slot.literal if by_hand is None else by_hand
+
+    def size(self, slot: Slot, candidates: Candidates, role: Hashable = None) -> Dim:
         """The slot's size. Equations come first, so until a later walk this is a hole.
 
-        `candidates` is asked only if no equation fixes the hole. None says that the literal
-        cannot be a baked size, so that only the user can change it.
+        `candidates` is asked only if no equation fixes the hole.
         """
-        by_hand = self._by_hand(slot)
-        if by_hand is not None or candidates is None:
-            return slot.literal if by_hand is None else by_hand
+        if (by_hand := self._by_hand(slot)) is not None:
+            return by_hand
         answer = self._equations.open((slot.node, slot.place, role), slot, candidates)
         self._record(slot, text_of(answer.dim), answer.choice, answer.forced_by, answer.dim)
         return answer.dim
@@ -120,8 +125,10 @@ class Decider:
         self, slots: Sequence[Slot], candidates: Sequence[Candidate[Any]], signature: Hashable
     ) -> Choice | None:
         state, node = self._state, slots[0].node
+        candidates = self._as_traced(node, candidates)
         usable = [it for it in candidates if it.standing is not Standing.LOST]
         assumed = [it for it in usable if self._is_assumed(it, slots)]
+        usable = [it for it in usable if it.standing is not Standing.RULED_OUT]
         options = assumed or [
             it for it in usable if state.tries_unseen or not it.needs_confirmation
         ]
@@ -131,10 +138,32 @@ class Decider:
         if signature is None:
             signature = tuple((it.rule.id, reading_of(slots[0], it)) for it in options)
         chosen = options[0] if len(options) == 1 else self._picked(node, signature, options)
-        choice = Choice(node, signature, candidates, options, chosen, bool(assumed))
+        if state.trial and state.trial[0] == signature and state.trial[1] < len(candidates):
+            options = [chosen := candidates[state.trial[1]]]
+        effect = slots[0].effect
+        choice = Choice(node, signature, candidates, options, chosen, bool(assumed), effect)
         if len(options) > 1:
             state.choices.setdefault(node, {})[signature] = choice
         return choice
+
+    def _as_traced(
+        self, node: ir.Node, candidates: Sequence[Candidate[Any]]
+    ) -> Sequence[Candidate[Any]]:
+        """The candidates, after what the exporter left at the node."""
+        trace = trace_at(self._problem.model, node)
+        if trace is None or not any(it.rule in trace.shows for it in candidates):
+            return candidates
+        shown = [
+            replace(it, standing=Standing.POSSIBLE, refuted=(*it.refuted, *trace.refutes))
+            for it in candidates
+            if it.rule in trace.shows and it.standing is not Standing.LOST
+        ]
+        others = (
+            replace(it, standing=Standing.RULED_OUT) if it.rule in trace.rules_out else it
+            for it in candidates
+            if it.rule not in trace.shows or it.standing is Standing.LOST
+        )
+        return [*shown, *others]
 
     def _picked(
         self, node: ir.Node, signature: Hashable, options: Sequence[Candidate[Any]]
@@ -146,7 +175,7 @@ class Decider:
         return next((option for option in options if option.rule in picks), options[0])
 
     def _is_assumed(self, candidate: Candidate[Any], slots: Sequence[Slot]) -> bool:
-        return any(self._evidence.assumes(candidate.rule, slot.node) for slot in slots)
+        return any(self._evidence.request.assumes(candidate.rule.id, it.node.name) for it in slots)
 
     def _fits_examples(self, hole: Hole, size: Dim) -> bool:
         values, resolve = {str(hole.symbol): size}, self._equations.resolve

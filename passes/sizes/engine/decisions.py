@@ -6,16 +6,18 @@ A site offers candidates. The grade follows from the record, so no site can clai
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+import numpy.typing as npt
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Grade
 from onnx_mend.ir_utils.dims import Dim, Expr
-from onnx_mend.passes.rules.rule import Risk, Rule
+from onnx_mend.passes.rules.doubt import Doubt
+from onnx_mend.passes.rules.rule import Agrees, Rival, Rule
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -31,6 +33,8 @@ class Standing(enum.Enum):
     """The search takes it where likelier ones conflict."""
     UNSEEN = "nothing in the file speaks for it"
     """It takes `--assume`, or an example that confirms it."""
+    RULED_OUT = "the exporter would have left another trace"
+    """It takes `--assume`, and is no rival."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,8 @@ class Slot:
     """Slots with one subject, such as a constant's axes and its content, share a diagnostic."""
     is_impossible: bool = False
     """Whether the literal is no size at all, as a Resize to 0."""
+    effect: Callable[[Dim], Dim] | None = None
+    """What a size comes to, where unequal ones can act alike, as bounds that a Slice clamps."""
 
 
 @dataclass(frozen=True)
@@ -67,11 +73,24 @@ class Candidate(Generic[T_co]):
     """How the value reads, if it is no dim."""
     sizes: tuple[Dim, ...] | None = None
     """Two candidates give the same results where these are equal. A dim is its own."""
+    content: Callable[[Mapping[str, int]], npt.NDArray[Any] | None] | None = None
+    """For a tensor: its entries at given sizes, or None if only a run can tell."""
+    doubts: tuple[Doubt, ...] = ()
+    """The rivals of which the file shows a sign."""
+    refuted: tuple[Rival, ...] = ()
+    """The rivals of its rule that the file rules out."""
 
     @property
     def needs_confirmation(self) -> bool:
         """Whether it may be taken only on `--assume` or by an example."""
-        return self.standing is Standing.UNSEEN or self.rule.risk is Risk.OPT_IN
+        return self.standing is Standing.UNSEEN or self.rule.is_opt_in
+
+    @property
+    def hidden_rivals(self) -> list[Rival]:
+        """Its rivals that no other candidate stands for."""
+        declared = (it for it in self.rule.rivals if it not in self.refuted)
+        rivals = dict.fromkeys([*(doubt.rival for doubt in self.doubts), *declared])
+        return [rival for rival in rivals if rival.agrees is not Agrees.WHERE_EQUAL]
 
     @property
     def is_signed(self) -> bool:
@@ -98,6 +117,7 @@ class Choice:
     chosen: Candidate[Any]
     is_vouched_for: bool
     """Whether `--assume` picked it."""
+    effect: Callable[[Dim], Dim] | None = None
 
     @property
     def rivals(self) -> list[Candidate[Any]]:
@@ -107,7 +127,7 @@ class Choice:
     @property
     def is_alone(self) -> bool:
         """Whether no rival is left: none listed, and none that the rule cannot list."""
-        return self.chosen.rule.is_exhaustive and len(self.candidates) == 1
+        return len(self.candidates) == 1 and not self.chosen.hidden_rivals
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,14 @@ from collections.abc import Hashable, Iterable, Sequence
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Severity
-from onnx_mend.passes.request import BY_ASSUME, assume_flag
-from onnx_mend.passes.rules.rule import Risk
+from onnx_mend.passes.request import assume_flag
+from onnx_mend.passes.rules.caution import Weight, open_rivals
 from onnx_mend.passes.sizes.engine.decisions import Decision, reading_of, text_of
-from onnx_mend.passes.sizes.engine.rivals import confirming_example
+from onnx_mend.passes.sizes.engine.search import Solution
 from onnx_mend.passes.sizes.engine.walk import Walk
 
 
-def diagnostics_of(walk: Walk, decisions: Iterable[Decision]) -> list[Diagnostic]:
+def diagnostics_of(solution: Solution, decisions: Iterable[Decision]) -> list[Diagnostic]:
     """One diagnostic for the decisions of a node that have one code and one rule."""
     groups: dict[Hashable, list[Decision]] = {}
     # A forced decision joins an assumed one on the same subject.
@@ -26,7 +26,7 @@ def diagnostics_of(walk: Walk, decisions: Iterable[Decision]) -> list[Diagnostic
             joins = decision.slot.subject is not None and not _is_assumed(decision)
             kind = hosts.get(_subject(decision)) if joins else None
             groups.setdefault(kind or _kind(decision), []).append(decision)
-    return [_diagnostic(walk, group) for group in groups.values()]
+    return [_diagnostic(solution, group) for group in groups.values()]
 
 
 def explain(walk: Walk, node: ir.Node) -> list[Diagnostic]:
@@ -52,19 +52,21 @@ def _kind(decision: Decision) -> Hashable:
     return _subject(decision), decision.slot.code, decision.is_change, decision.grade, rule
 
 
-def _diagnostic(walk: Walk, group: Sequence[Decision]) -> Diagnostic:
+def _diagnostic(solution: Solution, group: Sequence[Decision]) -> Diagnostic:
+    walk, verdict = solution
     lead = next(filter(_is_assumed, group), group[0])
     choice, node, assumed = lead.choice, lead.slot.node, list(filter(_is_assumed, group))
     rule = choice.chosen.rule if choice and (assumed or choice.is_vouched_for) else None
     forced_by = next((it.forced_by for it in group if it.forced_by), None)
-    examples = [confirming_example(walk, decision) for decision in assumed]
-    confirmed_by = examples[0].name if examples and examples[0] and all(examples) else None
-    confirmed_by = BY_ASSUME if choice and choice.is_vouched_for else confirmed_by
+    choices = [it.choice for it in assumed or [lead] if it.choice]
+    confirmations = [verdict.confirmed_by.get(it) for it in choices]
+    confirmed_by = confirmations[0] if confirmations and all(confirmations) else None
+    weight = max((verdict.open_weights.get(it, 0) for it in choices), default=0)
     hint = None
-    if rule is not None and rule.risk is not Risk.ROUTINE and not confirmed_by:
+    if rule is not None and weight > Weight.RARE:
         hint = f"accept it with {assume_flag(rule.id, node.name)}, or see the other readings with "
         hint += f"--explain {shlex.quote(node.name or '')}"
-    kept = Severity.NOTE if confirmed_by else Severity.WARNING
+    kept = Severity.WARNING if weight > Weight.RARE else Severity.NOTE
     return Diagnostic(
         code=lead.slot.code if lead.is_change else "literal-kept",
         severity=Severity.REPAIR if lead.is_change else kept,
@@ -76,6 +78,7 @@ def _diagnostic(walk: Walk, group: Sequence[Decision]) -> Diagnostic:
         rule_id=rule.id if rule else None,
         rivals=tuple(dict.fromkeys(text for it in assumed for text in _rivals(it))),
         confirmed_by=confirmed_by,
+        open_rivals=open_rivals(weight) if assumed else None,
         forced_by=forced_by.name if forced_by else None,
         dims=tuple(sorted({n for it in group for n in it.names} & walk.input_symbols.keys())),
     )
@@ -102,6 +105,6 @@ def _explanation(decision: Decision) -> str:
         return f"{_change(decision)}; {why}"
     rule = choice.chosen.rule
     rivals = [f"{text} ({it.standing.value})" for text, it in zip(_rivals(decision), choice.rivals)]
-    rivals += [] if rule.is_exhaustive else [f"one that leaves no trace: {rule.rival}"]
+    rivals += [f"one that leaves no trace: {it.text}" for it in choice.chosen.hidden_rivals]
     against = f"rivals: {'; '.join(rivals)}" if rivals else "no rival survives"
     return f"{_change(decision)}; {decision.grade} by {rule.id} ({rule.text}); {against}"

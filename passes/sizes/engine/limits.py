@@ -20,11 +20,34 @@ _LARGEST_SIZE = 2**31
 
 def merge_limits(limits: Iterable[Limit], sample: Mapping[str, int]) -> list[Limit]:
     """The limits in their plainest form, without those that the others imply."""
+    limits = list(limits)
+    lasting = _merged([it for it in limits if not it.lifted_by], sample)
+    merged = _merged(limits, sample)
+    is_lasting = {replace(it, node=None) for it in lasting}.__contains__
+    return [
+        replace(it, lifted_by=None if is_lasting(replace(it, node=None)) else _flags(it, limits))
+        for it in merged
+    ]
+
+
+def _flags(merged: Limit, limits: Sequence[Limit]) -> str | None:
+    """The flags of all limits that may have gone into this one."""
+    is_bound = _is_bound(merged)
+    parts = (it for it in limits if it.symbols & merged.symbols and _is_bound(it) == is_bound)
+    return " ".join(dict.fromkeys(it.lifted_by for it in parts if it.lifted_by)) or None
+
+
+def _is_bound(limit: Limit) -> bool:
+    return limit.relation != "==" and dims.bounds(limit.left)[1] == math.inf
+
+
+def _merged(limits: Sequence[Limit], sample: Mapping[str, int]) -> list[Limit]:
     stated = (_plain(limit) for limit in limits if dims.symbols_of(limit.left - limit.right))
     distinct = list({replace(limit, node=None): limit for limit in reversed([*stated])}.values())
     bounds = sorted((it for it in distinct if it.relation == "<="), key=_tightness, reverse=True)
     kept = sorted({limit.left: limit for limit in bounds}.values(), key=str)
-    kept += sorted((it for it in distinct if it.relation == ">="), key=str)
+    floors = sorted((it for it in distinct if it.relation == ">="), key=_tightness)
+    kept += sorted({limit.left: limit for limit in floors}.values(), key=str)
     by_dims: dict[frozenset[str], list[Limit]] = defaultdict(list)
     for limit in sorted(distinct, key=lambda limit: (len(str(limit)), str(limit))):
         if limit.relation == "==":
@@ -44,6 +67,9 @@ def _tightness(limit: Limit) -> int:
 
 def _plain(limit: Limit) -> Limit:
     """`seq + 2 <= 514` is `seq <= 512`, and `(time + 1)//2 <= 8` is `time <= 16`."""
+    if limit.relation == ">=" and isinstance(limit.right, int):
+        below = _plain(replace(limit, relation="<=", right=limit.right - 1))
+        return replace(below, relation=">=", right=below.right + 1)
     if limit.relation != "<=" or not isinstance(limit.right, int):
         return limit
     offset = next((c for monomial, c in dims.terms_of(limit.left) if not monomial), 0)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -25,6 +25,8 @@ class Conflict:
     message: str
     dims: tuple[Dim, ...] = ()
     hint: str | None = None
+    kind: Hashable = None
+    """Equal for conflicts that put the same question, of which the first is enough."""
 
 
 @dataclass(frozen=True)

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import shlex
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Severity
 from onnx_mend.passes.request import Assumption, assume_flag
+from onnx_mend.passes.rules.caution import LIKELIEST, Weight
 from onnx_mend.passes.rules.rule import Rule
+from onnx_mend.passes.sizes.engine.budget import HINT_STEPS, Budget
 from onnx_mend.passes.sizes.engine.decisions import Standing
-from onnx_mend.passes.sizes.engine.rivals import CONTESTED, own_choices
-from onnx_mend.passes.sizes.engine.search import Search
+from onnx_mend.passes.sizes.engine.gate import CONTESTED, MOST_OPEN_CHOICES
+from onnx_mend.passes.sizes.engine.plan import Conflict
+from onnx_mend.passes.sizes.engine.rivals import own_choices
+from onnx_mend.passes.sizes.engine.search import Search, Solution
 from onnx_mend.passes.sizes.engine.solve import EXAMPLE_DIFFERS
 from onnx_mend.passes.sizes.engine.walk import Operators, Walk
 from onnx_mend.passes.sizes.problem import Problem
@@ -25,14 +28,20 @@ MOST_NAMED_NODES = 3
 
 DeferredAxes = Mapping[str, Mapping[int, str]]
 """For each input, the axes that are 1 to the solver and that a later pass makes dynamic."""
+_Reading = tuple[Rule, str | None]
+"""A rule, and the name of the node at which it is wanted."""
 
 
-def refusals(walk: Walk, operators: Operators, deferred: DeferredAxes) -> list[Diagnostic]:
+def refusals(solution: Solution, operators: Operators, deferred: DeferredAxes) -> list[Diagnostic]:
     """One error for each distinct conflict. Later ones mostly follow from the first."""
+    walk = solution.walk
     conflicts = walk.plan.conflicts
-    distinct = list({conflict.message: conflict for conflict in reversed(conflicts)}.values())[::-1]
-    distinct.sort(key=conflicts.index)
-    ways_out = list(_WaysOut(walk, operators, deferred).hints()) if conflicts else []
+    is_contested = conflicts[0].code == CONTESTED
+    kinds: dict[object, Conflict] = {}
+    for conflict in conflicts:
+        kinds.setdefault(conflict.kind or conflict.message, conflict)
+    ways_out = _WaysOut(solution, operators, deferred)
+    hints = list(ways_out.hints())
     return [
         Diagnostic(
             code="size-unresolved" if conflict.code == CONTESTED else conflict.code,
@@ -40,26 +49,34 @@ def refusals(walk: Walk, operators: Operators, deferred: DeferredAxes) -> list[D
             grade=Grade.UNRESOLVED,
             node=conflict.node.name,
             message=conflict.message,
-            hint="; or ".join(filter(None, [conflict.hint, *ways_out])) or None,
+            hint="; or ".join(filter(None, [conflict.hint, *hints])) or None,
             dims=tuple(sorted(dims.symbols_of(*conflict.dims) & walk.input_symbols.keys())),
+            flags=ways_out.flags,
         )
-        for conflict in distinct[:MAX_REFUSALS]
+        for conflict in list(kinds.values())[: MOST_OPEN_CHOICES if is_contested else MAX_REFUSALS]
     ]
 
 
 class _WaysOut:
-    def __init__(self, walk: Walk, operators: Operators, deferred: DeferredAxes) -> None:
-        self._walk, self._operators, self._deferred = walk, operators, deferred
-        self._problem = walk.problem
+    def __init__(self, solution: Solution, operators: Operators, deferred: DeferredAxes) -> None:
+        self._refused, self._operators, self._deferred = solution, operators, deferred
+        self._walk, self._problem = solution.walk, solution.walk.problem
+        self._budget = Budget(HINT_STEPS)
+        self.flags: tuple[str, ...] = ()
+        """The first assumptions that were found to lift the refusal."""
 
     def hints(self) -> Iterator[str]:
         if self._walk.plan.conflicts[0].code == EXAMPLE_DIFFERS:
             yield "check that the example comes from this model"
             return
-        readings = [hint for nodes in self._readings() if (hint := self._assuming(nodes))]
+        readings = list(self._readings())
         yield from dict.fromkeys(readings)
-        if readings and not self._problem.evidence.observations:
-            yield "let a true example at another size decide, with --example"
+        if self._walk.plan.conflicts[0].code == CONTESTED or readings:
+            has_example = bool(self._problem.evidence.observations)
+            which = "a further example" if has_example else "a true example at another size"
+            yield f"let {which} decide, with --example"
+        if self._walk.plan.conflicts[0].code == CONTESTED and readings:
+            return
         lost = self._lost(self._walk)
         if untold := sorted(lost - self._problem.sample.keys()):
             yield "tell the export-time sizes: " + " ".join(
@@ -68,51 +85,60 @@ class _WaysOut:
         elif lost:
             yield self._fewer_dims(lost)
 
-    def _solution(self, problem: Problem, tries_unseen: bool = False) -> Walk:
-        return Search(self._operators, MAX_SOLVES_FOR_A_HINT).next(problem, tries_unseen)
+    def _solution(self, problem: Problem, tries_unseen: bool = False) -> Solution:
+        search = Search(self._operators, self._budget, MAX_SOLVES_FOR_A_HINT)
+        return search.next(problem, tries_unseen)
+
+    def _is_solved(self, problem: Problem) -> bool:
+        return not self._solution(problem).walk.plan.conflicts
 
     def _lost(self, walk: Walk) -> frozenset[str]:
         sizes = (walk.equations.resolve(dim) for it in walk.plan.conflicts for dim in it.dims)
         return dims.symbols_of(*sizes) & walk.input_symbols.keys() - walk.problem.fixed.keys()
 
-    def _readings(self) -> Iterator[dict[Rule, list[str | None]]]:
-        """Sets of assumptions that may lift the refusal, as the nodes of each rule."""
-        walk = self._walk
+    def _readings(self) -> Iterator[str]:
+        """The likeliest readings of the open choices, and then their rivals, if they solve."""
+        walk, verdict = self._refused
         if walk.plan.conflicts[0].code != CONTESTED:
             if not walk.state.withheld_unseen:
                 return
-            walk = self._solution(self._problem, tries_unseen=True)
+            walk, verdict = self._solution(self._problem, tries_unseen=True)
         if any(conflict.code != CONTESTED for conflict in walk.plan.conflicts):
             return
-        nodes = {conflict.node for conflict in walk.plan.conflicts}
-        for takes_rivals in (False, True):
-            wanted: dict[Rule, list[str | None]] = defaultdict(list)
-            for choice, decision in own_choices(walk).items():
-                signed = [it for it in choice.rivals if it.standing is Standing.SIGNED]
-                is_open = choice.chosen.needs_confirmation or any(
-                    it.is_signed for it in choice.rivals
-                )
-                if decision.slot.node in nodes and is_open:
-                    reading = signed[0] if signed and takes_rivals else choice.chosen
-                    wanted[reading.rule].append(decision.slot.node.name)
-            yield {rule: list(dict.fromkeys(names)) for rule, names in wanted.items()}
+        unseen = {
+            choice: decision
+            for choice, decision in own_choices(walk).items()
+            if choice.chosen.needs_confirmation and not choice.is_vouched_for
+        }
+        likeliest = [(it.chosen.rule, decision.slot.node.name) for it, decision in unseen.items()]
+        equal, others = [*likeliest], [*likeliest]
+        common: list[_Reading] = []
+        for it in verdict.refused:
+            node, other = it.decision.slot.node.name, it.candidate
+            (equal if it.weight is Weight.EQUAL else common).append((it.choice.chosen.rule, node))
+            can_be_built = other is not None and other.standing is not Standing.LOST
+            others.append((other.rule if other and can_be_built else it.choice.chosen.rule, node))
+        first = self._assuming([*equal, *common]) or self._assuming(equal, takes_likeliest=True)
+        yield from filter(None, [first])
+        if first and len({rule for rule, _ in others}) == 1 and set(others) != {*equal, *common}:
+            yield from filter(None, [self._assuming(others)])
 
-    def _assuming(self, nodes: Mapping[Rule, Collection[str | None]]) -> str | None:
-        evidence = self._problem.evidence
-        is_long = any(len(names) > MOST_NAMED_NODES for names in nodes.values())
-        for is_everywhere in (True, False) if is_long else (False,):
-            wanted = [
-                Assumption(rule.id, name)
-                for rule, names in nodes.items()
-                for name in ([None] if is_everywhere else names)
-            ]
-            assumed = replace(evidence, assumptions=evidence.assumptions.union(wanted))
-            if (
-                wanted
-                and not self._solution(replace(self._problem, evidence=assumed)).plan.conflicts
-            ):
+    def _assuming(self, readings: Sequence[_Reading], takes_likeliest: bool = False) -> str | None:
+        readings, rules = list(dict.fromkeys(readings)), [*dict.fromkeys(r for r, _ in readings)]
+        if not takes_likeliest and not 0 < len(rules) <= MOST_OPEN_CHOICES:
+            return None
+        is_long = len(readings) > MOST_NAMED_NODES
+        by_node = [Assumption(rule.id, node) for rule, node in readings]
+        by_rule = [Assumption(rule.id) for rule in rules]
+        for wanted in [by_rule, *[by_node] * takes_likeliest] if is_long else [by_node]:
+            wanted = [*wanted, *[Assumption(LIKELIEST)] * takes_likeliest]
+            evidence = self._problem.evidence.assuming(wanted)
+            if self._is_solved(replace(self._problem, evidence=evidence)):
                 flags = " ".join(assume_flag(it.rule, it.node) for it in wanted)
-                return f"if {', and '.join(rule.text for rule in nodes)}: {flags}"
+                self.flags = self.flags or tuple(shlex.split(flags))
+                claims = [rule.text for rule in rules]
+                claims += ["each likeliest reading is right"] * takes_likeliest
+                return f"if {', and '.join(claims)}: {flags}"
         return None
 
     def _fewer_dims(self, lost: frozenset[str]) -> str:
@@ -121,16 +147,14 @@ class _WaysOut:
         problem = replace(self._problem, evidence=replace(evidence, observations=()))
         kept = lost
         while kept < sample.keys():
-            walk = self._solution(problem.keeping(kept))
+            walk = self._solution(problem.keeping(kept)).walk
             if not walk.plan.conflicts:
                 break
             more = self._lost(walk) & sample.keys()
             kept = kept | more if more else frozenset(sample)
         if kept == sample.keys() and len(sample) > 1:
             alone = (kept - {name} for name in sample if {name} != lost)
-            kept = next(
-                (it for it in alone if not self._solution(problem.keeping(it)).plan.conflicts), kept
-            )
+            kept = next((it for it in alone if self._is_solved(problem.keeping(it))), kept)
         deferred = [name for axes in self._deferred.values() for name in axes.values()]
         dynamic = [
             n for n in dict.fromkeys([*deferred, *self._walk.input_symbols]) if n not in kept

@@ -1,54 +1,42 @@
-"""Weighs a solution's choices against their rivals, so that none is made quietly.
-
-A rival of which the file shows a sign is struck out by a conflict or by an example. If it
-survives, only the sizes at which both readings agree are served; if there are none, it is refused.
-"""
+"""Lists a decision's rivals, and tells where each cannot matter and what an example shows of it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
-from onnx_mend.passes.sizes.engine.decisions import (
-    Candidate,
-    Choice,
-    Decision,
-    names_in,
-    reading_of,
-)
-from onnx_mend.passes.sizes.engine.state import Picks, pick_keys
+from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.passes.rules.caution import Weight
+from onnx_mend.passes.rules.rule import Agrees, Rival, rare
+from onnx_mend.passes.sizes.engine.decisions import Candidate, Choice, Decision, Standing
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.evidence.examples import Observation
 
-MAX_TRIED_RIVALS = 6
-"""Signed rivals that are solved for, to see if they conflict. Later ones count as surviving."""
-NEARBY_SIZES = 256
-"""How many larger sizes are tried, to find one at which two readings agree."""
+Region: TypeAlias = Sequence[Limit] | None
+"""The sizes that meet all these limits. None is the sample alone."""
 
-CONTESTED = "contested"
-"""Marks the conflicts that only `--assume` or an example can lift."""
+FAR_RATIO = 3
+"""A count that is the same at two sizes so far apart does not even grow as their logarithm."""
+_VISIBLE_SHARE = 1e-2
+"""Tensors that differ by less may give outputs that pass for equal."""
 
 
-def weigh(walk: Walk, solve_with: Callable[[Picks], Walk]) -> None:
-    """Adds the limits and the conflicts that the surviving rivals call for."""
-    survives: dict[Hashable, bool] = {}
-    for choice, decision in own_choices(walk).items():
-        if choice.is_vouched_for:
-            continue
-        if choice.chosen.needs_confirmation and not _is_picked_by_example(walk, decision, choice):
-            _refuse(walk, decision, f"no example shows that {choice.chosen.rule.text}")
-        for rival in choice.rivals:
-            if not rival.is_signed or example_that_tells(walk, choice, rival):
-                continue
-            key, agreement = (choice.signature, rival.rule), _agreement(walk, choice, rival)
-            is_alike = agreement and all(walk.sample.agree(it.left, it.right) for it in agreement)
-            can_conflict = not is_alike and any(rival is option for option in choice.options)
-            if can_conflict and key not in survives and len(survives) < MAX_TRIED_RIVALS:
-                survives[key] = not solve_with(_picks_for(walk, choice, rival)).plan.conflicts
-            if survives.get(key, True):
-                _serve_where_they_agree(walk, decision, rival, agreement)
+@dataclass(frozen=True, eq=False)
+class Contender:
+    """One rival of one decision."""
+
+    decision: Decision
+    choice: Choice
+    rival: Rival
+    weight: Weight
+    candidate: Candidate[Any] | None = None
+    """The rival as the solver would build it, if it can."""
+    within: Region = None
 
 
 def own_choices(walk: Walk) -> dict[Choice, Decision]:
@@ -63,91 +51,130 @@ def own_choices(walk: Walk) -> dict[Choice, Decision]:
     return found
 
 
-def example_that_tells(walk: Walk, choice: Choice, rival: Candidate[Any]) -> Observation | None:
-    """An example at whose sizes the rival would give other results than the chosen candidate."""
-    agreement = _agreement(walk, choice, rival)
-    for observation in walk.problem.evidence.observations:
-        if agreement is None:
-            names = names_in(choice.candidates) & walk.problem.sample.keys()
-            if _moved(walk, observation, names or frozenset(walk.problem.sample)):
-                return observation
-        elif any(observation.at(limit.left - limit.right) for limit in agreement):
-            return observation
+def contenders(choice: Choice, decision: Decision) -> Iterator[Contender]:
+    """The other candidates, and then the rivals that cannot be built."""
+    chosen = choice.chosen
+    doubts = {doubt.rival: doubt for doubt in chosen.doubts}
+
+    def weight_of(rival: Rival) -> Weight:
+        if rival in doubts:
+            return Weight.EQUAL if doubts[rival].is_as_likely else Weight.COMMON
+        return Weight.COMMON if rival.is_common and rival not in chosen.refuted else Weight.RARE
+
+    for other in (it for it in choice.rivals if it.standing is not Standing.RULED_OUT):
+        declared = (it for it in (*doubts, *chosen.rule.rivals) if other.rule.id in it.rules)
+        rival = next(declared, rare(f"a source in which {other.rule.text}", other.rule.id))
+        weight = Weight.EQUAL if other.is_signed else weight_of(rival)
+        yield Contender(decision, choice, rival, weight, other)
+    for rival in chosen.hidden_rivals:
+        within = doubts[rival].within if rival in doubts else None
+        yield Contender(decision, choice, rival, weight_of(rival), within=within)
+
+
+def region_of(walk: Walk, contender: Contender) -> Region:
+    """Where the rival surely gives the results of the chosen reading, given the examples."""
+    if contender.candidate is not None:
+        return _agreement(walk, contender.choice, contender.candidate)
+    lengths, runs = _lengths(walk, contender.decision), _runs(walk, contender.choice)
+    if contender.rival.agrees is Agrees.UP_TO_SAMPLE:
+        lengths = [limit.left for limit in contender.within or ()] or lengths
+        return [Limit(it, "<=", max(_sizes_seen(walk, it, runs))) for it in lengths] or None
+    if contender.rival.agrees is Agrees.BETWEEN_RUNS and lengths:
+        seen = {it: _sizes_seen(walk, it, runs) for it in lengths}
+        return [
+            limit
+            for length, sizes in seen.items()
+            for limit in (Limit(length, ">=", min(sizes)), Limit(length, "<=", max(sizes)))
+        ]
+    return contender.within
+
+
+def example_against(walk: Walk, contender: Contender) -> Observation | None:
+    """An example that the rival is shown to miss, provided that the chosen reading matches it."""
+    if contender.candidate is not None:
+        return example_that_tells(walk, contender.choice, contender.candidate)
+    runs, lengths = _runs(walk, contender.choice), _lengths(walk, contender.decision)
+    if not runs or contender.rival.agrees is Agrees.UP_TO_SAMPLE:
+        return None
+    if contender.within is not None:
+        return next((it for it in runs if _breaks(it, contender.within)), None)
+    names = contender.decision.names & walk.problem.sample.keys() or walk.problem.sample.keys()
+    seen = [_sizes_seen(walk, it, runs) for it in lengths or map(dims.symbol, names)]
+    if contender.rival.agrees is Agrees.BETWEEN_RUNS:
+        return runs[0] if all(max(it) >= FAR_RATIO * min(it) for it in seen) else None
+    return runs[0] if all(len(it) > 1 for it in seen) else None
+
+
+def example_that_tells(walk: Walk, choice: Choice, other: Candidate[Any]) -> Observation | None:
+    """An example at whose sizes two candidates are shown to differ."""
+    agreement = _agreement(walk, choice, other)
+    for run in _runs(walk, choice):
+        if _breaks(run, agreement or ()) or _contents_differ(run, choice.chosen, other):
+            return run
     return None
 
 
-def confirming_example(walk: Walk, decision: Decision) -> Observation | None:
-    """An example that bears a decision out, provided that the result matches it."""
-    choice = decision.choice
-    if choice is None:
+def may_be_told(walk: Walk, choice: Choice, other: Candidate[Any]) -> bool:
+    """Whether some example is not known to give the same for both, so that a run may tell."""
+    if _agreement(walk, choice, other) is not None:
+        return example_that_tells(walk, choice, other) is not None
+    return is_off_the_sample(walk, choice, frozenset())
+
+
+def is_off_the_sample(walk: Walk, choice: Choice, names: frozenset[str]) -> bool:
+    """Whether an example has any of these dims, or else any dim at all, at another size."""
+    sample, runs = walk.problem.sample, _runs(walk, choice)
+    moved = names & sample.keys() or sample.keys()
+    is_moved = (it.sizes.get(name, sample[name]) != sample[name] for it in runs for name in moved)
+    return any(is_moved) if sample else bool(runs)
+
+
+def _runs(walk: Walk, choice: Choice) -> list[Observation]:
+    return [it for it in walk.problem.evidence.observations if choice.node in it.nodes]
+
+
+def _lengths(walk: Walk, decision: Decision) -> list[Dim]:
+    resolved = dict.fromkeys(map(walk.equations.resolve, decision.slot.depends_on))
+    return [it for it in resolved if walk.is_suspect(it) and walk.is_resolved(it)]
+
+
+def _sizes_seen(walk: Walk, dim: Dim, runs: Sequence[Observation]) -> set[int]:
+    return {walk.sample.at(dim), *(size for it in runs if (size := it.at(dim)) is not None)}
+
+
+def _breaks(run: Observation, limits: Sequence[Limit]) -> bool:
+    return any(it.symbols <= run.sizes.keys() and not it.holds(run.sizes) for it in limits)
+
+
+def _contents_differ(run: Observation, first: Candidate[Any], second: Candidate[Any]) -> bool:
+    own, other = (it.content and it.content(run.sizes) for it in (first, second))
+    if own is None or other is None:
+        return False
+    try:
+        gaps = abs(own.astype(np.float64) - other.astype(np.float64))
+    except ValueError:  # their shapes differ
+        return True
+    return bool((gaps > _VISIBLE_SHARE * abs(own[np.isfinite(own)]).max(initial=0)).any())
+
+
+def _agreement(walk: Walk, choice: Choice, other: Candidate[Any]) -> Region:
+    """The conditions under which both give the same results, if they are known."""
+    sides = [it.telling_sizes for it in (choice.chosen, other)]
+    if sides[0] is None or sides[1] is None or len(sides[0]) != len(sides[1]):
         return None
-    names = decision.names & walk.problem.sample.keys() or frozenset(walk.problem.sample)
-    plain = [rival for rival in choice.rivals if not rival.needs_confirmation]
-    if plain:
-        told = [example_that_tells(walk, choice, rival) for rival in plain]
-        return told[0] if all(told) else None
-    observations = walk.problem.evidence.observations
-    moved = frozenset().union(*(_moved(walk, it, names) for it in observations))
-    return next((it for it in observations if moved == names), None)
-
-
-def _is_picked_by_example(walk: Walk, decision: Decision, choice: Choice) -> bool:
-    likeliest = choice.options[0]
-    if likeliest is not choice.chosen:
-        return example_that_tells(walk, choice, likeliest) is not None
-    names = decision.names & walk.problem.sample.keys() or frozenset(walk.problem.sample)
-    return any(_moved(walk, it, names) for it in walk.problem.evidence.observations)
-
-
-def _moved(walk: Walk, observation: Observation, names: frozenset[str]) -> frozenset[str]:
-    """The dims that the example has at another size than the sample."""
-    sample = walk.problem.sample
-    return frozenset(n for n in names if observation.sizes.get(n, sample[n]) != sample[n])
-
-
-def _agreement(walk: Walk, choice: Choice, rival: Candidate[Any]) -> list[Limit] | None:
-    """The conditions under which both give the same results; None if they are not known."""
-    own, other = choice.chosen.telling_sizes, rival.telling_sizes
-    if own is None or other is None or len(own) != len(other):
-        return None
-    pairs = [tuple(map(walk.equations.resolve, pair)) for pair in zip(own, other)]
-    unequal = [
-        sorted(pair, key=lambda it: isinstance(it, int)) for pair in pairs if len({*pair}) > 1
+    effect = choice.effect or (lambda size: size)
+    pairs = [
+        [walk.equations.resolve(effect(it)) for it in pair] for pair in zip(sides[0], sides[1])
     ]
+    unequal = [pair for pair in pairs if pair[0] != pair[1]]
     if not unequal or not all(walk.is_resolved(dim) for pair in unequal for dim in pair):
         return None
-    return [Limit(left, "==", right, choice.node.name) for left, right in unequal]
+    return [_equality(*pair) for pair in unequal]
 
 
-def _picks_for(walk: Walk, choice: Choice, rival: Candidate[Any]) -> Picks:
-    index = next(i for i, option in enumerate(choice.options) if option is rival)
-    return {**walk.state.picks, **dict.fromkeys(pick_keys(choice.node, choice.signature), index)}
-
-
-def _serve_where_they_agree(
-    walk: Walk, decision: Decision, rival: Candidate[Any], agreement: list[Limit] | None
-) -> None:
-    if agreement is not None and _leaves_room(agreement, walk.problem.sample):
-        for limit in agreement:
-            walk.plan.guard(limit)
-        walk.plan.require_opset(decision.slot.node, 9)
-        return
-    assert decision.choice is not None
-    first, second = (
-        f"{reading_of(decision.slot, it)} ({it.rule.id})" for it in (decision.choice.chosen, rival)
-    )
-    _refuse(walk, decision, f"the file fits both {first} and {second}")
-
-
-def _leaves_room(limits: list[Limit], sample: Mapping[str, int]) -> bool:
-    """Whether each dim in the limits can be far from the sample, and not just within a stride."""
-    names = frozenset().union(*(limit.symbols for limit in limits))
-    if not names <= sample.keys():
-        return False
-    far = ({name: 3 * sample[name] + step for name in names} for step in range(NEARBY_SIZES))
-    return any(all(limit.holds(sizes) for limit in limits) for sizes in far)
-
-
-def _refuse(walk: Walk, decision: Decision, reason: str) -> None:
-    slot, names = decision.slot, sorted(decision.names & walk.input_symbols.keys())
-    walk.plan.refuse(slot.node, CONTESTED, f"{slot.place}: {reason}", *map(dims.symbol, names))
+def _equality(first: Dim, second: Dim) -> Limit:
+    for capped, dim in ((first, second), (second, first)):
+        if (cap := dims.cap_of(capped, dim)) is not None:
+            return Limit(dim, "<=", cap)
+    left, right = sorted((first, second), key=lambda it: isinstance(it, int))
+    return Limit(left, "==", right)

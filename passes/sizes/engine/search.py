@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import heapq
 import itertools
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
+from typing import NamedTuple
 
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.nodes import all_nodes, upstream_values
 from onnx_mend.passes.rules.rule import Risk
 from onnx_mend.passes.sizes.engine import rivals
+from onnx_mend.passes.sizes.engine.budget import RIVAL_STEPS, Budget
 from onnx_mend.passes.sizes.engine.decisions import Choice, Decision
+from onnx_mend.passes.sizes.engine.gate import Verdict, weigh
 from onnx_mend.passes.sizes.engine.solve import EXAMPLE_DIFFERS, solve
 from onnx_mend.passes.sizes.engine.state import Picks, pick_keys
 from onnx_mend.passes.sizes.engine.walk import Operators, Walk
@@ -21,13 +25,19 @@ from onnx_mend.passes.sizes.problem import Problem
 MAX_SOLVES = 100
 MAX_IDLE_SOLVES = 30
 """Solves in a row that get no further than an earlier one."""
-MAX_VISITED_NODES = 150_000
-"""Nodes times solves. It bounds the search's time on a large model."""
-MIN_SOLVES = 3
-LEAST_SOLVES_IN_ALL = 64
-"""For all solutions together, where `MAX_VISITED_NODES` would allow fewer."""
 NEAREST_CHOICES = 8
 """How many choices above a conflict are tried otherwise."""
+WAYS_ROUND_A_RIVAL = 2
+"""Other choices that are changed along with a rival, before its conflict is believed."""
+
+_CONTRADICTIONS = ("size-conflict", "content-lost", EXAMPLE_DIFFERS)
+
+
+class Solution(NamedTuple):
+    """A walk, with what the gate made of it."""
+
+    walk: Walk
+    verdict: Verdict
 
 
 class Search:
@@ -36,43 +46,40 @@ class Search:
     It holds no part of a model, so the next solution can be asked for on a fresh copy.
     """
 
-    def __init__(self, operators: Operators, most_solves: int = MAX_SOLVES) -> None:
-        self._operators, self._most_solves = operators, most_solves
+    def __init__(self, operators: Operators, budget: Budget, most_solves: int = MAX_SOLVES) -> None:
+        self._operators, self._budget, self._most_solves = operators, budget, most_solves
         self._queue: list[tuple[tuple[float, ...], int, Picks]] = [((), 0, {})]
         self._serial = itertools.count(1)
         self._seen: set[frozenset[tuple[Hashable, int]]] = set()
         self._found: set[tuple[object, ...]] = set()
         self._after_last: list[Picks] = []
-        self._solves, self._is_spent = 0, False
 
     @property
     def has_more(self) -> bool:
         """Whether some choice is left to try."""
-        return bool(self._queue or self._after_last) and not self._is_spent
+        return bool(self._queue or self._after_last) and not self._budget.is_spent
 
     def reject(self, distance: float) -> None:
         """Tells how far the last solution was from the examples. Nearer ones are built on first."""
         self._enqueue(self._after_last, 0, distance)
         self._after_last = []
 
-    def next(self, problem: Problem, tries_unseen: bool = False) -> Walk:
+    def next(self, problem: Problem, tries_unseen: bool = False) -> Solution:
         """The next solution. If there is none, the likeliest reading, with its conflicts."""
         self.reject(0)
         tries_unseen |= bool(problem.evidence.observations)
-        size = MAX_VISITED_NODES // max(len(problem.live), 1)
         order = {node: index for index, node in enumerate(all_nodes(problem.model.graph))}
         likeliest: Walk | None = None
         furthest, idle = -1, 0
-        for _ in range(max(MIN_SOLVES, min(self._most_solves, size))):
-            if not self._queue or idle > MAX_IDLE_SOLVES:
+        for _ in range(self._most_solves):
+            if not self._queue or idle > MAX_IDLE_SOLVES or (likeliest and self._budget.is_spent):
                 break
             picks = heapq.heappop(self._queue)[2]
             walk = self._solve(problem, picks, tries_unseen)
             conflicts = walk.plan.conflicts
             if not conflicts and self._is_new(walk):
                 self._after_last = list(_other_readings(walk, picks))
-                rivals.weigh(walk, lambda other: self._solve(problem, other, False))
-                return walk
+                return Solution(walk, self._weigh(walk))
             if likeliest is None or (_differs_only(walk) and not _differs_only(likeliest)):
                 likeliest = walk
             # A reading that gets further before its first conflict is built on first.
@@ -81,13 +88,34 @@ class Search:
             if conflicts:
                 self._enqueue(_ways_round(walk, picks), len(order) - reach, 0)
         self._queue.clear()
-        return likeliest or self._solve(problem, {}, tries_unseen)
+        walk = likeliest or self._solve(problem, {}, tries_unseen)
+        return Solution(walk, Verdict() if walk.plan.conflicts else self._weigh(walk))
 
     def _solve(self, problem: Problem, picks: Picks, tries_unseen: bool) -> Walk:
-        self._solves += 1
-        is_long = self._solves * len(problem.live) > MAX_VISITED_NODES
-        self._is_spent = is_long and self._solves >= LEAST_SOLVES_IN_ALL
-        return solve(problem, self._operators, picks, tries_unseen)
+        walk = solve(problem, self._operators, picks, tries_unseen)
+        self._budget.charge(walk.state.steps)
+        return walk
+
+    def _weigh(self, walk: Walk) -> Verdict:
+        budget = Budget(RIVAL_STEPS)
+        verdict = weigh(walk, functools.partial(self._is_contradicted, walk, budget))
+        self._budget.steps -= RIVAL_STEPS - budget.steps
+        return verdict
+
+    def _is_contradicted(self, walk: Walk, budget: Budget, choice: Choice, place: int) -> bool:
+        """Whether the rival conflicts, also when the choices nearest to that conflict give way."""
+        state, pending = walk.state, [walk.state.picks]
+        for picks in pending:
+            if budget.is_spent:
+                return False
+            trial = (choice.signature, place)
+            tried = solve(walk.problem, self._operators, picks, state.tries_unseen, trial)
+            budget.charge(tried.state.steps)
+            if not any(conflict.code in _CONTRADICTIONS for conflict in tried.plan.conflicts):
+                return False
+            if picks is state.picks:
+                pending += itertools.islice(_ways_round(tried, picks), WAYS_ROUND_A_RIVAL)
+        return True
 
     def _is_new(self, walk: Walk) -> bool:
         summary = tuple(map(_outcome, walk.plan.decisions))
@@ -137,7 +165,7 @@ def _other_readings(
     places = Counter(rule for rule, _ in offers)
     for choice, index, changed in _changes(walk, picks, ordered):
         option = choice.options[index]
-        if not has_examples or rivals.example_that_tells(walk, choice, option):
+        if not has_examples or rivals.may_be_told(walk, choice, option):
             yield changed
             if has_examples and option.rule is not choice.chosen.rule and places[option.rule] > 1:
                 yield {**picks, option.rule: 0}

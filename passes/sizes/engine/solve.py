@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 import onnx_ir as ir
 
+from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.annotations import claimed_dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
@@ -23,13 +24,20 @@ MAX_WALKS = 8
 EXAMPLE_DIFFERS = "example-differs"
 
 
-def solve(problem: Problem, operators: Operators, picks: Picks, tries_unseen: bool) -> Walk:
+def solve(
+    problem: Problem,
+    operators: Operators,
+    picks: Picks,
+    tries_unseen: bool,
+    trial: tuple[Hashable, int] | None = None,
+) -> Walk:
     """The last walk, which saw no open hole, or has a conflict for each that stayed open."""
-    state = SolveState(Equations(Sample(problem.sample)), picks, tries_unseen)
+    state = SolveState(Equations(Sample(problem.sample)), picks, tries_unseen, trial)
     holes = state.equations.holes
     for _ in range(MAX_WALKS):
         known, walk = len(holes), Walk(problem, state, operators)
         walk.run()
+        _require_output_dims(walk)
         operators.outputs(walk)
         if known == len(holes):
             tied = state.relations.items()
@@ -45,6 +53,13 @@ def solve(problem: Problem, operators: Operators, picks: Picks, tries_unseen: bo
     message = f"its sizes did not settle in {MAX_WALKS} rounds"
     walk.plan.refuse(list(holes.values())[-1].slot.node, "size-unresolved", message)
     return walk
+
+
+def _require_output_dims(walk: Walk) -> None:
+    for (value, axis), wanted in walk.problem.evidence.output_dims.items():
+        node, shape = value.producer(), walk.fact(value).shape or ()
+        if node is not None and axis < len(shape):
+            walk.require_equal(shape[axis], dims.substitute(wanted, walk.problem.fixed), node)
 
 
 def _settle_holes(walk: Walk) -> list[Hole]:

@@ -24,8 +24,12 @@ class SolveState:
     picks: Picks
     tries_unseen: bool
     """Whether candidates that need confirmation are options."""
+    trial: tuple[Hashable, int] | None = None
+    """A rival that is being tried: the signature of its choice, and its place among all there."""
     choices: dict[ir.Node, dict[Hashable, Choice]] = field(default_factory=dict)
     """The choices that have several options, by node and signature."""
+    steps: float = 0
+    """The work that its walks have done."""
     withheld_unseen: bool = False
     """Whether some candidate was no option, because nothing confirms it."""
     relations: dict[Dim, tuple[Dim, ir.Node]] = field(default_factory=dict)

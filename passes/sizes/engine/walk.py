@@ -108,6 +108,7 @@ class Walk(ShapeAnalysis):
             self._infer_added(node)
             return
         self.plan.visit(node)
+        self.state.steps += 1
         outer, self._node = self._node, node
         op = Operation(self, node, [self.fact(value) for value in node.inputs], self.opset)
         conflicts = self.plan.conflicts

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -10,6 +10,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.nodes import subgraphs
 from onnx_mend.passes.request import Example
 
 if TYPE_CHECKING:
@@ -25,6 +26,8 @@ class Observation:
     shapes: Mapping[ir.Value, tuple[int | None, ...]]
     rows: int
     """The example's batch, where the solver sees one row and a later pass adds the others."""
+    nodes: frozenset[ir.Node]
+    """The nodes on which its outputs depend. It tells nothing of the others."""
     pairing: Pairing | None = None
     """For a second export: what it has in the place of each node and constant."""
 
@@ -56,11 +59,24 @@ def observe(model: ir.Model, example: Example) -> Observation:
     if example.export is not None:
         from onnx_mend.ir_utils.pairing import Pairing
 
-        given = {name: array.shape for name, array in example.inputs.items()}
-        pairing = Pairing(model, example.export, given)
+        fed = {name: array.shape for name, array in example.inputs.items()}
+        pairing = Pairing(model, example.export, fed)
         for node in pairing.nodes:
             twins = ((value, pairing.counterpart(value)) for value in node.outputs)
             shapes |= {value: twin.shape for value, twin in twins if twin and twin.shape}
     named = ((value, example.outputs.get(value.name or "")) for value in model.graph.outputs)
     shapes |= {value: array.shape for value, array in named if array is not None}
-    return Observation(example.name, sizes, shapes, rows, pairing)
+    given = (value for value in model.graph.outputs if value.name in example.outputs)
+    return Observation(example.name, sizes, shapes, rows, _nodes_behind(given), pairing)
+
+
+def _nodes_behind(outputs: Iterable[ir.Value]) -> frozenset[ir.Node]:
+    found: set[ir.Node] = set()
+    pending = [value.producer() for value in outputs]
+    while pending:
+        node = pending.pop()
+        if node is not None and node not in found:
+            found.add(node)
+            pending += [value.producer() for value in node.inputs if value is not None]
+            pending += [inner for graph in subgraphs(node) for inner in graph]
+    return frozenset(found)

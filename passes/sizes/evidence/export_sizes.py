@@ -24,6 +24,7 @@ from onnx_mend.passes.sizes.evidence.annotations import (
     SizeAtExport,
     compare_annotations,
 )
+from onnx_mend.passes.sizes.evidence.declared_outputs import held_outputs
 from onnx_mend.passes.sizes.evidence.pins import (
     SIZES,
     difference_of,
@@ -49,6 +50,8 @@ class ExportSizes:
     """Declared dims that are as good as static: the graph holds them at 1, or see `relabelled`."""
     relabelled: set[str] = field(default_factory=set)
     """Dims that were static at export, and were renamed by hand."""
+    held_outputs: set[str] = field(default_factory=set)
+    """Dims that an output is declared to follow, and that a literal holds at one size."""
     rule: Rule | None = None
     """The assumption on which the sample rests, if the equations leave a choice."""
     fixed: dict[str, tuple[int, ir.Node]] = field(default_factory=dict)
@@ -71,6 +74,8 @@ def read_export_sizes(
     pins = live_constraints(analysis, [it for it in analysis.constraints if is_pin(it, analysis)])
     if has_zero_sizes:  # behind a zero size, the graph gives sizes that were never true
         claims = claims._replace(static_outputs=[], named_outputs=[])
+    held = [] if has_zero_sizes else list(held_outputs(analysis))
+    claims = claims._replace(named_outputs=list(dict.fromkeys([*claims.named_outputs, *held])))
     literals = [pin for pin in pins if _may_be_baked(pin, analysis)]
     is_false = _has_false_outputs(claims, pins)
     found = ExportSizes(dict(given), has_zero_sizes, is_requested or is_false or has_zero_sizes)
@@ -83,6 +88,8 @@ def read_export_sizes(
     if found.must_be_restored or literals:
         telling = found.pins if found.must_be_restored or is_stale else literals
         _find_sample(found, telling, claims, analysis)
+    found.held_outputs = set(_names(held) & found.sample.keys() - found.frozen)
+    found.frozen |= found.held_outputs
     if found.rule is not None and not found.must_be_restored and not is_stale:
         # The model runs at other sizes than the guessed ones, and a repair would change it there.
         return ExportSizes({}, False, fixed=found.fixed, pins=pins)

@@ -12,12 +12,16 @@ from dataclasses import dataclass, replace
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.passes.rules.contents import FIXED_SPAN
+from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.generators.content import Content, Context
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, Reading, doubted
 from onnx_mend.passes.sizes.generators.terms import Term, term
 
 _SPANS = (1, 2, math.pi, 2 * math.pi, 4 * math.pi)
 _FIXED_ORIGINS = (0, 2, 1, 4, -1)
+_MOST_DIGITS = 5
+_MAY_SPAN = (Doubt(FIXED_SPAN),)
 
 
 def origins(length: Dim, context: Context) -> list[Dim]:
@@ -62,7 +66,7 @@ class Coordinate:
             # -1, 0, 1 counts cells as well as it spans 2.
             return [*rivals[:1], *doubted(normalised)] if whole else [*normalised, *rivals]
         if not self.content.context.is_image(self.length):
-            return [fixed]
+            return [fixed if whole or self._is_round() else replace(fixed, doubts=_MAY_SPAN)]
         if whole:
             return [fixed, *doubted(self._rescaled()[:1])]
         return self._rescaled_or(fixed)
@@ -117,6 +121,17 @@ class Coordinate:
         if is_fraction or sum(program.is_evident for program in rescaled) != 1:
             return doubted([fixed, *rescaled])
         return [*sorted(rescaled, key=lambda program: not program.is_evident), *doubted([fixed])]
+
+    def _is_round(self) -> bool:
+        """Whether someone may have written the step, and the range that it spans is no rounder."""
+        count = self.content.context.at(self.length)
+        digits = [self._digits(self.step * steps) for steps in (count, count - 1)]
+        return self._digits(self.step) < min(digits) or self._digits(self.step) == 1
+
+    def _digits(self, number: float) -> int:
+        rounded = (float(f"{number:.{count}g}") for count in range(1, _MOST_DIGITS))
+        fits = (math.isclose(number, it, rel_tol=self.tolerance) for it in rounded)
+        return next((count for count, does in enumerate(fits, 1) if does), _MOST_DIGITS)
 
     def _whole(self, number: float) -> int:
         """The whole number that this is, or 0."""

@@ -9,6 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from onnx_mend.ir_utils.diagnostics import Limit
+from onnx_mend.passes.rules.contents import LONGER_WINDOW
+from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.generators.content import MASK_FILL, Content, first_slice
 from onnx_mend.passes.sizes.generators.linear import linear
 from onnx_mend.passes.sizes.generators.programs import Kind, Program
@@ -45,15 +48,24 @@ def band(content: Content) -> Iterator[Program]:
     if mask is None:
         return
     if array.dtype == np.bool_:
-        yield Program(mask if inside else apply("Not", mask), Kind.BAND)
+        made = mask if inside else apply("Not", mask)
     elif inside == 1 and others[0] == 0:
-        yield Program(mask, Kind.BAND)
+        made = mask
     elif content.is_real:
-        yield Program(
-            Elementwise("Where", (mask, Constant(inside), Constant(others[0]))), Kind.BAND
-        )
+        made = Elementwise("Where", (mask, Constant(inside), Constant(others[0])))
     else:
-        yield Program(where(mask, inside, others[0]), Kind.BAND)
+        made = where(mask, inside, others[0])
+    yield Program(made, Kind.BAND, doubts=_longer_window(content, array == inside))
+
+
+def _longer_window(content: Content, is_inside: Array) -> tuple[Doubt, ...]:
+    """Where the first key or the last is in reach of every query, the sample shows no end."""
+    rows, columns = content.lengths
+    corners = (is_inside.take(column, columns).take(-1 - column, rows) for column in (0, -1))
+    if not any(corner.all() for corner in corners):
+        return ()
+    keys = content.shape[columns]
+    return (Doubt(LONGER_WINDOW, (Limit(keys, "<=", content.context.at(keys)),)),)
 
 
 def masked_bias(content: Content) -> Iterator[Program]:

@@ -10,10 +10,13 @@ import numpy as np
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.passes.rules.contents import VALUE_FROM_SIZE
+from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.generators import (
     borders,
     distances,
     linear,
+    numbers,
     resampling,
     steps,
     tables,
@@ -113,10 +116,20 @@ def _with_shape(program: Program, content: Content) -> Program:
 def _uniform(core: Content) -> list[Program]:
     """An integer that equals an input dim, as in a batch of lengths, is taken for that dim."""
     kept = Program(Constant(core.array), Kind.UNIFORM)
+    if core.is_real and core.array.size == 1 and _may_be_size(core):
+        return [replace(kept, doubts=(Doubt(VALUE_FROM_SIZE),))]
     if core.array.size != 1 or not core.dtype.is_integer() or core.array.item() <= 2:
         return [kept]
     equal = [dim for dim in core.context.input_dims if core.context.at(dim) == core.array.item()]
     return [*(Program(cast(term(dim), core.dtype), Kind.LENGTH, str(dim)) for dim in equal), kept]
+
+
+def _may_be_size(core: Content) -> bool:
+    number, context = float(core.array.item()), core.context
+    sizes = (size for size in map(context.at, context.input_dims) if size >= SMALLEST_TELLING_SIZE)
+    return not numbers.is_everyday(number) and any(
+        numbers.form_of(number, size, precision(core.array), numbers.GROWTHS) for size in sizes
+    )
 
 
 def _varying(content: Content) -> list[Program]:
@@ -134,6 +147,8 @@ def _varying(content: Content) -> list[Program]:
         context = content.context
         totals = [past + context.new_steps for past in context.cache_lengths]
         found = [*_ask(FALLBACKS, content), *steps.within_the_sample(formulas, totals, context)]
+        doubts = tables.signs_of_scaling(content, has_formula=bool(formulas))
+        found = [replace(it, doubts=doubts) if it.kind == Kind.TABLE else it for it in found]
         return found if may_be_cut else doubted(found)
 
     return _else(formulas, fallbacks)

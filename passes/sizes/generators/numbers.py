@@ -62,6 +62,8 @@ FORMS = (SIZE, INVERSE, *_STEPS, *_HALVES, *_RATIOS)
 """Of a side, the plainest first."""
 COUNT_FORMS = (SIZE, INVERSE, *_STEPS, *_RATIOS, *ROOTS, _LOG)
 """Of the number of terms in a sum."""
+STATIC_FORMS = (SIZE, INVERSE, *ROOTS)
+"""Of a width, such as a head's."""
 GROWTHS = (SIZE, INVERSE, *_STEPS, *ROOTS, _LOG)
 """Of any size. Two exports also tell a factor on them."""
 

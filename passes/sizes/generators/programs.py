@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
-from onnx_mend.passes.sizes.generators.terms import Term
+from onnx_mend.passes.rules.doubt import Doubt
+from onnx_mend.passes.rules.rule import Rival
+from onnx_mend.passes.sizes.generators.terms import Array, Term
 
 
 class UnrestorableError(Exception):
@@ -69,6 +72,10 @@ class Program:
     """Outside these it fails by itself, at the end of a table."""
     error: float = 0
     """How far the source's own rounding may have moved an entry, beyond that of its type."""
+    doubts: tuple[Doubt, ...] = ()
+    """The rivals of which its content shows a sign."""
+    refuted: tuple[Rival, ...] = ()
+    """The rivals that its place in the graph rules out."""
 
     @property
     def name(self) -> tuple[Kind, str]:
@@ -78,6 +85,13 @@ class Program:
     def then(self, step: Callable[[Term], Term]) -> Program:
         """This program with one more step."""
         return replace(self, term=step(self.term))
+
+    def content(self, sizes: Mapping[str, int]) -> Array | None:
+        """Its entries at these sizes. None if it keeps nodes of the graph, or has none there."""
+        try:
+            return self.term.evaluate(lambda dim: dims.evaluate(dim, sizes))
+        except (TypeError, LookupError, ValueError, ZeroDivisionError):
+            return None
 
     def __str__(self) -> str:
         return str(self.term)
@@ -121,4 +135,5 @@ def _joined(chosen: Sequence[Program], join: Callable[[list[Term]], Term], readi
         tuple(dict.fromkeys(limit for program in chosen for limit in program.limits)),
         tuple(dict.fromkeys(limit for program in chosen for limit in program.reach)),
         max(program.error for program in chosen),
+        tuple(dict.fromkeys(doubt for program in chosen for doubt in program.doubts)),
     )

@@ -13,6 +13,8 @@ import numpy as np
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.passes.rules.contents import OTHER_FILTER
+from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.generators.arrangement import Mix
 from onnx_mend.passes.sizes.generators.content import Content, precision
 from onnx_mend.passes.sizes.generators.programs import Kind, Program
@@ -42,6 +44,11 @@ class Filter:
     is_cubic: bool
     aligns_corners: bool = False
     antialiases: bool = False
+
+    @property
+    def has_twin(self) -> bool:
+        """Bilinear upsampling is the same with antialiasing and without; downsampling is not."""
+        return not self.is_cubic and not self.aligns_corners
 
     def weights(self, count: int, length: Dim) -> Term:
         """For each of `count` rows of a table, its share in each of `length` new ones."""
@@ -84,7 +91,10 @@ def interpolated(content: Content) -> Iterator[Program]:
         for setting in FILTERS:
             grid = resampled(content.values, content, setting)
             error = _ERROR * abs(content.values).max()
-            yield Program(grid, Kind.INTERPOLATED, setting.name, is_evident=False, error=error)
+            program = Program(grid, Kind.INTERPOLATED, setting.name, is_evident=False, error=error)
+            at = content.context.at
+            larger = tuple(Limit(length, ">=", at(length)) for length in content.lengths.values())
+            yield replace(program, doubts=(Doubt(OTHER_FILTER, larger),) * setting.has_twin)
 
 
 def upsampled(content: Content) -> Iterator[Program]:
@@ -103,9 +113,9 @@ def upsampled(content: Content) -> Iterator[Program]:
             inverse = np.linalg.pinv(weights.astype(np.float64))
             table = np.swapaxes(np.swapaxes(table, axis, -1) @ inverse, axis, -1)
         program = Program(resampled(table, content, setting), Kind.UPSAMPLED, setting.name)
-        # Bilinear upsampling is the same with antialiasing and without, and downsampling is not.
-        is_open = not setting.is_cubic and not setting.aligns_corners
-        limits = [Limit(content.shape[axis], ">=", n) for axis, n in counts.items() if is_open]
+        limits = [
+            Limit(content.shape[axis], ">=", n) for axis, n in counts.items() if setting.has_twin
+        ]
         yield replace(program, limits=tuple(limits), error=_ERROR * abs(content.values).max())
 
 

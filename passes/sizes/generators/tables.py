@@ -4,13 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.passes.rules.contents import SCALED_TABLE
+from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.generators.arrangement import Cut
-from onnx_mend.passes.sizes.generators.content import Content
+from onnx_mend.passes.sizes.generators.content import MASK_FILL, Content
 from onnx_mend.passes.sizes.generators.programs import Kind, Program
-from onnx_mend.passes.sizes.generators.terms import Constant
+from onnx_mend.passes.sizes.generators.terms import Array, Constant
+
+_FEWEST_TELLING_ROWS = 6
+_LEAST_ROUGHNESS = 1.25  # second differences over first ones, which for noise is the root of 3
+_MOST_REPEATS = 0.1
+_MIRROR_ERROR = 1e-3
 
 
 def why_not_cut(content: Content) -> str | None:
@@ -41,6 +50,44 @@ def cut(content: Content) -> Iterator[Program]:
         limits.append(Limit(bounded, "<=", content.context.at(bounded)))
     rows = Cut(Constant(content.array), content.shape, tuple(starts))
     yield Program(rows, Kind.TABLE, reach=tuple(limits))
+
+
+def signs_of_scaling(content: Content, has_formula: bool) -> tuple[Doubt, ...]:
+    """Learned rows are noise, and know nothing of the table's length. Computed ones may."""
+    if content.array.dtype.kind in "OSUc":
+        return ()
+    values = np.nan_to_num(content.values).clip(-MASK_FILL, MASK_FILL)
+    counted = (a for a, length in content.lengths.items() if _half(content, length) is None)
+    lines = [np.moveaxis(values, a, 0) for a in counted if values.shape[a] >= _FEWEST_TELLING_ROWS]
+    if any(map(_is_mirrored, lines)) and content.is_real:
+        return (Doubt(SCALED_TABLE, is_as_likely=not has_formula),)
+    is_computed = _spans_one(content) if has_formula else any(map(_is_smooth, lines))
+    return (Doubt(SCALED_TABLE),) if is_computed else ()
+
+
+def _is_mirrored(rows: Array) -> bool:
+    """A window, or a basis of waves, is alike on both sides of its middle."""
+    sizes = abs(rows)
+    error = _MIRROR_ERROR * sizes.max()
+    parts = (part for part in (sizes, sizes[1:]) if np.ptp(part, axis=0).max() > 2 * error)
+    return any(np.allclose(part, part[::-1], rtol=0, atol=error) for part in parts)
+
+
+def _is_smooth(rows: Array) -> bool:
+    """Whether the rows repeat, or bend too little to be noise."""
+    steps = np.diff(rows, axis=0)
+    repeats = ~steps.reshape(len(steps), -1).any(axis=1)
+    return repeats.mean() > _MOST_REPEATS or bool(
+        abs(np.diff(steps, axis=0)).mean() < _LEAST_ROUGHNESS * abs(steps).mean()
+    )
+
+
+def _spans_one(content: Content) -> bool:
+    """Whether a bias over pairs is a distance that was divided by the length."""
+    count = max(content.array.shape[axis] for axis in content.lengths)
+    sizes = abs(content.values)
+    reach = sizes[sizes < MASK_FILL].max(initial=0)
+    return content.is_real and content.is_pairwise and any(np.isclose(reach, [1, 1 - 1 / count]))
 
 
 def _half(content: Content, length: Dim) -> Dim | None:

@@ -151,7 +151,7 @@ def _on_sequence(content: Content, axis: int, spectrum: Spectrum, program: Progr
     if program.reading != Reading.FIXED_STEP:
         return replace(program, kind=Kind.WAVE, is_evident=program.is_evident and spectrum.is_exact)
     limits = () if spectrum.is_exact else drift_limits(content, content.shape[axis])
-    return replace(program, kind=Kind.CONTINUED, is_evident=False, limits=limits)
+    return replace(program, kind=Kind.CONTINUED, is_evident=False, limits=limits, doubts=())
 
 
 def drift_limits(content: Content, length: Dim) -> tuple[Limit, ...]:

@@ -20,7 +20,12 @@ from onnx_mend.passes.sizes.constants.folded import open_constant, open_output
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
 from onnx_mend.passes.sizes.engine.equations import Hole
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
-from onnx_mend.passes.sizes.sites.upstream import derived_upstream, follow_upstream, or_stay, stay
+from onnx_mend.passes.sizes.sites.upstream import (
+    derived_upstream,
+    follow_upstream,
+    or_stay,
+    out_of_reach,
+)
 
 _SEQUENCE_LENGTHS = 4
 
@@ -80,7 +85,7 @@ def _trip_count(walk: Walk, op: Operation) -> Dim | None:
     slot = Slot(node, "baked-count", "trip count", literal, 0)
     is_open = isinstance(literal, int) and literal > 1
     candidates = functools.partial(_trip_candidates, walk, node, slot.literal)
-    count = walk.decide.size(slot, candidates if is_open else None)
+    count = walk.decide.size(slot, candidates) if is_open else walk.decide.as_set(slot)
     if count != literal:
         walk.plan.edit(node, lambda edit: edit.set_input(node, 0, edit.builder.scalar(count)))
     return count if isinstance(count, int | dims.Expr) else None
@@ -99,8 +104,10 @@ def _trip_candidates(
                 return (
                     [Candidate(length - spare, rules.STEPS_ALONG)]
                     if walk.is_frozen(length)
-                    else [stay(literal)]
+                    else [out_of_reach(literal)]
                 )
+    if not walk.problem.frozen:
+        return [out_of_reach(literal)]
     followed = follow_upstream(walk, node, literal)
     return or_stay(followed or derived_upstream(walk, node, literal), literal)
 

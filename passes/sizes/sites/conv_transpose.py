@@ -60,11 +60,14 @@ def _with_output_padding(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     (output,) = walk.general(op)
     shape = output.shape or ()
     wanted = [_before_the_stride(walk, node, dim) for dim in shape[2:]]
-    candidates: list[Candidate[bool | None]] = [Candidate(None, rules.FIXED_OUTPUT_PADDING)]
+    kept = Candidate(None, rules.FIXED_OUTPUT_PADDING, sizes=shape[2:])
+    candidates: list[Candidate[bool | None]] = [kept]
     is_largest = [more + 1 for more in extra] == list(op.attribute("strides", ()))
     if is_largest and wanted != list(shape[2:]):
         label = f"what gives {text_of(wanted)}"
-        candidates.append(Candidate(True, rules.FOLLOW_UPSTREAM, Standing.UNSEEN, label=label))
+        candidates.append(
+            Candidate(True, rules.FOLLOW_UPSTREAM, Standing.UNSEEN, 0, label, tuple(wanted))
+        )
     slot = Slot(node, "baked-pad", "output_padding", list(extra), depends_on=shape[2:])
     if not walk.decide.pick(slot, candidates, "output padding"):
         return [output]

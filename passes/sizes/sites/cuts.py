@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,12 +21,14 @@ from onnx_mend.passes.sizes.constants.contents import context_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.equations import Hole
 from onnx_mend.passes.sizes.engine.walk import Walk
+from onnx_mend.passes.sizes.evidence.exporters import is_from_jax
 from onnx_mend.passes.sizes.origins import layout
 from onnx_mend.passes.sizes.sites.upstream import (
     LAST_RESORT,
     derived_from,
     follow_upstream,
     is_simple_ratio,
+    out_of_reach,
     same_origin,
     signed,
     stay,
@@ -46,15 +49,16 @@ def decide_cut(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
     """The position that the slot's literal stands for, along an axis of the node's first input."""
     literal, size = slot.literal, walk.sample.at(length)
     if not isinstance(literal, int) or not walk.sample.covers(length):
-        return walk.decide.size(slot, None)
+        return walk.decide.as_set(slot)
+    slot = replace(slot, effect=functools.partial(_clamped, length, literal < 0))
     if -size <= literal < -1 and walk.is_frozen(length):
         return _from_the_end(walk, slot, axis, length)
     if not 0 < literal <= size:
-        return walk.decide.size(slot, None)
+        return walk.decide.as_set(slot)
     if walk.is_frozen(length):
         joint, fixed = joint_at(walk, length, literal), stay(literal, Standing.UNSEEN)
         if isinstance(joint, int):
-            return walk.decide.pick_size(slot, [stay(literal)])
+            return walk.decide.pick_size(slot, [out_of_reach(literal)])
         found: list[Candidate[Dim]] = (
             [] if joint is None else [Candidate(joint, rules.CUT_AT_JOINT)]
         )
@@ -66,12 +70,17 @@ def decide_cut(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
         if size == 1:
             return walk.decide.pick_size(slot, [Candidate(length, rules.CUT_TO_THE_END), fixed])
     if literal == 1 or isinstance(length, int):
-        return walk.decide.size(slot, None)
+        return walk.decide.as_set(slot)
 
     def candidates(_: Sequence[Hole]) -> list[Candidate[Dim]]:
         return _candidates(walk, slot.node, axis, literal)
 
     return walk.decide.size(replace(slot, depends_on=[length]), candidates)
+
+
+def _clamped(length: Dim, is_from_end: bool, bound: Dim) -> Dim:
+    """A bound past the axis acts as its end does."""
+    return dims.minimum(length, -bound if is_from_end else bound)
 
 
 def _cache_of(walk: Walk, length: Dim) -> Cache | None:
@@ -106,10 +115,12 @@ def _from_the_end(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
 
 def _counts(walk: Walk, length: Dim, count: int) -> list[Candidate[Dim]]:
     """A count from the end may be that of the last tensors joined, or a share of the axis."""
-    size, fixed = walk.sample.at(length), Candidate[Dim](-count, rules.COUNT_FROM_END)
+    refuted = (rules.SHARE_FROM_END,) if count < SMALLEST_TELLING_SIZE else ()
+    size = walk.sample.at(length)
+    fixed = Candidate[Dim](-count, rules.COUNT_FROM_END, refuted=refuted)
     joint = 0 if count == size else joint_at(walk, length, size - count)
     if joint is not None and isinstance(length - joint, int):
-        return [stay(-count)]
+        return [out_of_reach(-count)]
     if joint is not None and (joint != 0 or count >= SMALLEST_TELLING_SIZE):
         rule = rules.CUT_AT_JOINT if joint else rules.CUT_TO_THE_END
         return [Candidate(joint - length, rule), fixed]
@@ -181,12 +192,14 @@ def length_between(walk: Walk, length: Dim, begin: Dim, end: Dim, step: int = 1)
 def _candidates(walk: Walk, node: ir.Node, axis: int, literal: int) -> list[Candidate[Dim]]:
     length = (walk.fact(node.inputs[0]).shape or ())[axis]
     if not walk.is_frozen(length):
-        return [stay(literal)]
+        return [out_of_reach(literal)]
     size = walk.sample.at(length)
     found = follow_upstream(walk, node, literal, lambda dim, *_: same_origin(dim, length))
     rule = rules.CUT_FROM_END if literal < size else rules.CUT_TO_THE_END
     if literal == size:  # it is the axis itself, whatever else matched
-        found = [Candidate(length, rule), *(replace(it, standing=Standing.UNSEEN) for it in found)]
+        refuted = (rules.CAP,) if is_from_jax(walk.model) else ()
+        unseen = (replace(it, standing=Standing.UNSEEN) for it in found)
+        found = [Candidate(length, rule, refuted=refuted), *unseen]
     from_end = Candidate(length - (size - literal), rule, rank=LAST_RESORT - 1)
     if size - literal == 1:
         found.append(from_end)

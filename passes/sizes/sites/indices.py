@@ -14,7 +14,8 @@ from onnx_mend.ir_utils.editing import is_standard
 from onnx_mend.ir_utils.nodes import upstream_values
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
-from onnx_mend.passes.rules.contents import FIXED_INDICES, TABLE
+from onnx_mend.passes.rules.contents import COMPUTED_INDICES, FIXED_COUNT, FIXED_INDICES, TABLE
+from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.constants.choosing import choose, input_of
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.constants.folded import open_constant
@@ -28,6 +29,7 @@ from onnx_mend.passes.sizes.generators.terms import Array, Term, cast
 from onnx_mend.passes.sizes.origins import layout
 from onnx_mend.passes.sizes.sites.operands import fit_operands, opened_operand
 from onnx_mend.passes.sizes.sites.steps import decide_gathered_step
+from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
 _INT64 = ir.DataType.INT64
 _INDEX_DEPTH = 256
@@ -95,10 +97,22 @@ def _mend_indices(
         slot = Slot(
             node, "folded-tensor", "indices", array.shape, depends_on=lengths, subject=indices
         )
-        choose(walk, slot, [Program(computed, Kind.INDICES)], input_of(node, 1), text_of(shape))
+        doubts = (Doubt(FIXED_COUNT),) if _may_be_spread(array, shape) else ()
+        program = Program(computed, Kind.INDICES, doubts=doubts)
+        choose(walk, slot, [program], input_of(node, 1), text_of(shape))
     elif node.op_type == "Gather" and array.size == 1 and walk.is_resolved(lengths[0]):
         decide_gathered_step(walk, node, int(array.item()), lengths[0])
     return Fact(fact.dtype, shape)
+
+
+def _may_be_spread(indices: Array, shape: Sequence[Dim]) -> bool:
+    """Whether one list skips or repeats entries, as `linspace` to a fixed count does."""
+    axes = [axis for axis, dim in enumerate(shape) if not isinstance(dim, int)]
+    if len(axes) != 1 or indices.ndim != len(shape) or indices.shape[axes[0]] < 2:
+        return False
+    steps = abs(np.diff(indices, axis=axes[0]))
+    moving = steps.any(axis=axes[0])
+    return int(moving.sum()) == 1 and (steps.max() > 1 or steps.sum() < steps.shape[axes[0]] * 0.75)
 
 
 def _count_by_equations(walk: Walk, op: Operation, lengths: Sequence[Dim]) -> Fact | None:
@@ -113,7 +127,10 @@ def _count_by_equations(walk: Walk, op: Operation, lengths: Sequence[Dim]) -> Fa
         slot = Slot(
             node, "folded-tensor", "indices", f"the list into {lengths[0]}", depends_on=lengths
         )
-        walk.decide.pick(slot, [Candidate(None, FIXED_INDICES)])
+        array = walk.shared(contents_of).of(indices)
+        is_small = array is not None and abs(array).max() < SMALLEST_TELLING_SIZE
+        refuted = (COMPUTED_INDICES,) if is_small else ()
+        walk.decide.pick(slot, [Candidate(None, FIXED_INDICES, refuted=refuted)])
     return opened
 
 

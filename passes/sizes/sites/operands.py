@@ -16,6 +16,7 @@ from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation, replaced
 from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.analyses.precision import producer_of
 from onnx_mend.passes.sizes.constants.choosing import input_of
 from onnx_mend.passes.sizes.constants.contents import contents_of
@@ -29,6 +30,7 @@ from onnx_mend.passes.sizes.generators.nodes import Existing
 from onnx_mend.passes.sizes.operand_roles import ELEMENTWISE, data_axes
 from onnx_mend.passes.sizes.origins import layout
 from onnx_mend.passes.sizes.sites.positions import restore_position
+from onnx_mend.passes.sizes.sites.upstream import is_batch
 
 _MAX_DEPTH = 12
 _LONGEST_SHAPE = 5
@@ -174,7 +176,9 @@ def _plan(walk: Walk, node: ir.Node, shape: Sequence[Dim], change: _Adjustment) 
         else ("dropped-expand", rules.DROPPED_EXPAND)
     )
     slot = Slot(node, code, f"input {change.index}, axis {change.axis}", shape[change.axis])
-    walk.decide.pick_size(slot, [Candidate(change.dim, rule)])
+    # Rows are alike by nature. Along any other dim, what was 1 may have held a position.
+    doubts = () if is_shared or is_batch(walk, change.dim) else (Doubt(rules.VARIED_ALONG_UNIT),)
+    walk.decide.pick_size(slot, [Candidate(change.dim, rule, doubts=doubts)])
     walk.plan.edit(node, functools.partial(_adjust, node, shape, change), 9 if is_shared else 8)
 
 

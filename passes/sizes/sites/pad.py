@@ -14,6 +14,7 @@ from onnx_mend.ir_utils.nodes import attribute, is_standard, upstream_values
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.analyses.precision import readers_of
 from onnx_mend.passes.sizes.analyses.windows import Windows
 from onnx_mend.passes.sizes.constants.contents import context_of
@@ -23,10 +24,18 @@ from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.sites.cuts import known_entries
 from onnx_mend.passes.sizes.sites.last_stride import decide_back
 from onnx_mend.passes.sizes.sites.same_padding import decide_pad_node, kernel_of
-from onnx_mend.passes.sizes.sites.upstream import LAST_RESORT, follow_upstream, same_origin, stay
+from onnx_mend.passes.sizes.sites.upstream import (
+    LAST_RESORT,
+    follow_upstream,
+    out_of_reach,
+    same_origin,
+    stay,
+)
+from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
 _COMMON_MULTIPLES = (2, 4, 8, 16, 32, 64, 128)
 _LEAST_MULTIPLE = 8  # every other size is a multiple of less by chance
+_LARGEST_MULTIPLE = 256
 _NEARBY_VALUES = 200
 
 
@@ -67,7 +76,7 @@ def _decide_each(walk: Walk, op: Operation, written: list[Dim], axes: Sequence[i
         is_open = isinstance(literal, int) and walk.is_suspect(length) and not is_traced
         is_open = is_open and (slot.literal > 0 or (is_filling and not walk.sample.is_unit(length)))
         candidates = functools.partial(_candidates, walk, slot, other, side < count)
-        pads[side] = walk.decide.size(slot, candidates if is_open else None)
+        pads[side] = walk.decide.size(slot, candidates) if is_open else walk.decide.as_set(slot)
     return pads
 
 
@@ -93,12 +102,7 @@ def _telling_fills(walk: Walk, node: ir.Node, axis: int, amount: Dim) -> list[Di
     """Each `(-side) % multiple` that gave this amount, unless a kernel explains it as well."""
     length = (walk.fact(node.inputs[0]).shape or ())[axis]
     is_side = walk.is_frozen(length) and walk.shared(context_of).is_image(length)
-    reaches = (
-        (size - 1) * max(attribute(user, "dilations", [1]))
-        for user in readers_of(node)
-        for size in kernel_of(walk, user)
-    )
-    if not is_side or amount in (0, 1, 2) or amount in reaches:
+    if not is_side or amount in (0, 1, 2) or amount in _reaches(walk, node):
         return []
     fills = (-length % multiple for multiple in _COMMON_MULTIPLES if multiple >= _LEAST_MULTIPLE)
     return [fill for fill in fills if walk.sample.at(fill) == amount]
@@ -124,12 +128,16 @@ def _candidates(
     length = (walk.fact(node.inputs[0]).shape or ())[axis]
     if walk.sample.is_unit(length):
         return []  # a dim that was 1 is padded up to something, never by a fixed amount
+    if not walk.is_frozen(length):
+        return [out_of_reach(literal)]
+    kept = _kept(walk, slot, other, is_in_front)
     # Even pads are a convolution's; uneven ones may have been computed from the size.
-    if not walk.is_frozen(length) or (literal and literal == other):
-        return [stay(literal)]
+    if literal and literal == other:
+        return [kept]
     window = walk.shared(Windows).of_hole.get(equal[0].symbol, 0)
     if literal < window and other == 0:
-        return [Candidate(-length % window, rules.PAD_TO_WINDOW), stay(literal)]
+        # A fixed pad leaves whole windows only where it equals this one.
+        return [Candidate(-length % window, rules.PAD_TO_WINDOW, refuted=(rules.FIXED_PAD,)), kept]
     stride = _stride_after(node, axis)
     if literal == other == 0 and stride > 1 and walk.sample.at(length) % stride == 0:
         # A Pad that does nothing before a stride is a sign that it pads at other sizes.
@@ -140,9 +148,10 @@ def _candidates(
     found = [
         Candidate(fill, rules.PAD_TO_WINDOW, Standing.SIGNED, LAST_RESORT - 1) for fill in fills
     ]
+    multiples = dict.fromkeys([*_COMMON_MULTIPLES, *range(2, min(total, _LARGEST_MULTIPLE) + 1)])
     found += [
         Candidate(-(length + other) % multiple, rules.PAD_TO_WINDOW, Standing.UNSEEN)
-        for multiple in _COMMON_MULTIPLES
+        for multiple in multiples
         if literal < multiple and total % multiple == 0
     ]
     if literal and other == 0:
@@ -155,7 +164,38 @@ def _candidates(
         is_long = literal > walk.sample.at(length) and not is_in_front
         standing = Standing.SIGNED if is_long else Standing.UNSEEN
         found.append(Candidate(total - length - other, rules.PAD_TO_SIZE, standing))
-    return [*found, stay(literal)]
+    return [*found, kept]
+
+
+def _kept(walk: Walk, slot: Slot, other: Dim, is_in_front: bool) -> Candidate[Dim]:
+    """The pad as it is. Unless something explains its amount, a size may have."""
+    node, literal = slot.node, int(slot.literal)
+    if literal + other in _reaches(walk, node):
+        return Candidate(literal, rules.LAYER_SETTING, rank=LAST_RESORT)
+    is_margin = literal == other > 0 or (is_in_front and literal == 1)
+    if (is_margin and literal < SMALLEST_TELLING_SIZE) or not (literal or _may_fill(walk, node)):
+        return stay(literal)
+    is_unexplained = literal == other  # it pads by nothing, or by much on both sides
+    doubts = (Doubt(rules.ANY_FORMULA),) if is_unexplained else ()
+    return replace(stay(literal), refuted=(), doubts=doubts)
+
+
+def _reaches(walk: Walk, node: ir.Node) -> set[int]:
+    """The pads that keep a length, or divide it by the stride, under the kernels that follow."""
+    found = set()
+    for user in readers_of(node):
+        dilation, stride = (max(attribute(user, name, [1])) for name in ("dilations", "strides"))
+        for size in kernel_of(walk, user):
+            reach = (size - 1) * dilation
+            found |= {reach, reach + reach % 2, reach + 1 - stride} - ({0} if stride > 1 else set())
+    return found
+
+
+def _may_fill(walk: Walk, node: ir.Node) -> bool:
+    """Whether a 0 may have been computed: the Pad does nothing, or pads a dynamic axis."""
+    shape, pads = walk.fact(node.inputs[0]).shape or (), walk.fact(node.inputs[1]).ints or ()
+    padded = [shape[place % len(shape)] for place, amount in enumerate(pads) if amount]
+    return not padded or len(pads) != 2 * len(shape) or walk.is_frozen(*padded)
 
 
 def _stride_after(node: ir.Node, axis: int) -> int:

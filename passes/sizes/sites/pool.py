@@ -42,9 +42,10 @@ def _pool(walk: Walk, op: Operation) -> Sequence[Fact] | None:
         return None
     fixed = Candidate(None, rules.FIXED_KERNEL, sizes=tuple(map(walk.sample.at, lengths)))
     label = f"all of {text_of(lengths)}" if is_whole else f"{text_of([*cells.values()])} cells"
-    adaptive = Candidate(cells, rules.ADAPTIVE_POOL, label=label, sizes=lengths)
+    refuted = (rules.CELLS_FROM_SIZE,) if max(cells.values()) <= MOST_PYRAMID_CELLS else ()
+    adaptive = Candidate(cells, rules.ADAPTIVE_POOL, label=label, sizes=lengths, refuted=refuted)
     weigh = _whole_map_readings if is_whole else _adaptive_readings
-    slot = Slot(node, "baked-pool", "kernel_shape", kernel)
+    slot = Slot(node, "baked-pool", "kernel_shape", kernel, depends_on=lengths)
     if walk.decide.pick(slot, weigh(walk, op, fixed, adaptive), ("pool", *kernel)) is None:
         return decide_window(walk, op)
     walk.plan.edit(node, functools.partial(_rewrite, node, shape, cells), 1 if is_whole else 11)

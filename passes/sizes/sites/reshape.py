@@ -16,6 +16,7 @@ from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.request import set_flag
 from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.analyses.windows import Windows, shifted_dims
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, text_of
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
@@ -31,6 +32,7 @@ from onnx_mend.passes.sizes.origins.readings import (
     signature_of,
 )
 from onnx_mend.passes.sizes.sites.operands import fit_to_target
+from onnx_mend.passes.sizes.sites.upstream import is_batch
 from onnx_mend.passes.sizes.sites.window_padding import crop_windows, pad_to_windows
 
 _CODE = "baked-reshape"
@@ -84,7 +86,7 @@ def decide_target(
     node, source = op.node, [walk.equations.origins.recall(dim) for dim in source]
     by_hand = [axis for axis in range(len(target)) if walk.decide.is_set(node, axis)]
     target = [
-        walk.decide.size(Slot(node, _CODE, f"shape[{axis}]", written[axis], axis), None)
+        walk.decide.as_set(Slot(node, _CODE, f"shape[{axis}]", written[axis], axis))
         if axis in by_hand
         else entry
         for axis, entry in enumerate(target)
@@ -137,7 +139,9 @@ def as_candidate(
     shape = [walk.equations.origins.rejoin(dim) for dim in reading.shape]
     label = text_of(written if _is_kept(walk, reading, kept) else shape)
     label += " by a Transpose" if reading.moves else ""
-    return Candidate(reading, reading.rule, label=label, sizes=reading.shape)
+    # Every axis of 1 looks alike, so a length of 1 may have gone into any.
+    doubts = () if is_batch(walk, dims.product(reading.shape)) else (Doubt(rules.MISPLACED_UNIT),)
+    return Candidate(reading, reading.rule, label=label, sizes=reading.shape, doubts=doubts)
 
 
 def _is_kept(walk: Walk, reading: Reading, kept: Sequence[Dim] | None) -> bool:
@@ -267,7 +271,7 @@ def _with_unseen_input(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     """Behind an unknown operator, nothing tells whether a literal target is baked."""
     node, written = op.node, op.entries(1)
     entries = tuple(
-        walk.decide.size(Slot(node, _CODE, f"shape[{axis}]", entry, axis), None)
+        walk.decide.as_set(Slot(node, _CODE, f"shape[{axis}]", entry, axis))
         for axis, entry in enumerate(written)
     )
     if entries != written:

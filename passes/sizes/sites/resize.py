@@ -19,11 +19,13 @@ from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.equations import Hole
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
+from onnx_mend.passes.sizes.evidence.exporters import is_from_tensorflow
 from onnx_mend.passes.sizes.sites.upstream import (
     derived_from,
     follow_upstream,
     is_simple_ratio,
     or_stay,
+    out_of_reach,
     same_origin,
     stay,
     upstream_dims,
@@ -70,6 +72,8 @@ def _sizes_from_scales(walk: Walk, op: Operation, axes: Sequence[int]) -> Sequen
         Candidate(None, rules.RESIZE_BY_SCALE),
         Candidate(as_sizes, rules.SCALE_FROM_SIZES, label="sizes"),
     ]
+    if is_from_tensorflow(walk.model):  # TensorFlow has sizes alone, so the scales tell nothing
+        candidates = candidates[1:]
     slot = Slot(op.node, "baked-resize", "scales", [*scales], depends_on=source)
     if walk.decide.is_set(op.node):
         walk.decide.equate(slot, 0, label="sizes")
@@ -81,7 +85,7 @@ def _decide(walk: Walk, slot: Slot, own: Dim, is_spatial: bool) -> Dim | None:
     entry, axis, decide = slot.literal, slot.axis, walk.decide
     assert axis is not None
     if not isinstance(entry, int) or entry == own == 0:
-        return decide.size(slot, None)
+        return decide.as_set(slot)
     if entry == 0 and not is_spatial:
         return decide.pick_size(slot, [Candidate(own, rules.RESIZE_KEEPS_CHANNELS)])
     if entry == 0:
@@ -92,7 +96,7 @@ def _decide(walk: Walk, slot: Slot, own: Dim, is_spatial: bool) -> Dim | None:
     if walk.sample.at(own) == entry == 1 and walk.is_suspect(own):
         return decide.pick_size(slot, [Candidate(own, rules.FOLLOW_UPSTREAM), stay(1)])
     if entry == 1 or not walk.problem.sample or (own == entry and not is_spatial):
-        return decide.size(slot, None)
+        return decide.as_set(slot)
     candidates = functools.partial(_for_a_literal, walk, slot.node, axis, entry)
     return decide.size(replace(slot, depends_on=[own]), candidates)
 
@@ -120,7 +124,7 @@ def _for_a_literal(
 ) -> list[Candidate[Dim]]:
     own, rank = _own_dim(walk, node, axis)
     if not walk.problem.frozen or own == literal:
-        return [stay(literal)]
+        return [out_of_reach(literal)]
 
     def is_akin(dim: Dim, other_axis: int, other_rank: int) -> bool:
         if isinstance(own, int) or not walk.is_resolved(own):

@@ -21,10 +21,10 @@ from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.sizes.analyses.precision import producer_of, readers_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.walk import Walk
+from onnx_mend.passes.sizes.evidence.exporters import is_from_jax, is_from_tensorflow
 
 _WINDOWS = ("Conv", "ConvInteger", "QLinearConv", "MaxPool", "AveragePool")
 _WEIGHT = {"Conv": 1, "ConvInteger": 1, "QLinearConv": 3}
-_TENSORFLOW_PRODUCERS = ("tf2onnx", "keras2onnx")
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def _is_same(
         return False
     signs = walk.shared(_signs)
     # Even pads are the usual convolution's, and no pads are the usual pool's.
-    if not signs.has_uneven_pads and not (signs.is_from_tensorflow and any(pads)):
+    if not (signs.has_uneven_pads or signs.is_from_tensorflow or is_from_jax(walk.model)):
         return False
     remainders = tuple(size % stride for size, stride in zip(sizes, window.strides))
     is_likely = signs.is_from_tensorflow or signs.is_on_the_input_only
@@ -105,8 +105,8 @@ def _is_same(
         Candidate(True, rules.SAME_PADDING, standing, not is_likely, "SAME_UPPER", remainders),
         Candidate(None, rules.FIXED_PADDING, standing, is_likely, sizes=at_sample),
     ]
-    if signs.is_from_tensorflow and not any(pads):  # VALID is as common there
-        candidates.reverse()
+    if not any(pads) if signs.is_from_tensorflow else not signs.has_uneven_pads:
+        candidates.reverse()  # VALID, or pads by hand, are as common as SAME
         candidates = [
             Candidate(it.value, it.rule, label=it.label, sizes=it.sizes) for it in candidates
         ]
@@ -125,7 +125,7 @@ class _Signs:
 def _signs(walk: Walk) -> _Signs:
     uneven = [node for node in walk.model.graph if _is_uneven(walk, node)]
     on_input = all(producer_of(node.inputs[0]) is None for node in uneven)
-    return _Signs(bool(uneven), walk.model.producer_name in _TENSORFLOW_PRODUCERS, on_input)
+    return _Signs(bool(uneven), is_from_tensorflow(walk.model), on_input)
 
 
 def _is_uneven(walk: Walk, node: ir.Node) -> bool:

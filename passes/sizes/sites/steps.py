@@ -12,7 +12,7 @@ from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.origins import layout
-from onnx_mend.passes.sizes.sites.upstream import signed, stay
+from onnx_mend.passes.sizes.sites.upstream import out_of_reach, signed, stay
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
 
@@ -37,7 +37,7 @@ def decide_gathered_step(walk: Walk, node: ir.Node, literal: int, length: Dim) -
 def _candidates(walk: Walk, literal: int, length: Dim) -> list[Candidate[Dim]]:
     size, parts = walk.sample.at(length), layout.parts_of(walk.equations.origins.recall(length))
     if literal < (parts[0] if isinstance(parts[0], int) else 1):
-        return [stay(literal)]
+        return [out_of_reach(literal)]
     from_end = Candidate(length - (size - literal), rules.CUT_FROM_END)
     if size > 2 and size - literal <= (parts[-1] if isinstance(parts[-1], int) else 1):
         return [from_end, stay(literal, Standing.UNSEEN)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import onnx_ir as ir
 
@@ -24,6 +24,7 @@ from onnx_mend.passes.sizes.sites.upstream import (
     derived_upstream,
     follow_upstream,
     or_stay,
+    out_of_reach,
     stay,
 )
 
@@ -51,7 +52,9 @@ def sizes_of(walk: Walk, op: Operation, row: Row) -> list[Dim | None]:
         for position, entry in enumerate(written)
     ]
     entries: list[Dim | None] = [
-        row.read(walk, op, slot, position) if isinstance(slot.literal, int) else _as_set(walk, slot)
+        row.read(walk, op, slot, position)
+        if isinstance(slot.literal, int)
+        else walk.decide.as_set(slot)
         for position, slot in enumerate(slots)
     ]
     if entries != written:
@@ -63,15 +66,13 @@ def count(walk: Walk, slot: Slot, is_akin: Kinship, least: int = 2) -> Dim:
     """A hole for a literal count. One of 1 stays: a missing dim is put back where it is needed."""
 
     def candidates(_: Sequence[Hole]) -> list[Candidate[Dim]]:
+        if not walk.problem.frozen:
+            return [out_of_reach(slot.literal)]
         followed = follow_upstream(walk, slot.node, slot.literal, is_akin)
         return or_stay(followed or derived_upstream(walk, slot.node, slot.literal), slot.literal)
 
     is_open = slot.literal >= least and bool(walk.problem.sample)
-    return walk.decide.size(slot, candidates if is_open else None)
-
-
-def _as_set(walk: Walk, slot: Slot) -> Dim:
-    return walk.decide.size(slot, None)
+    return walk.decide.size(slot, candidates) if is_open else walk.decide.as_set(slot)
 
 
 def _site(row: Row, walk: Walk, op: Operation) -> Sequence[Fact] | None:
@@ -111,7 +112,7 @@ def _expanded(walk: Walk, op: Operation, slot: Slot, position: int) -> Dim:
         is_akin = _not_in([*source, *written])
         return count(walk, slot, _in_its_place(walk, slot, position, len(written), is_akin))
     is_own = slot.literal > 1 and walk.is_suspect(own) and walk.sample.at(own) == slot.literal
-    return walk.decide.equate(slot, own) if is_own else _as_set(walk, slot)
+    return walk.decide.equate(slot, own) if is_own else walk.decide.as_set(slot)
 
 
 def _expanded_axis(op: Operation, position: int) -> int:
@@ -135,12 +136,15 @@ def _repeats(walk: Walk, op: Operation, slot: Slot, position: int) -> Dim:
 def _top(walk: Walk, op: Operation, slot: Slot, _: int) -> Dim:
     length, most = op.shape(0)[_top_axis(op, 0)], slot.literal
     if not walk.is_suspect(length) or most < 2:
-        return _as_set(walk, slot)
-    at_most = Candidate(dims.minimum(length, most), rules.TOPK_AT_MOST)
+        return walk.decide.as_set(slot)
+    refuted = () if walk.is_frozen(length) else (rules.GROWING_K,)
+    at_most = Candidate(dims.minimum(length, most), rules.TOPK_AT_MOST, refuted=refuted)
     is_sort = walk.is_frozen(length) and most == walk.sample.at(length)
     sorts = [Candidate(length, rules.TOPK_SORTS)] if is_sort else []
     shares = derived_from(walk, length, most)[:-1]
-    return walk.decide.pick_size(slot, [*sorts, at_most, stay(most), *shares])
+    return walk.decide.pick_size(
+        replace(slot, depends_on=[length]), [*sorts, at_most, stay(most), *shares]
+    )
 
 
 def _top_axis(op: Operation, _: int) -> int:
@@ -153,7 +157,7 @@ def _like_the_input(walk: Walk, op: Operation, slot: Slot, position: int) -> Dim
     if position == 0 and walk.is_suspect(own):
         return walk.decide.equate(slot, own)
     if position < 2:
-        return _as_set(walk, slot)
+        return walk.decide.as_set(slot)
     return count(walk, slot, lambda _, axis, other_rank: (axis, other_rank) == (position, rank))
 
 
@@ -190,7 +194,7 @@ def _range(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     node, dtype = op.node, op.inputs[0].dtype
     if dtype is None or not walk.decide.is_set(node, 0):
         return None
-    length = _as_set(walk, Slot(node, "baked-fill", "length", "as computed", 0))
+    length = walk.decide.as_set(Slot(node, "baked-fill", "length", "as computed", 0))
 
     def apply(edit: Rewriter) -> None:
         start, _, step = node.inputs

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from fractions import Fraction
@@ -21,14 +22,17 @@ Kinship = Callable[[Dim, int, int], bool]
 """Whether a dim, on some axis of a value of some rank, can be the one that was copied."""
 
 MAX_UPSTREAM_VALUES = 5000
+_STEPS_PER_VALUE = 0.1
 LAST_RESORT = 10**6
 """A rank after that of every upstream dim."""
+_PLAIN_PARTS, _FINER_PARTS = (2, 3, 4, 10), (8, 20, 100)
 
 
 def upstream_dims(walk: Walk, node: ir.Node) -> Iterator[tuple[Dim, int, int]]:
     """Each upstream dim that is an expression of the input dims, with its axis and rank."""
     nearby = itertools.islice(upstream_values(node), MAX_UPSTREAM_VALUES)
     for shape in walk.shapes(itertools.chain(nearby, walk.model.graph.inputs)):
+        walk.state.steps += _STEPS_PER_VALUE
         for axis, dim in enumerate(shape):
             if not isinstance(dim, int) and walk.is_resolved(dim):
                 yield dim, axis, len(shape)
@@ -56,13 +60,30 @@ def derived_from(walk: Walk, dim: Dim, literal: int) -> list[Candidate[Dim]]:
     if not walk.is_frozen(dim) or size in (0, literal):
         return []
     ratio = Fraction(literal, size)
-    times, parts = ratio.numerator, ratio.denominator
-    found = [(dim * times, rules.WHOLE_FACTOR)]
-    if parts > 1:
-        found = [(dim * times // parts, rules.FRACTION)]
-        found.append((dims.ceildiv(dim * times, parts), rules.FRACTION_UP))
+    found = [(dim * ratio.numerator, rules.WHOLE_FACTOR)]
+    if ratio.denominator > 1:
+        shares = dict.fromkeys([ratio, *_neighbours(ratio, size)])
+        scaled = [(dim * it.numerator, it.denominator) for it in shares]
+        rounded = (
+            pair
+            for whole, count in scaled
+            for pair in (
+                (whole // count, rules.FRACTION),
+                (dims.ceildiv(whole, count), rules.FRACTION_UP),
+            )
+        )
+        found = [(value, rule) for value, rule in rounded if walk.sample.at(value) == literal]
     found.append((dim + (literal - size), rules.OFFSET))
     return [Candidate(value, rule, Standing.UNSEEN, LAST_RESORT - 1) for value, rule in found]
+
+
+def _neighbours(ratio: Fraction, size: int) -> Iterator[Fraction]:
+    """Shares that people write, and that may round to the same. An odd one has finer ones."""
+    is_simple = ratio.denominator <= LARGEST_DENOMINATOR
+    for parts in _PLAIN_PARTS if is_simple else (*_PLAIN_PARTS, *_FINER_PARTS):
+        for count in (math.floor(ratio * parts), math.ceil(ratio * parts)):
+            if count and abs(Fraction(count, parts) - ratio) * size < 1:
+                yield Fraction(count, parts)
 
 
 def derived_upstream(walk: Walk, node: ir.Node, literal: int) -> list[Candidate[Dim]]:
@@ -87,8 +108,14 @@ def is_simple_ratio(literal: int, size: int) -> bool:
 
 
 def stay(literal: int, standing: Standing = Standing.POSSIBLE) -> Candidate[Dim]:
-    """The candidate that the literal is meant."""
-    return Candidate(literal, rules.LITERAL_STAYS, standing, LAST_RESORT)
+    """The candidate that the literal is meant. A small one is a margin, and no share of a dim."""
+    refuted = (rules.FROM_A_DIM,) if abs(literal) < SMALLEST_TELLING_SIZE else ()
+    return Candidate(literal, rules.LITERAL_STAYS, standing, LAST_RESORT, refuted=refuted)
+
+
+def out_of_reach(literal: int) -> Candidate[Dim]:
+    """The only candidate for a literal that no restored dim can have given."""
+    return Candidate(literal, rules.OUT_OF_REACH, rank=LAST_RESORT)
 
 
 def or_stay(candidates: list[Candidate[Dim]], literal: int) -> list[Candidate[Dim]]:
@@ -107,3 +134,10 @@ def signed(candidates: list[Candidate[Dim]]) -> list[Candidate[Dim]]:
 def same_origin(first: Dim, second: Dim) -> bool:
     """Whether two dims are computed from the same input dims."""
     return dims.symbols_of(first) == dims.symbols_of(second)
+
+
+def is_batch(walk: Walk, dim: Dim) -> bool:
+    """Whether each input dim in it that was 1 is the first of some input."""
+    firsts = [(walk.fact(value).shape or (1,))[0] for value in walk.model.graph.inputs]
+    names = (name for name in dims.symbols_of(dim) if walk.problem.sample.get(name) == 1)
+    return all(dims.symbol(name) in firsts for name in names)

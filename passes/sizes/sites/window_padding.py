@@ -13,12 +13,12 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import is_standard
 from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.passes.rules import sizes as rules
-from onnx_mend.passes.sizes.analyses.precision import producer_of, readers_of, source_of
+from onnx_mend.passes.sizes.analyses.precision import producer_of, readers_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing, text_of
 from onnx_mend.passes.sizes.engine.walk import Walk
+from onnx_mend.passes.sizes.idioms.window_shifts import pieces_of_shift
 from onnx_mend.passes.sizes.origins import layout
 from onnx_mend.passes.sizes.origins.groupings import Grouping
 from onnx_mend.passes.sizes.origins.readings import order_after
@@ -42,9 +42,9 @@ def pad_to_windows(
     ]
     label = text_of(full)
     candidates: list[Candidate[str | None]] = [
-        Candidate(None, rules.WHOLE_WINDOWS),
-        Candidate("before", rules.PAD_THEN_SHIFT, Standing.UNSEEN, label=label),
-        Candidate("after", rules.SHIFT_THEN_PAD, Standing.UNSEEN, label=label),
+        Candidate(None, rules.WHOLE_WINDOWS, sizes=tuple(source)),
+        Candidate("before", rules.PAD_THEN_SHIFT, Standing.UNSEEN, 0, label, tuple(full)),
+        Candidate("after", rules.SHIFT_THEN_PAD, Standing.UNSEEN, 0, label, tuple(full)),
     ]
     slot = Slot(node, "baked-pad", "input", list(source), depends_on=list(windows))
     when = walk.decide.pick(slot, candidates, "pad to windows")
@@ -88,25 +88,14 @@ def _sides(dim: Dim, padded: Mapping[Dim, object]) -> list[Dim]:
     return sides
 
 
-def _pieces_of_shift(node: ir.Node | None) -> list[ir.Node]:
-    """The two Slices of one tensor that a Concat swaps, as `torch.roll` is exported."""
-    if node is None or not is_standard(node, "Concat") or len(node.inputs) != 2:
-        return []
-    pieces = [
-        piece for piece in map(producer_of, node.inputs) if piece and is_standard(piece, "Slice")
-    ]
-    sources = {source_of(value) for piece in pieces for value in piece.inputs[:1] if value}
-    return pieces if len(pieces) == 2 and len(sources) == 1 else []
-
-
 def _shift_after(node: ir.Node) -> ir.Node | None:
     later = (after for user in readers_of(node) for after in readers_of(user))
-    return next(filter(_pieces_of_shift, later), None)
+    return next(filter(pieces_of_shift, later), None)
 
 
 def _pad(node: ir.Node, extra: Sequence[Dim], is_before_shift: bool, edit: Rewriter) -> None:
     readers = [node]
-    while is_before_shift and (pieces := _pieces_of_shift(producer_of(readers[0].inputs[0]))):
+    while is_before_shift and (pieces := pieces_of_shift(producer_of(readers[0].inputs[0]))):
         readers = [piece for piece in node.graph or () if piece in pieces]
     edit.before(readers[0])
     padded = edit.add("Pad", readers[0].inputs[0], edit.builder.shape([*[0] * len(extra), *extra]))

@@ -1,0 +1,93 @@
+"""What an exporter writes differently for two sources that compute the same at the sample.
+
+Each trace was read off the exporter's own code. A tool that fills in default attributes erases a
+trace, and forges none.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from onnx_mend.passes.rules import contents, sizes
+from onnx_mend.passes.rules.rule import Rival, Rule
+
+_POOLS = ("AveragePool", "MaxPool")
+_FIXED = (sizes.FIXED_KERNEL, sizes.HALVING_POOL)
+_ADAPTIVE = (sizes.ADAPTIVE_POOL, sizes.WHOLE_MAP)
+_POOL_MODULE = re.compile(r"torch\.nn\.modules\.pooling\.(Adaptive)?(?:Avg|Max)Pool")
+_POOL_CALL = re.compile(r"(adaptive_)?(?:avg|max)_pool\dd\(")
+_STATISTIC = re.compile(r"aten\.(mean|std|var|std_mean|var_mean)\.")
+
+
+@dataclass(frozen=True)
+class Trace:
+    """What one node shows of its source."""
+
+    shows: tuple[Rule, ...]
+    rules_out: tuple[Rule, ...]
+    refutes: tuple[Rival, ...] = ()
+
+
+def is_from_tensorflow(model: ir.Model) -> bool:
+    """Whether the exporter knew each size, and wrote SAME as pads and target sizes as scales."""
+    return model.producer_name in ("tf2onnx", "keras2onnx")
+
+
+def is_from_jax(model: ir.Model) -> bool:
+    """JAX computes SAME's pads and every slice's end itself, before any exporter sees them."""
+    return model.producer_name == "jax2onnx"
+
+
+def trace_at(model: ir.Model, node: ir.Node) -> Trace | None:
+    """What the exporter left at the node, if it tells readings apart."""
+    if model.producer_name == "tf2onnx":
+        return _by_tf2onnx(node)
+    if "pkg.torch.onnx.class_hierarchy" in node.metadata_props:
+        return _by_dynamo(node)
+    return _by_torchscript(node) if model.producer_name == "pytorch" else None
+
+
+def _by_torchscript(node: ir.Node) -> Trace | None:
+    """`_adaptive_pool` writes a kernel and strides alone. `_avg_pool` always adds pads."""
+    if node.op_type != "AveragePool" or "auto_pad" in node.attributes:
+        return None
+    if set(node.attributes) == {"kernel_shape", "strides"}:
+        return Trace(_ADAPTIVE, _FIXED)
+    return _fixed_pool(is_module=False) if "pads" in node.attributes else None
+
+
+def _by_dynamo(node: ir.Node) -> Trace | None:
+    """The metadata names the modules around the node, its operator, and the line of source."""
+    modules = node.metadata_props["pkg.torch.onnx.class_hierarchy"]
+    if _STATISTIC.search(modules):
+        return Trace((contents.MEAN,), (contents.NUMBER_BY_CHANCE,))
+    if node.op_type not in _POOLS:
+        return None
+    if module := _POOL_MODULE.search(modules):
+        refutes = (sizes.CELLS_FROM_SIZE, sizes.ANY_FORMULA)
+        return Trace(_ADAPTIVE, _FIXED, refutes) if module[1] else _fixed_pool(is_module=True)
+    line = node.metadata_props.get("pkg.torch.onnx.stack_trace", "").rpartition("\n")[2]
+    calls = set(_POOL_CALL.findall(line))
+    if len(calls) != 1:
+        return None
+    return Trace(_ADAPTIVE, _FIXED) if calls.pop() else _fixed_pool(is_module=False)
+
+
+def _fixed_pool(is_module: bool) -> Trace:
+    """A function's kernel may still be the map's own size. A module's was set before it ran."""
+    if is_module:
+        return Trace(_FIXED, _ADAPTIVE, (sizes.ANY_FORMULA,))
+    return Trace((*_FIXED, sizes.WHOLE_MAP), (sizes.ADAPTIVE_POOL,))
+
+
+def _by_tf2onnx(node: ir.Node) -> Trace | None:
+    """`add_padding` writes pads for SAME and none for VALID. A merged Pad adds `auto_pad`."""
+    if node.op_type not in ("Conv", *_POOLS) or "auto_pad" in node.attributes:
+        return None
+    # Keras has no adaptive pool that becomes one node.
+    if "pads" in node.attributes:
+        return Trace((sizes.SAME_PADDING, *_FIXED), (sizes.FIXED_PADDING, sizes.ADAPTIVE_POOL))
+    return Trace((sizes.FIXED_PADDING, *_FIXED), (sizes.SAME_PADDING, sizes.ADAPTIVE_POOL))

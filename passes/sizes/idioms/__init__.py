@@ -1,0 +1,1 @@
+"""What one kind of model is known to do. The general sites know nothing of these."""

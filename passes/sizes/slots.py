@@ -1,0 +1,162 @@
+"""Every operand and attribute of ONNX that holds a size, a position or a count.
+
+A test holds the table against the schemas: each integer is in it, or in `NO_SIZES`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.shapes.operation import Operation
+from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
+
+Along = Callable[[Operation, int], Sequence[Dim]]
+"""For a place with so many entries, the dim from which each may have been computed."""
+
+
+@dataclass(frozen=True)
+class Place:
+    """An operand, or the attribute of that name which earlier opsets had in its stead."""
+
+    name: str
+    along: Along
+    decided_as: tuple[str, ...] = ()
+    """How a site names the slots that cover all its entries, if not by `name`."""
+    is_setting: Callable[[Operation], bool] = lambda _: False
+    """Whether it was set when the layer was built, before any size was known."""
+
+
+def _anything(op: Operation, count: int) -> list[Dim]:
+    known = (dim for fact in op.inputs for dim in fact.shape or () if not isinstance(dim, int))
+    return [dims.product(dict.fromkeys(known))] * count
+
+
+def _last_axes(op: Operation, count: int) -> list[Dim]:
+    return [*[1] * count, *op.shape(0)][-count:]
+
+
+def _listed_axes(index: int, repeats: int = 1) -> Along:
+    def along(op: Operation, count: int) -> list[Dim]:
+        axes = op.int_list("axes", index) or range(count // repeats)
+        return [op.shape(0)[axis] for axis in axes] * repeats
+
+    return along
+
+
+def _one_axis(default: int) -> Along:
+    return lambda op, count: [op.shape(0)[op.axis(len(op.shape(0)), default)]] * count
+
+
+def _first_axes(op: Operation, count: int) -> Sequence[Dim]:
+    return op.shape(0)[op.attribute("batch_dims", 0) :][:count]
+
+
+def _sides(op: Operation, count: int) -> list[Dim]:
+    return [dims.product(op.shape(0)[2:])] * count
+
+
+def _is_plain_pool(op: Operation) -> bool:
+    """A pool that stands in for an adaptive one has a stride, and that or its kernel is long."""
+    kernel, stride = (max(op.attribute(name, [1])) for name in ("kernel_shape", "strides"))
+    is_sliding = stride == 1 and (op.node.op_type != "LpPool" or any(op.attribute("pads", ())))
+    return is_sliding or max(kernel, stride) < SMALLEST_TELLING_SIZE
+
+
+def _settings(*names: str) -> tuple[Place, ...]:
+    return tuple(Place(name, _anything, is_setting=lambda _: True) for name in names)
+
+
+def _any(*names: str) -> tuple[Place, ...]:
+    return tuple(Place(name, _anything) for name in names)
+
+
+_WINDOW = ("kernel_shape", "strides", "pads", "dilations")
+_CONVOLUTION = _settings(*_WINDOW, "group")
+_POOL = tuple(Place(name, _sides, ("kernel_shape", "pads"), _is_plain_pool) for name in _WINDOW)
+_RECURRENT = (*_any("sequence_lens"), *_settings("hidden_size"))
+_HEADS = ("q_num_heads", "kv_num_heads")
+_PACKING = _settings("radix", "bits", "group_size")
+_INDICES = ("indices", "index")
+
+PLACES: Mapping[str, tuple[Place, ...]] = {
+    **dict.fromkeys(("Conv", "ConvInteger", "QLinearConv"), _CONVOLUTION),
+    **dict.fromkeys(("AveragePool", "LpPool", "MaxPool"), _POOL),
+    **dict.fromkeys(("GRU", "LSTM", "RNN"), _RECURRENT),
+    **dict.fromkeys(("BlackmanWindow", "HammingWindow", "HannWindow"), _any("size")),
+    **dict.fromkeys(("DepthToSpace", "SpaceToDepth"), _settings("blocksize")),
+    **dict.fromkeys(("DequantizeLinear", "QuantizeLinear"), _settings("block_size")),
+    **dict.fromkeys(("RandomNormal", "RandomUniform"), _any("shape")),
+    **dict.fromkeys(("SequenceAt", "SequenceErase", "SequenceInsert"), _any("position")),
+    **dict.fromkeys(
+        ("Gather", "GatherElements", "Scatter", "ScatterElements"),
+        (Place("indices", _one_axis(0), _INDICES),),
+    ),
+    **dict.fromkeys(("GatherND", "ScatterND"), (Place("indices", _first_axes),)),
+    "AffineGrid": _any("size"),
+    "Attention": (
+        *_any("nonpad_kv_seqlen"),
+        *_settings(*_HEADS, "left_window_size", "right_window_size"),
+    ),
+    "CausalConvWithState": _settings("dilation"),
+    "CenterCropPad": (Place("shape", _listed_axes(2)),),
+    "Col2Im": (*_any("image_shape"), *_settings("block_shape", *_WINDOW[1:])),
+    "ConstantOfShape": _any("input"),
+    "ConvTranspose": (*_CONVOLUTION, *_settings("output_padding"), Place("output_shape", _sides)),
+    "DFT": (Place("dft_length", _anything),),
+    "DeformConv": (*_CONVOLUTION, *_settings("offset_group")),
+    "DequantizePacked": _settings("shape"),
+    "Expand": (Place("shape", _last_axes),),
+    "EyeLike": _any("k"),
+    "GroupNormalization": _settings("num_groups"),
+    "LRN": _settings("size"),
+    "LinearAttention": _settings(*_HEADS, "v_num_heads", "chunk_size"),
+    "Loop": (Place("M", _anything, ("trip count",)),),
+    "MaxRoiPool": _settings("pooled_shape"),
+    "MaxUnpool": (*_any("I"), Place("output_shape", _last_axes), *_settings(*_WINDOW[:3])),
+    "MelWeightMatrix": _settings("num_mel_bins", "dft_length"),
+    "Multinomial": _any("sample_size"),
+    "NonMaxSuppression": _settings("max_output_boxes_per_class"),
+    "OneHot": _any("depth"),
+    "Pack": _PACKING,
+    "Pad": tuple(Place(name, _listed_axes(3, 2), ("back pad",)) for name in ("pads", "paddings")),
+    "Range": _any("start", "limit", "delta"),
+    "Reshape": _any("shape"),
+    "Resize": (Place("sizes", _listed_axes(4), ("scales",)),),
+    "ReverseSequence": _any("sequence_lens"),
+    "RoiAlign": (
+        Place("batch_indices", _one_axis(0)),
+        *_settings("output_height", "output_width", "sampling_ratio"),
+    ),
+    "RotaryEmbedding": (*_any("position_ids"), *_settings("num_heads", "rotary_embedding_dim")),
+    "STFT": _settings("frame_step", "frame_length"),
+    "Scan": _any("sequence_lens"),
+    "Slice": tuple(Place(name, _listed_axes(3)) for name in ("starts", "ends", "steps")),
+    "Split": (
+        Place("split", _one_axis(0), ("cut 1", "total")),
+        Place("num_outputs", _one_axis(0), ("cut 1", "total")),
+    ),
+    "SplitToSequence": (Place("split", _one_axis(0)),),
+    "TensorScatter": (Place("write_indices", _one_axis(-2)),),
+    "Tile": (Place("repeats", _last_axes), *_any("tiles")),
+    "TopK": (Place("K", _one_axis(-1), ("k[0]",)), Place("k", _one_axis(-1))),
+    "Trilu": _any("k"),
+    "Unpack": (*_any("count"), *_PACKING),
+}
+
+NO_SIZES = frozenset(
+    # Axes, switches and types; then what counts things that are no axis of the data.
+    """axis axes batch_axis batch_dims time_axis perm start end new_axis scan_input_axes
+    scan_output_axes align_corners allowzero antialias broadcast ceil_mode center_point_box
+    consumed_inputs count_include_pad detect_negative detect_positive directions exclude_outside
+    exclusive fmod input_forget interleaved inverse is_case_sensitive is_causal is_test keepdims
+    largest layout linear_before_reset noop_with_empty_axes onesided output_sequence periodic
+    qk_matmul_output_mode reverse saturate scan_input_directions scan_output_directions
+    select_last_index sorted spatial storage_order training_mode transA transB upper dtype
+    output_datatype output_dtype output_type precision softmax_precision stash_type to
+    B group_indices ignore_index labels max_gram_length max_skip_count maxsplit min_gram_length
+    ngram_counts ngram_indexes num_scan_inputs p pool_int64s sample_rate seed target value_int
+    value_ints""".split()  # noqa: SIM905
+)

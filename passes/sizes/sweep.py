@@ -1,0 +1,103 @@
+"""Gives a decision to each literal size that a restored dim reaches and that no site decided."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.dims import Dim, Expr
+from onnx_mend.ir_utils.nodes import all_nodes, optional_input
+from onnx_mend.ir_utils.shapes.operation import Operation, Undecided
+from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.rules.doubt import Doubt
+from onnx_mend.passes.sizes.constants.contents import contents_of
+from onnx_mend.passes.sizes.engine.decisions import Candidate, Decision, Slot
+from onnx_mend.passes.sizes.engine.walk import Walk
+from onnx_mend.passes.sizes.sites.upstream import stay
+from onnx_mend.passes.sizes.slots import PLACES, Place
+from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
+
+_ENDLESS = 2**31 - 1
+
+
+def decide_what_is_left(walk: Walk) -> None:
+    """Runs once the walk has found every shape."""
+    if not walk.problem.frozen or walk.equations.has_open_holes or walk.plan.conflicts:
+        return
+    decided: dict[ir.Node, list[Decision]] = defaultdict(list)
+    for decision in walk.plan.decisions:
+        decided[decision.slot.node].append(decision)
+    for node in all_nodes(walk.model.graph):
+        if node.domain or node.op_type not in PLACES or node not in walk.problem.live:
+            continue
+        op = Operation(walk, node, [walk.fact(value) for value in node.inputs], walk.opset)
+        sizes = (it for fact in op.inputs for it in (*(fact.shape or ()), *_dims_in(fact.elements)))
+        if walk.is_frozen(*sizes):
+            for place in PLACES[node.op_type]:
+                with contextlib.suppress(Undecided):  # its input's rank is unknown
+                    _decide(walk, op, place, decided[node])
+
+
+def _dims_in(elements: Sequence[object] | None) -> list[Dim]:
+    return [it for it in elements or () if isinstance(it, Expr)]
+
+
+def _decide(walk: Walk, op: Operation, place: Place, decided: Collection[Decision]) -> None:
+    node, taken = op.node, {decision.slot.place for decision in decided}
+    operand = _operand(node, place.name, walk.opset)
+    is_rebuilt = operand is not None and any(
+        it.slot.subject is operand for it in decided if it.is_change
+    )
+    if is_rebuilt or not taken.isdisjoint((place.name, *place.decided_as)):
+        return
+    entries = _entries(walk, op, place.name, operand)
+    if entries and place.is_setting(op):
+        slot = Slot(node, "baked-count", place.name, entries)
+        walk.decide.pick(slot, [Candidate(None, rules.LAYER_SETTING)], "setting")
+        return
+    lengths = place.along(op, len(entries)) if entries else ()
+    for index, (entry, length) in enumerate(zip(entries, lengths)):
+        name = f"{place.name}[{index}]"
+        if isinstance(entry, int) and name not in taken and walk.is_frozen(length):
+            slot = Slot(node, "baked-count", name, entry, depends_on=[length])
+            walk.decide.pick(slot, [_kept(entry)])
+
+
+def _kept(literal: int) -> Candidate[Dim]:
+    if abs(literal) <= 1 or abs(literal) >= _ENDLESS:
+        return Candidate(literal, rules.ZERO_AND_ONE)
+    is_telling = abs(literal) >= SMALLEST_TELLING_SIZE
+    return replace(stay(literal), doubts=(Doubt(rules.ANY_FORMULA),) * is_telling)
+
+
+def _entries(walk: Walk, op: Operation, name: str, operand: ir.Value | None) -> list[object]:
+    """Of a long list of indices, the one farthest from 0 stands for each column."""
+    if operand is None:
+        written = op.attribute(name, ())
+        return [written] if isinstance(written, int) else list(written)
+    if name != "indices" and (elements := walk.fact(operand).elements) is not None:
+        return [int(it) if isinstance(it, float) and it.is_integer() else it for it in elements]
+    array = walk.shared(contents_of).of(operand) if walk.is_constant(operand) else None
+    if array is None or not array.size:
+        return []
+    columns = array.reshape(-1, array.shape[-1] if op.node.op_type.endswith("ND") else 1)
+    return [int(column[np.argmax(abs(column))]) for column in columns.T]
+
+
+def _operand(node: ir.Node, name: str, opset: int) -> ir.Value | None:
+    names = _input_names(node.op_type, opset)
+    return optional_input(node, names.index(name)) if name in names else None
+
+
+@functools.cache
+def _input_names(op_type: str, opset: int) -> list[str]:
+    if not onnx.defs.has(op_type, opset):
+        return []
+    return [it.name for it in onnx.defs.get_schema(op_type, opset).inputs]
