@@ -15,6 +15,7 @@ FROM_A_DIM = common(
 ANOTHER_SHARE = common("another share of the size, or another rounding", "fraction", "fraction-up")
 SHARE_FROM_END = common("a count that was a share of the axis", "fraction", "fraction-up")
 CAP = common("a cap that equalled the length", "literal-stays", "count-from-end")
+GROWING_WINDOWS = common("a fixed number of windows that grow", "fixed-grid")
 FIXED_PAD = common("a fixed pad", "literal-stays")
 MISPLACED_UNIT = rare("a dim of 1 that belongs to another axis", "memory-order")
 VARIED_ALONG_UNIT = rare("a tensor that varied along that dim")
@@ -109,7 +110,7 @@ MEMORY_ORDER = Rule(
 FIXED_WINDOW = Rule(
     "fixed-window",
     "a dynamic dim that is split keeps its inner size, and the number of windows grows",
-    rivals=(common("a fixed number of windows that grow", "fixed-grid"),),
+    rivals=(GROWING_WINDOWS,),
     example="[n] reshaped to [2,3] becomes [n//3,3]",
 )
 FIXED_GRID = Rule(

@@ -9,6 +9,7 @@ from onnx_mend.passes.sizes.engine.walk import Operators, Walk
 from onnx_mend.passes.sizes.guards import mixed_rows, unrolled
 from onnx_mend.passes.sizes.guards.outputs import check_output
 from onnx_mend.passes.sizes.idioms.window_shifts import decide_shifts
+from onnx_mend.passes.sizes.idioms.window_stages import compare_stages
 from onnx_mend.passes.sizes.sites import (
     attention,
     concat,
@@ -37,9 +38,12 @@ def _outputs(walk: Walk) -> None:
     for index, value in enumerate(graph.outputs):
         open_output(walk, graph, index, None)
         check_output(walk, value)
+    if walk.equations.has_open_holes or walk.plan.conflicts or walk.state.trial:
+        return  # what follows changes no size, and is for a solution alone
     restore_numbers(walk)
     decide_partial_patches(walk)
     decide_shifts(walk)
+    compare_stages(walk)
     decide_what_is_left(walk)
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import onnx_ir as ir
 
@@ -30,6 +31,8 @@ class Problem:
     evidence: Evidence
     as_written: ShapeAnalysis
     """The plain analysis, for a look at nodes that a walk has not reached. Its literals stand."""
+    memo: dict[Hashable, Any] = field(default_factory=dict)
+    """What was measured of the constants' contents, which no walk changes."""
 
     def keeping(self, names: Collection[str]) -> Problem:
         """The problem with these dims left at their export size."""

@@ -27,6 +27,8 @@ class Place:
     """How a site names the slots that cover all its entries, if not by `name`."""
     is_setting: Callable[[Operation], bool] = lambda _: False
     """Whether it was set when the layer was built, before any size was known."""
+    is_clamped: bool = False
+    """Whether an entry past its axis acts as the axis's end, and so is a cap."""
 
 
 def _anything(op: Operation, count: int) -> list[Dim]:
@@ -59,9 +61,10 @@ def _sides(op: Operation, count: int) -> list[Dim]:
 
 
 def _is_plain_pool(op: Operation) -> bool:
-    """A pool that stands in for an adaptive one has a stride, and that or its kernel is long."""
+    """A pool that stands in for an adaptive one has long windows that hardly overlap."""
     kernel, stride = (max(op.attribute(name, [1])) for name in ("kernel_shape", "strides"))
-    is_sliding = stride == 1 and (op.node.op_type != "LpPool" or any(op.attribute("pads", ())))
+    is_unread = op.node.op_type == "LpPool" and not any(op.attribute("pads", ()))  # by any site
+    is_sliding = kernel > 2 * stride and not is_unread
     return is_sliding or max(kernel, stride) < SMALLEST_TELLING_SIZE
 
 
@@ -133,7 +136,10 @@ PLACES: Mapping[str, tuple[Place, ...]] = {
     "RotaryEmbedding": (*_any("position_ids"), *_settings("num_heads", "rotary_embedding_dim")),
     "STFT": _settings("frame_step", "frame_length"),
     "Scan": _any("sequence_lens"),
-    "Slice": tuple(Place(name, _listed_axes(3)) for name in ("starts", "ends", "steps")),
+    "Slice": (
+        *(Place(name, _listed_axes(3), is_clamped=True) for name in ("starts", "ends")),
+        Place("steps", _listed_axes(3)),
+    ),
     "Split": (
         Place("split", _one_axis(0), ("cut 1", "total")),
         Place("num_outputs", _one_axis(0), ("cut 1", "total")),

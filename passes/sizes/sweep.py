@@ -29,7 +29,7 @@ _ENDLESS = 2**31 - 1
 
 def decide_what_is_left(walk: Walk) -> None:
     """Runs once the walk has found every shape."""
-    if not walk.problem.frozen or walk.equations.has_open_holes or walk.plan.conflicts:
+    if not walk.problem.frozen:
         return
     decided: dict[ir.Node, list[Decision]] = defaultdict(list)
     for decision in walk.plan.decisions:
@@ -67,13 +67,15 @@ def _decide(walk: Walk, op: Operation, place: Place, decided: Collection[Decisio
         name = f"{place.name}[{index}]"
         if isinstance(entry, int) and name not in taken and walk.is_frozen(length):
             slot = Slot(node, "baked-count", name, entry, depends_on=[length])
-            walk.decide.pick(slot, [_kept(entry)])
+            walk.decide.pick(
+                slot, [_kept(entry, place.is_clamped and abs(entry) > walk.sample.at(length) + 1)]
+            )
 
 
-def _kept(literal: int) -> Candidate[Dim]:
+def _kept(literal: int, is_cap: bool) -> Candidate[Dim]:
     if abs(literal) <= 1 or abs(literal) >= _ENDLESS:
         return Candidate(literal, rules.ZERO_AND_ONE)
-    is_telling = abs(literal) >= SMALLEST_TELLING_SIZE
+    is_telling = abs(literal) >= SMALLEST_TELLING_SIZE and not is_cap
     return replace(stay(literal), doubts=(Doubt(rules.ANY_FORMULA),) * is_telling)
 
 

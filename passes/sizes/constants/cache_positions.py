@@ -42,6 +42,7 @@ class CachePositions:
 
     def __init__(self, walk: Walk) -> None:
         self._fact_of, self._contents = walk.fact, walk.shared(contents_of)
+        self._walk = walk
         self._context = context = walk.shared(context_of)
         self._past: Dim = next((cache.past for cache in walk.shared(caches)), 0)
         self._new, self._count = context.new_steps, context.at(context.new_steps)
@@ -145,7 +146,9 @@ class CachePositions:
         rows = array.reshape(self._count, -1)
         context = replace(self._context, rounding=self._contents.rounding(value))
         content = Content(rows, (self._new, rows.shape[1]), context)
-        found = self._linear(value, content) or self._waves(content)
+        found = self._linear(value, content) or self._walk.measured(
+            (value, self._past, self._new), rows.size, lambda: self._waves(content)
+        )
         return [program.then(lambda term: cast(term, content.dtype)) for program in found]
 
     def _positions(self, first: int) -> Term:

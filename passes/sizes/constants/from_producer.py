@@ -152,7 +152,10 @@ class ProgramFinder:
                 raise UnrestorableError("it tests a distance that the sample is too short to reach")
         is_source = self._depth > 0 and constant_tensor(value) is not None
         context = replace(self.context, is_source=is_source, rounding=self.contents.rounding(value))
-        programs = fit(array, shape, context)
+        origins = tuple((layout.factors_of(dim), layout.parts_of(dim)) for dim in shape)
+        known = (context.input_dims, context.cache_lengths, context.relative_lengths)
+        key = (value, origins, is_source, context.new_steps, *map(frozenset, known))
+        programs = self._walk.measured(key, array.size, lambda: fit(array, shape, context))
         if not programs:
             reason = tables.why_not_cut(Content(array, shape, context))
             raise UnrestorableError(reason or "it is a table over a flattened grid, or over parts")

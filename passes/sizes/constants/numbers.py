@@ -34,7 +34,7 @@ _ARITHMETIC = (
 
 def restore_numbers(walk: Walk) -> None:
     """Looks at each small constant in arithmetic, once the walk has found every shape."""
-    if not walk.problem.frozen or walk.equations.has_open_holes:
+    if not walk.problem.frozen:
         return
     nodes = [node for node in all_nodes(walk.model.graph) if node in walk.problem.live]
     rebuilt = {(it.slot.node, it.slot.subject) for it in walk.plan.decisions if it.is_change}

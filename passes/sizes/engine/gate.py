@@ -68,7 +68,9 @@ class _Gate:
             rule = choice.chosen.rule
             self._refuse(decision, f"no example shows that {rule.text}", rule)
         least, examples = self._request.least_weight(name), []
-        for contender in sorted(rivals.contenders(choice, decision), key=lambda it: -it.weight):
+        for contender in sorted(
+            rivals.contenders(walk, choice, decision), key=lambda it: -it.weight
+        ):
             examples.append(rivals.example_against(walk, contender))
             denial = contender.rival.denied_by
             if examples[-1] or (denial and self._request.assumes(denial, name)):

@@ -11,7 +11,8 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.rewriter import Rewriter
-from onnx_mend.passes.sizes.engine.decisions import Decision
+from onnx_mend.passes.rules.rule import Rival
+from onnx_mend.passes.sizes.engine.decisions import Choice, Decision
 
 _Entry = TypeVar("_Entry")
 
@@ -46,6 +47,8 @@ class Plan:
     limits: list[Limit] = field(default_factory=list)
     needs_guard: bool = False
     """Whether no node would fail outside some limit, unless one is added for that."""
+    refuted: set[tuple[Choice, Rival]] = field(default_factory=set)
+    """Rivals that the model as a whole speaks against."""
     _decisions: list[Decision] = field(default_factory=list)
     _edits: list[Edit] = field(default_factory=list)
     _visits: dict[ir.Node, tuple[int, int]] = field(default_factory=dict)

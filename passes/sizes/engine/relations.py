@@ -36,7 +36,7 @@ def accept(problem: Problem, state: SolveState, conflicts: Sequence[Conflict]) -
 
 def _may_follow(problem: Problem, state: SolveState, symbol: Dim, dim: Dim) -> bool:
     name, others, sample = dims.symbol_name(symbol), dims.symbols_of(dim), state.equations.sample
-    if name is None or not others or sample.is_related(dim) or sample.is_related(symbol):
+    if name in (None, *others) or not others or sample.is_related(dim) or sample.is_related(symbol):
         return False
     if sample.covers(symbol, dim) and sample.at(symbol) != sample.at(dim):
         return False

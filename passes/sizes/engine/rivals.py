@@ -51,7 +51,7 @@ def own_choices(walk: Walk) -> dict[Choice, Decision]:
     return found
 
 
-def contenders(choice: Choice, decision: Decision) -> Iterator[Contender]:
+def contenders(walk: Walk, choice: Choice, decision: Decision) -> Iterator[Contender]:
     """The other candidates, and then the rivals that cannot be built."""
     chosen = choice.chosen
     doubts = {doubt.rival: doubt for doubt in chosen.doubts}
@@ -59,7 +59,8 @@ def contenders(choice: Choice, decision: Decision) -> Iterator[Contender]:
     def weight_of(rival: Rival) -> Weight:
         if rival in doubts:
             return Weight.EQUAL if doubts[rival].is_as_likely else Weight.COMMON
-        return Weight.COMMON if rival.is_common and rival not in chosen.refuted else Weight.RARE
+        is_refuted = rival in chosen.refuted or (choice, rival) in walk.plan.refuted
+        return Weight.COMMON if rival.is_common and not is_refuted else Weight.RARE
 
     for other in (it for it in choice.rivals if it.standing is not Standing.RULED_OUT):
         declared = (it for it in (*doubts, *chosen.rule.rivals) if other.rule.id in it.rules)
@@ -81,6 +82,8 @@ def region_of(walk: Walk, contender: Contender) -> Region:
         return [Limit(it, "<=", max(_sizes_seen(walk, it, runs))) for it in lengths] or None
     if contender.rival.agrees is Agrees.BETWEEN_RUNS and lengths:
         seen = {it: _sizes_seen(walk, it, runs) for it in lengths}
+        if any(len(sizes) == 1 for sizes in seen.values()):
+            return None
         return [
             limit
             for length, sizes in seen.items()

@@ -14,7 +14,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.nodes import all_nodes, upstream_values
 from onnx_mend.passes.rules.rule import Risk
 from onnx_mend.passes.sizes.engine import rivals
-from onnx_mend.passes.sizes.engine.budget import RIVAL_STEPS, Budget
+from onnx_mend.passes.sizes.engine.budget import RIVAL_STEPS, STEPS_TO_TEST_A_NODE, Budget
 from onnx_mend.passes.sizes.engine.decisions import Choice, Decision
 from onnx_mend.passes.sizes.engine.gate import Verdict, weigh
 from onnx_mend.passes.sizes.engine.solve import EXAMPLE_DIFFERS, solve
@@ -97,9 +97,10 @@ class Search:
         return walk
 
     def _weigh(self, walk: Walk) -> Verdict:
-        budget = Budget(RIVAL_STEPS)
+        allowed = min(RIVAL_STEPS, self._budget.steps)
+        budget = Budget(allowed)
         verdict = weigh(walk, functools.partial(self._is_contradicted, walk, budget))
-        self._budget.steps -= RIVAL_STEPS - budget.steps
+        self._budget.steps -= allowed - budget.steps + STEPS_TO_TEST_A_NODE * len(walk.problem.live)
         return verdict
 
     def _is_contradicted(self, walk: Walk, budget: Budget, choice: Choice, place: int) -> bool:

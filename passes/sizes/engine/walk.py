@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, TypeVar
 
@@ -30,6 +31,8 @@ Site: TypeAlias = Callable[["Walk", Operation], Sequence[Fact] | None]
 
 # These are not evaluated, and give a constant for constants all the same.
 _FOLDABLE = ("Constant", "Conv", "DequantizeLinear", "Gelu", "LayerNormalization", "QuantizeLinear")
+
+_STEPS_PER_MEASURE, _ELEMENTS_PER_STEP = 50, 200
 
 _Shared = TypeVar("_Shared")
 
@@ -167,9 +170,25 @@ class Walk(ShapeAnalysis):
         found: _Shared = self._shared[make]
         return found
 
+    def measured(self, key: Hashable, elements: int, measure: Callable[[], _Shared]) -> _Shared:
+        """The one result of `measure` for all walks. It is charged by the entries that it reads."""
+        memo = self.problem.memo
+        if key not in memo:
+            memo[key] = measure()
+            self.state.steps += _STEPS_PER_MEASURE + elements / _ELEMENTS_PER_STEP
+        found: _Shared = memo[key]
+        return found
+
     def attempt(self) -> Attempt:
         """Marks where the walk stands, so that what follows can be taken back."""
         return Attempt(self.plan, self.equations)
+
+    @functools.cached_property
+    def first_dims(self) -> list[Dim]:
+        """The first dim of each input, which is taken for its batch."""
+        return [
+            dim for value in self.model.graph.inputs for dim in (self.fact(value).shape or ())[:1]
+        ]
 
     def is_constant(self, value: ir.Value) -> bool:
         """Whether the value was folded, or could be."""

@@ -14,7 +14,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import is_standard, live_nodes, nodes_of, root_graphs
+from onnx_mend.ir_utils.nodes import is_standard, live_nodes, nodes_of, root_graphs, upstream_values
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import Constraint
 from onnx_mend.passes.rules import sizes as rules
@@ -76,8 +76,11 @@ def read_export_sizes(
         claims = claims._replace(static_outputs=[], named_outputs=[])
     held = [] if has_zero_sizes else list(held_outputs(analysis))
     claims = claims._replace(named_outputs=list(dict.fromkeys([*claims.named_outputs, *held])))
-    literals = [pin for pin in pins if _may_be_baked(pin, analysis)]
-    is_false = _has_false_outputs(claims, pins)
+    was_static = bool(claims.stale) or _has_static_outputs(analysis)
+    literals = [pin for pin in pins if _may_be_baked(pin, analysis, was_static)]
+    # A model that runs at one size alone has its dims in name only.
+    is_pinned = was_static and 0 < len(analysis.input_symbols) == len(pinned_names(literals))
+    is_false = is_pinned or _has_false_outputs(claims, pins)
     found = ExportSizes(dict(given), has_zero_sizes, is_requested or is_false or has_zero_sizes)
     is_stale = bool(claims.stale) and (found.must_be_restored or bool(literals))
     baked = {*given, *(_names(claims.stale) if is_stale else ())}
@@ -112,7 +115,7 @@ def _has_zero_sizes(analysis: ShapeAnalysis) -> bool:
     )
 
 
-def _may_be_baked(pin: Constraint, analysis: ShapeAnalysis) -> bool:
+def _may_be_baked(pin: Constraint, analysis: ShapeAnalysis, was_static: bool) -> bool:
     """Whether the model fails at other sizes for a number that an exporter may have written."""
     if pin.kind != "equal":  # it runs at 1 too, unless a Reshape has poured one dim into another
         atoms = (atom for monomial, _ in dims.terms_of(pin.left - pin.right) for atom in monomial)
@@ -120,7 +123,31 @@ def _may_be_baked(pin: Constraint, analysis: ShapeAnalysis) -> bool:
     if is_standard(pin.node, "Squeeze"):
         return False
     size = next((side for side in (pin.left, pin.right) if isinstance(side, int)), 0)
-    return not is_held_by_weight(pin, size, analysis) and not is_held_by_interface(pin, analysis)
+    # A weight may be where it shows that a Reshape's -1 has taken up what a literal did not.
+    is_held = is_held_by_weight(pin, size, analysis) and not (
+        was_static and _is_poured(pin, analysis)
+    )
+    return not is_held and not is_held_by_interface(pin, analysis)
+
+
+def _is_poured(pin: Constraint, analysis: ShapeAnalysis) -> bool:
+    for value in upstream_values(pin.node):
+        node = value.producer()
+        if node is not None and has_literal_target(node, analysis):
+            target, shape = analysis.fact(node.inputs[1]).ints or (), analysis.fact(value).shape
+            if (
+                shape
+                and -1 in target
+                and max(target) > 1
+                and shape[target.index(-1)] in (pin.left, pin.right)
+            ):
+                return True
+    return False
+
+
+def _has_static_outputs(analysis: ShapeAnalysis) -> bool:
+    outputs = analysis.model.graph.outputs
+    return all(value.shape is not None and value.shape.is_static() for value in outputs)
 
 
 def _has_false_outputs(claims: Disagreements, pins: Iterable[Constraint]) -> bool:
@@ -164,8 +191,7 @@ def _was_static(
     pins: Sequence[Constraint], claims: Disagreements, analysis: ShapeAnalysis
 ) -> set[str]:
     """A literal that pins a dim may be the tracer's. With static claims beside it, it is not."""
-    outputs = analysis.model.graph.outputs
-    are_static = all(value.shape is not None and value.shape.is_static() for value in outputs)
+    are_static = _has_static_outputs(analysis)
     has_static_claims = are_static or _names(claims.static_outputs) - claims.declared_dynamic
     if claims.stale or (pins and has_static_claims):
         return set(analysis.input_symbols)

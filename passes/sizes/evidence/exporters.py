@@ -19,7 +19,9 @@ _FIXED = (sizes.FIXED_KERNEL, sizes.HALVING_POOL)
 _ADAPTIVE = (sizes.ADAPTIVE_POOL, sizes.WHOLE_MAP)
 _POOL_MODULE = re.compile(r"torch\.nn\.modules\.pooling\.(Adaptive)?(?:Avg|Max)Pool")
 _POOL_CALL = re.compile(r"(adaptive_)?(?:avg|max)_pool\dd\(")
-_STATISTIC = re.compile(r"aten\.(mean|std|var|std_mean|var_mean)\.")
+_STATISTIC = re.compile(r"(aten|prims)\.(mean|std|var|std_mean|var_mean)\.")
+# The decomposition of an adaptive pool always passes a stride too.
+_KERNEL_ALONE = re.compile(r"pool\dd\.default\]\(args = \(%\w+, \[[\d, ]+\]\)")
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,8 @@ def _by_dynamo(node: ir.Node) -> Trace | None:
     if module := _POOL_MODULE.search(modules):
         refutes = (sizes.CELLS_FROM_SIZE, sizes.ANY_FORMULA)
         return Trace(_ADAPTIVE, _FIXED, refutes) if module[1] else _fixed_pool(is_module=True)
+    if _KERNEL_ALONE.search(node.metadata_props.get("pkg.torch.onnx.fx_node", "")):
+        return _fixed_pool(is_module=False)
     line = node.metadata_props.get("pkg.torch.onnx.stack_trace", "").rpartition("\n")[2]
     calls = set(_POOL_CALL.findall(line))
     if len(calls) != 1:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -30,11 +31,16 @@ class Form:
 
     def at(self, size: int) -> float:
         """The number for this size."""
-        return float(self.apply(size).evaluate(lambda _: size))
+        return _value(self, size)
 
     def times(self, factor: float) -> Form:
         """The same function, scaled."""
         return Form(self.less, lambda size: self.of(size) * factor)
+
+
+@functools.lru_cache(4096)
+def _value(form: Form, size: int) -> float:
+    return float(form.apply(size).evaluate(lambda _: size))
 
 
 def _scaled(less: int, factor: float) -> Form:

@@ -54,7 +54,7 @@ def cut(content: Content) -> Iterator[Program]:
 
 def signs_of_scaling(content: Content, has_formula: bool) -> tuple[Doubt, ...]:
     """Learned rows are noise, and know nothing of the table's length. Computed ones may."""
-    if content.array.dtype.kind in "OSUc":
+    if content.array.dtype.kind in "OSUc" or _numbers_distances(content):
         return ()
     values = np.nan_to_num(content.values).clip(-MASK_FILL, MASK_FILL)
     counted = (a for a, length in content.lengths.items() if _half(content, length) is None)
@@ -63,6 +63,14 @@ def signs_of_scaling(content: Content, has_formula: bool) -> tuple[Doubt, ...]:
         return (Doubt(SCALED_TABLE, is_as_likely=not has_formula),)
     is_computed = _spans_one(content) if has_formula else any(map(_is_smooth, lines))
     return (Doubt(SCALED_TABLE),) if is_computed else ()
+
+
+def _numbers_distances(content: Content) -> bool:
+    """Whether it holds a bucket for each distance between two steps."""
+    if not content.dtype.is_integer() or len(content.lengths) != 2:
+        return False
+    pairs = np.moveaxis(content.array, list(content.lengths), (0, 1))
+    return np.array_equal(pairs[1:, 1:], pairs[:-1, :-1])
 
 
 def _is_mirrored(rows: Array) -> bool:

@@ -11,7 +11,8 @@ from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.analyses.precision import producer_of, source_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
 from onnx_mend.passes.sizes.engine.walk import Walk
-from onnx_mend.passes.sizes.origins.readings import Reading, order_after
+from onnx_mend.passes.sizes.idioms.window_stages import cuts_into_windows
+from onnx_mend.passes.sizes.origins.readings import order_after
 
 _MOST_STEPS_FROM_A_SHIFT = 4
 _BETWEEN = ("Pad", "Reshape", "Transpose")
@@ -20,17 +21,14 @@ _BETWEEN = ("Pad", "Reshape", "Transpose")
 def decide_shifts(walk: Walk) -> None:
     """A shift may go at smaller sizes, and one that the sample lacks may come at larger ones."""
     cuts = [
-        (it.slot.node, reading)
-        for it in walk.plan.decisions
-        if it.choice and isinstance(reading := it.choice.chosen.value, Reading)
-        if reading.grouping and len(reading.grouping.windows) > 1 and not reading.grouping.is_grid
-        if order_after(it.slot.node, len(reading.shape))
+        (choice.node, grouping.windows)
+        for choice, reading, grouping in cuts_into_windows(walk)
+        if len(grouping.windows) > 1 and order_after(choice.node, len(reading.shape))
     ]
     if not cuts or not any(map(pieces_of_shift, all_nodes(walk.model.graph))):
         return
-    for node, reading in cuts:
-        assert reading.grouping is not None
-        sides = [(side, size) for side, size in reading.grouping.windows if walk.is_frozen(side)]
+    for node, windows in cuts:
+        sides = [(side, size) for side, size in windows if walk.is_frozen(side)]
         is_shifted = _follows_a_shift(node)
         if is_shifted:
             within = [

@@ -9,7 +9,7 @@ from __future__ import annotations
 import enum
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from onnx_mend.ir_utils import dims
@@ -66,14 +66,15 @@ def regroup(
     inferred_slot: int | None,
     sample: Sample,
     is_count: Callable[[Dim], bool],
+    firsts: Collection[Dim],
 ) -> list[Grouping]:
     """The readings of `target`, the Reshape's output shape at the sample, likeliest first.
 
-    `is_count` says whether a dim counts windows.
+    `is_count` says whether a dim counts windows, and `firsts` are the inputs' first dims.
     """
     if math.prod(map(sample.at, shape)) != math.prod(target) or 0 in target:
         return []
-    choices = list(_Cutter(shape, target, inferred_slot, sample, is_count).choices())
+    choices = list(_Cutter(shape, target, inferred_slot, sample, is_count, firsts).choices())
     found = []
     for picked in itertools.islice(itertools.product(*choices), MAX_COMBINATIONS):
         grouping = Grouping(
@@ -131,9 +132,10 @@ class _Cutter:
         inferred_slot: int | None,
         sample: Sample,
         is_count: Callable[[Dim], bool],
+        firsts: Collection[Dim],
     ) -> None:
         self._shape, self._target, self._inferred_slot = shape, target, inferred_slot
-        self._sample, self._is_count = sample, is_count
+        self._sample, self._is_count, self._firsts = sample, is_count, firsts
         self._starts = [math.prod(target[:slot]) for slot in range(len(target) + 1)]
         self._spans = list(enumerate(itertools.pairwise(self._starts)))
 
@@ -210,6 +212,8 @@ class _Cutter:
         own = [slot for slot in units if self._starts[slot] == position]
         costs = {slot: 0.0 for slot, (first, last) in self._spans if first < position < last}
         if dims.symbol_name(factor):
+            # A length follows the batch, also where the batch had no axis before.
+            axes_before = axes_before or int(position == 1 and factor not in self._firsts)
             for count, slot in enumerate(own):
                 is_taken = is_merged and count < axes_before
                 costs[slot] = Cost.SLOT_DISTANCE * abs(count - axes_before) + is_taken * Cost.TAKEN

@@ -51,7 +51,7 @@ def readings_of(
     known, key = walk.shared(_groupings), (tuple(map(layout.factors_of, source)), sizes, inferred)
     if key not in known:
         is_count = walk.equations.origins.counts_windows
-        known[key] = regroup(source, sizes, inferred, walk.sample, is_count)
+        known[key] = regroup(source, sizes, inferred, walk.sample, is_count, walk.first_dims)
     order = order_after(node, len(sizes))
     groupings = sorted(known[key], key=lambda it: -_signs_for(walk, order, it))
     if cut := areas.cut_into_areas(walk, source, sizes):

@@ -17,6 +17,7 @@ from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.rules.sequences import LAST_STEPS, SLIDING_CACHE
 from onnx_mend.passes.sizes.analyses.caches import Cache, caches
 from onnx_mend.passes.sizes.analyses.precision import uses_of
+from onnx_mend.passes.sizes.analyses.windows import Windows
 from onnx_mend.passes.sizes.constants.contents import context_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.equations import Hole
@@ -115,7 +116,10 @@ def _from_the_end(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
 
 def _counts(walk: Walk, length: Dim, count: int) -> list[Candidate[Dim]]:
     """A count from the end may be that of the last tensors joined, or a share of the axis."""
-    refuted = (rules.SHARE_FROM_END,) if count < SMALLEST_TELLING_SIZE else ()
+    is_one_window = dims.divide_exactly(length, count) is not None
+    is_explained = is_one_window or walk.shared(Windows).explain(count)
+    is_explained |= count < SMALLEST_TELLING_SIZE
+    refuted = (rules.SHARE_FROM_END,) if is_explained else ()
     size = walk.sample.at(length)
     fixed = Candidate[Dim](-count, rules.COUNT_FROM_END, refuted=refuted)
     joint = 0 if count == size else joint_at(walk, length, size - count)
@@ -125,7 +129,6 @@ def _counts(walk: Walk, length: Dim, count: int) -> list[Candidate[Dim]]:
         rule = rules.CUT_AT_JOINT if joint else rules.CUT_TO_THE_END
         return [Candidate(joint - length, rule), fixed]
     shares = [replace(it, value=-it.value) for it in derived_from(walk, length, count)[:-1]]
-    is_one_window = dims.divide_exactly(length, count) is not None
     if 2 * count == size and count >= SMALLEST_TELLING_SIZE and not is_one_window:
         return [*signed([shares[0], fixed]), *shares[1:]]
     return [fixed, *shares] if is_simple_ratio(count, size) else [fixed]
@@ -214,4 +217,7 @@ def _candidates(walk: Walk, node: ir.Node, axis: int, literal: int) -> list[Cand
         # Past the middle, a count from the front and one from the back are equally likely.
         from_end = replace(from_end, standing=Standing.SIGNED)
         return [from_end, stay(literal, Standing.SIGNED), *ratios]
-    return [*found, stay(literal), replace(from_end, standing=Standing.UNSEEN), *ratios]
+    kept = stay(literal)
+    if walk.shared(Windows).explain(literal):
+        kept = replace(kept, refuted=(rules.FROM_A_DIM,))
+    return [*found, kept, replace(from_end, standing=Standing.UNSEEN), *ratios]

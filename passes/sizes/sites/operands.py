@@ -144,7 +144,14 @@ def _adjustments(
         for index, fact in enumerate(inputs):
             shape = fact.shape or ()
             for axis in (a for a in data_axes(node, index, len(shape)) if shape[a] == own):
-                if lacks_units and dims.symbols_of(*units).isdisjoint(dims.symbols_of(*shape)):
+                value = node.inputs[index]
+                # What is computed from the inputs has its own steps, and lacks at most the rows.
+                may_lack = is_batch(walk, wanted) or (value is not None and walk.is_constant(value))
+                if (
+                    lacks_units
+                    and may_lack
+                    and dims.symbols_of(*units).isdisjoint(dims.symbols_of(*shape))
+                ):
                     yield _Adjustment(index, axis, wanted)
                 elif (
                     node.op_type in ELEMENTWISE

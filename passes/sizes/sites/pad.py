@@ -37,6 +37,8 @@ _COMMON_MULTIPLES = (2, 4, 8, 16, 32, 64, 128)
 _LEAST_MULTIPLE = 8  # every other size is a multiple of less by chance
 _LARGEST_MULTIPLE = 256
 _NEARBY_VALUES = 200
+_MOST_STEPS_TO_A_KERNEL = 3
+_MOVING = ("Reshape", "Slice", "Transpose", "Unsqueeze")
 
 
 def _pad(walk: Walk, op: Operation) -> Sequence[Fact] | None:
@@ -172,8 +174,10 @@ def _kept(walk: Walk, slot: Slot, other: Dim, is_in_front: bool) -> Candidate[Di
     node, literal = slot.node, int(slot.literal)
     if literal + other in _reaches(walk, node):
         return Candidate(literal, rules.LAYER_SETTING, rank=LAST_RESORT)
-    is_margin = literal == other > 0 or (is_in_front and literal == 1)
-    if (is_margin and literal < SMALLEST_TELLING_SIZE) or not (literal or _may_fill(walk, node)):
+    is_margin = (literal > 0 and literal == other) or (is_in_front and literal == 1)
+    if (is_margin and int(literal) < SMALLEST_TELLING_SIZE) or not (
+        literal or _may_fill(walk, node)
+    ):
         return stay(literal)
     is_unexplained = literal == other  # it pads by nothing, or by much on both sides
     doubts = (Doubt(rules.ANY_FORMULA),) if is_unexplained else ()
@@ -182,8 +186,14 @@ def _kept(walk: Walk, slot: Slot, other: Dim, is_in_front: bool) -> Candidate[Di
 
 def _reaches(walk: Walk, node: ir.Node) -> set[int]:
     """The pads that keep a length, or divide it by the stride, under the kernels that follow."""
-    found = set()
-    for user in readers_of(node):
+    found, users = set(), readers_of(node)
+    for _ in range(_MOST_STEPS_TO_A_KERNEL):
+        users = [
+            it
+            for user in users
+            for it in (readers_of(user) if is_standard(user, *_MOVING) else [user])
+        ]
+    for user in users:
         dilation, stride = (max(attribute(user, name, [1])) for name in ("dilations", "strides"))
         for size in kernel_of(walk, user):
             reach = (size - 1) * dilation

@@ -17,6 +17,7 @@ from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.request import set_flag
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.rules.doubt import Doubt
+from onnx_mend.passes.sizes.analyses.caches import caches
 from onnx_mend.passes.sizes.analyses.windows import Windows, shifted_dims
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, text_of
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
@@ -106,7 +107,9 @@ def decide_target(
     if kept is not None:
         readings = _beside_kept(walk, source, readings, kept)
     signature = signature_of(walk, source, target)
-    candidates = [as_candidate(walk, it, None if by_hand else kept, written) for it in readings]
+    candidates = [
+        as_candidate(walk, it, None if by_hand else kept, written, source) for it in readings
+    ]
     reading = walk.decide.pick(Slot(node, _CODE, "shape", list(written)), candidates, signature)
     assert reading is not None
     is_kept = not by_hand and _is_kept(walk, reading, kept)
@@ -133,15 +136,27 @@ def _cut_padded(
 
 
 def as_candidate(
-    walk: Walk, reading: Reading, kept: Sequence[Dim] | None, written: Sequence[Dim]
+    walk: Walk,
+    reading: Reading,
+    kept: Sequence[Dim] | None,
+    written: Sequence[Dim],
+    source: Sequence[Dim] = (),
 ) -> Candidate[Reading]:
     """The reading as the engine takes it. One that the target gives already is no change."""
     shape = [walk.equations.origins.rejoin(dim) for dim in reading.shape]
     label = text_of(written if _is_kept(walk, reading, kept) else shape)
     label += " by a Transpose" if reading.moves else ""
     # Every axis of 1 looks alike, so a length of 1 may have gone into any.
-    doubts = () if is_batch(walk, dims.product(reading.shape)) else (Doubt(rules.MISPLACED_UNIT),)
+    is_placed = is_batch(walk, dims.product(reading.shape)) or _keeps_places(walk, source, reading)
+    # Behind a cache it has one place, as the new steps are joined to the old ones.
+    doubts = () if is_placed or walk.shared(caches) else (Doubt(rules.MISPLACED_UNIT),)
     return Candidate(reading, reading.rule, label=label, sizes=reading.shape, doubts=doubts)
+
+
+def _keeps_places(walk: Walk, source: Sequence[Dim], reading: Reading) -> bool:
+    """Whether the reading leaves the leading axes as they are, up to the last dim that was 1."""
+    count = max((at for at, dim in enumerate(source, 1) if not is_batch(walk, dim)), default=0)
+    return count > 0 and tuple(source[:count]) == reading.shape[:count]
 
 
 def _is_kept(walk: Walk, reading: Reading, kept: Sequence[Dim] | None) -> bool:

@@ -138,6 +138,5 @@ def same_origin(first: Dim, second: Dim) -> bool:
 
 def is_batch(walk: Walk, dim: Dim) -> bool:
     """Whether each input dim in it that was 1 is the first of some input."""
-    firsts = [(walk.fact(value).shape or (1,))[0] for value in walk.model.graph.inputs]
     names = (name for name in dims.symbols_of(dim) if walk.problem.sample.get(name) == 1)
-    return all(dims.symbol(name) in firsts for name in names)
+    return all(dims.symbol(name) in walk.first_dims for name in names)
