@@ -44,7 +44,8 @@ class Attempts:
         first_miss = None
         for _ in range(MAX_EXAMPLE_ATTEMPTS):
             context = self._run.context
-            if not with_severity(context.diagnostics, Severity.ERROR):
+            # One that is refused for its rivals alone runs, and may be the one that matches.
+            if all(it.open_rivals for it in with_severity(context.diagnostics, Severity.ERROR)):
                 model = context.dynamic_form or self._run.model
                 match = matches_examples(model, self._request.examples, self._options)
                 if match:

@@ -1,23 +1,31 @@
-"""Gives the engine its sites and guards."""
+"""Gives the engine its sites, guards and idioms."""
 
 from __future__ import annotations
 
 from onnx_mend.passes.sizes.constants.folded import open_output
 from onnx_mend.passes.sizes.constants.numbers import restore_numbers
-from onnx_mend.passes.sizes.constants.patches import decide_partial_patches
 from onnx_mend.passes.sizes.engine.walk import Operators, Walk
 from onnx_mend.passes.sizes.guards import mixed_rows, unrolled
 from onnx_mend.passes.sizes.guards.outputs import check_output
-from onnx_mend.passes.sizes.idioms.window_shifts import decide_shifts
-from onnx_mend.passes.sizes.idioms.window_stages import compare_stages
+from onnx_mend.passes.sizes.idioms.causal_mask import CausalMask
+from onnx_mend.passes.sizes.idioms.codec_padding import CodecPadding
+from onnx_mend.passes.sizes.idioms.partial_patches import PartialPatches
+from onnx_mend.passes.sizes.idioms.same_padding import SamePadding
+from onnx_mend.passes.sizes.idioms.sliding_cache import SlidingCache
+from onnx_mend.passes.sizes.idioms.step_positions import StepPositions
+from onnx_mend.passes.sizes.idioms.unseen_window import UnseenWindow
+from onnx_mend.passes.sizes.idioms.window_attention import WindowAttention
+from onnx_mend.passes.sizes.idioms.window_padding import WindowPadding
+from onnx_mend.passes.sizes.idioms.window_shifts import WindowShifts
+from onnx_mend.passes.sizes.idioms.window_spans import WindowSpans
+from onnx_mend.passes.sizes.idioms.window_stages import WindowStages
 from onnx_mend.passes.sizes.sites import (
-    attention,
     concat,
     control_flow,
+    conv,
     conv_transpose,
     fourier,
     indices,
-    last_stride,
     pad,
     pool,
     reshape,
@@ -27,10 +35,23 @@ from onnx_mend.passes.sizes.sites import (
     split,
     squeeze,
     table,
-    window_attention,
 )
 from onnx_mend.passes.sizes.sites.operands import fit_operands
 from onnx_mend.passes.sizes.sweep import decide_what_is_left
+
+# Where several could answer a question, the first one here does.
+_IDIOMS = (
+    *(SamePadding(), CodecPadding()),
+    *(CausalMask(), SlidingCache(), UnseenWindow(), StepPositions()),
+    *(WindowSpans(), WindowAttention(), WindowPadding(), WindowShifts(), WindowStages()),
+    PartialPatches(),
+)
+_SITES = (
+    *(concat.SITES, control_flow.SITES, conv.SITES, conv_transpose.SITES, fourier.SITES),
+    *(indices.SITES, pad.SITES, pool.SITES, reshape.SITES, resize.SITES, slice.SITES),
+    *(softmax.SITES, split.SITES, squeeze.SITES, table.SITES),
+    *(idiom.sites for idiom in _IDIOMS),
+)
 
 
 def _outputs(walk: Walk) -> None:
@@ -41,31 +62,15 @@ def _outputs(walk: Walk) -> None:
     if walk.equations.has_open_holes or walk.plan.conflicts or walk.state.trial:
         return  # what follows changes no size, and is for a solution alone
     restore_numbers(walk)
-    decide_partial_patches(walk)
-    decide_shifts(walk)
-    compare_stages(walk)
+    for idiom in walk.idioms:
+        idiom.close(walk)
     decide_what_is_left(walk)
 
 
 OPERATORS = Operators(
-    sites=attention.SITES
-    | concat.SITES
-    | control_flow.SITES
-    | conv_transpose.SITES
-    | fourier.SITES
-    | indices.SITES
-    | pad.SITES
-    | pool.SITES
-    | reshape.SITES
-    | resize.SITES
-    | last_stride.SITES
-    | slice.SITES
-    | softmax.SITES
-    | split.SITES
-    | squeeze.SITES
-    | table.SITES
-    | window_attention.SITES,
+    sites={op_type: site for sites in _SITES for op_type, site in sites.items()},
     guards=mixed_rows.GUARDS | unrolled.GUARDS,
     general=fit_operands,
     outputs=_outputs,
+    idioms=_IDIOMS,
 )

@@ -24,10 +24,6 @@ class Windows:
         self.grids: dict[tuple[int, ...], bool] = {}
         """For the order of the Transpose after a cut, whether that cut was into a grid."""
 
-    def explain(self, count: int) -> bool:
-        """Whether a count of steps is a window, or the shift by half of one."""
-        return any(count in (size, size // 2) for size in self.sizes)
-
     def has_lost_cut(self, sides: Sequence[int]) -> bool:
         """Whether a map was as large as the windows of an earlier attention, and shows no cut.
 

@@ -14,11 +14,9 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.nodes import constant_tensor
-from onnx_mend.passes.sizes.constants.cache_positions import CachePositions
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.constants.producer_steps import Producer, Shape, step_for
 from onnx_mend.passes.sizes.constants.summaries import Summaries
-from onnx_mend.passes.sizes.constants.unseen_window import unseen_window
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators import numbers, tables
 from onnx_mend.passes.sizes.generators.arrangement import repeated
@@ -39,7 +37,7 @@ class ProgramFinder:
     def __init__(self, walk: Walk) -> None:
         self.fact_of = walk.fact
         self.contents, self.context = walk.shared(contents_of), walk.shared(context_of)
-        self._walk, self._positions = walk, walk.shared(CachePositions)
+        self._walk = walk
         self._found: dict[object, list[Program] | UnrestorableError] = {}
         self._summaries = Summaries(walk.fact)
         self._depth = 0
@@ -57,12 +55,9 @@ class ProgramFinder:
         return self.programs(value, shape)
 
     def _programs(self, value: ir.Value, shape: Shape) -> list[Program]:
-        if found := self._positions.programs(value, shape) or unseen_window(
-            self._walk, value, shape
-        ):
-            return found
-        if self._positions.may_hide_in(value, shape):
-            raise UnrestorableError("it is for an empty cache, and follows no known formula")
+        for idiom in self._walk.idioms:
+            if found := idiom.programs(self._walk, value, shape):
+                return found
         if all(isinstance(dim, int) for dim in shape):
             return self._at_its_own_shape(value, shape)
         self._summaries.note(value, shape)
@@ -83,8 +78,6 @@ class ProgramFinder:
         return known
 
     def _at_its_own_shape(self, value: ir.Value, shape: Shape) -> list[Program]:
-        if self._positions.is_in(value):
-            raise UnrestorableError("it holds the position of one step")
         if self._summaries.reach(value):
             return self._from_summary(value, shape)
         self._reject_size(value)

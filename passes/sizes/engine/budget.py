@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 # A step is one node in one walk, or as much other work: about a fifth of a millisecond.
-SEARCH_STEPS = 60_000
+SEARCH_STEPS = 50_000
 """For all solutions of one repair together."""
-RIVAL_STEPS = 40_000
+RIVAL_STEPS = 30_000
 """For the rivals of one solution. One that is not solved for counts as surviving."""
-HINT_STEPS = 25_000
+HINT_STEPS = 15_000
 """For the flags that a refusal offers."""
 STEPS_TO_TEST_A_NODE = 4
 """For each solution, which is then loaded, edited and run."""

@@ -51,6 +51,7 @@ def refusals(solution: Solution, operators: Operators, deferred: DeferredAxes) -
             message=conflict.message,
             hint="; or ".join(filter(None, [conflict.hint, *hints])) or None,
             dims=tuple(sorted(dims.symbols_of(*conflict.dims) & walk.input_symbols.keys())),
+            open_rivals="common" if is_contested else None,
             flags=ways_out.flags,
         )
         for conflict in list(kinds.values())[: MOST_OPEN_CHOICES if is_contested else MAX_REFUSALS]

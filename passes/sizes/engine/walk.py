@@ -24,6 +24,7 @@ from onnx_mend.passes.sizes.engine.attempt import Attempt
 from onnx_mend.passes.sizes.engine.decider import Decider
 from onnx_mend.passes.sizes.engine.plan import Plan
 from onnx_mend.passes.sizes.engine.state import SolveState
+from onnx_mend.passes.sizes.idiom import Idiom
 from onnx_mend.passes.sizes.problem import Problem
 
 Site: TypeAlias = Callable[["Walk", Operation], Sequence[Fact] | None]
@@ -47,6 +48,7 @@ class Operators:
     general: Callable[[Walk, Operation], Sequence[Fact]]
     outputs: Callable[[Walk], None]
     """Runs after the last node."""
+    idioms: Sequence[Idiom]
 
 
 class Walk(ShapeAnalysis):
@@ -61,7 +63,7 @@ class Walk(ShapeAnalysis):
         self.opset = problem.model.opset_imports.get("", 1)
         self.plan = Plan(self.opset)
         self.decide = Decider(problem, state, self.plan)
-        self._operators = operators
+        self._operators, self.idioms = operators, operators.idioms
         self._shared: dict[object, Any] = {}
         self._constants: set[ir.Value] = set()
         self._is_quiet = False

@@ -11,6 +11,7 @@ from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.analyses.precision import producer_of, source_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
 from onnx_mend.passes.sizes.engine.walk import Walk
+from onnx_mend.passes.sizes.idiom import Idiom
 from onnx_mend.passes.sizes.idioms.window_stages import cuts_into_windows
 from onnx_mend.passes.sizes.origins.readings import order_after
 
@@ -18,7 +19,7 @@ _MOST_STEPS_FROM_A_SHIFT = 4
 _BETWEEN = ("Pad", "Reshape", "Transpose")
 
 
-def decide_shifts(walk: Walk) -> None:
+def _decide_shifts(walk: Walk) -> None:
     """A shift may go at smaller sizes, and one that the sample lacks may come at larger ones."""
     cuts = [
         (choice.node, grouping.windows)
@@ -67,3 +68,9 @@ def _follows_a_shift(cut: ir.Node) -> bool:
         if node is not None and is_standard(node, *_BETWEEN):
             node = producer_of(node.inputs[0])
     return bool(pieces_of_shift(node))
+
+
+class WindowShifts(Idiom):
+    """The shift between two layers of windows."""
+
+    close = staticmethod(_decide_shifts)

@@ -9,6 +9,7 @@ from onnx_mend.ir_utils import dims
 from onnx_mend.passes.rules.sizes import GROWING_WINDOWS
 from onnx_mend.passes.sizes.engine.decisions import Choice
 from onnx_mend.passes.sizes.engine.walk import Walk
+from onnx_mend.passes.sizes.idiom import Idiom
 from onnx_mend.passes.sizes.origins.groupings import Grouping
 from onnx_mend.passes.sizes.origins.readings import Reading
 
@@ -22,7 +23,7 @@ def cuts_into_windows(walk: Walk) -> Iterator[tuple[Choice, Reading, Grouping]]:
             yield choice, reading, grouping
 
 
-def compare_stages(walk: Walk) -> None:
+def _compare_stages(walk: Walk) -> None:
     """Maps of several sizes that are cut into the same window would each need their own count."""
     cuts = list(cuts_into_windows(walk))
     lengths: dict[tuple[frozenset[str], int], set[int]] = defaultdict(set)
@@ -32,3 +33,9 @@ def compare_stages(walk: Walk) -> None:
     for choice, _, grouping in cuts:
         if all(len(lengths[dims.symbols_of(side), size]) > 1 for side, size in grouping.windows):
             walk.plan.refuted.add((choice, GROWING_WINDOWS))
+
+
+class WindowStages(Idiom):
+    """The same window at several stages."""
+
+    close = staticmethod(_compare_stages)

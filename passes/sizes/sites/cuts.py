@@ -14,10 +14,8 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.nodes import is_standard
 from onnx_mend.ir_utils.shapes.operation import Operation, Undecided
 from onnx_mend.passes.rules import sizes as rules
-from onnx_mend.passes.rules.sequences import LAST_STEPS, SLIDING_CACHE
-from onnx_mend.passes.sizes.analyses.caches import Cache, caches
+from onnx_mend.passes.rules.sequences import LAST_STEPS
 from onnx_mend.passes.sizes.analyses.precision import uses_of
-from onnx_mend.passes.sizes.analyses.windows import Windows
 from onnx_mend.passes.sizes.constants.contents import context_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.equations import Hole
@@ -63,9 +61,7 @@ def decide_cut(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
         found: list[Candidate[Dim]] = (
             [] if joint is None else [Candidate(joint, rules.CUT_AT_JOINT)]
         )
-        cache = None if slot.place.startswith("ends") else _cache_of(walk, length)
-        if cache and literal == walk.sample.at(cache.new) and (found or cache.new != literal):
-            found.append(Candidate(cache.new, SLIDING_CACHE))
+        found += [it for it in _by_idioms(walk, slot, length) if found or it.value != literal]
         if found:
             return walk.decide.pick_size(slot, [*(signed(found) if found[1:] else found), fixed])
         if size == 1:
@@ -79,23 +75,25 @@ def decide_cut(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
     return walk.decide.size(replace(slot, depends_on=[length]), candidates)
 
 
+def _by_idioms(walk: Walk, slot: Slot, length: Dim) -> list[Candidate[Dim]]:
+    return [it for idiom in walk.idioms for it in idiom.cuts(walk, slot, length)]
+
+
+def _is_explained(walk: Walk, count: int) -> bool:
+    return any(idiom.explains(walk, count) for idiom in walk.idioms)
+
+
 def _clamped(length: Dim, is_from_end: bool, bound: Dim) -> Dim:
     """A bound past the axis acts as its end does."""
     return dims.minimum(length, -bound if is_from_end else bound)
 
 
-def _cache_of(walk: Walk, length: Dim) -> Cache | None:
-    """The cache that is this long, once the new steps are in it."""
-    return next((it for it in walk.shared(caches) if it.past + it.new == length), None)
-
-
 def _from_the_end(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
     """A negative bound counts steps, as in `mask[:, -n:]`."""
-    count, cache = -slot.literal, _cache_of(walk, length)
-    if cache and cache.past != count == walk.sample.at(cache.past):
-        # A full window of a fixed length leaves the same file as a cache that keeps its own.
-        readings = [Candidate(-cache.past, SLIDING_CACHE), stay(slot.literal)]
-        return walk.decide.pick_size(slot, signed(readings))
+    count = -slot.literal
+    if known := [it for it in _by_idioms(walk, slot, length) if it.value != slot.literal]:
+        # A fixed count from the end is a window, which is just as usual.
+        return walk.decide.pick_size(slot, signed([*known, stay(slot.literal)]))
     is_sequence = walk.shared(context_of).is_sequence
     found = follow_upstream(walk, slot.node, count, lambda dim, *_: is_sequence(dim))
     is_shared = sibling_cuts(walk, slot.node, axis).count(slot.literal) > 1
@@ -117,7 +115,7 @@ def _from_the_end(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
 def _counts(walk: Walk, length: Dim, count: int) -> list[Candidate[Dim]]:
     """A count from the end may be that of the last tensors joined, or a share of the axis."""
     is_one_window = dims.divide_exactly(length, count) is not None
-    is_explained = is_one_window or walk.shared(Windows).explain(count)
+    is_explained = is_one_window or _is_explained(walk, count)
     is_explained |= count < SMALLEST_TELLING_SIZE
     refuted = (rules.SHARE_FROM_END,) if is_explained else ()
     size = walk.sample.at(length)
@@ -218,6 +216,6 @@ def _candidates(walk: Walk, node: ir.Node, axis: int, literal: int) -> list[Cand
         from_end = replace(from_end, standing=Standing.SIGNED)
         return [from_end, stay(literal, Standing.SIGNED), *ratios]
     kept = stay(literal)
-    if walk.shared(Windows).explain(literal):
+    if _is_explained(walk, literal):
         kept = replace(kept, refuted=(rules.FROM_A_DIM,))
     return [*found, kept, replace(from_end, standing=Standing.UNSEEN), *ratios]

@@ -15,6 +15,7 @@ from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.rules.doubt import Doubt
+from onnx_mend.passes.sizes.analyses.kernels import kernel_of
 from onnx_mend.passes.sizes.analyses.precision import readers_of
 from onnx_mend.passes.sizes.analyses.windows import Windows
 from onnx_mend.passes.sizes.constants.contents import context_of
@@ -22,8 +23,6 @@ from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing, t
 from onnx_mend.passes.sizes.engine.equations import Hole
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.sites.cuts import known_entries
-from onnx_mend.passes.sizes.sites.last_stride import decide_back
-from onnx_mend.passes.sizes.sites.same_padding import decide_pad_node, kernel_of
 from onnx_mend.passes.sizes.sites.upstream import (
     LAST_RESORT,
     follow_upstream,
@@ -49,10 +48,8 @@ def _pad(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     if listed is None:
         return None
     axes = [axis % len(shape) for axis in listed or range(len(shape))]
-    pads = decide_pad_node(walk, op, written, axes)
-    if pads is None and (back := decide_back(walk, node, shape[-1])) is not None:
-        pads = [*written[:-1], back]
-    pads = pads or _decide_each(walk, op, written, axes)
+    answers = (idiom.pads(walk, op, written, axes) for idiom in walk.idioms)
+    pads = next(filter(None, answers), None) or _decide_each(walk, op, written, axes)
     if pads != written:
         walk.plan.edit(node, lambda edit: edit.set_entries(node, 1, pads))
     for axis, front, back in zip(axes, pads, pads[len(axes) :]):
@@ -73,6 +70,9 @@ def _decide_each(walk: Walk, op: Operation, written: list[Dim], axes: Sequence[i
         side = index if pads[index] and not pads[count + index] else count + index
         length, literal = op.shape(0)[axis], pads[side]
         other = pads[index] + pads[count + index] - literal
+        if other and walk.is_frozen(length) and {other, other + literal} & _reaches(walk, op.node):
+            margin = Slot(op.node, "baked-pad", f"pads[{index}]", other)
+            walk.decide.pick(margin, [Candidate(None, rules.LAYER_SETTING)])
         less = functools.partial(_less, length + other)
         slot = Slot(op.node, "baked-pad", f"pads[{side}]", literal, axis, less, [length])
         is_open = isinstance(literal, int) and walk.is_suspect(length) and not is_traced

@@ -18,7 +18,7 @@ from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.sizes.analyses.precision import readers_of, uses_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing, text_of
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
-from onnx_mend.passes.sizes.sites.same_padding import decide_window
+from onnx_mend.passes.sizes.sites.conv import decide_window
 from onnx_mend.passes.sizes.thresholds import (
     LARGEST_HALVING_KERNEL,
     LARGEST_REPEATED_KERNEL,

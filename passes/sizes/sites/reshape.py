@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -18,23 +17,19 @@ from onnx_mend.passes.request import set_flag
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.analyses.caches import caches
-from onnx_mend.passes.sizes.analyses.windows import Windows, shifted_dims
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, text_of
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.origins import layout
-from onnx_mend.passes.sizes.origins.areas import areas_seen
-from onnx_mend.passes.sizes.origins.groupings import Cut, Grouping
+from onnx_mend.passes.sizes.origins.groupings import Grouping
 from onnx_mend.passes.sizes.origins.readings import (
     Reading,
     fits,
-    order_after,
     readings_of,
     shape_as_written,
     signature_of,
 )
 from onnx_mend.passes.sizes.sites.operands import fit_to_target
 from onnx_mend.passes.sizes.sites.upstream import is_batch
-from onnx_mend.passes.sizes.sites.window_padding import crop_windows, pad_to_windows
 
 _CODE = "baked-reshape"
 
@@ -51,7 +46,9 @@ def _reshape(walk: Walk, op: Operation) -> Sequence[Fact] | None:
         return None
     written = [entry for entry in entries if entry is not None]
     source = fit_to_target(walk, op, written)
-    target = _without_baked_count(walk, node, source, written)
+    target = list(written)
+    for idiom in walk.idioms:
+        target = idiom.target(walk, node, source, target)
     if not op.attribute("allowzero"):
         target = [source[a] if e == 0 and a < len(source) else e for a, e in enumerate(target)]
     has_zeros = 0 in written and walk.problem.has_zero_sizes
@@ -59,25 +56,6 @@ def _reshape(walk: Walk, op: Operation) -> Sequence[Fact] | None:
         return _spread_zeros(walk, op, source, written)
     outputs = decide_target(walk, op, source, written, target)
     return walk.general(op, {0: Fact(op.inputs[0].dtype, source)}) if outputs is None else outputs
-
-
-def _without_baked_count(
-    walk: Walk, node: ir.Node, source: Sequence[Dim], written: Sequence[Dim]
-) -> list[Dim]:
-    """Decides on a traced `[n // 64, 64]`, where `n` counts the 64 cells of a grid.
-
-    Swin takes that 64 from its mask, and means `[1, n]`. Windows of 64 cells leave the same file.
-    """
-    for dim in filter(walk.is_resolved, source):
-        sides = [it for it in layout.factors_of(dim) if walk.is_frozen(it)]
-        size = walk.sample.at(dim)
-        is_grid = sum(walk.sample.at(side) > 1 for side in sides) > 1
-        if is_grid and size in written and dim // size in written:
-            slot = Slot(node, _CODE, "the count of cells", size, depends_on=[dim])
-            readings = [Candidate(dim, rules.FOLLOW_UPSTREAM), Candidate(size, rules.ONE_WINDOW)]
-            if walk.decide.pick_size(slot, readings) == dim:
-                return [1 if entry == dim // size else entry for entry in written]
-    return list(written)
 
 
 def decide_target(
@@ -94,10 +72,9 @@ def decide_target(
     ]
     pinned = [a for a, entry in enumerate(target) if a in by_hand or not isinstance(entry, int)]
     readings = readings_of(walk, node, source, target)
-    if readings and not by_hand:
-        padded = pad_to_windows(walk, node, source, readings[0].grouping, len(target))
-        if padded is not source:
-            return _cut_padded(walk, op, written, readings[0])
+    likeliest = [] if by_hand else readings[:1]
+    if any(idiom.padded(walk, node, source, it) for it in likeliest for idiom in walk.idioms):
+        return _cut_padded(walk, op, written, readings[0])
     kept = shape_as_written(walk, source, target)
     fitting = [r for r in readings if all(fits(walk, r.shape[a], target[a]) for a in pinned)]
     if kept is not None or by_hand or fitting:
@@ -118,7 +95,10 @@ def decide_target(
         shape[axis] = walk.require_equal(shape[axis], target[axis], node)
     reading = replace(reading, shape=tuple(shape))
     (output,) = record(walk, op, reading) if is_kept else adopt(walk, op, written, reading)
-    return [Fact(output.dtype, tuple(crop_windows(walk, node, output.shape or ())))]
+    result: Sequence[Dim] = output.shape or ()
+    for idiom in walk.idioms:
+        result = idiom.cropped(walk, node, result)
+    return [Fact(output.dtype, tuple(result))]
 
 
 def _cut_padded(
@@ -242,24 +222,14 @@ def adopt(walk: Walk, op: Operation, written: Sequence[Dim], reading: Reading) -
 
 
 def record(walk: Walk, op: Operation, reading: Reading) -> Sequence[Fact]:
-    """The node's outputs under the reading. Notes what it shows of windows and shifts."""
-    origins, windows, grouping = walk.equations.origins, walk.shared(Windows), reading.grouping
-    if reading.rule is rules.REORDERED_SIZES:
-        walk.shared(shifted_dims).update(reading.shape)
-    if grouping and Cut.AREAS in grouping.cuts:
-        walk.shared(areas_seen)[reading.shape[1]] = grouping.windows[0]
-    for dim, window in grouping.windows if grouping else ():
+    """The node's outputs under the reading, with the limits that its windows bring."""
+    origins = walk.equations.origins
+    for idiom in walk.idioms:
+        idiom.reshaped(walk, op.node, reading)
+    for dim, window in reading.grouping.windows if reading.grouping else ():
         origins.remember_split(dim, window)
-        windows.sizes.add(window)
-        for hole in walk.equations.holes_in(dim):
-            if hole not in walk.equations.holes_in(dim - hole.symbol):  # no stride lies between
-                windows.of_hole.setdefault(hole.symbol, window)
         if walk.is_suspect(dim):
             walk.note_condition(dim % window, 0, op.node)
-    if grouping and grouping.windows and (order := order_after(op.node, len(reading.shape))):
-        windows.grids.setdefault(order, grouping.is_grid)
-    if grouping and grouping.cuts & {Cut.ONE_WINDOW, Cut.ONE_CELL}:
-        windows.whole_maps.add(math.prod(window for _, window in grouping.windows))
     shape = (origins.remember(origins.rejoin(dim)) for dim in reading.shape)
     return [Fact(op.inputs[0].dtype, tuple(shape))]
 

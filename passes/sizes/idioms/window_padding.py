@@ -18,10 +18,10 @@ from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.sizes.analyses.precision import producer_of, readers_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing, text_of
 from onnx_mend.passes.sizes.engine.walk import Walk
+from onnx_mend.passes.sizes.idiom import Idiom
 from onnx_mend.passes.sizes.idioms.window_shifts import pieces_of_shift
 from onnx_mend.passes.sizes.origins import layout
-from onnx_mend.passes.sizes.origins.groupings import Grouping
-from onnx_mend.passes.sizes.origins.readings import order_after
+from onnx_mend.passes.sizes.origins.readings import Reading, order_after
 
 
 def _padded(_: Walk) -> dict[Dim, tuple[Dim, bool]]:
@@ -29,14 +29,12 @@ def _padded(_: Walk) -> dict[Dim, tuple[Dim, bool]]:
     return {}
 
 
-def pad_to_windows(
-    walk: Walk, node: ir.Node, source: Sequence[Dim], grouping: Grouping | None, rank: int
-) -> Sequence[Dim]:
-    """The dims of a Reshape's input, filled up to the windows of `grouping` if that is wanted."""
+def _pad_to_windows(walk: Walk, node: ir.Node, source: Sequence[Dim], reading: Reading) -> bool:
+    grouping, rank = reading.grouping, len(reading.shape)
     windows = {dim: size for dim, size in (grouping.windows if grouping else ()) if dim in source}
     is_open = windows and walk.is_frozen(*windows) and not walk.equations.holes_in(*windows)
     if not is_open or order_after(node, rank) is None or walk.opset < 11:
-        return source
+        return False
     full = [
         dims.ceildiv(dim, windows[dim]) * windows[dim] if dim in windows else dim for dim in source
     ]
@@ -49,16 +47,16 @@ def pad_to_windows(
     slot = Slot(node, "baked-pad", "input", list(source), depends_on=list(windows))
     when = walk.decide.pick(slot, candidates, "pad to windows")
     if when is None:
-        return source
+        return False
     walk.shared(_padded).update(
         (new, (old, when == "before")) for old, new in zip(source, full) if old != new
     )
     extra = [new - old for old, new in zip(source, full)]
     walk.plan.edit(node, functools.partial(_pad, node, extra, when == "before"))
-    return full
+    return True
 
 
-def crop_windows(walk: Walk, node: ir.Node, shape: Sequence[Dim]) -> Sequence[Dim]:
+def _crop_windows(walk: Walk, node: ir.Node, shape: Sequence[Dim]) -> Sequence[Dim]:
     """The dims of a Reshape's output without the padding, if it puts padded windows together."""
     padded = walk.shared(_padded)
     if not padded:
@@ -124,3 +122,10 @@ def _crop(
     reader = placeholder.producer()
     assert reader is not None
     reader.replace_input_with(0, value)
+
+
+class WindowPadding(Idiom):
+    """The pad and the crop around windows."""
+
+    padded = staticmethod(_pad_to_windows)
+    cropped = staticmethod(_crop_windows)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import onnx_ir as ir
@@ -12,22 +13,23 @@ from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.rules.sequences import SHARED_ROW
 from onnx_mend.passes.sizes.analyses.caches import cache_lengths, caches
-from onnx_mend.passes.sizes.constants.cache_positions import CachePositions
 from onnx_mend.passes.sizes.constants.choosing import choose, input_of
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
 from onnx_mend.passes.sizes.engine.walk import Walk
-from onnx_mend.passes.sizes.generators.programs import Kind, Program, Reading
+from onnx_mend.passes.sizes.generators.programs import Kind, Program, Reading, UnrestorableError
 from onnx_mend.passes.sizes.generators.terms import cast, term
+from onnx_mend.passes.sizes.idiom import Idiom
+from onnx_mend.passes.sizes.idioms.cache_positions import CachePositions
 from onnx_mend.passes.sizes.operand_roles import ELEMENTWISE, data_axes
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
 _READING_ROWS = ("Add", "Mul", "QLinearAdd", "QLinearMul", "Sub")
 
 
-def restore_position(walk: Walk, op: Operation, index: int) -> Fact:
+def _restore_position(walk: Walk, op: Operation, index: int, fact: Fact) -> Fact:
     """The constant operand's fact, once it follows the cache's length. Refuses one that may."""
-    node, value, fact = op.node, op.node.inputs[index], op.inputs[index]
+    node, value = op.node, op.node.inputs[index]
     # Positions are lost along a cache's length, and along a number of tokens that was 1.
     new = walk.shared(context_of).new_steps
     lost = [*walk.shared(cache_lengths), *([new] if walk.sample.is_unit(new) else [])]
@@ -96,3 +98,20 @@ def _may_be_position(walk: Walk, node: ir.Node, value: ir.Value) -> bool:
     array = walk.shared(contents_of).of(value) if is_row and rank > 1 else None
     is_real = node.op_type.startswith("QLinear") or (array is not None and array.dtype.kind == "f")
     return array is not None and is_real and bool((array != array.flat[0]).any())
+
+
+class StepPositions(Idiom):
+    """Constants that hold the positions of a step's new tokens."""
+
+    operand = staticmethod(_restore_position)
+
+    def programs(self, walk: Walk, value: ir.Value, shape: Sequence[Dim]) -> list[Program]:
+        """Such a constant follows the cache's length, or is lost."""
+        positions = walk.shared(CachePositions)
+        if found := positions.programs(value, shape):
+            return found
+        if positions.may_hide_in(value, shape):
+            raise UnrestorableError("it is for an empty cache, and follows no known formula")
+        if all(isinstance(dim, int) for dim in shape) and positions.is_in(value):
+            raise UnrestorableError("it holds the position of one step")
+        return []

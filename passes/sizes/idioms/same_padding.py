@@ -18,13 +18,14 @@ from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.sizes.analyses.kernels import CONVOLUTIONS, kernel_of
 from onnx_mend.passes.sizes.analyses.precision import producer_of, readers_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.evidence.exporters import is_from_jax, is_from_tensorflow
+from onnx_mend.passes.sizes.idiom import Idiom
 
-_WINDOWS = ("Conv", "ConvInteger", "QLinearConv", "MaxPool", "AveragePool")
-_WEIGHT = {"Conv": 1, "ConvInteger": 1, "QLinearConv": 3}
+_WINDOWS = (*CONVOLUTIONS, "MaxPool", "AveragePool")
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class _Window:
         return [*(total // 2 for total in totals), *(total - total // 2 for total in totals)]
 
 
-def decide_window(walk: Walk, op: Operation) -> Sequence[Fact] | None:
+def _decide_window(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     """The site of a convolution or a pool that has its pads as an attribute."""
     node, sizes = op.node, op.shape(0)[2:]
     window, producer = window_of(walk, node), producer_of(node.inputs[0])
@@ -65,7 +66,7 @@ def decide_window(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     return [Fact(fact.dtype, fact.shape and (*fact.shape[:2], *outer)) for fact in outputs]
 
 
-def decide_pad_node(
+def _decide_pad_node(
     walk: Walk, op: Operation, written: Sequence[Dim], axes: Sequence[int]
 ) -> list[Dim] | None:
     """The pads of a Pad that may be SAME's for the strided window after it; else None."""
@@ -161,10 +162,8 @@ def window_of(walk: Walk, node: ir.Node) -> _Window | None:
     return _Window(kernel, strides) if max(kernel, default=1) > 1 else None
 
 
-def kernel_of(walk: Walk, node: ir.Node) -> Sequence[int]:
-    """Empty if the node has none, or if it is not known."""
-    kernel: Sequence[int] = attribute(node, "kernel_shape", ())
-    if kernel or node.op_type not in _WEIGHT:
-        return kernel
-    weight = walk.problem.as_written.fact(node.inputs[_WEIGHT[node.op_type]])
-    return (weight.static_shape or ())[2:]
+class SamePadding(Idiom):
+    """SAME padding that an export wrote down for one size."""
+
+    window = staticmethod(_decide_window)
+    pads = staticmethod(_decide_pad_node)

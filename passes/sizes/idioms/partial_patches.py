@@ -10,11 +10,12 @@ from onnx_mend.passes.sizes.constants.contents import context_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators.programs import Kind, Program
+from onnx_mend.passes.sizes.idiom import Idiom
 
 _POSITIONS = (Kind.WAVE, Kind.UPSAMPLED, Kind.INTERPOLATED)
 
 
-def decide_partial_patches(walk: Walk) -> None:
+def _decide_partial_patches(walk: Walk) -> None:
     """Vision transformers pad an image to whole patches as often as they crop it."""
     chosen = (it.choice.chosen.value for it in walk.plan.decisions if it.choice)
     if not any(isinstance(it, Program) and it.kind in _POSITIONS for it in chosen):
@@ -33,3 +34,9 @@ def decide_partial_patches(walk: Walk) -> None:
             padded = Candidate(None, PAD_TO_WINDOW, Standing.LOST, 0, "padded", (0,) * len(rests))
             slot = Slot(node, "baked-pad", "partial patches", "dropping")
             walk.decide.pick(slot, [cropped, padded])
+
+
+class PartialPatches(Idiom):
+    """The pixels past the last whole patch."""
+
+    close = staticmethod(_decide_partial_patches)

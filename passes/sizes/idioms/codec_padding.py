@@ -17,13 +17,14 @@ from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.rules.sequences import FULL_LAST_WINDOW
+from onnx_mend.passes.sizes.analyses.kernels import CONVOLUTIONS
 from onnx_mend.passes.sizes.analyses.precision import readers_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
-from onnx_mend.passes.sizes.engine.walk import Site, Walk
-from onnx_mend.passes.sizes.sites.same_padding import decide_window, window_of
+from onnx_mend.passes.sizes.engine.walk import Walk
+from onnx_mend.passes.sizes.idiom import Idiom
+from onnx_mend.passes.sizes.idioms.same_padding import window_of
 from onnx_mend.passes.sizes.sites.upstream import signed, stay
 
-_CONVOLUTIONS = ("Conv", "ConvInteger", "QLinearConv")
 _SIGNAL_RANK = 3
 
 
@@ -37,7 +38,7 @@ class _Padding:
     stride: int
 
 
-def decide_back(walk: Walk, node: ir.Node, length: Dim) -> Dim | None:
+def _decide_back(walk: Walk, node: ir.Node, length: Dim) -> Dim | None:
     """The back pad of a Pad or a convolution, if it is what a codec would have computed."""
     padding = _padding_of(walk, node) if walk.is_frozen(length) else None
     if padding is None or walk.decide.is_set(node):
@@ -58,7 +59,7 @@ def _shows_extra(walk: Walk) -> bool:
 
 
 def _padding_of(walk: Walk, node: ir.Node) -> _Padding | None:
-    if not is_standard(node, "Pad", *_CONVOLUTIONS):
+    if not is_standard(node, "Pad", *CONVOLUTIONS):
         return None
     written = walk.problem.as_written.fact
     shape = written(node.inputs[0]).shape or ()
@@ -84,13 +85,13 @@ def _convolution_after(pad: ir.Node) -> ir.Node | None:
     if len(readers) == 1 and is_standard(readers[0], "Slice"):
         readers = readers_of(readers[0])
     is_plain = len(readers) == 1 and not any(attribute(readers[0], "pads", ()))
-    return readers[0] if is_plain and is_standard(readers[0], *_CONVOLUTIONS) else None
+    return readers[0] if is_plain and is_standard(readers[0], *CONVOLUTIONS) else None
 
 
 def _convolution(walk: Walk, op: Operation) -> Sequence[Fact] | None:
-    node, length, outputs = op.node, op.shape(0)[-1], decide_window(walk, op)
-    if outputs is not None or isinstance(decide_back(walk, node, length), int | None):
-        return outputs
+    node, length = op.node, op.shape(0)[-1]
+    if isinstance(_decide_back(walk, node, length), int | None):
+        return None
     padding = _padding_of(walk, node)
     assert padding is not None
 
@@ -104,4 +105,15 @@ def _convolution(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     return [Fact(it.dtype, it.shape and (*it.shape[:-1], frames)) for it in walk.general(op)]
 
 
-SITES: dict[str, Site] = dict.fromkeys(_CONVOLUTIONS, _convolution)
+def _pad_node(
+    walk: Walk, op: Operation, written: Sequence[Dim], axes: Sequence[int]
+) -> list[Dim] | None:
+    back = _decide_back(walk, op.node, op.shape(0)[-1])
+    return None if back is None else [*written[:-1], back]
+
+
+class CodecPadding(Idiom):
+    """The pad that fills a codec's last window."""
+
+    window = staticmethod(_convolution)
+    pads = staticmethod(_pad_node)

@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import onnx_ir as ir
 
@@ -23,6 +24,7 @@ from onnx_mend.passes.sizes.analyses.precision import uses_of
 from onnx_mend.passes.sizes.analyses.windows import Windows
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing, text_of
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
+from onnx_mend.passes.sizes.idiom import Idiom
 from onnx_mend.passes.sizes.origins import layout
 
 MAX_NODES_BETWEEN = 12
@@ -109,12 +111,14 @@ def _candidates(
     size, window = walk.sample.at(span), text_of(partitions[0].window)
     is_signed = walk.shared(Windows).has_lost_cut(partitions[0].window)
     rule = rules.WHOLE_MAP_ATTENTION if is_signed else rules.GLOBAL_ATTENTION
-    found: list[Candidate[_Partition | None]] = [Candidate(None, rule, sizes=(span,))]
+    found: list[Candidate[_Partition | None]] = [Candidate(None, rule, sizes=(span, 1))]
     for partition in partitions:
         rule, kind = (
             (rules.ONE_GRID, "a grid") if partition.is_grid else (rules.ONE_WINDOW, "windows")
         )
-        found.append(Candidate(partition, rule, Standing.UNSEEN, 0, f"{kind} of {window}", (size,)))
+        # How many tokens attend to each other, and how far apart they lie.
+        sizes = (size, span // size if partition.is_grid else 1)
+        found.append(Candidate(partition, rule, Standing.UNSEEN, 0, f"{kind} of {window}", sizes))
     return found
 
 
@@ -165,4 +169,7 @@ def _cut_operands(
         edit.set_input(node, index, partition.cut(edit, value, shape, len(shape) - 2 + index))
 
 
-SITES: dict[str, Site] = {"MatMul": _matmul}
+class WindowAttention(Idiom):
+    """Attention over one window, whose cut is gone."""
+
+    sites: ClassVar[Mapping[str, Site]] = {"MatMul": _matmul}

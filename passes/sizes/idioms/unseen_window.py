@@ -16,9 +16,10 @@ from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators.arrangement import Expand
 from onnx_mend.passes.sizes.generators.programs import Kind, Program
 from onnx_mend.passes.sizes.generators.terms import Constant
+from onnx_mend.passes.sizes.idiom import Idiom
 
 
-def unseen_window(walk: Walk, value: ir.Value, shape: Sequence[Dim]) -> list[Program]:
+def _unseen_window(walk: Walk, value: ir.Value, shape: Sequence[Dim]) -> list[Program]:
     """A mask that changes nothing of the constant one that it is joined to, for as far as seen."""
     source = producer_of(value)
     is_folded = source is None or is_standard(source, "Constant")
@@ -45,3 +46,9 @@ def _is_pairs(walk: Walk, shape: Sequence[Dim]) -> bool:
         return False
     is_step = bool(context.cache_lengths) and walk.sample.at(shape[-2] - context.new_steps) == 0
     return is_step or shape[-2] == shape[-1]
+
+
+class UnseenWindow(Idiom):
+    """The mask of a window that the sample never left."""
+
+    programs = staticmethod(_unseen_window)

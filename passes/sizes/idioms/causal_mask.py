@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Mapping
+from typing import ClassVar
 
 import numpy as np
 import onnx_ir as ir
@@ -18,13 +20,14 @@ from onnx_mend.passes.sizes.analyses.precision import producer_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.generators.terms import Index, less
+from onnx_mend.passes.sizes.idiom import Idiom
 from onnx_mend.passes.sizes.operand_roles import ELEMENTWISE
 from onnx_mend.passes.sizes.sites.operands import is_repeat
 
 _MOST_STEPS_TO_A_MASK = 8
 
 
-def mask_new_steps(walk: Walk, op: Operation) -> None:
+def _mask_new_steps(walk: Walk, op: Operation) -> None:
     """The part of a Softmax's site that puts the mask back, or refuses."""
     node, scores = op.node, op.shape(0)
     keys, cache = scores[op.axis(len(scores), -1)], _single_step(walk)
@@ -112,8 +115,12 @@ def _mask(node: ir.Node, dtype: ir.DataType, queries: Dim, keys: Dim, edit: Rewr
     edit.set_input(node, 0, edit.add("Where", is_later, fill, node.inputs[0]))
 
 
-SITES: dict[str, Site] = {
-    "Attention": _fused,
-    "com.microsoft.MultiHeadAttention": _fused,
-    "com.microsoft.QLinearSoftmax": mask_new_steps,
-}
+class CausalMask(Idiom):
+    """The mask that a step of one token did not need."""
+
+    sites: ClassVar[Mapping[str, Site]] = {
+        "Attention": _fused,
+        "com.microsoft.MultiHeadAttention": _fused,
+        "com.microsoft.QLinearSoftmax": _mask_new_steps,
+    }
+    normalised = staticmethod(_mask_new_steps)
