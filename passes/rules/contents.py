@@ -1,6 +1,6 @@
 """Rules for the content of folded tensors and numbers. In the examples, `n` was 6 at export."""
 
-from onnx_mend.passes.rules.rule import Agrees, Rival, Rule, common, rare
+from onnx_mend.passes.rules.rule import Agrees, Rival, Rule, common, rare, stepwise
 
 # Rivals that several rules share, or that a generator may rule out or find a sign of
 
@@ -22,7 +22,7 @@ FIXED_COUNT = rare("a fixed number of indices that are spread over the axis")
 OTHER_FILTER = rare("the same filter with antialiasing, or without")
 VALUE_FROM_SIZE = rare("a value that was computed from the size")
 OTHER_FUNCTION = rare("a number that is some other function of the size")
-COMPUTED_INDICES = common("indices that were computed from the length")
+COMPUTED_INDICES = stepwise("indices that were computed from the length")
 FIXED_NUMBER = common("a fixed number that matched the size", "number-by-chance")
 
 UNIFORM = Rule(
@@ -72,7 +72,7 @@ INDICES_WALK = Rule(
 FIXED_INDICES = Rule(
     "fixed-indices",
     "indices that cover only a part of an axis are meant as they are",
-    rivals=(COMPUTED_INDICES,),
+    rivals=(COMPUTED_INDICES, rare("a few indices that follow the length")),
     example="Gather by [0,1,2] stays",
 )
 MEAN = Rule(
@@ -174,7 +174,7 @@ POOL_DIVISOR = Rule(
 BORDER = Rule(
     "border",
     "a tensor that is the same but for a narrow border keeps that border",
-    rivals=(common("a border that is a share of the size"),),
+    rivals=(stepwise("a border that is a share of the size"),),
     example="[0,1,1,1,1,0] becomes [0,1,...,1,0] of length n",
 )
 PERIODIC = Rule(

@@ -37,6 +37,11 @@ def common(text: str, *rules: str) -> Rival:
     return Rival(text, True, Agrees.WHERE_EQUAL if rules else Agrees.AT_SAMPLE, rules)
 
 
+def stepwise(text: str, is_common: bool = True) -> Rival:
+    """A rival that rounds, so that an example near the sample may not show it."""
+    return Rival(text, is_common, Agrees.BETWEEN_RUNS)
+
+
 def rare(text: str, *rules: str) -> Rival:
     """A rival that counts only under `--strict`, or where the file shows a sign of it."""
     return Rival(text, False, Agrees.WHERE_EQUAL if rules else Agrees.AT_SAMPLE, rules)

@@ -1,10 +1,11 @@
 """Rules for literal sizes in operands and attributes. In the examples, `n` was 6 at export."""
 
-from onnx_mend.passes.rules.rule import Agrees, Rival, Rule, common, rare
+from onnx_mend.passes.rules.rule import Rule, common, rare, stepwise
 
 # Rivals that several rules share, or that a site may rule out or find a sign of
 
 ANY_FORMULA = rare("a size that some other formula gave")
+ROUNDED_FORMULA = stepwise("a size that was computed from an input dim", is_common=False)
 FIXED_SIZE = common("a fixed size", "literal-stays")
 FROM_A_DIM = common(
     "a size that was computed from an input dim",
@@ -16,11 +17,14 @@ ANOTHER_SHARE = common("another share of the size, or another rounding", "fracti
 SHARE_FROM_END = common("a count that was a share of the axis", "fraction", "fraction-up")
 CAP = common("a cap that equalled the length", "literal-stays", "count-from-end")
 GROWING_WINDOWS = common("a fixed number of windows that grow", "fixed-grid")
+SCALE_FACTOR = common(
+    "a fixed multiple or share of the input", "whole-factor", "fraction", "fraction-up"
+)
 FIXED_PAD = common("a fixed pad", "literal-stays")
 MISPLACED_UNIT = rare("a dim of 1 that belongs to another axis", "memory-order")
 VARIED_ALONG_UNIT = rare("a tensor that varied along that dim")
-CELLS_FROM_SIZE = common("a number of cells that was computed from the size")
-GROWING_K = Rival("a k that grows with the axis", True, Agrees.BETWEEN_RUNS)
+CELLS_FROM_SIZE = stepwise("a number of cells that was computed from the size")
+GROWING_K = stepwise("a k that grows with the axis")
 DROPPED_SHIFT = common("a source that drops the shift where a side is one window, as Swin does")
 
 # The sizes at export
@@ -45,7 +49,10 @@ FOLLOW_UPSTREAM = Rule(
     "a size that nothing fixes follows the nearest upstream dim that matched it",
     rivals=(
         common("a fixed size that equalled the dim by chance", "literal-stays"),
-        common("another dim of the same size", "follow-upstream"),
+        common(
+            "another dim of the same size, or windows of that size", "follow-upstream", "one-window"
+        ),
+        SCALE_FACTOR,
         ANY_FORMULA,
     ),
     example="Expand to [6,4] becomes [n,4]",

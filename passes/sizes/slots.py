@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.shapes.operation import Operation
+from onnx_mend.passes.sizes.sites.upstream import is_margin
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
 Along = Callable[[Operation, int], Sequence[Dim]]
@@ -27,8 +28,8 @@ class Place:
     """How a site names the slots that cover all its entries, if not by `name`."""
     is_setting: Callable[[Operation], bool] = lambda _: False
     """Whether it was set when the layer was built, before any size was known."""
-    is_clamped: bool = False
-    """Whether an entry past its axis acts as the axis's end, and so is a cap."""
+    is_usual: Callable[[int, int], bool] = is_margin
+    """Whether people write this entry, whatever the size that its axis had."""
 
 
 def _anything(op: Operation, count: int) -> list[Dim]:
@@ -66,6 +67,14 @@ def _is_plain_pool(op: Operation) -> bool:
     is_unread = op.node.op_type == "LpPool" and not any(op.attribute("pads", ()))  # by any site
     is_sliding = kernel > 2 * stride and not is_unread
     return is_sliding or max(kernel, stride) < SMALLEST_TELLING_SIZE
+
+
+def _is_margin_or_cap(bound: int, size: int) -> bool:
+    return is_margin(bound, size) or abs(bound) > size + 1
+
+
+def _is_few(count: int, _: int) -> bool:
+    return abs(count) < SMALLEST_TELLING_SIZE
 
 
 def _settings(*names: str) -> tuple[Place, ...]:
@@ -124,7 +133,10 @@ PLACES: Mapping[str, tuple[Place, ...]] = {
     "NonMaxSuppression": _settings("max_output_boxes_per_class"),
     "OneHot": _any("depth"),
     "Pack": _PACKING,
-    "Pad": tuple(Place(name, _listed_axes(3, 2), ("back pad",)) for name in ("pads", "paddings")),
+    "Pad": tuple(
+        Place(name, _listed_axes(3, 2), ("back pad",), is_usual=_is_few)
+        for name in ("pads", "paddings")
+    ),
     "Range": _any("start", "limit", "delta"),
     "Reshape": _any("shape"),
     "Resize": (Place("sizes", _listed_axes(4), ("scales",)),),
@@ -137,12 +149,12 @@ PLACES: Mapping[str, tuple[Place, ...]] = {
     "STFT": _settings("frame_step", "frame_length"),
     "Scan": _any("sequence_lens"),
     "Slice": (
-        *(Place(name, _listed_axes(3), is_clamped=True) for name in ("starts", "ends")),
-        Place("steps", _listed_axes(3)),
+        *(Place(name, _listed_axes(3), is_usual=_is_margin_or_cap) for name in ("starts", "ends")),
+        Place("steps", _listed_axes(3), is_usual=_is_few),
     ),
     "Split": (
         Place("split", _one_axis(0), ("cut 1", "total")),
-        Place("num_outputs", _one_axis(0), ("cut 1", "total")),
+        *_settings("num_outputs"),
     ),
     "SplitToSequence": (Place("split", _one_axis(0)),),
     "TensorScatter": (Place("write_indices", _one_axis(-2)),),

@@ -22,7 +22,6 @@ from onnx_mend.passes.sizes.engine.decisions import Candidate, Decision, Slot
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.sites.upstream import stay
 from onnx_mend.passes.sizes.slots import PLACES, Place
-from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
 _ENDLESS = 2**31 - 1
 
@@ -67,16 +66,13 @@ def _decide(walk: Walk, op: Operation, place: Place, decided: Collection[Decisio
         name = f"{place.name}[{index}]"
         if isinstance(entry, int) and name not in taken and walk.is_frozen(length):
             slot = Slot(node, "baked-count", name, entry, depends_on=[length])
-            walk.decide.pick(
-                slot, [_kept(entry, place.is_clamped and abs(entry) > walk.sample.at(length) + 1)]
-            )
+            walk.decide.pick(slot, [_kept(entry, place.is_usual(entry, walk.sample.at(length)))])
 
 
-def _kept(literal: int, is_cap: bool) -> Candidate[Dim]:
+def _kept(literal: int, is_usual: bool) -> Candidate[Dim]:
     if abs(literal) <= 1 or abs(literal) >= _ENDLESS:
         return Candidate(literal, rules.ZERO_AND_ONE)
-    is_telling = abs(literal) >= SMALLEST_TELLING_SIZE and not is_cap
-    return replace(stay(literal), doubts=(Doubt(rules.ANY_FORMULA),) * is_telling)
+    return replace(stay(literal), doubts=() if is_usual else (Doubt(rules.ROUNDED_FORMULA),))
 
 
 def _entries(walk: Walk, op: Operation, name: str, operand: ir.Value | None) -> list[object]:

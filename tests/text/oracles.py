@@ -55,3 +55,10 @@ def stretch(table, width):
     """Linear interpolation of each row, with the corners aligned."""
     new, old = (np.linspace(0, 1, count) for count in (width, len(table[0])))
     return np.array([np.interp(new, old, row) for row in table])
+
+
+def in_two_stages(x):
+    """Scores within windows of 3, a pool, and scores within windows of 3 again."""
+    windows = x.reshape(-1, 3, 1)
+    small = max_pool(softmax(windows @ windows.swapaxes(1, 2)).ravel(), 5, 6).reshape(-1, 3, 1)
+    return softmax(small @ small.swapaxes(1, 2))

@@ -7,6 +7,7 @@
     # GIVES: x[3,4] -> np.tile(x, 2)      the result's first output, for noise of these shapes
     # FAILS: x[9,4]                       the result fails loudly there
     # EXAMPLE: x[5,4] -> x[:-2]           a true run, which the command gets as --example
+    # RIVAL: rule: x[n] at 6, 4, 9 -> x[:6]   another source of this file: see rivals.py
     # -----                               another graph follows, with commands of its own
 
 Every flag that a refusal offers is pasted into the command, and must then work.
@@ -25,9 +26,11 @@ import pytest
 
 from onnx_mend.cli import main
 from tests.support import noise, parse, run
-from tests.text import oracles
+from tests.text import oracles, rivals
 
-_DIRECTIVE = re.compile(r"^# (RUN|EXIT|CHECK|CHECK-NOT|GIVES|FAILS|EXAMPLE): (.*)$", re.MULTILINE)
+_DIRECTIVE = re.compile(
+    r"^# (RUN|EXIT|CHECK|CHECK-NOT|GIVES|FAILS|EXAMPLE|RIVAL): (.*)$", re.MULTILINE
+)
 OFFERED_FLAGS = re.compile(r": ((?:--(?:assume|input-shape) (?:'[^']*'|[^\s;]+) ?)+)")
 
 
@@ -84,6 +87,10 @@ def _run(command, folder, output_name):
         kept = _without(words, "--input-shape") if "--input-shape" in flags else words
         status, printed = _call([*kept, *shlex.split(flags)], folder)
         assert status == 0, f"the hint {flags} does not work:\n{printed}"
+    plain = [it for it in _without(command.words, "--assume") if it != "--strict"]
+    for text in command.all("RIVAL"):
+        runs = rivals.true_runs(text, _true_run)
+        rivals.hold_against(runs, folder, output_name, lambda more: _call([*plain, *more], folder))
 
 
 def _call(words, folder):

@@ -13,6 +13,8 @@ from tests.text.runner import run_file
 
 FOLDER = Path(__file__).parent
 FILES = sorted(FOLDER.rglob("*.onnxtxt"))
+# A Resize to 0 does not run, so no source can be shown to match it. Its test checks the refusal.
+WITH_NO_ORIGINAL = {"largest-sibling"}
 THRESHOLDS = [name for name, value in vars(thresholds).items() if isinstance(value, int)]
 
 
@@ -27,6 +29,14 @@ def test_every_rule_of_the_solver_has_a_case(module):
     checked = " ".join(line for text in texts for line in re.findall("# CHECK: .*", text))
     rules = [rule.id for rule in vars(module).values() if isinstance(rule, Rule)]
     assert [name for name in rules if not re.search(rf"(?<![\w-]){name}(?![\w-])", checked)] == []
+
+
+@pytest.mark.parametrize("module", [sizes, contents, sequences], ids=lambda module: module.__name__)
+def test_every_rule_with_a_common_rival_is_held_against_it(module):
+    texts = " ".join(path.read_text(encoding="utf-8") for path in FILES)
+    rules = (rule for rule in vars(module).values() if isinstance(rule, Rule))
+    risky = {rule.id for rule in rules if any(rival.is_common for rival in rule.rivals)}
+    assert risky - set(re.findall(r"# RIVAL: ([\w-]+):", texts)) == WITH_NO_ORIGINAL & risky
 
 
 @pytest.mark.parametrize("step", [-1, 1])

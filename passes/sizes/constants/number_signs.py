@@ -227,15 +227,14 @@ def as_input_size(walk: Walk, numbers: Numbers) -> Readings:
     sizes = [dim for dim in _input_dims(walk) if walk.sample.at(dim) >= SMALLEST_TELLING_SIZE]
     entries = range(numbers.array.size if numbers.array.size <= _MOST_NUMBERS else 0)
     found = {entry: numbers.explain(walk, entry, sizes, [forms.SIZE]) for entry in entries}
-    if numbers.array.size == 1 and not found[0] and not _is_usual(float(numbers.array.item())):
+    if numbers.array.size == 1 and not found[0] and not is_everyday(numbers.array.item()):
         found[0] = _from_a_nearby_dim(walk, numbers, sizes)
     return {entry: pairs for entry, pairs in found.items() if pairs}
 
 
 def _is_usual(number: float) -> bool:
-    is_plain = is_everyday(number) or not math.isfinite(number)
     near = (it for usual in _USUAL_NUMBERS for it in (usual, 1 / usual))
-    return is_plain or any(math.isclose(abs(number), it, rel_tol=1e-3) for it in near)
+    return any(math.isclose(abs(number), it, rel_tol=1e-3) for it in near)
 
 
 def _from_a_nearby_dim(
@@ -247,8 +246,10 @@ def _from_a_nearby_dim(
     pairs = list(itertools.combinations(dict.fromkeys(sizes), 2))
     others = [*(a * b for a, b in pairs), *(a + b for a, b in pairs)]
     others += [it for n in sizes for it in (n + 1, 2 * n - 1, 2 * n, n * n, n * (n + 1) // 2)]
-    found = numbers.explain(walk, 0, sizes, (*forms.GROWTHS, *forms.LOGS, *forms.FORMS))
-    found = found or numbers.explain(walk, 0, [*maps, *others], forms.GROWTHS)
+    found = numbers.explain(walk, 0, sizes, (*forms.STATIC_FORMS, *forms.LOGS))
+    if not _is_usual(float(numbers.array.item())):
+        found = found or numbers.explain(walk, 0, sizes, forms.FORMS)
+        found = found or numbers.explain(walk, 0, [*maps, *others], forms.GROWTHS)
     if not found:
         return []
     number, rounding = float(numbers.array.item()), precision(numbers.array)

@@ -178,7 +178,8 @@ class Decider:
         return any(self._evidence.request.assumes(candidate.rule.id, it.node.name) for it in slots)
 
     def _fits_examples(self, hole: Hole, size: Dim) -> bool:
-        values, resolve = {str(hole.symbol): size}, self._equations.resolve
+        effect, resolve = hole.slot.effect, self._equations.resolve
+        values = {str(hole.symbol): effect(size) if effect else size}
         return all(
             observation.allows(resolve(dims.substitute(resolve(dim), values)), seen)
             for observation, dim, seen in self._seen.get(hole.symbol, ())

@@ -172,12 +172,20 @@ def _agreement(walk: Walk, choice: Choice, other: Candidate[Any]) -> Region:
     unequal = [pair for pair in pairs if pair[0] != pair[1]]
     if not unequal or not all(walk.is_resolved(dim) for pair in unequal for dim in pair):
         return None
-    return [_equality(*pair) for pair in unequal]
+    return [_equality(walk, *pair) for pair in unequal]
 
 
-def _equality(first: Dim, second: Dim) -> Limit:
+def _equality(walk: Walk, first: Dim, second: Dim) -> Limit:
+    """One that holds up to some size and no further, as under a cap, is written as that bound."""
     for capped, dim in ((first, second), (second, first)):
         if (cap := dims.cap_of(capped, dim)) is not None:
             return Limit(dim, "<=", cap)
     left, right = sorted((first, second), key=lambda it: isinstance(it, int))
-    return Limit(left, "==", right)
+    limit = Limit(left, "==", right)
+    if len(limit.symbols) == 1 and walk.sample.covers(left, right):
+        (name,) = limit.symbols
+        size = walk.sample.sizes[name]
+        end = next((n for n in range(1, FAR_RATIO * size) if not limit.holds({name: n})), 0)
+        if end > size > 2 and not walk.sample.agree(left, right):
+            return Limit(dims.symbol(name), "<=", end - 1)
+    return limit

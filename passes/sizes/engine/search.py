@@ -30,7 +30,7 @@ NEAREST_CHOICES = 8
 WAYS_ROUND_A_RIVAL = 2
 """Other choices that are changed along with a rival, before its conflict is believed."""
 
-_CONTRADICTIONS = ("size-conflict", "content-lost", EXAMPLE_DIFFERS)
+_CONTRADICTIONS = ("size-conflict", "content-lost")
 
 
 class Solution(NamedTuple):

@@ -43,6 +43,11 @@ def is_from_jax(model: ir.Model) -> bool:
     return model.producer_name == "jax2onnx"
 
 
+def keeps_scales(model: ir.Model) -> bool:
+    """PyTorch writes a plain `scale_factor` as scales, so a Resize with sizes had none."""
+    return model.producer_name == "pytorch"
+
+
 def trace_at(model: ir.Model, node: ir.Node) -> Trace | None:
     """What the exporter left at the node, if it tells readings apart."""
     if model.producer_name == "tf2onnx":

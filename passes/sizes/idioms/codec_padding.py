@@ -6,7 +6,7 @@ They add `kernel - stride` in all, at the front or at both ends, and then `-leng
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import onnx_ir as ir
 
@@ -48,7 +48,7 @@ def _decide_back(walk: Walk, node: ir.Node, length: Dim) -> Dim | None:
     if padding.front == padding.back and (padding.extra == padding.stride - 1 or not is_shown):
         return None
     filled = padding.back - padding.extra + -length % padding.stride
-    readings = [Candidate(filled, FULL_LAST_WINDOW), replace(stay(padding.back), refuted=())]
+    readings = [Candidate(filled, FULL_LAST_WINDOW), stay(padding.back)]
     slot = Slot(node, "baked-pad", "back pad", padding.back)
     return walk.decide.pick_size(slot, readings if is_shown else signed(readings))
 

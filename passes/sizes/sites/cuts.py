@@ -26,7 +26,9 @@ from onnx_mend.passes.sizes.sites.upstream import (
     LAST_RESORT,
     derived_from,
     follow_upstream,
+    is_margin,
     is_simple_ratio,
+    margin,
     out_of_reach,
     same_origin,
     signed,
@@ -85,7 +87,7 @@ def _is_explained(walk: Walk, count: int) -> bool:
 
 def _clamped(length: Dim, is_from_end: bool, bound: Dim) -> Dim:
     """A bound past the axis acts as its end does."""
-    return dims.minimum(length, -bound if is_from_end else bound)
+    return -dims.minimum(length, -bound) if is_from_end else dims.minimum(length, bound)
 
 
 def _from_the_end(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
@@ -116,7 +118,6 @@ def _counts(walk: Walk, length: Dim, count: int) -> list[Candidate[Dim]]:
     """A count from the end may be that of the last tensors joined, or a share of the axis."""
     is_one_window = dims.divide_exactly(length, count) is not None
     is_explained = is_one_window or _is_explained(walk, count)
-    is_explained |= count < SMALLEST_TELLING_SIZE
     refuted = (rules.SHARE_FROM_END,) if is_explained else ()
     size = walk.sample.at(length)
     fixed = Candidate[Dim](-count, rules.COUNT_FROM_END, refuted=refuted)
@@ -215,7 +216,5 @@ def _candidates(walk: Walk, node: ir.Node, axis: int, literal: int) -> list[Cand
         # Past the middle, a count from the front and one from the back are equally likely.
         from_end = replace(from_end, standing=Standing.SIGNED)
         return [from_end, stay(literal, Standing.SIGNED), *ratios]
-    kept = stay(literal)
-    if _is_explained(walk, literal):
-        kept = replace(kept, refuted=(rules.FROM_A_DIM,))
+    kept = (margin if is_margin(literal, size) or _is_explained(walk, literal) else stay)(literal)
     return [*found, kept, replace(from_end, standing=Standing.UNSEEN), *ratios]

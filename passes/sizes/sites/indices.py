@@ -29,7 +29,7 @@ from onnx_mend.passes.sizes.generators.terms import Array, Term, cast
 from onnx_mend.passes.sizes.origins import layout
 from onnx_mend.passes.sizes.sites.operands import fit_operands, opened_operand
 from onnx_mend.passes.sizes.sites.steps import decide_gathered_step
-from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
+from onnx_mend.passes.sizes.sites.upstream import is_margin
 
 _INT64 = ir.DataType.INT64
 _INDEX_DEPTH = 256
@@ -128,7 +128,8 @@ def _count_by_equations(walk: Walk, op: Operation, lengths: Sequence[Dim]) -> Fa
             node, "folded-tensor", "indices", f"the list into {lengths[0]}", depends_on=lengths
         )
         array = walk.shared(contents_of).of(indices)
-        is_small = array is not None and abs(array).max() < SMALLEST_TELLING_SIZE
+        size = walk.sample.at(lengths[0])
+        is_small = array is not None and is_margin(int(abs(array).max()) + 1, size)
         refuted = (COMPUTED_INDICES,) if is_small else ()
         walk.decide.pick(slot, [Candidate(None, FIXED_INDICES, refuted=refuted)])
     return opened

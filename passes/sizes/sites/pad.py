@@ -26,6 +26,7 @@ from onnx_mend.passes.sizes.sites.cuts import known_entries
 from onnx_mend.passes.sizes.sites.upstream import (
     LAST_RESORT,
     follow_upstream,
+    margin,
     out_of_reach,
     same_origin,
     stay,
@@ -71,8 +72,8 @@ def _decide_each(walk: Walk, op: Operation, written: list[Dim], axes: Sequence[i
         length, literal = op.shape(0)[axis], pads[side]
         other = pads[index] + pads[count + index] - literal
         if other and walk.is_frozen(length) and {other, other + literal} & _reaches(walk, op.node):
-            margin = Slot(op.node, "baked-pad", f"pads[{index}]", other)
-            walk.decide.pick(margin, [Candidate(None, rules.LAYER_SETTING)])
+            front_slot = Slot(op.node, "baked-pad", f"pads[{index}]", other)
+            walk.decide.pick(front_slot, [Candidate(None, rules.LAYER_SETTING)])
         less = functools.partial(_less, length + other)
         slot = Slot(op.node, "baked-pad", f"pads[{side}]", literal, axis, less, [length])
         is_open = isinstance(literal, int) and walk.is_suspect(length) and not is_traced
@@ -152,7 +153,13 @@ def _candidates(
     ]
     multiples = dict.fromkeys([*_COMMON_MULTIPLES, *range(2, min(total, _LARGEST_MULTIPLE) + 1)])
     found += [
-        Candidate(-(length + other) % multiple, rules.PAD_TO_WINDOW, Standing.UNSEEN)
+        # One odd multiple that is the whole padded axis is likelier a fixed size.
+        Candidate(
+            -(length + other) % multiple,
+            rules.PAD_TO_WINDOW,
+            Standing.UNSEEN,
+            multiple == total and total not in _COMMON_MULTIPLES,
+        )
         for multiple in multiples
         if literal < multiple and total % multiple == 0
     ]
@@ -174,14 +181,15 @@ def _kept(walk: Walk, slot: Slot, other: Dim, is_in_front: bool) -> Candidate[Di
     node, literal = slot.node, int(slot.literal)
     if literal + other in _reaches(walk, node):
         return Candidate(literal, rules.LAYER_SETTING, rank=LAST_RESORT)
-    is_margin = (literal > 0 and literal == other) or (is_in_front and literal == 1)
-    if (is_margin and int(literal) < SMALLEST_TELLING_SIZE) or not (
-        literal or _may_fill(walk, node)
-    ):
+    is_usual = (literal > 0 and literal == other) or (is_in_front and literal == 1)
+    if (is_usual and literal < SMALLEST_TELLING_SIZE) or not (literal or _may_fill(walk, node)):
+        return margin(literal)
+    if literal != other:
         return stay(literal)
-    is_unexplained = literal == other  # it pads by nothing, or by much on both sides
-    doubts = (Doubt(rules.ANY_FORMULA),) if is_unexplained else ()
-    return replace(stay(literal), refuted=(), doubts=doubts)
+    # It pads by much on both sides, or by nothing, and no other reading stands for that.
+    return replace(
+        stay(literal), doubts=(Doubt(rules.ROUNDED_FORMULA if literal else rules.ANY_FORMULA),)
+    )
 
 
 def _reaches(walk: Walk, node: ir.Node) -> set[int]:

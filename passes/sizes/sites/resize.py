@@ -19,7 +19,7 @@ from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.equations import Hole
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
-from onnx_mend.passes.sizes.evidence.exporters import is_from_tensorflow
+from onnx_mend.passes.sizes.evidence.exporters import is_from_tensorflow, keeps_scales
 from onnx_mend.passes.sizes.sites.upstream import (
     derived_from,
     follow_upstream,
@@ -132,6 +132,8 @@ def _for_a_literal(
         return same_origin(dim, own)
 
     found, derived = follow_upstream(walk, node, literal, is_akin), derived_from(walk, own, literal)
+    if keeps_scales(walk.model):
+        found = [replace(it, refuted=(rules.SCALE_FACTOR,)) for it in found]
     size = walk.sample.at(own)
     if derived and literal % size == 0:
         # A classifier that first resizes its input is as likely to want one size.

@@ -79,8 +79,8 @@ def _bounds(walk: Walk, first: Slot, last: Slot, length: Dim, step: int) -> tupl
     is_one_step = is_literal and first.literal >= 0 and min(last.literal, size) == first.literal + 1
     if is_one_step and size > 1 and is_free:
         start = decide_step(walk, first, length)
-        return start, last.literal if start == first.literal else walk.decide.equate(
-            last, start + 1
+        return start, walk.decide.equate(
+            last, last.literal if start == first.literal else start + 1
         )
     start = decide_cut(walk, first, axis, length)
     begin = _position(walk, length, start)

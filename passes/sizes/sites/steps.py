@@ -12,7 +12,7 @@ from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.origins import layout
-from onnx_mend.passes.sizes.sites.upstream import out_of_reach, signed, stay
+from onnx_mend.passes.sizes.sites.upstream import is_margin, margin, out_of_reach, signed, stay
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
 
@@ -45,4 +45,5 @@ def _candidates(walk: Walk, literal: int, length: Dim) -> list[Candidate[Dim]]:
     rivals = [*(Candidate(it, rules.MIDDLE_STEP) for it in middles), from_end]
     if literal >= SMALLEST_TELLING_SIZE and 2 * literal + 2 >= size:
         return signed([rivals[0], stay(literal)])
-    return [stay(literal), *(replace(it, standing=Standing.UNSEEN) for it in rivals)]
+    kept = margin(literal) if literal == 1 or is_margin(literal, size) else stay(literal)
+    return [kept, *(replace(it, standing=Standing.UNSEEN) for it in rivals)]

@@ -108,9 +108,18 @@ def is_simple_ratio(literal: int, size: int) -> bool:
 
 
 def stay(literal: int, standing: Standing = Standing.POSSIBLE) -> Candidate[Dim]:
-    """The candidate that the literal is meant. A small one is a margin, and no share of a dim."""
-    refuted = (rules.FROM_A_DIM,) if abs(literal) < SMALLEST_TELLING_SIZE else ()
-    return Candidate(literal, rules.LITERAL_STAYS, standing, LAST_RESORT, refuted=refuted)
+    """The candidate that the literal is meant."""
+    return Candidate(literal, rules.LITERAL_STAYS, standing, LAST_RESORT)
+
+
+def margin(literal: int) -> Candidate[Dim]:
+    """The same for a literal that something other than a dim accounts for."""
+    return replace(stay(literal), refuted=(rules.FROM_A_DIM,))
+
+
+def is_margin(literal: int, size: int) -> bool:
+    """Whether it is a few steps, and too few to be a simple share of the axis."""
+    return abs(literal) < SMALLEST_TELLING_SIZE and abs(literal) * LARGEST_DENOMINATOR < size
 
 
 def out_of_reach(literal: int) -> Candidate[Dim]:
