@@ -207,7 +207,8 @@ class _Restoration:
                 limits.append(limit.substitute(sizes))
             elif not limit.holds(sizes):
                 message = f"the model serves {limit} only, and {_listed(sizes)} is asked for"
-                self.context.refuse("size-conflict", limit.node, message)
+                hint = limit.lifted_by and f"lift that with {limit.lifted_by}, or an --example"
+                self.context.refuse("size-conflict", limit.node, message, hint)
         self.context.limits[:] = limits
 
     def _report_contradictions(self) -> None:

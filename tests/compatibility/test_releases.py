@@ -97,6 +97,7 @@ def fields(data, path=""):
 @releases
 def test_the_json_report_keeps_its_fields(release, tmp_path, capsys):
     words = ["repair", str(release / "static.onnx"), "-o", str(tmp_path / "o.onnx"), "--json"]
+    words += ["--assume", "likeliest"]  # the upgrade step in CHANGELOG.md
     assert main([*words, "--input-shape", "x:batch,sequence_length,2"]) == 0
     old, new = (
         json.loads((release / "report.json").read_text()),

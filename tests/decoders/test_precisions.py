@@ -19,10 +19,12 @@ from tests.support import parse
 from tests.text.test_text import FILES
 
 
-def decisions(model, input_shapes):
+def decisions(model, input_shapes, assume):
     """The rules, the refusals, the limits and the outputs' dims, without the converter's nodes."""
     try:
-        result = onnx_mend.repair(ir.to_proto(model), input_shapes=input_shapes, verify=False)
+        result = onnx_mend.repair(
+            ir.to_proto(model), input_shapes=input_shapes, assume=assume, verify=False
+        )
     except onnx_mend.RepairError as error:
         return {it.code for it in error.result.diagnostics if it.grade == "unresolved"}
     findings = {(it.code, it.rule_id, it.grade) for it in result.diagnostics if it.grade}
@@ -31,9 +33,10 @@ def decisions(model, input_shapes):
 
 
 def assert_same_decisions(model, input_shapes):
-    plain = decisions(model, input_shapes)
-    assert decisions(in_float16(model), input_shapes) == plain
-    assert decisions(in_qdq(model), input_shapes) == plain
+    for assume in ((), "likeliest"):
+        plain = decisions(model, input_shapes, assume)
+        assert decisions(in_float16(model), input_shapes, assume) == plain
+        assert decisions(in_qdq(model), input_shapes, assume) == plain
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)

@@ -58,7 +58,7 @@ def test_strict_refuses_what_is_assumed_and_keeps_what_is_forced():
     )
     assert repair(zeroed(), strict=True, verify=False).ok
     assert repair(healthy(), extra_passes=guess, verify=False).ok
-    with pytest.raises(RepairError, match=r"^n: m .*--strict"):
+    with pytest.raises(RepairError, match=r"^n: m .*only assumed"):
         repair(healthy(), extra_passes=guess, strict=True, verify=False)
 
 

@@ -139,7 +139,13 @@ def assert_attends(model, batch, past, seq):
 
 
 def test_a_relation_and_a_pattern_make_a_step_dynamic():
-    result = typed(step(), "x:batch,seq,_", "mask:batch,past+seq", "past.*:batch,_,past,_")
+    result = typed(
+        step(),
+        "x:batch,seq,_",
+        "mask:batch,past+seq",
+        "past.*:batch,_,past,_",
+        assume="continue-tables",
+    )
     assert result.verified
     assert list(result.after.inputs["mask"]) == ["batch", "past + seq"]
     assert result.limits == []
@@ -151,7 +157,7 @@ def test_a_relation_and_a_pattern_make_a_step_dynamic():
     ("past", "seq", "mask"), [(2, 6, []), (7, 1, ["mask:1,8"]), (0, 8, []), (0, 5, ["mask:1,5"])]
 )
 def test_a_move_may_keep_the_total_or_empty_the_cache(past, seq, mask):
-    result = typed(step(), f"x:1,{seq},4", f"past.*:_,_,{past},_", *mask)
+    result = typed(step(), f"x:1,{seq},4", f"past.*:_,_,{past},_", *mask, assume="continue-tables")
     assert result.verified
     assert list(result.after.inputs["mask"]) == [1, past + seq]
     assert {"Shape", "Range", "Expand"}.isdisjoint(op_types(result.model))

@@ -35,7 +35,7 @@ def test_slice(start, end, cut, opset):
     body = f"y = Slice <starts = [{start}], ends = [{end}], axes = [1]> (x)"
     body = body if opset == 9 else "y = Slice(x, start, end, axis)"
     model = sequence_model(body, opset=opset, start=[start], end=[end], axis=[1])
-    assert_computes(repaired(model, SEQUENCE), lambda x: x[:, cut], *SEQUENCES)
+    assert_computes(repaired(model, SEQUENCE, assume="likeliest"), lambda x: x[:, cut], *SEQUENCES)
 
 
 def test_a_slice_that_could_count_from_either_end_is_refused_until_set():
@@ -100,13 +100,15 @@ def test_a_pad_up_to_whole_windows_and_the_crop_after_it():
         full = np.pad(x, [(0, 0), (0, -x.shape[1] % 4), (0, 0)])
         return softmax(full.reshape(len(x), -1, 4, 4), 2).reshape(full.shape)[:, : x.shape[1]]
 
-    assert_computes(repaired(model, SEQUENCE), expected, *SEQUENCES, (2, 8, 4))
+    assert_computes(repaired(model, SEQUENCE, assume="likeliest"), expected, *SEQUENCES, (2, 8, 4))
 
 
 def test_a_fixed_pad_stays():
     model = sequence_model("y = Pad(x, pads)", pads=[0, 2, 0, 0, 0, 0])
     assert_computes(
-        repaired(model, SEQUENCE), lambda x: np.pad(x, [(0, 0), (2, 0), (0, 0)]), *SEQUENCES
+        repaired(model, SEQUENCE, assume="likeliest"),
+        lambda x: np.pad(x, [(0, 0), (2, 0), (0, 0)]),
+        *SEQUENCES,
     )
 
 
@@ -145,5 +147,5 @@ def test_a_pad_back_to_an_earlier_length():
         repeats=[1, 1, 4],
         pads=[0, 0, 0, 0, 0, 2],
     )
-    model = repaired(model, SEQUENCE).model
+    model = repaired(model, SEQUENCE, assume="likeliest").model
     assert [run(model, x=noise(*shape))[0].shape[2] for shape in SEQUENCES] == [6, 5, 9]

@@ -81,7 +81,7 @@ def test_windows_keep_their_size_and_bring_a_limit():
         windows=[1, 2, 2, 4, 2, 4],
         axes=[3, 5],
     )
-    result = repaired(model, IMAGE)
+    result = repaired(model, IMAGE, assume="likeliest")
     assert sorted(limits(result)) == ["height % 4 == 0", "width % 4 == 0"]
     assert_computes(
         result, lambda x: x.reshape(len(x), 2, -1, 4, x.shape[3] // 4, 4).max((3, 5)), *IMAGES
@@ -169,7 +169,7 @@ def test_a_squeeze_of_everything_that_an_unsqueeze_undoes():
 
 def test_setting_a_reshape_by_hand_satisfies_strict():
     model = sequence_model("y = Reshape(x, target)", target=[1, 2, 3, 4])
-    assert refusal(model, SEQUENCE, strict=True).grade == "assumed"
+    assert refusal(model, SEQUENCE, strict=True).code == "size-unresolved"
     result = repaired(model, SEQUENCE, strict=True, overrides={"Reshape_y": {0: "batch", 1: 2}})
     assert_computes(result, lambda x: x.reshape(len(x), 2, -1, 4), (3, 10, 4))
 

@@ -66,7 +66,9 @@ def test_a_dropped_expand_comes_back():
     ],
 )
 def test_a_kernel_as_large_as_the_map(pool, expected):
-    assert_computes(repaired(image_model(f"y = {pool} (x)"), IMAGE), expected, *IMAGES)
+    assert_computes(
+        repaired(image_model(f"y = {pool} (x)"), IMAGE, assume="likeliest"), expected, *IMAGES
+    )
 
 
 @pytest.mark.parametrize(("size", "factor"), [(8, 1), (12, 1.5)])
@@ -76,7 +78,7 @@ def test_a_resize_that_nothing_fixes(size, factor):
         y = Resize {NEAREST} (low, "", "", sizes)""",
         sizes=[1, 2, size, size],
     )
-    result = repaired(model, IMAGE)
+    result = repaired(model, IMAGE, assume="likeliest")
     assert findings(result, "baked-resize")[0].grade == "assumed"
     assert run(result.model, x=noise(2, 2, 4, 16))[0].shape == (2, 2, 4 * factor, 16 * factor)
 
@@ -89,7 +91,7 @@ def test_a_resize_in_a_channels_last_graph():
         y = Add(x, up) }}""",
         starts=[0, 0], ends=[8, 8], axes=[1, 2], steps=[2, 2], sizes=[1, 8, 8, 2],
     )  # fmt: skip
-    result = repaired(model, {"x": ["batch", "height", "width", 2]})
+    result = repaired(model, {"x": ["batch", "height", "width", 2]}, assume="likeliest")
     assert_computes(result, lambda x: x + x[:, ::2, ::2].repeat(2, 1).repeat(2, 2), (3, 4, 12, 2))
 
 
@@ -108,18 +110,27 @@ def test_a_sum_over_its_count_is_a_mean():
     model = sequence_model(
         "sum = ReduceSum(x, axes)\n y = Div(sum, count)", axes=[1], count=np.float32(6)
     )
-    assert_computes(repaired(model, SEQUENCE), lambda x: x.mean(1, keepdims=True), *SEQUENCES)
+    assert_computes(
+        repaired(model, SEQUENCE, assume="likeliest"),
+        lambda x: x.mean(1, keepdims=True),
+        *SEQUENCES,
+    )
 
 
 def test_another_number_that_equals_a_dim_is_reported_as_assumed():
     model = sequence_model("y = Mul(x, gain)", gain=np.float32(6))
-    assert findings(repaired(model, SEQUENCE), "literal-kept")[0].grade == "assumed"
+    assert (
+        findings(repaired(model, SEQUENCE, assume="likeliest"), "literal-kept")[0].grade
+        == "assumed"
+    )
     assert refusal(model, SEQUENCE, strict=True).node == "Mul_y"
 
 
 def test_a_top_k_of_the_whole_axis_is_a_sort():
     model = sequence_model("y, order = TopK <axis = 1, largest = 0> (x, k)", k=[6])
-    assert_computes(repaired(model, SEQUENCE), lambda x: np.sort(x, 1), *SEQUENCES)
+    assert_computes(
+        repaired(model, SEQUENCE, assume="likeliest"), lambda x: np.sort(x, 1), *SEQUENCES
+    )
 
 
 @pytest.mark.parametrize(
@@ -146,7 +157,9 @@ def test_an_affine_grid_follows_the_image():
     constants = {"sides": [2, 3], "w": noise(2, 6), "matrix": [-1, 2, 3]}
     model = parse(text.format("1,2,8,8", ""), 20, size=[1, 2, 8, 8], **constants)
     reference = parse(text.format("b,2,h,w", "size = Shape(x)"), 20, **constants)
-    assert_computes(repaired(model, IMAGE), lambda x: run(reference, x=x)[0], *IMAGES)
+    assert_computes(
+        repaired(model, IMAGE, assume="likeliest"), lambda x: run(reference, x=x)[0], *IMAGES
+    )
 
 
 def test_an_output_that_keeps_the_image_size_for_no_reason_is_refused():
@@ -163,10 +176,14 @@ def test_scores_over_their_count_follow_it_and_attentions_scale_does_not():
         sequence_model(text.format(op), six=np.float32(6)) for op in ("Identity", "Softmax")
     )
     assert_computes(
-        repaired(plain, SEQUENCE), lambda x: x @ x.swapaxes(1, 2) / x.shape[1], *SEQUENCES
+        repaired(plain, SEQUENCE, assume="likeliest"),
+        lambda x: x @ x.swapaxes(1, 2) / x.shape[1],
+        *SEQUENCES,
     )
     assert_computes(
-        repaired(attention, SEQUENCE), lambda x: softmax(x @ x.swapaxes(1, 2) / 6), *SEQUENCES
+        repaired(attention, SEQUENCE, assume="likeliest"),
+        lambda x: softmax(x @ x.swapaxes(1, 2) / 6),
+        *SEQUENCES,
     )
 
 

@@ -90,7 +90,7 @@ def test_a_causal_or_banded_mask(low, high):
         offsets = np.arange(n) - np.arange(n)[:, None]
         return np.where((low <= offsets) & (offsets <= high), 0, -np.inf)
 
-    result = repaired(attention(mask(6)), SEQUENCE)
+    result = repaired(attention(mask(6)), SEQUENCE, assume="likeliest")
     assert not result.limits
     assert_computes(result, lambda x: softmax(x @ x.swapaxes(1, 2) + mask(x.shape[1])), *SEQUENCES)
 
@@ -159,7 +159,7 @@ def test_one_position_after_a_cache_is_refused():
 )
 def test_gather_indices(indices, expected):
     model = parse("g (float[1,6,4] x) => (float[?] y) { y = Gather <axis = 1> (x, i) }", i=indices)
-    assert_computes(repaired(model, SEQUENCE), expected, *SEQUENCES)
+    assert_computes(repaired(model, SEQUENCE, assume="likeliest"), expected, *SEQUENCES)
 
 
 def test_shuffled_indices_are_refused():
@@ -254,7 +254,7 @@ def test_a_table_of_relative_positions_is_cut_from_its_middle(extra):
         steps = np.arange(x.shape[1])
         return (x @ table)[:, steps[:, None], 5 + extra + steps - steps[:, None]]
 
-    assert_computes(repaired(model, SEQUENCE), expected, (1, 6, 4), (3, 4, 4))
+    assert_computes(repaired(model, SEQUENCE, assume="likeliest"), expected, (1, 6, 4), (3, 4, 4))
 
 
 def test_a_quantised_table():
@@ -294,7 +294,7 @@ def test_outputs_that_were_folded_whole():
         ones=np.ones((2, 6), np.int64),
         ids=np.arange(6),
     )
-    _, mask, ids = run(repaired(model, SEQUENCE).model, x=noise(3, 5, 4))
+    _, mask, ids = run(repaired(model, SEQUENCE, assume="likeliest").model, x=noise(3, 5, 4))
     assert (mask.tolist(), ids.tolist()) == ([[1] * 5] * 3, [0, 1, 2, 3, 4])
 
 

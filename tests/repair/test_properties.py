@@ -98,16 +98,17 @@ def test_a_frozen_graph_is_restored_or_refused():
     )
 
 
-def test_what_strict_accepts_is_right_even_where_literals_are_ambiguous():
+@pytest.mark.parametrize("strict", [False, True])
+def test_what_is_accepted_is_right_even_where_literals_are_ambiguous(strict):
     restored = []
 
     @seeded(100)
     @given(dynamic_graphs(4, sorted(AMBIGUOUS | {"transpose", "combine"})), st.data())
     def round_trip(graph, data):
-        restored.append(check_round_trip(graph, data, strict=True))
+        restored.append(check_round_trip(graph, data, strict=strict))
 
     round_trip()
-    assert 0.6 * len(restored) < sum(restored) < len(restored)
+    assert 0.5 * len(restored) < sum(restored) < len(restored)
 
 
 def test_a_crash_in_a_site_is_blamed_on_the_pass(monkeypatch):

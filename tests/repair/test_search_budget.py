@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import onnx_mend
-from onnx_mend.passes.sizes.engine import search
+from onnx_mend.passes.sizes import solver
+from onnx_mend.passes.sizes.engine import budget
 from tests.support import parse
 
 
@@ -18,7 +19,7 @@ def test_a_small_model_gets_further_candidates():
 
 
 def test_a_spent_search_seeks_no_further_candidate(monkeypatch):
-    monkeypatch.setattr(search, "MAX_VISITED_NODES", 0)
-    monkeypatch.setattr(search, "LEAST_SOLVES_IN_ALL", 1)
+    monkeypatch.setattr(solver, "SEARCH_STEPS", 0)
+    monkeypatch.setattr(budget, "LEAST_SOLVES", 1)
     with pytest.raises(onnx_mend.RepairError, match="no reading matches the examples"):
         repair_by_the_second_candidate()

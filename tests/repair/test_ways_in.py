@@ -49,9 +49,7 @@ def test_a_relabelling_is_reported_with_the_old_sizes():
 
 def test_a_sample_that_the_file_does_not_tell_is_asked_for():
     source = parse("g (float[1,h,w] x) => (float[24] y) { y = Reshape(x, t) }", t=[24])
-    left = repaired(source)
-    assert "--sample h=SIZE --sample w=SIZE" in findings(left, "dim-restricted")[0].hint
-    assert limits(left) == ["h*w == 24"]
+    assert "--sample h=SIZE --sample w=SIZE" in refusal(source).hint
     assert "--sample h=SIZE --sample w=SIZE" in refusal(source, {"x": [1, "h", "w"]}).hint
     assert_computes(repaired(source, sample={"h": 4, "w": 6}), np.ravel, (1, 3, 5))
 

@@ -103,7 +103,7 @@ def test_siblings_take_the_largest_size_by_a_stated_rule():
         y = Concat <axis = 1> (second, first) }}""",
         sizes=[0, 0],
     )
-    found = findings(repaired(model), "resize-zero-size")
+    found = findings(repaired(model, assume="likeliest"), "resize-zero-size")
     assert {(d.message, d.grade) for d in found} == {
         ("sizes[0]: 0 -> h//2, sizes[1]: 0 -> w//2", "assumed")
     }

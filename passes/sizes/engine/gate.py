@@ -157,7 +157,8 @@ def _can_move(
     bounds = [it for it in limits if it.relation == "<=" and name in it.symbols]
     far = (*range(3 * size, 3 * size + NEARBY_SIZES), *range(4 * size, 9 * size + 1, size or 1))
     is_bounded = not any(all(it.holds({**sample, name: n}) for it in bounds) for n in far)
-    near = (*range(size - 1, 0, -1), *range(size + 1, 3 * size)) if is_bounded else ()
+    least = 1 if len(bounds) == len(limits) else 2  # at 1, most formulas meet by chance
+    near = (*range(size - 1, least - 1, -1), *range(size + 1, 3 * size)) if is_bounded else ()
     for moved in (*far, *near):
         alone = {**sample, name: moved}
         together = {**sample, **{it: sample[it] + moved - size for it in names}}

@@ -126,7 +126,8 @@ class Coordinate:
         """Whether someone may have written the step, and the range that it spans is no rounder."""
         count = self.content.context.at(self.length)
         digits = [self._digits(self.step * steps) for steps in (count, count - 1)]
-        return self._digits(self.step) < min(digits) or self._digits(self.step) == 1
+        is_binary = math.log2(self.step).is_integer()  # as ALiBi's slopes are
+        return is_binary or self._digits(self.step) < max(min(digits), 2)
 
     def _digits(self, number: float) -> int:
         rounded = (float(f"{number:.{count}g}") for count in range(1, _MOST_DIGITS))

@@ -56,7 +56,7 @@ def signs_of_scaling(content: Content, has_formula: bool) -> tuple[Doubt, ...]:
     """Learned rows are noise, and know nothing of the table's length. Computed ones may."""
     if content.array.dtype.kind in "OSUc" or _numbers_distances(content):
         return ()
-    values = np.nan_to_num(content.values).clip(-MASK_FILL, MASK_FILL)
+    values = np.where(abs(content.values) < MASK_FILL, content.values, 0)  # without a mask
     counted = (a for a, length in content.lengths.items() if _half(content, length) is None)
     lines = [np.moveaxis(values, a, 0) for a in counted if values.shape[a] >= _FEWEST_TELLING_ROWS]
     if any(map(_is_mirrored, lines)) and content.is_real:

@@ -1,0 +1,101 @@
+"""What an exporter leaves strikes a rival out. With no such trace, the same graph is open."""
+
+import numpy as np
+import pytest
+
+from tests.repair.support import assert_computes, limits, refusal, repaired
+from tests.support import parse
+from tests.text.oracles import adaptive_pool, max_pool, nearest
+
+SIGNAL = {"x": [1, 1, "n"]}
+MODULES = "pkg.torch.onnx.class_hierarchy"
+
+
+def exported(body, producer="", metadata=None, **constants):
+    model = parse(f"g (float[1,1,12] x) => (float[?,?,?] y) {{ {body} }}", **constants)
+    model.producer_name = producer
+    model.graph.outputs[0].producer().metadata_props.update(metadata or {})
+    return model
+
+
+def pool(more=""):
+    return f"y = AveragePool <kernel_shape = [4], strides = [4] {more}> (x)"
+
+
+def by_kernel(x):
+    return x[..., : x.shape[2] // 4 * 4].reshape(1, 1, -1, 4).mean(3)
+
+
+def by_cells(x):
+    return adaptive_pool(x, 3)
+
+
+FILLED_IN = ', pads = [0, 0], ceil_mode = 0, auto_pad = "NOTSET"'
+LINE = 'File "net.py", line 7, in forward\n    y = F.{}(x, 3)'
+
+
+def called(function):
+    return {MODULES: "['Net']", "pkg.torch.onnx.stack_trace": LINE.format(function)}
+
+
+@pytest.mark.parametrize(
+    ("more", "metadata", "source"),
+    [
+        ("", None, by_cells),
+        (", pads = [0, 0], ceil_mode = 0", None, by_kernel),
+        (FILLED_IN, {MODULES: "['Net', 'torch.nn.modules.pooling.AdaptiveAvgPool1d']"}, by_cells),
+        (FILLED_IN, {MODULES: "['Net', 'torch.nn.modules.pooling.AvgPool1d']"}, by_kernel),
+        (FILLED_IN, called("adaptive_avg_pool1d"), by_cells),
+        (FILLED_IN, called("avg_pool1d"), by_kernel),
+    ],
+)
+def test_pytorch_shows_whether_a_pool_was_adaptive(more, metadata, source):
+    result = repaired(exported(pool(more), "pytorch", metadata), SIGNAL)
+    assert_computes(result, source, (1, 1, 17), (1, 1, 24))
+
+
+@pytest.mark.parametrize(("more", "producer"), [("", "other"), (FILLED_IN, "pytorch")])
+def test_a_pool_with_no_trace_is_refused(more, producer):
+    assert "(adaptive-pool)" in refusal(exported(pool(more), producer), SIGNAL).message
+
+
+def test_the_user_may_overrule_a_trace():
+    result = repaired(exported(pool(), "pytorch"), SIGNAL, assume="fixed-kernel")
+    assert_computes(result, by_kernel, (1, 1, 17))
+
+
+HALVING = "y = MaxPool <kernel_shape = [2], strides = [2] {}> (x)"
+
+
+@pytest.mark.parametrize(("pads", "back"), [(", pads = [0, 0]", 1), ("", 0)])
+def test_tf2onnx_writes_pads_for_same_alone(pads, back):
+    result = repaired(exported(HALVING.format(pads), "tf2onnx"), SIGNAL)
+    assert_computes(result, lambda x: max_pool(x, 2, 2, 0, back), (1, 1, 7), (1, 1, 13))
+
+
+def test_jax_may_have_computed_same_pads_of_zero():
+    result = repaired(exported(HALVING.format(", pads = [0, 0]"), "jax2onnx"), SIGNAL)
+    assert limits(result) == ["n % 2 == 0"]
+
+
+RESIZE = 'Resize <coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">'
+THERE_AND_BACK = "half = MaxPool <kernel_shape = [2], strides = [2]> (x)\n y = " + RESIZE
+
+
+def test_a_scale_from_tensorflow_was_a_size():
+    model = exported(f'{THERE_AND_BACK} (half, "", by)', "tf2onnx", by=np.float32([1, 1, 2]))
+    assert "(follow-upstream)" in refusal(model, SIGNAL).message
+
+
+@pytest.mark.parametrize(("producer", "expected"), [("pytorch", []), ("other", ["n % 2 == 0"])])
+def test_sizes_from_pytorch_were_no_scale_factor(producer, expected):
+    x = np.arange(20, dtype=np.float32).reshape(1, 1, 20)
+    example = {"x": x}, {"y": nearest(max_pool(x, 2, 2), 20)}
+    model = exported(f'{THERE_AND_BACK} (half, "", "", to)', producer, to=[1, 1, 12])
+    assert limits(repaired(model, SIGNAL, examples=[example])) == expected
+
+
+def test_dynamo_names_the_variance_that_a_divisor_belongs_to():
+    body, metadata = "total = ReduceSum(x)\n y = Div(total, c)", {MODULES: "['prims.var.default']"}
+    result = repaired(exported(body, "pytorch", metadata, c=np.float32(11)), SIGNAL)
+    assert_computes(result, lambda x: x.sum(keepdims=True) / 6, (1, 1, 7))
