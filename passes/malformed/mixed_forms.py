@@ -11,13 +11,15 @@ from onnx_mend.ir_utils.forms import Form, doubled_attributes, schema_at
 from onnx_mend.ir_utils.nodes import attribute, constant_tensor, optional_input
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.malformed.choices import choose
+from onnx_mend.passes.opsets.meanings import CHANGED_OPERATORS
 from onnx_mend.passes.rules.malformed import ATTRIBUTE_HOLDS, INPUT_HOLDS
 
 
 def idle_attributes(node: ir.Node) -> list[str]:
-    """Those that say nothing. Resize's defaults do: it samples otherwise without them."""
+    """Those that say nothing at any opset. A default does if the node once meant otherwise."""
     newest = schema_at(node.op_type, onnx.defs.onnx_opset_version())
-    formals = {} if newest is None or node.op_type == "Resize" else newest.attributes
+    has_changed = node.op_type == "Resize" or node.op_type in CHANGED_OPERATORS
+    formals = {} if newest is None or has_changed else newest.attributes
     defaults = {
         name: ir.serde.deserialize_attribute(formal.default_value).value
         for name, formal in formals.items()

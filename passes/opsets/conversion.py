@@ -15,7 +15,7 @@ from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.opsets import onnx_converter
 from onnx_mend.passes.opsets.ir_version import ir_version_for
-from onnx_mend.passes.opsets.meanings import SOFTMAXES
+from onnx_mend.passes.opsets.meanings import SOFTMAXES, change_of_meaning
 from onnx_mend.passes.opsets.upgrades import BROADCASTING, Upgrader, has_upgrade
 
 _REVIEWED = range(OLDEST_OPSET, 24)
@@ -67,7 +67,9 @@ def _needs_converter(node: ir.Node, source: int, target: int, analysis: ShapeAna
         return False  # their versions differ only in the types that they admit
     if target < source:
         return True
-    if node.op_type == "Constant" or (source >= 6 and _can_upgrade(node, source, target)):
+    if node.op_type in ("Constant", "PRelu") or (
+        source >= 6 and _can_upgrade(node, source, target)
+    ):
         return False
     is_reviewed = source >= _REVIEWED.start and new.since_version in _REVIEWED
     return not is_reviewed or misfit(Form.of(node), target) is not None
@@ -89,6 +91,7 @@ def _refuse_other_meaning(node: ir.Node, source: int, target: int, analysis: Sha
         if attribute(node, "axis", -1) not in (-1, rank - 1):
             raise CannotRewrite("before opset 13 it cannot work on an inner axis alone")
     has_axis = node.op_type in BROADCASTING and crosses(7) and "axis" in node.attributes
+    has_axis |= node.op_type == "PRelu" and crosses(7) and bool(change_of_meaning(node, analysis))
     if has_axis and any(analysis.fact(value).rank is None for value in node.inputs):
         raise CannotRewrite("it broadcasts along an axis, and an operand's rank is unknown")
     if node.op_type == "Scan" and crosses(9):

@@ -108,6 +108,47 @@ def _state_last_axis(graph: onnx.GraphProto, facts: Sequence[Fact], target: int)
     node.attribute.append(helper.make_attribute("axis", _pop(node, "axis", -1)))
 
 
+def _drop_idle_allowzero(graph: onnx.GraphProto, facts: Sequence[Fact], target: int) -> None:
+    """Without it a 0 copies the input's dim, which is the same where that dim is the entry."""
+    if target < 14 and _pop(graph.node[0], "allowzero"):
+        entries, given = facts[1].dims, facts[0].shape or ()
+        if entries is None or not all(
+            (isinstance(entry, int) and entry != 0) or given[axis : axis + 1] == (entry,)
+            for axis, entry in enumerate(entries)
+        ):
+            raise CannotRewrite("its target may hold a 0, which copies a dim before opset 14")
+
+
+def _drop_empty_windows(graph: onnx.GraphProto, facts: Sequence[Fact], target: int) -> None:
+    """From opset 22 on, `ceil_mode` adds no window that would start in the padding."""
+    node = graph.node[0]
+    given = {it.name: helper.get_attribute_value(it) for it in node.attribute}
+    if target >= 22 or not given.get("ceil_mode") or given.get("auto_pad", b"NOTSET") != b"NOTSET":
+        return
+    rank = len(given["kernel_shape"])
+    pads, strides = given.get("pads", [0] * 2 * rank), given.get("strides", [1] * rank)
+    lengths = (facts[0].shape or ())[2:]
+    has_empty = needs_ceiling = False
+    for axis, (length, kernel, stride) in enumerate(zip(lengths, given["kernel_shape"], strides)):
+        if not isinstance(length, int):
+            needs_ceiling = True
+            continue
+        span = (kernel - 1) * given.get("dilations", [1] * rank)[axis] + 1
+        room = pads[axis] + length + pads[rank + axis] - span
+        if room % stride and (room // stride + 1) * stride >= pads[axis] + length:
+            has_empty = True
+            pads[rank + axis] -= room % stride  # no window reaches these
+        else:
+            needs_ceiling |= room % stride > 0
+    if has_empty and not needs_ceiling:
+        _pop(node, "ceil_mode")
+    elif has_empty and min(pads) < 0:
+        raise CannotRewrite("before opset 22 it would have one more window")
+    elif has_empty:
+        _pop(node, "pads")
+        node.attribute.append(helper.make_attribute("pads", pads))
+
+
 def _refuse_training(graph: onnx.GraphProto, facts: Sequence[Fact], target: int) -> None:
     if target < 14 and len(graph.output) > 1:
         raise CannotRewrite("its training outputs were others before opset 14")
@@ -116,14 +157,16 @@ def _refuse_training(graph: onnx.GraphProto, facts: Sequence[Fact], target: int)
 _Rewrite = Callable[[onnx.GraphProto, Sequence[Fact], int], None]
 _DOWNGRADES: dict[str, tuple[int, int, _Rewrite | None]] = {
     # The oldest target, and the newest version of the operator, that the rewrite was written for.
-    "AveragePool": (7, 22, None),
+    "AveragePool": (7, 22, _drop_empty_windows),
     "BatchNormalization": (9, 15, _refuse_training),
     "Constant": (9, 25, _tensor_value),
     "GridSample": (16, 22, _restore_sampling_mode),
     "Hardmax": (11, 13, _state_last_axis),
     "Identity": (7, 25, None),
-    "LpPool": (7, 22, None),
+    "LpPool": (7, 22, _drop_empty_windows),
+    "MaxPool": (8, 22, _drop_empty_windows),
     "Pow": (7, 15, None),
+    "Reshape": (7, 25, _drop_idle_allowzero),
     "Resize": (11, 19, _fill_operands),
     "Shape": (10, 25, _slice_shape),
     "Split": (11, 18, _list_parts),

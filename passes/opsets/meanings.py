@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import onnx_ir as ir
 
+from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.nodes import attribute, optional_input
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 
 SOFTMAXES = ("Softmax", "LogSoftmax", "Hardmax")
-CHANGED_OPERATORS = frozenset({*SOFTMAXES, "RoiAlign", "DFT"})
+CHANGED_OPERATORS = frozenset({*SOFTMAXES, "RoiAlign", "DFT", "PRelu"})
 
 
 class Change(NamedTuple):
@@ -30,6 +31,9 @@ def change_of_meaning(node: ir.Node, analysis: ShapeAnalysis) -> Change | None:
         change = Change(16, "takes its boxes as they are", "shifts its boxes by half a pixel")
         return None if is_stated else change
     shape = analysis.fact(node.inputs[0]).shape
+    if node.op_type == "PRelu":
+        change = Change(7, "has a slope for each channel", "has a slope along the last axis")
+        return change if _may_be_by_channel(shape, analysis.fact(node.inputs[1]).shape) else None
     if node.op_type == "DFT":
         is_stated = "axis" in node.attributes or optional_input(node, 2) is not None
         change = Change(20, "transforms axis 1", "transforms axis -2")
@@ -43,3 +47,11 @@ def change_of_meaning(node: ir.Node, analysis: ShapeAnalysis) -> Change | None:
         if trailing == long_axes & {only % len(shape)}:
             return None
     return Change(13, f"works on all axes from {first} on as one", f"works on axis {only} alone")
+
+
+def _may_be_by_channel(data: tuple[Dim, ...] | None, slope: tuple[Dim, ...] | None) -> bool:
+    if slope is not None and (len(slope) != 1 or slope[0] == 1):
+        return False
+    if data is None or slope is None:
+        return data is None or len(data) > 2
+    return len(data) > 2 and (data[1] == slope[0] or not isinstance(data[1] - slope[0], int))

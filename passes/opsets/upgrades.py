@@ -94,6 +94,14 @@ def _broadcast_from_the_right(node: ir.Node, rewriter: Rewriter) -> None:
         node.attributes.pop(name, None)
 
 
+def _slope_by_channel(node: ir.Node, rewriter: Rewriter) -> None:
+    """Before opset 7, a vector of slopes lay along axis 1."""
+    node.attributes.pop("consumed_inputs", None)
+    data, slope = node.inputs
+    if data and slope and change_of_meaning(node, rewriter.analysis):
+        node.replace_input_with(1, rewriter.unsqueeze(slope, *range(1, rewriter.rank(data) - 1)))
+
+
 def _upsample_to_resize(node: ir.Node, rewriter: Rewriter) -> None:
     node.op_type = "Resize"
     if attribute(node, "mode") == "bilinear":
@@ -183,6 +191,7 @@ def inherit_labels(heir: ir.Node, node: ir.Node) -> None:
 
 _REWRITES: tuple[tuple[tuple[str, ...], int, Callable[[ir.Node, Rewriter], None]], ...] = (
     (BROADCASTING, 7, _broadcast_from_the_right),
+    (("PRelu",), 7, _slope_by_channel),
     (("Upsample",), 10, _upsample_to_resize),
     (("Resize",), 11, _resize_from_10),
     (("Scatter",), 11, _rename_scatter),

@@ -87,14 +87,14 @@ def test_keeps_the_results(body, constants, source, target):
         ("y = Softmax<axis=1>(x)", {}, 13, 11),
         ("y = GroupNormalization<num_groups=2>(x, s, s)", {"s": noise(4)}, 21, 18),
         ("a, y = Split<axis=2, num_outputs=2>(x)", {}, 18, 17),
-        ("y = Reshape<allowzero=1>(x, s)", {"s": [2, 4, 5, 3]}, 14, 13),
+        ("t = Transpose(x) s = Shape(t) y = Reshape<allowzero=1>(x, s)", {}, 14, 13),
         ("y = Trilu(x)", {}, 14, 13),
     ],
 )
 def test_refuses_by_node_and_changes_nothing(body, constants, source, target):
     model = image_model(body, source, **constants)
     result = convert(model, target)
-    assert findings(result, Severity.ERROR) == [("opset-not-convertible", model.graph[0].name)]
+    assert findings(result, Severity.ERROR) == [("opset-not-convertible", model.graph[-1].name)]
     assert result.model.opset_imports[""] == source
     assert_same_results(result.model, model, x=noise(2, 4, 3, 5))
 
