@@ -16,6 +16,7 @@ from onnx_mend.ir_utils.files.as_read import AsRead
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.base import PassContext
 from onnx_mend.verification.checks import (
+    as_typed,
     cache_steps,
     checker,
     declared,
@@ -158,6 +159,8 @@ def _property_checks(session: RepairSession, context: PassContext) -> dict[str, 
         checks[cache_steps.NAME] = functools.partial(cache_steps.check_cache_steps, cache=cache)
     if limits := context.limits:
         checks[past_limits.NAME] = functools.partial(past_limits.check_past_limits, limits=limits)
+    if as_typed.has_mended_halves(session.result.analysis, context):
+        checks[as_typed.NAME] = as_typed.check_as_typed
     return checks
 
 

@@ -4,9 +4,37 @@ from onnx_mend.passes.rules.rule import Risk, Rule
 
 FEWEST_TYPE_CHANGES = Rule(
     "fewest-type-changes",
-    "types are solved with the fewest changes, although one can lose precision or range",
-    rival="a source that computed this part in the wider type, or rounded in another way",
+    "a value is rounded to a type that it is known to fit, or cast to one that the file demands",
+    rival="a source that rounded at another node, or whose declared type is the fault",
     example="a float64 0.1 that divides a float32 tensor becomes float32",
+)
+AS_TRUTH_VALUES = Rule(
+    "as-truth-values",
+    "arithmetic on booleans, and logic on integers, works on truth values",
+    rival="a source that counts its masks, or that combines bits",
+    example="Add(true, true) gives true, and And(2, 4) gives true",
+    risk=Risk.OPT_IN,
+)
+AS_NUMBERS = Rule(
+    "as-numbers",
+    "arithmetic on booleans counts them, and logic on integers works bit by bit",
+    rival="a source that adds masks as PyTorch does, or that calls logical_and",
+    example="Add(true, true) gives 2, and And(2, 4) gives 0",
+    risk=Risk.OPT_IN,
+)
+SIGNED_ZERO_POINT = Rule(
+    "signed-zero-point",
+    "a zero point that could be int8 or uint8 is int8",
+    rival="an unsigned quantisation, as after a Relu",
+    example="with scale 1 and zero point 0, -100 stays and 200 becomes 127",
+    risk=Risk.OPT_IN,
+)
+UNSIGNED_ZERO_POINT = Rule(
+    "unsigned-zero-point",
+    "a zero point that could be int8 or uint8 is uint8",
+    rival="a symmetric quantisation",
+    example="with scale 1 and zero point 0, 200 stays and -100 becomes 0",
+    risk=Risk.OPT_IN,
 )
 TRUE_DIVISION = Rule(
     "true-division",

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import onnx_ir as ir
 import pytest
 
 import onnx_mend
@@ -105,7 +106,11 @@ def test_half_precision_squares_do_not_overflow():
         "y = SimplifiedLayerNormalization(x, g)",
     )
     feeds = {"x": np.full((2, 8), 1000, np.float16), "g": np.ones(8, np.float16)}
-    np.testing.assert_allclose(run(decomposed(model), **feeds)[0], 1, rtol=1e-2)
+    result = decomposed(model)
+    # onnxruntime would hide the overflow, since it computes float16 in float32.
+    (widening,) = result.graph.inputs[0].consumers()
+    assert (widening.op_type, widening.attributes.get_int("to")) == ("Cast", ir.DataType.FLOAT)
+    np.testing.assert_allclose(run(result, **feeds)[0], 1, rtol=1e-2)
 
 
 @pytest.mark.parametrize(

@@ -6,17 +6,18 @@ import pytest
 
 import onnx_mend
 from tests.malformed.support import X, assert_gives, findings, mended, on_x, proto, refusal, softmax
-from tests.support import FIXTURES, op_types
+from tests.support import FIXTURES, op_types, run
 
 HALF = X.astype(np.float16)
 IDS = np.int64([[0, 1, 7], [2, 300, 1]])
 MISMATCH = "type-mismatch"
 
 
-def test_a_cast_left_at_float32_is_blamed_and_changed():
+def test_a_cast_left_at_float32_keeps_its_readers_wide():
     result = mended(FIXTURES / "malformed" / "half-cast.onnxtxt")
-    assert findings(result) == [(MISMATCH, "Cast_keep", "assumed")]
-    assert op_types(result.model) == ["Cast", "Relu", "Mul"]
+    assert op_types(result.model) == ["Cast", "Relu", "Cast", "Mul", "Cast"]
+    x, mask = np.full((1, 1, 8), 0.5, np.float16), np.int64([[[70000]]])
+    assert_gives(result, np.full_like(x, 35000), x=x, mask=mask)
 
 
 @pytest.mark.parametrize(("number", "grade"), [(2.5, "forced"), (0.1, "assumed")])
@@ -34,10 +35,11 @@ def test_strict_refuses_a_loss_unless_its_rule_is_assumed():
 
 
 def test_a_shared_constant_keeps_its_type_for_the_readers_that_need_it():
-    body = "h = Cast<to=10>(x) a = Mul(h, c) f = Cast<to=1>(a) y = Add(f, c)"
-    result = mended(on_x(body, given="float c = {0.3}"))
+    body, results = "a = Mul(x, c) y = Neg(a) z = Neg(c)", "float[2,3,4] y, double z"
+    result = mended(on_x(body, results, "double c = {0.3}"))
     assert findings(result) == [(MISMATCH, "Mul_a", "assumed")]
-    assert_gives(result, X * 0.3 + 0.3, 2e-3)
+    assert_gives(result, X * -0.3)
+    assert run(result.to_proto(), x=X)[1] == -0.3
 
 
 def test_int32_arithmetic_on_sizes_is_widened_where_it_starts():
@@ -66,7 +68,7 @@ def test_one_cast_serves_all_readers():
         ("a = Add(k, c) y = Div(a, d)", "float c = {1.0}, int64 d = {2}", (IDS + 1) / 2),
         ("y = Sqrt(k)", "", np.sqrt(IDS)),
         ("u = Cast<to=2>(k) y = Sub(u, c)", "int32 c = {128}", IDS % 256 - 128),
-        ("b = Greater(k, c) y = Add(b, b)", "float c = {1.5}", (IDS > 1.5) * 2),
+        ("b = Greater(k, c) y = Add(b, k)", "float c = {1.5}", (IDS > 1.5) + IDS),
     ],
 )
 @pytest.mark.parametrize("ending", ["z = Identity(y)", "z = Cast<to=1>(y)"])

@@ -9,7 +9,6 @@ import onnx_ir as ir
 from onnx_ir import DataType
 
 from onnx_mend.ir_utils.nodes import attribute, constant_tensor, is_standard
-from onnx_mend.ir_utils.runtime import kernel_types
 from onnx_mend.passes.malformed.types import lattice
 from onnx_mend.passes.malformed.types.labelling import Problem
 from onnx_mend.passes.malformed.types.lattice import INDEX_TYPES, INTEGER
@@ -25,6 +24,8 @@ _MOVED_NODE = 12
 _FALSE_ANNOTATION = 10
 _STRAY_DOUBLE = 60
 """An output of no declared type that becomes float64, where the file has another float too."""
+_MAY_WRAP = 200
+"""A product of mixed operands that is computed in integers, and then read as a float."""
 _NO_KERNEL = 400
 _OUT_OF_RANGE = 1000
 _IMPOSSIBLE = 10**6
@@ -50,7 +51,7 @@ def cheapest_types(promotion: Promotion) -> dict[Tie, DataType]:
             reading = promotion.readings[producer]
             price = _IMPOSSIBLE if reading.is_container else _NEW_CAST
             problem.sets.append(([producer, *ties], price))
-            loss = functools.partial(_loss, reading.has_extremes, len(ties))
+            loss = functools.partial(_loss, reading.may_wrap, len(ties))
             problem.pairs += [(producer, tie, loss) for tie in ties]
     return types | problem.solve({tie: types[tie] for tie in open_ties})
 
@@ -87,8 +88,10 @@ def _own_cost(promotion: Promotion, tie: Tie, dtype: DataType) -> int:
         cost += _STRAY_DOUBLE * any(declared_type(value) is None for value in outputs)
     # A sound node may be meant for another provider, unless a stray float64 has reached it.
     is_open = reading.written != {dtype} or dtype == DataType.DOUBLE
-    if is_open and not _has_kernel(promotion, tie, dtype):
+    if is_open and (not promotion.has_kernel(tie, dtype) or is_floor_remainder(tie, dtype)):
         cost += _NO_KERNEL
+    if reading.may_wrap and dtype in INDEX_TYPES and tie.node and is_standard(tie.node, "Cast"):
+        cost += _MAY_WRAP * (attribute(tie.node, "to") in lattice.FLOATS)
     return cost
 
 
@@ -105,23 +108,19 @@ def _constant_cost(value: ir.Value, dtype: DataType) -> int:
     return cost + (_ROUNDED_CONSTANT if lattice.is_in_range(tensor, dtype) else _OUT_OF_RANGE)
 
 
-def _loss(has_extremes: bool, shares: int, source: DataType, target: DataType) -> int:
+def _loss(may_wrap: bool, shares: int, source: DataType, target: DataType) -> int:
     """The cost of a conversion beyond its Cast, for one of the readers that share it."""
+    if may_wrap and source in INDEX_TYPES and target in lattice.FLOATS:
+        return _MAY_WRAP // shares
     if lattice.holds(target, source):
         return 0
-    wraps = lattice.category(target) == INTEGER and target not in INDEX_TYPES
-    if wraps or (has_extremes and target == DataType.FLOAT16):
+    if lattice.category(target) == INTEGER and target not in INDEX_TYPES:
         return _OUT_OF_RANGE
     return max(_LOSSY // shares, 1)
 
 
-def _has_kernel(promotion: Promotion, tie: Tie, dtype: DataType) -> bool:
-    if tie.node is None or not tie.parameter:
-        return True
-    if is_standard(tie.node, "Mod") and dtype in lattice.FLOATS and not attribute(tie.node, "fmod"):
+def is_floor_remainder(tie: Tie, dtype: DataType) -> bool:
+    """Whether it is a Mod that only integers can compute as it stands."""
+    if tie.node is None or not is_standard(tie.node, "Mod"):
         return False
-    domain = tie.node.domain
-    names = kernel_types(domain, tie.node.op_type, promotion.opsets[domain], tie.parameter)
-    types = set(map(lattice.named, names))
-    # onnxruntime runs float16 on a float32 kernel.
-    return not types or dtype in types or (dtype == DataType.FLOAT16 and DataType.FLOAT in types)
+    return dtype in lattice.FLOATS and not attribute(tie.node, "fmod")

@@ -15,12 +15,12 @@ from onnx_mend.passes.malformed.types.edits import Conversion
 from onnx_mend.passes.malformed.types.lattice import FLOATING, INTEGER, OTHER
 from onnx_mend.passes.malformed.types.promotion import ROUNDING, Promotion
 from onnx_mend.passes.malformed.types.ties import declared_type
+from onnx_mend.passes.malformed.types.widths import WEIGHTED
 from onnx_mend.passes.rules.malformed import EVIDENT_FRACTION, INTEGER_DIVISION, TRUE_DIVISION
 
 CODE = "type-mismatch"
 
 _QUANTISING = ("QuantizeLinear", "DynamicQuantizeLinear", "QLinearConv", "QLinearMatMul")
-_WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 _MEANINGS = {
     TRUE_DIVISION: "the result keeps its fraction",
     INTEGER_DIVISION: "the result is a whole number",
@@ -86,8 +86,7 @@ def obstacle(promotion: Promotion, it: Conversion) -> str | None:
         return "strings and complex numbers are not converted"
     if _leaves_quantised_form(it) or _enters_quantised_form(it):
         return "a quantised tensor cannot be converted without its scale and zero point"
-    is_integer = lattice.category(it.target) == INTEGER
-    if is_integer and it.tensor is not None and not lattice.is_exact(it.tensor, it.target):
+    if it.tensor is not None and not lattice.is_in_range(it.tensor, it.target):
         return f"its values are not those of an {it.target}"
     return None
 
@@ -96,9 +95,11 @@ def _leaves_quantised_form(it: Conversion) -> bool:
     is_weight = (
         it.tensor is not None
         and it.source in (DataType.INT8, DataType.UINT8)
-        and is_standard(it.reader, *_WEIGHTED)
+        and is_standard(it.reader, *WEIGHTED)
     )
     is_result = is_standard(it.value.producer(), *_QUANTISING) and it.value.index() == 0
+    if is_result and not lattice.holds(it.target, it.source):
+        return True
     return (is_result or is_weight) and lattice.category(it.target) == FLOATING
 
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from onnx_mend.ir_utils.editing import NAME_PREFIX, Editor, prune
+from onnx_mend.ir_utils.editing import NAME_PREFIX, Editor, prune, set_input
 from onnx_mend.ir_utils.nodes import constant_tensor
 from onnx_mend.passes.malformed.types import lattice
-from onnx_mend.passes.malformed.types.promotion import Promotion
+from onnx_mend.passes.malformed.types.promotion import Promotion, fill_of
 from onnx_mend.passes.malformed.types.ties import Tie, Use, declared_type
 
 
@@ -55,12 +55,6 @@ def retype_node(node: ir.Node, dtype: DataType) -> None:
         node.attributes[name] = ir.AttrInt64(name, int(dtype))
 
 
-def fill_of(node: ir.Node) -> ir.TensorProtocol:
-    """The value of a ConstantOfShape."""
-    fill = node.attributes.get_tensor("value")
-    return ir.tensor([0], DataType.FLOAT) if fill is None else fill
-
-
 def retype_constant(value: ir.Value, tensor: ir.TensorProtocol, dtype: DataType) -> None:
     """Converts an initializer or a Constant node for all its readers."""
     result = _tensor(tensor, dtype)
@@ -96,6 +90,20 @@ def convert(conversion: Conversion, editor: Editor) -> None:
     for node, index in readers:
         node.replace_input_with(index, new)
     prune(value)
+
+
+def floor_remainder(node: ir.Node, dtype: DataType, editor: Editor) -> None:
+    """Keeps the meaning of a Mod that has come to compute in floats: the divisor gives the sign."""
+    dividend, divisor = node.inputs
+    editor.before(node)
+    rest = editor.add("Mod", dividend, divisor, fmod=1)
+    signed = editor.add("Mul", rest, editor.add("Sign", divisor))
+    is_opposite = editor.add("Less", signed, editor.constant(0, dtype.numpy()))
+    operands = is_opposite, editor.add("Add", rest, divisor), rest
+    node.op_type = "Where"
+    node.attributes.clear()
+    for index, value in enumerate(operands):
+        set_input(node, index, value)
 
 
 def _cast_once(value: ir.Value, dtype: DataType, editor: Editor) -> ir.Value:

@@ -101,10 +101,17 @@ def is_exact(tensor: ir.TensorProtocol, dtype: DataType) -> bool:
     return bool(np.all(is_same | ((result != result) & (content != content))))
 
 
-def is_in_range(tensor: ir.TensorProtocol, dtype: DataType) -> bool:
-    """Whether the conversion only rounds: the largest magnitude neither overflows nor vanishes."""
+def is_in_range(tensor: ir.TensorProtocol, dtype: DataType, each: bool = False) -> bool:
+    """Whether the conversion only rounds: nothing overflows, and the largest does not vanish.
+
+    With `each`, no element may vanish.
+    """
     if dtype not in FLOATS or category(tensor.dtype) == OTHER:
         return dtype == DataType.BOOL or is_exact(tensor, dtype)
     content = np.abs(tensor.numpy().astype(np.float64))
-    largest = content[np.isfinite(content)].max(initial=0)
-    return bool(largest <= float(dtype.max) and (not largest or largest.astype(dtype.numpy())))
+    content = content[np.isfinite(content) & (content > 0)]
+    if not content.size or content.max() > float(dtype.max):
+        return not content.size
+    smallest = content.min() if each else content.max()
+    # A subnormal number has fewer digits, and may lose a few of them.
+    return bool(smallest >= float(dtype.tiny) / 16)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import onnx
@@ -10,25 +11,25 @@ import onnx_ir as ir
 from onnx_ir import DataType
 
 from onnx_mend.ir_utils.nodes import constant_tensor, is_standard
-from onnx_mend.passes.malformed.types import lattice
+from onnx_mend.ir_utils.runtime import kernel_types
+from onnx_mend.passes.malformed.types import lattice, widths
 from onnx_mend.passes.malformed.types.lattice import FLOATING, FLOATS, INDEX_TYPES, INTEGER
 from onnx_mend.passes.malformed.types.signatures import CONTAINER_MAKERS, groups_of
 from onnx_mend.passes.malformed.types.ties import Tie, TieReader, declared_type, input_ties
+from onnx_mend.passes.malformed.types.widths import WRAPPING, Width
 
 MAX_INSPECTED_ELEMENTS = 4096
 """Larger constants are priced by their type, and read only if they are converted."""
 
 _MAX_ROUNDS = 8
+_SINGLE = frozenset({DataType.FLOAT})
 _RETYPABLE = {"Cast", "ConstantOfShape", "SequenceEmpty", "EyeLike", "Bernoulli"}
 _RETYPABLE |= {f"Random{law}{like}" for law in ("Normal", "Uniform") for like in ("", "Like")}
-_WRAPPING = {"Add", "Sub", "Mul", "Div", "Pow", "Neg", "Abs", "Mod", "MatMul", "Gemm", "Einsum"}
-_WRAPPING |= {"Sum", "CumSum", "ReduceSum", "ReduceProd", "Range", "BitShift", "BitwiseNot"}
-"""Their results depend on the width of an integer type."""
+_MULTIPLYING = {"Mul", "MatMul", "Einsum", "ReduceProd", "CumProd"}
+_ROUNDED_ONCE = ("Add", "Sub", "Mul", "Div", "Mod")
 ROUNDING = {"Div", "Pow", "Gemm", "Erf", "Resize", "Shrink"}
 ROUNDING |= {f"Reduce{kind}" for kind in ("Mean", "L2", "LogSum", "LogSumExp")}
 """They take integers, and give other results for floats of the same value."""
-_KEEPING_EXTREMES = {"Add", "Sub", "Mul", "Neg", "Sqrt", "Max", "Where", "Identity", "Trilu"}
-_KEEPING_EXTREMES |= {"Reshape", "Unsqueeze", "Expand", "Slice", "Concat", "Transpose", "Pad"}
 _PASSING_CONTAINERS = {"Identity", "If", "Loop"}
 
 
@@ -41,18 +42,25 @@ class Reading:
     written: frozenset[DataType]
     """The types that the file has there. With several, the tie is at or behind a fault."""
     candidates: frozenset[DataType]
+    width: Width
     is_mixed: bool = False
     may_be_integer: bool = False
     """Its only floats are constants such as 1.0, which may have been meant as integers."""
-    has_extremes: bool = False
-    """It holds a constant that float16 cannot, or one computed from that."""
+    may_wrap: bool = False
+    """It is a product that a float holds and an integer may not, or is computed from one."""
     is_container: bool = False
 
 
 class Promotion:
     """The ties of a model without functions, and a reading for each one whose type is known."""
 
-    def __init__(self, model: ir.Model, true_divisions: frozenset[ir.Node] = frozenset()) -> None:
+    def __init__(
+        self,
+        model: ir.Model,
+        true_divisions: frozenset[ir.Node] = frozenset(),
+        settled: Mapping[tuple[ir.Node, str], DataType] | None = None,
+    ) -> None:
+        """`settled` has the types that are decided, by node and type parameter."""
         graph, self.opsets = model.graph, model.opset_imports
         inner = TieReader(model, self.opsets, {}).graph(graph)
         self.ties = [*input_ties(graph), *(tie for tie in inner if isinstance(tie, Tie))]
@@ -62,10 +70,17 @@ class Promotion:
             if (dtype := declared_type(value))
         ]
         self.producers = {value: tie for tie in self.ties for value in tie.results}
+        self.readers: defaultdict[ir.Value, list[Tie]] = defaultdict(list)
+        for tie in self.ties:
+            for value, _, _ in tie.uses:
+                self.readers[value].append(tie)
         self.readings: dict[Tie, Reading] = {}
         self.later_opsets: dict[Tie, tuple[int, DataType]] = {}
         """The ties whose type the operator takes from a later opset on."""
-        self._true_divisions = true_divisions
+        self._true_divisions, self._settled = true_divisions, settled or {}
+        self._stated = {tie.stated for tie in self.ties if tie.stated} | {DataType.FLOAT}
+        self._stated.update(self._settled.values())
+        self._constants: dict[Tie, Width] = {}
         self._follow()
 
     def _follow(self) -> None:
@@ -86,13 +101,14 @@ class Promotion:
                 yield value, producer
 
     def _read(self, tie: Tie) -> Reading | None:
+        if tie.node is not None and (settled := self._settled.get((tie.node, tie.parameter))):
+            return _fixed(settled)
         if tie.stated:
             return self._read_stated(tie, tie.stated)
         operands = [(value, self.readings[producer]) for value, producer in self.operands(tie)]
         if not operands:
             declared = next(filter(None, map(declared_type, tie.results)), None)
-            only = frozenset({declared} if declared else ())
-            return Reading(declared, only, only) if declared else None
+            return _fixed(declared) if declared else None
         given = frozenset(dtype for _, reading in operands for dtype in reading.written)
         promoted = self._allowed(tie, given)
         op_type = tie.node.op_type if tie.node else ""
@@ -101,26 +117,77 @@ class Promotion:
             # Exporters gave it float bounds because it took no others. Floats would round the data.
             self._note_later_opset(tie, max(given.intersection(INDEX_TYPES)))
         candidates = _candidates(tie, given, promoted, may_be_integer)
+        written = given & candidates or frozenset({promoted})
+        width = widths.of_result(tie, promoted, [(value, it.width) for value, it in operands])
+        if width.least in candidates and not lattice.holds(promoted, width.least):
+            promoted = max(width.least, promoted, key=lambda it: it.bitwidth)
+        candidates = self._wide_enough(tie, candidates, width, operands) | {promoted}
         is_container = op_type in _PASSING_CONTAINERS and any(it.is_container for _, it in operands)
         return Reading(
             promoted,
-            given & candidates or frozenset({promoted}),
-            candidates,
+            written,
+            candidates | ({DataType.INT64} & tie.allowed if may_be_integer else set()),
+            width,
             len({reading.written for _, reading in operands}) > 1,
             may_be_integer,
-            op_type in _KEEPING_EXTREMES and any(_has_extremes(*it) for it in operands),
+            may_be_integer and (op_type in _MULTIPLYING or any(it.may_wrap for _, it in operands)),
             is_container or _makes_container(tie),
         )
 
+    def _wide_enough(
+        self,
+        tie: Tie,
+        candidates: frozenset[DataType],
+        width: Width,
+        operands: list[tuple[ir.Value, Reading]],
+    ) -> frozenset[DataType]:
+        enough = set(width.exact)
+        if _is_last_step(tie):
+            returned = {reader.stated for it in tie.results for reader in self.readers[it]}
+            exact = (it for it in candidates if all(it in x.width.exact for _, x in operands))
+            enough.update(it for it in exact if returned == {it})
+        if width.least == DataType.DOUBLE and not self.has_kernel(tie, DataType.DOUBLE):
+            enough.add(DataType.FLOAT)
+        return candidates & enough
+
+    def has_kernel(self, tie: Tie, dtype: DataType) -> bool:
+        """Whether onnxruntime runs the node in this type, as far as it tells."""
+        if tie.node is None or not tie.parameter:
+            return True
+        domain = tie.node.domain
+        names = kernel_types(domain, tie.node.op_type, self.opsets[domain], tie.parameter)
+        types = set(map(lattice.named, names))
+        # onnxruntime runs float16 on a float32 kernel.
+        is_widened = dtype == DataType.FLOAT16 and DataType.FLOAT in types
+        return not types or dtype in types or is_widened
+
+    def _stated_width(self, tie: Tie, stated: DataType) -> Width:
+        node, result = tie.node, tie.results[0] if tie.results else None
+        if result is None or tie.uses:
+            return widths.of_type(stated)
+        is_fill = node is not None and is_standard(node, "ConstantOfShape")
+        if (tensor := fill_of(node) if node and is_fill else constant_tensor(result)) is not None:
+            if tie not in self._constants:
+                self._constants[tie] = widths.of_constant(tensor, result.consumers(), self._stated)
+            return self._constants[tie]
+        if node is None or not is_retypable(tie):
+            return widths.of_type(stated)
+        if node.op_type != "Cast":  # noise, or zeros and ones
+            return widths.of_cast(widths.of_type(DataType.BOOL), stated)
+        producer = self.producers.get(node.inputs[0]) if node.inputs[0] else None
+        source = self.readings.get(producer) if producer else None
+        return widths.of_cast(source.width, stated) if source else widths.of_type(stated)
+
     def _read_stated(self, tie: Tie, stated: DataType) -> Reading:
-        candidates = {stated}
+        candidates, width = {stated}, self._stated_width(tie, stated)
         if tie.allowed and stated not in tie.allowed:
             self._note_later_opset(tie, stated)
         if is_retypable(tie):
             kin = FLOATS if stated in FLOATS else INDEX_TYPES if stated in INDEX_TYPES else ()
-            candidates |= tie.allowed.intersection(kin)
+            candidates |= tie.allowed.intersection(kin) & (width.exact | width.fitting & _SINGLE)
         only = frozenset({stated})
-        return Reading(stated, only, frozenset(candidates), is_container=_makes_container(tie))
+        is_container = _makes_container(tie)
+        return Reading(stated, only, frozenset(candidates), width, is_container=is_container)
 
     def _allowed(self, tie: Tie, given: frozenset[DataType]) -> DataType:
         promoted = lattice.promote(given)
@@ -154,6 +221,16 @@ def is_retypable(tie: Tie) -> bool:
     return not tie.uses and is_standard(tie.node, *_RETYPABLE)
 
 
+def fill_of(node: ir.Node) -> ir.TensorProtocol:
+    """The value of a ConstantOfShape."""
+    fill = node.attributes.get_tensor("value")
+    return ir.tensor([0], DataType.FLOAT) if fill is None else fill
+
+
+def _fixed(dtype: DataType) -> Reading:
+    return Reading(dtype, frozenset({dtype}), frozenset({dtype}), widths.of_type(dtype))
+
+
 def small_constant(value: ir.Value) -> ir.TensorProtocol | None:
     tensor = constant_tensor(value)
     return tensor if tensor is not None and tensor.size <= MAX_INSPECTED_ELEMENTS else None
@@ -167,7 +244,7 @@ def _candidates(
         others = {*FLOATS, *(given.intersection(INDEX_TYPES) if may_be_integer else ())}
     elif lattice.category(promoted) == INTEGER:
         others = set(INDEX_TYPES if promoted in INDEX_TYPES else ())
-        if tie.node is not None and tie.node.op_type not in _WRAPPING:
+        if tie.node is not None and tie.node.op_type not in WRAPPING:
             others |= {dtype for dtype in given if lattice.category(dtype) == INTEGER}
     return frozenset({promoted} | (others & tie.allowed))
 
@@ -185,9 +262,9 @@ def _may_be_integer(
     return has_both and all(is_whole(*operand) for operand in operands)
 
 
-def _has_extremes(value: ir.Value, reading: Reading) -> bool:
-    tensor = small_constant(value) if reading.promoted in FLOATS[1:] else None
-    return reading.has_extremes if tensor is None else not lattice.is_in_range(tensor, FLOATS[0])
+def _is_last_step(tie: Tie) -> bool:
+    """One step in a wide type and a Cast to the output's is the same as that step in the latter."""
+    return is_standard(tie.node, *_ROUNDED_ONCE) and not any(it.uses() for it in tie.results)
 
 
 def _makes_container(tie: Tie) -> bool:

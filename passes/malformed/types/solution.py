@@ -10,29 +10,44 @@ from onnx_mend.ir_utils.editing import Editor
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.malformed.later_opset import raise_for_types
 from onnx_mend.passes.malformed.types import edits, lattice
-from onnx_mend.passes.malformed.types.costs import cheapest_types
+from onnx_mend.passes.malformed.types.costs import cheapest_types, is_floor_remainder
 from onnx_mend.passes.malformed.types.doubts import CODE, obstacle, true_divisions
 from onnx_mend.passes.malformed.types.edits import Conversion
-from onnx_mend.passes.malformed.types.lattice import OTHER
-from onnx_mend.passes.malformed.types.promotion import Promotion, is_retypable
+from onnx_mend.passes.malformed.types.logic import settle_logic
+from onnx_mend.passes.malformed.types.promotion import Promotion, fill_of, is_retypable
 from onnx_mend.passes.malformed.types.ties import Tie, declared_type
+from onnx_mend.passes.malformed.types.zero_points import quantised_types, spell_out_zero_point
 from onnx_mend.passes.rules.malformed import FEWEST_TYPE_CHANGES
 
 
 def solve_types(model: ir.Model, context: PassContext) -> None:
     """For a model without local functions."""
-    promotion = Promotion(model)
-    if promotion.later_opsets:
-        needs = {tie.node: need for tie, need in promotion.later_opsets.items() if tie.node}
-        if not raise_for_types(model, context, needs):
-            return
-        promotion = Promotion(model)
+    promotion = _with_settled_operators(model, context)
+    if promotion is None:
+        return
+    if quantised := quantised_types(promotion, context):
+        promotion = Promotion(model, settled=quantised)
+    if context.is_halted:
+        return
     solution = _Solution(promotion, context)
     if divisions := true_divisions(promotion, solution.conversions, context):
-        solution = _Solution(Promotion(model, divisions), context)
+        solution = _Solution(Promotion(model, divisions, quantised), context)
     solution.refuse_impossible()
     if not context.is_halted:
         solution.apply(model)
+
+
+def _with_settled_operators(model: ir.Model, context: PassContext) -> Promotion | None:
+    """The readings once each node is the operator that was meant, at an opset that has it."""
+    asked: set[ir.Node] = set()
+    while (needs := settle_logic(promotion := Promotion(model), context, asked)) is not None:
+        context.invalidate()
+        if needs and not raise_for_types(model, context, needs):
+            return None
+    if context.is_halted or not promotion.later_opsets:
+        return promotion
+    needs = {tie.node: need for tie, need in promotion.later_opsets.items() if tie.node}
+    return Promotion(model) if raise_for_types(model, context, needs) else None
 
 
 class _Solution:
@@ -56,6 +71,8 @@ class _Solution:
         for tie, dtype in self._types.items():
             if tie.node is not None and is_retypable(tie) and dtype != tie.stated:
                 self._retype(tie.node, tie, dtype)
+            elif tie.node and tie.stated not in (None, dtype):  # only a quantiser is settled so
+                spell_out_zero_point(tie.node, dtype, editor)
         self._mend_annotations()
         for it in self.conversions:
             tensor = it.tensor
@@ -65,20 +82,28 @@ class _Solution:
             remedy = "a Cast is added" if tensor is None else "converted"
             self._report(_culprit(it), f"{_fault(it)} -> {remedy}", is_safe, it.reader)
             edits.convert(it, editor)
+        for tie, dtype in self._types.items():
+            # One that was written for floats alone may have lost its `fmod`, and stays a fault.
+            if tie.node and is_floor_remainder(tie, dtype) and self._has_integers(tie):
+                edits.floor_remainder(tie.node, dtype, editor)
+
+    def _has_integers(self, tie: Tie) -> bool:
+        operands = (self._promotion.readings[it] for _, it in self._promotion.operands(tie))
+        return any(not it.written.issubset(lattice.FLOATS) for it in operands)
 
     def _mend_default(self, value: ir.Value) -> None:
         tensor, dtype = value.const_value, declared_type(value)
         if tensor is not None and dtype and tensor.dtype != dtype:
             message = f"input {value.name!r} is {dtype}, and its default {tensor.dtype}"
-            if OTHER in (lattice.category(dtype), lattice.category(tensor.dtype)):
-                return self._context.refuse(CODE, None, message)
+            if not lattice.is_in_range(tensor, dtype):
+                return self._context.refuse(CODE, None, f"{message}, with values that do not fit")
             self._report(None, f"{message} -> converted", lattice.is_exact(tensor, dtype), None)
             edits.retype_constant(value, tensor, dtype)
 
     def _retype(self, node: ir.Node, tie: Tie, dtype: DataType) -> None:
         old = self._promotion.readings[tie].promoted
         if node.op_type == "ConstantOfShape":
-            is_safe = lattice.is_exact(edits.fill_of(node), dtype)
+            is_safe = lattice.is_exact(fill_of(node), dtype)
         elif node.op_type == "Cast" and (source := self._type_of(node.inputs[0])):
             is_wider_index = (old, dtype) == lattice.INDEX_TYPES
             is_safe = is_wider_index or all(lattice.holds(it, source) for it in (old, dtype))
