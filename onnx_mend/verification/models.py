@@ -141,7 +141,7 @@ class ModelUnderTest(Executable):
         if (node := self.node_named(error.node)) is not None and node.op_type == "Gather":
             table, indices = map(self.analysis.fact, node.inputs)
             return table.static_shape is not None and indices.ints is None
-        return error.op_type in SELF_LIMITING
+        return any(error.op_type == it or f"{it} '" in str(error) for it in SELF_LIMITING)
 
     def output_shape(self, output: str) -> tuple[Dim, ...]:
         """An output's dims as the analysis knows them; none if it does not know the rank."""

@@ -47,8 +47,9 @@ def roles_of(analysis: ShapeAnalysis, axes: Iterable[Axis]) -> dict[Axis, Role]:
     roles = {}
     for value, axis in axes:
         followed = {value: Operand(value, analysis.fact(value), Layout(axis))}
-        scope = Scope(job, followed, {})
-        steps = (_step(scope, nodes[i], followed) for i in _readers(value, followed, position))
+        scope, loose = Scope(job, followed, {}), set[ir.Value]()
+        readers = _readers(value, followed, position)
+        steps = (_step(scope, nodes[index], followed, loose) for index in readers)
         roles[value, axis] = next((it for it in steps if it is not Role.UNKNOWN), Role.UNKNOWN)
     discard(job.emit)
     return roles
@@ -73,7 +74,10 @@ def _readers(
         values = [value for value in node.outputs if value in followed]
 
 
-def _step(scope: Scope, node: ir.Node, followed: dict[ir.Value, Operand]) -> Role:
+def _step(
+    scope: Scope, node: ir.Node, followed: dict[ir.Value, Operand], loose: set[ir.Value]
+) -> Role:
+    """`loose` has the values in which a Reshape could as well have put the axis next door."""
     inputs = [followed.get(v, Operand(v, scope.fact(v))) if v else None for v in node.inputs]
     own = [x for x in inputs if x is not None and x.is_batched]
     try:
@@ -83,6 +87,9 @@ def _step(scope: Scope, node: ir.Node, followed: dict[ir.Value, Operand]) -> Rol
         return Role.UNKNOWN
     copy = next((new for new in emitted if new.name == node.name), None)
     has_stayed = copy is not None and all(x.value in copy.inputs for x in own)
+    is_loose = not loose.isdisjoint(node.inputs)
+    if is_loose and not has_stayed and key_of(node) in _WITH_BATCH_AXIS | _MIXING:
+        return Role.UNKNOWN
     if key_of(node) in _WITH_BATCH_AXIS:
         return Role.BATCH if has_stayed else Role.OTHER
     if key_of(node) in _MIXING and not has_stayed:
@@ -91,4 +98,7 @@ def _step(scope: Scope, node: ir.Node, followed: dict[ir.Value, Operand]) -> Rol
     for old, x in zip(node.outputs, results):
         if x.axis is not None and x.fact.shape is not None and x.shape[x.axis] == length:
             followed[old] = x
+            is_reshaped = key_of(node) == "Reshape" and x.shape != own[0].shape
+            if is_loose or (is_reshaped and x.shape[max(x.axis - 1, 0) : x.axis + 2].count(1) > 1):
+                loose.add(old)
     return Role.UNKNOWN

@@ -14,6 +14,7 @@ from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.batching.axis_roles import Role, roles_of
 from onnx_mend.passes.batching.findings import listed_axes
 from onnx_mend.passes.batching.held import is_batch_name, is_extent_name
+from onnx_mend.passes.batching.regions import reads
 from onnx_mend.passes.inputs import interface
 from onnx_mend.passes.inputs.interface import Axis
 from onnx_mend.passes.request import SizeRequest
@@ -39,6 +40,11 @@ def with_batch_axes(model: ir.Model, context: PassContext) -> SizeRequest:
     declared = (str(_dims(value)[axis]) for value, axis in axes.items())
     name = next(filter(is_batch_name, (*asked.values(), *declared)), "batch")
     if not _are_clear(context, options, name, bool(axes or asked)):
+        return request
+    shared = [value for value in left if value not in axes]
+    if states := _handed_back(analysis, shared, [*axes, *asked]):
+        for value, output in states.items():
+            _ask_about_state(context, value, output, name)
         return request
     if any(_dims(value)[axis] != 1 for value, axis in axes.items()):  # else add-batch tells them
         message = f"{name} is {listed_axes({value.name or '': a for value, a in axes.items()})}"
@@ -100,6 +106,41 @@ def _are_clear(
         hint = "name it in the input's --input-shape"
         context.refuse("batch-ambiguous", None, "no input has an axis that can be the batch", hint)
     return has_batch and not unclear
+
+
+def _handed_back(
+    analysis: ShapeAnalysis, shared: Sequence[ir.Value], batched: Sequence[ir.Value]
+) -> dict[ir.Value, ir.Value]:
+    """The shared inputs that look like a state, each with the output that would outgrow it."""
+    graph, found = analysis.model.graph, {}
+    grown = _reached(graph, batched) if shared else set()
+    for value in shared:
+        fact = analysis.fact(value)
+        facts = ((it, analysis.fact(it)) for it in graph.outputs if it in grown)
+        alike = [it for it, own in facts if (own.dtype, own.shape) == (fact.dtype, fact.shape)]
+        reached = _reached(graph, [value]) if alike else set()
+        if output := next((it for it in alike if it in reached), None):
+            found[value] = output
+    return found
+
+
+def _reached(graph: ir.Graph, starts: Sequence[ir.Value]) -> set[ir.Value]:
+    reached = set(starts)
+    for node in graph:
+        if not reached.isdisjoint(reads(node)):
+            reached.update(node.outputs)
+    return reached
+
+
+def _ask_about_state(context: PassContext, value: ir.Value, output: ir.Value, name: str) -> None:
+    message = (
+        f"input {value.name!r} {value.shape} shows no batch axis, and may be a state:"
+        f" output {output.name!r} has its shape, and gets the batch"
+    )
+    ways = [_flag(value, axis, name) for axis in _open_axes(value)]
+    own = f"name its batch with {' or '.join(ways)}" if ways else "export it with an axis of size 1"
+    hint = f"{own}, or let all rows share it with {_flag(value, _SHARED, name)}"
+    context.refuse("batch-ambiguous", None, message, hint)
 
 
 def _flag(value: ir.Value, axis: int | None, name: str) -> str:

@@ -21,9 +21,11 @@ _SHOWN = 4
 def report(context: PassContext, model: ir.Model, batch: HeldBatch, batched: Batched) -> None:
     """The axes that were taken, the Loops, and whatever a caller might not expect."""
     own = {n: x.axis for n, x in batched.outputs.items() if x.axis is not None}
-    message = (
-        f"{batch.name} is {listed_axes({**batch.inputs, **own})}; each row gets its own result"
+    quantisers = _quantisers(batched)
+    promise = (
+        "the rows share the range of quantisation" if quantisers else "each row gets its own result"
     )
+    message = f"{batch.name} is {listed_axes({**batch.inputs, **own})}; {promise}"
     if batch.cause is not None:
         message = f"it served one row only: {message}"
     fed = [v.name or "" for v in model.graph.inputs if v.const_value is None]
@@ -41,8 +43,11 @@ def report(context: PassContext, model: ir.Model, batch: HeldBatch, batched: Bat
         for node in (it for it in found.members if it.name in context.request.explain):
             message = f"it runs once for each row, because of {found.cause.name}"
             _tell(context, Severity.NOTE, "explanation", node.name, message)
+    for node, rule in batched.mixing.items():
+        message = f"this {node.op_type} works across {batch.name} -> on each row alone"
+        context.report_assumed("batch-reduced", node.name, message, rule, ["across all rows"])
     _report_outputs(context, model, batch, batched)
-    _report_quantisers(context, batched)
+    _report_quantisers(context, quantisers)
     for node, results in batched.results.items():
         if node.name in context.request.explain:
             places = "; ".join(
@@ -80,12 +85,15 @@ def _report_outputs(
         _tell(context, Severity.WARNING, "batch-output", None, f"output {_listed(names)} {place}")
 
 
-def _report_quantisers(context: PassContext, batched: Batched) -> None:
-    quantisers = [
+def _quantisers(batched: Batched) -> list[ir.Node]:
+    return [
         node
         for node, results in batched.results.items()
         if node.op_type.startswith("DynamicQuantize") and results[0].is_batched
     ]
+
+
+def _report_quantisers(context: PassContext, quantisers: Sequence[ir.Node]) -> None:
     if quantisers:
         message = (
             f"dynamic quantisation ({len(quantisers)} in all) takes its range from the whole batch,"

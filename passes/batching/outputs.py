@@ -35,8 +35,10 @@ class Outputs:
         """The output in the layout that a user expects."""
         if old.is_graph_input():
             return x
-        if x.is_batched and (x.fact.item is not None or isinstance(old.type, ir.SequenceType)):
+        if x.is_batched and (x.fact.item is not None or (_is_container(old) and x.axis is None)):
             raise UnplacedOutput(old, "it is a sequence")
+        if _is_container(old):
+            return x
         if x.fact.shape is None and old.shape is not None and x.layout == STACKED:
             unknown = tuple(dims.symbol(f"?{old.name}:{axis}") for axis in range(len(old.shape)))
             x = replace(x, fact=Fact(x.fact.dtype, unknown))
@@ -70,6 +72,11 @@ class Outputs:
         if ones and (x.axis is not None or self.batch.cause is not None):
             return Layout(ones[0])
         return x.layout
+
+
+def _is_container(value: ir.Value) -> bool:
+    """A sequence of maps is loaded as an opaque type."""
+    return isinstance(value.type, ir.SequenceType | ir.OpaqueType)
 
 
 def declared_shape(old: ir.Value, x: Operand, name: str) -> ir.Shape | None:

@@ -8,19 +8,27 @@ from dataclasses import dataclass, field, replace
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import RANDOM, attribute, is_standard, is_used, subgraphs
+from onnx_mend.ir_utils.nodes import (
+    RANDOM,
+    is_standard,
+    is_used,
+    optional_input,
+    subgraphs,
+)
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import UNKNOWN, Fact
 from onnx_mend.passes.batching.call import RULES, Call
 from onnx_mend.passes.batching.copying import copy_nodes
 from onnx_mend.passes.batching.emitter import Emitter
 from onnx_mend.passes.batching.keys import key_of
+from onnx_mend.passes.batching.mixing import rule_for_mixing
 from onnx_mend.passes.batching.moves import settled
-from onnx_mend.passes.batching.operand import STACKED, NoBatchedForm, Operand
+from onnx_mend.passes.batching.operand import STACKED, Layout, NoBatchedForm, Operand
 from onnx_mend.passes.batching.ragged import RaggedValues
 from onnx_mend.passes.batching.regions import Region, find_regions, reads, with_inner_nodes
 from onnx_mend.passes.batching.row_loop import RowLoop, emit_row_loop
 from onnx_mend.passes.batching.size_operands import SELECTORS, size_operands
+from onnx_mend.passes.rules.rule import Rule
 
 _FOLLOWS = ""
 """In place of a reason, for a node that is in a Loop only because of its neighbours."""
@@ -39,15 +47,20 @@ class Job:
     """Also those of attempts that were given up."""
     results: dict[ir.Node, Sequence[Operand]] = field(default_factory=dict)
     """For each node that has run outside a Loop over the rows."""
+    mixing: dict[ir.Node, Rule] = field(default_factory=dict)
+    """The nodes that work across the batch's axis, each with the rule that keeps the rows apart."""
+    # A body is walked again whenever one around it is. Starting from what the last walk found
+    # keeps the work from doubling with each level.
+    carried: dict[ir.Graph, list[Layout | None]] = field(default_factory=dict)
+    forced: dict[ir.Graph, dict[ir.Node, str]] = field(default_factory=dict)
 
 
 def batch_graph(job: Job, graph: ir.Graph, given: Mapping[ir.Value, Operand]) -> list[Operand]:
     """Emits the batched form of a graph, and returns its outputs. Raises NoBatchedForm."""
     nodes = [node for node in graph if node in job.live]
-    forced: dict[ir.Node, str] = {}
     while True:
         with job.emit.collecting() as emitted:
-            scope = Scope(job, given, forced)
+            scope = Scope(job, given, job.forced.get(graph, {}))
             scope.walk(nodes)
             regions = find_regions(nodes, scope.looped, scope.ties) if scope.looped else []
             members = [node for region in regions for node in region]
@@ -55,7 +68,7 @@ def batch_graph(job: Job, graph: ir.Graph, given: Mapping[ir.Value, Operand]) ->
                 results = scope.finish(graph, nodes, regions)
                 break
         # A region took in nodes that were batched already, so all that follows them is redone.
-        forced = {node: scope.looped.get(node, _FOLLOWS) for node in members}
+        job.forced[graph] = {node: scope.looped.get(node, _FOLLOWS) for node in members}
     job.emit.nodes += emitted
     return results
 
@@ -86,7 +99,7 @@ class Scope:
         """The node's results for all rows. Raises NoBatchedForm."""
         call = Call(self, node, inputs, results)
         is_shared = not any(x is not None and x.is_batched for x in inputs)
-        if is_shared and not subgraphs(node) and not _is_random(node):
+        if is_shared and not subgraphs(node) and not self._is_random(node):
             return call.run(None)
         if key_of(node) not in RULES:
             is_sized = key_of(node) in SELECTORS or size_operands(node)
@@ -126,6 +139,7 @@ class Scope:
         """Emits the nodes that have a batched form, and notes the others."""
         for node in nodes:
             sources = reads(node)
+            self._note_mixing(node)
             if node in self._forced or any(value in self._ragged for value in sources):
                 self._leave_to_loop(node, sources, self._forced.get(node, _FOLLOWS))
                 continue
@@ -160,12 +174,25 @@ class Scope:
             return [Operand(copies[old], fact) for old, fact in zip(node.outputs, facts)]
         return self.apply(node, self._inputs(node), facts)
 
+    def _note_mixing(self, node: ir.Node) -> None:
+        if node not in self.job.analysis.malformed and (
+            rule := rule_for_mixing(Call(self, node, self._inputs(node), ()))
+        ):
+            self.job.mixing[node] = rule
+
+    def _is_random(self, node: ir.Node) -> bool:
+        """Each row draws its own numbers, as each run does. A seed only starts the stream."""
+        if is_standard(node, "Dropout"):
+            training = optional_input(node, 2)
+            return training is not None and self.fact(training).ints != (0,)
+        return is_standard(node, *RANDOM)
+
     def _inputs(self, node: ir.Node) -> list[Operand | None]:
         return [None if value is None else self.operand(value) for value in node.inputs]
 
     def _differs_by_row(self, node: ir.Node, sources: Sequence[ir.Value]) -> bool:
         is_batched = any(self.operand(value).is_batched for value in sources)
-        return is_batched or any(map(_is_random, with_inner_nodes(node)))
+        return is_batched or any(map(self._is_random, with_inner_nodes(node)))
 
     def _record(self, node: ir.Node, results: Sequence[Operand]) -> None:
         self.job.results[node] = results
@@ -200,8 +227,3 @@ class Scope:
         cause = next((node for node in region if self.looped[node]), region[0])
         members = [node for node in region if not is_standard(node, "Constant")]
         self.job.loops.append(RowLoop(loop, members, cause, self.looped[cause]))
-
-
-def _is_random(node: ir.Node) -> bool:
-    """Each row draws its own numbers, unless a seed gives every run the same."""
-    return node.op_type in RANDOM and node.domain == "" and attribute(node, "seed") is None

@@ -13,7 +13,7 @@ REDUCTIONS = [f"Reduce{name}" for name in _REDUCTIONS.split()]
 SELECTORS = frozenset(
     {
         *names("Compress NonMaxSuppression NonZero StringNormalizer StringSplit Unique"),
-        MS + "Unique",
+        *names("Tokenizer Unique", MS),
     }
 )
 """The operators whose results are as large as their data makes them."""

@@ -18,6 +18,7 @@ from onnx_mend.passes.batching.outputs import Outputs, declared_shape
 from onnx_mend.passes.batching.row_loop import RowLoop
 from onnx_mend.passes.batching.scope import Job, batch_graph
 from onnx_mend.passes.inputs.interface import set_dim
+from onnx_mend.passes.rules.rule import Rule
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Batched:
     loops: Sequence[RowLoop]
     results: Mapping[ir.Node, Sequence[Operand]]
     """For each node of the original that is in no Loop."""
+    mixing: Mapping[ir.Node, Rule]
 
 
 def new_job(analysis: ShapeAnalysis, value: ir.Value, axis: int) -> Job:
@@ -58,4 +60,4 @@ def add_batch(analysis: ShapeAnalysis, batch: HeldBatch) -> Batched:
         if not value.is_graph_input():
             value.shape = shape
     loops = [found for found in job.loops if found.loop in kept]
-    return Batched({old.name or "": x for old, x in placed.items()}, loops, job.results)
+    return Batched({old.name or "": x for old, x in placed.items()}, loops, job.results, job.mixing)

@@ -1,4 +1,4 @@
-"""Rules that say which dim is the batch. How the batch is then added rests on none."""
+"""Rules that say which dim is the batch, and that its rows are independent."""
 
 from onnx_mend.passes.rules.rule import Risk, Rule
 
@@ -14,4 +14,17 @@ LITERAL_ONE_IS_BATCH = Rule(
     "literal shapes that join the rows of a batch were written for a batch of 1",
     rival="a model that joins its rows on purpose",
     example="x[batch,6,4] reshaped to [1,-1,4] stays [batch,6,4]",
+)
+ROWS_STAY_APART = Rule(
+    "rows-stay-apart",
+    "a node that reduces over the batch together with other axes does so for each row alone",
+    rival="a source that is meant to join its rows, as a loss or a batch's statistics do",
+    example="x / x.max() divides each row by its own maximum",
+)
+UNIT_AXIS_STAYS = Rule(
+    "unit-axis-stays",
+    "a node that reduces over the batch alone, and so did nothing, still does nothing",
+    rival="a source that joins its rows, for which the node was written",
+    example="x - x.mean(0) gives 0 for every row",
+    risk=Risk.RISKY,
 )

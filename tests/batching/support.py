@@ -11,7 +11,11 @@ from tests.support import noise, run
 
 
 def batched(model, **options):
-    """A strict repair without verification. By default every input's first axis is the batch."""
+    """A strict repair without verification. By default every input's first axis is the batch.
+
+    The oracle is each row alone, so the rules that say so are assumed.
+    """
+    options.setdefault("assume", "rows-stay-apart,unit-axis-stays")
     if not options.keys() & {"input_shapes", "dynamic_axes", "dynamic_batch"}:
         fed = (value for value in model.graph.inputs if value.const_value is None)
         options["dynamic_axes"] = {value.name: {0: "batch"} for value in fed}

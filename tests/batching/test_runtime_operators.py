@@ -49,6 +49,20 @@ CASES = {
     "SkipSimplified": (TOKENS, f"n = Neg(x) y = {MS}SkipSimplifiedLayerNormalization(table, n, v)"),
     "FusedMatMul": (TOKENS, f"y = {MS}FusedMatMul <transB = 1, alpha = 0.5> (x, x)"),
     "FusedMatMul-transA": (TOKENS, f"y = {MS}FusedMatMul <transA = 1> (x, table)"),
+    "FusedMatMul-vector": (
+        "float[1,8] x",
+        f"a = Squeeze(x, first) y = {MS}FusedMatMul <transA = 1> (a, w)",
+    ),
+    "SkipLayerNormalization-rank-2": (
+        "float[1,8] x",
+        f"skip = Unsqueeze(v, first) y = {MS}SkipLayerNormalization(x, skip, v, v)",
+    ),
+    "QLinearSoftmax-default-axis": (
+        IMAGE,
+        quantised(f"Squeeze(q, first) p = {MS}QLinearSoftmax <opset = 11> (r, s, z, s, z)").replace(
+            "DequantizeLinear(r", "DequantizeLinear(p"
+        ),
+    ),
     "FusedGemm": (
         TOKENS,
         f'f = Reshape(x, flat) y = {MS}FusedGemm <activation = "Relu"> (f, w, v)',
@@ -120,3 +134,11 @@ def test_it_is_batched_without_a_loop(name):
     result = batched(model, dynamic_axes=axes)
     assert row_loops(result) == []
     assert_rows(result, model)
+
+
+def test_each_row_of_a_first_prompt_starts_at_its_own_position():
+    text = f"""g (float[1,4,16] x, int64[1,4] at) => (float[1,1,4,16] k) {{
+        y, k, u = {MS}GroupQueryAttention <num_heads = 1, kv_num_heads = 1, do_rotary = 1>
+            (x, x, x, "", "", lengths, total, w, w, at) }}"""
+    model = parse(text, **CONSTANTS)
+    assert_rows(batched(model), model, at=np.arange(3)[:, None] + np.arange(4))

@@ -14,6 +14,7 @@ from onnx_mend.ir_utils.shapes.rules import (
     sampling,
     sequences,
     slicing,
+    tabular,
     windows,
 )
 
@@ -30,5 +31,6 @@ RULES = ShapeRules(
     sampling.RULES,
     sequences.RULES,
     slicing.RULES,
+    tabular.RULES,
     windows.RULES,
 )

@@ -10,5 +10,7 @@ from onnx_mend.passes.batching.rules import (  # noqa: F401
     reshaping,
     resizing,
     sequences,
+    tabular,
+    text,
     windows,
 )

@@ -67,13 +67,27 @@ def run_with_list(
     return call.run(layout, {0: data}, **{name: numbers})
 
 
+def axes_of_one_axis(call: Call, default: int) -> range:
+    """Before opset 13, a Softmax took all axes from `axis` on, and by default from 1."""
+    flattens = "max" in call.node.op_type and call.attribute("opset", call.opset) < 13
+    default = 1 if flattens and not call.node.domain else default
+    axis = normalised(call.attribute("axis", default), call[0].rank)
+    return range(axis, call[0].rank if flattens else axis + 1)
+
+
+def reduced_axes(call: Call) -> list[int] | None:
+    """None for a reduction that does nothing."""
+    listed, rank = call.ints("axes", 1), call[0].rank
+    if not listed and call.attribute("noop_with_empty_axes"):
+        return None
+    return [normalised(axis, rank) for axis in listed or range(rank)]
+
+
 def _one_axis(call: Call, default: int) -> Sequence[Operand]:
     call.only(0)
-    version = call.attribute("opset", call.opset)
-    flattens = "max" in call.node.op_type and version < 13  # it took all axes from `axis` on
-    axis = normalised(call.attribute("axis", 1 if flattens else default), call[0].rank)
-    x, shift = along(call, call[0], range(axis, call[0].rank) if flattens else [axis])
-    return call.run(x.layout, {0: x.value}, **({"axis": axis + 1} if shift else {}))
+    axes = axes_of_one_axis(call, default)
+    x, shift = along(call, call[0], axes)
+    return call.run(x.layout, {0: x.value}, **({"axis": axes[0] + 1} if shift else {}))
 
 
 def _last_axes(call: Call, count: int) -> Sequence[Operand]:
@@ -89,13 +103,9 @@ RULES.update({key: functools.partial(_last_axes, count=it) for key, it in _LAST_
 @rule(*REDUCTIONS)
 def _reduce(call: Call) -> Sequence[Operand]:
     call.only(0)
-    x, listed = call[0], call.ints("axes", 1)
-    if not listed and call.attribute("noop_with_empty_axes"):
+    x, keeps = call[0], call.attribute("keepdims", 1)
+    if (axes := reduced_axes(call)) is None:
         return call.run(x.layout)
-    axes, keeps = (
-        [normalised(a, x.rank) for a in listed or range(x.rank)],
-        call.attribute("keepdims", 1),
-    )
     since = 13 if call.node.op_type == "ReduceSum" else 18
     if not axes:  # an empty list would reduce the batch
         column = call.emit.unsqueeze(x.value, 1)

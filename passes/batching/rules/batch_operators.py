@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import onnx_ir as ir
 
 from onnx_mend.passes.batching.call import RULES, Call, rule
-from onnx_mend.passes.batching.keys import ML, MS, names
+from onnx_mend.passes.batching.keys import MS, names
 from onnx_mend.passes.batching.moves import nearest_layout, to_layout, with_rank
 from onnx_mend.passes.batching.operand import Layout, NoBatchedForm, Operand
 
@@ -71,19 +71,13 @@ def first_axis_of(*indices: int, broadcast: Mapping[int, int] | None = None) -> 
 _FIRST_INPUT = [
     *names(
         "AveragePool Col2Im ConvInteger DepthToSpace GlobalAveragePool GlobalLpPool GlobalMaxPool"
-        " GroupNormalization LpPool LRN QLinearConv SpaceToDepth STFT TfIdfVectorizer ImageScaler"
+        " GroupNormalization LpPool LRN QLinearConv SpaceToDepth STFT ImageScaler"
         " Crop Multinomial"
     ),
     *names(
         "BiasSplitGelu ConvTransposeWithDynamicPads GroupNorm NhwcConv NhwcMaxPool QLinearConv"
         " QLinearAveragePool QLinearGlobalAveragePool",
         MS,
-    ),
-    *names(
-        "Imputer LinearClassifier LinearRegressor Normalizer OneHotEncoder Scaler SVMClassifier"
-        " SVMRegressor TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor"
-        " ArrayFeatureExtractor",
-        ML,
     ),
 ]
 _TABLE = {
@@ -138,12 +132,24 @@ def _group_query_attention(call: Call) -> Sequence[Operand]:
     length, past = call[0].shape[1], call[3].shape[2] if call.get(3) else 0
     if isinstance(length, int) and length > 1 and past != 0 and call[6].fact.elements != (length,):
         raise NoBatchedForm("onnxruntime takes several tokens after a cache for one row only")
+    if call.is_batched(9) and call.attribute("do_rotary") and not _follows_cache(call):
+        raise NoBatchedForm("onnxruntime counts a first prompt on from the first row's position")
     return first_axis_of(0, 1, 2, 3, 4, 5, 9, broadcast={10: 4})(call)
+
+
+def _follows_cache(call: Call) -> bool:
+    """Whether the total length is known to exceed that of the new tokens."""
+    totals = call[6].fact.dims
+    minimums = call.scope.job.analysis.minimums
+    return totals is not None and all(
+        minimums.is_nonnegative(it - call[0].shape[1] - 1) for it in totals
+    )
 
 
 @rule(*names("SkipLayerNormalization SkipSimplifiedLayerNormalization", MS))
 def _skip_layer_norm(call: Call) -> Sequence[Operand]:
-    return first_axis_of(0, broadcast={1: call[0].rank})(call)
+    """The skip is broadcast only over the first of three axes."""
+    return (first_axis_of(0, broadcast={1: 3}) if call[0].rank == 3 else first_axis_of(0, 1))(call)
 
 
 @rule(*names("MoE QMoE", MS))

@@ -73,9 +73,9 @@ def _loop(call: Call) -> Sequence[Operand]:
     values = call.values(dict(enumerate(trip.initial_values(), 2)), body=new_body)
     results = list(map(Operand, values, call.results, trip.carried))
     for value, fact, x in zip(values[count:], call.results[count:], scanned):
-        if x.is_batched:  # the trips come first, and the rows must
+        if x.layout == STACKED:  # the trips come first, and the rows must
             value = call.emit.move_axis(value, x.rank + 2, 1, 0)
-        results.append(Operand(value, fact, x.layout))
+        results.append(Operand(value, fact, _with_trips(x, 0)))
     return results
 
 
@@ -94,12 +94,21 @@ def _scan(call: Call) -> Sequence[Operand]:
         scan_input_axes=_shifted(call.attribute("scan_input_axes"), scanned),
         scan_output_axes=_shifted(call.attribute("scan_output_axes"), sliced),
     )
-    return list(map(Operand, values, call.results, [*trip.carried, *(x.layout for x in sliced)]))
+    axes = call.attribute("scan_output_axes") or [0] * len(sliced)
+    layouts = [*trip.carried, *map(_with_trips, sliced, axes)]
+    return list(map(Operand, values, call.results, layouts))
+
+
+def _with_trips(x: Operand, axis: int) -> Layout | None:
+    """The layout of a scanned value once it has an axis for the trips."""
+    if x.layout is None or x.axis is None:
+        return x.layout
+    return x.layout.at(x.axis + (axis % (x.rank + 1) <= x.axis))
 
 
 def _shifted(axes: Sequence[int] | None, operands: Sequence[Operand]) -> list[int] | None:
     pairs = zip(axes or [0] * len(operands), operands)
-    return [axis + (x.is_batched and axis >= 0) for axis, x in pairs] or None
+    return [axis + (x.layout == STACKED and axis >= 0) for axis, x in pairs] or None
 
 
 class _Trip:
@@ -120,7 +129,8 @@ class _Trip:
         self._call, self._body, self._initial = call, body, initial
         self._before, self._after, self._conditions = before, after, conditions
         self._facts = [call.scope.fact(value) for value in body.inputs]
-        self.carried = [self._layout_of(index, x) for index, x in enumerate(initial)]
+        earlier = call.scope.job.carried.get(body) or [None] * len(initial)
+        self.carried = [self._layout_of(i, x) or earlier[i] for i, x in enumerate(initial)]
 
     def build(self) -> tuple[ir.Graph, list[Operand]]:
         """Batches the body until no further carried value turns out to differ from row to row."""
@@ -140,10 +150,13 @@ class _Trip:
                 ]
                 if found == self.carried:
                     kept = [_placed(call, x, it) for x, it in zip(results[first:last], found)]
-                    scanned = [stack(call.emit, x) if x.is_batched else x for x in results[last:]]
+                    scanned = [
+                        x if x.has_own_axis or not x.is_batched else stack(call.emit, x)
+                        for x in results[last:]
+                    ]
                     outputs = [*results[:first], *kept, *scanned]
                     return call.emit.body(self._body.name, inputs, outputs), scanned
-            self.carried = found
+            self.carried = call.scope.job.carried[self._body] = found
 
     def initial_values(self) -> list[ir.Value]:
         """What the node is given to carry."""

@@ -28,6 +28,24 @@ def _unary(call: Call) -> Sequence[Operand]:
     return call.run(x.layout, {0: x.value})
 
 
+@rule("Dropout")
+def _dropout(call: Call) -> Sequence[Operand]:
+    if call[0].is_batched or call.gives(1):
+        return _unary(call)
+    # onnxruntime's optimiser removes a Dropout behind an Expand, unless its mask is read.
+    call.only(0)
+    x, dtype = _for_each_row(call, call[0]), call[0].fact.dtype
+    if dtype is None:
+        raise NoBatchedForm("the type of its input is unknown")
+    inputs = [x.value, *(None if it is None else it.value for it in call.inputs[1:])]
+    node = ir.node("Dropout", inputs, call.node.attributes, num_outputs=2, name=call.node.name)
+    for value, label in zip(node.outputs, ("kept", "mask")):
+        value.name = call.emit.unique_name(f"mend/{label}")
+    kept, mask = call.emit.insert(node).outputs
+    zero = call.emit.constant(0, dtype.numpy())
+    return call.give(x.layout, call.emit.add("Where", mask, kept, zero))
+
+
 @rule("RandomNormal", "RandomUniform")
 def _random(call: Call) -> Sequence[Operand]:
     zeros = call.emit.expand(call.emit.constant([[0.0]], "float32"), [call.emit.batch, 1])

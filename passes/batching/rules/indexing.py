@@ -23,7 +23,9 @@ def _gather(call: Call) -> Sequence[Operand]:
         return _look_up(call, axis)
     if indices.is_batched:
         return _gather_from_own_row(call, axis)
-    data, shift = along(call, data, [axis])
+    # Of each run of strings after the axis, onnxruntime copies only the first.
+    is_text = data.fact.dtype == ir.DataType.STRING
+    data, shift = along(call, data, range(axis, data.rank) if is_text else [axis])
     if data.layout is None or data.axis is None or shift:
         return call.run(STACKED, {0: data.value}, axis=axis + 1)
     return call.run(data.layout.at(data.axis + (indices.rank - 1) * (data.axis > axis)))

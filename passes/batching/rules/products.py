@@ -58,9 +58,10 @@ def _off_last_axis(call: Call, x: Operand) -> Operand:
 
 def _with_vector(call: Call, right: int) -> Sequence[Operand]:
     a, b = call[0], call[right]
-    if not b.is_batched and b.rank <= 2:
+    # A vector is never transposed, and the matrix of all rows' vectors must not be either.
+    if not b.is_batched and b.rank <= 2 and (a.rank == 1 or not call.attribute("transA")):
         a = _off_last_axis(call, a)
-        return call.run(a.layout, {0: a.value})
+        return call.run(a.layout, {0: a.value}, transA=None)
     if call.node.op_type != "MatMul":
         raise NoBatchedForm("a factor is a vector")
     rows = call.derive_with_axes("Unsqueeze", a, 0) if a.rank == 1 else a

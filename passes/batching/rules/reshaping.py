@@ -8,6 +8,7 @@ import numpy as np
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.nodes import attribute, is_standard
 from onnx_mend.ir_utils.shapes.facts import UNKNOWN
 from onnx_mend.passes.batching.call import Call, rule
 from onnx_mend.passes.batching.emitter import Size
@@ -100,7 +101,7 @@ def _flatten(call: Call) -> Sequence[Operand]:
 def _reshape(call: Call) -> Sequence[Operand]:
     call.only(0)
     emit, row = call.emit, _target_sizes(call)
-    x, layout = _layout_after(call, call[0])
+    x, layout = _layout_after(call, call[0], _open_axis(call))
     is_sure = dims.product(x.shape) == dims.product(call.shape)
     if layout.axis is not None and row[layout.axis] == -1 and not is_sure:
         # What does not divide a row might divide the batch, and then the rows would run together.
@@ -111,6 +112,19 @@ def _reshape(call: Call) -> Sequence[Operand]:
         sizes = whole_sizes(emit, row, layout, x.fact if is_sure else UNKNOWN)
     target, allows = emit.vector(sizes), emit.allows_zero(sizes)
     return call.run(layout, {0: x.value, 1: target}, allowzero=1 if allows else None)
+
+
+def _open_axis(call: Call) -> int | None:
+    """The axis of a -1 that stands for the batch. A later -1 may be `view(batch, -1)`.
+
+    It is not if the results are joined along the first axis, as those of an ensemble's members are.
+    """
+    target = call[1].fact.elements or ()
+    readers = call.node.outputs[0].consumers()
+    is_member = bool(readers) and all(
+        is_standard(it, "Concat") and attribute(it, "axis") == 0 for it in readers
+    )
+    return next((a for a in (0, 1)[: 1 + is_member] if target[a : a + 1] == (-1,)), None)
 
 
 def _target_sizes(call: Call) -> list[Size]:
@@ -141,22 +155,23 @@ def _resolved_at_run_time(call: Call) -> list[Size]:
     return [d if isinstance(d, int) else emit.entry(shape, a) for a, d in enumerate(call.shape)]
 
 
-def _layout_after(call: Call, x: Operand) -> tuple[Operand, Layout]:
+def _layout_after(call: Call, x: Operand, preferred: int | None = None) -> tuple[Operand, Layout]:
     """Where the batch is once each row has the result's shape. It moves only if it must."""
-    layout = _place_in(call.shape, x)
+    layout = _place_in(call.shape, x, preferred)
     if layout is not None:
         return x, layout
     is_merged = x.axis is not None and bool(call.shape)
     return x if x.blocks == 1 else stack(call.emit, x), FIRST_AXIS if is_merged else STACKED
 
 
-def _place_in(shape: tuple[Dim, ...], x: Operand) -> Layout | None:
+def _place_in(shape: tuple[Dim, ...], x: Operand, preferred: int | None) -> Layout | None:
     places = [it for axis in range(len(shape)) if (it := layout_within(shape, axis, x.blocks))]
     own = [layout for layout in places if shape[layout.axis or 0] == 1]
     if own:
-        # Among neighbouring axes of size 1, the batch keeps its place.
+        # Among neighbouring axes of size 1, the batch keeps its place unless one is preferred.
+        opened = [layout for layout in own if layout.axis == preferred]
         same = [layout for layout in own if layout.axis == x.axis and x.has_own_axis]
-        return (same or own)[0]
+        return (opened or same or own)[0]
     if x.layout == STACKED:
         return None
     # Most operators work along the last axis, so any other is better.
