@@ -4,7 +4,7 @@ from onnx_mend.passes.rules.rule import Risk, Rule
 
 FEWEST_TYPE_CHANGES = Rule(
     "fewest-type-changes",
-    "a value is rounded to a type that it is known to fit, or cast to one that the file demands",
+    "a value is rounded to a type that it fits, or cast back to one that the file demands",
     rival="a source that rounded at another node, or whose declared type is the fault",
     example="a float64 0.1 that divides a float32 tensor becomes float32",
 )

@@ -54,6 +54,7 @@ NORM_CONSTANTS = {"two": HALF(2), "eps": HALF(1e-5), "last": [-1], "g": np.ones(
         ("u = Cast<to=1>(x) p = Mul(u, u) m = MatMul(p, w) y = Sqrt(m)", abs(LARGE)),
         ("u = Cast<to=1>(x) c = Concat<axis=0>(u, x) p = Mul(c, c) m = ReduceMax(p, first)"
          " y = Sqrt(m)", abs(LARGE)),
+        ("p = Mul(x, thousand) m = MatMul(p, w) y = Div(m, thousand)", LARGE),
         ("a = Abs(x) p = Mul(a, thousand) y = Sqrt(p)", np.sqrt(1000 * abs(LARGE))),
     ],
 )  # fmt: skip

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import onnx_ir as ir
 from onnx_ir import DataType
 
@@ -37,7 +38,7 @@ class Width:
     exact: frozenset[DataType]
     """The types that hold each value."""
     fitting: frozenset[DataType]
-    """Those, and the floats that only round them."""
+    """The types that hold the range of these values, and of what is computed from them."""
 
 
 @functools.cache
@@ -58,7 +59,19 @@ def of_constant(
     is_summed = all(is_standard(it, *WEIGHTED, "Add", "Gather") for it in readers)
     rounding = (it for it in tried if it in FLOATS and it not in exact)
     fitting = [it for it in rounding if lattice.is_in_range(tensor, it, each=not is_summed)]
-    return Width(tensor.dtype, exact, exact.union(fitting))
+    width = Width(tensor.dtype, exact, exact.union(fitting))
+    if DataType.FLOAT16 in width.fitting - plain.fitting and _enlarges(tensor, readers):
+        return Width(tensor.dtype, exact, width.fitting - {DataType.FLOAT16})
+    return width
+
+
+def _enlarges(tensor: ir.TensorProtocol, readers: Sequence[ir.Node]) -> bool:
+    """Whether a float constant scales up what it meets, so that the result may not fit."""
+    if tensor.dtype not in FLOATS:
+        return False
+    sizes = np.abs(tensor.numpy().astype(np.float64))
+    is_factor, is_divisor = (any(is_standard(it, op) for it in readers) for op in ("Mul", "Div"))
+    return bool((is_factor and np.any(sizes > 1)) or (is_divisor and np.any(sizes < 1)))
 
 
 def of_cast(source: Width, target: DataType) -> Width:
@@ -92,7 +105,7 @@ def of_result(tie: Tie, promoted: DataType, operands: Sequence[tuple[ir.Value, W
         key=lambda it: (it.bitwidth, it),
         default=lattice.promote(own) if own else promoted,
     )
-    if kind == FLOATING and least not in fitting and least.bitwidth < 32:
+    if kind == FLOATING and least not in fitting | exact and least.bitwidth < 32:
         least = DataType.FLOAT  # PyTorch would round integers to float16
     plain = of_type(least)
     if tie.node is not None and is_bounded(tie.node):
