@@ -3,13 +3,18 @@
 onnxruntime's CPU kernels compute float16 in float32, so the results are also run as typed.
 """
 
+import random
+
 import numpy as np
 import onnx
 import pytest
 from onnx.reference import ReferenceEvaluator
 
 import onnx_mend
+from tests.malformed.damage import left_at_float32
 from tests.malformed.support import assert_gives, mended, proto, refusal, softmax
+from tests.malformed.trials import exported
+from tests.shapes.test_conformance import cases
 from tests.support import run
 
 HALF = np.float16
@@ -177,6 +182,19 @@ def test_wide_numbers_keep_their_value(signature, body, x, wanted):
 def test_a_last_step_with_an_exact_constant_needs_no_cast():
     text = "g (int32[1] x) => (int32[1] y) <int64 k = {1}> { y = Add(x, k) }"
     assert len(mended(proto(text), strict=True).model.graph) == 1
+
+
+def test_the_cast_back_comes_before_a_sequence():
+    text = """g (float[1] x) => (seq(float[1]) y) {
+        u = Cast<to=11>(x) p = Mul(u, u) r = Sqrt(p) y = SequenceConstruct(r) }"""
+    assert run(mended(proto(text)).to_proto(), x=np.float32([2**100])) == [[2**100]]
+
+
+def test_an_output_that_follows_a_widened_node_keeps_its_type():
+    case = next(it for it in cases() if it.name == "test_linear_attention_fp16")
+    model, _ = exported(case)
+    left_at_float32(model, random.Random(0))
+    assert {it.dtype.name for it in mended(model).model.graph.outputs} == {"FLOAT16"}
 
 
 def test_a_default_that_its_input_cannot_hold_is_refused():

@@ -80,6 +80,7 @@ class Promotion:
         self._true_divisions, self._settled = true_divisions, settled or {}
         self._stated = {tie.stated for tie in self.ties if tie.stated} | {DataType.FLOAT}
         self._stated.update(self._settled.values())
+        self._of_containers = {declared_type(it) for it in graph.outputs if _is_container(it)}
         self._constants: dict[Tie, Width] = {}
         self._follow()
 
@@ -146,6 +147,9 @@ class Promotion:
             returned = {reader.stated for it in tie.results for reader in self.readers[it]}
             exact = (it for it in candidates if all(it in x.width.exact for _, x in operands))
             enough.update(it for it in exact if returned == {it})
+        if _makes_container(tie) or any(it.is_container for _, it in operands):
+            # No Cast takes a container, so the cast back to an output's type comes before it.
+            enough.update(it for it in candidates if it in self._of_containers)
         if width.least == DataType.DOUBLE and not self.has_kernel(tie, DataType.DOUBLE):
             enough.add(DataType.FLOAT)
         return candidates & enough
@@ -267,8 +271,12 @@ def _is_last_step(tie: Tie) -> bool:
     return is_standard(tie.node, *_ROUNDED_ONCE) and not any(it.uses() for it in tie.results)
 
 
+def _is_container(value: ir.Value) -> bool:
+    return isinstance(value.type, ir.SequenceType | ir.OptionalType)
+
+
 def _makes_container(tie: Tie) -> bool:
-    is_declared = any(isinstance(it.type, ir.SequenceType | ir.OptionalType) for it in tie.results)
+    is_declared = any(map(_is_container, tie.results))
     if is_standard(tie.node, "SequenceMap"):
         return any(value.producer() is tie.node for value in tie.results)
     return is_declared or is_standard(tie.node, *CONTAINER_MAKERS)

@@ -21,12 +21,13 @@ CONTAINER_MAKERS = frozenset(
 )
 _ON_CONTAINERS = CONTAINER_MAKERS | {"SequenceAt", "ConcatFromSequence", "OptionalGetElement"}
 FOLLOWERS = {
-    # Without an attribute, the output has the type of this input.
+    # Without an attribute, or a past state, the last output has the type of this input.
     "Bernoulli": 0,
     "EyeLike": 0,
     "RandomNormalLike": 0,
     "RandomUniformLike": 0,
     "DequantizeLinear": 1,
+    "LinearAttention": 0,
 }
 
 
@@ -60,7 +61,7 @@ def groups_of(
         key = parameter if is_shared and parameter in constraints else f"{parameter}:{position}"
         if op_type in _ON_CONTAINERS and not domain and parameter != "I":
             key = "T"
-        if follows and position == inputs:
+        if follows and position == inputs + outputs - 1:
             key = keys.get(FOLLOWERS[op_type], key)
         types = _element_types(constraints.get(parameter, [parameter]))
         allowed[key], keys[position] = allowed.get(key, types) & types, key

@@ -87,6 +87,7 @@ class TieReader:
     def _plain(self, node: ir.Node) -> Iterator[Tie | ir.Node]:
         domain, op_type, inputs, outputs = node.domain, node.op_type, node.inputs, node.outputs
         follows = op_type in FOLLOWERS and not domain and self._stated(node) is None
+        follows = follows and not (op_type == "LinearAttention" and any(inputs[3:4]))
         opset = self.opsets.get(domain, 1)
         groups = groups_of(domain, op_type, opset, len(inputs), len(outputs), follows)
         if groups is None:
