@@ -32,10 +32,11 @@ def weigh_finding(found: Diagnostic, request: SizeRequest) -> Diagnostic:
     """The gate for an assumed repair outside the solver, where no limit can keep a rival out."""
     if found.grade is not Grade.ASSUMED or found.confirmed_by or found.open_rivals:
         return found
-    if found.rule_id and request.assumes(found.rule_id, found.node):
+    rule = catalogue().get(found.rule_id or "")
+    accepting = [found.rule_id, *(rival.denied_by for rival in (rule.rivals if rule else ()))]
+    if any(request.assumes(it, found.node) for it in accepting if it):
         hint = found.hint if found.severity is Severity.ERROR else None
         return dataclasses.replace(found, confirmed_by=BY_ASSUME, open_rivals="none", hint=hint)
-    rule = catalogue().get(found.rule_id or "")
     weight = Weight.COMMON if rule and any(it.is_common for it in rule.rivals) else Weight.RARE
     found = dataclasses.replace(found, open_rivals=open_rivals(weight))
     if weight < request.least_weight(found.node):

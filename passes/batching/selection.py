@@ -13,12 +13,13 @@ from onnx_mend.passes.batching.declared import DeclaredBatch
 from onnx_mend.passes.batching.held import HeldBatch, is_batch_name, is_extent_name
 from onnx_mend.passes.inputs import interface
 from onnx_mend.passes.inputs.interface import Axis
-from onnx_mend.passes.rules.batching import FIRST_AXIS_IS_BATCH
+from onnx_mend.passes.rules.batching import FIRST_AXIS_IS_BATCH, ONLY_AXIS_OF_ONE
 
 MAX_CANDIDATES = 8
 """How many dims are examined as a batch. Each costs a walk of the graph."""
 
 _UNNAMED = ""
+_IMAGE_RANK = 4
 
 
 @dataclass
@@ -154,7 +155,10 @@ class Selection:
             return False
         if Role.BATCH in roles:
             return True
-        batch.rule = batch.rule or FIRST_AXIS_IS_BATCH
+        # Steps come first where a batch of 1 comes second, and a list of tokens has none.
+        shapes = (list(value.shape or ()) for value, _ in candidate.axes)
+        may_be_steps = any(len(it) < _IMAGE_RANK and it[1:2] in ([], [1]) for it in shapes)
+        batch.rule = batch.rule or (FIRST_AXIS_IS_BATCH if may_be_steps else ONLY_AXIS_OF_ONE)
         return candidate.axes[0][1] == 0
 
     def _output_axes(self, candidate: Candidate) -> Mapping[str, int]:
