@@ -12,6 +12,7 @@ from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.files import ModelSource, load_model
 from onnx_mend.ir_utils.files.loading import load_malformed
 from onnx_mend.ir_utils.shapes.registry import ShapeRules
+from onnx_mend.ir_utils.stored_limits import stored_limits
 from onnx_mend.passes import malformed
 from onnx_mend.passes.adapters import PipelineLike, as_pipeline
 from onnx_mend.passes.hooks import Hook
@@ -34,6 +35,7 @@ from onnx_mend.planning import (
     with_examples,
 )
 from onnx_mend.provenance import record_repair, stored_provenance
+from onnx_mend.report.data import stored_data
 from onnx_mend.results import Diagnosis, RepairError, Result, Verdict
 from onnx_mend.running import Run
 from onnx_mend.verification import VerifyOptions
@@ -113,8 +115,11 @@ def _diagnose(
 
 
 def inspect(model: ModelSource) -> dict[str, Any]:
-    """The inputs and outputs with their types and dims, as `onnx-mend inspect --json` has them."""
-    return contracts.describe(load_malformed(model))
+    """The inputs, the outputs and what a repair stored, as `onnx-mend inspect --json` has them."""
+    loaded = load_malformed(model)
+    return contracts.describe(loaded) | stored_data(
+        stored_limits(loaded), stored_provenance(loaded)
+    )
 
 
 def contract_of(model: ModelSource) -> dict[str, Any]:

@@ -11,15 +11,16 @@ PAGE = ROOT / "docs" / "rules.md"
 INTRODUCTION = """\
 # Rules
 
-Where several sources could have left a file, a rule picks one reading, and the repair is
-[assumed](restoring-dims.md#grades). The *rival* is the source for which that reading is wrong.
-`onnx-mend rules` prints this list, also as `--json`. In the examples, `n` was 6 at export.
+Where several sources could have left a file, a rule picks one reading. A *rival* is a source for
+which that reading is wrong. A rival in bold is common: real model code has it, so by default the
+result [must be safe against it](open-choices.md). `onnx-mend rules` prints this list, also as
+`--json`. In the examples, `n` was 6 at export.
 
 | Risk | Meaning |
 |---|---|
-| routine | The rival is rare, or would not pass verification. |
-| risky | The rival is common, and passes every check. The summary sets these apart. |
-| opt-in | It applies only on `--assume RULE`, or where an [example](examples.md) confirms it. |
+| routine | Its rivals are rare. They count under `--strict`, or if the file hints at one. |
+| risky | It has a common rival. Unless that is struck out, the result is limited or refused. |
+| opt-in | It applies only on `--assume RULE`, or if an [example](examples.md) confirms it. |
 """
 
 
@@ -28,10 +29,12 @@ def section(name):
     found = [rule for rule in vars(module).values() if isinstance(rule, Rule)]
     if found:
         yield f"\n## {module.__doc__.partition('.')[0]}\n"
-        yield "| Id | Risk | Rule | Example | Rival |\n|---|---|---|---|---|"
+        yield "| Id | Risk | Rule | Example | Rivals |\n|---|---|---|---|---|"
     for rule in found:
-        cells = (f"`{rule.id}`", rule.risk, rule.text, rule.example, rule.rival)
-        yield f"| {' | '.join(cell.replace('|', '&#124;') for cell in cells)} |".replace("*", r"\*")
+        cells = (f"`{rule.id}`", rule.risk, rule.text, rule.example)
+        plain = [cell.replace("|", "&#124;").replace("*", r"\*") for cell in cells]
+        rivals = (f"**{it.text}**" if it.is_common else it.text for it in rule.rivals)
+        yield f"| {' | '.join(plain)} | {'; '.join(rivals) or 'none'} |"
 
 
 def text():

@@ -159,8 +159,8 @@ def _limits(result: Result) -> Iterator[Element]:
         yield element(
             "p", "Outside these limits the model fails loudly. Its metadata has them too."
         )
-        rows: Rows = ([limit.in_words(), limit.node or ""] for limit in result.limits)
-        yield _table(("Limit", "Node"), rows)
+        rows: Rows = ([it.in_words(), it.node or "", it.lifted_by or ""] for it in result.limits)
+        yield _table(("Limit", "Node", "Lifted by"), rows)
 
 
 def _checks(result: Result) -> Iterator[Element]:
