@@ -14,6 +14,7 @@ from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.files import ModelSource
 from onnx_mend.ir_utils.files.as_read import AsRead
+from onnx_mend.ir_utils.files.faults import load_faults
 from onnx_mend.ir_utils.files.loading import load_with_proto
 from onnx_mend.ir_utils.shapes.registry import ShapeRules
 from onnx_mend.ir_utils.stored_limits import store_limits, stored_limits
@@ -62,7 +63,7 @@ class Run(Hook):
             self.model, as_read = load_with_proto(source, is_lenient=mends)
         self._before, self._applied = Overview.of(self.model), Pipeline()
         request = plain_request(request, self.model.graph)
-        notes = bind_values(self.model, request.input_values)
+        notes = load_faults(self.model).notes + bind_values(self.model, request.input_values)
         self.context = PassContext(request=request, rules=self._rules, diagnostics=notes)
         return None if request.input_values else as_read
 

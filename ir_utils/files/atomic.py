@@ -7,7 +7,7 @@ import os
 import shutil
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,6 +15,7 @@ import onnx_ir as ir
 from google.protobuf.message import Error as ProtobufError
 
 from onnx_mend.ir_utils.errors import ModelError, WriteError
+from onnx_mend.ir_utils.files.privacy import restrict
 from onnx_mend.ir_utils.files.serializing import root_cause
 from onnx_mend.ir_utils.files.stored import DataFile
 
@@ -36,6 +37,11 @@ def writing_to(path: str | os.PathLike[str]) -> Iterator[Path]:
         # /dev/stdout is a link, which may lead to a regular file.
         if (target.exists() and not target.is_file()) or target.parent == Path("/dev"):
             raise WriteError(f"{failed}: it is a folder or a device. Name a file.")
+        if target.suffix.lower() == ".ort":
+            raise WriteError(
+                f"{failed}: onnxruntime would take it for its own format. Write an .onnx file, and "
+                "convert that with `python -m onnxruntime.tools.convert_onnx_models_to_ort`."
+            )
         yield target
     except OSError as error:
         raise WriteError(
@@ -47,11 +53,11 @@ def writing_to(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def replacing(target: Path) -> Iterator[BinaryIO]:
+def replacing(target: Path, sources: Iterable[Path] = ()) -> Iterator[BinaryIO]:
     """A stream whose content takes the place of ``target`` if the block ends without an error."""
     draft = draft_beside(target)
     try:
-        with drafting(draft, target) as stream:
+        with drafting(draft, target, sources) as stream:
             yield stream
         commit(draft, target)
     finally:
@@ -103,13 +109,14 @@ def draft_beside(target: Path) -> Path:
 
 
 @contextlib.contextmanager
-def drafting(draft: Path, target: Path) -> Iterator[BinaryIO]:
-    """Create a file that is to replace, or to go with, ``target``."""
+def drafting(draft: Path, target: Path, sources: Iterable[Path] = ()) -> Iterator[BinaryIO]:
+    """Create a file that is to replace, or to go with, ``target``, as private as ``sources``."""
     replaces = target.exists()
     with draft.open("xb") as stream:
         if replaces:
             with contextlib.suppress(PermissionError):  # Some file systems have no modes.
                 shutil.copymode(target, draft)
+        restrict(draft, [target, *sources])
         yield stream
         # Waiting for the disk is slow, and matters only when there is an old file to lose.
         if replaces:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import onnx_ir as ir
 
+from onnx_mend.ir_utils.diagnostics import Diagnostic
 from onnx_mend.ir_utils.errors import ModelError
 
 _KEY = "onnx_mend.load_faults"
@@ -40,6 +41,8 @@ class LoadFaults:
     is_lenient: bool = False
     """Whether the passes that judge these faults will run."""
     mended: list[Mended] = field(default_factory=list)
+    notes: list[Diagnostic] = field(default_factory=list)
+    """The changes that mend no fault, and that a user would notice."""
     redefinitions: list[Redefinition] = field(default_factory=list)
     imports: dict[str, tuple[int, ...]] = field(default_factory=dict)
     """For a domain that the model imports at no version or at several: those versions."""

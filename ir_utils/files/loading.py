@@ -22,6 +22,7 @@ from onnx_mend.ir_utils.files.serializing import (
     hollow_proto,
     root_cause,
 )
+from onnx_mend.ir_utils.files.storage_changes import dense_weights, external_sizes
 from onnx_mend.ir_utils.files.stored import Extent, StoredTensor, view_of
 from onnx_mend.ir_utils.files.structure import Normaliser
 from onnx_mend.ir_utils.files.tensor_protos import TensorPreparer
@@ -114,6 +115,8 @@ def _from_proto(
         raise limits.malformed(f"the model is invalid: {root_cause(error)}") from error
     _restore_declarations(model, proto)
     faults.redefinitions = normaliser.separator.redefinitions(model)
+    faults.mended += external_sizes(model, tensors.brought_in)
+    faults.notes += dense_weights(tensors.densified_bytes)
     faults.attach_to(model)
     if placeholders:
         swap_tensors(model, lambda tensor: _fill_placeholder(tensor, placeholders))

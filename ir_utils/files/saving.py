@@ -1,16 +1,18 @@
 """Save a model, and its external data with it, in one atomic step.
 
 A data file is never overwritten. New data goes to a free name, so that renaming the model file
-is the only step that changes which model the path holds.
+is the only step that changes which model the path holds. Nor does it inherit the name of the data
+that it replaces: an old graph, back from a backup, would read it without an error.
 """
 
 from __future__ import annotations
 
 import contextlib
+import filecmp
+import hashlib
 import itertools
 import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 import onnx
@@ -19,21 +21,22 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.errors import ModelError
 from onnx_mend.ir_utils.files import atomic, layout, limits, text_formats
 from onnx_mend.ir_utils.files.external import ExternalTensors
-from onnx_mend.ir_utils.files.origin import origin_of
+from onnx_mend.ir_utils.files.origin import origin_of, source_files
 from onnx_mend.ir_utils.files.reading import without_weights
 from onnx_mend.ir_utils.files.serializing import to_proto
 from onnx_mend.ir_utils.files.stored import DataFile
 from onnx_mend.ir_utils.files.weights import Placeholders, swap_tensors, weight_bytes
 from onnx_mend.ir_utils.files.wire import WireError
 
+_DIGEST_LENGTH = 8
 _IR_VERSION_TAG: bytes = onnx.ModelProto(ir_version=1).SerializeToString()[:1]
 
 
 def save_model(model: ir.Model, path: str | os.PathLike[str]) -> None:
     """Write the model to ``path``, or raise WriteError and leave what was there.
 
-    Weights go to ``<path>.data`` if the model came with external data or exceeds 2 GB. The path
-    may be the one that the model was loaded from.
+    Weights go to ``<path>.data`` if the model came with external data or exceeds 2 GB, and to
+    ``<path>.<digest>.data`` if they replace others. The path may be the one that it was loaded from.
     """
     with atomic.writing_to(path) as target, atomic.sole_writer(target):
         _adopt_external_tensors(model)
@@ -41,17 +44,14 @@ def save_model(model: ir.Model, path: str | os.PathLike[str]) -> None:
         if _entry(target) in map(_entry, origin.data_files):
             raise ValueError("it holds the weights of the input model; choose another name")
         old_data = _data_files_of(target)
-        new_data = None
         if (pieces := _self_contained(model, target)) is None:
-            new_data = _save_with_data(model, target)
+            _save_with_data(model, target, old_data)
         else:
-            with atomic.replacing(target) as stream:
+            with atomic.replacing(target, source_files(model)) as stream:
                 layout.write_pieces(stream, pieces)
         # The new model is in place, and whole whether or not the tidying succeeds.
         with contextlib.suppress(OSError, ModelError):
             _delete_unused(old_data, target, origin.model_file)
-            if new_data is not None:
-                _move_to_usual_name(model, target, new_data)
 
 
 def write_scratch(model: ir.Model, folder: str | os.PathLike[str]) -> Path:
@@ -87,55 +87,55 @@ def _self_contained(model: ir.Model, target: Path) -> layout.Pieces | None:
     return [text_formats.render(to_proto(model), text_format)]
 
 
-def _data_names(target: Path) -> Iterator[Path]:
-    yield target.with_name(f"{target.name}.data")
-    for number in itertools.count(1):
-        yield target.with_name(f"{target.name}.{number}.data")
-
-
-def _save_with_data(model: ir.Model, target: Path) -> Path | None:
-    """Return the data file, unless every tensor is small enough to stay inline."""
-    data_file = next(name for name in _data_names(target) if not os.path.lexists(name))
+def _save_with_data(model: ir.Model, target: Path, old_data: list[Path]) -> None:
+    """There is no data file if every tensor is small enough to stay inline."""
+    data_file = target.with_name(f"{target.name}.data")
     content, data = layout.two_files(model, data_file.name)
     draft, data_draft = atomic.draft_beside(target), atomic.draft_beside(target)
-    drafted = False
+    is_new = False
     try:
-        with atomic.drafting(draft, target) as stream:
-            stream.write(content)
         if data:
-            with atomic.drafting(data_draft, target) as stream:
-                layout.write_pieces(stream, data)
-            drafted = True
+            is_first = not old_data and not os.path.lexists(data_file)
+            digest = hashlib.sha256()
+            with atomic.drafting(data_draft, target, [*source_files(model), *old_data]) as stream:
+                layout.write_pieces(stream, data, None if is_first else digest.update)
+            twin = next((it for it in old_data if _is_plain_copy(it, data_draft)), None)
+            if not is_first:
+                data_file = twin or _free_name(target, digest.hexdigest()[:_DIGEST_LENGTH])
+                content, _ = layout.two_files(model, data_file.name)
+            is_new = twin is None
+        graph_file = origin_of(model).model_file
+        with atomic.drafting(draft, target, filter(None, [graph_file])) as stream:
+            stream.write(content)
+        if is_new:
             os.replace(data_draft, data_file)
         atomic.commit(draft, target)
     finally:
         # Ask the disk what happened: an interrupt may land just after a rename.
-        if drafted and draft.exists() and not data_draft.exists():
+        if is_new and draft.exists() and not data_draft.exists():
             atomic.discard(data_file)
         atomic.discard(draft)
         atomic.discard(data_draft)
-    return data_file if data else None
 
 
-def _move_to_usual_name(model: ir.Model, target: Path, data_file: Path) -> None:
-    """The data has both names while the model file is replaced once more."""
-    usual = next(_data_names(target))
-    if os.path.lexists(usual):
-        return
-    content, _ = layout.two_files(model, usual.name)
-    os.link(data_file, usual)
-    try:
-        with atomic.replacing(target) as stream:
-            stream.write(content)
-    finally:
-        (usual if _mentions(target, data_file) else data_file).unlink()
+def _is_plain_copy(path: Path, draft: Path) -> bool:
+    """Whether the file can stand for the draft. ONNX's checker refuses both kinds of link."""
+    found, wanted = path.lstat(), draft.stat()
+    is_alike = (found.st_mode, found.st_nlink) == (wanted.st_mode, 1)
+    return is_alike and filecmp.cmp(path, draft, shallow=False)
+
+
+def _free_name(target: Path, digest: str) -> Path:
+    marks = itertools.chain([digest], (f"{digest}{number}" for number in itertools.count(1)))
+    names = (target.with_name(f"{target.name}.{mark}.data") for mark in marks)
+    return next(name for name in names if not os.path.lexists(name))
 
 
 def _data_files_of(target: Path) -> list[Path]:
     """The files that the model now at ``target`` uses, of those that a save could have named."""
     if not target.exists():
         return []
-    pattern = re.compile(re.escape(target.name) + r"(\.\d+)?\.data")
+    pattern = re.compile(re.escape(target.name) + r"(\.[0-9a-f]+)?\.data")
     candidates = (path for path in target.parent.iterdir() if pattern.fullmatch(path.name))
     with contextlib.suppress(OSError):
         return [path for path in candidates if _mentions(target, path)]

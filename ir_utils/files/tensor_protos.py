@@ -25,7 +25,9 @@ class TensorPreparer:
 
     def __init__(self, placeholders: Placeholders, folder: DataFolder | None) -> None:
         self._placeholders, self._folder = placeholders, folder
-        self._densified_bytes = 0
+        self.densified_bytes = 0
+        self.brought_in: set[str] = set()
+        """The names of the small tensors that were external."""
         self.inline_bytes = 0
         """About what the tensors take that are in the message, and not behind a placeholder."""
 
@@ -69,6 +71,8 @@ class TensorPreparer:
         tensor.ClearField("external_data")
         tensor.ClearField("data_location")
         small = size <= limits.SMALL_TENSOR_BYTES
+        if small:
+            self.brought_in.add(tensor.name)
         tensor.raw_data = extent.read() if small else self._placeholders.add(extent)
 
     def prepare_sparse(self, sparse: onnx.SparseTensorProto, name: str) -> None:
@@ -83,8 +87,8 @@ class TensorPreparer:
         if not sparse.HasField("indices"):
             sparse.indices.CopyFrom(onnx.TensorProto(data_type=onnx.TensorProto.INT64, dims=[0]))
         self.prepare_sparse(sparse, name)
-        self._densified_bytes += count * dtype.numpy().itemsize
-        if self._densified_bytes > limits.MAX_DENSIFIED_BYTES:
+        self.densified_bytes += count * dtype.numpy().itemsize
+        if self.densified_bytes > limits.MAX_DENSIFIED_BYTES:
             raise ModelError(
                 f"with sparse tensor {name!r}, the sparse tensors take more than "
                 f"{limits.MAX_DENSIFIED_BYTES} bytes when dense. Store them as dense external data."

@@ -64,6 +64,7 @@ def _dispatch(words: list[str], console: Console, owns_process: bool) -> int:
             workers.get()  # it imports onnxruntime while we import onnx
         if owns_process:
             process.prepare_work()
+            exits.enter_context(process.own_stdout())
         if workers is not None:
             workers.expect(arguments.model)  # only now, or three would share two cores
         from onnx_mend.cli.commands import COMMANDS

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import importlib
 import logging
@@ -9,12 +10,15 @@ import os
 import signal
 import sys
 import types
+from collections.abc import Iterator
 from typing import NoReturn
 
 from onnx_mend.ir_utils.internals import SYMPY_IMPORTER
 
 # A graph is many small objects that all stay alive, so collecting often finds nothing.
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 500_000
+
+_ENDING_SIGNALS = [it for it in signal.Signals if it.name in ("SIGHUP", "SIGTERM")]
 
 # Importing onnx_ir imports these, which few runs use. With sympy it does arithmetic on dims, which
 # we do ourselves.
@@ -40,7 +44,11 @@ def prepare_work() -> None:
     # Otherwise numpy starts a thread and reserves a buffer for each core, and we need none of them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Unwinding, as for Ctrl-C, removes temporary files and ends child processes.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in _ENDING_SIGNALS:
+        if signal.getsignal(number) is not signal.SIG_IGN:  # as it is under nohup
+            signal.signal(number, _unwind)
+    # The passes ask onnxruntime for its schemas, in this process.
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     # Libraries log tracebacks of errors that they handle, and Python's fallback would print them.
     logging.getLogger().addHandler(logging.NullHandler())
     stand_ins = [_StandIn(name) for name in _DEFERRED if name not in sys.modules]
@@ -51,6 +59,32 @@ def prepare_work() -> None:
     finally:
         for module in stand_ins:
             module.withdraw()
+
+
+def _unwind(*_: object) -> NoReturn:
+    """A closing terminal hangs up twice, and the second must not cut the tidying short."""
+    for number in _ENDING_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
+@contextlib.contextmanager
+def own_stdout() -> Iterator[None]:
+    """Leaves standard output to `sys.stdout`. ONNX's checker prints its warnings there from C++."""
+    shared = sys.stdout
+    if shared is None or shared is not sys.__stdout__:  # it is closed, or a caller captures it
+        yield
+        return
+    shared.flush()
+    descriptor = shared.fileno()
+    with open(os.dup(descriptor), "w", encoding=shared.encoding) as own:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), descriptor)
+        try:
+            with contextlib.redirect_stdout(own):
+                yield
+        finally:
+            os.dup2(own.fileno(), descriptor)
 
 
 def prepare_exit() -> None:

@@ -12,10 +12,11 @@ import threading
 import time
 import weakref
 from collections.abc import Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from onnx_mend.execution.errors import RunError
+from onnx_mend.ir_utils.serial_executor import SerialExecutor
 
 if TYPE_CHECKING:
     from onnx_mend.execution.images import Image
@@ -42,7 +43,7 @@ class Worker:
     def __init__(self) -> None:
         self.longest_run = 0.0
         """The seconds that the slowest run took, of those that ended."""
-        self._thread = ThreadPoolExecutor(1, "onnx-mend")
+        self._thread = SerialExecutor()
         self._lock = threading.Lock()
         self._turn = 0
         """Counts the interruptions. A request from an earlier turn is dropped."""
@@ -95,7 +96,7 @@ class Worker:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
-                env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
+                env={**os.environ, "OPENBLAS_NUM_THREADS": "1", "ORT_DISABLE_TELEMETRY": "1"},
             )
         except OSError as error:
             raise _cannot_start(f"{sys.executable!r}: {error.strerror}") from error

@@ -15,7 +15,7 @@ import onnx_ir as ir
 
 from onnx_mend.execution.errors import RunError
 from onnx_mend.execution.runner import Runner
-from onnx_mend.ir_utils.errors import UsageError, suggest
+from onnx_mend.ir_utils.errors import ModelError, UsageError, suggest
 from onnx_mend.ir_utils.files import ModelSource, load_model
 from onnx_mend.ir_utils.nodes import constant_tensor
 from onnx_mend.ir_utils.pairing import Pairing, is_weight
@@ -23,7 +23,7 @@ from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.inputs.values import bind_values, without_bound
 from onnx_mend.passes.request import Example, SizeRequest
 from onnx_mend.verification.models import ModelUnderTest
-from onnx_mend.verification.options import VerifyOptions, load_arrays
+from onnx_mend.verification.options import NPZ_HINT, VerifyOptions, load_arrays
 from onnx_mend.verification.results import Array, Feeds
 from onnx_mend.verification.session import Session
 
@@ -52,7 +52,7 @@ def load_examples(
         is_file = isinstance(source, str | os.PathLike)
         name = os.fspath(source) if is_file else f"example {number}"
         arrays = load_arrays(source) if is_file and _is_archive(source) else source
-        export = load_model(source) if _is_model_source(arrays) else None
+        export = _load_export(source) if _is_model_source(arrays) else None
         try:
             if export is None:
                 inputs, outputs = _split(arrays, model, request)
@@ -68,6 +68,20 @@ def load_examples(
             raise UsageError(f"{name}: {error}") from error
         examples.append(example)
     return tuple(examples)
+
+
+def _load_export(source: ModelSource) -> ir.Model:
+    """What is no model may well be tensors, to which advice about models does not apply."""
+    try:
+        return load_model(source)
+    except ModelError as error:
+        path = Path(source) if isinstance(source, str | os.PathLike) else None
+        if path is None or "onnx" in path.suffix.lower() or not os.path.exists(path):
+            raise
+        raise UsageError(
+            f"{path} is neither an .npz file of inputs and true outputs, nor an export that loads. "
+            f"{NPZ_HINT}"
+        ) from error
 
 
 def _is_model_source(source: object) -> bool:

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import onnx_ir as ir
 
+from onnx_mend.execution.tether import run_tethered
 from onnx_mend.ir_utils.editing import is_standard
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.files import write_scratch
@@ -115,23 +116,16 @@ class IreeModule:
     def _call(self, command: list[str]) -> str | None:
         """Runs a tool, and returns its complaint if it fails."""
         try:
-            done = subprocess.run(
-                command,
-                cwd=self._folder,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-                errors="replace",
-                timeout=min(self._deadline - time.monotonic(), 1e6),
-            )
+            remaining = min(self._deadline - time.monotonic(), 1e6)
+            status, complaint = run_tethered(command, self._folder, remaining)
         except subprocess.TimeoutExpired:
             raise IreeError(
                 f"no answer within the time limit of {self._time_limit:g} s; "
                 "allow more with --time-limit"
             ) from None
-        if done.returncode < 0:
-            return f"IREE crashed (signal {-done.returncode}). {done.stderr}"
-        return (done.stderr or f"exit status {done.returncode}") if done.returncode else None
+        if status < 0:
+            return f"IREE crashed (signal {-status}). {complaint}"
+        return (complaint or f"exit status {status}") if status else None
 
     def _node_at(self, line_number: int) -> ir.Node | None:
         """The importer prints no names, but one operation for each node, in order."""
@@ -145,7 +139,7 @@ class IreeModule:
 
 
 def runtime_tool(name: str) -> str:
-    """The path of one of the runtime's programs. Its launcher script would outlive a kill."""
+    """The path of one of the runtime's programs. Its launcher script only costs time."""
     from iree._runtime import libs
 
     return str(Path(libs.library_path) / name)

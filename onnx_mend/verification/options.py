@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import zipfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
@@ -14,6 +13,7 @@ from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.verification.results import Array, Feeds
 
 DEFAULT_TIME_LIMIT = 60.0
+NPZ_HINT = "Write it with numpy.savez(path, input_name=array, ...)."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,14 +57,13 @@ class VerifyOptions:
 
 def load_arrays(path: str | os.PathLike[str]) -> Feeds:
     """Reads an .npz file that holds arrays under their names. Nothing is unpickled."""
-    hint = "Write it with numpy.savez(path, input_name=array, ...)."
     try:
         with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             arrays = {name: archive[name] for name in archive.files}
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror or error}") from error
-    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile) as error:
-        raise UsageError(f"{path} is not an .npz file of arrays ({error}). {hint}") from error
+    except Exception as error:  # each decompressor has errors of its own, as has numpy's header
+        raise UsageError(f"{path} is not an .npz file of arrays ({error}). {NPZ_HINT}") from error
     if not arrays or not all(isinstance(array, np.ndarray) for array in arrays.values()):
-        raise UsageError(f"{path} does not hold arrays alone. {hint}")
+        raise UsageError(f"{path} does not hold arrays alone. {NPZ_HINT}")
     return arrays

@@ -50,7 +50,7 @@ def test_saving_onto_the_input_again_and_again(tmp_path, monkeypatch, external, 
         save_model(saved, path)
         onnx.checker.check_model(path)
         assert_is_perceptron(path)
-        assert names_in(tmp_path) == ["m.onnx", "m.onnx.data"][: 1 + external]
+        assert len(names_in(tmp_path)) == 1 + external
 
 
 def test_a_model_from_ir_load_can_be_saved_onto_its_own_data(tmp_path):
@@ -59,7 +59,7 @@ def test_a_model_from_ir_load_can_be_saved_onto_its_own_data(tmp_path):
     for _ in range(2):
         save_model(model, path)
         assert_is_perceptron(path)
-        assert names_in(tmp_path) == ["m.onnx", "m.onnx.data"]
+        assert len(names_in(tmp_path)) == 2
 
 
 @pytest.mark.parametrize("keep", [shutil.copy, shutil.move])
@@ -172,8 +172,13 @@ def test_a_replaced_file_keeps_its_mode(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("absent/m.onnx", "folder does not exist"), (".", "a folder"), ("n" * 300, "too long")],
-    ids=["absent", "folder", "long"],
+    [
+        ("absent/m.onnx", "folder does not exist"),
+        (".", "a folder"),
+        ("n" * 300, "too long"),
+        ("m.ORT", "its own format"),
+    ],
+    ids=["absent", "folder", "long", "ort"],
 )
 def test_paths_that_cannot_take_a_file(tmp_path, name, message):
     with pytest.raises(WriteError, match=message):
