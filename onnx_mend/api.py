@@ -35,6 +35,7 @@ from onnx_mend.planning import (
 )
 from onnx_mend.results import Diagnosis, RepairError, Result, Verdict
 from onnx_mend.running import Run
+from onnx_mend.trial import trial_run
 from onnx_mend.verification import VerifyOptions
 
 
@@ -52,6 +53,7 @@ def check(
     examples: Examples | None = None,
     contract: ContractSource | None = None,
     target: Literal["iree"] | None = None,
+    verify: bool = True,
     inputs: Inputs | None = None,
     input_ranges: InputRanges | None = None,
     seed: int | None = None,
@@ -82,7 +84,8 @@ def check(
     options = for_bound_model(options, run.context.request)
     with shared_workers():  # the search among examples runs many candidates
         run.context.request = with_examples(run.context.request, examples, run.model, options)
-        return _diagnose(run, pipeline, agreed, options)
+        with trial_run(run, options, verify) as with_runs:
+            return with_runs(_diagnose(run, pipeline, agreed, options))
 
 
 def _diagnose(

@@ -44,6 +44,7 @@ from onnx_mend.planning import (
 from onnx_mend.results import RepairError, Result, with_severity
 from onnx_mend.running import Run
 from onnx_mend.verification import CheckResult, VerifyOptions
+from onnx_mend.verification.findings import uncompared_examples
 
 if TYPE_CHECKING:
     from onnx_mend.contracts import Contract
@@ -207,6 +208,7 @@ class _Repair:
             diagnostics += _opset_findings(run.model, self.opset)
             diagnostics += self._contract_findings(run.model)
         result = run.result(self._checks(run.model, run.context) if self._may_go_on() else [])
+        result.diagnostics += uncompared_examples(result.checks)
         if any(check.name == "equals-example" for check in result.failed_checks):
             result.diagnostics += filter(None, [likeliest_culprits(diagnostics)])
             self._explain_miss(result, attempts.first_miss)
@@ -235,7 +237,7 @@ class _Repair:
             return request
         from onnx_mend.contracts import request_for
 
-        return request_for(self.contract, model, request)
+        return request_for(self.contract, model, request, for_bound_model(self.options, request))
 
     def _contract_findings(self, model: ir.Model) -> list[Diagnostic]:
         if self.contract is None:
@@ -243,7 +245,7 @@ class _Repair:
         from onnx_mend.contracts import check_contract
 
         with self.run.step("check the contract"):
-            return check_contract(model, self.contract, self.options)
+            return check_contract(model, self.contract, self.options, is_repaired=True)
 
     def _checks(self, repaired: ir.Model, context: PassContext) -> list[CheckResult]:
         if self._verifier is None:

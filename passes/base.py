@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -13,6 +13,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Limit, Severity
 from onnx_mend.ir_utils.errors import PassError
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.ir_utils.shapes.axes_apart import AxesApart
 from onnx_mend.ir_utils.shapes.registry import ShapeRules
 from onnx_mend.passes.batching.held import HeldBatches
 from onnx_mend.passes.request import SizeRequest
@@ -55,6 +56,7 @@ class PassContext:
     is_halted: bool = False
     """Whether a fault remains that later passes would misread. The manager runs none of them."""
     _analysis: ShapeAnalysis | None = field(default=None, init=False, repr=False)
+    _sound: ShapeAnalysis | None = field(default=None, init=False, repr=False)
 
     def analysis(self, model: ir.Model) -> ShapeAnalysis:
         """The shape analysis of the model, computed once until `invalidate`."""
@@ -62,9 +64,23 @@ class PassContext:
             self._analysis = ShapeAnalysis(model, self.rules).run()
         return self._analysis
 
+    def sound_analysis(self, model: ir.Model) -> ShapeAnalysis:
+        """Like `analysis`, but axes are equal by name only if the user made them dynamic so."""
+        if self._sound is None or self._sound.model is not model:
+            apart = AxesApart(model, self.rules, self.baked_dims & self._asked_names())
+            self._sound = apart.run() if apart.twins else self.analysis(model)
+        return self._sound
+
+    def _asked_names(self) -> set[object]:
+        named = (
+            it.values() for it in self.request.dynamic_axes.values() if isinstance(it, Mapping)
+        )
+        batches = (it.name for it in self.held.batches) if self.held else ()
+        return set().union(*self.request.input_shapes.values(), *named, batches)
+
     def invalidate(self) -> None:
         """Forgets the analysis. The manager does so after each pass that changes the model."""
-        self._analysis = None
+        self._analysis = self._sound = None
 
     def report(self, diagnostic: Diagnostic) -> None:
         """Adds a finding."""

@@ -36,7 +36,7 @@ def save_model(model: ir.Model, path: str | os.PathLike[str]) -> None:
     """Write the model to ``path``, or raise WriteError and leave what was there.
 
     Weights go to ``<path>.data`` if the model came with external data or exceeds 2 GB, and to
-    ``<path>.<digest>.data`` if they replace others. The path may be the one that it was loaded from.
+    ``<path>.<digest>.data`` if they replace others. The path may be the model's own.
     """
     with atomic.writing_to(path) as target, atomic.sole_writer(target):
         _adopt_external_tensors(model)

@@ -38,6 +38,9 @@ STATED_DIMS = "onnx_mend.stated_dims"
 A file's own are not believed. Exporters write `past + 1` and 0 for dims that can be anything.
 """
 
+EQUAL_DIMS = "onnx_mend.equal_dims"
+"""The key in the graph's `meta` for input dims that count as sharing another's name."""
+
 _UNNAMED = re.compile(r"(\?[0-9]*|-1)?")
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 _FIRST_IR_WITH_OVERRIDES = 4
@@ -109,14 +112,35 @@ class ShapeAnalysis:
             return Fact(value.dtype)
         shape: list[Dim] = []
         stated = value.meta.get(STATED_DIMS, {})
+        names = self.named_axes(value)
         for axis, declared in enumerate(value.shape):
             if axis in stated or (isinstance(declared, int) and declared > 0):
                 shape.append(stated.get(axis, declared))
                 continue
-            name = "" if isinstance(declared, int) else declared.value or ""
-            shape.append(self.fresh() if _UNNAMED.fullmatch(name) else dims.symbol(name))
+            shape.append(
+                self.symbol_of(value, axis, names[axis]) if axis in names else self.fresh()
+            )
             self.input_symbols.setdefault(str(shape[-1]), (value, axis))
         return Fact(value.dtype, tuple(shape))
+
+    def named_axes(self, value: ir.Value) -> dict[int, str]:
+        """The name by which each dynamic axis of a graph input goes, if it has one."""
+        if isinstance(value.type, ir.SequenceType | ir.OptionalType):
+            return {}
+        stated, equal = value.meta.get(STATED_DIMS, {}), self.model.graph.meta.get(EQUAL_DIMS, {})
+        if equal:  # a request may have renamed the other dim since
+            names = {str(dim) for it in self.model.graph.inputs for dim in it.shape or ()}
+            equal = {name: other for name, other in equal.items() if other in names}
+        return {
+            axis: equal.get(name, name)
+            for axis, dim in enumerate(value.shape or ())
+            if axis not in stated and not isinstance(dim, int)
+            if not _UNNAMED.fullmatch(name := dim.value or "")
+        }
+
+    def symbol_of(self, value: ir.Value, axis: int, name: str) -> Dim:
+        """The dim of an input's axis of this name."""
+        return dims.symbol(name)
 
     def infer_graph(self, graph: ir.Graph, inputs: Sequence[Fact]) -> list[Fact]:
         """Infers a graph or a body from the facts of its inputs, and returns its outputs'."""
@@ -240,7 +264,7 @@ class ShapeAnalysis:
             if producer is not None and producer not in inside:
                 yield producer
 
-    def _complexity(self, dim: Dim) -> tuple[bool, int]:
+    def _complexity(self, dim: Dim) -> tuple[int, ...]:
         if isinstance(dim, int):
             return False, 0
         return not self.is_resolved(dim), 1 if dims.symbol_name(dim) else 2

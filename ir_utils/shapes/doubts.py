@@ -229,10 +229,13 @@ class _Rerun(ShapeAnalysis):
 
 def _fails(constraint: Constraint) -> bool:
     """Whether it fails wherever the remaining dims are 1 or more."""
-    names = dims.symbols_of(constraint.left, constraint.right)
-    shifted = {name: dims.symbol(name) + 1 for name in names}
-    left, right = (dims.substitute(side, shifted) for side in (constraint.left, constraint.right))
-    pairs = (
-        [(left, right)] if constraint.kind == "equal" else [(left, right), (left, 1), (right, 1)]
-    )
-    return all(dims.is_at_most(a + 1, b) or dims.is_at_most(b + 1, a) for a, b in pairs)
+    left, right = constraint.left, constraint.right
+    broadcasts = [] if constraint.kind == "equal" else [(left, 1), (right, 1)]
+    return all(never_equal(*pair) for pair in [(left, right), *broadcasts])
+
+
+def never_equal(left: Dim, right: Dim) -> bool:
+    """Whether two dims are known to differ wherever their symbols are 1 or more."""
+    shifted = {name: dims.symbol(name) + 1 for name in dims.symbols_of(left, right)}
+    left, right = (dims.substitute(side, shifted) for side in (left, right))
+    return dims.is_at_most(left + 1, right) or dims.is_at_most(right + 1, left)

@@ -107,7 +107,7 @@ def _check(parser: argparse.ArgumentParser) -> None:
     _sizes(parser)
     _examples(parser)
     _goal(parser)
-    _testing(parser)
+    _testing(parser).add_argument("--no-verify", action="store_true", help="do not run the model")
     _output(parser)
 
 

@@ -96,6 +96,7 @@ def check(arguments: Namespace, console: Console) -> str | None:
         examples=arguments.example,
         contract=arguments.contract,
         target=arguments.target,
+        verify=not arguments.no_verify,
         progress=console.progress,
     )
     failure = None if diagnosis.ok else describe_failure(diagnosis.faults)

@@ -71,8 +71,8 @@ def _unwind(*_: object) -> NoReturn:
 @contextlib.contextmanager
 def own_stdout() -> Iterator[None]:
     """Leaves standard output to `sys.stdout`. ONNX's checker prints its warnings there from C++."""
-    shared = sys.stdout
-    if shared is None or shared is not sys.__stdout__:  # it is closed, or a caller captures it
+    shared = sys.__stdout__
+    if shared is None or sys.stdout is not shared:  # it is closed, or a caller captures it
         yield
         return
     shared.flush()

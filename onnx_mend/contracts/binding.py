@@ -10,8 +10,7 @@ import onnx_ir as ir
 from onnx_mend.contracts.formats import OPTION_NAMES, SEQUENCE_NAMES, Contract, ManifestDim, Shape
 from onnx_mend.contracts.interface import declared_shapes
 from onnx_mend.ir_utils.errors import UsageError, suggest
-from onnx_mend.ir_utils.nodes import required_inputs
-from onnx_mend.passes.request import SizeRequest
+from onnx_mend.passes.repair.annotate import is_made_up
 
 Axis = tuple[str, int]
 
@@ -25,7 +24,7 @@ def bind(contract: Contract, model: ir.Model) -> Contract:
     _check_names(contract, "input", contract.inputs, inputs)
     _check_names(contract, "output", contract.outputs, declared_shapes(model.graph.outputs))
     if not contract.manifest:
-        return contract
+        return dataclasses.replace(contract, outputs=_without_made_up_names(contract))
     counts = (dim.size for dim in contract.manifest if dim.names == OPTION_NAMES)
     axes = manifest_axes(model, contract.inputs, next(counts, None))
     shapes: dict[str, list[int | str | None]] = {
@@ -43,6 +42,18 @@ def bind(contract: Contract, model: ir.Model) -> Contract:
         it for it in contract.manifest if not axes[it.names] and (it.is_dynamic or it.size != 1)
     ]
     return dataclasses.replace(contract, inputs=shapes, max=budgets, manifest=missing)
+
+
+def _without_made_up_names(contract: Contract) -> dict[str, Shape | None]:
+    """An exporter's name for an output's dim, such as `Sigmoidy_dim_0`, requires nothing."""
+    fed = {dim for shape in contract.inputs.values() for dim in shape or ()}
+    return {
+        name: shape
+        and [
+            None if isinstance(it, str) and it not in fed and is_made_up(it) else it for it in shape
+        ]
+        for name, shape in contract.outputs.items()
+    }
 
 
 def manifest_axes(
@@ -69,7 +80,7 @@ def manifest_axes(
 
 def _last_position(value: ir.Value, rank: int) -> int:
     """Token ids and masks end in the sequence, and embeddings have one more axis after it."""
-    return rank - 1 - (rank > 2 and _is_float(value) and "mask" not in (value.name or ""))
+    return rank - 1 - (rank > 2 and is_float(value) and "mask" not in (value.name or ""))
 
 
 def _sequence_axes(
@@ -86,53 +97,6 @@ def _sequence_axes(
         if dim == shapes[lead[0]][lead[1]] or is_sibling:
             found.append((name, axis))
     return list(dict.fromkeys(found))
-
-
-def request_for(
-    contract: Contract, model: ir.Model, base: SizeRequest | None = None
-) -> SizeRequest:
-    """The request that repairs a model towards a contract. What `base` says of an input wins."""
-    base = base or SizeRequest()
-    bound, declared = bind(contract, model), declared_shapes(model.graph.inputs)
-    shapes = {
-        name: _filled(name, shape, declared[name])
-        for name, shape in bound.inputs.items()
-        if shape and any(dim is not None for dim in shape)
-    }
-    # A mask that the contract leaves out must follow the ids that it masks.
-    whole = {value.name or "" for value in required_inputs(model) if not _is_float(value)}
-    for name in sorted(whole - bound.inputs.keys()):
-        twins = [it for it in shapes if it in whole and declared[it] == declared[name]]
-        if twins and len(declared[name] or ()) > 1:
-            shapes[name] = shapes[twins[0]]
-    outputs = {
-        name: {
-            axis: dim
-            for axis, dim in enumerate(shape or ())
-            if isinstance(dim, str) and dim.isidentifier()
-        }
-        for name, shape in bound.outputs.items()
-        if name not in declared
-    }
-    return dataclasses.replace(
-        base,
-        input_shapes={
-            **{k: v for k, v in shapes.items() if k not in base.dynamic_axes},
-            **base.input_shapes,
-        },
-        dynamic_axes={**{k: v for k, v in outputs.items() if v}, **base.dynamic_axes},
-    )
-
-
-def _filled(name: str, wanted: Shape, declared: Shape | None) -> list[int | str]:
-    """The shape, with what the contract leaves open kept as the model has it."""
-    own = (
-        declared if declared is not None and len(declared) == len(wanted) else [None] * len(wanted)
-    )
-    return [
-        next(it for it in (dim, kept, f"{name}_dim{axis}") if it is not None)
-        for axis, (dim, kept) in enumerate(zip(wanted, own))
-    ]
 
 
 def _check_names(
@@ -156,5 +120,6 @@ def _name_in_use(dim: ManifestDim, axes: list[Axis], shapes: Mapping[str, Shape 
     return next((name for name in dim.names if name in used), dim.names[0])
 
 
-def _is_float(value: ir.Value) -> bool:
+def is_float(value: ir.Value) -> bool:
+    """Whether the value is a tensor of floats."""
     return isinstance(value.type, ir.TensorType) and value.type.dtype.is_floating_point()

@@ -7,12 +7,15 @@ from typing import Any
 import onnx_ir as ir
 
 from onnx_mend.contracts.binding import manifest_axes
-from onnx_mend.contracts.formats import MANIFEST_KEYS, SEQUENCE_NAMES, VERSION
+from onnx_mend.contracts.checking import same_dim
+from onnx_mend.contracts.formats import MANIFEST_KEYS, SEQUENCE_NAMES, VERSION, Shape
 from onnx_mend.contracts.interface import declared_shapes
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.nodes import required_inputs
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.stored_limits import stored_limits
+from onnx_mend.passes.base import PassContext
+from onnx_mend.passes.repair.annotate import Annotate
 from onnx_mend.verification.sizes.space import SizeSpace
 
 
@@ -24,7 +27,7 @@ def contract_of(model: ir.Model) -> dict[str, Any]:
     document = {
         "version": VERSION,
         "inputs": inputs,
-        "outputs": declared_shapes(model.graph.outputs),
+        "outputs": _lasting_outputs(model),
     }
     return document | ({"max": budgets} if budgets else {})
 
@@ -41,6 +44,21 @@ def manifest_of(model: ir.Model) -> dict[str, Any]:
         document[flag_key] = not isinstance(dim, int)
         document[size_key] = dim if isinstance(dim, int) else largest.get(dim or "")
     return document | {"input_names": list(inputs)}
+
+
+def _lasting_outputs(model: ir.Model) -> dict[str, Shape | None]:
+    """The outputs' dims, but for those that a repair would declare otherwise."""
+    annotated = model.clone()
+    Annotate().run(annotated, PassContext())
+    later = declared_shapes(annotated.graph.outputs)
+    declared = declared_shapes(model.graph.outputs)
+    return {name: _common(shape, later[name]) for name, shape in declared.items()}
+
+
+def _common(first: Shape | None, second: Shape | None) -> Shape | None:
+    if first is None or second is None or len(first) != len(second):
+        return None
+    return [a if a is not None and same_dim(b, a) else None for a, b in zip(first, second)]
 
 
 def _largest_sizes(model: ir.Model) -> dict[str, int]:

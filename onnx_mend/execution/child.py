@@ -18,6 +18,7 @@ from typing import Any
 _MAX_OPEN_BYTES = 768 << 20
 # Packed weights are a private copy, which pays only in a small model.
 _MAX_PACKED_BYTES = 128 << 20
+_STAND_IN = ".onnx_mend.float32"  # stand_ins.SUFFIX
 
 
 class _Sessions:
@@ -62,8 +63,13 @@ class _Sessions:
         session = self._open[key, optimise]
         accepted = (*session.get_inputs(), *session.get_overridable_initializers())
         names = [output.name for output in session.get_outputs()]
-        feeds = {value.name: feeds[value.name] for value in accepted if value.name in feeds}
-        return dict(zip(names, session.run(names, feeds)))
+        feeds = {
+            value.name: _as_type(feeds[name], value)
+            for value in accepted
+            if (name := value.name.removesuffix(_STAND_IN)) in feeds
+        }
+        outputs = zip(names, session.run(names, feeds))
+        return {name.removesuffix(_STAND_IN): output for name, output in outputs}
 
     def _options(self, optimise: bool, weight_bytes: int) -> Any:
         options = self._ort.SessionOptions()
@@ -81,6 +87,15 @@ class _Sessions:
             # Shape nodes then run first, and do not keep the values that they read alive.
             options.execution_order = self._ort.ExecutionOrder.PRIORITY_BASED
         return options
+
+
+def _as_type(array: Any, value: Any) -> Any:
+    """The checks feed arrays alone. A sequence gets its array twice."""
+    if value.name.endswith(_STAND_IN):
+        return array.astype("float32")
+    if "seq(" in value.type and not isinstance(array, list):
+        return [array, array]
+    return array
 
 
 def _limit_resources(memory: int) -> None:

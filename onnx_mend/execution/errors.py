@@ -6,7 +6,7 @@ import re
 from typing import Literal, TypeAlias
 
 FailureKind: TypeAlias = Literal["error", "unsupported", "memory", "time", "cost"]
-"""Only `error` is the model's fault: the rest is what this machine cannot or will not run."""
+"""`unsupported` is what onnxruntime lacks. The last three are limits, and no fault of a model."""
 
 _UNSUPPORTED = re.compile(
     r"NOT_IMPLEMENTED|is not a registered function/op|No Op registered|Unsupported model IR version"
@@ -19,6 +19,7 @@ _OUT_OF_MEMORY = re.compile(
 )
 _NODE = re.compile(r"Name:'(.*?)' Status Message|Node \((.*?)\) Op \(|node with name '(.*?)'")
 _OPERATOR = re.compile(r"while running (\w+) node")
+_UNKNOWN = re.compile(r"(\w+)\(-?\d+\) is not a registered|No Op registered for (\w+)")
 _NOISE = re.compile(
     r"^\w+: \[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .*? failed:"
     r"|Non-zero status code returned while running | Status Message"
@@ -35,6 +36,9 @@ class RunError(Exception):
         node, operator = _NODE.search(text), _OPERATOR.search(text)
         self.node = next(filter(None, node.groups()), None) if node else None
         self.op_type = operator[1] if operator else None
+        unknown = _UNKNOWN.search(text)
+        self.unknown_operator = (unknown[1] or unknown[2]) if unknown else None
+        """An operator that onnxruntime does not know. It names no node then."""
         self.loading = loading
         self.kind: FailureKind = kind or "error"
         if kind is None and _OUT_OF_MEMORY.search(text):

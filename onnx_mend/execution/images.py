@@ -14,6 +14,7 @@ from pathlib import Path
 import onnx
 import onnx_ir as ir
 
+from onnx_mend.execution.stand_ins import add_stand_ins
 from onnx_mend.execution.workers import LARGE_MODEL_BYTES
 from onnx_mend.ir_utils.errors import WriteError
 from onnx_mend.ir_utils.files import limits
@@ -122,6 +123,7 @@ def _image_of_hollow(proto: onnx.ModelProto, placeholders: Placeholders, scratch
         entries = {"location": locations[path], "offset": offset, "length": len(weight)}
         for key, value in entries.items():
             tensor.external_data.add(key=key, value=str(value))
+    add_stand_ins(proto)
     content = proto.SerializeToString()
     return Image(content, folder, frozenset(locations.values()), sum(map(len, large)))
 

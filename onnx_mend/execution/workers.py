@@ -15,7 +15,7 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from onnx_mend.execution.errors import RunError
+from onnx_mend.execution.errors import FailureKind, RunError
 from onnx_mend.ir_utils.serial_executor import SerialExecutor
 
 if TYPE_CHECKING:
@@ -228,4 +228,15 @@ def shared_workers() -> Iterator[Workers]:
 
 
 def _cannot_start(reason: str) -> RunError:
-    return RunError(f"onnxruntime cannot be started: {reason}", "cost", loading=True)
+    """Under a cap on memory, a library that does not fit fails in many ways."""
+    kind: FailureKind = "cost" if _has_memory_cap() else "unsupported"
+    return RunError(f"onnxruntime cannot be started: {reason}", kind, loading=True)
+
+
+def _has_memory_cap() -> bool:
+    if sys.platform == "win32":
+        return False
+    import resource
+
+    caps = (resource.getrlimit(it)[0] for it in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    return any(cap != resource.RLIM_INFINITY for cap in caps)

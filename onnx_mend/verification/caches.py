@@ -54,8 +54,7 @@ def find_cache(analysis: ShapeAnalysis, relations: Iterable[Relation]) -> Cache 
         for values in (required_inputs(analysis.model), graph.outputs)
     )
     lengths = {dim for shape in inputs.values() for dim in shape if dims.symbol_name(dim)}
-    stems = {_stem(name): name for name in outputs}
-    by_name = {name: stems[_stem(name)] for name in inputs if _stem(name) in stems}
+    by_name = namesakes(inputs, outputs)
     shapes = dict.fromkeys(shape for shape in inputs.values() if len(shape) > 2)
     grown = dict.fromkeys(it for it in outputs.values() if len(it) > 2 and it not in shapes)
     pairs = [(inputs[name], outputs[twin]) for name, twin in by_name.items()]
@@ -66,6 +65,12 @@ def find_cache(analysis: ShapeAnalysis, relations: Iterable[Relation]) -> Cache 
             continued = _continued(growth, inputs, outputs, by_name, lengths)
             return Cache(*growth, continued)
     return None
+
+
+def namesakes(inputs: Iterable[str], outputs: Iterable[str]) -> dict[str, str]:
+    """Pairs inputs with outputs of the same name in another tense: `past_key`, `present_key`."""
+    stems = {_stem(name): name for name in outputs}
+    return {name: stems[_stem(name)] for name in inputs if _stem(name) in stems}
 
 
 def _growth(before: _Shape, after: _Shape, lengths: set[Dim]) -> tuple[str, Dim] | None:

@@ -9,10 +9,12 @@ from typing import NamedTuple
 import numpy as np
 import onnx_ir as ir
 
+from onnx_mend.execution.stand_ins import has_stand_in
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.errors import UsageError, suggest
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.verification.options import VerifyOptions
 from onnx_mend.verification.results import Array, Feeds, Sizes
 from onnx_mend.verification.roles import Role, role_of
@@ -39,13 +41,13 @@ class FeedMaker:
         for name in (*options.inputs, *options.input_ranges):
             if name not in graph_inputs:
                 raise UsageError(f"the model has no input {name!r}. {suggest(name, graph_inputs)}")
-        self._options = options
+        self._options, self._opset = options, analysis.model.opset_imports.get("", 0)
         self._values = {
             name: value
             for name, value in graph_inputs.items()
             if value.const_value is None or name in options.inputs or name in options.input_ranges
         }
-        self.shapes = {name: analysis.fact(value).shape for name, value in self._values.items()}
+        self.shapes = {name: _shape(analysis.fact(it)) for name, it in self._values.items()}
         self.roles = {name: role_of(value, analysis) for name, value in self._values.items()}
         self.span: tuple[float, float] | None = None
         """The range of the `spanned` inputs, if not their role's own."""
@@ -217,10 +219,23 @@ class FeedMaker:
     def _dtype(self, name: str) -> np.dtype[np.generic] | None:
         kind = self._values[name].type
         kind = kind.elem_type if isinstance(kind, ir.OptionalType) else kind
+        kind = kind.elem_type if isinstance(kind, ir.SequenceType) else kind
         if not isinstance(kind, ir.TensorType) or kind.dtype == ir.DataType.UNDEFINED:
             return None
+        if kind is self._values[name].type and has_stand_in(kind.dtype, self._opset):
+            return np.dtype(np.float32)
         dtype = kind.dtype.numpy()
         return dtype if dtype.kind in _NUMPY_TYPES and dtype.isbuiltin == 1 else None
+
+    @property
+    def stand_ins(self) -> list[str]:
+        """The inputs whose arrays only our onnxruntime process turns into what the model takes."""
+        return [
+            name
+            for name, value in self._values.items()
+            if isinstance(value.type, ir.SequenceType)
+            or has_stand_in(value.dtype or 0, self._opset)
+        ]
 
     def is_integer(self, name: str) -> bool:
         """Whether an input takes whole numbers."""
@@ -235,6 +250,11 @@ class FeedMaker:
     def _is_float(self, name: str) -> bool:
         dtype = self._dtype(name)
         return dtype is not None and dtype.kind == "f"
+
+
+def _shape(fact: Fact) -> tuple[Dim, ...] | None:
+    """Of a sequence or an optional, that of the tensors in it."""
+    return fact.shape if fact.item is None else _shape(fact.item)
 
 
 def _lengths(shape: tuple[int, ...], longest: int) -> Array:

@@ -55,6 +55,8 @@ def verify_with_iree(
         tested = ModelUnderTest(model, runner, ShapeAnalysis(model).run(), quiet=quiet)
         session = Session(tested, options)
         session.activity = "running IREE"
+        if unfed := session.maker.stand_ins:
+            session.obstacle = f"no values of the type of {unfed[0]!r} can be given to IREE"
         module = IreeModule(model, runner.scratch.new_folder(), options.time_limit)
         for name, step, doing, detail in (
             (IMPORT, module.import_model, "importing into IREE", "with iree-import-onnx"),

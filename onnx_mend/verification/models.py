@@ -136,6 +136,12 @@ class ModelUnderTest(Executable):
         found = (node for node in nodes.all_nodes(self.model.graph) if node.name == name)
         return next(found, None) if name else None
 
+    def caller_of(self, op_type: str | None) -> str | None:
+        """The name of the first node of an operator."""
+        return next(
+            (it.name for it in nodes.model_nodes(self.model) if it.op_type == op_type), None
+        )
+
     def is_own_limit(self, error: RunError) -> bool:
         """Whether an error is a limit of the architecture, such as the end of a table."""
         if (node := self.node_named(error.node)) is not None and node.op_type == "Gather":

@@ -14,8 +14,10 @@ from onnx_mend.execution.runner import Runner
 from onnx_mend.ir_utils.diagnostics import Severity
 from onnx_mend.ir_utils.files.as_read import AsRead
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.ir_utils.shapes.axes_apart import AxesApart
 from onnx_mend.passes.base import PassContext
 from onnx_mend.verification.checks import (
+    cache_shapes,
     cache_steps,
     checker,
     declared,
@@ -27,6 +29,7 @@ from onnx_mend.verification.checks import (
     past_limits,
     rows,
     runs,
+    unequal_axes,
 )
 from onnx_mend.verification.checks.declared import ProbedModel
 from onnx_mend.verification.checks.repair_session import RepairSession
@@ -128,11 +131,18 @@ class Verifier:
         yield dynamic_dims.check_dynamic_dims(session, context.request)
         if session.baked:
             yield output_dims.check_output_dims(session)
-        if session.obstacle is not None:
-            yield from (CheckResult(name, "skipped", session.obstacle) for name in _RUN_CHECKS)
+        was_repaired = any(it.severity is Severity.REPAIR for it in context.diagnostics)
+        if session.obstacle is not None:  # too large a model does not get this far
+            unfed = f"it cannot be run: {session.obstacle} (--no-verify skips the run)"
+            yield CheckResult(runs.NAME, "failed", unfed)
+            others = (name for name in _RUN_CHECKS if name != runs.NAME)
+            yield from (CheckResult(name, "skipped", session.obstacle) for name in others)
         else:
-            was_repaired = any(it.severity is Severity.REPAIR for it in context.diagnostics)
             yield from runs.RunChecks(session, was_repaired).run()
+            if (error := session.original_error) is not None and not was_repaired:
+                message = f"the original does not run, and the result does: {error}"
+                context.report_repair("did-not-run", None, message)
+            yield from filter(None, [cache_shapes.misshapen_cache(session)])
             for name, check in _property_checks(session, context).items():
                 self._options.announce(f"checking {name}")
                 yield _if_it_ran(name, check, session)
@@ -156,6 +166,8 @@ def _property_checks(session: RepairSession, context: PassContext) -> dict[str, 
     checks: dict[str, _Check] = {rows.NAME: rows.check_rows, padding.NAME: padding.check_padding}
     if (cache := session.cache) is not None:
         checks[cache_steps.NAME] = functools.partial(cache_steps.check_cache_steps, cache=cache)
+    if isinstance(apart := context.sound_analysis(session.result.model), AxesApart):
+        checks[unequal_axes.NAME] = functools.partial(unequal_axes.check_unequal_axes, apart=apart)
     if limits := context.limits:
         checks[past_limits.NAME] = functools.partial(past_limits.check_past_limits, limits=limits)
     return checks

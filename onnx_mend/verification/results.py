@@ -24,13 +24,15 @@ class Proof(enum.IntEnum):
     RUNS = 1
     SAMPLE = 2
     PROPERTIES = 3
-    TRUE_OUTPUTS = 4
+    ORIGINAL = 4
+    TRUE_OUTPUTS = 5
 
     def __str__(self) -> str:
         return {
             Proof.RUNS: "it runs, but no output could be judged",
             Proof.SAMPLE: "verified at the sample alone",
             Proof.PROPERTIES: "verified by properties, with no true outputs at other sizes",
+            Proof.ORIGINAL: "verified against the original at several sizes",
             Proof.TRUE_OUTPUTS: "verified against true outputs at other sizes",
         }[self]
 

@@ -21,6 +21,13 @@ def blank_reason(value: Array) -> str | None:
     return "NaN or infinite" if is_float and not np.isfinite(value).any() else None
 
 
+def is_nan(value: object) -> bool:
+    """Whether a value has NaN and no number. Infinity alone may be meant, as in a mask."""
+    is_float = isinstance(value, np.ndarray) and value.dtype.kind == "f"
+    array = np.asarray(value if is_float else 0.0)
+    return bool(not np.isfinite(array).any() and np.isnan(array).any())
+
+
 class Variation:
     """Watches outputs until each has been seen to move with the input."""
 

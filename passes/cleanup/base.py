@@ -33,7 +33,7 @@ class CleanupRewriter(Rewriter):
     @functools.cached_property
     def analysis(self) -> ShapeAnalysis:
         """The shape analysis, computed when it is first needed."""
-        return self._context.analysis(self.model)
+        return self._context.sound_analysis(self.model)
 
     @functools.cached_property
     def _carrying_checks(self) -> set[ir.Value]:

@@ -15,6 +15,7 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.nodes import computed_values, is_standard
 from onnx_mend.ir_utils.probes import Sample
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.ir_utils.shapes.axes_apart import AxesApart
 from onnx_mend.ir_utils.shapes.doubts import doubts_about
 from onnx_mend.passes.base import Pass, PassContext
 
@@ -25,6 +26,11 @@ _SELECTORS = ("Compress", "NonMaxSuppression", "NonZero", "Unique")  # their len
 _GENERATED = re.compile(
     r".*_dim_\d+|unk__\d+|unknown_\d+|[su]\d+|p2o\..*|DynamicDimension\.\d+|\W*"
 )
+
+
+def is_made_up(name: str) -> bool:
+    """Whether a dim's name is one that a tool generates, and so no part of an interface."""
+    return _GENERATED.fullmatch(name) is not None
 
 
 @dataclass
@@ -38,7 +44,7 @@ class Annotate(Pass):
         """A value of which the analysis knows nothing keeps the annotation that it has."""
         analysis = context.analysis(model)
         values = computed_values(model.graph)
-        writer = _Writer(analysis, values, context.baked_dims)
+        writer = _Writer(analysis, values, context)
         outputs = [value for value in model.graph.outputs if not value.is_graph_input()]
         changes = [writer.annotate(value, is_result=True) for value in outputs]
         results = set(outputs)
@@ -47,11 +53,15 @@ class Annotate(Pass):
 
 
 class _Writer:
-    def __init__(self, analysis: ShapeAnalysis, values: list[ir.Value], restored: set[str]) -> None:
+    def __init__(
+        self, analysis: ShapeAnalysis, values: list[ir.Value], context: PassContext
+    ) -> None:
+        self._sound = context.sound_analysis(analysis.model)
         self._analysis, self._doubts = analysis, doubts_about(analysis)
         # A dim that we made dynamic never ran at 0, and is meant as the formula says.
-        self._when_empty = {} if restored else self._doubts.when_empty
+        self._when_empty = {} if context.baked_dims else self._doubts.when_empty
         self._labels: dict[Dim, int | ir.SymbolicDim] = {}
+        self._own_names: dict[Dim, str] = {}
         self._meanings: dict[str, Dim] = {}
         self._equal = {(c.left, c.right) for c in analysis.constraints if c.kind == "equal"}
         kept = (value.shape for value in values if analysis.fact(value).shape is None)
@@ -76,9 +86,11 @@ class _Writer:
             labels = list(map(self._result_label, fact.shape, old, claims, stems))
         else:
             labels = list(map(self._label, fact.shape))
-        for axis in self._withheld_axes(value, fact.shape):
+        others = self._labels_apart(value, fact.shape)
+        others |= dict.fromkeys(self._withheld_axes(value, fact.shape), ir.SymbolicDim(None))
+        for axis, label in others.items():
             if not is_result or old is None or old[axis] != labels[axis]:
-                labels[axis] = ir.SymbolicDim(None)
+                labels[axis] = label
         if old is not None and list(map(str, old)) == list(map(str, labels)):
             return is_modified
         denotations = None if old is None else [old.get_denotation(a) for a in range(len(old))]
@@ -91,6 +103,33 @@ class _Writer:
         disputed = range(len(shape)) if doubts.onnx_fails else doubts.by_onnx.get(value, set())
         numbers = {axis for axis in disputed if isinstance(shape[axis], int)}
         return numbers | self._when_empty.get(value, set())
+
+    def _labels_apart(self, value: ir.Value, shape: Sequence[Dim]) -> dict[int, ir.SymbolicDim]:
+        """Names of their own for the dims that change if input axes of one name differ.
+
+        Runtimes fold numbers and share buffers on our word. Where the graph lines such axes up,
+        their name stays, as it does in ONNX's own inference.
+        """
+        apart = self._sound
+        if not isinstance(apart, AxesApart):
+            return {}
+        true = apart.fact(value).shape
+        if true is None or len(true) != len(shape):
+            return dict.fromkeys(range(len(shape)), ir.SymbolicDim(None))
+        labels = {}
+        for axis, (dim, own) in enumerate(zip(shape, true)):
+            if isinstance(dim, int):
+                may_change = own != dim
+            elif self._analysis.is_resolved(dim) and not apart.is_resolved(own):
+                may_change = bool(apart.unrelated)
+            else:
+                is_input_axis = value.is_graph_output() and dims.symbol_name(own)
+                may_change = not is_input_axis and bool(apart.unrelated & apart.twins_in(own))
+            if may_change:
+                if own not in self._own_names:
+                    self._own_names[own] = self._new_name(None)
+                labels[axis] = ir.SymbolicDim(self._own_names[own])
+        return labels
 
     def _label(self, dim: Dim, stem: str | None = None) -> int | ir.SymbolicDim:
         """A formula that cannot be shown is named after `stem`, an axis of an output."""
@@ -127,11 +166,7 @@ class _Writer:
         if claim is not None or isinstance(dim, int):
             return self._label(dim, stem)
         name = None if isinstance(old, int) else old.value
-        if (
-            name is None
-            or _GENERATED.fullmatch(name)
-            or self._meanings.setdefault(name, dim) != dim
-        ):
+        if name is None or is_made_up(name) or self._meanings.setdefault(name, dim) != dim:
             return self._label(dim, stem)
         if not name.isidentifier() and not self._analysis.input_symbols.keys().isdisjoint(
             re.split(r"\W+", name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -10,9 +11,10 @@ import onnx_ir as ir
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.annotations import claimed_dims, forget_claims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import computed_values
+from onnx_mend.ir_utils.nodes import bodies, computed_values, standard_nodes
 from onnx_mend.ir_utils.probes import Sample
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.ir_utils.shapes.doubts import never_equal
 from onnx_mend.passes.base import Pass, PassContext
 
 
@@ -27,6 +29,7 @@ class CheckAnnotations(Pass):
         """One false claim discredits the rest: those that cannot be checked go with it."""
         judge = _Judge(context.analysis(model), context)
         false = [value for value in computed_values(model.graph) if judge.is_false(value)]
+        false += [value for value in _changing_states(judge.analysis) if value not in false]
         if not false:
             return False
         value = min(false, key=lambda value: not value.is_graph_output())
@@ -40,6 +43,19 @@ class CheckAnnotations(Pass):
         )
         forget_claims(model)
         return True
+
+
+def _changing_states(analysis: ShapeAnalysis) -> Iterator[ir.Value]:
+    """The inputs of Loop bodies that declare a number for a dim which each trip changes."""
+    for loop in standard_nodes(analysis.model.graph, {"Loop"}):
+        for body in bodies(loop):
+            for state, following in zip(body.inputs[2:], body.outputs[1:]):
+                before, after = (analysis.fact(it).shape or () for it in (state, following))
+                if any(
+                    isinstance(claim, int) and never_equal(old, new)
+                    for claim, old, new in zip(state.shape or (), before, after)
+                ):
+                    yield state
 
 
 class _Judge:

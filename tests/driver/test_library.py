@@ -169,8 +169,10 @@ def test_a_candidate_that_dodges_the_failed_check_is_not_taken():
     assert (op_types(result.model)[-1], result.ok) == ("Sin", False)
 
 
-def test_a_model_that_onnxruntime_cannot_run_is_ok_but_not_verified():
-    result = repair(parse("g (float[n] x) => (float[n] y) { y = local.Mystery(x) }"))
+def test_a_model_that_onnxruntime_cannot_run_is_ok_only_unverified():
+    model = parse("g (float[n] x) => (float[n] y) { y = local.Mystery(x) }")
+    assert not repair(model, force=True).ok
+    result = repair(model, verify=False)
     assert (result.ok, result.verified) == (True, False)
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import onnx_mend
 from tests.graph_steps import STEPS, GraphBuilder
 from tests.strategies import INPUT_SHAPES, GeneratedGraph, runs_when_empty, seeded
-from tests.support import assert_same_results, run
+from tests.support import assert_same_results, noise, run
 
 
 def broadcast_from_one(g, x):
@@ -93,3 +93,69 @@ def test_a_generated_healthy_graph_keeps_its_results(graph, data):
     result = onnx_mend.repair(model, verify=False).to_proto() if traced else None
     for feeds in runs if traced else ():
         assert_same_results(result, graph.proto, **feeds)
+
+
+def mean_by_own_length(g, x):
+    axis = g.axis(x)
+    length = g.op("Cast", g.scalar_dim(x, axis), to=onnx.TensorProto.FLOAT)
+    return x.but(g.op("Div", x.name, length))
+
+
+@st.composite
+def two_branches(draw):
+    """Two inputs whose dims have the same names, and a chain of steps on each."""
+    builder, shape = GraphBuilder(draw), draw(st.sampled_from(INPUT_SHAPES))
+    steps = st.sampled_from(list(STEPS.values())) | st.just(mean_by_own_length)
+    leaves = []
+    for name in ("x", "other"):
+        builder.tensors, builder.leaves = [], []
+        builder.add_input(name, shape)
+        for step in [mean_by_own_length, *draw(st.lists(steps, max_size=3))]:
+            builder.apply(step)
+        leaves += builder.leaves
+    builder.leaves = leaves
+    return GeneratedGraph(builder.finish(), {"x": shape, "other": shape})
+
+
+@seeded(40)
+@given(two_branches(), st.booleans())
+def test_axes_of_one_name_may_differ(graph, is_one_name):
+    model = onnx.ModelProto.FromString(graph.proto.SerializeToString())
+    for value in model.graph.input if is_one_name else ():
+        for dim in value.type.tensor_type.shape.dim:
+            if dim.dim_param:
+                dim.dim_param = "N"
+    result = onnx_mend.repair(model, verify=False).to_proto()
+    # onnxruntime shares buffers by the names, so the truth is the graph with none.
+    for dim in (dim for value in model.graph.input for dim in value.type.tensor_type.shape.dim):
+        dim.ClearField("dim_param")
+    for first, second in itertools.permutations(SIZES[:5:2] + SIZES[3:4], 2):
+        x, other = (graph.feeds(dict(zip(graph.dim_names, it)))["x"] for it in (first, second))
+        assert_same_results(result, model, x=x, other=other)
+
+
+@seeded(30)
+@given(st.sampled_from([(4,), (2, 3), (5, 1, 2)]), st.data())
+def test_one_batch_may_have_a_name_in_each_input(row, data):
+    builder = GraphBuilder(data.draw)
+    builder.add_input("x", ("batch", 4))
+    builder.add_input("other", ("batch", *row))
+    x, other = builder.leaves
+    flat = builder.op("Reshape", "other", builder.join([builder.dim(x, 0), [-1]]))
+    width = 4 + int(np.prod(row))
+    builder.tensors = [other.but(builder.op("Concat", "x", flat, axis=1), ("batch", width))]
+    builder.leaves = list(builder.tensors)
+    for step in data.draw(st.lists(st.sampled_from(list(STEPS.values())), max_size=3)):
+        builder.apply(step)
+    model = builder.finish()
+    for number, value in enumerate(model.graph.input):
+        value.type.tensor_type.shape.dim[0].dim_param = f"unk__{number}"
+    for value, leaf in zip(model.graph.output, builder.leaves):
+        for dim, size in zip(value.type.tensor_type.shape.dim, leaf.shape):
+            if isinstance(size, int):
+                dim.dim_value = size
+    result = onnx_mend.repair(model, verify=False)
+    assert not result.repairs
+    for batch in (1, 3):
+        feeds = {"x": noise(batch, 4), "other": noise(batch, *row)}
+        assert_same_results(result.to_proto(), model, **feeds)

@@ -84,7 +84,7 @@ def test_a_dim_that_stated_limits_confine_is_still_dynamic():
 @pytest.mark.parametrize(
     ("shape", "wanted", "examples", "proof"),
     [
-        ("batch, seq", None, None, Proof.TRUE_OUTPUTS),
+        ("batch, seq", None, None, Proof.ORIGINAL),
         ("1, 6", None, None, Proof.SAMPLE),
         ("1, 6", [1, "seq"], None, Proof.SAMPLE),
         ("1, 6", ["batch", "seq"], None, Proof.PROPERTIES),

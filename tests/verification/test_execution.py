@@ -78,10 +78,10 @@ import onnx_mend; assert onnx_mend.repair(sys.argv[1]).verified"""
     subprocess.run([python, "-c", code, saved(tmp_path / "m.onnx")], check=True)
 
 
-def test_a_child_that_cannot_start_is_no_fault_of_the_model(monkeypatch):
+def test_a_child_that_cannot_start_is_no_success(monkeypatch):
     monkeypatch.setattr(sys, "executable", "no-such-python")
     result = verdicts(dense(), dense())["runs"]
-    assert result.status == "skipped" and "no-such-python" in result.detail
+    assert result.status == "failed" and "no-such-python" in result.detail
 
 
 def test_many_inputs_with_dims_that_must_agree_are_verified():
@@ -103,7 +103,7 @@ def test_runs_of_the_original_that_started_ahead_are_not_repeated(monkeypatch):
     monkeypatch.setattr(Runner, "start", record)
     hook = Hook()
     hook.before_pass = lambda name, *_: runs.extend([name] if name == "annotate" else [])
-    assert onnx_mend.repair(dense(), hooks=[hook]).proof.name == "TRUE_OUTPUTS"
+    assert onnx_mend.repair(dense(), hooks=[hook]).proof.name == "ORIGINAL"
     assert runs == [3, 2, 5, "annotate", 1]
 
 
@@ -147,7 +147,7 @@ def test_an_input_that_is_given_a_value_has_it_in_the_original_too(tmp_path):
     model = parse("g (float[n] x, float k) => (float[n] y) { y = Mul(x, k) }")
     onnx.save(to_proto(model), tmp_path / "m.onnx")
     result = onnx_mend.repair(tmp_path / "m.onnx", input_values={"k": 3.0})
-    assert result.proof.name == "TRUE_OUTPUTS"
+    assert result.proof.name == "ORIGINAL"
 
 
 def test_noise_is_held_at_its_mean_inside_a_branch():

@@ -9,6 +9,7 @@ from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Limit, Severity
 from onnx_mend.ir_utils.files import load_model, to_proto
 from onnx_mend.passes.request import SizeRequest
+from onnx_mend.verification import VerifyOptions
 from tests.support import FIXTURES, noise, parse
 from tests.verification.models import failed, ints, unary, verdicts
 
@@ -118,9 +119,11 @@ def test_the_end_of_a_table_is_no_fault():
     assert results["runs"].status == "passed"
 
 
-def test_sizes_at_which_a_healthy_original_fails_too_are_left_out():
+def test_a_failure_at_an_ordinary_size_is_a_finding_until_the_users_inputs_run():
     original, result = (unary("y = Gather(x, index)", "size", index=ints(9)) for _ in range(2))
-    results = verdicts(original, result)
+    failure = verdicts(original, result)["runs"]
+    assert (failure.status, failure.node, failure.sizes) == ("failed", "Gather_y", {"size": 7})
+    results = verdicts(original, result, VerifyOptions(inputs={"x": noise(12)}))
     assert results["equals-original"].status == "passed"
     assert "not at size=7" in results["runs"].detail
 
@@ -139,10 +142,10 @@ def test_an_original_that_never_runs_excuses_nothing():
     assert failed(verdicts(broken, partly, diagnostics=REPAIRED)) == ["runs"]
 
 
-def test_models_that_run_on_no_generated_input_are_unverified():
+def test_models_that_run_on_no_generated_input_fail():
     original, result = (unary("y = Gather(x, index)", "n", index=ints(10**6)) for _ in range(2))
     results = verdicts(original, result)
-    assert {results[name].status for name in ("equals-original", "runs")} == {"skipped"}
+    assert failed(results) == ["runs"]
     assert "--inputs" in results["runs"].detail
 
 
@@ -186,10 +189,10 @@ def test_an_operator_that_only_onnxruntime_knows_is_left_to_it():
     assert results["equals-original"].status == "passed"
 
 
-def test_a_missing_kernel_is_a_fault_only_if_the_original_ran():
+def test_a_missing_kernel_is_a_fault():
     unknown = "y = local.Mystery(x)"
     results = verdicts(unary(unknown), unary(unknown))
-    assert not failed(results)
+    assert failed(results) == ["runs"]
     assert "onnxruntime cannot run" in results["runs"].detail
     assert failed(verdicts(unary("y = Relu(x)"), unary(unknown))) == ["runs"]
 

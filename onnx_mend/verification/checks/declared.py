@@ -73,7 +73,11 @@ class ProbedModel(ModelUnderTest):
     def last_shapes(self, feeds: Feeds) -> dict[ir.Value, tuple[int, ...]]:
         """The shapes in the last run, which was unoptimised and on these feeds."""
         graph = self.model.graph
-        seen = {it: feeds[it.name].shape for it in graph.inputs if it.name in feeds}
+        seen = {
+            it: feeds[it.name].shape
+            for it in graph.inputs
+            if it.name in feeds and _is_annotated(it)
+        }
         listed = self._last[_SHAPES].tolist() if self._probed else []
         start = 0
         for value in self._probed:

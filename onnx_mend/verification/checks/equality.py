@@ -63,8 +63,8 @@ class Equality:
 
     def _verdict(self, record: CheckRecord, claim: str, fallback: str) -> CheckResult:
         sizes = {tuple(it.values()) for it in record.supported_at}
-        is_true_everywhere = not self._session.baked and len(sizes) > 1
-        proof = Proof.TRUE_OUTPUTS if is_true_everywhere else Proof.SAMPLE
+        is_equal_everywhere = not self._session.baked and len(sizes) > 1
+        proof = Proof.ORIGINAL if is_equal_everywhere else Proof.SAMPLE
         record.caveat = "; ".join(filter(None, (self._session.widening, record.caveat))) or None
         if self._session.original.is_mended:
             claim = f"once the original is mended so that it loads, {claim}"

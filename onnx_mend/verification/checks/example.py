@@ -17,13 +17,14 @@ from onnx_mend.passes.request import Example
 from onnx_mend.verification.checks.repair_session import RepairSession
 from onnx_mend.verification.comparison import Difference, distance
 from onnx_mend.verification.divergence import differing_constant, first_divergence
+from onnx_mend.verification.findings import EXAMPLE_CHECK, uncompared_examples
 from onnx_mend.verification.models import ModelUnderTest
 from onnx_mend.verification.options import VerifyOptions
 from onnx_mend.verification.records import CheckRecord, not_judged
 from onnx_mend.verification.results import CheckResult, Proof, Sizes
 from onnx_mend.verification.variation import blank_reason
 
-NAME = "equals-example"
+NAME = EXAMPLE_CHECK
 
 
 @dataclass(frozen=True)
@@ -56,13 +57,10 @@ def matches_examples(
 def example_findings(
     model: ir.Model, examples: Sequence[Example], options: VerifyOptions
 ) -> list[Diagnostic]:
-    """For `check`: an error if the model misses an example, a warning if that is not known."""
+    """For `check`: an error unless the model is seen to give the examples' outputs."""
     check = matches_examples(model, examples, options, explain=True).check
-    if check.status == "passed":
-        return []
-    if check.status == "skipped":
-        message = f"the examples could not be compared: {check.detail}"
-        return [Diagnostic(code="example-unconfirmed", severity=Severity.WARNING, message=message)]
+    if check.status != "failed":
+        return uncompared_examples([check])
     return [
         Diagnostic(
             code="example-mismatch", severity=Severity.ERROR, message=check.detail, node=check.node
@@ -94,6 +92,8 @@ def _compare_all(model: ModelUnderTest, examples: Sequence[Example], explain: bo
             return Match(CheckResult(NAME, "skipped", str(error)), math.inf)
         if record.failure is not None:
             break
+    if len(record.supported_at) < len(examples):  # as does one of which nothing was judged
+        record.supported_at.clear()
     return Match(record.verdict("the outputs equal the true ones", "there is no example"), worst)
 
 

@@ -13,7 +13,8 @@ from onnx_mend.verification.checks.repair_session import RepairSession
 from onnx_mend.verification.records import CheckRecord
 from onnx_mend.verification.results import Sizes, format_sizes
 
-_INPUTS_HINT = "(if the inputs are at fault, pass yours with --inputs)"
+INPUTS_HINT = "(if the inputs are at fault, pass yours with --inputs)"
+_RUNTIME_HINT = "(if the model is for another runtime, --no-verify skips the run)"
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class _Rejection:
     sizes: Sizes
     error: RunError
     originals: RunError | None
+    is_ordinary: bool
 
 
 class Failures:
@@ -49,7 +51,7 @@ class Failures:
         # Asking for another opset may ask for one that onnxruntime does not have.
         is_converted = session.original.opset != session.result.model.opset_imports.get("")
         if error.kind == "unsupported" and (is_converted or not original_runs):
-            self.is_final, self.obstacle = True, f"onnxruntime cannot run this model: {error}"
+            self.fail_to_load(error)
         elif original_runs and (error.loading or session.is_trusted(sizes)):
             record.fail(f"the original runs, and the result fails: {error}", sizes, error.node)
         elif error.loading:
@@ -58,11 +60,21 @@ class Failures:
             record.fail(f"the result fails away from the sample: {error}", sizes, error.node)
         else:
             originals = expected if isinstance(expected, RunError) else None
-            self._rejected.append(_Rejection(sizes, error, originals))
+            is_ordinary = sizes == session.given_sizes() or sizes in session.space.new_sizes()
+            self._rejected.append(_Rejection(sizes, error, originals, is_ordinary))
+
+    def fail_to_load(self, error: RunError) -> None:
+        """Enters that onnxruntime does not take the result, as for an operator that it lacks."""
+        detail = f"onnxruntime cannot run this model: {error} {_RUNTIME_HINT}"
+        self._record.fail(
+            detail, {}, error.node or self._session.result.caller_of(error.unknown_operator)
+        )
 
     def conclude(self) -> None:
-        """Sizes at which both models fail are invalid ones, if other runs bear that out."""
+        """Judges the runs in which the original gave nothing either, in the light of the rest."""
         if not self._rejected:
+            if not self._session.runs and self.obstacle is None:
+                self._record.fail(f"no sizes meet the model's conditions {INPUTS_HINT}", {})
             return
         session, record, first = self._session, self._record, self._rejected[0]
         sizes, error = first.sizes, first.error
@@ -73,34 +85,33 @@ class Failures:
             if name in session.baked and len({run.sizes[name] for run in session.runs}) == 1
         ]
         if not session.runs:
-            if self._is_shared(first) and self._may_need_other_inputs():
-                self.obstacle = (
-                    f"neither model runs at {format_sizes(sizes)}: {error} {_INPUTS_HINT}"
-                )
-            else:
-                record.fail(f"the result does not run: {error} {_INPUTS_HINT}", sizes, error.node)
+            record.fail(f"the result does not run: {error} {INPUTS_HINT}", sizes, error.node)
         elif stuck and self.obstacle is None:
             record.fail(f"it runs at one size of {stuck[0]} only: {error}", sizes, error.node)
         elif self._is_unexplained(first):
             record.fail(f"the result does not run: {error}", sizes, error.node)
+        elif found := next(filter(self._is_at_valid_sizes, self._rejected), None):
+            detail = f"it runs at some sizes only: {found.error} {INPUTS_HINT}"
+            record.fail(detail, found.sizes, found.error.node)
 
     def _is_shared(self, rejection: _Rejection) -> bool:
         """Whether the original fails as the result does, or no repair can be the cause."""
         return not self._was_repaired or str(rejection.originals) == str(rejection.error)
 
-    def _may_need_other_inputs(self) -> bool:
-        """Whether made-up indices or counts, or sizes too small, can be why no run worked."""
-        result, error = self._session.result, self._rejected[0].error
-        if (node := result.node_named(error.node)) is None:
+    def _is_at_valid_sizes(self, rejection: _Rejection) -> bool:
+        """Whether the size is ordinary, and neither a table's end nor our inputs are at fault."""
+        session, error = self._session, rejection.error
+        result, given = session.result, session.given_sizes()
+        if not rejection.is_ordinary or rejection.sizes == given:
+            return rejection.is_ordinary
+        if given or result.is_own_limit(error):  # the user's own inputs have run
             return False
+        node = result.node_named(error.node)
         fed = taint.reached_from(result.model, result.model.graph.inputs)
-        for value in node.inputs:
-            dtype = result.analysis.fact(value).dtype
-            if value in fed and (dtype is None or not dtype.is_floating_point()):
-                return True
-        varies = len({str(it.error) for it in self._rejected}) > 1
-        is_bound = node.op_type == "Gather" or result.is_own_limit(error)
-        return not self._is_understood(node) or (is_bound and varies)
+        types = (
+            result.analysis.fact(it).dtype for it in (node.inputs if node else ()) if it in fed
+        )
+        return not any(dtype is not None and dtype.is_integer() for dtype in types)
 
     def _is_unexplained(self, rejection: _Rejection) -> bool:
         """Whether a failure lacks an excuse. An original that never runs can give none."""

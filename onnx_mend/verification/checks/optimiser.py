@@ -21,7 +21,7 @@ def judge_optimised(
     """Enters whether an optimised run on a run's feeds worked, and gave the same."""
     if isinstance(outputs, RunError):
         problem = f"with onnxruntime's optimiser on, it fails: {outputs}"
-        if outputs.kind == "error" and not _breaks_original(session, run.sizes):
+        if outputs.kind in ("error", "unsupported"):  # a session optimises unless told not to
             return record.fail(problem, run.sizes, outputs.node)
         record.obstacle = record.caveat = f"it runs unoptimised; {problem}"
         return

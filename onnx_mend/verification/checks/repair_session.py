@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from onnx_mend.execution.errors import RunError
 from onnx_mend.execution.workers import Outputs
 from onnx_mend.ir_utils import dims
 from onnx_mend.passes.base import PassContext
@@ -55,6 +56,9 @@ class RepairSession(Session):
         original.stacked_outputs = context.held.stacked_outputs if context.held else ()
         self.original, self.result = original, result
         self.baked = frozenset(self.space.names) & {*baked, *declared}
+        self.is_for_target = any(it.code.startswith("iree-") for it in context.diagnostics)
+        self.original_error: RunError | None = None
+        """How the original failed at sizes at which it is believed, and the result runs."""
         self.runs: list[Run] = []
         """The runs at ordinary sizes, on the inputs that show the most."""
 

@@ -10,16 +10,18 @@ from dataclasses import dataclass
 from onnx_mend.execution.errors import RunError
 from onnx_mend.execution.workers import Outputs
 from onnx_mend.verification.checks import declared, equality
-from onnx_mend.verification.checks.failures import Failures
+from onnx_mend.verification.checks.failures import INPUTS_HINT, Failures
 from onnx_mend.verification.checks.optimiser import judge_optimised
 from onnx_mend.verification.checks.repair_session import RepairSession, Run
 from onnx_mend.verification.cost import SLOW_WORK
+from onnx_mend.verification.findings import RUN_CHECK
 from onnx_mend.verification.models import SELF_LIMITING
 from onnx_mend.verification.records import CheckRecord
 from onnx_mend.verification.results import CheckResult, Feeds, Proof, Sizes
 from onnx_mend.verification.sizes.edges import Edges
+from onnx_mend.verification.variation import is_nan
 
-NAME = "runs"
+NAME = RUN_CHECK
 NAMES = (equality.NAME, NAME, declared.NAME)
 
 ORDINARY_SIZES = 3  # a slow model gets one fewer, and one optimised run
@@ -37,6 +39,7 @@ class _Started:
     expected: Future[Outputs] | None
     optimised: Future[Outputs] | None
     outputs: Future[Outputs]
+    is_edge: bool
 
 
 class RunChecks:
@@ -58,9 +61,13 @@ class RunChecks:
         session = self._session
         try:
             self._run_ordinary_sizes()
+            if not session.runs and self._failures.obstacle and not self._has_failed():
+                self._load()
             if self._may_go_on() and session.widen_inputs(self._cheapest()):
                 session.runs.clear()
                 self._run_ordinary_sizes()
+            if self._may_go_on():
+                self._look_for_nan()
             if self._may_go_on():
                 self._run_edge_sizes()
             for run, started in self._optimised:
@@ -75,6 +82,21 @@ class RunChecks:
         if not self._has_failed():
             self._failures.conclude()
         return self._verdicts()
+
+    def _load(self) -> None:
+        """A model that costs too much to run must still load."""
+        result = self._session.result
+        error = result.finish(result.start(None, optimise=True))
+        if isinstance(error, RunError) and error.kind in ("error", "unsupported"):
+            self._failures.fail_to_load(error)
+
+    def _look_for_nan(self) -> None:
+        """An output of NaN alone equals the original's, and is no result."""
+        session = self._session
+        for name in session.result.output_names:
+            if all(is_nan(run.outputs[name]) for run in session.runs):
+                detail = f"{name} is NaN for every input that was tried {INPUTS_HINT}"
+                self._runs.fail(detail, session.runs[0].sizes, session.result.producer_of(name))
 
     def _verdicts(self) -> list[CheckResult]:
         session = self._session
@@ -174,7 +196,7 @@ class RunChecks:
         expected = session.original.start(feeds) if is_comparable else None
         optimises = not is_edge and self._wants_optimised(sizes)
         optimised = session.result.start(feeds, optimise=True) if optimises else None
-        return _Started(sizes, feeds, expected, optimised, session.result.start(feeds))
+        return _Started(sizes, feeds, expected, optimised, session.result.start(feeds), is_edge)
 
     def _wants_optimised(self, sizes: Sizes) -> bool:
         session = self._session
@@ -201,6 +223,8 @@ class RunChecks:
             self._equality.record.obstacle = f"the original does not run: {expected}"
             if expected.op_type in SELF_LIMITING:  # a target's rewrite may take more sizes
                 self._uncounted.append(sizes)
+            elif expected.kind in ("error", "unsupported") and not started.is_edge:
+                session.original_error = session.original_error or expected
         elif expected is not None:
             self._equality.compare(run, expected)
         if started.optimised is not None:
