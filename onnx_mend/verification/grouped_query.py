@@ -16,7 +16,7 @@ from onnx_mend.ir_utils.nodes import optional_input
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 
 OP_TYPE = "GroupQueryAttention"
-_QUERY, _PAST, _LAST_INDICES, _TOTAL, _COSINES, _POSITIONS = 0, 3, 5, 6, 7, 9
+_QUERY, _PAST, _LAST_INDICES, _TOTAL, _COSINES, _POSITIONS, _BIAS = 0, 3, 5, 6, 7, 9, 10
 POSITION_TABLE = {(OP_TYPE, _POSITIONS): _COSINES}
 
 
@@ -41,7 +41,9 @@ def longest_length(node: ir.Node, index: int, analysis: ShapeAnalysis) -> Dim | 
 
 
 def _total(node: ir.Node, analysis: ShapeAnalysis) -> Dim | None:
-    return next(iter(analysis.fact(optional_input(node, _TOTAL)).dims or ()), None)
+    """The number of all tokens. If it is fed, it must be the width of the bias."""
+    total, bias = (analysis.fact(optional_input(node, it)) for it in (_TOTAL, _BIAS))
+    return next(iter(total.dims or (bias.shape or ())[-1:]), None)
 
 
 def _lengths(node: ir.Node, analysis: ShapeAnalysis) -> tuple[Dim, Dim] | None:

@@ -138,7 +138,13 @@ class Verifier:
             others = (name for name in _RUN_CHECKS if name != runs.NAME)
             yield from (CheckResult(name, "skipped", session.obstacle) for name in others)
         else:
-            yield from runs.RunChecks(session, was_repaired).run()
+            apart = context.sound_analysis(result.model)
+            for found in runs.RunChecks(session, was_repaired).run():
+                has_failed = (found.name, found.status) == (runs.NAME, "failed")
+                if has_failed and not session.runs and isinstance(apart, AxesApart):
+                    yield from unequal_axes.with_unequal_runs(session, apart, found)
+                else:
+                    yield found
             if (error := session.original_error) is not None and not was_repaired:
                 message = f"the original does not run, and the result does: {error}"
                 context.report_repair("did-not-run", None, message)
@@ -166,7 +172,9 @@ def _property_checks(session: RepairSession, context: PassContext) -> dict[str, 
     checks: dict[str, _Check] = {rows.NAME: rows.check_rows, padding.NAME: padding.check_padding}
     if (cache := session.cache) is not None:
         checks[cache_steps.NAME] = functools.partial(cache_steps.check_cache_steps, cache=cache)
-    if isinstance(apart := context.sound_analysis(session.result.model), AxesApart):
+    if session.runs and isinstance(
+        apart := context.sound_analysis(session.result.model), AxesApart
+    ):
         checks[unequal_axes.NAME] = functools.partial(unequal_axes.check_unequal_axes, apart=apart)
     if limits := context.limits:
         checks[past_limits.NAME] = functools.partial(past_limits.check_past_limits, limits=limits)

@@ -86,3 +86,23 @@ def test_separate_names_for_one_batch_are_no_fault(tail):
     assert result.verified and not result.repairs and not result.limits
     assert result.after.inputs == result.before.inputs
     assert_same_results(result.to_proto(), model, a=noise(3, 4), b=noise(3, 6))
+
+
+def test_a_model_that_runs_only_with_unequal_axes_is_verified_there():
+    model = parse(
+        """g (float[s] new, float[s] mask) => (float[?] y) {
+        n = Size(new)  twice = Add(n, n)  places = Range(n, twice, one)
+        y = Gather(mask, places) }""",
+        one=np.int64(1),
+    )
+    result = onnx_mend.repair(model)
+    assert {"runs", "unequal-axes"} <= {check.name for check in result.passed_checks}
+
+
+def test_sizes_are_found_where_every_axis_has_a_name_of_its_own():
+    inputs = ", ".join(f"float[unk__{i}0, unk__{i}1] x{i}" for i in range(6))
+    model = parse(f"""g (float[unk__1, unk__2] mask, {inputs}, float[unk__3, unk__4] past)
+        => (float[?,?] y) {{ a = Add(x0, x1)  b = Add(a, x2)  c = Add(b, x3)  d = Add(c, x4)
+        e = Add(d, x5)  all = Concat<axis=1>(past, e)  y = Mul(all, mask) }}""")
+    (runs,) = (check for check in onnx_mend.repair(model).checks if check.name == "runs")
+    assert runs.status == "passed" and min(runs.sizes.values()) > 1

@@ -104,3 +104,21 @@ def test_an_unreadable_example_is_told_to_be_an_npz(tmp_path, name):
         (tmp_path / other).write_text('{"x": [1]}')
     with pytest.raises(onnx_mend.UsageError, match=r"numpy\.savez"):
         onnx_mend.repair(unary("y = Relu(x)"), examples=[tmp_path / name])
+
+
+def test_sizes_that_two_inputs_do_not_allow_together_are_no_finding():
+    model = parse(
+        """g (float[total] mask, float[past] cache) => (float[past] y) {
+        n = Size(cache)  places = Range(zero, n, one)  y = Gather(mask, places) }""",
+        zero=np.int64(0),
+        one=np.int64(1),
+    )
+    assert onnx_mend.repair(model).verified
+
+
+def test_a_fed_total_length_is_the_width_of_the_attention_bias():
+    model = parse("""g (float[1,1,32] q, float[1,1,16] k, float[1,1,past,16] old, int32[1] last,
+        int32[1] total, float[1,1,1,width] bias) => (float[1,1,32] y) {
+        y, a, b = com.microsoft.GroupQueryAttention<kv_num_heads=1, num_heads=2>(
+            q, k, k, old, old, last, total, , , , bias) }""")
+    assert onnx_mend.repair(model).verified

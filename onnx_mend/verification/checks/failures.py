@@ -8,12 +8,15 @@ import onnx_ir as ir
 
 from onnx_mend.execution.errors import RunError
 from onnx_mend.execution.workers import Outputs
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.nodes import upstream_values
 from onnx_mend.verification import taint
 from onnx_mend.verification.checks.repair_session import RepairSession
 from onnx_mend.verification.records import CheckRecord
 from onnx_mend.verification.results import Sizes, format_sizes
 
 INPUTS_HINT = "(if the inputs are at fault, pass yours with --inputs)"
+_TOO_SHORT = "Invalid input shape"
 _RUNTIME_HINT = "(if the model is for another runtime, --no-verify skips the run)"
 
 
@@ -104,14 +107,25 @@ class Failures:
         result, given = session.result, session.given_sizes()
         if not rejection.is_ordinary or rejection.sizes == given:
             return rejection.is_ordinary
-        if given or result.is_own_limit(error):  # the user's own inputs have run
+        # The user's own inputs have run, or this one is too long for a table or short for a kernel.
+        if given or result.is_own_limit(error) or _TOO_SHORT in str(error):
             return False
         node = result.node_named(error.node)
-        fed = taint.reached_from(result.model, result.model.graph.inputs)
-        types = (
-            result.analysis.fact(it).dtype for it in (node.inputs if node else ()) if it in fed
-        )
-        return not any(dtype is not None and dtype.is_integer() for dtype in types)
+        return node is None or not (self._reads_fed_integers(node) or self._relates_inputs(node))
+
+    def _reads_fed_integers(self, node: ir.Node) -> bool:
+        """Whether made-up indices or counts can be why the node failed."""
+        model, analysis = self._session.result.model, self._session.result.analysis
+        fed = taint.reached_from(model, model.graph.inputs)
+        types = (analysis.fact(value).dtype for value in node.inputs if value in fed)
+        return any(dtype is not None and dtype.is_integer() for dtype in types)
+
+    def _relates_inputs(self, node: ir.Node) -> bool:
+        """Whether the node may need sizes of several inputs to agree, unknown to the analysis."""
+        shapes = (self._session.space.shapes.get(it.name or "", ()) for it in upstream_values(node))
+        names = {dims.symbols_of(*shape) for shape in shapes} - {frozenset()}
+        is_lookup = node.op_type.startswith(("Gather", "Scatter"))
+        return len(names) > 1 and (is_lookup or not self._is_understood(node))
 
     def _is_unexplained(self, rejection: _Rejection) -> bool:
         """Whether a failure lacks an excuse. An original that never runs can give none."""

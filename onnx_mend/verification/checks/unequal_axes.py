@@ -11,12 +11,10 @@ from onnx_mend.verification.checks.repair_session import RepairSession
 from onnx_mend.verification.cost import SLOW_WORK, RunCost
 from onnx_mend.verification.feeds import FeedMaker
 from onnx_mend.verification.records import CheckRecord
-from onnx_mend.verification.results import CheckResult, Feeds, Sizes
-from onnx_mend.verification.sizes.space import SizeSpace
+from onnx_mend.verification.results import CheckResult, Feeds, Proof, Sizes
 
 NAME = "unequal-axes"
-MAX_SIZES = 6
-MAX_SEARCHED_AXES = 32
+MAX_SIZES = 8
 
 _HINT = "if they are meant to differ, name them apart with --input-shape"
 
@@ -25,6 +23,8 @@ def check_unequal_axes(session: RepairSession, apart: AxesApart) -> CheckResult:
     """Fails if the result does not give what the original gives at such sizes."""
     record = CheckRecord(NAME)
     trusted = [run.sizes for run in session.runs if run.expected is not None]
+    if not session.runs and not session.baked:
+        trusted = list(session.space.new_sizes())
     if not trusted:
         return record.verdict("", "the original gave nothing to compare with")
     maker, cost, budget = FeedMaker(apart, session.options), RunCost(apart), SLOW_WORK
@@ -38,18 +38,34 @@ def check_unequal_axes(session: RepairSession, apart: AxesApart) -> CheckResult:
     return record.verdict(claim, "the original ran at no sizes at which axes of one name differ")
 
 
+def with_unequal_runs(
+    session: RepairSession, apart: AxesApart, runs: CheckResult
+) -> list[CheckResult]:
+    """`runs` and this check, for a model that ran nowhere: its axes may have to differ."""
+    try:
+        unequal = check_unequal_axes(session, apart)
+    except (RunError, MemoryError):
+        return [runs]
+    if unequal.status == "passed":
+        detail = "it runs, but only where axes of one name differ"
+        runs = CheckResult(runs.name, "passed", detail, unequal.sizes, proof=Proof.SAMPLE)
+    return [runs, unequal]
+
+
 def _unequal(session: RepairSession, apart: AxesApart, base: Sizes) -> Iterator[Sizes]:
-    """Sizes that the graph allows, and then each axis at 1, where it may broadcast."""
+    """Axes that never meet get the sizes of two runs. Then each is 1, where it may broadcast."""
     names = {name: apart.twins.get(name, name) for name in apart.input_symbols}
     equal = {own: base[name] for own, name in names.items() if name in base}
-    baked = {own: size for own, size in equal.items() if names[own] in session.baked}
-    free = [twin for twin in apart.twins if twin in equal and twin not in baked]
-    if not apart.unrelated.isdisjoint(free) and len(free) <= MAX_SEARCHED_AXES:
-        space = SizeSpace(apart, session.space.limits)
-        for wanted in space.new_sizes()[:2]:
-            sizes = space.near(wanted, baked)
-            if sizes and any(sizes.get(twin) != sizes.get(names[twin]) for twin in free):
-                yield sizes
+    free = [it for it in apart.twins if it in equal and names[it] not in session.baked]
+    unrelated = [twin for twin in free if twin in apart.unrelated]
+    shared = list(dict.fromkeys(map(names.get, unrelated)))[:MAX_SIZES]
+    groups = [unrelated, *([it for it in unrelated if names[it] == name] for name in shared)]
+    others = [run.sizes for run in session.runs if run.sizes != base][:1]
+    for group, other in itertools.product(dict.fromkeys(map(tuple, groups)), others):
+        if (sizes := equal | {twin: other[names[twin]] for twin in group}) != equal:
+            yield sizes
+    for twin in () if session.runs else unrelated:  # as a mask must span a cache and new tokens
+        yield equal | {twin: 3 * equal[twin]}
     for own in dict.fromkeys(it for twin in free for it in (twin, names[twin])):
         if equal[own] > 1:
             yield equal | {own: 1}

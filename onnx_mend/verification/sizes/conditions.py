@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from collections.abc import Collection, Iterable
 
@@ -12,6 +13,7 @@ from onnx_mend.ir_utils.shapes.facts import Constraint
 from onnx_mend.verification.grouped_query import growing_caches
 from onnx_mend.verification.results import Sizes
 
+_FEW_DIMS = 4  # the search finds its way among this many
 _LARGE_SIZES = (5040, 10007)  # one with many divisors, and one with none
 
 
@@ -42,8 +44,40 @@ def condition_tiers(
     wanted += [*reduced(growing_caches(analysis.model, analysis)), *positive]
     # What the export itself does not meet cannot be needed.
     wanted = [it for it in wanted if not it.symbols <= sample.keys() or it.holds(sample)]
-    tiers = (wanted + required, positive + required, required)
+    tiers = [wanted + required, positive + required, required]
+    if len(names) > _FEW_DIMS:
+        tiers[0] = reduced(_with_equal_dims_merged(tiers[0], names))
     return [*(usable(stated + tier) for tier in tiers), stated]
+
+
+def _with_equal_dims_merged(relations: Iterable[Relation], names: Iterable[str]) -> list[Relation]:
+    """The same conditions, with each dim that must equal an earlier one written as that one.
+
+    Where every input names its batch anew, a search would have to guess each of them.
+    """
+    places = {name: place for place, name in enumerate(names)}
+    earlier: dict[str, str] = {}
+
+    def first_of(name: str) -> str:
+        while name in earlier:
+            name = earlier[name]
+        return name
+
+    def merged(it: Relation) -> Relation:
+        with contextlib.suppress(ZeroDivisionError):
+            return it.substitute({name: dims.symbol(first_of(name)) for name in it.symbols})
+        return it
+
+    equalities, others = [], []
+    for relation in map(merged, relations):
+        sides = {dims.symbol_name(relation.left), dims.symbol_name(relation.right)}
+        if relation.relation == "==" and len(sides) == 2 and None not in sides:
+            first, second = sorted(relation.symbols, key=places.__getitem__)
+            earlier[second] = first
+            equalities.append(relation)
+        else:
+            others.append(relation)
+    return equalities + [it for it in map(merged, others) if it.left != it.right]
 
 
 def _relation(constraint: Constraint, strict: bool) -> Relation:
