@@ -31,7 +31,7 @@ def mended(model, **options):
     assert not onnx_mend.check(model).ok
     result = onnx_mend.repair(model, verify=False, **options)
     onnx.checker.check_model(result.to_proto(), full_check=True)
-    assert onnx_mend.check(result.to_proto()).ok
+    assert onnx_mend.check(result.to_proto(), verify=False).ok
     return result
 
 

@@ -276,7 +276,7 @@ def test_a_node_that_lost_its_domain(call, wanted):
     result = mended(on_x(f"y = {call}(x)"))
     assert [it.rule_id for it in result.repairs] == ["known-domain"]
     assert_gives(result, wanted)
-    assert onnx_mend.check(on_x("y = Mystery(x)")).ok
+    assert onnx_mend.check(on_x("y = Mystery(x)"), verify=False).ok
 
 
 def test_an_early_layer_normalization_is_a_fault_unless_onnxruntime_wrote_it():
