@@ -109,7 +109,7 @@ def _check(parser: argparse.ArgumentParser) -> None:
     _sizes(parser)
     _examples(parser)
     _goal(parser)
-    _testing(parser)
+    _testing(parser).add_argument("--no-verify", action="store_true", help="do not run the model")
     _output(parser)
 
 
