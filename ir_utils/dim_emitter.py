@@ -4,24 +4,38 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
+import numpy.typing as npt
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Atom, Dim
-from onnx_mend.ir_utils.editing import Editor
 from onnx_mend.ir_utils.placement import EarliestPlacement
 
 _INT64, _FLOAT = int(ir.DataType.INT64), int(ir.DataType.FLOAT)
 
 
-class DimEmitter:
-    """The node-level half of `ShapeBuilder`."""
+class NodeMaker(Protocol):
+    """What the emitters need of the `Rewriter`."""
 
-    def __init__(self, editor: Editor, source_of: Callable[[str], tuple[ir.Value, int]]) -> None:
-        self._editor, self._source_of = editor, source_of
-        self._placement = EarliestPlacement(editor.graph)
+    graph: ir.Graph
+    opset: int
+
+    def unique_name(self, stem: str) -> str: ...
+    def constant(self, content: npt.ArrayLike, dtype: npt.DTypeLike | None = None) -> ir.Value: ...
+    def add(self, op_type: str, *inputs: ir.Value | None, **attributes: Any) -> ir.Value: ...
+    def make_node(
+        self, op_type: str, inputs: Sequence[ir.Value | None], label: str, /, **attributes: Any
+    ) -> ir.Node: ...
+
+
+class DimEmitter:
+    """The node-level half of `ShapeEmitter`."""
+
+    def __init__(self, maker: NodeMaker, source_of: Callable[[str], tuple[ir.Value, int]]) -> None:
+        self._maker, self._source_of = maker, source_of
+        self._placement = EarliestPlacement(maker.graph)
         self._nodes: dict[Hashable, ir.Node] = {}
 
     def node(self, op_type: str, label: str, *inputs: ir.Value, **attributes: Any) -> ir.Value:
@@ -29,15 +43,15 @@ class DimEmitter:
         key = (op_type, inputs, tuple(attributes.items()))
         node = self._nodes.get(key)
         if node is None or node.graph is None or tuple(node.inputs) != inputs:
-            node = self._nodes[key] = self._editor.make_node(op_type, inputs, label, **attributes)
+            node = self._nodes[key] = self._maker.make_node(op_type, inputs, label, **attributes)
             self._placement.insert(node)
         return node.outputs[0]
 
     def with_axis_0(self, op_type: str, value: ir.Value) -> ir.Value:
         """A Squeeze or an Unsqueeze of the first axis."""
         label = f"{op_type}({value.name})"
-        if self._editor.opset >= 13:
-            return self.node(op_type, label, value, self._editor.constant([0]))
+        if self._maker.opset >= 13:
+            return self.node(op_type, label, value, self._maker.constant([0]))
         return self.node(op_type, label, value, axes=(0,))
 
     def axes_of(self, value: ir.Value, axes: Sequence[int], rank: int | None) -> ir.Value:
@@ -47,20 +61,20 @@ class DimEmitter:
         is_run = list(axes) == list(range(start, end)) and (start >= 0 or end <= 0)
         if is_run and (start, end) == (0, rank):
             return self._shape_of(value)
-        if is_run and self._editor.opset >= 15:
+        if is_run and self._maker.opset >= 15:
             ends = {} if end == 0 else {"end": end}
             return self.node("Shape", label, value, start=start, **ends)
-        return self.node("Gather", label, self._shape_of(value), self._editor.constant(list(axes)))
+        return self.node("Gather", label, self._shape_of(value), self._maker.constant(list(axes)))
 
     def scalar_axis_of(self, value: ir.Value, axis: int) -> ir.Value:
         """The size of one axis of a value, with rank 0."""
-        index = self._editor.constant(axis)
+        index = self._maker.constant(axis)
         return self.node("Gather", f"{value.name}.size({axis})", self._shape_of(value), index)
 
     def vector(self, dim: Dim) -> ir.Value:
         """A dim as a tensor of one element."""
         if isinstance(dim, int):
-            return self._editor.constant([dim])
+            return self._maker.constant([dim])
         label = str(dim).replace('"', "")
         if dim.atom is not None:
             return self._atom(dim.atom, label)
@@ -94,7 +108,7 @@ class DimEmitter:
     def _floor_divide(self, label: str, numerator: ir.Value, divisor: ir.Value) -> ir.Value:
         """ONNX's Div truncates, which differs from floor division where the signs differ."""
         node = self.node
-        if self._editor.opset >= 10:
+        if self._maker.opset >= 10:
             exact = node("Sub", label, numerator, node("Mod", label, numerator, divisor))
             return node("Div", label, exact, divisor)
         floats = (node("Cast", label, value, to=_FLOAT) for value in (numerator, divisor))
@@ -103,7 +117,7 @@ class DimEmitter:
     def extreme(self, op_type: str, label: str, args: Sequence[ir.Value]) -> ir.Value:
         """The Min or the Max of int64 values."""
         pair = functools.partial(self.node, op_type, label)
-        if self._editor.opset >= 12:
+        if self._maker.opset >= 12:
             return functools.reduce(pair, args)
         # Min and Max took floats only.
         floats = [self.node("Cast", label, value, to=_FLOAT) for value in args]

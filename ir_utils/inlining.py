@@ -7,10 +7,11 @@ from collections import Counter
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.editing import NAME_PREFIX, Editor
+from onnx_mend.ir_utils.editing import NAME_PREFIX
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.forms import is_same_operator
 from onnx_mend.ir_utils.nodes import all_nodes
+from onnx_mend.ir_utils.rewriter import Rewriter
 
 MAX_INLINED_NODES = 1_000_000
 
@@ -40,10 +41,10 @@ def inline_functions(model: ir.Model) -> bool:
 
     InlinePass(criteria=_CallNamer())(model)
     model.functions.clear()
-    editor, seen = Editor(model.graph, opset=1), set()
+    rewriter, seen = Rewriter(model), set()
     for node in all_nodes(model.graph):
         if not node.name or node.name in seen:
-            node.name = editor.unique_name(node.name or f"{NAME_PREFIX}/{node.op_type}")
+            node.name = rewriter.unique_name(node.name or f"{NAME_PREFIX}/{node.op_type}")
         seen.add(node.name)
     return True
 

@@ -1,18 +1,27 @@
-"""How every pass edits a graph: an editor that knows the facts of values and can compute dims."""
+"""How every pass edits a graph: with unique names, the facts of values, and dims as nodes."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, Self
 
 import numpy as np
 import numpy.typing as npt
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim, Expr, symbol, symbols_of
-from onnx_mend.ir_utils.editing import Editor, as_array, detach, prune, set_input
+from onnx_mend.ir_utils.editing import (
+    NAME_PREFIX,
+    as_array,
+    detach,
+    inherit,
+    names_in,
+    prune,
+    set_input,
+)
 from onnx_mend.ir_utils.nodes import is_used, optional_input
-from onnx_mend.ir_utils.shape_builder import Entry, ShapeBuilder
+from onnx_mend.ir_utils.shape_emitter import Entry, ShapeEmitter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import Fact
 
@@ -21,19 +30,25 @@ class CannotRewrite(Exception):
     """A rewrite does not cover this form of the node. Raise it before adding any node."""
 
 
-class Rewriter(Editor):
+class Rewriter:
     """One pass's edits of the main graph, or of a local function's `graph`.
 
-    Visit nodes in order, call `before(node)` at each, and `finish()` at the end.
+    Visit nodes in order, call `before(node)` at each, and `finish()` at the end. New nodes go
+    before that node, or else at the end of the graph.
     """
 
     def __init__(
         self, model: ir.Model, analysis: ShapeAnalysis | None = None, graph: ir.Graph | None = None
     ) -> None:
-        super().__init__(model.graph if graph is None else graph, model.opset_imports.get("", 1))
         self.model = model
+        self.graph = model.graph if graph is None else graph
+        self.opset: int = model.opset_imports.get("", 1)
         self.changes = 0
         """How many inputs were set and nodes removed."""
+        self._anchor: ir.Node | None = None
+        self._taken: set[str | None] | None = None
+        self._suffixes: dict[str, int] = {}
+        self._constants: dict[tuple[np.dtype[Any], tuple[int, ...], bytes], ir.Value] = {}
         self._released: list[ir.Value | None] = []
         self._shared: dict[Hashable, ir.Value] = {}
         if analysis is not None:
@@ -45,9 +60,25 @@ class Rewriter(Editor):
         return ShapeAnalysis(self.model).run()
 
     @functools.cached_property
-    def builder(self) -> ShapeBuilder:
+    def builder(self) -> ShapeEmitter:
         """Turns the analysis's dims into values."""
-        return ShapeBuilder(self.graph, self.analysis, self)
+        return ShapeEmitter(self, self.analysis)
+
+    def before(self, node: ir.Node | None) -> Self:
+        """Moves the insertion point, also into a subgraph."""
+        self._anchor = node
+        return self
+
+    def unique_name(self, stem: str) -> str:
+        """`stem`, with a number if a node or a value has that name already."""
+        if self._taken is None:
+            self._taken = names_in(self.graph)
+        name = stem
+        while name in self._taken:
+            self._suffixes[stem] = self._suffixes.get(stem, 0) + 1
+            name = f"{stem}_{self._suffixes[stem]}"
+        self._taken.add(name)
+        return name
 
     # What is known
 
@@ -86,12 +117,70 @@ class Rewriter(Editor):
     # New values
 
     def constant(self, content: npt.ArrayLike, dtype: npt.DTypeLike | None = None) -> ir.Value:
-        """An initializer with this content; in a function, which has none, a Constant node."""
-        if self.graph is self.model.graph:
-            return super().constant(content, dtype)
-        node = self.make_node("Constant", [], "const", value=ir.tensor(as_array(content, dtype)))
-        self.graph[0].prepend(node)
-        return node.outputs[0]
+        """An initializer with this content. Python integers become int64; small ones are shared.
+
+        A function has no initializers, and gets a Constant node.
+        """
+        array = as_array(content, dtype)
+        if self.graph is not self.model.graph:
+            node = self.make_node("Constant", [], "const", value=ir.tensor(array))
+            self.graph[0].prepend(node)
+            return node.outputs[0]
+        key = (array.dtype, array.shape, array.tobytes()) if array.size <= 64 else None
+        if key is not None and key in self._constants and self._constants[key].is_initializer():
+            return self._constants[key]
+        is_short = array.dtype == np.int64 and array.size <= 6
+        label = "_".join(["const", *map(str, array.ravel() if is_short else ())])
+        name = self.unique_name(f"{NAME_PREFIX}/{label}")
+        # ir.tensor's test for a protocol takes longer than all the rest.
+        tensor = (ir.Tensor if array.dtype.kind in "biuf" else ir.tensor)(array, name=name)
+        value = ir.Value(
+            name=name,
+            shape=ir.Shape(array.shape),
+            type=ir.TensorType(tensor.dtype),
+            const_value=tensor,
+        )
+        self.graph.register_initializer(value)
+        if key is not None:
+            self._constants[key] = value
+        return value
+
+    def make_node(
+        self,
+        op_type: str,
+        inputs: Sequence[ir.Value | None],
+        label: str,
+        outputs: int = 1,
+        /,
+        **attributes: Any,
+    ) -> ir.Node:
+        """A named node that is in no graph yet."""
+        node = ir.node(op_type, inputs, attributes, num_outputs=outputs)
+        node.name = self.unique_name(f"{NAME_PREFIX}/{label}")
+        for index, value in enumerate(node.outputs):
+            value.name = self.unique_name(f"{node.name}:{index}")
+        return node
+
+    def insert(self, node: ir.Node) -> ir.Node:
+        """Puts a node at the insertion point."""
+        if self._anchor is None:
+            self.graph.append(node)
+        else:
+            self._anchor.prepend(node)
+        return node
+
+    def add(self, op_type: str, *inputs: ir.Value | None, **attributes: Any) -> ir.Value:
+        """Inserts a standard node with one output, and returns that."""
+        return self.insert(self.make_node(op_type, inputs, op_type, **attributes)).outputs[0]
+
+    def add_with_axes(
+        self, op_type: str, value: ir.Value, axes: Sequence[int], **attributes: Any
+    ) -> ir.Value:
+        """Inserts a Squeeze, Unsqueeze or Reduce node, whose axes became an input at some opset."""
+        since = 13 if op_type in ("Squeeze", "Unsqueeze", "ReduceSum") else 18
+        if self.opset >= since:
+            return self.add(op_type, value, self.constant(list(axes)), **attributes)
+        return self.add(op_type, value, axes=list(axes), **attributes)
 
     def shared(self, key: Hashable, build: Callable[[], ir.Value]) -> ir.Value:
         """Builds a value once for each graph, and gives that to later nodes too."""
@@ -106,11 +195,11 @@ class Rewriter(Editor):
         if not isinstance(number, Expr):
             return self.constant(number, dtype.numpy())
         scalar = self.builder.scalar(number)
-        return scalar if dtype == ir.DataType.INT64 else super().cast(scalar, dtype)
+        return scalar if dtype == ir.DataType.INT64 else self.add("Cast", scalar, to=int(dtype))
 
     def cast(self, value: ir.Value, dtype: ir.DataType) -> ir.Value:
         """The value in this type, with no node if it has it already."""
-        return value if self.fact(value).dtype == dtype else super().cast(value, dtype)
+        return value if self.fact(value).dtype == dtype else self.add("Cast", value, to=int(dtype))
 
     def plus(self, value: ir.Value, *terms: ir.Value | None) -> ir.Value:
         """The sum of the value and those terms that are present."""
@@ -118,12 +207,18 @@ class Rewriter(Editor):
             value = value if term is None else self.add("Add", value, term)
         return value
 
-    def arange(self, length: Dim) -> ir.Value:
-        """The int64 vector 0, 1, ... of this length."""
+    def arange(self, length: Dim | ir.Value) -> ir.Value:
+        """The int64 vector 0, 1, ... of this length, which is a dim or an int64 scalar."""
         if self.opset >= 11:
-            return self.add("Range", *map(self.builder.scalar, (0, length, 1)))
-        ones = self.builder.expand(self.constant(1, np.float32), [length])
-        return self.add_with_axes("Squeeze", self.add("NonZero", ones), [0])
+            start = self.constant(0)
+            end = length if isinstance(length, ir.Value) else self.builder.scalar(length)
+            return self.add("Range", start, end, self.constant(1))
+        one = self.constant(1, np.float32)
+        if isinstance(length, ir.Value):
+            ones = self.add("Expand", one, self.unsqueeze(length, 0))
+        else:
+            ones = self.builder.expand(one, [length])
+        return self.squeeze(self.add("NonZero", ones), 0)
 
     def positions(self, length: Dim, axis: int, rank: int) -> ir.Value:
         """0, 1, ... along one axis of an int64 tensor whose other dims are 1. It is shared."""
@@ -135,6 +230,10 @@ class Rewriter(Editor):
     def unsqueeze(self, value: ir.Value, *axes: int) -> ir.Value:
         """The value with axes of size 1 at these places of the result."""
         return self.add_with_axes("Unsqueeze", value, axes) if axes else value
+
+    def squeeze(self, value: ir.Value, *axes: int) -> ir.Value:
+        """The value without these axes."""
+        return self.add_with_axes("Squeeze", value, axes) if axes else value
 
     def slice(self, value: ir.Value, axis: int, start: Dim, end: Dim) -> ir.Value:
         """`value[start:end]` along one axis."""
@@ -172,6 +271,26 @@ class Rewriter(Editor):
             for position, entry in enumerate(entries)
         ]
         self.set_input(node, index, self.builder.shape(kept))
+
+    def replace(self, old: ir.Value, new: ir.Value) -> None:
+        """Makes every reader of `old` read `new`. A graph output keeps its name and metadata.
+
+        `new` must not be computed from `old`. The producer of `old` stays, unused.
+        """
+        for user, index in tuple(old.uses()):
+            user.replace_input_with(index, new)
+        graph = old.graph
+        if graph is None or not old.is_graph_output():
+            return
+        if new.producer() is None or new.graph is not graph or new.is_graph_output():
+            identity = self.make_node("Identity", [new], "Identity")
+            graph.append(identity)
+            new = identity.outputs[0]
+        name, old.name = old.name, self.unique_name(f"{NAME_PREFIX}/replaced")
+        inherit(new, old, name)
+        for index, output in enumerate(graph.outputs):
+            if output is old:
+                graph.outputs[index] = new
 
     def replace_node(self, node: ir.Node, *values: ir.Value | None) -> None:
         """Replaces a node's first outputs by `values`, and removes it. The others must be unused.

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.editing import NAME_PREFIX, Editor
+from onnx_mend.ir_utils.editing import NAME_PREFIX
 from onnx_mend.ir_utils.nodes import all_graphs
 from onnx_mend.ir_utils.rewriter import Rewriter
 
@@ -22,26 +22,28 @@ def replace_by_piece(
     rewriter.replace_node(node, *[next(results) if value.name else None for value in node.outputs])
 
 
-def splice(editor: Editor, piece: ir.Graph, inputs: Sequence[ir.Value | None]) -> list[ir.Value]:
+def splice(
+    rewriter: Rewriter, piece: ir.Graph, inputs: Sequence[ir.Value | None]
+) -> list[ir.Value]:
     """Inserts the piece with `inputs` for its inputs, and returns its outputs. It is used up."""
     bound = dict(zip(piece.inputs, [*inputs, *[None] * len(piece.inputs)]))
     for value in piece.initializers.values():
         if value not in bound and value.const_value is not None:
-            bound[value] = editor.constant(value.const_value.numpy())
+            bound[value] = rewriter.constant(value.const_value.numpy())
     for formal, actual in bound.items():
         for user, index in tuple(formal.uses()):
             user.replace_input_with(index, actual)
     for graph in all_graphs(piece):
         for node in graph:
-            node.name = editor.unique_name(f"{NAME_PREFIX}/{node.op_type}")
+            node.name = rewriter.unique_name(f"{NAME_PREFIX}/{node.op_type}")
             node.version = None
             for index, value in enumerate(node.outputs):
                 if value.name:
-                    value.name = editor.unique_name(f"{node.name}:{index}")
+                    value.name = rewriter.unique_name(f"{node.name}:{index}")
                     value.shape = None
     outputs, nodes = list(piece.outputs), list(piece)
     piece.outputs.clear()
     piece.remove(nodes)
     for node in nodes:
-        editor.insert(node)
+        rewriter.insert(node)
     return [bound.get(value) or value for value in outputs]

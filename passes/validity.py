@@ -9,8 +9,8 @@ from pathlib import Path
 import onnx
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.editing import subgraphs
 from onnx_mend.ir_utils.files import write_scratch
+from onnx_mend.ir_utils.nodes import subgraphs
 
 
 def structural_fault(model: ir.Model) -> str | None:

@@ -14,9 +14,9 @@ import numpy as np
 import onnx_ir as ir
 
 from onnx_mend.execution.tether import run_tethered
-from onnx_mend.ir_utils.editing import is_standard
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.files import write_scratch
+from onnx_mend.ir_utils.nodes import is_standard
 from onnx_mend.verification.results import Array, Feeds
 
 COMPILE_FLAGS = (

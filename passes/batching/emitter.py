@@ -9,11 +9,11 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
-import numpy as np
 import numpy.typing as npt
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.editing import Editor
+from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.shape_emitter import needs_allowzero
 from onnx_mend.passes.batching.operand import STACKED, NoBatchedForm, Operand
 
 Size: TypeAlias = "int | ir.Value"
@@ -31,11 +31,12 @@ _FIRST_OPSET = {
 }
 
 
-class Emitter(Editor):
+class Emitter(Rewriter):
     """Collects new nodes in a list for each graph that is being built."""
 
-    def __init__(self, graph: ir.Graph, batched_input: ir.Value, batch_axis: int) -> None:
-        super().__init__(graph, graph.opset_imports.get("", 13))
+    def __init__(self, model: ir.Model, batched_input: ir.Value, batch_axis: int) -> None:
+        super().__init__(model)
+        self.opset = model.opset_imports.get("", 13)
         self.nodes: list[ir.Node] = []
         """Those of the graph that is being built."""
         self.made: list[ir.Node] = []
@@ -122,14 +123,6 @@ class Emitter(Editor):
 
     # Views
 
-    def unsqueeze(self, value: ir.Value, *axes: int) -> ir.Value:
-        """The value with axes of size 1 at these places of the result."""
-        return self.add_with_axes("Unsqueeze", value, axes) if axes else value
-
-    def squeeze(self, value: ir.Value, *axes: int) -> ir.Value:
-        """The value without these axes."""
-        return self.add_with_axes("Squeeze", value, axes) if axes else value
-
     def move_axis(self, value: ir.Value, rank: int, source: int, target: int) -> ir.Value:
         """A Transpose that moves one axis."""
         order = [axis for axis in range(rank) if axis != source]
@@ -138,19 +131,14 @@ class Emitter(Editor):
 
     def reshape(self, value: ir.Value, sizes: Sequence[Size]) -> ir.Value:
         """A Reshape in which a size of 0 means 0, where the opset can say so."""
-        attributes = {"allowzero": 1} if self.allows_zero(sizes) else {}
+        attributes = {"allowzero": 1} if needs_allowzero(sizes, self.opset) else {}
         return self.add("Reshape", value, self.vector(sizes), **attributes)
-
-    def allows_zero(self, sizes: Sequence[Size]) -> bool:
-        """Whether a Reshape to these sizes needs the attribute `allowzero`, and can have it."""
-        may_be_zero = any(not isinstance(size, int) or size == 0 for size in sizes)
-        return may_be_zero and -1 not in sizes and self.opset >= 14
 
     def expand(self, value: ir.Value, sizes: Sequence[Size]) -> ir.Value:
         """Repeats the axes of size 1 for which `sizes` is not 1."""
         return self.add("Expand" if self.opset >= 8 else "Tile", value, self.vector(sizes))
 
-    # Sizes
+    # Sizes. They are values and not dims, since the analysis knows only the graph for one row.
 
     def entry(self, vector: ir.Value, index: int) -> ir.Value:
         """One element of a vector, as a size."""
@@ -197,14 +185,9 @@ class Emitter(Editor):
 
     def row_numbers(self, rank: int) -> ir.Value:
         """0, 1, ... along the first axis of an int64 tensor whose other dims are 1."""
-        if self.opset >= 11:
-            numbers = self.add("Range", self.constant(0), self.batch_scalar, self.constant(1))
-        elif self.opset >= 9:
-            ones = self.expand(self.constant([1], np.float32), [self.batch])
-            numbers = self.squeeze(self.add("NonZero", ones), 0)
-        else:
+        if self.opset < 9:
             raise NoBatchedForm("its batched form needs opset 9")
-        return self.unsqueeze(numbers, *range(1, rank))
+        return self.unsqueeze(self.arange(self.batch_scalar), *range(1, rank))
 
 
 def renewed(old: ir.Value) -> ir.Value:

@@ -35,7 +35,7 @@ class Batched:
 def new_job(analysis: ShapeAnalysis, value: ir.Value, axis: int) -> Job:
     """A job whose batch is as long as this axis of an input."""
     graph = analysis.model.graph
-    emit = Emitter(graph, value, axis)
+    emit = Emitter(analysis.model, value, axis)
     return Job(emit, analysis, live_nodes(graph), set(analysis.input_symbols))
 
 

@@ -7,9 +7,10 @@ from collections.abc import Hashable, Iterable
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.editing import NAME_PREFIX, Editor
+from onnx_mend.ir_utils.editing import NAME_PREFIX
 from onnx_mend.ir_utils.evaluation_kernels import Array
 from onnx_mend.ir_utils.nodes import standard_graphs
+from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.tensor_headers import byte_count, bytes_of, header_of
 
 SMALL_BYTES = 256
@@ -56,12 +57,12 @@ class ComputedConstants:
     not get a second allowance.
     """
 
-    def __init__(self, editor: Editor) -> None:
-        self._editor = editor
+    def __init__(self, rewriter: Rewriter) -> None:
+        self._rewriter = rewriter
 
     @functools.cached_property
     def _bytes(self) -> dict[str, int]:
-        graphs = standard_graphs(self._editor.graph)
+        graphs = standard_graphs(self._rewriter.graph)
         values = [value for graph in graphs for value in graph.initializers.values()]
         return {mark: _marked_bytes(values, mark) for mark in (_COMPUTED, _GROWN)}
 
@@ -79,13 +80,13 @@ class ComputedConstants:
             if released := _marked_bytes(freed, mark):
                 self._bytes[mark] -= released
         if array.nbytes <= SMALL_BYTES:
-            return self._editor.constant(array.copy())
+            return self._rewriter.constant(array.copy())
         self._bytes[_COMPUTED] += array.nbytes
         self._bytes[_GROWN] += array.nbytes if grown else 0
-        name = self._editor.unique_name(_GROWN if grown else _COMPUTED)
+        name = self._rewriter.unique_name(_GROWN if grown else _COMPUTED)
         # A view would keep the whole of its base in memory.
         tensor = ir.tensor(array if array.base is None else array.copy(), name=name)
-        return new_initializer(self._editor.graph, name, tensor)
+        return new_initializer(self._rewriter.graph, name, tensor)
 
     def _after(self, mark: str, size: int, freed: Iterable[ir.Value]) -> int:
         return self._bytes[mark] - _marked_bytes(freed, mark) + size

@@ -64,7 +64,7 @@ def _mend_signal(node: ir.Node, rewriter: Rewriter, context: PassContext) -> Non
 def _mend_scalars(node: ir.Node, rewriter: Rewriter, context: PassContext) -> None:
     for index, (name, value) in enumerate(zip(("start", "limit", "delta"), node.inputs)):
         if value is not None and rewriter.fact(value).shape == (1,):
-            rewriter.set_input(node, index, rewriter.add_with_axes("Squeeze", value, [0]))
+            rewriter.set_input(node, index, rewriter.squeeze(value, 0))
             context.report_repair(_CODE, node, f"{name}: [1] -> a scalar")
 
 

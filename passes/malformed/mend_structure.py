@@ -10,10 +10,10 @@ from typing import ClassVar
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Severity
-from onnx_mend.ir_utils.editing import Editor
 from onnx_mend.ir_utils.files.carried import repeated_keys
 from onnx_mend.ir_utils.files.faults import Redefinition, load_faults
 from onnx_mend.ir_utils.nodes import RANDOM, all_nodes, constant_tensor, is_used, subgraphs
+from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.malformed.choices import choose
 from onnx_mend.passes.rules.malformed import FIRST_DEFINITION, LAST_DEFINITION, UPDATE_IN_PLACE
@@ -94,7 +94,7 @@ def _origin(value: ir.Value, place: str) -> str:
 def _redirect(values: list[ir.Value], chosen: ir.Value) -> None:
     for value in filter(is_used, values):
         if (graph := value.graph) is not None:
-            Editor(graph, opset=1).replace(value, chosen)
+            Rewriter(ir.Model(graph, ir_version=10)).replace(value, chosen)
             graph.sort()
 
 

@@ -9,8 +9,9 @@ from typing import ClassVar
 import numpy as np
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.editing import Editor, constant_tensor, is_standard, prune
-from onnx_mend.ir_utils.nodes import nodes_of
+from onnx_mend.ir_utils.editing import prune
+from onnx_mend.ir_utils.nodes import constant_tensor, is_standard, nodes_of
+from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.request import set_flag
@@ -30,7 +31,7 @@ class MendResizeScales(Pass):
         nodes = nodes_of(model.graph, "Resize", "Upsample")
         if not nodes:
             return False
-        mender = _Mender(context.analysis(model), Editor(model.graph), context)
+        mender = _Mender(context.analysis(model), Rewriter(model), context)
         changes = [mender.mend(node) for node in nodes]
         return any(changes)
 
@@ -38,15 +39,15 @@ class MendResizeScales(Pass):
 @dataclass
 class _Mender:
     analysis: ShapeAnalysis
-    editor: Editor
+    rewriter: Rewriter
     context: PassContext
 
     def mend(self, node: ir.Node) -> bool:
-        index = 2 if node.op_type == "Resize" and self.editor.opset >= 11 else 1
+        index = 2 if node.op_type == "Resize" and self.rewriter.opset >= 11 else 1
         scales = node.inputs[index] if index < len(node.inputs) else None
         if scales is None:
             return False
-        self.editor.before(node)
+        self.rewriter.before(node)
         fact = self.analysis.fact(scales)
         sizes = node.inputs[_SIZES] if len(node.inputs) > _SIZES else None
         has_sizes = sizes is not None and self.analysis.fact(sizes).static_shape != (0,)
@@ -62,11 +63,11 @@ class _Mender:
         tensor, producer = constant_tensor(scales), scales.producer()
         source = producer.inputs[0] if producer and is_standard(producer, "Cast") else None
         if tensor is not None:
-            wide = self.editor.constant(tensor.numpy(), np.float32)
+            wide = self.rewriter.constant(tensor.numpy(), np.float32)
         elif source is not None and self.analysis.fact(source).dtype == _FLOAT:
             wide = source
         else:
-            wide = self.editor.cast(scales, _FLOAT)
+            wide = self.rewriter.add("Cast", scales, to=int(_FLOAT))
         return self._set(node, index, wide, f"scales: {fact.dtype} -> FLOAT")
 
     def _choose(self, node: ir.Node) -> bool:
@@ -97,9 +98,9 @@ class _Mender:
         return False
 
     def _drop(self, node: ir.Node, index: int, message: str) -> bool:
-        is_required = index != _SIZES and self.editor.opset < 13
+        is_required = index != _SIZES and self.rewriter.opset < 13
         return self._set(
-            node, index, self.editor.constant([], np.float32) if is_required else None, message
+            node, index, self.rewriter.constant([], np.float32) if is_required else None, message
         )
 
     def _set(self, node: ir.Node, index: int, value: ir.Value | None, message: str) -> bool:

@@ -4,8 +4,8 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.editing import all_nodes
 from onnx_mend.ir_utils.files import load_model, to_proto
+from onnx_mend.ir_utils.nodes import all_nodes
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.cleanup import PIPELINE
 from onnx_mend.passes.manager import PassManager

@@ -9,6 +9,7 @@ import numpy as np
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.nodes import attribute, is_standard
+from onnx_mend.ir_utils.shape_emitter import needs_allowzero
 from onnx_mend.ir_utils.shapes.facts import UNKNOWN
 from onnx_mend.passes.batching.call import Call, rule
 from onnx_mend.passes.batching.emitter import Size
@@ -110,7 +111,7 @@ def _reshape(call: Call) -> Sequence[Operand]:
         sizes = row
     else:
         sizes = whole_sizes(emit, row, layout, x.fact if is_sure else UNKNOWN)
-    target, allows = emit.vector(sizes), emit.allows_zero(sizes)
+    target, allows = emit.vector(sizes), needs_allowzero(sizes, emit.opset)
     return call.run(layout, {0: x.value, 1: target}, allowzero=1 if allows else None)
 
 

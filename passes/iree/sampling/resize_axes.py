@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.nodes import attribute, is_standard
 from onnx_mend.ir_utils.rewriter import Rewriter
-from onnx_mend.ir_utils.shape_builder import Entry
+from onnx_mend.ir_utils.shape_emitter import Entry
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.iree.workaround import Workaround, operands
 

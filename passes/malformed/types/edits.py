@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from onnx_mend.ir_utils.editing import NAME_PREFIX, Editor, prune, set_input
+from onnx_mend.ir_utils.editing import NAME_PREFIX, prune, set_input
 from onnx_mend.ir_utils.nodes import constant_tensor
+from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.passes.malformed.types import lattice
 from onnx_mend.passes.malformed.types.promotion import Promotion, fill_of
 from onnx_mend.passes.malformed.types.ties import Tie, Use, declared_type
@@ -72,43 +73,43 @@ def annotate(value: ir.Value, dtype: DataType) -> None:
         value.type = _with_elements(value.type, dtype)
 
 
-def convert(conversion: Conversion, editor: Editor) -> None:
+def convert(conversion: Conversion, rewriter: Rewriter) -> None:
     """Gives the readers a converted constant, or the result of a Cast."""
     value, target, tensor = conversion.value, conversion.target, conversion.tensor
     readers = [(owner, at) for _, owner, at in conversion.uses if isinstance(owner, ir.Node)]
     for _, owner, index in conversion.uses:
         if isinstance(owner, ir.Graph):
-            _convert_output(owner, index, target, editor)
+            _convert_output(owner, index, target, rewriter)
     if not readers:
         return
     if tensor is None:
-        new = _cast_once(value, target, editor)
+        new = _cast_once(value, target, rewriter)
     elif len(readers) == len(conversion.uses) == len(value.uses()) and not value.is_graph_output():
         return retype_constant(value, tensor, target)
     else:
-        new = editor.constant(lattice.converted(tensor, target))
+        new = rewriter.constant(lattice.converted(tensor, target))
     for node, index in readers:
         node.replace_input_with(index, new)
     prune(value)
 
 
-def floor_remainder(node: ir.Node, dtype: DataType, editor: Editor) -> None:
+def floor_remainder(node: ir.Node, dtype: DataType, rewriter: Rewriter) -> None:
     """Keeps the meaning of a Mod that has come to compute in floats: the divisor gives the sign."""
     dividend, divisor = node.inputs
-    editor.before(node)
-    rest = editor.add("Mod", dividend, divisor, fmod=1)
-    signed = editor.add("Mul", rest, editor.add("Sign", divisor))
-    is_opposite = editor.add("Less", signed, editor.constant(0, dtype.numpy()))
-    operands = is_opposite, editor.add("Add", rest, divisor), rest
+    rewriter.before(node)
+    rest = rewriter.add("Mod", dividend, divisor, fmod=1)
+    signed = rewriter.add("Mul", rest, rewriter.add("Sign", divisor))
+    is_opposite = rewriter.add("Less", signed, rewriter.constant(0, dtype.numpy()))
+    operands = is_opposite, rewriter.add("Add", rest, divisor), rest
     node.op_type = "Where"
     node.attributes.clear()
     for index, value in enumerate(operands):
         set_input(node, index, value)
 
 
-def _cast_once(value: ir.Value, dtype: DataType, editor: Editor) -> ir.Value:
+def _cast_once(value: ir.Value, dtype: DataType, rewriter: Rewriter) -> ir.Value:
     """Right where the value is defined, so that it serves every reader."""
-    cast = editor.make_node("Cast", [value], "Cast", to=int(dtype))
+    cast = rewriter.make_node("Cast", [value], "Cast", to=int(dtype))
     if (producer := value.producer()) is not None:
         producer.append(cast)
     elif value.graph is not None:
@@ -116,15 +117,15 @@ def _cast_once(value: ir.Value, dtype: DataType, editor: Editor) -> ir.Value:
     return cast.outputs[0]
 
 
-def _convert_output(graph: ir.Graph, index: int, dtype: DataType, editor: Editor) -> None:
+def _convert_output(graph: ir.Graph, index: int, dtype: DataType, rewriter: Rewriter) -> None:
     old = graph.outputs[index]
-    cast = editor.make_node("Cast", [old], "Cast", to=int(dtype))
+    cast = rewriter.make_node("Cast", [old], "Cast", to=int(dtype))
     graph.append(cast)
     new = graph.outputs[index] = cast.outputs[0]
     new.type, new.shape, new.doc_string = ir.TensorType(dtype), old.shape, old.doc_string
     new.metadata_props.update(old.metadata_props)
-    if graph is editor.graph:
-        name, old.name = old.name, editor.unique_name(f"{NAME_PREFIX}/uncast/{old.name}")
+    if graph is rewriter.graph:
+        name, old.name = old.name, rewriter.unique_name(f"{NAME_PREFIX}/uncast/{old.name}")
         new.name = name
 
 

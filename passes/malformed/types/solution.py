@@ -6,7 +6,7 @@ import onnx_ir as ir
 from onnx_ir import DataType
 
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Severity
-from onnx_mend.ir_utils.editing import Editor
+from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.malformed.later_opset import raise_for_types
 from onnx_mend.passes.malformed.types import edits, lattice
@@ -65,14 +65,15 @@ class _Solution:
 
     def apply(self, model: ir.Model) -> None:
         graph = model.graph
-        editor = Editor(graph, model.opset_imports.setdefault("", 13))
+        model.opset_imports.setdefault("", 13)
+        rewriter = Rewriter(model)
         for value in graph.inputs:
             self._mend_default(value)
         for tie, dtype in self._types.items():
             if tie.node is not None and is_retypable(tie) and dtype != tie.stated:
                 self._retype(tie.node, tie, dtype)
             elif tie.node and tie.stated not in (None, dtype):  # only a quantiser is settled so
-                spell_out_zero_point(tie.node, dtype, editor)
+                spell_out_zero_point(tie.node, dtype, rewriter)
         self._mend_annotations()
         for it in self.conversions:
             tensor = it.tensor
@@ -81,11 +82,11 @@ class _Solution:
             )
             remedy = "a Cast is added" if tensor is None else "converted"
             self._report(_culprit(it), f"{_fault(it)} -> {remedy}", is_safe, it.reader)
-            edits.convert(it, editor)
+            edits.convert(it, rewriter)
         for tie, dtype in self._types.items():
             # One that was written for floats alone may have lost its `fmod`, and stays a fault.
             if tie.node and is_floor_remainder(tie, dtype) and self._has_integers(tie):
-                edits.floor_remainder(tie.node, dtype, editor)
+                edits.floor_remainder(tie.node, dtype, rewriter)
 
     def _has_integers(self, tie: Tie) -> bool:
         operands = (self._promotion.readings[it] for _, it in self._promotion.operands(tie))

@@ -5,8 +5,9 @@ from __future__ import annotations
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from onnx_mend.ir_utils.editing import Editor, set_input
+from onnx_mend.ir_utils.editing import set_input
 from onnx_mend.ir_utils.nodes import attribute, constant_tensor
+from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.malformed.choices import choose
 from onnx_mend.passes.malformed.types import lattice
@@ -48,10 +49,10 @@ def quantised_types(
     return found
 
 
-def spell_out_zero_point(node: ir.Node, dtype: DataType, editor: Editor) -> None:
+def spell_out_zero_point(node: ir.Node, dtype: DataType, rewriter: Rewriter) -> None:
     """For a QuantizeLinear without one, which gives UINT8."""
-    shape = editor.before(node).add("Shape", node.inputs[1])
-    set_input(node, 2, editor.add("ConstantOfShape", shape, value=ir.tensor([0], dtype)))
+    shape = rewriter.before(node).add("Shape", node.inputs[1])
+    set_input(node, 2, rewriter.add("ConstantOfShape", shape, value=ir.tensor([0], dtype)))
 
 
 def _is_quantiser(promotion: Promotion, tie: Tie) -> bool:
