@@ -14,6 +14,17 @@ def sources(layer):
 
 
 @functools.cache
+def modules():
+    """The syntax tree of every module, by the name under which it is imported."""
+    found = {}
+    for path in (path for layer in LAYERS for path in sources(layer)):
+        name = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+        name = name if name.startswith("onnx_mend") else f"onnx_mend.{name}"
+        found[name] = ast.parse(path.read_text(encoding="utf-8"))
+    return found
+
+
+@functools.cache
 def source_strings():
     """Every string literal, with the files that have it."""
     found = {}

@@ -12,7 +12,7 @@ import onnx_mend
 from onnx_mend.passes.registry import all_passes
 from tests import rules_page
 from tests.compatibility.surface import surface
-from tests.source_files import LAYERS, ROOT, source_strings, sources
+from tests.source_files import LAYERS, ROOT, modules, source_strings, sources
 
 PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]
 NAMES_OF_READINGS = ("passes/rules/", "passes/sizes/generators/")
@@ -53,11 +53,26 @@ def test_the_parts_of_onnx_mend_import_each_other_in_no_cycle():
     uses = {}
     for path in sources("onnx_mend"):
         part = path.relative_to(ROOT).with_suffix("").parts[1]
-        modules = imports_when_run(ast.parse(path.read_text(encoding="utf-8")))
-        used = {name.split(".")[1] for name in modules if name.startswith("onnx_mend.")}
+        imported = imports_when_run(ast.parse(path.read_text(encoding="utf-8")))
+        used = {name.split(".")[1] for name in imported if name.startswith("onnx_mend.")}
         uses.setdefault(part, set()).update(used - {part})
     order = list(graphlib.TopologicalSorter(uses).static_order())
     assert order.index("execution") < order.index("verification") < order.index("contracts")
+
+
+def test_no_modules_import_each_other_in_a_cycle():
+    """An import inside a function counts, and so does one for type checking alone."""
+    trees, uses = modules(), {}
+    for name, tree in trees.items():
+        imported = set()
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Import):
+                imported |= {it.name for it in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                inner = (f"{node.module}.{it.name}" for it in node.names)
+                imported |= {it if it in trees else node.module for it in inner}
+        uses[name] = imported & trees.keys()
+    graphlib.TopologicalSorter(uses).prepare()
 
 
 def test_every_pass_is_documented():

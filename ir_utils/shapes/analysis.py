@@ -180,6 +180,10 @@ class ShapeAnalysis:
             return [result if inputs and result is inputs[0] else _tamed(op, result)]
         return [_tamed(op, fact) for fact in result]
 
+    def resolve_attribute(self, reference: ir.Attr) -> ir.Attr | None:
+        """The attribute that a reference stands for in the call that is being inferred."""
+        return self.calls.resolve(reference)
+
     def record(self, value: ir.Value, fact: Fact) -> None:
         """Stores a fact."""
         self.facts[value] = fact

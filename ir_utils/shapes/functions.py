@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.shapes.facts import ABSENT, UNKNOWN, Fact, join
-from onnx_mend.ir_utils.shapes.operation import Operation, Undecided
-
-if TYPE_CHECKING:
-    from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.ir_utils.shapes.operation import Inference, Operation, Undecided
 
 MAX_CALL_DEPTH = 48
 
@@ -52,7 +48,7 @@ class Calls:
             self._merge_with_earlier_calls(analysis, value)
         return outputs
 
-    def forget(self, analysis: ShapeAnalysis, node: ir.Node) -> None:
+    def forget(self, analysis: Inference, node: ir.Node) -> None:
         """Voids the facts of all code that the node runs, for when it was not followed."""
         pending = list(ir.traversal.RecursiveGraphIterator([node]))  # type: ignore[arg-type]
         for graph in {inner.graph for inner in pending[1:]}:
@@ -74,7 +70,7 @@ class Calls:
                 bound[name] = given
         return bound
 
-    def _merge_with_earlier_calls(self, analysis: ShapeAnalysis, value: ir.Value) -> None:
+    def _merge_with_earlier_calls(self, analysis: Inference, value: ir.Value) -> None:
         found = [table[value] for table in (self._in_all_calls, analysis.facts) if value in table]
         if found:
             merged = join(found[0], found[-1], lambda *_: analysis.fresh())

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
 
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim, Expr
 from onnx_mend.ir_utils.shapes.facts import ABSENT, UNKNOWN, Element, Fact, elements_of
-
-if TYPE_CHECKING:
-    from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.ir_utils.shapes.minimums import Minimums
 
 MAX_EXPRESSION_SIZE = 1500
 """Characters in an expression's canonical form. A larger one becomes a fresh symbol."""
@@ -27,13 +26,32 @@ class AxisError(ValueError):
     """A node names an axis that its operand lacks."""
 
 
+class Inference(Protocol):
+    """What a shape rule may use of the `ShapeAnalysis` that runs it."""
+
+    facts: dict[ir.Value, Fact]
+    sources: dict[Dim, tuple[ir.Value, int]]
+    unknowns: list[Dim]
+    unsigned: set[Dim]
+    minimums: Minimums
+
+    @property
+    def is_exhausted(self) -> bool: ...
+    def fresh(self) -> Dim: ...
+    def require_equal(self, first: Dim, second: Dim, node: ir.Node) -> Dim: ...
+    def require_broadcast(self, first: Dim, second: Dim, node: ir.Node) -> Dim: ...
+    def resolve_attribute(self, reference: ir.Attr) -> ir.Attr | None: ...
+    def infer_graph(self, graph: ir.Graph, inputs: Sequence[Fact]) -> list[Fact]: ...
+    def conditionally(self) -> AbstractContextManager[None]: ...
+
+
 class Operation:
     """One node, the facts of its inputs, and the means to state what it requires of them."""
 
     __slots__ = ("analysis", "inputs", "node", "version")
 
     def __init__(
-        self, analysis: ShapeAnalysis, node: ir.Node, inputs: Sequence[Fact], version: int
+        self, analysis: Inference, node: ir.Node, inputs: Sequence[Fact], version: int
     ) -> None:
         self.analysis, self.node, self.inputs, self.version = analysis, node, inputs, version
 
@@ -79,7 +97,7 @@ class Operation:
         """The value of an attribute. In a local function, that of the call being analysed."""
         attribute = self.node.attributes.data.get(name)
         if attribute is not None and attribute.ref_attr_name is not None:
-            attribute = self.analysis.calls.resolve(attribute)
+            attribute = self.analysis.resolve_attribute(attribute)
         return default if attribute is None else attribute.value
 
     def int_list(self, name: str, index: int) -> tuple[int, ...] | None:

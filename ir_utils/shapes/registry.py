@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 from onnx_mend.ir_utils.shapes.facts import Fact
+from onnx_mend.ir_utils.shapes.operation import Operation
 
-if TYPE_CHECKING:
-    from onnx_mend.ir_utils.shapes.operation import Operation
-
-Rule: TypeAlias = Callable[["Operation"], Fact | Sequence[Fact]]
+Rule: TypeAlias = Callable[[Operation], Fact | Sequence[Fact]]
 """Gives the facts of a node's outputs. Outputs that it leaves out are unknown."""
 
 

@@ -14,8 +14,8 @@ from pathlib import Path
 import onnx
 import onnx_ir as ir
 
+from onnx_mend.execution.memory import LARGE_MODEL_BYTES
 from onnx_mend.execution.stand_ins import add_stand_ins
-from onnx_mend.execution.workers import LARGE_MODEL_BYTES
 from onnx_mend.ir_utils.errors import WriteError
 from onnx_mend.ir_utils.files import limits
 from onnx_mend.ir_utils.files.as_read import AsRead

@@ -16,16 +16,11 @@ from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from onnx_mend.execution.errors import FailureKind, RunError
+from onnx_mend.execution.memory import LARGE_MODEL_BYTES, MAX_MEMORY
 from onnx_mend.ir_utils.serial_executor import SerialExecutor
 
 if TYPE_CHECKING:
     from onnx_mend.execution.images import Image
-
-MAX_MEMORY = 8 << 30
-"""What a child may allocate, beside the weights that it maps."""
-
-LARGE_MODEL_BYTES = 16 << 20
-"""From these weights on, runs win back the fifth of a second that a second process costs."""
 
 Outputs: TypeAlias = dict[str, Any]
 

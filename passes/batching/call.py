@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy.typing as npt
 import onnx_ir as ir
@@ -14,11 +14,9 @@ from onnx_mend.ir_utils.editing import as_array
 from onnx_mend.ir_utils.nodes import attribute, is_used
 from onnx_mend.ir_utils.shapes.facts import UNKNOWN, Fact, fact_of_tensor
 from onnx_mend.passes.batching.emitter import Emitter
+from onnx_mend.passes.batching.job import Job
 from onnx_mend.passes.batching.moves import stack
 from onnx_mend.passes.batching.operand import STACKED, Layout, NoBatchedForm, Operand, shape_of
-
-if TYPE_CHECKING:
-    from onnx_mend.passes.batching.scope import Scope
 
 Rule: TypeAlias = Callable[["Call"], Sequence[Operand]]
 
@@ -36,11 +34,26 @@ def rule(*keys: str) -> Callable[[Rule], Rule]:
     return register
 
 
+class Surroundings(Protocol):
+    """What a rule may use of the `Scope` that applies it."""
+
+    job: Job
+    emit: Emitter
+
+    def fact(self, value: ir.Value) -> Fact: ...
+    def operand(self, old: ir.Value) -> Operand: ...
+    def infer(self, node: ir.Node, inputs: Sequence[Fact]) -> Sequence[Fact]: ...
+    def batch_body(self, body: ir.Graph, inputs: Sequence[Operand]) -> list[Operand]: ...
+    def apply(
+        self, node: ir.Node, inputs: Sequence[Operand | None], results: Sequence[Fact]
+    ) -> Sequence[Operand]: ...
+
+
 @dataclass
 class Call:
     """One node with its operands, and the facts of one row's results."""
 
-    scope: Scope
+    scope: Surroundings
     node: ir.Node
     inputs: Sequence[Operand | None]
     results: Sequence[Fact]

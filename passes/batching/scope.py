@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import onnx_ir as ir
 
@@ -15,44 +15,21 @@ from onnx_mend.ir_utils.nodes import (
     optional_input,
     subgraphs,
 )
-from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import UNKNOWN, Fact
 from onnx_mend.passes.batching.call import RULES, Call
 from onnx_mend.passes.batching.copying import copy_nodes
-from onnx_mend.passes.batching.emitter import Emitter
+from onnx_mend.passes.batching.job import Job
 from onnx_mend.passes.batching.keys import key_of
 from onnx_mend.passes.batching.mixing import rule_for_mixing
 from onnx_mend.passes.batching.moves import settled
-from onnx_mend.passes.batching.operand import STACKED, Layout, NoBatchedForm, Operand
+from onnx_mend.passes.batching.operand import STACKED, NoBatchedForm, Operand
 from onnx_mend.passes.batching.ragged import RaggedValues
 from onnx_mend.passes.batching.regions import Region, find_regions, reads, with_inner_nodes
 from onnx_mend.passes.batching.row_loop import RowLoop, emit_row_loop
 from onnx_mend.passes.batching.size_operands import SELECTORS, size_operands
-from onnx_mend.passes.rules.rule import Rule
 
 _FOLLOWS = ""
 """In place of a reason, for a node that is in a Loop only because of its neighbours."""
-
-
-@dataclass
-class Job:
-    """What the walks of the main graph and of its bodies share."""
-
-    emit: Emitter
-    analysis: ShapeAnalysis
-    live: set[ir.Node]
-    common_symbols: set[str]
-    """The dims that are known to be the same for all rows."""
-    loops: list[RowLoop] = field(default_factory=list)
-    """Also those of attempts that were given up."""
-    results: dict[ir.Node, Sequence[Operand]] = field(default_factory=dict)
-    """For each node that has run outside a Loop over the rows."""
-    mixing: dict[ir.Node, Rule] = field(default_factory=dict)
-    """The nodes that work across the batch's axis, each with the rule that keeps the rows apart."""
-    # A body is walked again whenever one around it is. Starting from what the last walk found
-    # keeps the work from doubling with each level.
-    carried: dict[ir.Graph, list[Layout | None]] = field(default_factory=dict)
-    forced: dict[ir.Graph, dict[ir.Node, str]] = field(default_factory=dict)
 
 
 def batch_graph(job: Job, graph: ir.Graph, given: Mapping[ir.Value, Operand]) -> list[Operand]:

@@ -13,10 +13,11 @@ from onnx_mend.passes.batching import rules  # noqa: F401
 from onnx_mend.passes.batching.emitter import Emitter
 from onnx_mend.passes.batching.held import HeldBatch
 from onnx_mend.passes.batching.installing import discard, install
+from onnx_mend.passes.batching.job import Job
 from onnx_mend.passes.batching.operand import Layout, NoBatchedForm, Operand
 from onnx_mend.passes.batching.outputs import Outputs, declared_shape
 from onnx_mend.passes.batching.row_loop import RowLoop
-from onnx_mend.passes.batching.scope import Job, batch_graph
+from onnx_mend.passes.batching.scope import batch_graph
 from onnx_mend.passes.inputs.interface import set_dim
 from onnx_mend.passes.rules.rule import Rule
 

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
-
-if TYPE_CHECKING:
-    from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
-    from onnx_mend.passes.sizes.engine.walk import Site, Walk
-    from onnx_mend.passes.sizes.generators.programs import Program
-    from onnx_mend.passes.sizes.origins.readings import Reading
+from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
+from onnx_mend.passes.sizes.engine.walk import Site, Walk
+from onnx_mend.passes.sizes.generators.programs import Program
+from onnx_mend.passes.sizes.origins.readings import Reading
 
 
 class Idiom:
@@ -72,3 +70,8 @@ class Idiom:
 
     def close(self, walk: Walk) -> None:
         """Looks at a solution as a whole, once every shape is known."""
+
+
+def idioms_of(walk: Walk) -> Sequence[Idiom]:
+    """The idioms that a walk carries, in the order in which they are asked."""
+    return walk.idioms

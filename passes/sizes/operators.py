@@ -7,6 +7,7 @@ from onnx_mend.passes.sizes.constants.numbers import restore_numbers
 from onnx_mend.passes.sizes.engine.walk import Operators, Walk
 from onnx_mend.passes.sizes.guards import mixed_rows, unrolled
 from onnx_mend.passes.sizes.guards.outputs import check_output
+from onnx_mend.passes.sizes.idiom import idioms_of
 from onnx_mend.passes.sizes.idioms.causal_mask import CausalMask
 from onnx_mend.passes.sizes.idioms.codec_padding import CodecPadding
 from onnx_mend.passes.sizes.idioms.partial_patches import PartialPatches
@@ -62,7 +63,7 @@ def _outputs(walk: Walk) -> None:
     if walk.equations.has_open_holes or walk.plan.conflicts or walk.state.trial:
         return  # what follows changes no size, and is for a solution alone
     restore_numbers(walk)
-    for idiom in walk.idioms:
+    for idiom in idioms_of(walk):
         idiom.close(walk)
     decide_what_is_left(walk)
 

@@ -24,6 +24,7 @@ from onnx_mend.passes.sizes.generators.content import Content, precision
 from onnx_mend.passes.sizes.generators.fitting import fit
 from onnx_mend.passes.sizes.generators.nodes import Existing
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, UnrestorableError, ranked
+from onnx_mend.passes.sizes.idiom import idioms_of
 from onnx_mend.passes.sizes.origins import layout
 
 MAX_PRODUCER_DEPTH = 40
@@ -55,7 +56,7 @@ class ProgramFinder:
         return self.programs(value, shape)
 
     def _programs(self, value: ir.Value, shape: Shape) -> list[Program]:
-        for idiom in self._walk.idioms:
+        for idiom in idioms_of(self._walk):
             if found := idiom.programs(self._walk, value, shape):
                 return found
         if all(isinstance(dim, int) for dim in shape):

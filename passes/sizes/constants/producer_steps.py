@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 import onnx_ir as ir
@@ -13,9 +13,11 @@ import onnx_ir as ir
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.passes.sizes.analyses.precision import quantises
+from onnx_mend.passes.sizes.constants.contents import SampleContents
 from onnx_mend.passes.sizes.generators.arrangement import Cut, Expand, Reshape
-from onnx_mend.passes.sizes.generators.content import Content, with_axis
+from onnx_mend.passes.sizes.generators.content import Content, Context, with_axis
 from onnx_mend.passes.sizes.generators.linear import measure
 from onnx_mend.passes.sizes.generators.nodes import Recomputed
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, combine
@@ -24,19 +26,26 @@ from onnx_mend.passes.sizes.generators.terms import cast
 from onnx_mend.passes.sizes.operand_roles import ELEMENTWISE
 from onnx_mend.passes.sizes.origins import layout
 
-if TYPE_CHECKING:
-    from onnx_mend.passes.sizes.constants.from_producer import ProgramFinder
-
 Shape = tuple[Dim, ...]
 
 _LONGEST_FIXED_START = 2  # rows for padding, or for a class token, at the head of a table
+
+
+class Finder(Protocol):
+    """What a step may use of the `ProgramFinder` that takes it."""
+
+    contents: SampleContents
+    context: Context
+
+    def fact_of(self, value: ir.Value | None) -> Fact: ...
+    def programs(self, value: ir.Value, shape: Sequence[Dim]) -> list[Program]: ...
 
 
 @dataclass(frozen=True)
 class Producer:
     """A node, one of whose results must get this shape."""
 
-    finder: ProgramFinder
+    finder: Finder
     node: ir.Node
     result: ir.Value
     shape: Shape

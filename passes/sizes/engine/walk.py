@@ -24,7 +24,6 @@ from onnx_mend.passes.sizes.engine.attempt import Attempt
 from onnx_mend.passes.sizes.engine.decider import Decider
 from onnx_mend.passes.sizes.engine.plan import Plan
 from onnx_mend.passes.sizes.engine.state import SolveState
-from onnx_mend.passes.sizes.idiom import Idiom
 from onnx_mend.passes.sizes.problem import Problem
 
 Site: TypeAlias = Callable[["Walk", Operation], Sequence[Fact] | None]
@@ -48,7 +47,8 @@ class Operators:
     general: Callable[[Walk, Operation], Sequence[Fact]]
     outputs: Callable[[Walk], None]
     """Runs after the last node."""
-    idioms: Sequence[Idiom]
+    idioms: Sequence[Any]
+    """The engine only carries them. Sites get them, with their type, from `idiom.idioms_of`."""
 
 
 class Walk(ShapeAnalysis):

@@ -21,6 +21,7 @@ from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.equations import Hole
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.evidence.exporters import is_from_jax
+from onnx_mend.passes.sizes.idiom import idioms_of
 from onnx_mend.passes.sizes.origins import layout
 from onnx_mend.passes.sizes.sites.upstream import (
     LAST_RESORT,
@@ -78,11 +79,11 @@ def decide_cut(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
 
 
 def _by_idioms(walk: Walk, slot: Slot, length: Dim) -> list[Candidate[Dim]]:
-    return [it for idiom in walk.idioms for it in idiom.cuts(walk, slot, length)]
+    return [it for idiom in idioms_of(walk) for it in idiom.cuts(walk, slot, length)]
 
 
 def _is_explained(walk: Walk, count: int) -> bool:
-    return any(idiom.explains(walk, count) for idiom in walk.idioms)
+    return any(idiom.explains(walk, count) for idiom in idioms_of(walk))
 
 
 def _clamped(length: Dim, is_from_end: bool, bound: Dim) -> Dim:

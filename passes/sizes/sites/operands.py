@@ -27,6 +27,7 @@ from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators.arrangement import repeated
 from onnx_mend.passes.sizes.generators.content import is_uniform
 from onnx_mend.passes.sizes.generators.nodes import Existing
+from onnx_mend.passes.sizes.idiom import idioms_of
 from onnx_mend.passes.sizes.operand_roles import ELEMENTWISE, data_axes
 from onnx_mend.passes.sizes.origins import layout
 from onnx_mend.passes.sizes.sites.upstream import is_batch
@@ -112,7 +113,7 @@ def opened_operand(walk: Walk, op: Operation, index: int) -> Fact:
     axes = data_axes(node, index, len(shape))
     axes = [a for a in axes if shape[a] > 1 and not _is_fixed(walk, op, a - len(shape), shape[a])]
     opened = open_constant(walk, node, index, value, axes, input_of(node, index)) if axes else fact
-    for idiom in walk.idioms if opened == fact else ():
+    for idiom in idioms_of(walk) if opened == fact else ():
         opened = idiom.operand(walk, op, index, opened)
     return opened
 

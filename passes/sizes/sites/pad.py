@@ -22,6 +22,7 @@ from onnx_mend.passes.sizes.constants.contents import context_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing, text_of
 from onnx_mend.passes.sizes.engine.equations import Hole
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
+from onnx_mend.passes.sizes.idiom import idioms_of
 from onnx_mend.passes.sizes.sites.cuts import known_entries
 from onnx_mend.passes.sizes.sites.upstream import (
     LAST_RESORT,
@@ -49,7 +50,7 @@ def _pad(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     if listed is None:
         return None
     axes = [axis % len(shape) for axis in listed or range(len(shape))]
-    answers = (idiom.pads(walk, op, written, axes) for idiom in walk.idioms)
+    answers = (idiom.pads(walk, op, written, axes) for idiom in idioms_of(walk))
     pads = next(filter(None, answers), None) or _decide_each(walk, op, written, axes)
     if pads != written:
         walk.plan.edit(node, lambda edit: edit.set_entries(node, 1, pads))

@@ -19,6 +19,7 @@ from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.analyses.caches import caches
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, text_of
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
+from onnx_mend.passes.sizes.idiom import idioms_of
 from onnx_mend.passes.sizes.origins import layout
 from onnx_mend.passes.sizes.origins.groupings import Grouping
 from onnx_mend.passes.sizes.origins.readings import (
@@ -47,7 +48,7 @@ def _reshape(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     written = [entry for entry in entries if entry is not None]
     source = fit_to_target(walk, op, written)
     target = list(written)
-    for idiom in walk.idioms:
+    for idiom in idioms_of(walk):
         target = idiom.target(walk, node, source, target)
     if not op.attribute("allowzero"):
         target = [source[a] if e == 0 and a < len(source) else e for a, e in enumerate(target)]
@@ -73,7 +74,7 @@ def decide_target(
     pinned = [a for a, entry in enumerate(target) if a in by_hand or not isinstance(entry, int)]
     readings = readings_of(walk, node, source, target)
     likeliest = [] if by_hand else readings[:1]
-    if any(idiom.padded(walk, node, source, it) for it in likeliest for idiom in walk.idioms):
+    if any(idiom.padded(walk, node, source, it) for it in likeliest for idiom in idioms_of(walk)):
         return _cut_padded(walk, op, written, readings[0])
     kept = shape_as_written(walk, source, target)
     fitting = [r for r in readings if all(fits(walk, r.shape[a], target[a]) for a in pinned)]
@@ -96,7 +97,7 @@ def decide_target(
     reading = replace(reading, shape=tuple(shape))
     (output,) = record(walk, op, reading) if is_kept else adopt(walk, op, written, reading)
     result: Sequence[Dim] = output.shape or ()
-    for idiom in walk.idioms:
+    for idiom in idioms_of(walk):
         result = idiom.cropped(walk, node, result)
     return [Fact(output.dtype, tuple(result))]
 
@@ -224,7 +225,7 @@ def adopt(walk: Walk, op: Operation, written: Sequence[Dim], reading: Reading) -
 def record(walk: Walk, op: Operation, reading: Reading) -> Sequence[Fact]:
     """The node's outputs under the reading, with the limits that its windows bring."""
     origins = walk.equations.origins
-    for idiom in walk.idioms:
+    for idiom in idioms_of(walk):
         idiom.reshaped(walk, op.node, reading)
     for dim, window in reading.grouping.windows if reading.grouping else ():
         origins.remember_split(dim, window)

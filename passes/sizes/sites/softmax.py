@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
+from onnx_mend.passes.sizes.idiom import idioms_of
 
 
 def _softmax(walk: Walk, op: Operation) -> None:
-    for idiom in walk.idioms:
+    for idiom in idioms_of(walk):
         idiom.normalised(walk, op)
 
 
