@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.evaluation_kernels import KERNELS, Array, Call
+from onnx_mend.ir_utils.evaluation_kernels import KERNELS, Array, KernelCall
 
 OLDEST_OPSET = 7
 
@@ -61,7 +61,7 @@ def evaluate_node(node: ir.Node, inputs: Sequence[Array | None], opset: int) -> 
     kernel = KERNELS.get(node.op_type, _run_reference)
     try:
         with np.errstate(all="ignore"):
-            result = kernel(Call(node, inputs, opset))
+            result = kernel(KernelCall(node, inputs, opset))
     except Exception:  # numpy and the reference refuse a bad node with errors of every kind.
         return None
     outputs = [np.asarray(array) for array in (result if isinstance(result, list) else [result])]
@@ -74,7 +74,7 @@ def _kind(array: Array) -> str:
     return "plain" if array.dtype.kind in "biuf" and array.dtype.isbuiltin != 2 else "narrow"
 
 
-def _run_reference(call: Call) -> list[Array]:
+def _run_reference(call: KernelCall) -> list[Array]:
     from onnx.reference import ReferenceEvaluator
 
     if call.node.op_type == "GatherElements":

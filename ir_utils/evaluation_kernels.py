@@ -16,7 +16,7 @@ Array: TypeAlias = npt.NDArray[Any]
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class KernelCall:
     """One node with the arrays of its inputs."""
 
     node: ir.Node
@@ -59,11 +59,11 @@ class Call:
             raise ValueError(f"{self.node.op_type} is not defined for these inputs")
 
 
-Kernel: TypeAlias = Callable[[Call], Any]
+Kernel: TypeAlias = Callable[[KernelCall], Any]
 
 
 def _elementwise(function: Callable[..., Any], kinds: str = "iuf") -> Kernel:
-    def kernel(call: Call) -> Any:
+    def kernel(call: KernelCall) -> Any:
         arrays = call.operands()
         call.require(arrays[0].dtype.kind in kinds)
         return function(*arrays)
@@ -76,7 +76,7 @@ def _variadic(function: Callable[[Any, Any], Any]) -> Kernel:
 
 
 def _reduction(function: Callable[..., Any]) -> Kernel:
-    def kernel(call: Call) -> Any:
+    def kernel(call: KernelCall) -> Any:
         data, axes = call[0], call.ints(1, "axes")
         if not axes and call.attribute("noop_with_empty_axes"):
             return data
@@ -87,7 +87,7 @@ def _reduction(function: Callable[..., Any]) -> Kernel:
     return kernel
 
 
-def _division_operands(call: Call) -> list[Array]:
+def _division_operands(call: KernelCall) -> list[Array]:
     left, right = call.operands()
     if left.dtype.kind != "f":
         call.require(np.all(right != 0))
@@ -96,13 +96,13 @@ def _division_operands(call: Call) -> list[Array]:
     return [left, right]
 
 
-def _div(call: Call) -> Any:
+def _div(call: KernelCall) -> Any:
     left, right = _division_operands(call)
     # Integer division truncates, where numpy's floors.
     return left / right if left.dtype.kind == "f" else (left - np.fmod(left, right)) // right
 
 
-def _mod(call: Call) -> Any:
+def _mod(call: KernelCall) -> Any:
     left, right = _division_operands(call)
     if call.attribute("fmod"):
         return np.fmod(left, right)
@@ -110,12 +110,14 @@ def _mod(call: Call) -> Any:
     return np.mod(left, right)
 
 
-def _pow(call: Call) -> Any:
+def _pow(call: KernelCall) -> Any:
     base, exponent = call[0], call[1]
     return _convert(call, np.power(base.astype(np.float64), exponent), base.dtype, 2**53)
 
 
-def _convert(call: Call, array: Array, dtype: np.dtype[Any], exact_below: int = 2**64) -> Array:
+def _convert(
+    call: KernelCall, array: Array, dtype: np.dtype[Any], exact_below: int = 2**64
+) -> Array:
     call.require(dtype.kind in "biuf" and dtype.isbuiltin != 2)
     if array.dtype.kind == "f" and dtype.kind in "iu" and array.size:
         # Out of range, and for NaN, the result depends on the processor.
@@ -125,7 +127,7 @@ def _convert(call: Call, array: Array, dtype: np.dtype[Any], exact_below: int = 
     return array.astype(dtype)
 
 
-def _clip(call: Call) -> Any:
+def _clip(call: KernelCall) -> Any:
     data = call[0]
     for index, name, bound in ((1, "min", np.maximum), (2, "max", np.minimum)):
         limit = call.attribute(name, call.optional(index))
@@ -136,12 +138,12 @@ def _clip(call: Call) -> Any:
     return data
 
 
-def _shape_input(call: Call, index: int) -> Any:
+def _shape_input(call: KernelCall, index: int) -> Any:
     call.require(call[index].dtype == np.int64 and call[index].ndim == 1)
     return call[index].tolist()
 
 
-def _reshape(call: Call) -> Array:
+def _reshape(call: KernelCall) -> Array:
     data, target = call[0], _shape_input(call, 1)
     call.require(all(size >= -1 for size in target))
     if not call.attribute("allowzero"):
@@ -149,29 +151,29 @@ def _reshape(call: Call) -> Array:
     return data.reshape(target)
 
 
-def _flatten(call: Call) -> Array:
+def _flatten(call: KernelCall) -> Array:
     data, axis = call[0], call.attribute("axis", 1)
     call.require(abs(axis) <= data.ndim)
     return data.reshape(math.prod(data.shape[:axis]), math.prod(data.shape[axis:]))
 
 
-def _squeeze(call: Call) -> Array:
+def _squeeze(call: KernelCall) -> Array:
     axes = call.ints(1, "axes")
     call.require(axes != [])  # runtimes disagree on whether that means every axis or none
     return np.squeeze(call[0], None if axes is None else tuple(axes))
 
 
-def _expand(call: Call) -> Array:
+def _expand(call: KernelCall) -> Array:
     return np.broadcast_to(call[0], np.broadcast_shapes(call[0].shape, _shape_input(call, 1)))
 
 
-def _tile(call: Call) -> Array:
+def _tile(call: KernelCall) -> Array:
     repeats = _shape_input(call, 1)
     call.require(len(repeats) == call[0].ndim)
     return np.tile(call[0], repeats)
 
 
-def _slice(call: Call) -> Any:
+def _slice(call: KernelCall) -> Any:
     data, starts, ends = call[0], call.ints(1, "starts"), call.ints(2, "ends")
     axes = call.ints(3, "axes") or range(len(starts))
     steps = call.ints(4) or [1] * len(starts)
@@ -186,7 +188,7 @@ def _slice(call: Call) -> Any:
     return data[tuple(window)]
 
 
-def _split(call: Call) -> list[Array]:
+def _split(call: KernelCall) -> list[Array]:
     data, axis, count = call[0], call.attribute("axis", 0), len(call.node.outputs)
     length, sizes = data.shape[axis], call.ints(1, "split")
     if not sizes:
@@ -197,18 +199,18 @@ def _split(call: Call) -> list[Array]:
     return np.split(data, np.cumsum(sizes[:-1], dtype=int), axis)
 
 
-def _gather(call: Call) -> Any:
+def _gather(call: KernelCall) -> Any:
     call.require(call[1].dtype.kind == "i" and call[0].ndim > 0)
     return np.take(call[0], call[1], call.attribute("axis", 0))
 
 
-def _constant_of_shape(call: Call) -> Array:
+def _constant_of_shape(call: KernelCall) -> Array:
     tensor = call.attribute("value")
     fill = np.zeros((), np.float32) if tensor is None else tensor.numpy().reshape(())
     return np.full(_shape_input(call, 0), fill, fill.dtype)
 
 
-def _range(call: Call) -> Any:
+def _range(call: KernelCall) -> Any:
     start, limit, delta = (array.reshape(()) for array in call.operands())
     if start.dtype.kind != "f":
         return np.arange(int(start), int(limit), int(delta), dtype=start.dtype)
@@ -216,7 +218,7 @@ def _range(call: Call) -> Any:
     return start + np.arange(count, dtype=start.dtype) * delta
 
 
-def _shape(call: Call) -> Array:
+def _shape(call: KernelCall) -> Array:
     return np.array(call[0].shape[call.attribute("start") : call.attribute("end")], np.int64)
 
 

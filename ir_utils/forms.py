@@ -49,7 +49,7 @@ _EARLY_IN_ONNXRUNTIME = {"MeanVarianceNormalization", "ThresholdedRelu"}
 """onnxruntime has operators of these names at every opset."""
 
 
-class Form(NamedTuple):
+class NodeForm(NamedTuple):
     """All that decides whether a node fits a version of its operator."""
 
     domain: str
@@ -63,7 +63,7 @@ class Form(NamedTuple):
     """A GridSample's mode, or whether a node that could not always have one has a negative axis."""
 
     @classmethod
-    def of(cls, node: ir.Node) -> Form:
+    def of(cls, node: ir.Node) -> NodeForm:
         attributes = node.attributes.data
         return cls(
             node.domain,
@@ -77,7 +77,7 @@ class Form(NamedTuple):
         )
 
     @classmethod
-    def of_proto(cls, node: onnx.NodeProto) -> Form:
+    def of_proto(cls, node: onnx.NodeProto) -> NodeForm:
         inputs, outputs = tuple(map(bool, node.input)), tuple(map(bool, node.output))
         attributes = tuple([(it.name, it.type) for it in node.attribute])
         variant = None
@@ -92,11 +92,11 @@ class Form(NamedTuple):
     def has(self, attribute: str) -> bool:
         return any(name == attribute for name, _ in self.attributes)
 
-    def without(self, names: Container[str]) -> Form:
+    def without(self, names: Container[str]) -> NodeForm:
         return self._replace(attributes=tuple(it for it in self.attributes if it[0] not in names))
 
 
-def doubled_attributes(form: Form) -> dict[str, int]:
+def doubled_attributes(form: NodeForm) -> dict[str, int]:
     """The attributes that are given as an input too, each with the position of that input."""
     _, names = MOVED_ATTRIBUTES.get("" if form.domain else form.op_type, (0, ()))
     given = enumerate(zip(names, form.inputs[1:]), 1)
@@ -126,13 +126,13 @@ def known_opsets(domain: str) -> range:
 
 
 @functools.lru_cache(maxsize=4096)
-def fitting_opsets(form: Form) -> frozenset[int]:
+def fitting_opsets(form: NodeForm) -> frozenset[int]:
     """The opsets at which the node is valid as it stands."""
     return frozenset(v for v in known_opsets(form.domain) if misfit(form, v) is None)
 
 
 @functools.lru_cache(maxsize=4096)
-def misfit(form: Form, opset: int) -> str | None:
+def misfit(form: NodeForm, opset: int) -> str | None:
     """Why the node is not valid at this opset. An operator that onnx lacks is passed over."""
     if form.domain not in ("", ML_DOMAIN):
         return None
@@ -154,7 +154,7 @@ def misfit(form: Form, opset: int) -> str | None:
 
 
 @functools.lru_cache(maxsize=4096)
-def signature_fault(form: Form, opset: int) -> str | None:
+def signature_fault(form: NodeForm, opset: int) -> str | None:
     """The part of `misfit` that would make a pass misread the node."""
     signature = _signature(form.domain, form.op_type, opset)
     if signature is None:
@@ -177,7 +177,7 @@ def _variant(op_type: str, attributes: Mapping[str, object]) -> object:
     return isinstance(axes, Sequence) and any(isinstance(it, int) and it < 0 for it in axes)
 
 
-def _operator_misfit(form: Form, opset: int) -> str | None:
+def _operator_misfit(form: NodeForm, opset: int) -> str | None:
     """What the schema's text demands, and its signature does not."""
     if form.op_type == "Resize" and opset >= 11:
         if not any(form.inputs[2:]):
@@ -267,7 +267,7 @@ def _operands(
     return _Operands(kind, least, most, required, variadic)
 
 
-def _attribute_fault(form: Form, signature: _Signature) -> str | None:
+def _attribute_fault(form: NodeForm, signature: _Signature) -> str | None:
     for name, given in form.attributes:
         if name in signature.former_attributes:
             return f"has the attribute {name!r}, which belongs to an earlier opset"

@@ -1,6 +1,7 @@
 """The packaging and the reference pages are in step with the code."""
 
 import ast
+import collections
 import graphlib
 import re
 import shlex
@@ -73,6 +74,13 @@ def test_no_modules_import_each_other_in_a_cycle():
                 imported |= {it if it in trees else node.module for it in inner}
         uses[name] = imported & trees.keys()
     graphlib.TopologicalSorter(uses).prepare()
+
+
+def test_each_class_name_has_one_meaning():
+    """A private class is seen in its own file alone, and may share its name."""
+    nodes = (node for tree in modules().values() for node in ast.walk(tree))
+    counts = collections.Counter(node.name for node in nodes if isinstance(node, ast.ClassDef))
+    assert [name for name, count in counts.items() if count > 1 and name[0] != "_"] == []
 
 
 def test_every_pass_is_documented():

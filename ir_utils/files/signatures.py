@@ -17,7 +17,7 @@ from onnx_mend.ir_utils.files.faults import LoadFaults, Mended
 from onnx_mend.ir_utils.files.header import OperatorId
 from onnx_mend.ir_utils.files.limits import malformed
 from onnx_mend.ir_utils.forms import (
-    Form,
+    NodeForm,
     count,
     doubled_attributes,
     known_opsets,
@@ -56,13 +56,13 @@ def check_signatures(
             if fault := _call_fault(node, callee):
                 raise malformed(f"{describe(node)} (a call of {callee.name!r}) {fault}")
             continue
-        form = Form.of_proto(node)
+        form = NodeForm.of_proto(node)
         version = versions[form.domain]
         if not signature_fault(form, version):
             fitting.update([] if key is None else [key])
         elif faults.is_lenient:
             faults.mended += _retype_attributes(node, version)
-            form = Form.of_proto(node)
+            form = NodeForm.of_proto(node)
         if fault := signature_fault(form, version):
             if not _fits_another_opset(form.without(doubled_attributes(form))):
                 raise malformed(_cause(node, version, fault))
@@ -100,7 +100,7 @@ def _is_int64(number: float) -> bool:
     return number % 1 == 0 and abs(number) < 2**63
 
 
-def _fits_another_opset(form: Form) -> bool:
+def _fits_another_opset(form: NodeForm) -> bool:
     return any(
         schema_at(form.op_type, version, form.domain) and not signature_fault(form, version)
         for version in known_opsets(form.domain)

@@ -26,7 +26,7 @@ from onnx_mend.ir_utils.shapes.fallback import infer_with_onnx
 from onnx_mend.ir_utils.shapes.functions import Calls
 from onnx_mend.ir_utils.shapes.minimums import Minimums
 from onnx_mend.ir_utils.shapes.operation import MAX_EXPRESSION_SIZE, MAX_RANK, Operation, Undecided
-from onnx_mend.ir_utils.shapes.registry import Rule, ShapeRules
+from onnx_mend.ir_utils.shapes.registry import ShapeRule, ShapeRules
 
 MAX_BODY_VISITS = 500_000
 """Nodes inferred in bodies and functions, after which calls and carried dims are unknown."""
@@ -74,7 +74,7 @@ class ShapeAnalysis:
         """Whether the node being inferred is in a branch or a loop body that may not run."""
         self._fresh_count = 0
         self._body_visits = 0
-        self._rule_cache: dict[tuple[str, str, int], Rule | None] = {}
+        self._rule_cache: dict[tuple[str, str, int], ShapeRule | None] = {}
 
     def run(self) -> ShapeAnalysis:
         """Analyses the whole model."""

@@ -8,11 +8,11 @@ from typing import TypeAlias, TypeVar
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 
-Rule: TypeAlias = Callable[[Operation], Fact | Sequence[Fact]]
+ShapeRule: TypeAlias = Callable[[Operation], Fact | Sequence[Fact]]
 """Gives the facts of a node's outputs. Outputs that it leaves out are unknown."""
 
 
-_R = TypeVar("_R", bound=Rule)
+_R = TypeVar("_R", bound=ShapeRule)
 
 MICROSOFT = "com.microsoft"
 
@@ -22,7 +22,7 @@ class ShapeRules:
 
     def __init__(self, *bases: ShapeRules) -> None:
         self._bases = bases
-        self._rules: dict[tuple[str, str], dict[int, Rule]] = {}
+        self._rules: dict[tuple[str, str], dict[int, ShapeRule]] = {}
 
     def register(self, *op_types: str, domain: str = "", since: int = 1) -> Callable[[_R], _R]:
         """A decorator that makes a function the rule for these operators from version `since`."""
@@ -34,7 +34,7 @@ class ShapeRules:
 
         return add
 
-    def find(self, domain: str, op_type: str, version: int) -> Rule | None:
+    def find(self, domain: str, op_type: str, version: int) -> ShapeRule | None:
         """The newest rule that is not newer than `version`."""
         by_version = self._rules.get((domain, op_type), {})
         applicable = [since for since in by_version if since <= version]

@@ -13,8 +13,8 @@ from onnx_mend.report.sketch import Key, Sketch
 MAX_OPERANDS = 3
 _LONGEST_WHOLE_PATH = 4
 
-Role: TypeAlias = Literal["plain", "site", "evidence", "origin", "removed", "added"]
-_MAX_CHANGED: dict[Role, int] = {"removed": 4, "added": 10}
+Highlight: TypeAlias = Literal["plain", "site", "evidence", "origin", "removed", "added"]
+_MAX_CHANGED: dict[Highlight, int] = {"removed": 4, "added": 10}
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Excerpt:
     """Some vertices of a sketch, and the arrows between them."""
 
     sketch: Sketch
-    roles: dict[Key, Role] = field(default_factory=dict)
+    roles: dict[Key, Highlight] = field(default_factory=dict)
     links: dict[tuple[Key, Key], Link] = field(default_factory=dict)
 
     def add_path(self, path: Sequence[Key], is_evidence: bool) -> None:
@@ -84,7 +84,7 @@ def _excerpt(
     site: Key,
     evidence: Key | None,
     origins: Sequence[Key],
-    changed_role: Role,
+    changed_role: Highlight,
 ) -> Excerpt:
     excerpt = Excerpt(sketch, {site: "site"})
     changed = _add_operands(excerpt, site, other, changed_role)
@@ -108,7 +108,7 @@ def _excerpt(
     return excerpt
 
 
-def _add_operands(excerpt: Excerpt, site: Key, other: Sketch, role: Role) -> list[Key]:
+def _add_operands(excerpt: Excerpt, site: Key, other: Sketch, role: Highlight) -> list[Key]:
     """Adds what the site reads, and follows what differs from the other sketch up to its source."""
     vertices = excerpt.sketch.vertices
     kept = other.vertices[site].operands if site in other.vertices else ()

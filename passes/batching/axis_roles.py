@@ -29,7 +29,7 @@ _WITH_BATCH_AXIS = {
 _MIXING = set(names("CumSum LogSoftmax Softmax"))
 
 
-class Role(enum.Enum):
+class AxisRole(enum.Enum):
     """What the first operator that tells makes of an axis."""
 
     BATCH = enum.auto()
@@ -37,11 +37,11 @@ class Role(enum.Enum):
     UNKNOWN = enum.auto()
 
 
-def roles_of(analysis: ShapeAnalysis, axes: Iterable[Axis]) -> dict[Axis, Role]:
+def roles_of(analysis: ShapeAnalysis, axes: Iterable[Axis]) -> dict[Axis, AxisRole]:
     """Follows each axis by batching the nodes behind it, until one takes it or works along it."""
     axes = list(axes)
     if not axes or not analysis.model.opset_imports.get(""):
-        return dict.fromkeys(axes, Role.UNKNOWN)
+        return dict.fromkeys(axes, AxisRole.UNKNOWN)
     job, nodes = new_job(analysis, *axes[0]), list(analysis.model.graph)
     position = {node: index for index, node in enumerate(nodes)}
     roles = {}
@@ -50,7 +50,9 @@ def roles_of(analysis: ShapeAnalysis, axes: Iterable[Axis]) -> dict[Axis, Role]:
         scope, loose = Scope(job, followed, {}), set[ir.Value]()
         readers = _readers(value, followed, position)
         steps = (_step(scope, nodes[index], followed, loose) for index in readers)
-        roles[value, axis] = next((it for it in steps if it is not Role.UNKNOWN), Role.UNKNOWN)
+        roles[value, axis] = next(
+            (it for it in steps if it is not AxisRole.UNKNOWN), AxisRole.UNKNOWN
+        )
     discard(job.emit)
     return roles
 
@@ -76,7 +78,7 @@ def _readers(
 
 def _step(
     scope: Scope, node: ir.Node, followed: dict[ir.Value, Operand], loose: set[ir.Value]
-) -> Role:
+) -> AxisRole:
     """`loose` has the values in which a Reshape could as well have put the axis next door."""
     inputs = [followed.get(v, Operand(v, scope.fact(v))) if v else None for v in node.inputs]
     own = [x for x in inputs if x is not None and x.is_batched]
@@ -84,16 +86,16 @@ def _step(
         with scope.emit.collecting() as emitted:
             results = scope.apply(node, inputs, [scope.fact(value) for value in node.outputs])
     except NoBatchedForm:
-        return Role.UNKNOWN
+        return AxisRole.UNKNOWN
     copy = next((new for new in emitted if new.name == node.name), None)
     has_stayed = copy is not None and all(x.value in copy.inputs for x in own)
     is_loose = not loose.isdisjoint(node.inputs)
     if is_loose and not has_stayed and key_of(node) in _WITH_BATCH_AXIS | _MIXING:
-        return Role.UNKNOWN
+        return AxisRole.UNKNOWN
     if key_of(node) in _WITH_BATCH_AXIS:
-        return Role.BATCH if has_stayed else Role.OTHER
+        return AxisRole.BATCH if has_stayed else AxisRole.OTHER
     if key_of(node) in _MIXING and not has_stayed:
-        return Role.OTHER
+        return AxisRole.OTHER
     length = own[0].shape[own[0].axis or 0]
     for old, x in zip(node.outputs, results):
         if x.axis is not None and x.fact.shape is not None and x.shape[x.axis] == length:
@@ -101,4 +103,4 @@ def _step(
             is_reshaped = key_of(node) == "Reshape" and x.shape != own[0].shape
             if is_loose or (is_reshaped and x.shape[max(x.axis - 1, 0) : x.axis + 2].count(1) > 1):
                 loose.add(old)
-    return Role.UNKNOWN
+    return AxisRole.UNKNOWN

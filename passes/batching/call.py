@@ -18,16 +18,16 @@ from onnx_mend.passes.batching.job import Job
 from onnx_mend.passes.batching.moves import stack
 from onnx_mend.passes.batching.operand import STACKED, Layout, NoBatchedForm, Operand, shape_of
 
-Rule: TypeAlias = Callable[["Call"], Sequence[Operand]]
+BatchingRule: TypeAlias = Callable[["Call"], Sequence[Operand]]
 
-RULES: dict[str, Rule] = {}
+RULES: dict[str, BatchingRule] = {}
 """By the keys of `keys.key_of`."""
 
 
-def rule(*keys: str) -> Callable[[Rule], Rule]:
+def rule(*keys: str) -> Callable[[BatchingRule], BatchingRule]:
     """Registers a rule for these operators."""
 
-    def register(function: Rule) -> Rule:
+    def register(function: BatchingRule) -> BatchingRule:
         RULES.update(dict.fromkeys(keys, function))
         return function
 

@@ -11,7 +11,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Severity
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.base import PassContext
-from onnx_mend.passes.batching.axis_roles import Role, roles_of
+from onnx_mend.passes.batching.axis_roles import AxisRole, roles_of
 from onnx_mend.passes.batching.findings import listed_axes
 from onnx_mend.passes.batching.held import is_batch_name, is_extent_name
 from onnx_mend.passes.batching.regions import reads
@@ -69,12 +69,12 @@ def _open_axes(value: ir.Value) -> list[int]:
     return [axis for axis, dim in enumerate(shape) if dim == 1 or (axis == 0 and is_open)]
 
 
-def _options(value: ir.Value, roles: Mapping[Axis, Role], is_alone: bool) -> Options:
+def _options(value: ir.Value, roles: Mapping[Axis, AxisRole], is_alone: bool) -> Options:
     shape, axes = _dims(value), _open_axes(value)
     named = [axis for axis, dim in enumerate(shape) if is_batch_name(str(dim))]
-    if taken := named or [axis for axis in axes if roles[value, axis] is Role.BATCH]:
+    if taken := named or [axis for axis in axes if roles[value, axis] is AxisRole.BATCH]:
         return [taken[0]]
-    axes = [axis for axis in axes if roles[value, axis] is Role.UNKNOWN]
+    axes = [axis for axis in axes if roles[value, axis] is AxisRole.UNKNOWN]
     if 0 not in axes:
         return [*axes, _SHARED]
     if len(shape) == 1 and not is_alone:  # a time step for each row, or one position for all
@@ -85,9 +85,9 @@ def _options(value: ir.Value, roles: Mapping[Axis, Role], is_alone: bool) -> Opt
 def _first_axes(analysis: ShapeAnalysis, inputs: Sequence[ir.Value]) -> dict[ir.Value, Options]:
     """An export at a larger batch has it first, if all inputs agree in that axis."""
     roles = set(roles_of(analysis, ((value, 0) for value in inputs)).values())
-    if len({_dims(value)[0] for value in inputs}) != 1 or Role.OTHER in roles:
+    if len({_dims(value)[0] for value in inputs}) != 1 or AxisRole.OTHER in roles:
         return {}
-    return {value: [0] if Role.BATCH in roles else [0, _SHARED] for value in inputs}
+    return {value: [0] if AxisRole.BATCH in roles else [0, _SHARED] for value in inputs}
 
 
 def _are_clear(

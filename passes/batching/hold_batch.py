@@ -15,7 +15,7 @@ from onnx_mend.ir_utils.nodes import computed_values
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.batching.held import HeldBatch, HeldBatches
 from onnx_mend.passes.batching.initializer_inputs import sizes_made_constant
-from onnx_mend.passes.batching.selection import Candidate, Selection
+from onnx_mend.passes.batching.selection import AxisGroup, Selection
 from onnx_mend.passes.inputs import interface
 from onnx_mend.passes.inputs.interface import Axis
 from onnx_mend.passes.request import SizeRequest
@@ -60,7 +60,7 @@ def _changes_a_size(wanted: Mapping[Axis, int | str]) -> bool:
     return any(isinstance(dim, int) and dim != new for dim, new in old)
 
 
-def _hold(model: ir.Model, batch: HeldBatch, candidate: Candidate) -> None:
+def _hold(model: ir.Model, batch: HeldBatch, candidate: AxisGroup) -> None:
     for value, axis in candidate.axes:
         interface.set_dim(value, axis, 1)
     names = {batch.name, *candidate.declared}

@@ -23,7 +23,7 @@ _IMAGE_RANK = 4
 
 
 @dataclass
-class Candidate:
+class AxisGroup:
     """The axes of inputs that are to be one dim. Its `label` is a name, or the size asked for."""
 
     label: str | int
@@ -61,7 +61,7 @@ class Selection:
         self._model, self._context = model, context
         self.wanted = interface.wanted_axes(model.graph, context.request)
 
-    def batches(self) -> Iterator[tuple[HeldBatch, Candidate]]:
+    def batches(self) -> Iterator[tuple[HeldBatch, AxisGroup]]:
         """Each batch, with the axes that it was made from. Faults past mending are reported."""
         related = self._names_in_relations()
         found = [it for it in self._candidates() if it.may_be_batch and it.label not in related]
@@ -75,14 +75,14 @@ class Selection:
                 batch.outputs |= self._output_axes(candidate)
                 yield batch, candidate
 
-    def _candidates(self) -> list[Candidate]:
+    def _candidates(self) -> list[AxisGroup]:
         old: dict[Axis, int | str | None] = {
             (value, axis): dim if isinstance(dim, int) else dim.value
             for value in self._model.graph.inputs
             for axis, dim in enumerate(value.shape or ())
         }
         renamed = {old[a]: new for a, new in self.wanted.items() if isinstance(old.get(a), str)}
-        found: dict[object, Candidate] = {}
+        found: dict[object, AxisGroup] = {}
         for axis, dim in old.items():
             label = self.wanted.get(axis, renamed.get(dim, dim))
             if label is None or label in (0, 1) or (isinstance(label, int) and label == dim):
@@ -90,7 +90,7 @@ class Selection:
             # Names that were made up for first axes say nothing against their being one batch.
             is_unnamed = dim == 1 and axis[1] == 0 and interface.is_generated(str(label))
             key = (label, axis[1] == 0, dim) if isinstance(label, int) else label
-            candidate = found.setdefault(_UNNAMED if is_unnamed else key, Candidate(label))
+            candidate = found.setdefault(_UNNAMED if is_unnamed else key, AxisGroup(label))
             candidate.axes.append(axis)
             candidate.is_requested |= axis in self.wanted
             if isinstance(dim, int):
@@ -106,14 +106,14 @@ class Selection:
             word for text in texts if re.search("[*+/]", text) for word in re.split(r"\W+", text)
         }
 
-    def _name(self, candidate: Candidate) -> str:
+    def _name(self, candidate: AxisGroup) -> str:
         if isinstance(candidate.label, str):
             return candidate.label
         taken = interface.dim_names(self._model.graph) | set(map(str, self.wanted.values()))
         fresh = interface.dim_name(*candidate.axes[0], taken) if "batch" in taken else "batch"
         return min(candidate.declared, default=fresh)
 
-    def _is_baked(self, candidate: Candidate, batch: HeldBatch) -> bool:
+    def _is_baked(self, candidate: AxisGroup, batch: HeldBatch) -> bool:
         """Whether a dim that the file declares as dynamic serves one row only."""
         sample, analysis = self._context.request.sample, self._context.analysis(self._model)
         told = next((sample[n] for n in (batch.name, *candidate.declared) if n in sample), None)
@@ -144,16 +144,16 @@ class Selection:
             len(shape) > 1 and (1 in shape or not isinstance(shape[0], int)) for shape in shapes
         )
 
-    def _is_batch(self, candidate: Candidate, batch: HeldBatch) -> bool:
+    def _is_batch(self, candidate: AxisGroup, batch: HeldBatch) -> bool:
         """By its name, or else by the operators that it reaches, or else by its place."""
         if candidate.is_named_batch:
             return True
-        from onnx_mend.passes.batching.axis_roles import Role, roles_of
+        from onnx_mend.passes.batching.axis_roles import AxisRole, roles_of
 
         roles = roles_of(self._context.analysis(self._model), candidate.axes).values()
-        if Role.OTHER in roles:
+        if AxisRole.OTHER in roles:
             return False
-        if Role.BATCH in roles:
+        if AxisRole.BATCH in roles:
             return True
         # Steps come first where a batch of 1 comes second, and a list of tokens has none.
         shapes = (list(value.shape or ()) for value, _ in candidate.axes)
@@ -161,7 +161,7 @@ class Selection:
         batch.rule = batch.rule or (FIRST_AXIS_IS_BATCH if may_be_steps else ONLY_AXIS_OF_ONE)
         return candidate.axes[0][1] == 0
 
-    def _output_axes(self, candidate: Candidate) -> Mapping[str, int]:
+    def _output_axes(self, candidate: AxisGroup) -> Mapping[str, int]:
         outputs = self._model.graph.outputs
         claims = {(v, a): str(dim) for v in outputs for a, dim in enumerate(v.shape or ())}
         asked = {axis: label for axis, label in self.wanted.items() if axis[0].is_graph_output()}
@@ -169,9 +169,9 @@ class Selection:
         return {v.name or "": a for (v, a), label in (claims | asked).items() if label in labels}
 
 
-def _with_states(candidates: list[Candidate]) -> list[Candidate]:
+def _with_states(candidates: list[AxisGroup]) -> list[AxisGroup]:
     """Axes that go from 1 to the same size are one batch, also where a state has it second."""
-    moved: dict[str | int, Candidate] = {}
+    moved: dict[str | int, AxisGroup] = {}
     kept = []
     for candidate in sorted(candidates, key=lambda it: it.axes[0][1] != 0):
         is_moved = isinstance(candidate.label, int) and candidate.sizes == {1}

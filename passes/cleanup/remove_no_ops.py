@@ -17,11 +17,11 @@ from onnx_mend.passes.cleanup.views import VIEWS, view_of
 MAX_NEUTRAL_BYTES = 2**14
 """The largest constant that is read to see whether it is all zeros or all ones."""
 
-Rule = Callable[[ir.Node, CleanupRewriter], ir.Value | None]
+NoOpRule = Callable[[ir.Node, CleanupRewriter], ir.Value | None]
 """Gives the input that a node passes on unchanged in every run, if there is one."""
 
 
-def _first_if(condition: Callable[[ir.Node, CleanupRewriter], object]) -> Rule:
+def _first_if(condition: Callable[[ir.Node, CleanupRewriter], object]) -> NoOpRule:
     return lambda node, rewriter: node.inputs[0] if condition(node, rewriter) else None
 
 
@@ -100,7 +100,7 @@ def _chosen_branch(node: ir.Node, rewriter: CleanupRewriter) -> ir.Value | None:
     return None
 
 
-_RULES: dict[str, Rule] = {
+_RULES: dict[str, NoOpRule] = {
     **dict.fromkeys(VIEWS, _first_if(_is_idle_view)),
     **dict.fromkeys(["Cast", "CastLike"], _first_if(_keeps_type)),
     **dict.fromkeys(

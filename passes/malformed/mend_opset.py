@@ -11,7 +11,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.files.faults import load_faults
 from onnx_mend.ir_utils.forms import (
     ML_DOMAIN,
-    Form,
+    NodeForm,
     misfit,
 )
 from onnx_mend.ir_utils.inlining import inline_functions
@@ -62,7 +62,7 @@ def _misfits(model: ir.Model, graph: ir.Graph) -> Iterator[bool]:
     for node in all_nodes(graph):
         if node.domain or (model.functions and node.op_identifier() in model.functions):
             continue
-        if misfit(Form.of(node), own) or (own != declared and has_drifted(node, own, declared)):
+        if misfit(NodeForm.of(node), own) or (own != declared and has_drifted(node, own, declared)):
             yield not is_written_by_runtime(model, node)
 
 
@@ -115,7 +115,7 @@ def _mend_other_domains(
 def _mend_ml_version(model: ir.Model, context: PassContext, is_reported: bool) -> bool:
     if (declared := model.opset_imports.get(ML_DOMAIN)) is None:
         return False
-    nodes = {Form.of(node): node for node in model_nodes(model) if node.domain == ML_DOMAIN}
+    nodes = {NodeForm.of(node): node for node in model_nodes(model) if node.domain == ML_DOMAIN}
     version = declared
     if any(misfit(form, declared) for form in nodes):
         version = nearest(common_opsets(ML_DOMAIN, nodes), declared)

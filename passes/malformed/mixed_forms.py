@@ -7,7 +7,7 @@ import onnx
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.editing import prune
-from onnx_mend.ir_utils.forms import Form, doubled_attributes, schema_at
+from onnx_mend.ir_utils.forms import NodeForm, doubled_attributes, schema_at
 from onnx_mend.ir_utils.nodes import attribute, constant_tensor, optional_input
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.malformed.choices import choose
@@ -27,7 +27,7 @@ def idle_attributes(node: ir.Node) -> list[str]:
     }
     if node.op_type == "Split" and (optional_input(node, 1) or "split" in node.attributes):
         defaults["num_outputs"] = len(node.outputs)
-    doubled = doubled_attributes(Form.of(node))
+    doubled = doubled_attributes(NodeForm.of(node))
     return [
         name
         for name, held in node.attributes.items()
@@ -40,7 +40,7 @@ def idle_attributes(node: ir.Node) -> list[str]:
 def settle_contradictions(node: ir.Node, code: str, context: PassContext) -> bool:
     """Keeps one of an attribute and an input that differ. False if the user has yet to pick."""
     idle = idle_attributes(node)
-    for name, index in doubled_attributes(Form.of(node)).items():
+    for name, index in doubled_attributes(NodeForm.of(node)).items():
         if name in idle or (value := node.inputs[index]) is None:
             continue
         meanings = {

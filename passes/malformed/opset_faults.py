@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.forms import (
-    Form,
+    NodeForm,
     fitting_opsets,
     is_same_operator,
     known_opsets,
@@ -22,7 +22,7 @@ def has_drifted(node: ir.Node, own: int, declared: int | None) -> bool:
     return not is_same_operator(node.op_type, own, declared or own)
 
 
-def common_opsets(domain: str, forms: Iterable[Form]) -> frozenset[int]:
+def common_opsets(domain: str, forms: Iterable[NodeForm]) -> frozenset[int]:
     """Those that all forms fit. A form that contradicts the ones before it is passed over."""
     common = frozenset(known_opsets(domain))
     for form in forms:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.forms import (
-    Form,
+    NodeForm,
     fitting_opsets,
     misfit,
     schema_at,
@@ -68,12 +68,12 @@ class OpsetMender:
 
     def _fits_some_opset(self, node: ir.Node) -> bool:
         """A node that mixes two forms may have just been given the defaults of a later one."""
-        form, declared = Form.of(node), self._declared(node)
+        form, declared = NodeForm.of(node), self._declared(node)
         if not (fault := misfit(form, declared)) or fitting_opsets(form):
             return True
         if not settle_contradictions(node, CODE, self._context):
             return False
-        if fitting_opsets(form := Form.of(node)):
+        if fitting_opsets(form := NodeForm.of(node)):
             return True
         idle, message = idle_attributes(node), f"{node.op_type} at opset {declared} {fault}"
         if not fitting_opsets(form.without(idle)):
@@ -87,7 +87,7 @@ class OpsetMender:
 
     def _choose_import(self, listed: tuple[int, ...]) -> None:
         model = self._model
-        common = common_opsets("", map(Form.of, self._nodes))
+        common = common_opsets("", map(NodeForm.of, self._nodes))
         self._possible = set(common.intersection(listed) or listed or common)
         usable = {it for it in self._possible if ir_version_for("", it) <= model.ir_version}
         opset = max(self._possible) if listed else nearest(usable or common, _USUAL_OPSET)
@@ -99,7 +99,7 @@ class OpsetMender:
 
     def _mend_forms(self, declared: dict[ir.Node, int]) -> bool:
         opset = self._model.opset_imports[""]
-        forms = {node: Form.of(node) for node in self._nodes}
+        forms = {node: NodeForm.of(node) for node in self._nodes}
         faults = {node: fault for node in forms if (fault := misfit(forms[node], declared[node]))}
         sources = declared | {n: nearest(fitting_opsets(forms[n]), declared[n]) for n in faults}
         for is_older in (True, False):
@@ -127,7 +127,7 @@ class OpsetMender:
         if _is_left_over_upsample(node, opset):
             return
         fault = fault or f"is in a function, and the model imports opset {opset}"
-        fits = misfit(Form.of(node), target) is None and target > opset
+        fits = misfit(NodeForm.of(node), target) is None and target > opset
         remedy = f"opset {opset} -> {target}" if fits else f"rewritten for opset {target}"
         message = f"{node.op_type} at opset {declared} {fault}: {remedy}"
         self._context.report_repair(CODE, node, message)

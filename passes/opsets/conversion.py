@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import onnx
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.forms import Form, misfit, schema_at
+from onnx_mend.ir_utils.forms import NodeForm, misfit, schema_at
 from onnx_mend.ir_utils.nodes import all_nodes, attribute, is_used, subgraphs
 from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.runtime import OLDEST_OPSET
@@ -72,7 +72,7 @@ def _needs_converter(node: ir.Node, source: int, target: int, analysis: ShapeAna
     ):
         return False
     is_reviewed = source >= _REVIEWED.start and new.since_version in _REVIEWED
-    return not is_reviewed or misfit(Form.of(node), target) is not None
+    return not is_reviewed or misfit(NodeForm.of(node), target) is not None
 
 
 def _can_upgrade(node: ir.Node, source: int, target: int) -> bool:

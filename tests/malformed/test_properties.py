@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import onnx_mend
-from onnx_mend.passes.malformed.types.labelling import Problem
+from onnx_mend.passes.malformed.types.labelling import LabellingProblem
 from onnx_mend.passes.opsets import upgrades
 from tests.malformed import damage
 from tests.malformed.judge import ASKED, RIGHT, copy_of, judge, results_of
@@ -83,7 +83,9 @@ def test_the_judge_sees_a_wrong_repair(monkeypatch):
 @pytest.mark.parametrize("seed", range(40))
 def test_two_labels_are_solved_optimally(seed):
     dice, names = random.Random(seed), "abcdefg"
-    problem = Problem({name: {0: dice.randint(0, 9), 1: dice.randint(0, 9)} for name in names})
+    problem = LabellingProblem(
+        {name: {0: dice.randint(0, 9), 1: dice.randint(0, 9)} for name in names}
+    )
     for _ in range(5):
         up, down = dice.randint(0, 6), dice.randint(0, 6)
         cost = lambda a, b, up=up, down=down: up * (a < b) + down * (a > b)  # noqa: E731

@@ -6,7 +6,7 @@ import onnx_ir as ir
 import pytest
 
 import onnx_mend
-from onnx_mend.ir_utils.forms import Form
+from onnx_mend.ir_utils.forms import NodeForm
 from tests.malformed.support import X, assert_gives, findings, mended, on_x, proto
 
 
@@ -64,7 +64,7 @@ def test_a_reference_outside_a_function_is_seen_beside_its_like_inside_one():
 )
 def test_loading_and_mend_opset_see_the_same_form(node):
     model = on_x(node)
-    assert Form.of_proto(model.graph.node[0]) == Form.of(ir.from_proto(model).graph[0])
+    assert NodeForm.of_proto(model.graph.node[0]) == NodeForm.of(ir.from_proto(model).graph[0])
 
 
 def test_a_negative_axis_that_its_opset_lacks_is_found_although_the_signature_fits():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from onnx_mend.execution.workers import Outputs
-from onnx_mend.verification.checks.repair_session import RepairSession, Run
+from onnx_mend.verification.checks.repair_session import GoodRun, RepairSession
 from onnx_mend.verification.records import CheckRecord
 from onnx_mend.verification.results import CheckResult, Proof
 
@@ -24,7 +24,7 @@ class Equality:
         """Whether an output was seen to differ."""
         return bool(self.record.failure or self._quiet.failure)
 
-    def compare(self, run: Run, expected: Outputs) -> None:
+    def compare(self, run: GoodRun, expected: Outputs) -> None:
         """Enters whether each output equals the original's."""
         original, result = self._session.original, self._session.result
         supported = {}

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from onnx_mend.execution.errors import RunError
 from onnx_mend.execution.workers import Outputs
-from onnx_mend.verification.checks.repair_session import RepairSession, Run
+from onnx_mend.verification.checks.repair_session import GoodRun, RepairSession
 from onnx_mend.verification.comparison import Difference, compare_values
 from onnx_mend.verification.records import CheckRecord
 from onnx_mend.verification.results import Sizes
@@ -16,7 +16,7 @@ _SLACK = 10.0
 
 
 def judge_optimised(
-    session: RepairSession, run: Run, outputs: Outputs | RunError, record: CheckRecord
+    session: RepairSession, run: GoodRun, outputs: Outputs | RunError, record: CheckRecord
 ) -> None:
     """Enters whether an optimised run on a run's feeds worked, and gave the same."""
     if isinstance(outputs, RunError):

@@ -17,7 +17,7 @@ from onnx_mend.verification.session import Session
 
 
 @dataclass(frozen=True)
-class Run:
+class GoodRun:
     """A run of the result that worked."""
 
     sizes: Sizes
@@ -59,7 +59,7 @@ class RepairSession(Session):
         self.is_for_target = any(it.code.startswith("iree-") for it in context.diagnostics)
         self.original_error: RunError | None = None
         """How the original failed at sizes at which it is believed, and the result runs."""
-        self.runs: list[Run] = []
+        self.runs: list[GoodRun] = []
         """The runs at ordinary sizes, on the inputs that show the most."""
 
     def is_trusted(self, sizes: Sizes) -> bool:

@@ -10,7 +10,7 @@ from onnx_mend.execution.errors import RunError
 from onnx_mend.execution.workers import Outputs
 from onnx_mend.passes.batching.held import is_batch_name
 from onnx_mend.verification import taint
-from onnx_mend.verification.checks.repair_session import RepairSession, Run
+from onnx_mend.verification.checks.repair_session import GoodRun, RepairSession
 from onnx_mend.verification.comparison import Difference
 from onnx_mend.verification.models import Executable
 from onnx_mend.verification.records import most_telling, not_judged
@@ -55,7 +55,7 @@ class _RowCheck:
             return CheckResult(NAME, "failed", detail, {**run.sizes, dim: 1}, error.node)
         return self._verdict(run, findings)
 
-    def _verdict(self, run: Run, findings: dict[str, Difference | None]) -> CheckResult:
+    def _verdict(self, run: GoodRun, findings: dict[str, Difference | None]) -> CheckResult:
         session, dim = self._session, self._dim
         excused, inexact = session.unjudgeable(), session.result.inexact_outputs()
         for name, found in findings.items():

@@ -12,7 +12,7 @@ from onnx_mend.execution.workers import Outputs
 from onnx_mend.verification.checks import declared, equality
 from onnx_mend.verification.checks.failures import INPUTS_HINT, Failures
 from onnx_mend.verification.checks.optimiser import judge_optimised
-from onnx_mend.verification.checks.repair_session import RepairSession, Run
+from onnx_mend.verification.checks.repair_session import GoodRun, RepairSession
 from onnx_mend.verification.cost import SLOW_WORK
 from onnx_mend.verification.findings import RUN_CHECK
 from onnx_mend.verification.models import SELF_LIMITING
@@ -51,7 +51,7 @@ class RunChecks:
         self._runs, self._declared = CheckRecord(NAME), CheckRecord(declared.NAME)
         self._failures = Failures(session, self._runs, was_repaired)
         self._seeds = itertools.count()
-        self._optimised: list[tuple[Run, Future[Outputs]]] = []
+        self._optimised: list[tuple[GoodRun, Future[Outputs]]] = []
         self._uncounted: list[Sizes | None] = []
         self._edges_run = 0
         self._is_slow = False
@@ -206,7 +206,7 @@ class RunChecks:
             session.is_new(run.sizes) for run, _ in self._optimised
         )
 
-    def _finish(self, started: _Started, may_fail: bool = False) -> Run | None:
+    def _finish(self, started: _Started, may_fail: bool = False) -> GoodRun | None:
         session, sizes, feeds = self._session, started.sizes, started.feeds
         expected, outputs = self._wait(started)
         if isinstance(outputs, RunError):
@@ -218,7 +218,7 @@ class RunChecks:
             self._is_slow = session.cost.work(sizes) > SLOW_WORK
         session.result.check_claims(feeds, sizes, self._declared)
         session.variation.observe(outputs)
-        run = Run(sizes, feeds, outputs, expected if isinstance(expected, dict) else None)
+        run = GoodRun(sizes, feeds, outputs, expected if isinstance(expected, dict) else None)
         if isinstance(expected, RunError):
             self._equality.record.obstacle = f"the original does not run: {expected}"
             if expected.op_type in SELF_LIMITING:  # a target's rewrite may take more sizes

@@ -10,7 +10,7 @@ from onnx_ir import DataType
 
 from onnx_mend.ir_utils.nodes import attribute, constant_tensor, is_standard
 from onnx_mend.passes.malformed.types import lattice
-from onnx_mend.passes.malformed.types.labelling import Problem
+from onnx_mend.passes.malformed.types.labelling import LabellingProblem
 from onnx_mend.passes.malformed.types.lattice import INDEX_TYPES, INTEGER
 from onnx_mend.passes.malformed.types.promotion import Promotion, is_retypable, small_constant
 from onnx_mend.passes.malformed.types.ties import Tie, declared_type
@@ -42,7 +42,7 @@ def cheapest_types(promotion: Promotion) -> dict[Tie, DataType]:
     open_ties = _connected_to_faults(promotion, types, readers)
     in_play = {types[tie] for tie in open_ties} | {DataType.FLOAT, *INDEX_TYPES}
     in_play.update(dtype for tie in open_ties for dtype in promotion.readings[tie].written)
-    problem: Problem[Tie, DataType] = Problem()
+    problem: LabellingProblem[Tie, DataType] = LabellingProblem()
     for tie in open_ties:
         candidates = sorted(promotion.readings[tie].candidates & in_play)
         problem.own[tie] = {dtype: _own_cost(promotion, tie, dtype) for dtype in candidates}

@@ -17,7 +17,7 @@ _NEVER = 2**60
 
 
 @dataclass
-class Problem(Generic[_V, _L]):
+class LabellingProblem(Generic[_V, _L]):
     """Three kinds of cost."""
 
     own: dict[_V, dict[_L, int]] = field(default_factory=dict)

@@ -34,7 +34,7 @@ _PASSING_CONTAINERS = {"Identity", "If", "Loop"}
 
 
 @dataclass(frozen=True)
-class Reading:
+class TypeClues:
     """What the operands of a tie say about its type."""
 
     promoted: DataType
@@ -74,7 +74,7 @@ class Promotion:
         for tie in self.ties:
             for value, _, _ in tie.uses:
                 self.readers[value].append(tie)
-        self.readings: dict[Tie, Reading] = {}
+        self.readings: dict[Tie, TypeClues] = {}
         self.later_opsets: dict[Tie, tuple[int, DataType]] = {}
         """The ties whose type the operator takes from a later opset on."""
         self._true_divisions, self._settled = true_divisions, settled or {}
@@ -101,7 +101,7 @@ class Promotion:
             if (producer := self.producers.get(value)) and producer in self.readings:
                 yield value, producer
 
-    def _read(self, tie: Tie) -> Reading | None:
+    def _read(self, tie: Tie) -> TypeClues | None:
         if tie.node is not None and (settled := self._settled.get((tie.node, tie.parameter))):
             return _fixed(settled)
         if tie.stated:
@@ -124,7 +124,7 @@ class Promotion:
             promoted = max(width.least, promoted, key=lambda it: it.bitwidth)
         candidates = self._wide_enough(tie, candidates, width, operands) | {promoted}
         is_container = op_type in _PASSING_CONTAINERS and any(it.is_container for _, it in operands)
-        return Reading(
+        return TypeClues(
             promoted,
             written,
             candidates | ({DataType.INT64} & tie.allowed if may_be_integer else set()),
@@ -140,7 +140,7 @@ class Promotion:
         tie: Tie,
         candidates: frozenset[DataType],
         width: Width,
-        operands: list[tuple[ir.Value, Reading]],
+        operands: list[tuple[ir.Value, TypeClues]],
     ) -> frozenset[DataType]:
         enough = set(width.exact)
         if _is_last_step(tie):
@@ -182,7 +182,7 @@ class Promotion:
         source = self.readings.get(producer) if producer else None
         return widths.of_cast(source.width, stated) if source else widths.of_type(stated)
 
-    def _read_stated(self, tie: Tie, stated: DataType) -> Reading:
+    def _read_stated(self, tie: Tie, stated: DataType) -> TypeClues:
         candidates, width = {stated}, self._stated_width(tie, stated)
         if tie.allowed and stated not in tie.allowed:
             self._note_later_opset(tie, stated)
@@ -191,7 +191,7 @@ class Promotion:
             candidates |= tie.allowed.intersection(kin) & (width.exact | width.fitting & _SINGLE)
         only = frozenset({stated})
         is_container = _makes_container(tie)
-        return Reading(stated, only, frozenset(candidates), width, is_container=is_container)
+        return TypeClues(stated, only, frozenset(candidates), width, is_container=is_container)
 
     def _allowed(self, tie: Tie, given: frozenset[DataType]) -> DataType:
         promoted = lattice.promote(given)
@@ -231,8 +231,8 @@ def fill_of(node: ir.Node) -> ir.TensorProtocol:
     return ir.tensor([0], DataType.FLOAT) if fill is None else fill
 
 
-def _fixed(dtype: DataType) -> Reading:
-    return Reading(dtype, frozenset({dtype}), frozenset({dtype}), widths.of_type(dtype))
+def _fixed(dtype: DataType) -> TypeClues:
+    return TypeClues(dtype, frozenset({dtype}), frozenset({dtype}), widths.of_type(dtype))
 
 
 def small_constant(value: ir.Value) -> ir.TensorProtocol | None:
@@ -254,9 +254,9 @@ def _candidates(
 
 
 def _may_be_integer(
-    operands: list[tuple[ir.Value, Reading]], given: frozenset[DataType], promoted: DataType
+    operands: list[tuple[ir.Value, TypeClues]], given: frozenset[DataType], promoted: DataType
 ) -> bool:
-    def is_whole(value: ir.Value, reading: Reading) -> bool:
+    def is_whole(value: ir.Value, reading: TypeClues) -> bool:
         if lattice.category(reading.promoted) < FLOATING or reading.may_be_integer:
             return True
         tensor = small_constant(value)

@@ -24,14 +24,14 @@ _RANK_WITH_HEADS = 4
 
 
 @dataclass(frozen=True)
-class Cache:
+class CacheSpan:
     """Positions count on from `past`, for `new` steps."""
 
     past: Dim
     new: Dim
 
 
-def caches(walk: Walk) -> list[Cache]:
+def caches(walk: Walk) -> list[CacheSpan]:
     """The caches whose length is dynamic, or grows by a dynamic number of steps."""
     found = (cache for value in walk.model.graph.inputs for cache in _extensions(walk, value))
     return [cache for cache in dict.fromkeys(found) if walk.is_frozen(cache.past, cache.new)]
@@ -43,7 +43,7 @@ def cache_lengths(walk: Walk) -> list[Dim]:
     return [length for length in lengths if walk.is_frozen(length)]
 
 
-def _extensions(walk: Walk, cache: ir.Value) -> Iterator[Cache]:
+def _extensions(walk: Walk, cache: ir.Value) -> Iterator[CacheSpan]:
     written = walk.problem.as_written.fact
     for value in _moved(cache):
         shape = written(value).shape or ()
@@ -56,7 +56,7 @@ def _extensions(walk: Walk, cache: ir.Value) -> Iterator[Cache]:
             else:
                 continue
             count = new[axis] if new and len(new) >= -axis else 0
-            yield Cache(
+            yield CacheSpan(
                 dims.substitute(shape[axis], walk.problem.fixed), _steps(walk, cache, count)
             )
 

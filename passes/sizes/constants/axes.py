@@ -21,7 +21,7 @@ from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators.content import Context, is_uniform, with_axis
 from onnx_mend.passes.sizes.generators.fitting import fit
 from onnx_mend.passes.sizes.generators.linear import measure
-from onnx_mend.passes.sizes.generators.programs import Kind, Reading
+from onnx_mend.passes.sizes.generators.programs import Kind, Variant
 from onnx_mend.passes.sizes.generators.terms import Array
 from onnx_mend.passes.sizes.origins import layout
 from onnx_mend.passes.sizes.sites.upstream import follow_upstream, out_of_reach, stay, upstream_dims
@@ -110,7 +110,7 @@ def _is_coordinates(array: Array) -> bool:
 
 def _is_normalised(array: Array, axis: int, dim: Dim, context: Context) -> bool:
     programs = fit(array, with_axis(array.shape, axis, dim), replace(context, is_source=True))
-    return bool(programs) and programs[0].reading in (Reading.BY_SIZE, Reading.BY_STEPS)
+    return bool(programs) and programs[0].reading in (Variant.BY_SIZE, Variant.BY_STEPS)
 
 
 def _maps(walk: Walk, node: ir.Node) -> Iterator[tuple[Dim, Dim]]:

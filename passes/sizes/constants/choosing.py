@@ -22,7 +22,7 @@ from onnx_mend.passes.rules.sequences import AFTER_CACHE
 from onnx_mend.passes.sizes.constants.contents import context_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.walk import Walk
-from onnx_mend.passes.sizes.generators.programs import Kind, Program, Reading
+from onnx_mend.passes.sizes.generators.programs import Kind, Program, Variant
 
 Reader = Callable[[], tuple[ir.Node, int]]
 """Gives the node and the input index to rewire, once the edits are made."""
@@ -51,16 +51,16 @@ _BY_KIND = {
     Kind.INTERPOLATED: rules.INTERPOLATE_POSITIONS,
 }
 _BY_READING: dict[str, Rule] = {
-    Reading.BY_SIZE: rules.NORMALISED,
-    Reading.BY_STEPS: rules.NORMALISED_ENDS,
-    Reading.BY_LONGER_SIDE: rules.BY_LONGER_SIDE,
-    Reading.BY_SHORTER_SIDE: rules.BY_SHORTER_SIDE,
-    Reading.AFTER_CACHE: AFTER_CACHE,
-    Reading.TRANSPOSED: rules.COLUMN_MAJOR,
-    Reading.CENTRE_CROP: rules.CENTRE_CROP,
-    Reading.LOGITS: rules.ANCHOR_LOGITS,
-    Reading.WIDTH_FIRST: rules.WIDTH_FIRST,
-    Reading.HEIGHT_FIRST: rules.HEIGHT_FIRST,
+    Variant.BY_SIZE: rules.NORMALISED,
+    Variant.BY_STEPS: rules.NORMALISED_ENDS,
+    Variant.BY_LONGER_SIDE: rules.BY_LONGER_SIDE,
+    Variant.BY_SHORTER_SIDE: rules.BY_SHORTER_SIDE,
+    Variant.AFTER_CACHE: AFTER_CACHE,
+    Variant.TRANSPOSED: rules.COLUMN_MAJOR,
+    Variant.CENTRE_CROP: rules.CENTRE_CROP,
+    Variant.LOGITS: rules.ANCHOR_LOGITS,
+    Variant.WIDTH_FIRST: rules.WIDTH_FIRST,
+    Variant.HEIGHT_FIRST: rules.HEIGHT_FIRST,
 }
 
 

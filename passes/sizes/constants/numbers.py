@@ -23,7 +23,7 @@ from onnx_mend.passes.sizes.constants.number_signs import Numbers, Readings
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators.numbers import with_sizes
-from onnx_mend.passes.sizes.generators.programs import Kind, Program, Reading, doubted
+from onnx_mend.passes.sizes.generators.programs import Kind, Program, Variant, doubted
 from onnx_mend.passes.sizes.generators.terms import Array, Constant
 
 _ARITHMETIC = (
@@ -120,7 +120,7 @@ def _computed(array: Array, readings: Readings, kind: Kind) -> list[Program]:
     likeliest = with_sizes(array, {index: found[0] for index, found in readings.items()})
     best = Program(likeliest, kind, limits=(*steps, *dict.fromkeys(ties)))
     rivals = []
-    for reading, picks in ((Reading.WIDTH_FIRST, (0, -1)), (Reading.HEIGHT_FIRST, (-1, 0))):
+    for reading, picks in ((Variant.WIDTH_FIRST, (0, -1)), (Variant.HEIGHT_FIRST, (-1, 0))):
         chosen = {index: found[picks[index % 2]] for index, found in readings.items()}
         rivals.append(replace(best, term=with_sizes(array, chosen), reading=reading, limits=steps))
     return [best, *doubted(rivals)] if len(pairs) > len(readings) else [best]

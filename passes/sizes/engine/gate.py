@@ -32,7 +32,7 @@ Conflicts = Callable[[Choice, int], bool]
 
 
 @dataclass
-class Verdict:
+class Weighing:
     """What the gate found."""
 
     refused: list[Contender] = field(default_factory=list)
@@ -42,7 +42,7 @@ class Verdict:
     confirmed_by: dict[Choice, str] = field(default_factory=dict)
 
 
-def weigh(walk: Walk, conflicts: Conflicts) -> Verdict:
+def weigh(walk: Walk, conflicts: Conflicts) -> Weighing:
     """Adds the limits and the refusals that the surviving rivals call for."""
     gate = _Gate(walk, conflicts)
     for choice, decision in rivals.own_choices(walk).items():
@@ -55,7 +55,7 @@ def weigh(walk: Walk, conflicts: Conflicts) -> Verdict:
 
 class _Gate:
     def __init__(self, walk: Walk, conflicts: Conflicts) -> None:
-        self.verdict = Verdict()
+        self.verdict = Weighing()
         self._walk, self._conflicts = walk, conflicts
         self._request = walk.problem.evidence.request
         self._has_conflicted: dict[Hashable, bool] = {}

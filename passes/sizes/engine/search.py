@@ -16,7 +16,7 @@ from onnx_mend.passes.rules.rule import Risk
 from onnx_mend.passes.sizes.engine import rivals
 from onnx_mend.passes.sizes.engine.budget import RIVAL_STEPS, STEPS_TO_TEST_A_NODE, Budget
 from onnx_mend.passes.sizes.engine.decisions import Choice, Decision
-from onnx_mend.passes.sizes.engine.gate import Verdict, weigh
+from onnx_mend.passes.sizes.engine.gate import Weighing, weigh
 from onnx_mend.passes.sizes.engine.solve import EXAMPLE_DIFFERS, solve
 from onnx_mend.passes.sizes.engine.state import Picks, pick_keys
 from onnx_mend.passes.sizes.engine.walk import Operators, Walk
@@ -37,7 +37,7 @@ class Solution(NamedTuple):
     """A walk, with what the gate made of it."""
 
     walk: Walk
-    verdict: Verdict
+    verdict: Weighing
 
 
 class Search:
@@ -89,14 +89,14 @@ class Search:
                 self._enqueue(_ways_round(walk, picks), len(order) - reach, 0)
         self._queue.clear()
         walk = likeliest or self._solve(problem, {}, tries_unseen)
-        return Solution(walk, Verdict() if walk.plan.conflicts else self._weigh(walk))
+        return Solution(walk, Weighing() if walk.plan.conflicts else self._weigh(walk))
 
     def _solve(self, problem: Problem, picks: Picks, tries_unseen: bool) -> Walk:
         walk = solve(problem, self._operators, picks, tries_unseen)
         self._budget.charge(walk.state.steps)
         return walk
 
-    def _weigh(self, walk: Walk) -> Verdict:
+    def _weigh(self, walk: Walk) -> Weighing:
         allowed = min(RIVAL_STEPS, self._budget.steps)
         budget = Budget(allowed)
         verdict = weigh(walk, functools.partial(self._is_contradicted, walk, budget))

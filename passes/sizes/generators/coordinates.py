@@ -15,7 +15,7 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.passes.rules.contents import FIXED_SPAN
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.generators.content import Content, Context
-from onnx_mend.passes.sizes.generators.programs import Kind, Program, Reading, doubted
+from onnx_mend.passes.sizes.generators.programs import Kind, Program, Variant, doubted
 from onnx_mend.passes.sizes.generators.terms import Term, term
 
 _SPANS = (1, 2, math.pi, 2 * math.pi, 4 * math.pi)
@@ -57,7 +57,7 @@ class Coordinate:
     def readings(self) -> list[Program]:
         """The coordinate at any size: with a fixed step, or over a fixed span."""
         whole = self._whole(self.step)
-        fixed = Program(self._shifted() * (whole or self.step), Kind.LINEAR, Reading.FIXED_STEP)
+        fixed = Program(self._shifted() * (whole or self.step), Kind.LINEAR, Variant.FIXED_STEP)
         if not self.content.is_real:
             return [fixed]
         normalised = list(self._normalised())
@@ -84,8 +84,8 @@ class Coordinate:
     def _divisors(self) -> dict[str, Dim]:
         """Only a coordinate from the first cell to the last can be divided by their distance."""
         is_end_to_end = self.origin in (0, 1 - self.length, 2 - 2 * self.length)
-        return {Reading.BY_SIZE: self.length} | (
-            {Reading.BY_STEPS: self.length - 1} if is_end_to_end else {}
+        return {Variant.BY_SIZE: self.length} | (
+            {Variant.BY_STEPS: self.length - 1} if is_end_to_end else {}
         )
 
     def _span(self, divisor: Dim) -> float | None:
@@ -103,8 +103,8 @@ class Coordinate:
         context, span = self.content.context, self._span(self.length)
         others = [dim for dim in self.content.lengths.values() if dim != self.length]
         if span and len(others) == 1 and context.at(others[0]) == context.at(self.length):
-            yield self._over(dims.maximum(self.length, others[0]), span, Reading.BY_LONGER_SIDE)
-            yield self._over(dims.minimum(self.length, others[0]), span, Reading.BY_SHORTER_SIDE)
+            yield self._over(dims.maximum(self.length, others[0]), span, Variant.BY_LONGER_SIDE)
+            yield self._over(dims.minimum(self.length, others[0]), span, Variant.BY_SHORTER_SIDE)
 
     def _rescaled(self) -> list[Program]:
         """Spread over the extent of another grid, such as the one that the model was trained at."""

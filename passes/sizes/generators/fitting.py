@@ -35,7 +35,7 @@ from onnx_mend.passes.sizes.generators.content import (
 from onnx_mend.passes.sizes.generators.programs import (
     Kind,
     Program,
-    Reading,
+    Variant,
     combine,
     doubted,
     ranked,
@@ -186,7 +186,7 @@ def _unflattened(content: Content, axis: int) -> list[Program]:
     swapped = list(factors)
     swapped[sides[0]], swapped[sides[1]] = factors[sides[1]], factors[sides[0]]
     found = [p for p in _in_order(content, axis, swapped) if p.kind in (Kind.LINEAR, Kind.WAVE)]
-    transposed = [replace(program, reading=Reading.TRANSPOSED) for program in found[:1]]
+    transposed = [replace(program, reading=Variant.TRANSPOSED) for program in found[:1]]
     if any(program.kind < Kind.TABLE for program in programs):
         return ranked([*programs[:1], *doubted(transposed), *programs[1:]])
     return ranked([*transposed, *programs])

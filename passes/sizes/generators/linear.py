@@ -18,7 +18,7 @@ from onnx_mend.passes.sizes.generators.content import (
     precision,
 )
 from onnx_mend.passes.sizes.generators.coordinates import Coordinate, origins
-from onnx_mend.passes.sizes.generators.programs import Kind, Program, Reading, combine, doubted
+from onnx_mend.passes.sizes.generators.programs import Kind, Program, Variant, combine, doubted
 from onnx_mend.passes.sizes.generators.terms import Array, apply, less, term, total, where
 
 _VALID_MARGIN = 0.01  # detectors drop the anchors that lie this near to the image's edge
@@ -66,7 +66,7 @@ def linear(content: Content) -> list[Program]:
     programs = [replace(p, limits=p.limits + _same_ratio(content, slopes)) for p in programs]
     if _may_be_clipped(content, slopes, base):
         return [replace(program, kind=Kind.CONTINUED) for program in doubted(programs)]
-    is_normalised = programs[0].reading != Reading.FIXED_STEP and content.is_real
+    is_normalised = programs[0].reading != Variant.FIXED_STEP and content.is_real
     if _is_relative_grid(content):
         within = tuple(Limit(n, "<=", content.context.at(n)) for n in content.lengths.values())
         return doubted(replace(program, limits=within) for program in programs[:1])
@@ -89,7 +89,7 @@ def logits(content: Content) -> Iterator[Program]:
     if not is_valid.evaluate(content.context.at).all():
         grid = where(is_valid, grid, content.values.flat[0])
     limits = (limit for n in content.lengths.values() for limit in _same_margin(content, n))
-    yield Program(grid, Kind.LINEAR, Reading.LOGITS, limits=tuple(limits), error=1e-5)
+    yield Program(grid, Kind.LINEAR, Variant.LOGITS, limits=tuple(limits), error=1e-5)
 
 
 def _middle(content: Content, axis: int) -> slice:
@@ -124,7 +124,7 @@ def _ramp(content: Content, axis: int, step: Array, base: Array) -> tuple[list[P
         readings, factors = replace(coordinate, step=1).readings(), step
     elif np.allclose(factors, factors.round(), rtol=0, atol=1e-6):
         factors = factors.round().astype(np.int64)
-    if not found and readings[0].reading != Reading.FIXED_STEP and content.is_real:
+    if not found and readings[0].reading != Variant.FIXED_STEP and content.is_real:
         readings = doubted(readings)
     if not found and (shifted := _after_cache(coordinate)):
         readings = doubted([*shifted, *readings])
@@ -138,7 +138,7 @@ def _after_cache(coordinate: Coordinate) -> list[Program]:
     context, length = coordinate.content.context, coordinate.length
     pasts = context.caches_before(length) if length == context.new_steps else []
     moved = (replace(coordinate, origin=2 * (past - context.at(past))) for past in pasts[:1])
-    return [replace(it.readings()[0], reading=Reading.AFTER_CACHE) for it in moved]
+    return [replace(it.readings()[0], reading=Variant.AFTER_CACHE) for it in moved]
 
 
 def _starts_at(content: Content, origin: Dim, step: Array, base: Array) -> bool:
@@ -158,14 +158,14 @@ def _as_stride(content: Content, axis: int, origin: Dim, unit: float) -> list[Pr
     if content.is_real or not equal:
         return []
     index = content.index(axis) + origin // 2
-    fixed = Program(index * int(unit), Kind.LINEAR, Reading.FIXED_STEP, is_evident=False)
-    return [Program(index * equal[0], Kind.LINEAR, Reading.ROW_LENGTH), fixed]
+    fixed = Program(index * int(unit), Kind.LINEAR, Variant.FIXED_STEP, is_evident=False)
+    return [Program(index * equal[0], Kind.LINEAR, Variant.ROW_LENGTH), fixed]
 
 
 def _agreed_sizes(coordinate: Coordinate, best: Program, found: list[Dim]) -> tuple[Limit, ...]:
     """The sizes at which the best reading agrees with those that the sample cannot tell from it."""
     context, length = coordinate.content.context, coordinate.length
-    is_fixed = best.reading == Reading.FIXED_STEP
+    is_fixed = best.reading == Variant.FIXED_STEP
     if is_fixed and coordinate.is_centred and len(found) > 1:  # n/2, or n//2
         return (Limit(length % 2, "==", context.at(length) % 2),)
     # Between corners in pixels, or centres as shares of the image, a step may be the stride or the

@@ -39,7 +39,7 @@ class Kind(enum.IntEnum):
     INTERPOLATED = enum.auto()
 
 
-class Reading(enum.StrEnum):
+class Variant(enum.StrEnum):
     """The readings that several families share, or that have a rule of their own."""
 
     FIXED_STEP = "fixed-step"

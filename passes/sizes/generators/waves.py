@@ -14,7 +14,7 @@ from onnx_mend.passes.sizes.generators import frequencies
 from onnx_mend.passes.sizes.generators.content import Content, first_slice, precision
 from onnx_mend.passes.sizes.generators.coordinates import Coordinate, origins
 from onnx_mend.passes.sizes.generators.frequencies import Spectrum
-from onnx_mend.passes.sizes.generators.programs import Kind, Program, Reading, combine, doubted
+from onnx_mend.passes.sizes.generators.programs import Kind, Program, Variant, combine, doubted
 from onnx_mend.passes.sizes.generators.terms import Array, Term, apply, total, where
 
 # Frequencies that are only measured drift. They serve so many times the sample's length.
@@ -121,9 +121,9 @@ def _coordinates(content: Content, axis: int, spectrum: Spectrum) -> list[Progra
     for origin in starts[1:]:
         corner = Coordinate(content, axis, origin, spectrum.top, tolerance).readings()
         fixed = [
-            program for program in (*readings, *corner) if program.reading == Reading.FIXED_STEP
+            program for program in (*readings, *corner) if program.reading == Variant.FIXED_STEP
         ]
-        readings = doubted(map(_named, fixed, (Reading.CENTRE_CROP, Reading.FIXED_STEP)))
+        readings = doubted(map(_named, fixed, (Variant.CENTRE_CROP, Variant.FIXED_STEP)))
     if is_grid:
         return _on_grid(content, spectrum, readings)
     return [_on_sequence(content, axis, spectrum, program) for program in readings]
@@ -137,7 +137,7 @@ def _on_grid(content: Content, spectrum: Spectrum, readings: list[Program]) -> l
     """Sources that rescale positions to the grid of their training count 0, 1, ... on that grid."""
     counts = [content.array.shape[axis] for axis in content.lengths]
     is_square = len(set(counts)) < len(counts)
-    if readings[0].reading == Reading.FIXED_STEP and readings[0].is_evident:
+    if readings[0].reading == Variant.FIXED_STEP and readings[0].is_evident:
         if round(spectrum.top) > 1:
             readings = [replace(readings[1], is_evident=True), *doubted(readings[:1])]
         elif is_square:
@@ -148,7 +148,7 @@ def _on_grid(content: Content, spectrum: Spectrum, readings: list[Program]) -> l
 
 def _on_sequence(content: Content, axis: int, spectrum: Spectrum, program: Program) -> Program:
     """Past the sample, a sliding window or another rotary scale may have left no trace."""
-    if program.reading != Reading.FIXED_STEP:
+    if program.reading != Variant.FIXED_STEP:
         return replace(program, kind=Kind.WAVE, is_evident=program.is_evident and spectrum.is_exact)
     limits = () if spectrum.is_exact else drift_limits(content, content.shape[axis])
     return replace(program, kind=Kind.CONTINUED, is_evident=False, limits=limits, doubts=())

@@ -25,7 +25,7 @@ from onnx_mend.passes.sizes.generators import rotary, steps, waves
 from onnx_mend.passes.sizes.generators.arrangement import Cut, Reshape
 from onnx_mend.passes.sizes.generators.content import Content, is_close, is_uniform
 from onnx_mend.passes.sizes.generators.nodes import Existing, Recomputed
-from onnx_mend.passes.sizes.generators.programs import Kind, Program, Reading, combine
+from onnx_mend.passes.sizes.generators.programs import Kind, Program, Variant, combine
 from onnx_mend.passes.sizes.generators.terms import Array, Index, Term, cast
 from onnx_mend.passes.sizes.operand_roles import ELEMENTWISE
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
@@ -132,7 +132,7 @@ class CachePositions:
         whole = Reshape(self._as_is(table), (length, width))
         rows = Cut(whole, (self._new, width), ((0, start),))
         reach = (Limit(start + self._new, "<=", length),)
-        return [Program(rows, Kind.LINEAR, Reading.AFTER_CACHE, reach=reach)]
+        return [Program(rows, Kind.LINEAR, Variant.AFTER_CACHE, reach=reach)]
 
     def _is_after_cache(self, first: int) -> bool:
         past = self._context.at(self._past)
@@ -201,9 +201,9 @@ class CachePositions:
         table = waves.wave(angles, spectrum.quarters, amplitudes)
         total = self._past + self._new
         drift = () if spectrum.is_exact else waves.drift_limits(content, total)
-        continued = [Program(table, Kind.CONTINUED, Reading.AFTER_CACHE, False, drift)]
+        continued = [Program(table, Kind.CONTINUED, Variant.AFTER_CACHE, False, drift)]
         return [*steps.within_the_sample(continued, [total], self._context), *continued]
 
 
 def _after_cache(term: Term) -> Program:
-    return Program(term, Kind.LINEAR, Reading.AFTER_CACHE)
+    return Program(term, Kind.LINEAR, Variant.AFTER_CACHE)

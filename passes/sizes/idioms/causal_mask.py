@@ -15,7 +15,7 @@ from onnx_mend.ir_utils.nodes import is_standard
 from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.rules.sequences import CAUSAL_MASK
-from onnx_mend.passes.sizes.analyses.caches import Cache, caches
+from onnx_mend.passes.sizes.analyses.caches import CacheSpan, caches
 from onnx_mend.passes.sizes.analyses.precision import producer_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
@@ -71,11 +71,11 @@ def _untraced_caches(walk: Walk) -> list[Dim]:
     return [past for past in empty if past not in shown]
 
 
-def _single_step(walk: Walk) -> Cache | None:
+def _single_step(walk: Walk) -> CacheSpan | None:
     return next((cache for cache in walk.shared(caches) if walk.sample.is_unit(cache.new)), None)
 
 
-def _refuse(walk: Walk, node: ir.Node, cache: Cache) -> None:
+def _refuse(walk: Walk, node: ir.Node, cache: CacheSpan) -> None:
     message = f"{cache.new} was 1 at export, so nothing tells which new steps may see each other"
     walk.plan.refuse(node, "content-lost", message, cache.new)
 

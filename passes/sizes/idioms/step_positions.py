@@ -17,7 +17,7 @@ from onnx_mend.passes.sizes.constants.choosing import choose, input_of
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
 from onnx_mend.passes.sizes.engine.walk import Walk
-from onnx_mend.passes.sizes.generators.programs import Kind, Program, Reading, UnrestorableError
+from onnx_mend.passes.sizes.generators.programs import Kind, Program, UnrestorableError, Variant
 from onnx_mend.passes.sizes.generators.terms import cast, term
 from onnx_mend.passes.sizes.idiom import Idiom
 from onnx_mend.passes.sizes.idioms.cache_positions import CachePositions
@@ -74,7 +74,7 @@ def _as_length(walk: Walk, op: Operation, index: int, past: Dim) -> list[Program
         or not is_standard(op.node, "Add")
     ):
         return []
-    return [Program(cast(term(past), fact.dtype), Kind.LINEAR, Reading.AFTER_CACHE)]
+    return [Program(cast(term(past), fact.dtype), Kind.LINEAR, Variant.AFTER_CACHE)]
 
 
 def _is_same_for_all_steps(walk: Walk, op: Operation, value: ir.Value) -> bool:

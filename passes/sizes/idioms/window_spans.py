@@ -16,7 +16,7 @@ from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.idiom import Idiom
 from onnx_mend.passes.sizes.origins import layout
 from onnx_mend.passes.sizes.origins.areas import areas_seen
-from onnx_mend.passes.sizes.origins.groupings import Cut
+from onnx_mend.passes.sizes.origins.groupings import Division
 from onnx_mend.passes.sizes.origins.readings import Reading, order_after
 
 
@@ -47,7 +47,7 @@ def _note_windows(walk: Walk, node: ir.Node, reading: Reading) -> None:
         walk.shared(shifted_dims).update(reading.shape)
     if grouping is None:
         return
-    if Cut.AREAS in grouping.cuts:
+    if Division.AREAS in grouping.cuts:
         walk.shared(areas_seen)[reading.shape[1]] = grouping.windows[0]
     for dim, window in grouping.windows:
         windows.sizes.add(window)
@@ -56,7 +56,7 @@ def _note_windows(walk: Walk, node: ir.Node, reading: Reading) -> None:
                 windows.of_hole.setdefault(hole.symbol, window)
     if grouping.windows and (order := order_after(node, len(reading.shape))):
         windows.grids.setdefault(order, grouping.is_grid)
-    if grouping.cuts & {Cut.ONE_WINDOW, Cut.ONE_CELL}:
+    if grouping.cuts & {Division.ONE_WINDOW, Division.ONE_CELL}:
         windows.whole_maps.add(math.prod(window for _, window in grouping.windows))
 
 

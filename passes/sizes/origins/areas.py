@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.origins import layout
-from onnx_mend.passes.sizes.origins.groupings import Cut, Grouping
+from onnx_mend.passes.sizes.origins.groupings import Division, Grouping
 
 
 def areas_seen(_: Walk) -> dict[Dim, tuple[Dim, int]]:
@@ -26,7 +26,7 @@ def cut_into_areas(walk: Walk, source: Sequence[Dim], sizes: Sequence[int]) -> G
     if not is_map or not is_depth_fixed or count * sizes[1] != walk.sample.at(tokens):
         return None
     pieces = tuple(zip((count, tokens // count, *sizes[2:]), itertools.count()))
-    return Grouping(pieces, ((tokens, count),), cuts=frozenset({Cut.AREAS}))
+    return Grouping(pieces, ((tokens, count),), cuts=frozenset({Division.AREAS}))
 
 
 def is_likelier(walk: Walk, areas: Grouping, other: Grouping | None) -> bool:

@@ -22,7 +22,7 @@ MAX_GROUPINGS = 24
 MAX_COMBINATIONS = 4096
 
 
-class Cut(enum.Enum):
+class Division(enum.Enum):
     """What a grouping does to a dynamic factor, beyond putting it into a slot."""
 
     WINDOWS = "a growing number of fixed windows"
@@ -41,7 +41,7 @@ class Grouping:
     windows: tuple[tuple[Dim, int], ...] = ()
     """Each dim that must be a multiple of a number for this reading to hold."""
     cost: float = 0
-    cuts: frozenset[Cut] = frozenset()
+    cuts: frozenset[Division] = frozenset()
 
     @property
     def moves(self) -> bool:
@@ -51,7 +51,7 @@ class Grouping:
     @property
     def is_grid(self) -> bool:
         """Whether the outer piece of each cut dim is the fixed one."""
-        return not self.cuts.isdisjoint({Cut.GRID, Cut.ONE_CELL})
+        return not self.cuts.isdisjoint({Division.GRID, Division.ONE_CELL})
 
     def shape(self, rank: int) -> tuple[Dim, ...]:
         """The target's dims."""
@@ -112,14 +112,14 @@ def match_by_size(
 def _is_coherent(grouping: Grouping, picked: Sequence[Grouping]) -> bool:
     """Height and width are cut alike, and a count that was 1 is believed only in its own slot."""
     cuts, slots = grouping.cuts, [slot for _, slot in grouping.pieces]
-    if cuts & {Cut.WINDOWS, Cut.ONE_WINDOW} and grouping.is_grid:
+    if cuts & {Division.WINDOWS, Division.ONE_WINDOW} and grouping.is_grid:
         return False
     counts = (
-        part.pieces[Cut.ONE_CELL in part.cuts][1]
+        part.pieces[Division.ONE_CELL in part.cuts][1]
         for part in picked
-        if part.cuts & {Cut.ONE_WINDOW, Cut.ONE_CELL}
+        if part.cuts & {Division.ONE_WINDOW, Division.ONE_CELL}
     )
-    return grouping.moves == (Cut.MOVED in cuts) and all(slots.count(it) == 1 for it in counts)
+    return grouping.moves == (Division.MOVED in cuts) and all(slots.count(it) == 1 for it in counts)
 
 
 class _Cutter:
@@ -186,10 +186,10 @@ class _Cutter:
         target, count, whole = self._target, factor // size, ((factor, size),)
         if target[slot] == size and slot > 1 and target[slot - 1] == 1:
             pieces = ((count, slot - 1), (size, slot))
-            yield Grouping(pieces, whole, Cost.ONE_WINDOW, frozenset({Cut.ONE_WINDOW}))
+            yield Grouping(pieces, whole, Cost.ONE_WINDOW, frozenset({Division.ONE_WINDOW}))
         if target[slot] == size and slot + 2 < len(target) and target[slot + 1] == 1:
             cells = ((size, slot), (count, slot + 1))
-            yield Grouping(cells, whole, Cost.ONE_CELL, frozenset({Cut.ONE_CELL}))
+            yield Grouping(cells, whole, Cost.ONE_CELL, frozenset({Division.ONE_CELL}))
 
     def _split(self, factor: Dim, sizes: dict[int, int], dynamic_slot: int) -> Grouping:
         window = math.prod(size for slot, size in sizes.items() if slot != dynamic_slot)
@@ -201,7 +201,7 @@ class _Cutter:
         if dims.divide_exactly(factor, window) is not None:
             is_written = dynamic_slot != self._inferred_slot
             return Grouping(pieces, cost=is_written * (1 + is_inner) * Cost.SLOT_DISTANCE)
-        cut = Cut.GRID if is_inner else Cut.WINDOWS
+        cut = Division.GRID if is_inner else Division.WINDOWS
         return Grouping(pieces, ((factor, window),), is_inner * Cost.GRID, frozenset({cut}))
 
     def _place_unit(self, position: int, axes_before: int, axis: int, index: int) -> list[Grouping]:
@@ -227,7 +227,7 @@ class _Cutter:
         for slots, is_preferred in ((left, prefers_left), (right, not prefers_left)):
             for slot in slots:
                 costs[slot] = has_own * Cost.SHARED_SLOT + (not is_preferred) * Cost.OTHER_SIDE
-        moved, cut = [slot for slot in units if slot not in own], frozenset({Cut.MOVED})
+        moved, cut = [slot for slot in units if slot not in own], frozenset({Division.MOVED})
         return [
             *(Grouping(((factor, slot),), cost=cost) for slot, cost in costs.items()),
             *(Grouping(((factor, slot),), cost=Cost.MOVED, cuts=cut) for slot in moved),

@@ -17,14 +17,14 @@ from onnx_mend.passes.sizes.analyses.precision import readers_of
 from onnx_mend.passes.sizes.analyses.windows import Windows
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.origins import areas, layout
-from onnx_mend.passes.sizes.origins.groupings import Cut, Grouping, match_by_size, regroup
+from onnx_mend.passes.sizes.origins.groupings import Division, Grouping, match_by_size, regroup
 
 _RULES = {
-    Cut.ONE_WINDOW: rules.ONE_WINDOW,
-    Cut.ONE_CELL: rules.ONE_WINDOW,
-    Cut.AREAS: rules.FIXED_AREAS,
-    Cut.GRID: rules.FIXED_GRID,
-    Cut.WINDOWS: rules.FIXED_WINDOW,
+    Division.ONE_WINDOW: rules.ONE_WINDOW,
+    Division.ONE_CELL: rules.ONE_WINDOW,
+    Division.AREAS: rules.FIXED_AREAS,
+    Division.GRID: rules.FIXED_GRID,
+    Division.WINDOWS: rules.FIXED_WINDOW,
 }
 
 
@@ -127,15 +127,15 @@ def _signs_for(walk: Walk, order: tuple[int, ...] | None, grouping: Grouping) ->
         return 0
     windows, sizes = walk.shared(Windows), {window for _, window in grouping.windows}
     is_known = sizes <= windows.sizes
-    is_plain = Cut.ONE_WINDOW in grouping.cuts and len(grouping.windows) > 1
+    is_plain = Division.ONE_WINDOW in grouping.cuts and len(grouping.windows) > 1
     if order in windows.grids:
         is_alike = windows.grids[order] == grouping.is_grid
-        is_signed = is_known or is_plain or Cut.GRID in grouping.cuts
+        is_signed = is_known or is_plain or Division.GRID in grouping.cuts
         return len(grouping.windows) if is_alike and is_signed else 0
     counts = {dim // window for dim, window in grouping.windows}
     slots = [slot for dim, slot in grouping.pieces if dim in counts]
     fixed = [slot - 1 if grouping.is_grid else slot + 1 for slot in slots]
-    if Cut.WINDOWS in grouping.cuts or not slots or not set(fixed) <= set(order):
+    if Division.WINDOWS in grouping.cuts or not slots or not set(fixed) <= set(order):
         return 0
     if max(map(order.index, slots)) > min(map(order.index, fixed)):
         return 0

@@ -28,7 +28,7 @@ from onnx_mend.passes.sizes.sites.upstream import (
     stay,
 )
 
-Reading = Callable[[Walk, Operation, Slot, int], Dim]
+SlotReader = Callable[[Walk, Operation, Slot, int], Dim]
 """Decides the entry at a position of the operand."""
 
 
@@ -39,7 +39,7 @@ class Row:
     code: str
     operand: int
     name: str
-    read: Reading
+    read: SlotReader
     axis: Callable[[Operation, int], int | None] = lambda _, position: position
     """The axis of the output that an entry gives."""
 
