@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from onnx_mend.ir_utils import dims
@@ -17,6 +17,8 @@ MAX_SHAPE_PAIRS = 1024
 """With more pairs of an input's and an output's shape, a cache is found by its names alone."""
 
 _Shape = tuple[Dim, ...]
+_LEAST_RANK = 3
+_CACHE_WORD = re.compile("past|present|cache", re.IGNORECASE)
 _TENSE = re.compile(r"past(_key_values)?|present|prev|next|new|updated|input|output|in|out")
 
 
@@ -54,9 +56,11 @@ def find_cache(analysis: ShapeAnalysis, relations: Iterable[Relation]) -> Cache 
         for values in (required_inputs(analysis.model), graph.outputs)
     )
     lengths = {dim for shape in inputs.values() for dim in shape if dims.symbol_name(dim)}
-    by_name = namesakes(inputs, outputs)
-    shapes = dict.fromkeys(shape for shape in inputs.values() if len(shape) > 2)
-    grown = dict.fromkeys(it for it in outputs.values() if len(it) > 2 and it not in shapes)
+    by_name = _namesakes(inputs, outputs)
+    shapes = dict.fromkeys(shape for shape in inputs.values() if len(shape) >= _LEAST_RANK)
+    grown = dict.fromkeys(
+        it for it in outputs.values() if len(it) >= _LEAST_RANK and it not in shapes
+    )
     pairs = [(inputs[name], outputs[twin]) for name, twin in by_name.items()]
     if len(shapes) * len(grown) <= MAX_SHAPE_PAIRS:
         pairs += [(before, after) for before in shapes for after in grown]
@@ -67,19 +71,53 @@ def find_cache(analysis: ShapeAnalysis, relations: Iterable[Relation]) -> Cache 
     return None
 
 
-def namesakes(inputs: Iterable[str], outputs: Iterable[str]) -> dict[str, str]:
+def fixed_axes(
+    inputs: Mapping[str, _Shape], outputs: Mapping[str, _Shape], batches: Container[str]
+) -> Iterator[tuple[str, str, list[int]]]:
+    """Each input of a cache, the output that continues it, and the axes that no step may change.
+
+    Unlike `find_cache`, it also finds a cache that comes out in a wrong shape.
+    """
+    inputs = {name: shape for name, shape in inputs.items() if len(shape) >= _LEAST_RANK}
+    named = {
+        name: output
+        for name, output in _namesakes(inputs, outputs).items()
+        if _CACHE_WORD.search(name + output) and len(inputs[name]) == len(outputs[output])
+    }
+    for name, output in named.items():
+        shape = enumerate(inputs[name])
+        yield name, output, [a for a, dim in shape if isinstance(dim, int) or str(dim) in batches]
+    # Without names, only growth tells a cache, and only its first axis is beyond doubt.
+    shapes = {shape: name for name, shape in inputs.items() if name not in named}
+    others = {shape: name for name, shape in outputs.items()}
+    for before, name in shapes.items() if len(shapes) * len(others) <= MAX_SHAPE_PAIRS else ():
+        grown = [after for after in others if _step(before[1:], after[1:])]
+        if grown and all(after[0] != before[0] for after in grown):
+            yield name, others[grown[0]], [0]
+
+
+def _namesakes(inputs: Iterable[str], outputs: Iterable[str]) -> dict[str, str]:
     """Pairs inputs with outputs of the same name in another tense: `past_key`, `present_key`."""
     stems = {_stem(name): name for name in outputs}
     return {name: stems[_stem(name)] for name in inputs if _stem(name) in stems}
 
 
-def _growth(before: _Shape, after: _Shape, lengths: set[Dim]) -> tuple[str, Dim] | None:
-    changed = [(first, second) for first, second in zip(before, after) if first != second]
-    if len(before) != len(after) or len(before) < 3 or len(changed) != 1:
+def _step(before: _Shape, after: _Shape) -> tuple[str, Dim] | None:
+    """The one dim that differs, and by how much, if that does not depend on the dim itself."""
+    changed = [(old, new) for old, new in zip(before, after) if old != new]
+    if len(before) != len(after) or len(changed) != 1:
         return None
-    name, step = dims.symbol_name(changed[0][0]), changed[0][1] - changed[0][0]
-    is_count = step > 0 if isinstance(step, int) else step in lengths and step != changed[0][0]
-    return (name, step) if name and is_count else None
+    ((old, new),) = changed
+    name, step = dims.symbol_name(old), new - old
+    return (name, step) if name and name not in dims.symbols_of(step) else None
+
+
+def _growth(before: _Shape, after: _Shape, lengths: set[Dim]) -> tuple[str, Dim] | None:
+    """A step by a count of tokens: a positive number, or another dim of the inputs."""
+    if len(before) < _LEAST_RANK or (found := _step(before, after)) is None:
+        return None
+    _, step = found
+    return found if (step > 0 if isinstance(step, int) else step in lengths) else None
 
 
 def _continued(

@@ -1,4 +1,8 @@
-"""Finds the caches of a decoder: inputs that a step extends, and gives back or attends to."""
+"""Finds the caches of a decoder: inputs that a step extends, and gives back or attends to.
+
+It reads the nodes, since frozen shapes do not show the growth. Verification reads only the shapes
+of the result, so that it does not share this file's mistakes.
+"""
 
 from __future__ import annotations
 
