@@ -148,7 +148,7 @@ def describe_failure(faults: Sequence[Diagnostic], failed: Sequence[CheckResult]
     if faults:
         node, cause = faults[0].node, f"{faults[0].message} [{faults[0].code}]"
         hint, flags = faults[0].hint, faults[0].flags
-        if flags and faults[0].open_rivals and not faults[0].rule_id:
+        if flags and faults[0].open_rivals and not faults[0].grade:
             hint = f"give an --example, or take the first reading: {shlex.join(flags)}"
         cause += f"; {hint}" if hint else ""
     else:

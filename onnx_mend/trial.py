@@ -32,7 +32,8 @@ def trial_run(
         run.apply(parse_pipeline("cleanup,annotate"))
         with run.step("verify"):
             checks = verifier.check(run.model, run.context)
-        return Diagnosis(run.result().diagnostics + as_findings(checks))
+        later = [it for it in run.result().diagnostics if it not in diagnosis.diagnostics]
+        return Diagnosis(diagnosis.diagnostics + later + as_findings(checks))
 
     with Runner(options.time_limit) as runner:
         verifier = Verifier(run.model, options, runner)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import onnx_ir as ir
 
@@ -80,7 +80,7 @@ def cancelling_names(analysis: ShapeAnalysis) -> dict[str, str]:
             pairs = _counterparts(
                 sorted(dims.symbols_of(left, right), key=places.__getitem__), analysis
             )
-            if _cancels(left - right, pairs):
+            if _holds_only_if_equal(left - right, pairs):
                 found = pairs | found
     for name in sorted(found, key=places.__getitem__):
         found[name] = found.get(found[name], found[name])
@@ -119,8 +119,17 @@ def _counterparts(names: list[str], analysis: ShapeAnalysis) -> dict[str, str]:
     return pairs
 
 
-def _cancels(difference: Dim, pairs: dict[str, str]) -> bool:
+def _holds_only_if_equal(difference: Dim, pairs: dict[str, str]) -> bool:
+    """Query heads that are a multiple of the key heads cancel too, and need not be equal."""
+    same = {a: dims.symbol(b) for a, b in pairs.items()}
+    doubled = [
+        it for a, b in pairs.items() for it in (same | {a: 2 * same[a]}, same | {b: 2 * same[a]})
+    ]
+    return _is_zero(difference, same) and not any(_is_zero(difference, it) for it in doubled)
+
+
+def _is_zero(difference: Dim, values: Mapping[str, Dim]) -> bool:
     try:
-        return dims.substitute(difference, {a: dims.symbol(b) for a, b in pairs.items()}) == 0
+        return dims.substitute(difference, values) == 0
     except ZeroDivisionError:
         return False

@@ -25,6 +25,9 @@ MISPLACED_UNIT = rare("a dim of 1 that belongs to another axis", "memory-order")
 VARIED_ALONG_UNIT = rare("a tensor that varied along that dim")
 CELLS_FROM_SIZE = stepwise("a number of cells that was computed from the size")
 GROWING_K = stepwise("a k that grows with the axis")
+ADAPTIVE_HALVING = rare("an adaptive pool to half of the export's size", "adaptive-pool")
+COMPUTED_SCALE = rare("a scale that is the wanted size divided by the input's", "scale-from-sizes")
+COMPUTED_KERNEL = stepwise("a kernel that was computed from the size", is_common=False)
 DROPPED_SHIFT = common("a source that drops the shift where a side is one window, as Swin does")
 
 # The sizes at export
@@ -238,8 +241,15 @@ CUT_AT_JOINT = Rule(
 CUT_TO_THE_END = Rule(
     "cut-to-the-end",
     "a cut that reached the end of an axis reaches it at every size",
-    rivals=(CAP,),
+    rivals=(CAP, common("a crop to a whole number of blocks", "crop-to-blocks")),
     example="x[2:6] becomes x[2:]",
+)
+CROP_TO_BLOCKS = Rule(
+    "crop-to-blocks",
+    "a Slice that took the whole axis crops it to a whole number of blocks",
+    rivals=(CAP, common("blocks of another size, or no crop", "crop-to-blocks", "cut-to-the-end")),
+    example="x[:6] becomes x[:n//2*2]",
+    is_opt_in=True,
 )
 CUT_FROM_END = Rule(
     "cut-from-end",
@@ -334,7 +344,7 @@ RESIZE_KEEPS_CHANNELS = Rule(
 RESIZE_BY_SCALE = Rule(
     "resize-by-scale",
     "a Resize by a scale is meant to scale",
-    rivals=(rare("an exporter that divided the wanted size by the input's", "scale-from-sizes"),),
+    rivals=(COMPUTED_SCALE,),
     example="scales [1,1,2,2] stay",
 )
 SCALE_FROM_SIZES = Rule(
@@ -375,14 +385,14 @@ FIXED_KERNEL = Rule(
     "a pooling kernel is meant as it is, and is no adaptive pool",
     rivals=(
         common("an adaptive pool to a fixed number of cells", "adaptive-pool", "whole-map"),
-        ANY_FORMULA,
+        COMPUTED_KERNEL,
     ),
     example="AveragePool(kernel 3, stride 3) stays",
 )
 HALVING_POOL = Rule(
     "halving-pool",
     "a pool with a kernel and a stride of 2 halves the map",
-    rivals=(rare("an adaptive pool to half of the export's size", "adaptive-pool"), ANY_FORMULA),
+    rivals=(ADAPTIVE_HALVING, COMPUTED_KERNEL),
     example="MaxPool(kernel 2, stride 2) stays",
 )
 ADAPTIVE_POOL = Rule(

@@ -65,7 +65,8 @@ def _is_plain_pool(op: Operation) -> bool:
     """A pool that stands in for an adaptive one has long windows that hardly overlap."""
     kernel, stride = (max(op.attribute(name, [1])) for name in ("kernel_shape", "strides"))
     is_unread = op.node.op_type == "LpPool" and not any(op.attribute("pads", ()))  # by any site
-    is_sliding = kernel > 2 * stride and not is_unread
+    # A sliding window is centred, so an even one was seldom chosen.
+    is_sliding = kernel > 2 * stride and kernel % 2 == 1 and not is_unread
     return is_sliding or max(kernel, stride) < SMALLEST_TELLING_SIZE
 
 

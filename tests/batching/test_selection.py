@@ -49,8 +49,8 @@ def test_an_operator_settles_it():
 
 def test_the_place_alone_is_an_assumption():
     request = {"input_shapes": {"x": ["k", 2, 4]}}
-    assert refusal(dense(), **request).rule_id == "first-axis-is-batch"
-    assert batched(dense(), assume="first-axis-is-batch", **request).ok
+    assert refusal(dense(), **request).rule_id == "only-axis-of-one"
+    assert batched(dense(), assume="only-axis-of-one", **request).ok
 
 
 @pytest.mark.parametrize(

@@ -118,7 +118,7 @@ def test_a_refusal_has_a_report_too(tmp_path):
 
 def test_risky_assumptions_come_first_with_their_rivals(tmp_path):
     model = parse("g (float[6] x) => (float[2,3] y) { y = Reshape(x, to) }", to=[2, 3])
-    repair(model, input_shapes={"x": ["n"]}, report=tmp_path / "report.html")
+    repair(model, input_shapes={"x": ["n"]}, assume="likeliest", report=tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "<h2>Assumptions that could change results</h2>" in page.partition("<article>")[0]
     assert "Rivals: fixed-grid: [2, n//2]" in page

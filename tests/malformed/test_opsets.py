@@ -105,7 +105,8 @@ def test_other_nodes_can_rule_out_the_earlier_meaning():
 
 def test_a_type_alone_leaves_a_softmax_its_declared_meaning():
     body = "k = Cast<to=7>(x) m = Min(k, k) s = Softmax<axis=1>(x) f = Cast<to=1>(m) y = Add(s, f)"
-    result = mended(on_x(body, opset=11))
+    assert refusal(on_x(body, opset=11)).rule_id == "declared-opset"
+    result = mended(on_x(body, opset=11), assume="declared-opset")
     assert [it.rule_id for it in result.repairs if it.rule_id] == ["declared-opset"]
     assert_gives(result, softmax(X, (1, 2)) + np.trunc(X))
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -18,7 +17,7 @@ from onnx_mend.passes.sizes.analyses.precision import producer_of, readers_of
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators import numbers as forms
-from onnx_mend.passes.sizes.generators.content import MASK_FILL, precision
+from onnx_mend.passes.sizes.generators.content import precision
 from onnx_mend.passes.sizes.generators.numbers import Form, form_of, is_everyday
 from onnx_mend.passes.sizes.generators.terms import Array
 from onnx_mend.passes.sizes.origins import layout
@@ -36,15 +35,6 @@ _SOFTMAX_DISTANCE = 8
 _SCALING = ("Add", "Div", "Mul", "Neg", "Sqrt")
 _MOVING = ("Expand", "Flatten", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
 _USUAL_NUMBERS = (3, 4, 6, 10, 100, 255, 127.5)  # they and their inverses are in many models
-_MOST_TYPED_DIGITS = 5
-_ONE_ROUNDING = 2**-23
-_SMALLEST_FACTOR = 1e-4  # a smaller number is an epsilon
-_LARGEST_WHOLE = 2**15
-_PARAMETER = re.compile(r"[A-Za-z_]\w*(\.\w+)+|.*(scale|weight|bias|alpha|beta|gamma)")
-_NAMED_NUMBERS = (
-    *(math.pi, math.e, math.log(2), math.log(10), math.log(10_000), math.log(2 * math.pi)),
-    *(math.sqrt(math.pi), math.sqrt(2 * math.pi), math.sqrt(math.pi / 2)),
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -245,6 +235,7 @@ def _from_a_nearby_dim(
     maps = [it for it in nearby if walk.sample.at(it) >= _SMALLEST_RARE_NUMBER]
     pairs = list(itertools.combinations(dict.fromkeys(sizes), 2))
     others = [*(a * b for a, b in pairs), *(a + b for a, b in pairs)]
+    others += [a * a + b * b for a, b in pairs]
     others += [it for n in sizes for it in (n + 1, 2 * n - 1, 2 * n, n * n, n * (n + 1) // 2)]
     found = numbers.explain(walk, 0, sizes, (*forms.STATIC_FORMS, *forms.LOGS))
     if not _is_usual(float(numbers.array.item())):
@@ -256,40 +247,6 @@ def _from_a_nearby_dim(
     statics = (size for it in nearby if isinstance(it, int) for size in (it, math.isqrt(it)))
     is_static = any(form_of(number, it, rounding, forms.STATIC_FORMS) for it in statics)
     return [] if is_static else [it for it in found if it[0] is found[0][0]]
-
-
-def is_unexplained(walk: Walk, numbers: Numbers) -> bool:
-    """Whether a lone number was computed and not typed, from no constant that is known."""
-    node, array = numbers.node, numbers.array
-    value, shape = node.inputs[numbers.index], walk.fact(node.outputs[0]).shape or ()
-    if array.ndim or array.dtype.name not in ("float32", "float64") or not shape:
-        return False
-    number = abs(float(array.item()))
-    if value is None or not 0 < number < MASK_FILL or walk.shared(contents_of).rounding(value):
-        return False
-    if number < _SMALLEST_FACTOR or _is_learned(value) or node.op_type in ("Clip", "Max", "Min"):
-        return False
-    bases = (it for named in (1, *_NAMED_NUMBERS) for it in (number / named, number * named))
-    is_typed = _is_short(number) or _is_short(1 / number, _MOST_TYPED_DIGITS - 1)
-    wholes = (it**power for it in bases for power in (1, -1))
-    roots = (number**power for power in (2, -2, 4, -4))
-    return not is_typed and not any(map(_is_whole, (*wholes, *roots)))
-
-
-def _is_short(number: float, digits: int = _MOST_TYPED_DIGITS) -> bool:
-    return math.isclose(number, float(f"{number:.{digits}g}"), rel_tol=_ONE_ROUNDING)
-
-
-def _is_whole(number: float) -> bool:
-    return number < _LARGEST_WHOLE and math.isclose(
-        number, round(number), rel_tol=8 * _ONE_ROUNDING
-    )
-
-
-def _is_learned(value: ir.Value) -> bool:
-    """Exporters keep a parameter's dotted path as its name, and number what they make up."""
-    sources = (value, *(upstream_values(node) if (node := value.producer()) else ()))
-    return any(it.is_initializer() and _PARAMETER.fullmatch(it.name or "") for it in sources)
 
 
 def _nearby_dims(walk: Walk, node: ir.Node) -> list[Dim]:

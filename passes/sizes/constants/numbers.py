@@ -20,6 +20,7 @@ from onnx_mend.passes.sizes.constants.differing_numbers import with_second_expor
 from onnx_mend.passes.sizes.constants.grid_numbers import in_grids
 from onnx_mend.passes.sizes.constants.lanes import MOST_NUMBERS
 from onnx_mend.passes.sizes.constants.number_signs import Numbers, Readings
+from onnx_mend.passes.sizes.constants.odd_numbers import may_be_computed
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators.numbers import with_sizes
@@ -93,7 +94,7 @@ def _decide(walk: Walk, numbers: Numbers, in_grid: Readings) -> None:
     readings, differs = with_second_exports(walk, numbers, readings)
     node, index, literal = numbers.node, numbers.index, Constant(numbers.array)
     if not readings:
-        if number_signs.is_unexplained(walk, numbers):
+        if may_be_computed(walk, numbers):
             odd = Candidate(None, NUMBER_BY_CHANCE, doubts=(Doubt(OTHER_FUNCTION),))
             seen = [dims.symbol(name) for name, size in walk.problem.sample.items() if size > 1]
             slot = Slot(node, "baked-count", f"input {index}", literal, depends_on=seen)

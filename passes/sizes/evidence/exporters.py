@@ -48,6 +48,21 @@ def keeps_scales(model: ir.Model) -> bool:
     return model.producer_name == "pytorch"
 
 
+def is_pool_module(model: ir.Model, node: ir.Node) -> bool:
+    """Whether the pool was a layer, whose kernel was set before any size was known."""
+    modules = node.metadata_props.get("pkg.torch.onnx.class_hierarchy", "")
+    return is_from_tensorflow(model) or bool(_POOL_MODULE.search(modules))
+
+
+def may_be_adaptive_max(model: ir.Model, node: ir.Node) -> bool:
+    """From opset 10, TorchScript gives every other MaxPool a `ceil_mode`.
+
+    This proves nothing, as a file that was converted from an older opset has none either.
+    """
+    is_recent = model.producer_name == "pytorch" and model.opset_imports.get("", 0) >= 10
+    return is_recent and node.op_type == "MaxPool" and "ceil_mode" not in node.attributes
+
+
 def trace_at(model: ir.Model, node: ir.Node) -> Trace | None:
     """What the exporter left at the node, if it tells readings apart."""
     if model.producer_name == "tf2onnx":
@@ -88,7 +103,7 @@ def _by_dynamo(node: ir.Node) -> Trace | None:
 def _fixed_pool(is_module: bool) -> Trace:
     """A function's kernel may still be the map's own size. A module's was set before it ran."""
     if is_module:
-        return Trace(_FIXED, _ADAPTIVE, (sizes.ANY_FORMULA,))
+        return Trace(_FIXED, _ADAPTIVE, (sizes.COMPUTED_KERNEL,))
     return Trace((*_FIXED, sizes.WHOLE_MAP), (sizes.ADAPTIVE_POOL,))
 
 

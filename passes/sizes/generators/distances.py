@@ -68,6 +68,17 @@ def _longer_window(content: Content, is_inside: Array) -> tuple[Doubt, ...]:
     return (Doubt(LONGER_WINDOW, (Limit(keys, "<=", content.context.at(keys)),)),)
 
 
+def unseen_band(content: Content) -> tuple[Doubt, ...]:
+    """A mask over queries and keys that hides nothing may have a window on both sides."""
+    rank, context = len(content.shape), content.context
+    is_pairs = set(content.lengths) >= {rank - 2, rank - 1} and content.is_pairwise
+    if not is_pairs or not all(context.is_sequence(it) for it in content.shape[-2:]):
+        return ()
+    keys = content.shape[-1]
+    is_mask = context.at(keys) > 1 and content.array.flat[0] in (0, 1)
+    return (Doubt(LONGER_WINDOW, (Limit(keys, "<=", context.at(keys)),)),) if is_mask else ()
+
+
 def masked_bias(content: Content) -> Iterator[Program]:
     """A linear bias, as ALiBi's, with a causal mask filled in or added."""
     if len(content.lengths) != 2 or not content.is_real:

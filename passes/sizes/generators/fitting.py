@@ -81,6 +81,8 @@ def _fit(content: Content) -> list[Program]:
     shape = tuple(1 if axis in same else dim for axis, dim in enumerate(content.shape))
     core = Content(first_slice(array, same), shape, content.context)
     programs = _varying(core) if core.lengths else _uniform(core)
+    if not core.lengths and (window := distances.unseen_band(content)):
+        programs = [replace(it, doubts=(*it.doubts, *window)) for it in programs]
     if _sums_to_one(content) or (not core.lengths and _is_over_anchors(content)):
         programs = doubted(programs)
     return [_with_shape(program, content) for program in programs]
@@ -147,7 +149,7 @@ def _varying(content: Content) -> list[Program]:
         context = content.context
         totals = [past + context.new_steps for past in context.cache_lengths]
         found = [*_ask(FALLBACKS, content), *steps.within_the_sample(formulas, totals, context)]
-        doubts = tables.signs_of_scaling(content, has_formula=bool(formulas))
+        doubts = tables.signs_of_scaling(content, formulas)
         found = [replace(it, doubts=doubts) if it.kind == Kind.TABLE else it for it in found]
         return found if may_be_cut else doubted(found)
 

@@ -14,6 +14,7 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.passes.sizes.generators.arrangement import Reshape
 from onnx_mend.passes.sizes.generators.terms import Array, Term, apply, cast, term, where
 
+ONE_ROUNDING = 2**-23
 _EVERYDAY_NUMBERS = (0, 0.5, 1, 2)
 
 
@@ -103,3 +104,8 @@ def with_sizes(array: Array, entries: Mapping[int, tuple[Form, Dim]]) -> Term:
     for number, is_its in places.items():
         result = where(is_its, number, result) if array.size > 1 else _like(number, array)
     return cast(result, ir.DataType.from_numpy(array.dtype))
+
+
+def is_short(number: float, digits: int) -> bool:
+    """Whether a float32 is a number of so few digits, as one that somebody typed is."""
+    return math.isclose(number, float(f"{number:.{digits}g}"), rel_tol=ONE_ROUNDING)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from onnx_mend.passes.rules.contents import SCALED_TABLE
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.generators.arrangement import Cut
 from onnx_mend.passes.sizes.generators.content import MASK_FILL, Content
+from onnx_mend.passes.sizes.generators.numbers import is_short
 from onnx_mend.passes.sizes.generators.programs import Kind, Program
 from onnx_mend.passes.sizes.generators.terms import Array, Constant
 
@@ -52,7 +54,7 @@ def cut(content: Content) -> Iterator[Program]:
     yield Program(rows, Kind.TABLE, reach=tuple(limits))
 
 
-def signs_of_scaling(content: Content, has_formula: bool) -> tuple[Doubt, ...]:
+def signs_of_scaling(content: Content, formulas: Sequence[Program]) -> tuple[Doubt, ...]:
     """Learned rows are noise, and know nothing of the table's length. Computed ones may."""
     if content.array.dtype.kind in "OSUc" or _numbers_distances(content):
         return ()
@@ -60,9 +62,12 @@ def signs_of_scaling(content: Content, has_formula: bool) -> tuple[Doubt, ...]:
     counted = (a for a, length in content.lengths.items() if _half(content, length) is None)
     lines = [np.moveaxis(values, a, 0) for a in counted if values.shape[a] >= _FEWEST_TELLING_ROWS]
     if any(map(_is_mirrored, lines)) and content.is_real:
-        return (Doubt(SCALED_TABLE, is_as_likely=not has_formula),)
-    is_computed = _spans_one(content) if has_formula else any(map(_is_smooth, lines))
-    return (Doubt(SCALED_TABLE),) if is_computed else ()
+        return (Doubt(SCALED_TABLE, is_as_likely=not formulas),)
+    doubt = Doubt(SCALED_TABLE)
+    if not formulas:
+        return (doubt,) if any(map(_is_smooth, lines)) else ()
+    is_tied = bool(lines) and any(doubt in it.doubts for it in formulas)
+    return (doubt,) if is_tied or _follows_length(content, values, lines) else ()
 
 
 def _numbers_distances(content: Content) -> bool:
@@ -90,12 +95,18 @@ def _is_smooth(rows: Array) -> bool:
     )
 
 
-def _spans_one(content: Content) -> bool:
-    """Whether a bias over pairs is a distance that was divided by the length."""
+def _follows_length(content: Content, values: Array, lines: Sequence[Array]) -> bool:
+    """Whether a bias over pairs is a distance that was divided by the length, or wraps round."""
+    if not content.is_real or not content.is_pairwise:
+        return False
     count = max(content.array.shape[axis] for axis in content.lengths)
-    sizes = abs(content.values)
-    reach = sizes[sizes < MASK_FILL].max(initial=0)
-    return content.is_real and content.is_pairwise and any(np.isclose(reach, [1, 1 - 1 / count]))
+    reach = float(abs(values).max())
+    slope = reach / max(count - 1, 1)
+    is_chosen = not slope or math.log2(slope).is_integer() or is_short(slope, 2)
+    is_span = np.isclose(reach, [1, 1 - 1 / count]).any() or (
+        not is_chosen and (is_short(reach, 2) or is_short(slope * count, 2))
+    )
+    return bool(is_span) or any(_is_mirrored(rows[..., 0]) for rows in lines[:1])
 
 
 def _half(content: Content, length: Dim) -> Dim | None:

@@ -10,6 +10,8 @@ import numpy as np
 
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.passes.rules.contents import SCALED_TABLE
+from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.generators import frequencies
 from onnx_mend.passes.sizes.generators.content import Content, first_slice, precision
 from onnx_mend.passes.sizes.generators.coordinates import Coordinate, origins
@@ -126,7 +128,8 @@ def _coordinates(content: Content, axis: int, spectrum: Spectrum) -> list[Progra
         readings = doubted(map(_named, fixed, (Reading.CENTRE_CROP, Reading.FIXED_STEP)))
     if is_grid:
         return _on_grid(content, spectrum, readings)
-    return [_on_sequence(content, axis, spectrum, program) for program in readings]
+    is_from_end = starts[0] in (2 - 2 * length, 1 - 2 * length, -2 * length)
+    return [_on_sequence(content, axis, spectrum, it, is_from_end) for it in readings]
 
 
 def _named(program: Program, reading: str) -> Program:
@@ -146,12 +149,16 @@ def _on_grid(content: Content, spectrum: Spectrum, readings: list[Program]) -> l
     return waved if spectrum.is_exact else doubted(waved)
 
 
-def _on_sequence(content: Content, axis: int, spectrum: Spectrum, program: Program) -> Program:
+def _on_sequence(
+    content: Content, axis: int, spectrum: Spectrum, program: Program, is_from_end: bool
+) -> Program:
     """Past the sample, a sliding window or another rotary scale may have left no trace."""
     if program.reading != Reading.FIXED_STEP:
         return replace(program, kind=Kind.WAVE, is_evident=program.is_evident and spectrum.is_exact)
     limits = () if spectrum.is_exact else drift_limits(content, content.shape[axis])
-    return replace(program, kind=Kind.CONTINUED, is_evident=False, limits=limits, doubts=())
+    # Positions that count from the end, or whose step may span the length, move with the length.
+    doubts = (Doubt(SCALED_TABLE),) if is_from_end or program.doubts else ()
+    return replace(program, kind=Kind.CONTINUED, is_evident=False, limits=limits, doubts=doubts)
 
 
 def drift_limits(content: Content, length: Dim) -> tuple[Limit, ...]:

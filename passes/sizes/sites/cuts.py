@@ -37,6 +37,8 @@ from onnx_mend.passes.sizes.sites.upstream import (
 )
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
+_USUAL_BLOCKS = (8, 2, 4, 16, 32, 3)
+
 
 def known_entries(op: Operation, name: str, index: int) -> list[Dim]:
     """Ends the site, and leaves the node to its shape rule, if an entry is unknown."""
@@ -130,7 +132,7 @@ def _counts(walk: Walk, length: Dim, count: int) -> list[Candidate[Dim]]:
     shares = [replace(it, value=-it.value) for it in derived_from(walk, length, count)[:-1]]
     if 2 * count == size and count >= SMALLEST_TELLING_SIZE and not is_one_window:
         return [*signed([shares[0], fixed]), *shares[1:]]
-    return [fixed, *shares] if is_simple_ratio(count, size) else [fixed]
+    return [fixed] if is_margin(count, size) else [fixed, *shares]
 
 
 def equal_parts(length: Dim, count: int, part: int, rank: float = 0) -> list[Candidate[Dim]]:
@@ -201,7 +203,8 @@ def _candidates(walk: Walk, node: ir.Node, axis: int, literal: int) -> list[Cand
     if literal == size:  # it is the axis itself, whatever else matched
         refuted = (rules.CAP,) if is_from_jax(walk.model) else ()
         unseen = (replace(it, standing=Standing.UNSEEN) for it in found)
-        found = [Candidate(length, rule, refuted=refuted), *unseen]
+        crops = [] if refuted else _whole_blocks(walk, node, axis, length)
+        found = [Candidate(length, rule, refuted=refuted), *unseen, *crops]
     from_end = Candidate(length - (size - literal), rule, rank=LAST_RESORT - 1)
     if size - literal == 1:
         found.append(from_end)
@@ -218,3 +221,15 @@ def _candidates(walk: Walk, node: ir.Node, axis: int, literal: int) -> list[Cand
         return [from_end, stay(literal, Standing.SIGNED), *ratios]
     kept = (margin if is_margin(literal, size) or _is_explained(walk, literal) else stay)(literal)
     return [*found, kept, replace(from_end, standing=Standing.UNSEEN), *ratios]
+
+
+def _whole_blocks(walk: Walk, node: ir.Node, axis: int, length: Dim) -> list[Candidate[Dim]]:
+    """A Slice that did nothing at the sample does something at other sizes: `x[: n // 8 * 8]`."""
+    size = walk.sample.at(length)
+    if node.op_type != "Slice" or sibling_spans(walk, node, axis) != [(0, size)]:
+        return []
+    blocks = dict.fromkeys(it for it in (*_USUAL_BLOCKS, size) if size % it == 0)
+    return [
+        Candidate(length // block * block, rules.CROP_TO_BLOCKS, Standing.UNSEEN, LAST_RESORT + 1)
+        for block in blocks
+    ]

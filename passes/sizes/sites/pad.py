@@ -31,7 +31,6 @@ from onnx_mend.passes.sizes.sites.upstream import (
     same_origin,
     stay,
 )
-from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
 _COMMON_MULTIPLES = (2, 4, 8, 16, 32, 64, 128)
 _LEAST_MULTIPLE = 8  # every other size is a multiple of less by chance
@@ -181,12 +180,12 @@ def _kept(walk: Walk, slot: Slot, other: Dim, is_in_front: bool) -> Candidate[Di
     node, literal = slot.node, int(slot.literal)
     if literal + other in _reaches(walk, node):
         return Candidate(literal, rules.LAYER_SETTING, rank=LAST_RESORT)
-    is_usual = (literal > 0 and literal == other) or (is_in_front and literal == 1)
-    if (is_usual and literal < SMALLEST_TELLING_SIZE) or not (literal or _may_fill(walk, node)):
+    is_one_step = literal == 1 and (other == 1 or is_in_front)
+    if is_one_step or not (literal or _may_fill(walk, node)):
         return margin(literal)
     if literal != other:
         return stay(literal)
-    # It pads by much on both sides, or by nothing, and no other reading stands for that.
+    # It pads alike on both sides, or by nothing, and no other reading stands for that.
     return replace(
         stay(literal), doubts=(Doubt(rules.ROUNDED_FORMULA if literal else rules.ANY_FORMULA),)
     )

@@ -15,9 +15,11 @@ from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.analyses.precision import readers_of, uses_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing, text_of
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
+from onnx_mend.passes.sizes.evidence.exporters import is_pool_module, may_be_adaptive_max
 from onnx_mend.passes.sizes.sites.conv import decide_window
 from onnx_mend.passes.sizes.thresholds import (
     LARGEST_HALVING_KERNEL,
@@ -103,7 +105,12 @@ def _adaptive_readings(
         or (adaptive.value in unlike.values() and node.op_type == "AveragePool")
     ):
         return [replace(it, standing=Standing.SIGNED) for it in (fixed, adaptive)]
-    fixed = replace(fixed, rule=rules.HALVING_POOL) if is_halving else fixed
+    is_pyramid = max(dict(adaptive.value).values()) <= MOST_PYRAMID_CELLS
+    if is_halving:
+        doubts = (Doubt(rules.ADAPTIVE_HALVING),) if may_be_adaptive_max(walk.model, node) else ()
+        fixed = replace(fixed, rule=rules.HALVING_POOL, doubts=doubts)
+    elif is_pyramid and not is_pool_module(walk.model, node):  # as `avg_pool2d(x, h // 4)` is
+        fixed = replace(fixed, doubts=(Doubt(rules.COMPUTED_KERNEL),))
     return [fixed, replace(adaptive, standing=Standing.UNSEEN)]
 
 

@@ -16,6 +16,7 @@ from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.equations import Hole
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
@@ -67,9 +68,12 @@ def _sizes_from_scales(walk: Walk, op: Operation, axes: Sequence[int]) -> Sequen
     sizes = [walk.sample.at(source[axis]) * scale for axis, scale in zip(axes, scales)]
     if not np.allclose(sizes, np.round(sizes), rtol=1e-6):
         return None
+    # People scale by whole factors. Other scales that give whole sizes may have come from those.
+    is_whole = all(np.isclose(it, round(it)) for it in (max(s, 1 / s) for s in scales if s))
+    doubts = () if is_whole else (Doubt(rules.COMPUTED_SCALE),)
     as_sizes = [source[a] if s == 1 else round(n) for a, s, n in zip(axes, scales, sizes)]
     candidates: list[Candidate[Sequence[Dim] | None]] = [
-        Candidate(None, rules.RESIZE_BY_SCALE),
+        Candidate(None, rules.RESIZE_BY_SCALE, doubts=doubts),
         Candidate(as_sizes, rules.SCALE_FROM_SIZES, label="sizes"),
     ]
     if is_from_tensorflow(walk.model):  # TensorFlow has sizes alone, so the scales tell nothing

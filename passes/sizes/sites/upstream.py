@@ -25,6 +25,7 @@ MAX_UPSTREAM_VALUES = 5000
 _STEPS_PER_VALUE = 0.1
 LAST_RESORT = 10**6
 """A rank after that of every upstream dim."""
+_EXACT_PARTS = (8, 10, 16)
 _PLAIN_PARTS, _FINER_PARTS = (2, 3, 4, 10), (8, 20, 100)
 
 
@@ -119,7 +120,9 @@ def margin(literal: int) -> Candidate[Dim]:
 
 def is_margin(literal: int, size: int) -> bool:
     """Whether it is a few steps, and too few to be a simple share of the axis."""
-    return abs(literal) < SMALLEST_TELLING_SIZE and abs(literal) * LARGEST_DENOMINATOR < size
+    count = abs(literal)
+    is_share = count > 2 and size in (count * parts for parts in _EXACT_PARTS)
+    return count < SMALLEST_TELLING_SIZE and count * LARGEST_DENOMINATOR < size and not is_share
 
 
 def out_of_reach(literal: int) -> Candidate[Dim]:
