@@ -1,0 +1,77 @@
+"""Numbers that no known formula gives, and that a size may have given all the same."""
+
+from __future__ import annotations
+
+import math
+import re
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.nodes import is_standard, upstream_values
+from onnx_mend.passes.sizes.constants.contents import contents_of
+from onnx_mend.passes.sizes.constants.number_signs import Numbers
+from onnx_mend.passes.sizes.engine.walk import Walk
+from onnx_mend.passes.sizes.generators.content import MASK_FILL
+from onnx_mend.passes.sizes.generators.numbers import ONE_ROUNDING, is_short
+from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
+
+_COMPARISONS = ("Less", "LessOrEqual", "Greater", "GreaterOrEqual")
+_MOST_PARTS = 4
+_MOST_TYPED_DIGITS = 5
+_SMALLEST_FACTOR = 1e-4  # a smaller number is an epsilon
+_LARGEST_WHOLE = 2**15
+_PARAMETER = re.compile(r"[A-Za-z_]\w*(\.\w+)+|.*(scale|weight|bias|alpha|beta|gamma)")
+_NAMED_NUMBERS = (
+    *(math.pi, math.e, math.log(2), math.log(10), math.log(10_000), math.log(2 * math.pi)),
+    *(math.sqrt(math.pi), math.sqrt(2 * math.pi), math.sqrt(math.pi / 2)),
+)
+
+
+def may_be_computed(walk: Walk, numbers: Numbers) -> bool:
+    """Whether the number is too odd to have been typed, or cuts an axis into a few equal parts."""
+    return _is_unexplained(walk, numbers) or _is_share_of_positions(walk, numbers)
+
+
+def _is_share_of_positions(walk: Walk, numbers: Numbers) -> bool:
+    """`distance > 16` over 64 steps is a window of 16, or of a quarter of the steps."""
+    node, array = numbers.node, numbers.array
+    if not is_standard(node, *_COMPARISONS) or array.size != 1 or array.dtype.kind != "i":
+        return False
+    bound, shape = abs(int(array.item())), walk.fact(node.outputs[0]).shape or ()
+    sizes = [walk.sample.at(dim) for dim in shape if walk.is_frozen(dim)]
+    shares = (size // parts for size in sizes for parts in range(2, _MOST_PARTS + 1))
+    return bound >= SMALLEST_TELLING_SIZE and bound in shares
+
+
+def _sizes(walk: Walk) -> list[int]:
+    return [size for size in walk.problem.sample.values() if size >= SMALLEST_TELLING_SIZE]
+
+
+def _is_unexplained(walk: Walk, numbers: Numbers) -> bool:
+    """Whether a lone number was computed and not typed, from no constant that is known."""
+    node, array = numbers.node, numbers.array
+    value, shape = node.inputs[numbers.index], walk.fact(node.outputs[0]).shape or ()
+    if array.ndim or array.dtype.name not in ("float32", "float64") or not shape:
+        return False
+    number = abs(float(array.item()))
+    if value is None or not 0 < number < MASK_FILL or walk.shared(contents_of).rounding(value):
+        return False
+    if number < _SMALLEST_FACTOR or _is_learned(value) or node.op_type in ("Clip", "Max", "Min"):
+        return False
+    bases = (it for named in (1, *_NAMED_NUMBERS) for it in (number / named, number * named))
+    if not is_short(number, 3) and any(is_short(number * size, 1) for size in _sizes(walk)):
+        return True  # 0.0015625 is 0.1 over a length of 64
+    is_typed = is_short(number, _MOST_TYPED_DIGITS) or is_short(1 / number, _MOST_TYPED_DIGITS - 1)
+    wholes = (it**power for it in bases for power in (1, -1))
+    roots = (number**power for power in (2, -2, 4, -4))
+    return not is_typed and not any(map(_is_whole, (*wholes, *roots)))
+
+
+def _is_whole(number: float) -> bool:
+    return number < _LARGEST_WHOLE and math.isclose(number, round(number), rel_tol=8 * ONE_ROUNDING)
+
+
+def _is_learned(value: ir.Value) -> bool:
+    """Exporters keep a parameter's dotted path as its name, and number what they make up."""
+    sources = (value, *(upstream_values(node) if (node := value.producer()) else ()))
+    return any(it.is_initializer() and _PARAMETER.fullmatch(it.name or "") for it in sources)
