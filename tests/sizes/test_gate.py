@@ -51,6 +51,13 @@ def test_an_example_at_the_export_size_settles_nothing():
     )
 
 
+def test_an_example_at_the_export_size_does_not_settle_a_rival_that_has_no_formula():
+    model = parse("g (float[20] x) => (float[?] y) { y = Div(x, c) }", c=np.float32(2.35436208))
+    same, other = (({"x": x}, {"y": x / np.float32(2.35436208)}) for x in (noise(20), noise(70)))
+    assert "fits both" in refusal(model, ROWS, examples=[same]).message
+    assert repaired(model, ROWS, examples=[other]).ok
+
+
 def test_an_example_settles_nothing_behind_an_output_that_it_lacks():
     model = parse(
         "g (float[6] x) => (float[?] y, float[?,?] z) { y = Neg(x)\n z = Reshape(x, to) }",
