@@ -50,6 +50,7 @@ def solve(
             walk.plan.conflicts.clear()
             _refuse_open_holes(walk, unsettled)
             return walk
+    walk.plan.conflicts.clear()  # they are about holes, which mean nothing to a user
     message = f"its sizes did not settle in {MAX_WALKS} rounds"
     walk.plan.refuse(list(holes.values())[-1].slot.node, "size-unresolved", message)
     return walk

@@ -91,6 +91,8 @@ def measure_biased(table: Array, offsets: Sequence[float], noise: float) -> Spec
 
 def _rough_frequencies(rows: Array, noise: float) -> Array | None:
     """In a sinusoid, `x[i-d] + x[i+d] == 2*cos(frequency*d) * x[i]` whatever its phase is."""
+    if abs(np.diff(rows, 2, axis=0)).max() <= 4 * noise * abs(rows).max():
+        return None  # a straight line passes for a wave of any small frequency
     found = np.zeros(rows.shape[1])
     for lag in (2**power for power in range(((len(rows) - 1) // 2).bit_length())):
         middle, sides = rows[lag:-lag], rows[: -2 * lag] + rows[2 * lag :]

@@ -100,7 +100,9 @@ class Origins:
     def remember(self, dim: Dim) -> Dim:
         """Notes the dim's origin, and returns the dim."""
         if isinstance(dim, Joined):
-            self._first_seen.setdefault(dim, dim)
+            # `a + (n - a)` is no origin of every later `n`.
+            if dims.symbols_of(*parts_of(dim)) <= dim.symbols:
+                self._first_seen.setdefault(dim, dim)
         elif isinstance(dim, Merged):
             dynamic = [factor for factor in dim.factors if not isinstance(factor, int)]
             # `2*height` alone is as likely an upsampled axis as a merged one.
