@@ -392,7 +392,7 @@ FIXED_KERNEL = Rule(
 HALVING_POOL = Rule(
     "halving-pool",
     "a pool with a kernel and a stride of 2 halves the map",
-    rivals=(ADAPTIVE_HALVING, COMPUTED_KERNEL),
+    rivals=(ADAPTIVE_HALVING, ANY_FORMULA),
     example="MaxPool(kernel 2, stride 2) stays",
 )
 ADAPTIVE_POOL = Rule(

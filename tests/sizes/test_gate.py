@@ -8,8 +8,10 @@ import onnx_ir as ir
 import pytest
 
 from onnx_mend.cli import main
+from onnx_mend.ir_utils import dims
 from onnx_mend.passes.sizes.engine import search
 from onnx_mend.passes.sizes.operators import OPERATORS
+from onnx_mend.passes.sizes.origins import layout
 from tests.repair.support import assert_computes, limits, refusal, repaired
 from tests.support import noise, parse
 
@@ -103,3 +105,10 @@ def test_an_attempt_that_is_undone_leaves_no_equation(monkeypatch):
         to=[6],
     )
     assert refusal(model, ROWS).node == "Expand_e"
+
+
+def test_parts_that_cancel_are_no_origin_of_their_sum():
+    n, hole = dims.symbol("n"), dims.symbol("hole")
+    origins = layout.Origins()
+    origins.remember(layout.join([hole, n - hole]))
+    assert layout.parts_of(origins.recall(n)) == (n,)

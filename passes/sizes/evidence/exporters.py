@@ -103,7 +103,7 @@ def _by_dynamo(node: ir.Node) -> Trace | None:
 def _fixed_pool(is_module: bool) -> Trace:
     """A function's kernel may still be the map's own size. A module's was set before it ran."""
     if is_module:
-        return Trace(_FIXED, _ADAPTIVE, (sizes.COMPUTED_KERNEL,))
+        return Trace(_FIXED, _ADAPTIVE, (sizes.COMPUTED_KERNEL, sizes.ANY_FORMULA))
     return Trace((*_FIXED, sizes.WHOLE_MAP), (sizes.ADAPTIVE_POOL,))
 
 

@@ -26,6 +26,7 @@ from onnx_mend.passes.sizes.sites.upstream import (
     LAST_RESORT,
     derived_from,
     follow_upstream,
+    is_exact_share,
     is_margin,
     is_simple_ratio,
     margin,
@@ -37,7 +38,7 @@ from onnx_mend.passes.sizes.sites.upstream import (
 )
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
-_USUAL_BLOCKS = (8, 2, 4, 16, 32, 3)
+_LARGEST_BLOCK = 256
 
 
 def known_entries(op: Operation, name: str, index: int) -> list[Dim]:
@@ -132,7 +133,9 @@ def _counts(walk: Walk, length: Dim, count: int) -> list[Candidate[Dim]]:
     shares = [replace(it, value=-it.value) for it in derived_from(walk, length, count)[:-1]]
     if 2 * count == size and count >= SMALLEST_TELLING_SIZE and not is_one_window:
         return [*signed([shares[0], fixed]), *shares[1:]]
-    return [fixed] if is_margin(count, size) else [fixed, *shares]
+    is_part = count >= SMALLEST_TELLING_SIZE and size // (size // count) == count
+    is_share = is_simple_ratio(count, size) or is_part or is_exact_share(count, size)
+    return [fixed, *shares] if is_share else [fixed]
 
 
 def equal_parts(length: Dim, count: int, part: int, rank: float = 0) -> list[Candidate[Dim]]:
@@ -228,7 +231,7 @@ def _whole_blocks(walk: Walk, node: ir.Node, axis: int, length: Dim) -> list[Can
     size = walk.sample.at(length)
     if node.op_type != "Slice" or sibling_spans(walk, node, axis) != [(0, size)]:
         return []
-    blocks = dict.fromkeys(it for it in (*_USUAL_BLOCKS, size) if size % it == 0)
+    blocks = [it for it in range(2, min(size, _LARGEST_BLOCK) + 1) if size % it == 0]
     return [
         Candidate(length // block * block, rules.CROP_TO_BLOCKS, Standing.UNSEEN, LAST_RESORT + 1)
         for block in blocks

@@ -121,8 +121,13 @@ def margin(literal: int) -> Candidate[Dim]:
 def is_margin(literal: int, size: int) -> bool:
     """Whether it is a few steps, and too few to be a simple share of the axis."""
     count = abs(literal)
-    is_share = count > 2 and size in (count * parts for parts in _EXACT_PARTS)
-    return count < SMALLEST_TELLING_SIZE and count * LARGEST_DENOMINATOR < size and not is_share
+    is_few = count < SMALLEST_TELLING_SIZE and count * LARGEST_DENOMINATOR < size
+    return is_few and not is_exact_share(count, size)
+
+
+def is_exact_share(count: int, size: int) -> bool:
+    """Whether it is an eighth, a tenth or a sixteenth. 1 and 2 are so by chance too often."""
+    return count > 2 and size in (count * parts for parts in _EXACT_PARTS)
 
 
 def out_of_reach(literal: int) -> Candidate[Dim]:

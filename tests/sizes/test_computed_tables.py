@@ -1,0 +1,51 @@
+"""A table whose formula knows its own length is not cut to a shorter one."""
+
+import numpy as np
+import pytest
+
+from onnx_mend import RepairError, repair
+from tests.support import noise, parse, run
+
+LENGTH = 64
+STEPS = np.arange(LENGTH)[:, None]
+DISTANCES = abs(STEPS - STEPS.T)
+FREQUENCIES = np.logspace(0, -3, 12)
+
+
+def adding(table):
+    rows, columns = table.shape
+    text = f"g (float[{rows},{columns}] x) => (float[?,?] y) {{ y = Add(x, table) }}"
+    shape = ["n", "n" if rows == columns else columns]
+    return parse(text, table=table.astype(np.float32)), {"x": shape}
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        np.sin((LENGTH - 1 - STEPS) * FREQUENCIES),
+        np.sin(STEPS * 100 / LENGTH * FREQUENCIES),
+        np.cos(np.pi / 2 * STEPS / LENGTH),
+        3 * DISTANCES / LENGTH,
+        0.1 * np.minimum(DISTANCES, LENGTH - DISTANCES),
+    ],
+    ids=["from-the-end", "rescaled", "quarter-wave", "distance-over-length", "ring"],
+)
+def test_it_is_refused(table):
+    model, shapes = adding(table)
+    with pytest.raises(RepairError, match="scaled to the length"):
+        repair(model, input_shapes=shapes, verify=False)
+
+
+@pytest.mark.parametrize("table", [np.sin(STEPS * FREQUENCIES), DISTANCES / 4])
+def test_one_that_ignores_its_length_is_cut(table):
+    model, shapes = adding(table)
+    part = table[:9, : 9 if table.shape[1] == LENGTH else None]
+    x = noise(*part.shape)
+    result = repair(model, input_shapes=shapes, verify=False)
+    np.testing.assert_allclose(run(result.to_proto(), x=x)[0], x + part, atol=1e-5)
+
+
+def test_a_mask_that_hides_nothing_may_have_a_longer_window():
+    model, shapes = adding(np.zeros((LENGTH, LENGTH)))
+    limits = repair(model, input_shapes=shapes, verify=False).limits
+    assert [str(it) for it in limits] == [f"n <= {LENGTH}"]
