@@ -11,15 +11,15 @@ PAGE = ROOT / "docs" / "rules.md"
 INTRODUCTION = """\
 # Rules
 
-Where several sources could have left a file, a rule picks one reading. A *rival* is a source for
-which that reading is wrong. A rival in bold is common: real model code has it, so by default the
-result [must be safe against it](open-choices.md). `onnx-mend rules` prints this list, also as
-`--json`. In the examples, `n` was 6 at export.
+Different model code can export to the same file. A *rule* says which meaning onnx-mend gives such a
+file, and its *rivals* are the other code that the file could have come from. The rivals in bold are
+common in real models, so by default the result [must be right for them too](open-choices.md).
+`onnx-mend rules` prints this list, also as `--json`. In the examples, `n` was 6 at export.
 
 | Risk | Meaning |
 |---|---|
 | routine | Its rivals are rare. They count under `--strict`, or if the file hints at one. |
-| risky | It has a common rival. Unless that is struck out, the result is limited or refused. |
+| risky | It has a common rival. Unless that is ruled out, the result is limited or refused. |
 | opt-in | It applies only on `--assume RULE`, or if an [example](examples.md) confirms it. |
 """
 

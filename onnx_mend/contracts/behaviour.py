@@ -129,7 +129,7 @@ class _Examination:
             return _Evidence(f"a size is baked in ({found.message})", found.node)
         held = self._context.held.batches if self._context.held else []
         cause = next((batch.cause for batch in held if batch.name == name), None)
-        return _Evidence("it serves one row only", cause) if cause else None
+        return _Evidence("it works for one row only", cause) if cause else None
 
     def _run_at_two_widths(self, name: str, is_pinned: bool) -> tuple[list[int], _Evidence | None]:
         """The widths, and what went wrong at one of them."""

@@ -27,7 +27,7 @@ def report(context: PassContext, model: ir.Model, batch: HeldBatch, batched: Bat
     )
     message = f"{batch.name} is {listed_axes({**batch.inputs, **own})}; {promise}"
     if batch.cause is not None:
-        message = f"it served one row only: {message}"
+        message = f"it worked for one row only: {message}"
     fed = [v.name or "" for v in model.graph.inputs if v.const_value is None]
     if shared := [name for name in fed if name not in batch.inputs]:
         message += f"; all rows share {_listed(shared)}"

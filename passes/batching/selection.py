@@ -125,7 +125,7 @@ class Selection:
         else:
             return False
         if baked.count > 1:
-            message = f"a loop over the rows was traced at {name}={baked.count}, and serves no more"
+            message = f"a loop over the rows was traced at {name}={baked.count}, and is unrolled"
             hint = "export the model at batch 1, and repair that with --dynamic-batch"
             self._context.refuse("rows-unrolled", baked.node.name, message, hint)
             return False

@@ -206,7 +206,7 @@ class _Restoration:
             if not limit.symbols <= sizes.keys():
                 limits.append(limit.substitute(sizes))
             elif not limit.holds(sizes):
-                message = f"the model serves {limit} only, and {_listed(sizes)} is asked for"
+                message = f"the model needs {limit}, and {_listed(sizes)} is asked for"
                 hint = limit.lifted_by and f"lift that with {limit.lifted_by}, or an --example"
                 self.context.refuse("size-conflict", limit.node, message, hint)
         self.context.limits[:] = limits

@@ -4,21 +4,21 @@ from onnx_mend.passes.rules.rule import Rule, common, rare
 
 FEWEST_TYPE_CHANGES = Rule(
     "fewest-type-changes",
-    "a value is rounded to a type that it fits, or cast back to one that the file demands",
-    rivals=(rare("a source that rounded at another node, or whose declared type is the fault"),),
+    "a value may be rounded to a type that it fits, or cast back to the required type",
+    rivals=(rare("the rounding at another node, or a wrongly declared type"),),
     example="a float64 0.1 that divides a float32 tensor becomes float32",
 )
 AS_TRUTH_VALUES = Rule(
     "as-truth-values",
-    "arithmetic on booleans, and logic on integers, works on truth values",
-    rivals=(rare("a source that counts its masks, or that combines bits"),),
+    "arithmetic on booleans and logic on integers treat their operands as true or false",
+    rivals=(rare("a sum that counts masks, or a bitwise operation"),),
     example="Add(true, true) gives true, and And(2, 4) gives true",
     is_opt_in=True,
 )
 AS_NUMBERS = Rule(
     "as-numbers",
-    "arithmetic on booleans counts them, and logic on integers works bit by bit",
-    rivals=(rare("a source that adds masks as PyTorch does, or that calls logical_and"),),
+    "arithmetic treats booleans as 0 and 1, and logic on integers works bit by bit",
+    rivals=(rare("masks that are added as in PyTorch, or a call of logical_and"),),
     example="Add(true, true) gives 2, and And(2, 4) gives 0",
     is_opt_in=True,
 )
@@ -52,27 +52,27 @@ INTEGER_DIVISION = Rule(
 )
 EVIDENT_FRACTION = Rule(
     "evident-fraction",
-    "integers are made floats before a Div that is then rounded, and before a float power",
-    rivals=(rare("a source that truncated towards zero first"),),
+    "integers are cast to float before a Div whose result is rounded, or a float power",
+    rivals=(rare("a division that truncates towards zero first"),),
     example="Floor(Div(-7, 2)) gives -4, and Pow(4, -0.5) gives 0.5",
 )
 INPUT_HOLDS = Rule(
     "input-holds",
-    "of an attribute and the input that replaced it in a later opset, the input holds",
+    "the input is right where a node has both an attribute and the input that replaced it",
     rivals=(rare("an input that was added by mistake"),),
     example="ReduceMean<axes=[1]>(x, [2]) reduces axis 2",
     is_opt_in=True,
 )
 ATTRIBUTE_HOLDS = Rule(
     "attribute-holds",
-    "of an attribute and the input that replaced it in a later opset, the attribute holds",
+    "the attribute is right where a node has both an attribute and the input that replaced it",
     rivals=(rare("an attribute that was left behind"),),
     example="ReduceMean<axes=[1]>(x, [2]) reduces axis 1",
     is_opt_in=True,
 )
 KNOWN_DOMAIN = Rule(
     "known-domain",
-    "an operator that the default domain lacks is the one of that name in a known domain",
+    "an operator that standard ONNX lacks is the operator of that name in a known domain",
     rivals=(rare("a plug-in of the same name, for another runtime"),),
     example="FastGelu without a domain becomes com.microsoft's",
 )
@@ -92,7 +92,7 @@ LATER_OPSET = Rule(
 )
 DECLARED_OPSET = Rule(
     "declared-opset",
-    "where only a type is too new for the opset, the nodes were written for that opset",
+    "the nodes were written for the declared opset, although one type needs a later one",
     rivals=(
         common("an opset that was lowered by hand, past a change of meaning that no node shows"),
     ),
@@ -100,23 +100,21 @@ DECLARED_OPSET = Rule(
 )
 UPDATE_IN_PLACE = Rule(
     "update-in-place",
-    "a value that is computed from an earlier one of its name replaces that for later readers",
-    rivals=(
-        rare("two values that got one name by chance, with a later reader that meant the first"),
-    ),
+    "a value that is computed from an earlier value of the same name replaces it",
+    rivals=(rare("two values that share a name by chance, and a later node that needs the first"),),
     example="a = Conv(x), a = Relu(a), y = Add(a, a) adds the results of the Relu",
 )
 LAST_DEFINITION = Rule(
     "last-definition",
-    "of two different values with one name, a reader means the last one before it",
-    rivals=(rare("a reader that means the first"),),
+    "a name that is defined twice refers to its latest definition before each use",
+    rivals=(rare("a node that needs the first definition"),),
     example="a = Relu(x), a = Tanh(x), y = Neg(a) negates the Tanh",
     is_opt_in=True,
 )
 FIRST_DEFINITION = Rule(
     "first-definition",
-    "of two different values with one name, every reader means the first",
-    rivals=(rare("a reader that means the last one before it"),),
+    "a name that is defined twice always refers to its first definition",
+    rivals=(rare("a node that needs the latest definition"),),
     example="a = Relu(x), a = Tanh(x), y = Neg(a) negates the Relu",
     is_opt_in=True,
 )

@@ -6,34 +6,34 @@ FIXED_BOUND = rare("a fixed number of first keys, such as attention sinks")
 
 CAUSAL_MASK = Rule(
     "causal-mask",
-    "each of several new steps attends to the cache, the steps before it and itself",
-    rivals=(rare("steps that all see each other, which is the same for a step of one token"),),
+    "each new token attends to the cache, to the new tokens before it and to itself",
+    rivals=(rare("new tokens that all attend to each other"),),
     example="scores [1,7] become scores [seq,past + seq], masked where key > past + query",
     is_opt_in=True,
 )
 SLIDING_CACHE = Rule(
     "sliding-cache",
-    "a cache that dropped as many old steps as it took new ones keeps its length",
+    "the cache drops as many old tokens as it takes new ones, and so keeps its length",
     rivals=(
-        common("a window of a fixed length, or a fixed number of dropped steps", "literal-stays"),
+        common("a window of a fixed length, or a fixed number of dropped tokens", "literal-stays"),
     ),
     example="Concat(cache, new)[3:] becomes [seq:]",
 )
 LAST_STEPS = Rule(
     "last-steps",
-    "a count from the end of a sequence that was a length stays that length",
+    "a count from the end of a sequence that equalled a length follows that length",
     rivals=(common("a window of a fixed length", "literal-stays"),),
     example="mask[-9:] becomes mask[-(past + seq):]",
 )
 SHIFTED_VIEWS = Rule(
     "shifted-views",
-    "overlapping slices that were each as long as the axis before its padding stay so",
+    "overlapping slices of a padded axis are each as long as the unpadded axis",
     rivals=(rare("windows of a fixed length, in a loop that was unrolled", "literal-stays"),),
     example="padded[0:6], [1:7] and [2:8] become [:-2], [1:-1] and [2:]",
 )
 FULL_LAST_WINDOW = Rule(
     "full-last-window",
-    "a signal that was padded just so that a convolution's last window is full is so at any length",
+    "a signal is padded just enough to fill a convolution's last window at every length",
     rivals=(
         common("fixed pads, which drop the samples after the last whole window", "literal-stays"),
     ),
@@ -41,13 +41,13 @@ FULL_LAST_WINDOW = Rule(
 )
 AFTER_CACHE = Rule(
     "after-cache",
-    "positions that counted on from the cache's length do so at every length",
-    rivals=(rare("fixed positions that began there by chance"),),
+    "the positions of the new tokens start at the length of the cache",
+    rivals=(rare("fixed positions that started at the cache's length by chance"),),
     example="the rows [6,7,8] of a position table become the rows past + Range(seq)",
 )
 SHARED_ROW = Rule(
     "shared-row",
-    "a row that all new steps share is a parameter, and holds no position",
+    "a row that is the same for all new tokens is a parameter and does not encode a position",
     rivals=(common("a row that was computed from the cache's length, such as a decay"),),
     example="x[3,2] + row[1,2] stays",
 )

@@ -4,7 +4,7 @@ from onnx_mend.passes.rules.rule import Rule, common, rare, stepwise
 
 # Rivals that several rules share, or that a site may rule out or find a sign of
 
-ANY_FORMULA = rare("a size that some other formula gave")
+ANY_FORMULA = rare("a size that was computed by some other formula")
 ROUNDED_FORMULA = stepwise("a size that was computed from an input dim", is_common=False)
 FIXED_SIZE = common("a fixed size", "literal-stays")
 FROM_A_DIM = common(
@@ -13,31 +13,33 @@ FROM_A_DIM = common(
     *("cut-from-end", "cut-to-the-end", "middle-step", "last-steps"),
     *("pad-to-window", "pad-to-size", "full-last-window"),
 )
-ANOTHER_SHARE = common("another share of the size, or another rounding", "fraction", "fraction-up")
-SHARE_FROM_END = common("a count that was a share of the axis", "fraction", "fraction-up")
-CAP = common("a cap that equalled the length", "literal-stays", "count-from-end")
+ANOTHER_SHARE = common(
+    "another fraction of the size, or another rounding", "fraction", "fraction-up"
+)
+SHARE_FROM_END = common("a count that is a fraction of the axis", "fraction", "fraction-up")
+CAP = common("a maximum length that equalled the export length", "literal-stays", "count-from-end")
 GROWING_WINDOWS = common("a fixed number of windows that grow", "fixed-grid")
 SCALE_FACTOR = common(
-    "a fixed multiple or share of the input", "whole-factor", "fraction", "fraction-up"
+    "a fixed multiple or fraction of the input size", "whole-factor", "fraction", "fraction-up"
 )
 FIXED_PAD = common("a fixed pad", "literal-stays")
 MISPLACED_UNIT = rare("a dim of 1 that belongs to another axis", "memory-order")
 VARIED_ALONG_UNIT = rare("a tensor that varied along that dim")
 CELLS_FROM_SIZE = stepwise("a number of cells that was computed from the size")
 GROWING_K = stepwise("a k that grows with the axis")
-DROPPED_SHIFT = common("a source that drops the shift where a side is one window, as Swin does")
+DROPPED_SHIFT = common("a branch that skips the shift when a side is one window long, as in Swin")
 
 # The sizes at export
 
 SAMPLE_BY_POSITION = Rule(
     "sample-by-position",
-    "an export size is that of the axis in the same place of an output or a target",
-    rivals=(common("other sizes with the same product"),),
+    "an input dim had the size of the same axis of an output or a Reshape target at export",
+    rivals=(common("other export sizes with the same product"),),
     example="x[a,b] reshaped to [4,5,1] was exported at a=4, b=5",
 )
 SAMPLE_NOT_ONE = Rule(
     "sample-not-one",
-    "a declared dim that is broadcast against a size had that size, and was not 1",
+    "a dim that is broadcast against a constant size had that size at export, and not 1",
     rivals=(rare("a dim that was 1, and was broadcast"),),
     example="x[n,4] + table[6,4] was exported at n=6",
 )
@@ -46,7 +48,7 @@ SAMPLE_NOT_ONE = Rule(
 
 FOLLOW_UPSTREAM = Rule(
     "follow-upstream",
-    "a size that nothing fixes follows the nearest upstream dim that matched it",
+    "a constant size follows the nearest upstream dim that had the same value at export",
     rivals=(
         common("a fixed size that equalled the dim by chance", "literal-stays"),
         common(
@@ -59,49 +61,53 @@ FOLLOW_UPSTREAM = Rule(
 )
 LITERAL_STAYS = Rule(
     "literal-stays",
-    "a size that nothing fixes and no upstream dim matches is meant as it is",
+    "a constant size is the same at every input size",
     rivals=(FROM_A_DIM, ANY_FORMULA),
     example="Resize to 5 stays 5",
 )
 ZERO_AND_ONE = Rule(
     "zero-and-one",
-    "the first, the last and the end of an axis, and a count of 0 or 1, are so at every size",
+    "the start and the end of an axis, and a count of 0 or 1, mean the same at every size",
     rivals=(),
     example="x[0], x[1:] and x[:-1] stay",
 )
 OUT_OF_REACH = Rule(
     "out-of-reach",
-    "a size in a weight, in a part of fixed length or along a dim that was never static stays",
+    "a size inside a weight, a fixed-length part or an already dynamic axis does not change",
     rivals=(),
     example="Concat(token[2], x[n])[2:] stays",
 )
 LAYER_SETTING = Rule(
     "layer-setting",
-    "a kernel, a stride or a block size that was set when the layer was built stays",
+    "a kernel, a stride or a block size is a setting of the layer and does not change",
     rivals=(),
     example="Conv(kernel 3, stride 2) stays",
 )
 WHOLE_FACTOR = Rule(
     "whole-factor",
-    "a size that was a whole multiple of the input's stays that multiple",
-    rivals=(FIXED_SIZE, common("an upstream dim of that size", "follow-upstream"), ANY_FORMULA),
+    "a size that was a whole multiple of the input size is that multiple at every size",
+    rivals=(
+        FIXED_SIZE,
+        common("a size that is copied from an upstream dim", "follow-upstream"),
+        ANY_FORMULA,
+    ),
     example="Resize to 12 becomes 2*n",
 )
 FRACTION = Rule(
     "fraction",
-    "a size that was a simple fraction of the input's stays that fraction, rounded down",
+    "a size that was a simple fraction of the input size is that fraction, rounded down",
     rivals=(FIXED_SIZE, ANOTHER_SHARE, ANY_FORMULA),
     example="Resize to 9 becomes (3*n)//2",
 )
 FRACTION_UP = Rule(
     "fraction-up",
-    "a size that was a simple fraction of the input's stays that fraction, rounded up",
+    "a size that was a simple fraction of the input size is that fraction, rounded up",
     rivals=(FIXED_SIZE, ANOTHER_SHARE, ANY_FORMULA),
     example="Resize to 3 becomes (n + 1)//2",
 )
 OFFSET = Rule(
     "offset",
-    "a size that was a dim plus or minus a number stays so",
+    "a size that was a dim plus or minus a number keeps that offset at every size",
     rivals=(FIXED_SIZE, ANOTHER_SHARE, ANY_FORMULA),
     example="Expand to [5] becomes [n - 1]",
 )
@@ -110,25 +116,25 @@ OFFSET = Rule(
 
 MEMORY_ORDER = Rule(
     "memory-order",
-    "dims keep their order in memory",
+    "a Reshape splits or merges dims without changing their order in memory",
     rivals=(MISPLACED_UNIT,),
     example="[n,8] reshaped to [6,2,4] becomes [n,2,4]",
 )
 FIXED_WINDOW = Rule(
     "fixed-window",
-    "a dynamic dim that is split keeps its inner size, and the number of windows grows",
+    "a dynamic dim is split into windows of a fixed size, and their number grows",
     rivals=(GROWING_WINDOWS,),
     example="[n] reshaped to [2,3] becomes [n//3,3]",
 )
 FIXED_GRID = Rule(
     "fixed-grid",
-    "a dynamic dim that is split keeps its outer size, and the windows grow",
+    "a dynamic dim is split into a fixed number of windows, and their size grows",
     rivals=(common("windows of a fixed size", "fixed-window"),),
     example="[n] reshaped to [2,3] becomes [2,n//2]",
 )
 FIXED_AREAS = Rule(
     "fixed-areas",
-    "a flattened map that is cut across its rows keeps its number of areas, and the areas grow",
+    "a flattened feature map is split into a fixed number of areas, and their size grows",
     rivals=(
         common("stripes of a fixed number of rows", "memory-order", "fixed-window"),
         ANY_FORMULA,
@@ -137,7 +143,7 @@ FIXED_AREAS = Rule(
 )
 ONE_WINDOW = Rule(
     "one-window",
-    "a map was one whole window, and larger maps have more",
+    "the feature map was exactly one window at export, and a larger map has more windows",
     rivals=(
         common(
             "attention over the whole map",
@@ -151,7 +157,7 @@ ONE_WINDOW = Rule(
 )
 WHOLE_WINDOWS = Rule(
     "whole-windows",
-    "a map that is cut into windows with no pad must be a whole number of them",
+    "a feature map that is split into windows without padding must divide into them evenly",
     rivals=(
         rare(
             "a pad up to whole windows, which the export dropped",
@@ -163,27 +169,27 @@ WHOLE_WINDOWS = Rule(
 )
 PAD_THEN_SHIFT = Rule(
     "pad-then-shift",
-    "a map is padded with zeros up to whole windows, before any cyclic shift, and cropped after",
+    "a feature map is zero-padded to whole windows before any cyclic shift, and cropped later",
     rivals=(rare("another fill, a mask over the padding, or a pad after the shift"),),
     example="[n] cut into windows of 3 is first padded by (-n) % 3, as in torchvision's Swin",
     is_opt_in=True,
 )
 SHIFT_THEN_PAD = Rule(
     "shift-then-pad",
-    "a map is padded with zeros up to whole windows after its cyclic shift, and cropped before",
+    "a feature map is zero-padded to whole windows after its cyclic shift, and cropped later",
     rivals=(rare("another fill, a mask over the padding, or a pad before the shift"),),
     example="[n] is shifted, and then padded by (-n) % 3, as in timm's Swin",
     is_opt_in=True,
 )
 ALWAYS_SHIFTED = Rule(
     "always-shifted",
-    "windows are shifted, or are not, at every size as they were at export",
+    "each stage shifts its windows at every size exactly when it did at export",
     rivals=(DROPPED_SHIFT,),
     example="a roll by 1 before windows of 3 brings the limit that n is at least 4",
 )
 ONE_GRID = Rule(
     "one-grid",
-    "attention over a whole map was over a grid whose windows had one cell",
+    "attention over a whole feature map is grid attention whose windows had one cell at export",
     rivals=(
         common(
             "attention over the whole map, or over one window",
@@ -196,32 +202,40 @@ ONE_GRID = Rule(
 )
 GLOBAL_ATTENTION = Rule(
     "global-attention",
-    "attention over a map that shows no windows spans the whole map",
-    rivals=(rare("windows, of which the sample had one", "one-window", "one-grid"),),
+    "attention spans the whole feature map when the graph shows no windows",
+    rivals=(
+        rare(
+            "windowed attention, with only one window at the export size", "one-window", "one-grid"
+        ),
+    ),
     example="scores [36,36] over a map of 6 by 6 become [n*m,n*m]",
 )
 WHOLE_MAP_ATTENTION = Rule(
     "whole-map-attention",
-    "attention over a map that was as large as an earlier window spans the whole map",
-    rivals=(common("windows, of which the sample had one", "one-window", "one-grid"),),
+    "attention spans the whole feature map, although the map was one window in size",
+    rivals=(
+        common(
+            "windowed attention, with only one window at the export size", "one-window", "one-grid"
+        ),
+    ),
     example="after windows of 6, scores [6,6] over the last map become [n,n]",
 )
 ZEROS_IN_ORDER = Rule(
     "zeros-in-order",
-    "zeros in a Reshape's target take the input's dynamic factors in order",
+    "the zeros in a Reshape's target stand for the input's dynamic dims, in order",
     rivals=(rare("the same factors in another order"),),
     example="[h*w,4] reshaped to [0,0,4] becomes [h,w,4]",
 )
 REORDERED_SIZES = Rule(
     "reordered-sizes",
-    "a Reshape that only reorders sizes takes each from the input dim that matched it",
+    "a Reshape that only reorders sizes takes each from the input dim that it equalled",
     rivals=(rare("a split of the same dims"),),
     example="[n,n + 1] reshaped to [7,6] becomes [n + 1,n]",
 )
 SQUEEZE_ONES = Rule(
     "squeeze-ones",
-    "a Squeeze without axes drops the dims that are always 1",
-    rivals=(rare("a source that drops whichever dims are 1 as it runs"),),
+    "a Squeeze without axes drops only the dims that are 1 at every size",
+    rivals=(rare("a squeeze that drops whichever dims are 1 at run time"),),
     example="Squeeze of [n,1,4] gets axes=[1]",
 )
 
@@ -229,15 +243,19 @@ SQUEEZE_ONES = Rule(
 
 CUT_AT_JOINT = Rule(
     "cut-at-joint",
-    "a cut where tensors were joined stays at that joint",
+    "a cut at the boundary between two concatenated tensors follows that boundary",
     rivals=(
-        rare("a fixed position that met the joint by chance", "literal-stays", "count-from-end"),
+        rare(
+            "a fixed position that equalled the boundary by chance",
+            "literal-stays",
+            "count-from-end",
+        ),
     ),
     example="Concat(x[n], z[2])[:6] becomes [:n]",
 )
 CUT_TO_THE_END = Rule(
     "cut-to-the-end",
-    "a cut that reached the end of an axis reaches it at every size",
+    "a slice that reached the end of an axis reaches the end at every size",
     rivals=(CAP,),
     example="x[2:6] becomes x[2:]",
 )
@@ -249,23 +267,23 @@ CUT_FROM_END = Rule(
 )
 COUNT_FROM_END = Rule(
     "count-from-end",
-    "a bound that is written from the end of an axis is meant as it is",
+    "a negative slice bound keeps its distance from the end of the axis",
     rivals=(SHARE_FROM_END, ANY_FORMULA),
     example="x[-2:] stays",
 )
 MIDDLE_STEP = Rule(
     "middle-step",
-    "an index in the middle of an axis stays in the middle",
+    "an index in the middle of an axis is in the middle at every size",
     rivals=(
         common("a fixed position", "literal-stays"),
-        common("the other middle of an even axis", "middle-step"),
+        common("the other of the two middle positions of an even axis", "middle-step"),
         ANY_FORMULA,
     ),
     example="x[3] becomes x[n//2]",
 )
 EQUAL_PARTS = Rule(
     "equal-parts",
-    "a cut into equal parts stays so",
+    "an axis that was cut into equal parts is cut into equal parts at every size",
     rivals=(
         common("parts of a fixed size", "literal-stays"),
         common("parts that are rounded up", "fraction-up"),
@@ -274,7 +292,7 @@ EQUAL_PARTS = Rule(
 )
 PAD_TO_WINDOW = Rule(
     "pad-to-window",
-    "a pad up to a whole number of windows stays so",
+    "a pad fills its axis up to a whole number of windows at every size",
     rivals=(
         FIXED_PAD,
         common("a pad up to another multiple or to a fixed size", "pad-to-window", "pad-to-size"),
@@ -290,7 +308,7 @@ PAD_TO_SIZE = Rule(
 )
 SAME_PADDING = Rule(
     "same-padding",
-    "pads that TensorFlow's SAME gave at the export size stand for SAME",
+    "pads that equal TensorFlow's SAME padding at the export size mean SAME padding",
     rivals=(
         common(
             "fixed pads, which differ at sizes that the stride does not divide", "fixed-padding"
@@ -300,7 +318,7 @@ SAME_PADDING = Rule(
 )
 FIXED_PADDING = Rule(
     "fixed-padding",
-    "pads before a stride are meant as they are",
+    "the pads of a strided operator are the same at every size",
     rivals=(
         common(
             "SAME padding, which differs at sizes that the stride does not divide", "same-padding"
@@ -310,15 +328,18 @@ FIXED_PADDING = Rule(
 )
 SAME_MARGIN = Rule(
     "same-margin",
-    "a transposed convolution is cropped by as much at every size",
+    "the output of a transposed convolution is cropped by the same margin at every size",
     rivals=(rare("a fixed output size"),),
     example="output_shape=[12] becomes pads=[1,0]",
 )
 FIXED_OUTPUT_PADDING = Rule(
     "fixed-output-padding",
-    "a transposed convolution's output padding is meant as it is",
+    "the output padding of a transposed convolution is the same at every size",
     rivals=(
-        common("one that was computed to give back the size before a stride", "follow-upstream"),
+        common(
+            "an output padding that is computed to restore the size before a stride",
+            "follow-upstream",
+        ),
     ),
     example="output_padding=[1] stays, and (n + 1)//2 becomes 2*((n + 1)//2)",
 )
@@ -327,37 +348,37 @@ FIXED_OUTPUT_PADDING = Rule(
 
 RESIZE_KEEPS_CHANNELS = Rule(
     "resize-keeps-channels",
-    "a Resize leaves batch and channels as they are",
+    "a Resize does not change the batch or the channels",
     rivals=(rare("a Resize of the channels"),),
     example="sizes [0,0,8,8] become [batch,3,8,8]",
 )
 RESIZE_BY_SCALE = Rule(
     "resize-by-scale",
-    "a Resize by a scale is meant to scale",
-    rivals=(rare("an exporter that divided the wanted size by the input's", "scale-from-sizes"),),
+    "a Resize by a constant scale uses that scale at every size",
+    rivals=(rare("a target size, which the exporter turned into a scale", "scale-from-sizes"),),
     example="scales [1,1,2,2] stay",
 )
 SCALE_FROM_SIZES = Rule(
     "scale-from-sizes",
-    "a scale was computed from the wanted size and the input's",
+    "a Resize's scale was computed by dividing the wanted size by the input size",
     rivals=(rare("a fixed scale", "resize-by-scale"),),
     example="a scale of 2 before an Add with [m] becomes the size m",
 )
 LARGEST_SIBLING = Rule(
     "largest-sibling",
-    "maps that are resized to one size and joined take the size of the largest",
+    "feature maps that are resized to one size and joined take the size of the largest",
     rivals=(common("any other common size"),),
     example="[n] and [n//2], both resized to 0 and joined, become [n]",
 )
 NEAREST_FIT = Rule(
     "nearest-fit",
-    "of the sizes that fit, the nearest upstream dim is meant",
+    "a size is the nearest upstream dim among those that would fit",
     rivals=(rare("a size that differs by less than a stride"),),
     example="a size u with (u + 1)//2 == (n + 1)//2 becomes n",
 )
 ANNOTATION = Rule(
     "annotation",
-    "an annotation is the only evidence",
+    "the declared shape is right where nothing else gives the size",
     rivals=(rare("a false annotation"),),
     example="Resize to 0 whose output is declared [n] becomes n",
 )
@@ -366,13 +387,13 @@ ANNOTATION = Rule(
 
 WHOLE_MAP = Rule(
     "whole-map",
-    "a pooling kernel as large as the map covers the map at every size",
+    "a pooling kernel that covered the whole feature map covers it at every size",
     rivals=(common("a fixed kernel that covered the map by chance", "fixed-kernel"),),
     example="AveragePool(kernel 6) becomes GlobalAveragePool",
 )
 FIXED_KERNEL = Rule(
     "fixed-kernel",
-    "a pooling kernel is meant as it is, and is no adaptive pool",
+    "a pooling kernel is the same at every size",
     rivals=(
         common("an adaptive pool to a fixed number of cells", "adaptive-pool", "whole-map"),
         ANY_FORMULA,
@@ -381,13 +402,13 @@ FIXED_KERNEL = Rule(
 )
 HALVING_POOL = Rule(
     "halving-pool",
-    "a pool with a kernel and a stride of 2 halves the map",
+    "a pool with a kernel and a stride of 2 halves the feature map at every size",
     rivals=(rare("an adaptive pool to half of the export's size", "adaptive-pool"), ANY_FORMULA),
     example="MaxPool(kernel 2, stride 2) stays",
 )
 ADAPTIVE_POOL = Rule(
     "adaptive-pool",
-    "a pool whose kernel tiled the map gives as many cells at every size",
+    "a pool is adaptive, and gives the same number of cells at every size",
     rivals=(common("a fixed kernel", "fixed-kernel", "halving-pool"), CELLS_FROM_SIZE, ANY_FORMULA),
     example="AveragePool(kernel 3, stride 3) becomes an adaptive pool to 2 cells",
 )
@@ -396,19 +417,19 @@ ADAPTIVE_POOL = Rule(
 
 WHOLE_SIGNAL = Rule(
     "whole-signal",
-    "a Fourier transform that was as long as its signal is so at every length",
+    "a Fourier transform covers its whole signal at every length",
     rivals=(common("a fixed length, to which the signal is cut or padded", "literal-stays"),),
     example="dft_length=6 becomes n",
 )
 TOPK_SORTS = Rule(
     "topk-sorts",
-    "a TopK of a whole axis is a sort",
+    "a TopK whose k equalled the length of its axis sorts the whole axis at every size",
     rivals=(common("a fixed k that equalled the axis by chance", "topk-at-most"),),
     example="k=6 becomes n",
 )
 TOPK_AT_MOST = Rule(
     "topk-at-most",
-    "a TopK takes all of an axis that is shorter than k",
+    "a TopK keeps its k, and takes the whole axis when that is shorter",
     rivals=(GROWING_K,),
     example="k=4 becomes min(n, 4)",
 )
@@ -420,25 +441,25 @@ STEPS_ALONG = Rule(
 )
 FULL_LENGTH = Rule(
     "full-length",
-    "sequence lengths that all equal the export length mean the whole sequence",
+    "sequence lengths that all equalled the export length mean the whole sequence",
     rivals=(rare("a fixed number of steps"),),
     example="an LSTM's sequence_lens=[6] is dropped",
 )
 DROPPED_EXPAND = Rule(
     "dropped-expand",
-    "a tensor that lacks a dim which was 1 at export is repeated along it",
+    "a tensor that lacks a dim which was 1 at export is repeated along that dim",
     rivals=(VARIED_ALONG_UNIT,),
     example="a token [1,4] that is joined to [m,4], with m=1 at export, is expanded to m",
 )
 SHARED_REPEAT = Rule(
     "shared-repeat",
-    "a tensor that is the same along an axis serves readers of any length",
+    "a tensor that does not vary along an axis is broadcast to the length that each node needs",
     rivals=(rare("two tensors that differ at other sizes, merged by a simplifier"),),
     example="one mask [n,m] for queries of two lengths becomes [1,m]",
 )
 OUTPUT_BY_CHANCE = Rule(
     "output-by-chance",
-    "an output's static dim that equals the input's does so by chance",
-    rivals=(common("a size that was baked where no node shows it"),),
+    "a static output dim equalled an input dim by chance, and does not follow it",
+    rivals=(common("an output size that follows the input in a way that no node shows"),),
     example="x[n] gives y[6] through a weight, and y stays [6]",
 )
