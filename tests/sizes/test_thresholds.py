@@ -136,11 +136,11 @@ def a_cut_from_deep_in_a_table_may_start_anywhere():
 @fails_with("constants.from_producer._EPSILON", 0)
 def a_length_with_an_epsilon_added_is_still_a_length():
     model = parse(
-        "g (float[6] x) => (float[?] y) { share = Div(steps, n)\n y = Add(x, share) }",
+        "g (float[6] x) => (float[?] y) { q = Div(steps, n)\n e = Exp(q)\n y = Add(x, e) }",
         steps=np.arange(6, dtype="f"),
-        n=np.float32(6.000005),
+        n=np.float32(6 + 1e-5),
     )
-    return "/ n" in told(model, ROWS)
+    return "Div" not in told(model, ROWS)
 
 
 @fails_with("sites.pad._LEAST_MULTIPLE", 0)
