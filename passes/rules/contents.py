@@ -19,6 +19,9 @@ LATER_CHANGE = Rival(
 SCALED_TABLE = rare("a table that was stretched or scaled to the length")
 FIXED_SPAN = rare("a ramp that spans the same range at every length")
 FIXED_COUNT = rare("a fixed number of indices that are spread over the axis")
+ONE_SIDE = rare("coordinates that are both divided by the longer side, or by the shorter one")
+GROWING_BAND = rare("a band whose width is a fraction of the length")
+GROWING_FRAMES = rare("frames whose length is a share of the axis")
 OTHER_FILTER = rare("the same filter with antialiasing, or without")
 VALUE_FROM_SIZE = rare("a value that was computed from the size")
 OTHER_FUNCTION = rare("a number that is some other function of the size")
@@ -48,7 +51,7 @@ LINEAR = Rule(
 BAND = Rule(
     "band",
     "a triangular or banded mask keeps the same diagonals at every length",
-    rivals=(LONGER_WINDOW, rare("a band whose width is a fraction of the length")),
+    rivals=(LONGER_WINDOW, GROWING_BAND),
     example="a lower triangle [6,6] becomes row >= column over [n,n]",
 )
 TABLE = Rule(

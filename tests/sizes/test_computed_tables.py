@@ -49,3 +49,24 @@ def test_a_mask_that_hides_nothing_may_have_a_longer_window():
     model, shapes = adding(np.zeros((LENGTH, LENGTH)))
     limits = repair(model, input_shapes=shapes, verify=False).limits
     assert [str(it) for it in limits] == [f"n <= {LENGTH}"]
+
+
+@pytest.mark.parametrize(("width", "limits"), [(8, ["h == w"]), (12, [])])
+def test_a_square_does_not_show_which_side_divides_a_coordinate(width, limits):
+    text = f"g (float[1,1,8,{width}] x) => (float[?,?,?,?] y) {{ y = Add(x, rows) }}"
+    model = parse(text, rows=np.float32(np.arange(8)[:, None] / 8))
+    result = repair(model, input_shapes={"x": [1, 1, "h", "w"]}, verify=False)
+    assert [str(it) for it in result.limits] == limits
+
+
+def test_a_band_of_a_quarter_of_the_keys_may_grow_with_them():
+    model, shapes = adding(np.where(DISTANCES > LENGTH // 4, -1e4, 0))
+    with pytest.raises(RepairError, match="fraction of the length"):
+        repair(model, input_shapes=shapes, verify=False)
+
+
+def test_frames_of_a_quarter_of_the_axis_may_grow_with_it():
+    frames = np.arange(0, 49, 8)[:, None] + np.arange(16)
+    model = parse("g (float[64] x) => (float[?,?] y) { y = Gather(x, frames) }", frames=frames)
+    with pytest.raises(RepairError, match="frames whose length is a share"):
+        repair(model, input_shapes={"x": ["n"]}, verify=False)

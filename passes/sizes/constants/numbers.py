@@ -20,7 +20,7 @@ from onnx_mend.passes.sizes.constants.differing_numbers import with_second_expor
 from onnx_mend.passes.sizes.constants.grid_numbers import in_grids
 from onnx_mend.passes.sizes.constants.lanes import MOST_NUMBERS
 from onnx_mend.passes.sizes.constants.number_signs import Numbers, Readings
-from onnx_mend.passes.sizes.constants.odd_numbers import may_be_computed
+from onnx_mend.passes.sizes.constants.odd_numbers import is_share_of_positions, may_be_computed
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators.numbers import with_sizes
@@ -49,6 +49,8 @@ def restore_numbers(walk: Walk) -> None:
     for numbers in uses:
         if numbers in coordinates or not walk.is_constant(numbers.node.outputs[0]):
             _decide(walk, numbers, coordinates.get(numbers, {}))
+        elif is_share_of_positions(walk, numbers):
+            _keep_in_doubt(walk, numbers)
     if any(coordinates.values()):
         _refuse_folded_grids(walk, nodes, coordinates)
 
@@ -95,10 +97,7 @@ def _decide(walk: Walk, numbers: Numbers, in_grid: Readings) -> None:
     node, index, literal = numbers.node, numbers.index, Constant(numbers.array)
     if not readings:
         if may_be_computed(walk, numbers):
-            odd = Candidate(None, NUMBER_BY_CHANCE, doubts=(Doubt(OTHER_FUNCTION),))
-            seen = [dims.symbol(name) for name, size in walk.problem.sample.items() if size > 1]
-            slot = Slot(node, "baked-count", f"input {index}", literal, depends_on=seen)
-            walk.decide.pick(slot, [odd])
+            _keep_in_doubt(walk, numbers)
         return
     computed = _computed(numbers.array, readings, Kind.COUNT if counts else Kind.SIZE)
     if in_grid and not counts:  # with a fixed number, the grid would miss a map of another size
@@ -110,6 +109,13 @@ def _decide(walk: Walk, numbers: Numbers, in_grid: Readings) -> None:
         node, "baked-count", "divisor" if counts else f"input {index}", literal, depends_on=sizes
     )
     choose(walk, slot, programs, input_of(node, index))
+
+
+def _keep_in_doubt(walk: Walk, numbers: Numbers) -> None:
+    place, literal = f"input {numbers.index}", Constant(numbers.array)
+    seen = [dims.symbol(name) for name, size in walk.problem.sample.items() if size > 1]
+    slot = Slot(numbers.node, "baked-count", place, literal, depends_on=seen)
+    walk.decide.pick(slot, [Candidate(None, NUMBER_BY_CHANCE, doubts=(Doubt(OTHER_FUNCTION),))])
 
 
 def _computed(array: Array, readings: Readings, kind: Kind) -> list[Program]:

@@ -12,11 +12,10 @@ from onnx_mend.passes.sizes.constants.contents import contents_of
 from onnx_mend.passes.sizes.constants.number_signs import Numbers
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators.content import MASK_FILL
-from onnx_mend.passes.sizes.generators.numbers import ONE_ROUNDING, is_short
+from onnx_mend.passes.sizes.generators.numbers import ONE_ROUNDING, is_share, is_short
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
 _COMPARISONS = ("Less", "LessOrEqual", "Greater", "GreaterOrEqual")
-_MOST_PARTS = 4
 _MOST_TYPED_DIGITS = 5
 _SMALLEST_FACTOR = 1e-4  # a smaller number is an epsilon
 _LARGEST_WHOLE = 2**15
@@ -29,18 +28,18 @@ _NAMED_NUMBERS = (
 
 def may_be_computed(walk: Walk, numbers: Numbers) -> bool:
     """Whether the number is too odd to have been typed, or cuts an axis into a few equal parts."""
-    return _is_unexplained(walk, numbers) or _is_share_of_positions(walk, numbers)
+    return _is_unexplained(walk, numbers) or is_share_of_positions(walk, numbers)
 
 
-def _is_share_of_positions(walk: Walk, numbers: Numbers) -> bool:
+def is_share_of_positions(walk: Walk, numbers: Numbers) -> bool:
     """`distance > 16` over 64 steps is a window of 16, or of a quarter of the steps."""
     node, array = numbers.node, numbers.array
     if not is_standard(node, *_COMPARISONS) or array.size != 1 or array.dtype.kind != "i":
         return False
     bound, shape = abs(int(array.item())), walk.fact(node.outputs[0]).shape or ()
-    sizes = [walk.sample.at(dim) for dim in shape if walk.is_frozen(dim)]
-    shares = (size // parts for size in sizes for parts in range(2, _MOST_PARTS + 1))
-    return bound >= SMALLEST_TELLING_SIZE and bound in shares
+    # A folded comparison still has the sizes of the sample.
+    sizes = (walk.sample.at(dim) for dim in shape if walk.is_frozen(dim) or dim in _sizes(walk))
+    return any(is_share(bound, size) for size in sizes)
 
 
 def _sizes(walk: Walk) -> list[int]:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.passes.rules.contents import FIXED_SPAN
+from onnx_mend.passes.rules.contents import FIXED_SPAN, ONE_SIDE
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.generators.content import Content, Context
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, Reading, doubted
@@ -96,7 +96,16 @@ class Coordinate:
     def _normalised(self) -> Iterator[Program]:
         for reading, divisor in self._divisors().items():
             if (span := self._span(divisor)) is not None:
-                yield self._over(divisor, span, reading)
+                yield replace(self._over(divisor, span, reading), doubts=self._on_a_square(span))
+
+    def _on_a_square(self, span: float) -> tuple[Doubt, ...]:
+        """A square does not show which side divides. A grid to sample with spans -1 to 1."""
+        context = self.content.context
+        sides = [it for it in dict.fromkeys(context.input_dims) if context.is_image(it)]
+        is_square = len(sides) == 2 and context.at(sides[0]) == context.at(sides[1])
+        if span != 1 or not is_square or not context.is_image(self.length):
+            return ()
+        return (Doubt(ONE_SIDE, (Limit(sides[0], "==", sides[1]),)),)
 
     def _by_one_side(self) -> Iterator[Program]:
         """Both coordinates of a grid may be divided by its longer or its shorter side."""

@@ -10,10 +10,11 @@ from dataclasses import replace
 import numpy as np
 
 from onnx_mend.ir_utils.diagnostics import Limit
-from onnx_mend.passes.rules.contents import LONGER_WINDOW
+from onnx_mend.passes.rules.contents import GROWING_BAND, LONGER_WINDOW
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.generators.content import MASK_FILL, Content, first_slice
 from onnx_mend.passes.sizes.generators.linear import linear
+from onnx_mend.passes.sizes.generators.numbers import is_share
 from onnx_mend.passes.sizes.generators.programs import Kind, Program
 from onnx_mend.passes.sizes.generators.terms import (
     FLOAT,
@@ -55,7 +56,18 @@ def band(content: Content) -> Iterator[Program]:
         made = Elementwise("Where", (mask, Constant(inside), Constant(others[0])))
     else:
         made = where(mask, inside, others[0])
-    yield Program(made, Kind.BAND, doubts=_longer_window(content, array == inside))
+    doubts = (*_longer_window(content, array == inside), *_growing(content, array == inside))
+    yield Program(made, Kind.BAND, doubts=doubts)
+
+
+def _growing(content: Content, is_inside: Array) -> tuple[Doubt, ...]:
+    """The last query reaches back by a simple share of the keys."""
+    rows, columns = content.lengths
+    reach, keys = int(is_inside.take([-1], rows).sum()), is_inside.shape[columns]
+    is_open = not content.context.cache_lengths and (
+        is_share(reach, keys) or is_share(reach - 1, keys)
+    )
+    return (Doubt(GROWING_BAND),) if is_open else ()
 
 
 def _longer_window(content: Content, is_inside: Array) -> tuple[Doubt, ...]:

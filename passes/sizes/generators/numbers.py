@@ -13,6 +13,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.passes.sizes.generators.arrangement import Reshape
 from onnx_mend.passes.sizes.generators.terms import Array, Term, apply, cast, term, where
+from onnx_mend.passes.sizes.thresholds import LARGEST_DENOMINATOR, SMALLEST_TELLING_SIZE
 
 ONE_ROUNDING = 2**-23
 _EVERYDAY_NUMBERS = (0, 0.5, 1, 2)
@@ -109,3 +110,9 @@ def with_sizes(array: Array, entries: Mapping[int, tuple[Form, Dim]]) -> Term:
 def is_short(number: float, digits: int) -> bool:
     """Whether a float32 is a number of so few digits, as one that somebody typed is."""
     return math.isclose(number, float(f"{number:.{digits}g}"), rel_tol=ONE_ROUNDING)
+
+
+def is_share(count: int, size: int) -> bool:
+    """Whether a count that tells something is a half, a third or a quarter of the size."""
+    shares = (size // parts for parts in range(2, LARGEST_DENOMINATOR + 1))
+    return count >= SMALLEST_TELLING_SIZE and count in shares

@@ -56,8 +56,11 @@ def cut(content: Content) -> Iterator[Program]:
 
 def signs_of_scaling(content: Content, formulas: Sequence[Program]) -> tuple[Doubt, ...]:
     """Learned rows are noise, and know nothing of the table's length. Computed ones may."""
-    if content.array.dtype.kind in "OSUc" or _numbers_distances(content):
+    if content.array.dtype.kind in "OSUc":
         return ()
+    if _numbers_distances(content):  # `n - distance` holds the length itself
+        counts = (content.array.shape[axis] for axis in content.lengths)
+        return (Doubt(SCALED_TABLE),) if content.array.flat[0] in counts else ()
     values = np.where(abs(content.values) < MASK_FILL, content.values, 0)  # without a mask
     counted = (a for a, length in content.lengths.items() if _half(content, length) is None)
     lines = [np.moveaxis(values, a, 0) for a in counted if values.shape[a] >= _FEWEST_TELLING_ROWS]

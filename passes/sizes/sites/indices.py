@@ -14,7 +14,13 @@ from onnx_mend.ir_utils.editing import is_standard
 from onnx_mend.ir_utils.nodes import upstream_values
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
-from onnx_mend.passes.rules.contents import COMPUTED_INDICES, FIXED_COUNT, FIXED_INDICES, TABLE
+from onnx_mend.passes.rules.contents import (
+    COMPUTED_INDICES,
+    FIXED_COUNT,
+    FIXED_INDICES,
+    GROWING_FRAMES,
+    TABLE,
+)
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.constants.choosing import choose, input_of
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
@@ -30,6 +36,7 @@ from onnx_mend.passes.sizes.origins import layout
 from onnx_mend.passes.sizes.sites.operands import fit_operands, opened_operand
 from onnx_mend.passes.sizes.sites.steps import decide_gathered_step
 from onnx_mend.passes.sizes.sites.upstream import is_margin
+from onnx_mend.passes.sizes.thresholds import LARGEST_DENOMINATOR, SMALLEST_TELLING_SIZE
 
 _INT64 = ir.DataType.INT64
 _INDEX_DEPTH = 256
@@ -97,7 +104,11 @@ def _mend_indices(
         slot = Slot(
             node, "folded-tensor", "indices", array.shape, depends_on=lengths, subject=indices
         )
-        doubts = (Doubt(FIXED_COUNT),) if _may_be_spread(array, shape) else ()
+        signs = {
+            FIXED_COUNT: _may_be_spread(array, shape),
+            GROWING_FRAMES: _has_long_frames(walk, shape, lengths),
+        }
+        doubts = tuple(Doubt(rival) for rival, is_shown in signs.items() if is_shown)
         program = Program(computed, Kind.INDICES, doubts=doubts)
         choose(walk, slot, [program], input_of(node, 1), text_of(shape))
     elif node.op_type == "Gather" and array.size == 1 and walk.is_resolved(lengths[0]):
@@ -113,6 +124,15 @@ def _may_be_spread(indices: Array, shape: Sequence[Dim]) -> bool:
     steps = abs(np.diff(indices, axis=axes[0]))
     moving = steps.any(axis=axes[0])
     return int(moving.sum()) == 1 and (steps.max() > 1 or steps.sum() < steps.shape[axes[0]] * 0.75)
+
+
+def _has_long_frames(walk: Walk, shape: Sequence[Dim], lengths: Sequence[Dim]) -> bool:
+    """Whether the indices cut one axis into frames that are each a half to a quarter of it."""
+    if len(lengths) != 1 or len(shape) != 2 or not walk.sample.covers(*lengths):
+        return False
+    size = walk.sample.at(lengths[0])
+    widths = (it for it in shape if isinstance(it, int) and it >= SMALLEST_TELLING_SIZE)
+    return any(size % width == 0 and 1 < size // width <= LARGEST_DENOMINATOR for width in widths)
 
 
 def _count_by_equations(walk: Walk, op: Operation, lengths: Sequence[Dim]) -> Fact | None:

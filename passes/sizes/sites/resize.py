@@ -139,18 +139,22 @@ def _for_a_literal(
     if keeps_scales(walk.model):
         found = [replace(it, refuted=(rules.SCALE_FACTOR,)) for it in found]
     size = walk.sample.at(own)
+    # A classifier that first resizes its input may well want one size.
+    is_preprocessing = not found and _reads_an_input(node) and _gives_no_map(walk, rank)
     if derived and literal % size == 0:
-        # A classifier that first resizes its input is as likely to want one size.
-        is_preprocessing = not found and _reads_an_input(node) and _gives_no_map(walk, rank)
         standing = Standing.SIGNED if is_preprocessing else Standing.POSSIBLE
         derived[0] = replace(derived[0], standing=standing)
-    elif derived and not found and (size % literal == 0 or is_simple_ratio(literal, size)):
+    elif derived and not found and _is_plain_share(literal, size, is_preprocessing):
         # Networks halve their maps. Any other ratio, or an input's, is as likely a fixed size.
         is_halved = size == 2 * literal and not _reads_an_input(node)
         derived[0] = replace(
             derived[0], standing=Standing.POSSIBLE if is_halved else Standing.SIGNED
         )
     return or_stay([*found, *derived], literal)
+
+
+def _is_plain_share(literal: int, size: int, is_preprocessing: bool) -> bool:
+    return size % literal == 0 or (is_simple_ratio(literal, size) and not is_preprocessing)
 
 
 def _reads_an_input(node: ir.Node) -> bool:

@@ -73,9 +73,10 @@ def _bounds(walk: Walk, first: Slot, last: Slot, length: Dim, step: int) -> tupl
             Candidate(first.literal + width, SHIFTED_VIEWS),
             stay(last.literal, Standing.UNSEEN),
         ]
-        return first.literal, last.literal if last.literal > size else walk.decide.pick_size(
-            last, views
-        )
+        if first.literal > 1:
+            walk.decide.pick(first, [Candidate(None, SHIFTED_VIEWS)])
+        end = last.literal if last.literal > size else walk.decide.pick_size(last, views)
+        return first.literal, end
     is_one_step = is_literal and first.literal >= 0 and min(last.literal, size) == first.literal + 1
     if is_one_step and size > 1 and is_free:
         start = decide_step(walk, first, length)
