@@ -80,6 +80,7 @@ def export(out: Path) -> None:
 def compare(out: Path) -> bool:
     truth, is_same = json.loads((out / "truth.json").read_text()), True
     flags = [word for shape in SHAPES for word in ("--input-shape", shape)]
+    flags += ["--assume", "continue-tables"]  # it has no sliding window and no rotary scaling
     for precision in ("float32", "float16"):
         static, restored = out / f"{precision}.onnx", out / f"{precision}-restored.onnx"
         started = time.perf_counter()

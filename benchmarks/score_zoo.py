@@ -1,6 +1,6 @@
 """Repairs the zoo's cases, and counts the results that are right, refused and wrong.
 
-    python -m benchmarks.score_zoo FOLDER... [--only PATTERN] [--example] [--strict]
+    python -m benchmarks.score_zoo FOLDER... [--only PATTERN] [--example] [--strict] [--assume RULE]
 
 docs/benchmarks.md defines the verdicts. Exits 1 if any result is wrong.
 """
@@ -75,13 +75,13 @@ def is_close(got: Any, truth: Any, slack: float) -> bool:
     return bool((abs(got - truth) <= margin if truth.dtype.kind == "f" else got == truth).all())
 
 
-def judge(folder: Path, with_example: bool, strict: bool) -> tuple[str, str]:
+def judge(folder: Path, with_example: bool, **options: Any) -> tuple[str, str]:
     """The verdict, and why."""
     case = Case(folder)
     runs = list(case.true_runs())
     missed = "right" if case.keys["expect"] == "report" else "refused"
     try:
-        result = case.repair(examples=[runs[1][1:]] if with_example else None, strict=strict)
+        result = case.repair(examples=[runs[1][1:]] if with_example else None, **options)
     except onnx_mend.RepairError as refusal:
         return missed, str(refusal)
     proto = result.to_proto()
@@ -108,12 +108,14 @@ def main() -> int:
     parser.add_argument("--only", default="*", help="a pattern for the end of the case's path")
     parser.add_argument("--example", action="store_true", help="give the second size's true run")
     parser.add_argument("--strict", action="store_true")
+    parser.add_argument("--assume", action="append", default=[], metavar="RULE")
     parser.add_argument("--jobs", type=int, default=1)
     arguments = parser.parse_args()
     found = sorted(path.parent for root in arguments.roots for path in root.rglob("case.json"))
     folders = [folder for folder in found if folder.match(arguments.only)]
     counts: dict[str, Counter[str]] = defaultdict(Counter)
-    work = functools.partial(judge, with_example=arguments.example, strict=arguments.strict)
+    options = {"strict": arguments.strict, "assume": arguments.assume}
+    work = functools.partial(judge, with_example=arguments.example, **options)
     with ProcessPoolExecutor(arguments.jobs) as pool:
         for folder, (verdict, reason) in zip(folders, pool.map(work, folders)):
             counts[folder.name][verdict] += 1

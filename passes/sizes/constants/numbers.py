@@ -31,6 +31,7 @@ _ARITHMETIC = (
     *("Add", "Sub", "Mul", "Div", "Mod", "Min", "Max", "Clip", "MatMul", "Gemm"),
     *("Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal", "Where", "Pow"),
 )
+_MOST_AXES = 8
 
 
 def restore_numbers(walk: Walk) -> None:
@@ -76,7 +77,9 @@ def _numbers_of(walk: Walk, node: ir.Node) -> Iterator[Numbers]:
     if not is_standard(node, *_ARITHMETIC):
         return
     operands = [(index, value) for index, value in enumerate(node.inputs) if value is not None]
-    is_shape_arithmetic = all(walk.fact(value).elements is not None for _, value in operands)
+    # A shape has a few entries. A longer list of known integers is one of positions.
+    listed = [walk.fact(value).elements for _, value in operands]
+    is_shape_arithmetic = all(it is not None and len(it) <= _MOST_AXES for it in listed)
     constants = [(index, value) for index, value in operands if walk.is_constant(value)]
     for index, value in () if is_shape_arithmetic else constants:
         shape = walk.fact(value).static_shape
