@@ -32,6 +32,10 @@ def test_a_declared_dim_that_a_literal_holds_is_refused_with_both_readings():
     assert "fits both n (follow-upstream) and 22 (literal-stays)" in refusal(mask()).message
 
 
+def test_the_refusal_offers_the_outputs_shape():
+    assert "--output-shape y:1,1,n" in refusal(mask()).hint
+
+
 def test_a_declared_dim_that_a_crop_caps_is_refused():
     model = parse(
         "g (float[n] x) => (float[n] y) { wide = Pad(x, pads)\n y = Slice(wide, start, end) }",

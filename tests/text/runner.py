@@ -31,7 +31,7 @@ from tests.text import oracles, rivals
 _DIRECTIVE = re.compile(
     r"^# (RUN|EXIT|CHECK|CHECK-NOT|GIVES|FAILS|EXAMPLE|RIVAL): (.*)$", re.MULTILINE
 )
-OFFERED_FLAGS = re.compile(r": ((?:--(?:assume|input-shape) (?:'[^']*'|[^\s;]+) ?)+)")
+OFFERED_FLAGS = re.compile(r": ((?:--(?:assume|input-shape|output-shape) (?:'[^']*'|[^\s;]+) ?)+)")
 
 
 @dataclass

@@ -72,6 +72,7 @@ class _WaysOut:
             return
         readings = list(self._readings())
         yield from dict.fromkeys(readings)
+        yield from filter(None, [self._output_shape()])
         if self._walk.plan.conflicts[0].code == CONTESTED or readings:
             has_example = bool(self._problem.evidence.observations)
             which = "a further example" if has_example else "a true example at another size"
@@ -140,6 +141,23 @@ class _WaysOut:
                 claims = [rule.text for rule in rules]
                 claims += ["each likeliest reading is right"] * takes_likeliest
                 return f"if {', and '.join(claims)}: {flags}"
+        return None
+
+    def _output_shape(self) -> str | None:
+        """Where each open size is a dim of one output, that output's shape settles them all."""
+        walk, verdict = self._refused
+        chosen = [it.choice.chosen.value for it in verdict.refused]
+        for value in self._problem.model.graph.outputs:
+            shape = walk.fact(value).shape or ()
+            is_told = all(isinstance(it, dims.Expr) and it in shape for it in chosen)
+            if chosen and is_told and all(map(walk.is_resolved, shape)):
+                told = {(value, axis): dim for axis, dim in enumerate(shape)}
+                evidence = self._problem.evidence
+                evidence = replace(evidence, output_dims={**evidence.output_dims, **told})
+                if not self._is_solved(replace(self._problem, evidence=evidence)):
+                    return None
+                flag = shlex.quote(f"{value.name}:{','.join(map(str, shape))}")
+                return f"if the output has this shape: --output-shape {flag}"
         return None
 
     def _fewer_dims(self, lost: frozenset[str]) -> str:
