@@ -2,8 +2,6 @@
 
 import sys
 
-from onnx_mend.cli import main, run
+from onnx_mend.cli import main
 
-if sys.orig_argv[1:3] == ["-m", "onnx_mend"]:
-    run()
-sys.exit(main())  # a script that runs us as a module lives on
+sys.exit(main())

@@ -15,7 +15,6 @@ from onnx_mend.destinations import check_destination, files_of
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Severity
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.files import ModelSource, write_atomically
-from onnx_mend.ir_utils.files.as_read import AsRead
 from onnx_mend.ir_utils.shapes.registry import ShapeRules
 from onnx_mend.passes import malformed
 from onnx_mend.passes.adapters import PipelineLike
@@ -177,14 +176,14 @@ class _Repair:
 
     def _start(self) -> Attempts:
         run = self.run
-        as_read = run.start(self.source, self.request, self.stages.repair)
+        run.start(self.source, self.request, self.stages.repair)
         if self.report is not None:
             check_destination(self.report, files_of(run.model))
         request = self._request(run.model, run.context.request)
         self.options = for_bound_model(self.options, request)
         self.request = with_examples(request, self.examples, run.model, self.options)
         run.context.request = self.request
-        self._keep_original(run.model, as_read=as_read)
+        self._keep_original(run.model)
         return Attempts(run, self.options, self._repair_stage)
 
     def _repair_stage(self) -> None:
@@ -254,15 +253,13 @@ class _Repair:
         with self.run.step("verify"):
             return self._verifier.check(repaired, context)
 
-    def _keep_original(
-        self, model: ir.Model, is_mended: bool = False, as_read: AsRead | None = None
-    ) -> None:
+    def _keep_original(self, model: ir.Model, is_mended: bool = False) -> None:
         """Hands the model to onnxruntime before the passes edit it."""
         if self.verify and self._runner is not None:
             with self.run.step("verify"):
                 from onnx_mend.verification.repair import Verifier
 
-                self._verifier = Verifier(model, self.options, self._runner, is_mended, as_read)
+                self._verifier = Verifier(model, self.options, self._runner, is_mended)
 
     def _keep_mended_original(self) -> None:
         """An original that cannot load is mended that far, to judge the later passes."""

@@ -12,10 +12,9 @@ import onnx_ir as ir
 from onnx_mend.assumptions import weigh_finding
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
-from onnx_mend.ir_utils.files import ModelSource
-from onnx_mend.ir_utils.files.as_read import AsRead
+from onnx_mend.ir_utils.files import ModelSource, load_model
 from onnx_mend.ir_utils.files.faults import load_faults
-from onnx_mend.ir_utils.files.loading import load_with_proto
+from onnx_mend.ir_utils.files.loading import load_malformed
 from onnx_mend.ir_utils.shapes.registry import ShapeRules
 from onnx_mend.ir_utils.stored_limits import store_limits, stored_limits
 from onnx_mend.passes import malformed
@@ -50,22 +49,20 @@ class Run(Hook):
         self._progress = progress or (lambda activity: None)
         self._limits: list[Limit] = []
 
-    def start(self, source: ModelSource, request: SizeRequest, pipeline: Pipeline) -> AsRead | None:
+    def start(self, source: ModelSource, request: SizeRequest, pipeline: Pipeline) -> None:
         """Loads a private copy, and makes constants of the inputs that are given values.
 
         A malformed model is taken only if the `pipeline` that will run first begins by mending it.
-        Returns the file's own message, if that stands for the copy.
         """
         self._origin = source, request, pipeline
         mending = [kind.name for kind in malformed.FORMS]
         mends = list(pipeline.names())[: len(mending)] == mending
         with self.step("load"):
-            self.model, as_read = load_with_proto(source, is_lenient=mends)
+            self.model = load_malformed(source) if mends else load_model(source)
         self._before, self._applied = Overview.of(self.model), Pipeline()
         request = plain_request(request, self.model.graph)
         notes = load_faults(self.model).notes + bind_values(self.model, request.input_values)
         self.context = PassContext(request=request, rules=self._rules, diagnostics=notes)
-        return None if request.input_values else as_read
 
     def restart(self) -> None:
         """Begins again from the source."""

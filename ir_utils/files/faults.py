@@ -46,8 +46,6 @@ class LoadFaults:
     redefinitions: list[Redefinition] = field(default_factory=list)
     imports: dict[str, tuple[int, ...]] = field(default_factory=dict)
     """For a domain that the model imports at no version or at several: those versions."""
-    may_misfit: bool = True
-    """False if loading saw that every node is valid at its opset, so that no pass need look."""
 
     @property
     def has_any(self) -> bool:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import io
-import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import BinaryIO
 
 import onnx
@@ -13,10 +12,9 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.files import limits
 from onnx_mend.ir_utils.files.origin import origin_of
 from onnx_mend.ir_utils.files.serializing import hollow_proto, serialize
-from onnx_mend.ir_utils.files.stored import CHUNK_BYTES, labels
+from onnx_mend.ir_utils.files.stored import labels
 from onnx_mend.ir_utils.files.weights import TOKEN, Placeholders, Weight, weight_bytes, weight_of
 from onnx_mend.ir_utils.files.wire import Splicer
-from onnx_mend.ir_utils.serial_executor import SerialExecutor
 
 Pieces = Sequence[bytes | Weight]
 
@@ -67,27 +65,9 @@ def two_files(model: ir.Model, location: str) -> tuple[bytes, Pieces]:
 def write_pieces(
     stream: BinaryIO, pieces: Pieces, observe: Callable[[bytes], None] | None = None
 ) -> None:
-    """A second thread reads while this one writes, which saves a third of the time."""
-    batches = _batches(pieces, observe)
-    with SerialExecutor() as reader:
-        try:
-            ahead = reader.submit(next, batches, None)
-        except RuntimeError:  # no thread starts when memory is short
-            return stream.writelines(itertools.chain.from_iterable(batches))
-        while (batch := ahead.result()) is not None:
-            ahead = reader.submit(next, batches, None)
-            stream.writelines(batch)
-
-
-def _batches(pieces: Pieces, observe: Callable[[bytes], None] | None) -> Iterator[list[bytes]]:
-    """Each is large enough to be worth handing from thread to thread."""
-    batch, size = [], 0
+    """Writes the pieces a chunk at a time, and shows each chunk to `observe`."""
     for piece in pieces:
         for chunk in [piece] if isinstance(piece, bytes) else piece.chunks():
             if observe is not None:
                 observe(chunk)
-            batch.append(chunk)
-            if (size := size + len(chunk)) >= CHUNK_BYTES:
-                yield batch
-                batch, size = [], 0
-    yield batch
+            stream.write(chunk)

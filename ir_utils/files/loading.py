@@ -11,7 +11,6 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.errors import ModelError
 from onnx_mend.ir_utils.files import carried, limits
-from onnx_mend.ir_utils.files.as_read import AsRead
 from onnx_mend.ir_utils.files.external import DataFolder, ExternalTensors
 from onnx_mend.ir_utils.files.faults import LoadFaults
 from onnx_mend.ir_utils.files.header import check_header
@@ -39,7 +38,7 @@ def load_model(source: ModelSource) -> ir.Model:
     In the copy, nodes are sorted and uniquely named, the standard domain is spelled ``""``, the IR
     version is at least 4, and sparse constants are dense. Large weights stay in their files.
     """
-    return load_with_proto(source, is_lenient=False)[0]
+    return _load(source, LoadFaults(is_lenient=False))
 
 
 def load_malformed(source: ModelSource) -> ir.Model:
@@ -47,18 +46,16 @@ def load_malformed(source: ModelSource) -> ir.Model:
 
     Until those have run, other passes may misread the model.
     """
-    return load_with_proto(source, is_lenient=True)[0]
+    return _load(source, LoadFaults(is_lenient=True))
 
 
-def load_with_proto(source: ModelSource, is_lenient: bool) -> tuple[ir.Model, AsRead | None]:
-    """The model, and for a sound file the message that it was made from."""
-    faults = LoadFaults(is_lenient)
+def _load(source: ModelSource, faults: LoadFaults) -> ir.Model:
     if isinstance(source, ir.Model):
-        return pack(source).unpack(faults), None
+        return pack(source).unpack(faults)
     if isinstance(source, onnx.ModelProto):
         copy = onnx.ModelProto()
         copy.CopyFrom(source)
-        return _from_proto(copy, Placeholders(), faults)[0], None
+        return _from_proto(copy, Placeholders(), faults)
     if not isinstance(source, str | os.PathLike):
         raise ModelError(
             f"cannot load a model from a {type(source).__name__} object. "
@@ -84,7 +81,7 @@ class PackedModel(NamedTuple):
 
     def unpack(self, faults: LoadFaults | None = None) -> ir.Model:
         """The model, once. Going through a proto gives it the same checks as a file."""
-        model, _ = _from_proto(self.proto, self.placeholders, faults or LoadFaults(is_lenient=True))
+        model = _from_proto(self.proto, self.placeholders, faults or LoadFaults(is_lenient=True))
         self.origin.attach_to(model)
         return model
 
@@ -102,7 +99,7 @@ def pack(source: ir.Model) -> PackedModel:
 
 def _from_proto(
     proto: onnx.ModelProto, placeholders: Placeholders, faults: LoadFaults, path: Path | None = None
-) -> tuple[ir.Model, AsRead | None]:
+) -> ir.Model:
     check_header(proto, faults, is_binary_file=path is not None and not format_of(path))
     check_fields(proto)
     folder = DataFolder(path.parent, path) if path else None
@@ -129,8 +126,7 @@ def _from_proto(
             function.sort()
     if folder is not None:
         Origin(path, folder.files_read).attach_to(model)
-    is_as_read = not (faults.has_any or normaliser.found_shadowed_names)
-    return model, AsRead(proto, placeholders, tensors.inline_bytes) if is_as_read else None
+    return model
 
 
 def _fill_placeholder(tensor: ir.TensorProtocol, placeholders: Placeholders) -> ir.TensorProtocol:

@@ -21,7 +21,6 @@ from onnx_mend.ir_utils.forms import (
     count,
     doubled_attributes,
     known_opsets,
-    misfit,
     schema_at,
     signature_fault,
 )
@@ -41,14 +40,12 @@ def check_signatures(
     versions: Mapping[str, int],
     functions: Mapping[OperatorId, onnx.FunctionProto],
     faults: LoadFaults,
-) -> bool:
+) -> None:
     """Raise ModelError for the first of these nodes that does not fit, at these opsets.
 
-    Nodes with the same key differ in nothing but their names. Return whether `mend-opset`, which
-    asks for more than the signature, may find a fault.
+    Nodes with the same key differ in nothing but their names.
     """
     fitting: set[Hashable] = set()
-    may_misfit = bool(functions)
     for key, node in nodes:
         if key in fitting:
             continue
@@ -67,12 +64,9 @@ def check_signatures(
             if not _fits_another_opset(form.without(doubled_attributes(form))):
                 raise malformed(_cause(node, version, fault))
             faults.leave_to_passes(_cause(node, version, fault))
-        is_unknown = not form.domain and schema_at(form.op_type, version) is None
-        may_misfit |= is_unknown or misfit(form, version) is not None
         is_ruled = form.op_type in _WITH_RULES_IN_TEXT and not form.domain
         if is_ruled and (fault := _operator_fault(node)):
             raise malformed(_cause(node, version, fault))
-    return may_misfit
 
 
 def _cause(node: onnx.NodeProto, version: int, fault: str) -> str:

@@ -94,8 +94,7 @@ class Normaliser:
         """Settle the owner's opsets, and hold the nodes just walked against them."""
         domains = {domain for domain, _, _ in self._operators}
         versions = header.normalise_opsets(owner, domains, implied, self._faults)
-        may_misfit = check_signatures(self._nodes, versions, self._callees, self._faults)
-        self._faults.may_misfit = may_misfit or not self._faults.is_lenient
+        check_signatures(self._nodes, versions, self._callees, self._faults)
         self._nodes, self._sound = [], set()
         return versions
 

@@ -28,8 +28,6 @@ class TensorPreparer:
         self.densified_bytes = 0
         self.brought_in: set[str] = set()
         """The names of the small tensors that were external."""
-        self.inline_bytes = 0
-        """About what the tensors take that are in the message, and not behind a placeholder."""
 
     def prepare(self, tensor: onnx.TensorProto, name: str) -> None:
         dtype, count = _dtype(tensor, name), _element_count(tensor.dims[:], name)
@@ -51,12 +49,10 @@ class TensorPreparer:
         elif raw_data:
             found = len(self._placeholders.get(raw_data) or raw_data)
             _check_length(tensor, name, found, _byte_size(dtype, count), "bytes")
-            self.inline_bytes += len(raw_data)
         else:
             tensor.ClearField("raw_data")
             found = len(getattr(tensor, typed_field))
             _check_length(tensor, name, found, _entry_count(dtype, count), "values")
-            self.inline_bytes += found * 4
         if dtype != ir.DataType.STRING and dtype.bitwidth == 6:
             _check_six_bit_values(tensor, name, self._placeholders)
 
@@ -100,7 +96,6 @@ class TensorPreparer:
         if sparse.values.doc_string:
             tensor.doc_string = sparse.values.doc_string
         tensor.metadata_props.extend(sparse.values.metadata_props)
-        self.inline_bytes += dense.nbytes
         return tensor
 
 

@@ -6,7 +6,6 @@ import contextlib
 import os
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
 
 from onnx_mend.cli import process
 from onnx_mend.cli.arguments import parse_arguments
@@ -39,11 +38,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     if owns_process:
         process.prepare_exit()
     return status
-
-
-def run() -> NoReturn:
-    """The `onnx-mend` program."""
-    process.leave(main())
 
 
 def _dispatch(words: list[str], console: Console, owns_process: bool) -> int:

@@ -20,22 +20,9 @@ _ALLOCATIONS_BETWEEN_COLLECTIONS = 500_000
 
 _ENDING_SIGNALS = [it for it in signal.Signals if it.name in ("SIGHUP", "SIGTERM")]
 
-# Importing onnx_ir imports these, which few runs use. With sympy it does arithmetic on dims, which
-# we do ourselves.
-_DEFERRED = (
-    "sympy",
-    SYMPY_IMPORTER,
-    "onnx_ir.schemas",
-    "onnx.gen_proto",
-    "google.protobuf.internal.python_message",
-    "google.protobuf.json_format",
-    "google.protobuf.text_format",
-    "numpy._core._add_newdocs",  # it only writes docstrings
-    "packaging.version",
-    "pickle",
-    "socket",
-    "tarfile",
-)
+# Importing onnx_ir imports sympy, which nearly doubles the time of a short run. onnx_ir needs it
+# only for arithmetic on dims, and we do that ourselves.
+_DEFERRED = ("sympy", SYMPY_IMPORTER)
 
 
 def prepare_work() -> None:
@@ -52,8 +39,7 @@ def prepare_work() -> None:
     # Libraries log tracebacks of errors that they handle, and Python's fallback would print them.
     logging.getLogger().addHandler(logging.NullHandler())
     stand_ins = [_StandIn(name) for name in _DEFERRED if name not in sys.modules]
-    for module in stand_ins:
-        module.step_in()
+    sys.modules.update({module.__name__: module for module in stand_ins})
     try:
         importlib.import_module("onnx_ir")
     finally:
@@ -92,25 +78,11 @@ def prepare_exit() -> None:
     gc.freeze()
 
 
-def leave(status: int) -> NoReturn:
-    """Ends the process without unloading its modules. The console has flushed all that it wrote."""
-    if sys.gettrace() or sys.getprofile():  # a debugger or a profiler has more to do afterwards
-        sys.exit(status)
-    os._exit(status)
-
-
 class _StandIn(types.ModuleType):
     """Imports the real module when an attribute is first used, and forwards to it.
 
     importlib's LazyLoader cannot do this: the `import` statement itself sets it off.
     """
-
-    def step_in(self) -> None:
-        """Takes the real module's name, in its package too."""
-        package, _, name = self.__name__.rpartition(".")
-        if package not in ("", "numpy._core", "onnx", "onnx_ir"):  # those wait for the stand-ins
-            setattr(importlib.import_module(package), name, self)
-        sys.modules[self.__name__] = self
 
     def withdraw(self) -> None:
         """Leaves the name to the real module, so that later imports get that."""

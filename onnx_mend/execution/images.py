@@ -18,7 +18,6 @@ from onnx_mend.execution.stand_ins import add_stand_ins
 from onnx_mend.execution.workers import LARGE_MODEL_BYTES
 from onnx_mend.ir_utils.errors import WriteError
 from onnx_mend.ir_utils.files import limits
-from onnx_mend.ir_utils.files.as_read import AsRead
 from onnx_mend.ir_utils.files.serializing import held_back, hollow_proto
 from onnx_mend.ir_utils.files.stored import Extent
 from onnx_mend.ir_utils.files.weights import Placeholders, Weight
@@ -95,18 +94,10 @@ class Scratch:
         return {weight: self._written[weight] for weight in weights}
 
 
-def image_of(model: ir.Model, scratch: Scratch, as_read: AsRead | None = None) -> Image:
-    """The model's image. Raises WriteError if weights need the temporary folder and it is full.
-
-    `as_read` is for a model that has not been edited since it was loaded.
-    """
-    if as_read and as_read.inline_bytes <= MAX_INLINE_BYTES and (proto := as_read.hollow_copy()):
-        return _image_of_hollow(proto, as_read.placeholders, scratch)
+def image_of(model: ir.Model, scratch: Scratch) -> Image:
+    """The model's image. Raises WriteError if weights need the temporary folder and it is full."""
     placeholders = Placeholders()
-    return _image_of_hollow(hollow_proto(model, placeholders), placeholders, scratch)
-
-
-def _image_of_hollow(proto: onnx.ModelProto, placeholders: Placeholders, scratch: Scratch) -> Image:
+    proto = hollow_proto(model, placeholders)
     held = held_back(proto, placeholders)
     large = [weight for tensor, weight in held if not _stays_inline(tensor, weight)]
     places = _places_of(large, scratch)

@@ -13,7 +13,6 @@ from onnx_mend.execution.images import image_of
 from onnx_mend.execution.runner import Runner
 from onnx_mend.execution.workers import Outputs
 from onnx_mend.ir_utils.diagnostics import Limit
-from onnx_mend.ir_utils.files.as_read import AsRead
 from onnx_mend.ir_utils.nodes import model_nodes
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.stored_limits import stored_limits
@@ -31,13 +30,7 @@ from onnx_mend.verification.sizes.space import SizeSpace
 class Original(Executable):
     """The model's bytes, with its random operators held at their means, and a few facts."""
 
-    def __init__(
-        self,
-        model: ir.Model,
-        runner: Runner,
-        is_mended: bool = False,
-        as_read: AsRead | None = None,
-    ) -> None:
+    def __init__(self, model: ir.Model, runner: Runner, is_mended: bool = False) -> None:
         self.is_mended = is_mended
         """Whether it had to be mended to load, so that its outputs are not known to be true."""
         nodes = list(model_nodes(model))
@@ -61,7 +54,7 @@ class Original(Executable):
         self.cache_limits = list(growing_caches(model))
         self.stacked_outputs: Collection[str] = ()
         """The outputs to which the repair gave a first axis, for the batch."""
-        image = image_of(model, runner.scratch, as_read)
+        image = image_of(model, runner.scratch)
         super().__init__(quieted(image) if self.is_quiet else image, runner, aside=True)
         self._ahead: list[tuple[Feeds, Future[Outputs]]] = []
 

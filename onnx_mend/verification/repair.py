@@ -12,7 +12,6 @@ import onnx_ir as ir
 from onnx_mend.execution.errors import RunError
 from onnx_mend.execution.runner import Runner
 from onnx_mend.ir_utils.diagnostics import Severity
-from onnx_mend.ir_utils.files.as_read import AsRead
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.axes_apart import AxesApart
 from onnx_mend.passes.base import PassContext
@@ -50,17 +49,12 @@ class Verifier:
     """
 
     def __init__(
-        self,
-        original: ir.Model,
-        options: VerifyOptions,
-        runner: Runner,
-        is_mended: bool = False,
-        as_read: AsRead | None = None,
+        self, original: ir.Model, options: VerifyOptions, runner: Runner, is_mended: bool = False
     ) -> None:
         self._options, self._runner = options, runner
         self.has_mended_original = is_mended
         self._obstacle = too_large(original)
-        self._original = None if self._obstacle else Original(original, runner, is_mended, as_read)
+        self._original = None if self._obstacle else Original(original, runner, is_mended)
         if self._original is not None:
             with contextlib.suppress(RunError):  # the first run meets it again
                 self._original.start(None)
@@ -155,18 +149,6 @@ class Verifier:
                 yield _if_it_ran(name, check, session)
         if context.request.examples:
             yield example.check_examples(session, context.request.examples)
-
-
-def verify_repair(
-    original: ir.Model,
-    repaired: ir.Model,
-    context: PassContext,
-    options: VerifyOptions | None = None,
-) -> list[CheckResult]:
-    """`Verifier.check` for one candidate."""
-    options = options or VerifyOptions()
-    with Runner(options.time_limit) as runner:
-        return Verifier(original, options, runner).check(repaired, context)
 
 
 def _property_checks(session: RepairSession, context: PassContext) -> dict[str, _Check]:

@@ -13,7 +13,6 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Severity
 from onnx_mend.ir_utils.errors import UsageError
-from onnx_mend.ir_utils.files.faults import load_faults
 from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.passes.inputs.interface import placeholder_names
 
@@ -29,7 +28,6 @@ def bind_values(model: ir.Model, values: Mapping[str, npt.ArrayLike]) -> list[Di
     bound = {name: value for value in graph.inputs if (name := value.name or "") in values}
     if not bound:
         return []
-    load_faults(model).may_misfit = True  # loading has not seen the nodes that are added here
     rewriter = Rewriter(model).before(graph[0] if len(graph) else None)
     sources = _dim_sources(graph, values)
     constants = {

@@ -38,9 +38,6 @@ class MendOpset(Pass):
         """Local functions are inlined if there is a fault."""
         faults = load_faults(model)
         doubts, faults.imports = faults.imports, {}
-        may_misfit, faults.may_misfit = faults.may_misfit, True  # later edits are not vouched for
-        if not doubts and not may_misfit:
-            return False
         listed = doubts.pop("", None)
         is_modified = restore_domains(model, context)
         is_modified |= _mend_other_domains(model, context, doubts)

@@ -6,7 +6,6 @@ import subprocess
 import sys
 import types
 
-import onnx
 import pytest
 
 from onnx_mend.cli.installation import overwritten_runtime
@@ -49,30 +48,11 @@ print(sympy.Symbol("n") * 2, type(sympy).__name__)
     assert python(code).split() == ["15", "2*n", "module"]
 
 
-@pytest.mark.parametrize("suffix", [".json", ".textproto"])
-def test_deferred_text_formats_work_when_a_file_needs_them(tmp_path, suffix):
-    text, binary = tmp_path / f"m{suffix}", saved(healthy(), tmp_path / "m.onnx")
-    for source, target in ((binary, text), (text, tmp_path / "back.onnx")):
-        subprocess.run([*PROGRAM, "repair", source, "-o", target, "--no-verify"], check=True)
-    assert onnx.load(tmp_path / "back.onnx").graph.node == onnx.load(text).graph.node
-
-
-def test_the_program_s_quick_exit_keeps_its_output_and_its_status(tmp_path):
+def test_the_program_gives_its_output_and_its_status(tmp_path):
     words = ["check", saved(zeroed(), tmp_path / "m.onnx"), "--json"]
     done = subprocess.run([*PROGRAM, *words], capture_output=True)
     assert done.returncode == 1 and json.loads(done.stdout)["ok"] is False
     assert subprocess.check_output([*PROGRAM, "--version"]).startswith(b"onnx-mend ")
-
-
-def test_a_script_that_runs_the_module_lives_on():
-    code = """
-import runpy
-try:
-    runpy.run_module("onnx_mend", run_name="__main__")
-except SystemExit as end:
-    print("ended with", end.code)
-"""
-    assert python(code, "--version").endswith("ended with 0\n")
 
 
 def test_the_library_leaves_the_interpreter_alone(tmp_path):

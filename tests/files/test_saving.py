@@ -1,7 +1,6 @@
 """What save_model writes, and where."""
 
 import shutil
-import threading
 
 import numpy as np
 import onnx
@@ -186,17 +185,11 @@ def test_paths_that_cannot_take_a_file(tmp_path, name, message):
     assert names_in(tmp_path) == []
 
 
-@pytest.mark.parametrize("has_threads", [True, False])
-def test_weights_of_many_chunks_are_copied_in_order(tmp_path, monkeypatch, has_threads):
-    def refuse(thread):
-        raise RuntimeError("can't start new thread")
-
+def test_weights_of_many_chunks_are_copied_in_order(tmp_path):
     proto = perceptron()
     for index in range(3):
         numbers = np.arange(index, index + 500_000, dtype=np.float32)
         proto.graph.initializer.append(onnx.numpy_helper.from_array(numbers, f"spare{index}"))
     model = load_model(write(tmp_path / "in.onnx", proto))
-    if not has_threads:
-        monkeypatch.setattr(threading.Thread, "start", refuse)
     save_model(model, tmp_path / "out.onnx")
     assert onnx.load(tmp_path / "out.onnx").graph.initializer == proto.graph.initializer

@@ -2,15 +2,18 @@
 
 import numpy as np
 
+from onnx_mend.execution.runner import Runner
 from onnx_mend.passes.base import PassContext
 from onnx_mend.verification import VerifyOptions
-from onnx_mend.verification.repair import verify_repair
+from onnx_mend.verification.repair import Verifier
 from tests.support import noise, parse
 
 
 def verdicts(original, repaired, options=None, **context):
     """Each check's result, by name."""
-    results = verify_repair(original, repaired, PassContext(**context), options or VerifyOptions())
+    options = options or VerifyOptions()
+    with Runner(options.time_limit) as runner:
+        results = Verifier(original, options, runner).check(repaired, PassContext(**context))
     return {result.name: result for result in results}
 
 

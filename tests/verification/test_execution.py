@@ -14,11 +14,10 @@ from onnx_mend.execution import images, workers
 from onnx_mend.execution.runner import Runner
 from onnx_mend.execution.workers import shared_workers
 from onnx_mend.ir_utils.files import load_model, to_proto
-from onnx_mend.ir_utils.files.loading import load_with_proto
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.hooks import Hook
 from onnx_mend.verification import VerifyOptions
-from onnx_mend.verification.models import Executable, ModelUnderTest
+from onnx_mend.verification.models import ModelUnderTest
 from onnx_mend.verification.original import Original
 from tests.support import noise, parse
 from tests.verification.models import unary, verdicts
@@ -113,34 +112,6 @@ def test_a_run_that_started_ahead_on_other_feeds_is_not_used():
         original = Original(model, runner)
         original.run_ahead(ShapeAnalysis(model).run(), (), VerifyOptions())
         np.testing.assert_allclose(original.run({"x": x})["y"], x @ WEIGHTS, atol=1e-4)
-
-
-def image_with_marked_ir(path):
-    """Only an image that was serialized from the ir.Model has its mark."""
-    model, as_read = load_with_proto(path, is_lenient=True)
-    model.producer_name = "serialized again"
-    with Runner(60) as runner:
-        image = images.image_of(model, runner.scratch, as_read)
-        outputs = Executable(image, runner).run({"x": np.eye(128, dtype=np.float32)})
-    np.testing.assert_array_equal(outputs["y"], WEIGHTS)
-    return b"serialized again" in image.content
-
-
-def test_a_sound_file_reaches_onnxruntime_as_it_was_read(tmp_path):
-    assert not image_with_marked_ir(saved(tmp_path / "m.onnx"))
-
-
-@pytest.mark.parametrize("fault", ["two declarations", "no name", "heavy"])
-def test_another_file_reaches_it_through_onnx_ir(tmp_path, monkeypatch, fault):
-    proto = to_proto(dense())
-    if fault == "two declarations":
-        proto.graph.value_info.append(onnx.helper.make_tensor_value_info("y", 7, [3]))
-    elif fault == "no name":
-        proto.graph.ClearField("name")
-    else:
-        monkeypatch.setattr(images, "MAX_INLINE_BYTES", 0)
-    onnx.save(proto, tmp_path / "m.onnx")
-    assert image_with_marked_ir(tmp_path / "m.onnx")
 
 
 def test_an_input_that_is_given_a_value_has_it_in_the_original_too(tmp_path):
