@@ -7,7 +7,6 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from onnx_mend.api import check as check
     from onnx_mend.api import check_contract as check_contract
     from onnx_mend.api import contract_of as contract_of
     from onnx_mend.api import inspect as inspect
@@ -16,6 +15,7 @@ if TYPE_CHECKING:
     from onnx_mend.api import verify as verify
     from onnx_mend.contracts import Contract as Contract
     from onnx_mend.contracts import load_contract as load_contract
+    from onnx_mend.diagnosing import check as check
     from onnx_mend.ir_utils.diagnostics import Diagnostic as Diagnostic
     from onnx_mend.ir_utils.diagnostics import Grade as Grade
     from onnx_mend.ir_utils.diagnostics import Limit as Limit
@@ -41,19 +41,12 @@ if TYPE_CHECKING:
     from onnx_mend.results import Diagnosis as Diagnosis
     from onnx_mend.results import RepairError as RepairError
     from onnx_mend.results import Result as Result
-    from onnx_mend.results import Verdict as Verdict
+    from onnx_mend.verification import Verdict as Verdict
 
 _EXPORTS = {
-    "api": (
-        "check",
-        "check_contract",
-        "contract_of",
-        "inspect",
-        "manifest_of",
-        "run_passes",
-        "verify",
-    ),
+    "api": ("check_contract", "contract_of", "inspect", "manifest_of", "run_passes", "verify"),
     "contracts": ("Contract", "load_contract"),
+    "diagnosing": ("check",),
     "ir_utils.diagnostics": ("Diagnostic", "Grade", "Limit", "Severity"),
     "ir_utils.errors": ("MendError", "ModelError", "PassError", "UsageError", "WriteError"),
     "ir_utils.files": ("load_model", "save_model"),
@@ -67,7 +60,8 @@ _EXPORTS = {
     "passes.manager": ("PassManager",),
     "passes.pipeline_text": ("parse_pipeline",),
     "repairing": ("repair",),
-    "results": ("Diagnosis", "RepairError", "Result", "Verdict"),
+    "results": ("Diagnosis", "RepairError", "Result"),
+    "verification": ("Verdict",),
 }
 
 if not TYPE_CHECKING:  # A type checker that saw __getattr__ would accept any misspelt name.

@@ -1,120 +1,38 @@
-"""The library's functions other than `repair`."""
+"""The library's functions other than `repair` and `check`."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Collection, Sequence
+from typing import Any, Literal, Unpack
 
 from onnx_mend import contracts
-from onnx_mend.attempts import Attempts, likeliest_culprits
-from onnx_mend.execution.workers import shared_workers
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.files import ModelSource, load_model
 from onnx_mend.ir_utils.files.loading import load_malformed
 from onnx_mend.ir_utils.shapes.registry import ShapeRules
 from onnx_mend.ir_utils.stored_limits import stored_limits
-from onnx_mend.passes import malformed
+from onnx_mend.keywords import (
+    BACKENDS,
+    ContractSource,
+    InputRanges,
+    Inputs,
+    SizeKeywords,
+    check_choice,
+    read_contract,
+    size_request,
+)
+from onnx_mend.monitor import Monitor, Progress
 from onnx_mend.passes.adapters import PipelineLike, as_pipeline
 from onnx_mend.passes.hooks import Hook
 from onnx_mend.passes.pipeline import Pipeline
-from onnx_mend.passes.pipeline_text import parse_pipeline, passes_named
-from onnx_mend.passes.registry import TARGETS
-from onnx_mend.planning import (
-    BACKENDS,
-    ContractSource,
-    Examples,
-    InputRanges,
-    Inputs,
-    InputShapes,
-    InputValues,
-    Progress,
-    check_choice,
-    for_bound_model,
-    read_contract,
-    size_request,
-    with_examples,
-)
+from onnx_mend.passes.pipeline_text import passes_named
 from onnx_mend.provenance import record_repair, stored_provenance
 from onnx_mend.report.data import stored_data
-from onnx_mend.results import Diagnosis, RepairError, Result, Verdict
+from onnx_mend.results import Diagnosis, RepairError, Result
 from onnx_mend.running import Run
-from onnx_mend.trial import trial_run
-from onnx_mend.verification import VerifyOptions
-
-
-def check(
-    model: ModelSource,
-    *,
-    input_shapes: InputShapes | None = None,
-    output_shapes: InputShapes | None = None,
-    input_values: InputValues | None = None,
-    dynamic_axes: Mapping[str, Mapping[int, str] | Sequence[int]] | None = None,
-    dynamic_batch: bool = False,
-    sample: Mapping[str, int] | None = None,
-    overrides: Mapping[str, Mapping[int, int | str]] | None = None,
-    assume: str | Collection[str] = (),
-    explain: str | Collection[str] = (),
-    examples: Examples | None = None,
-    contract: ContractSource | None = None,
-    target: Literal["iree"] | None = None,
-    verify: bool = True,
-    inputs: Inputs | None = None,
-    input_ranges: InputRanges | None = None,
-    seed: int | None = None,
-    time_limit: float | None = None,
-    shape_rules: ShapeRules | None = None,
-    progress: Progress | None = None,
-) -> Diagnosis:
-    """Finds what `repair` would mend or refuse, and what breaks a contract or a target."""
-    check_choice("target", target, TARGETS)
-    agreed = None if contract is None else read_contract(contract)
-    pipeline = parse_pipeline(f"repair,check-{target}" if target else "repair")
-    run = Run((), shape_rules, progress)
-    run.start(
-        model,
-        size_request(
-            input_shapes,
-            input_values,
-            dynamic_axes,
-            sample,
-            overrides,
-            assume,
-            explain,
-            dynamic_batch,
-            output_shapes,
-        ),
-        pipeline,
-    )
-    options = VerifyOptions.of(inputs, input_ranges, seed, time_limit, progress)
-    options = for_bound_model(options, run.context.request)
-    with shared_workers():  # the search among examples runs many candidates
-        run.context.request = with_examples(run.context.request, examples, run.model, options)
-        with trial_run(run, options, verify) as with_runs:
-            return with_runs(_diagnose(run, pipeline, agreed, options))
-
-
-def _diagnose(
-    run: Run, pipeline: Pipeline, agreed: contracts.Contract | None, options: VerifyOptions
-) -> Diagnosis:
-    if agreed is not None:
-        run.apply(as_pipeline([kind() for kind in malformed.FORMS]))
-    if agreed is not None and not run.context.is_halted:
-        with run.step("check the contract"):
-            run.context.diagnostics += contracts.check_contract(run.model, agreed, options)
-    breaches = list(run.context.diagnostics)
-    attempts = Attempts(run, options, lambda: run.apply(pipeline))
-    attempts.next()
-    run.context.diagnostics[:0] = breaches
-    if run.context.request.examples and run.result().ok:
-        from onnx_mend.verification.checks.example import example_findings
-
-        repaired = attempts.first_miss or run.context.dynamic_form or run.model
-        missed = example_findings(repaired, run.context.request.examples, options)
-        if not Diagnosis(missed).ok:
-            missed += filter(None, [likeliest_culprits(run.context.diagnostics)])
-        run.context.diagnostics += missed
-    record = stored_provenance(run.model)
-    return Diagnosis([*run.result().diagnostics, *(record.findings() if record else ())])
+from onnx_mend.task import Stages, Task
+from onnx_mend.verification import Verdict, VerifyOptions
+from onnx_mend.verification.differential import compare_models
 
 
 def inspect(model: ModelSource) -> dict[str, Any]:
@@ -166,8 +84,6 @@ def verify(
         return Verdict(all(check.status == "passed" for check in checks), checks, options.seed)
     if second is None:
         raise UsageError("verify needs two models, or one model and --backend iree")
-    from onnx_mend.verification.differential import compare_models
-
     return compare_models(first, second, options)
 
 
@@ -175,20 +91,12 @@ def run_passes(
     model: ModelSource,
     passes: PipelineLike,
     *,
-    input_shapes: InputShapes | None = None,
-    output_shapes: InputShapes | None = None,
-    input_values: InputValues | None = None,
-    dynamic_axes: Mapping[str, Mapping[int, str] | Sequence[int]] | None = None,
-    dynamic_batch: bool = False,
-    sample: Mapping[str, int] | None = None,
-    overrides: Mapping[str, Mapping[int, int | str]] | None = None,
-    assume: str | Collection[str] = (),
-    explain: str | Collection[str] = (),
     force: bool = False,
     skip_passes: Collection[str] = (),
     shape_rules: ShapeRules | None = None,
     hooks: Sequence[Hook] = (),
     progress: Progress | None = None,
+    **sizes: Unpack[SizeKeywords],
 ) -> Result:
     """Runs chosen passes on a copy of a model, and verifies nothing.
 
@@ -196,22 +104,14 @@ def run_passes(
     """
     pipeline = as_pipeline(passes)
     pipeline = pipeline.without(passes_named(skip_passes, pipeline))
-    run = Run(hooks, shape_rules, progress)
-    run.start(
-        model,
-        size_request(
-            input_shapes,
-            input_values,
-            dynamic_axes,
-            sample,
-            overrides,
-            assume,
-            explain,
-            dynamic_batch,
-            output_shapes,
-        ),
-        pipeline,
+    task = Task(
+        source=model,
+        stages=Stages(pipeline, Pipeline()),
+        request=size_request(sizes),
+        rules=shape_rules,
+        monitor=Monitor(hooks, progress),
     )
+    run = Run(task)
     run.apply(pipeline)
     run.settle_limits()
     result = run.result()

@@ -18,7 +18,6 @@ from onnx_mend.ir_utils.files.loading import pack
 from onnx_mend.ir_utils.nodes import is_standard, model_nodes
 from onnx_mend.passes.hooks import Timing
 from onnx_mend.verification.results import CheckResult, Proof, format_sizes
-from onnx_mend.verification.results import Verdict as Verdict
 
 DeclaredShape = tuple[int | str | None, ...] | None
 """A number, a name or None (unknown) for each axis; None for an unknown rank."""

@@ -2,75 +2,75 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
+import dataclasses
+from collections.abc import Sequence
 
 import onnx_ir as ir
 
 from onnx_mend.assumptions import weigh_finding
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.diagnostics import Limit
-from onnx_mend.ir_utils.files import ModelSource, load_model
+from onnx_mend.ir_utils.diagnostics import Limit, Severity
 from onnx_mend.ir_utils.files.faults import load_faults
-from onnx_mend.ir_utils.files.loading import load_malformed
-from onnx_mend.ir_utils.shapes.registry import ShapeRules
+from onnx_mend.ir_utils.files.loading import load_malformed, load_model
 from onnx_mend.ir_utils.stored_limits import store_limits, stored_limits
 from onnx_mend.passes import malformed
 from onnx_mend.passes.base import PassContext
-from onnx_mend.passes.hooks import Hook, Timer, Timing
 from onnx_mend.passes.inputs.spelling import plain_request
-from onnx_mend.passes.inputs.values import bind_values
+from onnx_mend.passes.inputs.values import bind_values, without_bound
 from onnx_mend.passes.manager import PassManager
 from onnx_mend.passes.pipeline import Pipeline
-from onnx_mend.passes.request import SizeRequest
-from onnx_mend.planning import Progress
-from onnx_mend.results import Overview, Result, declared_shapes
-
-if TYPE_CHECKING:
-    from onnx_mend.verification import CheckResult
+from onnx_mend.results import Overview, Result, declared_shapes, with_severity
+from onnx_mend.task import Task
+from onnx_mend.verification import CheckResult
 
 
-class Run(Hook):
-    """One model on its way. `start` begins again from the source; the timings add up."""
+class Run:
+    """One copy of a task's model on its way. Each candidate repair has a run of its own."""
 
-    model: ir.Model
-    context: PassContext
-    _before: Overview
-    _applied: Pipeline
+    def __init__(self, task: Task) -> None:
+        """Loads the copy, and makes constants of the inputs that are given values.
 
-    def __init__(
-        self, hooks: Sequence[Hook], rules: ShapeRules | None, progress: Progress | None
-    ) -> None:
-        self._timer = Timer()
-        self._hooks = (self, *hooks, self._timer)
-        self._rules = rules
-        self._progress = progress or (lambda activity: None)
-        self._limits: list[Limit] = []
-
-    def start(self, source: ModelSource, request: SizeRequest, pipeline: Pipeline) -> None:
-        """Loads a private copy, and makes constants of the inputs that are given values.
-
-        A malformed model is taken only if the `pipeline` that will run first begins by mending it.
+        A malformed model is taken only if the task's first passes are those that mend it.
         """
-        self._origin = source, request, pipeline
+        self.task = task
         mending = [kind.name for kind in malformed.FORMS]
-        mends = list(pipeline.names())[: len(mending)] == mending
-        with self.step("load"):
-            self.model = load_malformed(source) if mends else load_model(source)
+        mends = list(task.stages.repair.names())[: len(mending)] == mending
+        with task.monitor.step("load"):
+            self.model = load_malformed(task.source) if mends else load_model(task.source)
         self._before, self._applied = Overview.of(self.model), Pipeline()
-        request = plain_request(request, self.model.graph)
+        self._limits: list[Limit] = []
+        request = plain_request(task.request, self.model.graph)
         notes = load_faults(self.model).notes + bind_values(self.model, request.input_values)
-        self.context = PassContext(request=request, rules=self._rules, diagnostics=notes)
+        self.context = PassContext(request=request, rules=task.rules, diagnostics=notes)
+        inputs = without_bound(task.options.inputs, request.input_values)
+        self.options = dataclasses.replace(task.options, inputs=inputs)
+        """The task's options, without the test inputs that have become constants."""
+        self.first_miss: ir.Model | None = None
+        """If no solution matches the examples, the likeliest that was tried, uncleaned."""
 
-    def restart(self) -> None:
-        """Begins again from the source."""
-        self.start(*self._origin)
+    @property
+    def dynamic_model(self) -> ir.Model:
+        """The model, or its dynamic form if it was moved to another static size."""
+        return self.context.restored.dynamic_form or self.model
+
+    @property
+    def may_go_on(self) -> bool:
+        """Whether no fault is known to remain, or the task forces every step."""
+        return self.task.force or not with_severity(self.context.diagnostics, Severity.ERROR)
+
+    def read_examples(self) -> None:
+        """Adds the task's examples to the request, once they are checked against the model."""
+        if self.task.examples is None or not self.task.has_examples:
+            return
+        from onnx_mend.verification.examples import load_examples
+
+        request = self.context.request
+        examples = load_examples(self.task.examples, self.model, request, self.options)
+        self.context.request = dataclasses.replace(request, examples=examples)
 
     def apply(self, pipeline: Pipeline) -> None:
         """Runs passes on the copy."""
-        manager = PassManager(pipeline, self._hooks)
+        manager = PassManager(pipeline, self.task.monitor.hooks)
         self.model = manager.run_in_place(self.model, self.context).model
         self._applied += pipeline
         diagnostics, request = self.context.diagnostics, self.context.request
@@ -96,24 +96,9 @@ class Run(Hook):
             after=Overview.of(self.model),
             pipeline=str(self._applied),
             checks=list(checks),
-            timings=self.timings(),
+            timings=self.task.monitor.timings(),
             statistics=dict(+self.context.statistics),
         )
-
-    def timings(self) -> list[Timing]:
-        """The time of each pass and of each other step so far."""
-        return list(self._timer.timings.values())
-
-    @contextmanager
-    def step(self, name: str) -> Iterator[None]:
-        """Announces and times work that is no pass."""
-        self._progress(name)
-        started = time.perf_counter()
-        yield
-        self._timer.record(name, started)
-
-    def before_pass(self, name: str, model: ir.Model, context: PassContext) -> None:
-        self._progress(name)
 
 
 def _renamed_dims(before: Overview, model: ir.Model) -> dict[str, dims.Dim]:

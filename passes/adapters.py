@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Protocol, TypeAlias, runtime_checkable
 
@@ -34,14 +34,16 @@ class RewriteRules(Pass):
     name: ClassVar[str] = "rewrite-rules"
     rules: RuleSet = field(repr=False)
 
-    def run(self, model: ir.Model, context: PassContext) -> bool:
-        # The rules read annotations, and those of the file may be false or missing.
+    def with_companions(self, earlier: Collection[str]) -> Sequence[ir.passes.PassBase]:
+        """The rules read annotations, and those of the file may be false or missing."""
         (annotate,) = parse_pipeline("annotate").steps
         assert isinstance(annotate, Pass)
-        annotated = annotate.run(model, context)
+        return annotate, self
+
+    def run(self, model: ir.Model, context: PassContext) -> bool:
         count = self.rules.apply_to_model(model)
         context.statistics[self.name] += count
-        return annotated or count > 0
+        return count > 0
 
 
 def as_pipeline(passes: PipelineLike) -> Pipeline:

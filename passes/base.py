@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import abc
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import onnx_ir as ir
 
@@ -15,20 +15,9 @@ from onnx_mend.ir_utils.errors import PassError
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.axes_apart import AxesApart
 from onnx_mend.ir_utils.shapes.registry import ShapeRules
-from onnx_mend.passes.batching.held import HeldBatches
 from onnx_mend.passes.request import SizeRequest
+from onnx_mend.passes.restoration import Alternatives, RestoredDims
 from onnx_mend.passes.rules.rule import Rule
-
-
-@dataclass
-class Retry:
-    """What one attempt at a repair leaves for the next."""
-
-    is_kept: bool = False
-    """Whether it is handed on. If not, the solver must skip the earlier attempts' solutions."""
-    searches: dict[object, Any] = field(default_factory=dict)
-    distance: float = 0
-    """How far the last attempt was from the examples."""
 
 
 @dataclass(kw_only=True)
@@ -40,19 +29,8 @@ class PassContext:
     diagnostics: list[Diagnostic] = field(default_factory=list)
     limits: list[Limit] = field(default_factory=list)
     statistics: Counter[str] = field(default_factory=Counter)
-    sample: dict[str, int] = field(default_factory=dict)
-    """The export-time size of each input dim, as far as the passes found it."""
-    baked_dims: set[str] = field(default_factory=set)
-    """Input dims for which the original is right at the sample only."""
-    dynamic_form: ir.Model | None = None
-    """For a model moved to another static size: the repair before its dims were fixed again."""
-    has_alternative: bool = False
-    """Whether the next `request.attempt` would give another repair."""
-    retry: Retry = field(default_factory=Retry)
-    is_batch_sought: bool = False
-    """Whether `hold-batch` has run."""
-    held: HeldBatches | None = None
-    """The batches that `hold-batch` took out of the request, and that `add-batch` adds."""
+    restored: RestoredDims = field(default_factory=RestoredDims)
+    alternatives: Alternatives = field(default_factory=Alternatives)
     is_halted: bool = False
     """Whether a fault remains that later passes would misread. The manager runs none of them."""
     _analysis: ShapeAnalysis | None = field(default=None, init=False, repr=False)
@@ -67,7 +45,7 @@ class PassContext:
     def sound_analysis(self, model: ir.Model) -> ShapeAnalysis:
         """Like `analysis`, but axes are equal by name only if the user made them dynamic so."""
         if self._sound is None or self._sound.model is not model:
-            apart = AxesApart(model, self.rules, self.baked_dims & self._asked_names())
+            apart = AxesApart(model, self.rules, self.restored.baked & self._asked_names())
             self._sound = apart.run() if apart.twins else self.analysis(model)
         return self._sound
 
@@ -75,7 +53,7 @@ class PassContext:
         named = (
             it.values() for it in self.request.dynamic_axes.values() if isinstance(it, Mapping)
         )
-        batches = (it.name for it in self.held.batches) if self.held else ()
+        batches = (it.name for it in self.restored.batches)
         return set().union(*self.request.input_shapes.values(), *named, batches)
 
     def invalidate(self) -> None:
@@ -139,6 +117,10 @@ class Pass(ir.passes.InPlacePass):
     @abc.abstractmethod
     def run(self, model: ir.Model, context: PassContext) -> bool:
         """Edits the model in place, and says whether it changed."""
+
+    def with_companions(self, earlier: Collection[str]) -> Sequence[ir.passes.PassBase]:
+        """This pass, among any that the manager must run around it after the `earlier` ones."""
+        return (self,)
 
     def call(self, model: ir.Model) -> ir.passes.PassResult:
         """Runs the pass outside our manager, as any onnx-ir pipeline does."""

@@ -33,7 +33,7 @@ class PassManager(ir.passes.FunctionalPass):
 
     def run_in_place(self, model: ir.Model, context: PassContext) -> ir.passes.PassResult:
         """Runs on a model that the caller gives up: a pass that fails leaves it half edited."""
-        return self._run_all(self.pipeline, model, context)
+        return self._run_all(self.pipeline.with_companions(), model, context)
 
     def _run_all(
         self, pipeline: Pipeline, model: ir.Model, context: PassContext

@@ -36,6 +36,19 @@ class Pipeline:
             else:
                 yield name_of(step)
 
+    def with_companions(self, earlier: Collection[str] = ()) -> Pipeline:
+        """The same pipeline, with the passes that some of its own need around them."""
+        whole, names = Pipeline(), set(earlier)
+        for step in self.steps:
+            added = Pipeline((step,))
+            if isinstance(step, Repeat):
+                added = Pipeline((Repeat(step.body.with_companions(names), step.max),))
+            elif isinstance(step, Pass):
+                added = Pipeline(tuple(step.with_companions(names)))
+            whole += added
+            names.update(added.names())
+        return whole
+
     def without(self, names: Collection[str]) -> Pipeline:
         """The same pipeline with these passes switched off."""
         kept: list[Step] = []

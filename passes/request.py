@@ -66,8 +66,6 @@ class SizeRequest:
     """Export-time sizes that the file no longer tells, by dim name."""
     overrides: Mapping[str, Mapping[int, int | str]] = field(default_factory=dict)
     """Sizes settled by hand: node name -> axis -> expression of the input dims."""
-    attempt: int = 0
-    """How many repairs verification has rejected so far."""
     assumptions: Sequence[Assumption] = ()
     is_strict: bool = False
     """Whether rare rivals count too."""

@@ -19,11 +19,11 @@ from onnx_mend.ir_utils.stored_limits import stored_limits
 from onnx_mend.passes.hooks import Hook, PrintIR, VerifyEach
 from onnx_mend.passes.pipeline import Pipeline
 from onnx_mend.passes.pipeline_text import parse_pipeline, passes_named
-from onnx_mend.planning import Stages
 from onnx_mend.provenance import stored_provenance
 from onnx_mend.report import data, summary
 from onnx_mend.report.text import Line, Toned
 from onnx_mend.results import RepairError, Result, describe_failure
+from onnx_mend.task import Stages
 from onnx_mend.verification.results import Proof
 
 

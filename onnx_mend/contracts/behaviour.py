@@ -72,7 +72,7 @@ class _Examination:
         self._tested, self._contract, self._names = tested, contract, names
         self._context = PassContext()
         self._mended = _mend(tested, self._context)
-        self._session = Session(tested, options, sample=self._context.sample)
+        self._session = Session(tested, options, sample=self._context.restored.sample)
         self._space = self._session.space
         self._base: Sizes = self._session.given_sizes() or self._space.at_sample or {}
 
@@ -123,11 +123,11 @@ class _Examination:
         found = min(
             (it for it in faults if name in it.dims), key=lambda it: not it.node, default=None
         )
-        if name not in self._context.baked_dims:
+        if name not in self._context.restored.baked:
             return None
         if found is not None:
             return _Evidence(f"a size is baked in ({found.message})", found.node)
-        held = self._context.held.batches if self._context.held else []
+        held = self._context.restored.batches
         cause = next((batch.cause for batch in held if batch.name == name), None)
         return _Evidence("it serves one row only", cause) if cause else None
 
@@ -232,7 +232,7 @@ def _mend(tested: ModelUnderTest, context: PassContext) -> ModelUnderTest | None
         model = PassManager("repair").run_in_place(load_model(tested.model), context).model
     except MendError:
         return None  # `check` and `repair` report it themselves
-    mended = context.baked_dims and all(
+    mended = context.restored.baked and all(
         it.severity is not Severity.ERROR for it in context.diagnostics
     )
     return ModelUnderTest(model, tested.runner) if mended else None

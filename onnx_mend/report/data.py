@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import asdict
-from typing import TYPE_CHECKING
 
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Limit
 from onnx_mend.provenance import Provenance
-from onnx_mend.results import Diagnosis, Result, Verdict
-
-if TYPE_CHECKING:
-    from onnx_mend.verification import CheckResult
+from onnx_mend.results import Diagnosis, Result
+from onnx_mend.verification import CheckResult, Verdict
 
 Json = dict[str, object]
 

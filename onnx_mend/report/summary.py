@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Limit, Severity
 from onnx_mend.passes.hooks import Timing
@@ -12,10 +12,8 @@ from onnx_mend.passes.rules import catalogue
 from onnx_mend.provenance import Provenance
 from onnx_mend.report.grouping import Group, could_change_results, evidence, group_alike
 from onnx_mend.report.text import Line, Tone, Toned, counted, printable, shape_text
-from onnx_mend.results import Diagnosis, Result, Verdict, describe_check, with_severity
-
-if TYPE_CHECKING:
-    from onnx_mend.verification import CheckResult
+from onnx_mend.results import Diagnosis, Result, describe_check, with_severity
+from onnx_mend.verification import CheckResult, Verdict
 
 MAX_GROUPS_OF_A_KIND = 6
 MAX_SHAPE_CHANGES = 8

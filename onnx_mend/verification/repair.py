@@ -61,7 +61,8 @@ class Verifier:
 
     def run_ahead(self, uncleaned: ir.Model, context: PassContext) -> None:
         """Keeps the second core busy with a large original while the result is cleaned."""
-        original, is_healthy = self._original, not (context.sample or context.baked_dims)
+        original, restored = self._original, context.restored
+        is_healthy = not (restored.sample or restored.baked)
         if original is None or not original.image.is_large or not original.can_be_compared:
             return
         if is_healthy and not context.request.input_shapes and not self._options.inputs:
@@ -88,8 +89,8 @@ class Verifier:
     def _check(
         self, original: Original, repaired: ir.Model, context: PassContext
     ) -> list[CheckResult]:
-        if context.dynamic_form is not None:
-            return list(self._check_move(original, context.dynamic_form, repaired, context))
+        if (dynamic_form := context.restored.dynamic_form) is not None:
+            return list(self._check_move(original, dynamic_form, repaired, context))
         result = ProbedModel(repaired, self._runner, context.analysis(repaired), original.is_quiet)
         original.stop_running_ahead()
         result.start(None, optimise=True)

@@ -29,9 +29,10 @@ class AddBatch(Pass):
 
     def run(self, model: ir.Model, context: PassContext) -> bool:
         """Adds the batches that `hold-batch` found, and fixes those that are to be numbers."""
-        if context.held is None or context.held.are_added:
+        restored = context.restored
+        if restored.held is None or restored.held.are_added:
             return False
-        context.request, context.held.are_added = context.held.request, True
+        context.request, restored.held.are_added = restored.held.request, True
         if _is_refused(context):
             return False
         # Most models are healthy, and never pay for importing the rules.
@@ -41,27 +42,27 @@ class AddBatch(Pass):
         if model.opset_imports.get("", OLDEST_OPSET) < OLDEST_OPSET:
             from onnx_mend.passes.opsets.convert_opset import ConvertOpset
 
-            for form in filter(None, (model, context.dynamic_form)):
+            for form in filter(None, (model, restored.dynamic_form)):
                 ConvertOpset(OLDEST_OPSET).run(form, context)
                 context.invalidate()
             if _is_refused(context):
                 return True
-        for batch in context.held.batches:
+        for batch in restored.held.batches:
             try:
                 batched = _transform(model, batch, context)
-                if context.dynamic_form is not None:
-                    _transform(context.dynamic_form, batch, context)
+                if restored.dynamic_form is not None:
+                    _transform(restored.dynamic_form, batch, context)
             except NoBatchedForm as reason:
                 findings.refuse(context, batch, reason)
                 return True
             findings.report(context, model, batch, batched)
-            context.held.stacked_outputs |= {
+            restored.held.stacked_outputs |= {
                 name for name, x in batched.outputs.items() if x.layout == STACKED
             }
-            context.sample[batch.name] = 1
-            context.baked_dims.add(batch.name)
-        if sizes := {it.name: it.size for it in context.held.batches if it.size is not None}:
-            context.dynamic_form = context.dynamic_form or model.clone()
+            restored.sample[batch.name] = 1
+            restored.baked.add(batch.name)
+        if sizes := {it.name: it.size for it in restored.held.batches if it.size is not None}:
+            restored.dynamic_form = restored.dynamic_form or model.clone()
             interface.replace_dims([*model.graph.inputs, *computed_values(model.graph)], sizes)
         return True
 

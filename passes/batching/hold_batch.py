@@ -29,7 +29,6 @@ class HoldBatch(Pass):
 
     def run(self, model: ir.Model, context: PassContext) -> bool:
         """The passes in between see a request without the batch."""
-        context.is_batch_sought = True
         if context.request.dynamic_batch:
             from onnx_mend.passes.batching.default_axes import with_batch_axes
 
@@ -50,7 +49,7 @@ class HoldBatch(Pass):
         for batch in batches[1:]:
             batch.is_second = True
         held = {name for batch, candidate in found for name in (batch.name, *candidate.declared)}
-        context.held = HeldBatches(_asking(context.request, whole, ()), batches)
+        context.restored.held = HeldBatches(_asking(context.request, whole, ()), batches)
         context.request = _asking(context.request, reduced, held)
         return True
 

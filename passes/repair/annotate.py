@@ -59,7 +59,7 @@ class _Writer:
         self._sound = context.sound_analysis(analysis.model)
         self._analysis, self._doubts = analysis, doubts_about(analysis)
         # A dim that we made dynamic never ran at 0, and is meant as the formula says.
-        self._when_empty = {} if context.baked_dims else self._doubts.when_empty
+        self._when_empty = {} if context.restored.baked else self._doubts.when_empty
         self._labels: dict[Dim, int | ir.SymbolicDim] = {}
         self._own_names: dict[Dim, str] = {}
         self._meanings: dict[str, Dim] = {}

@@ -26,16 +26,14 @@ class CheckOutputShapes(Pass):
     def run(self, model: ir.Model, context: PassContext) -> bool:
         """A dim that is known only at run time is left to verification, as a declared one."""
         # A batch that was held back has not been added if a fault remains.
-        names = dim_names(model.graph).union(
-            it.name for it in (context.held.batches if context.held else ())
-        )
+        names = dim_names(model.graph).union(it.name for it in context.restored.batches)
         stated = [
             (value, axis, parse_dim(str(entry), names))
             for value, axis, entry in stated_output_dims(model.graph, context.request)
         ]
         if not stated or any(found.severity is Severity.ERROR for found in context.diagnostics):
             return False
-        analysis, sample = context.analysis(model), Sample(context.sample)
+        analysis, sample = context.analysis(model), Sample(context.restored.sample)
         fixed = {str(it.left): it.right for it in context.limits if it.relation == "=="}
         for value, axis, wanted in stated:
             shape, node = analysis.fact(value).shape, value.producer()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -36,17 +36,13 @@ class RestoreSizes(Pass):
     name: ClassVar[str] = "restore-sizes"
     preserves_analysis: ClassVar[bool] = True  # it drops the analysis itself, and only if it must
 
+    def with_companions(self, earlier: Collection[str]) -> Sequence[Pass]:
+        """The solver gives no batch to one row, so it runs between the two passes that do."""
+        return (self,) if HoldBatch.name in earlier else (HoldBatch(), self, AddBatch())
+
     def run(self, model: ir.Model, context: PassContext) -> bool:
         """Finds the sample, solves for the sizes, and fixes the dims that are to be numbers."""
-        if context.is_batch_sought:
-            return _Restoration(model, context).run()
-        # The solver gives no batch to one row, so a pipeline without these two gets them here.
-        is_modified = False
-        for step in (HoldBatch(), self, AddBatch()):
-            if step.run(model, context):
-                is_modified = True
-                context.invalidate()
-        return is_modified
+        return _Restoration(model, context).run()
 
 
 class _Restoration:
@@ -69,7 +65,7 @@ class _Restoration:
         self._restore(export, set(wanted.sample))
         later = {name: size for name, size in wanted.pins.items() if name not in at_once}
         if later:
-            self.context.dynamic_form = self.model.clone()
+            self.context.restored.dynamic_form = self.model.clone()
             self._pin(later)
         if not any(found.severity is Severity.ERROR for found in self.context.diagnostics):
             self._report_contradictions()
@@ -81,9 +77,9 @@ class _Restoration:
 
     def _export_sizes(self, given: Mapping[str, int]) -> ExportSizes:
         analysis, request = self.context.analysis(self.model), self.request
-        has_missed_example = bool(request.examples) and request.attempt > 0
+        has_missed_example = bool(request.examples) and self.context.alternatives.rejected > 0
         asked = given or request.overrides or request.input_shapes or request.dynamic_axes
-        is_requested = bool(asked or self.context.held or has_missed_example)
+        is_requested = bool(asked or self.context.restored.held or has_missed_example)
         return read_export_sizes(analysis, given, is_requested)
 
     def _restore(self, export: ExportSizes, requested: set[str]) -> None:
@@ -110,18 +106,19 @@ class _Restoration:
         self._report_pins(export.unexplained, export)
         if solver.apply():
             self._changed()
-            self.context.baked_dims |= export.sample.keys()
+            self.context.restored.baked |= export.sample.keys()
         self._report_sample(export, requested)
         if frozen:
             forget_claims(self.model)
             self.is_modified = True
-        self.context.sample.update(export.sample)
-        self.context.baked_dims |= requested
+        self.context.restored.sample.update(export.sample)
+        self.context.restored.baked |= requested
 
     def _leave_as_it_is(self, export: ExportSizes, obstacle: str | None = None) -> None:
         self._report_pins(export.pins, export, obstacle)
         # An example that it misses is a reason to look again, as at a model that was asked about.
-        self.context.has_alternative = bool(self.request.examples) and not self.request.attempt
+        alternatives = self.context.alternatives
+        alternatives.has_more = bool(self.request.examples) and not alternatives.rejected
         for name in self.request.explain:
             node_named(self.model, name)
             self._note("explanation", name, "no size was in doubt here")
@@ -164,7 +161,7 @@ class _Restoration:
         asked = {str(dim) for shape in shapes for dim in shape}
         asked |= {name for it in axes if isinstance(it, Mapping) for name in it.values()}
         return not names.isdisjoint(asked) or not (
-            self.request.sample or self.context.held or asked
+            self.request.sample or self.context.restored.held or asked
         )
 
     def _note(

@@ -54,7 +54,7 @@ class Solver:
     def apply(self) -> bool:
         """Reports the decisions or the refusals, makes the edits, and says if there were any."""
         walk, context, only = self._solution.walk, self._context, None
-        decisions, held = walk.plan.decisions, context.held.batches if context.held else ()
+        decisions, held = walk.plan.decisions, context.restored.batches
         if self._named_sides:
             decisions = [it for it in decisions if it.slot.code in _ZERO_CODES]
             only = {decision.slot.node for decision in decisions}
@@ -87,13 +87,11 @@ class Solver:
             evidence=Evidence.gather(model, context.request),
             as_written=context.analysis(model),
         )
-        retry, key = context.retry, tuple(export.sample)
-        skipped = 0 if retry.is_kept else context.request.attempt
-        search: Search = retry.searches.setdefault(key, Search(OPERATORS, Budget(SEARCH_STEPS)))
-        search.reject(retry.distance)
-        for _ in range(skipped + 1):
-            solution = search.next(problem)
-        context.has_alternative = search.has_more
+        alternatives, fresh = context.alternatives, Search(OPERATORS, Budget(SEARCH_STEPS))
+        search = alternatives.searches.setdefault(tuple(export.sample), fresh)
+        search.reject(alternatives.distance)
+        solution = search.next(problem)
+        alternatives.has_more = search.has_more
         for node, sizes in problem.evidence.sizes.items():
             for axis in sizes:
                 if (node, axis) not in solution.walk.decide.set_by_hand:

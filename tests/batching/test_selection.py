@@ -215,6 +215,7 @@ def test_restore_sizes_alone_adds_the_batch_in_the_same_way():
     result = onnx_mend.run_passes(dense(), "restore-sizes", input_shapes={"x": ["batch", 2, 4]})
     assert findings(result, "batch-added")
     assert_rows(result, dense())
+    assert [it.name for it in result.timings][1:] == ["hold-batch", "restore-sizes", "add-batch"]
 
 
 def joined_and_parted(middle, batch="batch"):

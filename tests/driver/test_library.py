@@ -73,8 +73,8 @@ def candidates(*operators):
     """A pass that offers each operator in turn in place of Relu."""
 
     def offer(model, context):
-        context.has_alternative = context.request.attempt + 1 < len(operators)
-        return Swap("Relu", operators[context.request.attempt]).run(model, context)
+        context.alternatives.has_more = context.alternatives.rejected + 1 < len(operators)
+        return Swap("Relu", operators[context.alternatives.rejected]).run(model, context)
 
     return Calls(offer)
 
@@ -105,6 +105,12 @@ def test_a_stored_limit_follows_its_dim_to_a_new_name():
     limited = repair(healthy(), extra_passes=limiting(9), verify=False).model
     renamed = repair(limited, input_shapes={"x": ["rows", 4]}, verify=False).model
     assert list(map(str, repair(renamed, verify=False).limits)) == ["rows <= 9"]
+
+
+@pytest.mark.parametrize("function", [repair, onnx_mend.check])
+def test_a_misspelt_keyword_is_a_type_error(function):
+    with pytest.raises(TypeError, match="unexpected keyword argument 'input_shape'"):
+        function(healthy(), input_shape=None)
 
 
 def test_a_pass_can_be_switched_off():

@@ -4,16 +4,19 @@ import numpy as np
 
 from onnx_mend.execution.runner import Runner
 from onnx_mend.passes.base import PassContext
+from onnx_mend.passes.restoration import RestoredDims
 from onnx_mend.verification import VerifyOptions
 from onnx_mend.verification.repair import Verifier
 from tests.support import noise, parse
 
 
-def verdicts(original, repaired, options=None, **context):
+def verdicts(original, repaired, options=None, sample=(), dynamic_form=None, **context):
     """Each check's result, by name."""
     options = options or VerifyOptions()
+    restored = RestoredDims(sample=dict(sample), dynamic_form=dynamic_form)
     with Runner(options.time_limit) as runner:
-        results = Verifier(original, options, runner).check(repaired, PassContext(**context))
+        verifier = Verifier(original, options, runner)
+        results = verifier.check(repaired, PassContext(restored=restored, **context))
     return {result.name: result for result in results}
 
 

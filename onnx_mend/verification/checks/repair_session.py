@@ -42,18 +42,18 @@ class RepairSession(Session):
     ) -> None:
         declared, baked, limits = (
             _declared_sizes(original, result),
-            context.baked_dims,
+            context.restored.baked,
             context.limits,
         )
         if not baked and not declared:  # a target may have taken the telling operator apart
             limits = [*limits, *original.cache_limits]
-        super().__init__(result, options, limits, context.sample | declared)
-        if context.held is not None:
-            self.space.batches = [batch.name for batch in context.held.batches]
+        super().__init__(result, options, limits, context.restored.sample | declared)
+        if (held := context.restored.held) is not None:
+            self.space.batches = [batch.name for batch in held.batches]
         result.quantised_in_source = original.quantised_outputs
         result.ranked_in_source = original.ranked_outputs
         result.scaled_in_source = original.scaled_outputs
-        original.stacked_outputs = context.held.stacked_outputs if context.held else ()
+        original.stacked_outputs = held.stacked_outputs if held else ()
         self.original, self.result = original, result
         self.baked = frozenset(self.space.names) & {*baked, *declared}
         self.is_for_target = any(it.code.startswith("iree-") for it in context.diagnostics)

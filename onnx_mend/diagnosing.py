@@ -1,0 +1,116 @@
+"""`check`: what `repair` would mend or refuse, found by a repair that is thrown away."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Literal, Unpack
+
+from onnx_mend.contracts import check_contract
+from onnx_mend.execution.runner import Runner
+from onnx_mend.execution.workers import shared_workers
+from onnx_mend.ir_utils.diagnostics import Diagnostic
+from onnx_mend.ir_utils.files import ModelSource
+from onnx_mend.ir_utils.shapes.registry import ShapeRules
+from onnx_mend.keywords import (
+    ContractSource,
+    Examples,
+    InputRanges,
+    Inputs,
+    SizeKeywords,
+    check_choice,
+    read_contract,
+    size_request,
+)
+from onnx_mend.monitor import Monitor, Progress
+from onnx_mend.passes import malformed
+from onnx_mend.passes.adapters import as_pipeline
+from onnx_mend.passes.pipeline_text import parse_pipeline
+from onnx_mend.passes.registry import TARGETS
+from onnx_mend.provenance import stored_provenance
+from onnx_mend.results import Diagnosis
+from onnx_mend.running import Run
+from onnx_mend.solutions import Solutions, likeliest_culprits
+from onnx_mend.task import Stages, Task
+from onnx_mend.verification import VerifyOptions
+from onnx_mend.verification.checks.example import example_findings
+from onnx_mend.verification.findings import as_findings
+from onnx_mend.verification.repair import Verifier
+
+
+def check(
+    model: ModelSource,
+    *,
+    examples: Examples | None = None,
+    contract: ContractSource | None = None,
+    target: Literal["iree"] | None = None,
+    verify: bool = True,
+    inputs: Inputs | None = None,
+    input_ranges: InputRanges | None = None,
+    seed: int | None = None,
+    time_limit: float | None = None,
+    shape_rules: ShapeRules | None = None,
+    progress: Progress | None = None,
+    **sizes: Unpack[SizeKeywords],
+) -> Diagnosis:
+    """Finds what `repair` would mend or refuse, and what breaks a contract or a target."""
+    check_choice("target", target, TARGETS)
+    stage = parse_pipeline(f"repair,check-{target}" if target else "repair")
+    task = Task(
+        source=model,
+        stages=Stages(stage, parse_pipeline("cleanup,annotate")),
+        contract=None if contract is None else read_contract(contract),
+        request=size_request(sizes),
+        options=VerifyOptions.of(inputs, input_ranges, seed, time_limit, progress),
+        examples=examples,
+        verify=verify,
+        rules=shape_rules,
+        monitor=Monitor(progress=progress),
+    )
+    run = Run(task)
+    with shared_workers():  # the search among examples runs many candidates
+        run.read_examples()
+        if not task.verify:
+            return _diagnose(run, None)
+        with Runner(run.options.time_limit) as runner:
+            return _diagnose(run, Verifier(run.model, run.options, runner))
+
+
+def _diagnose(original: Run, verifier: Verifier | None) -> Diagnosis:
+    breaches = _breaches(original)
+    run = next(iter(Solutions(original)))
+    run.context.diagnostics[:0] = breaches
+    if run.context.request.examples and run.result().ok:
+        run.context.diagnostics += _missed_examples(run)
+    record = stored_provenance(run.model)
+    found = Diagnosis([*run.result().diagnostics, *(record.findings() if record else ())])
+    # With another candidate left, a failure of this one says nothing of `repair`.
+    is_open = not found.ok and run.context.alternatives.has_more
+    return found if verifier is None or is_open or not run.result().ok else _tried(run, verifier)
+
+
+def _breaches(run: Run) -> list[Diagnostic]:
+    """What the model breaks of the contract before it is repaired, after what loading found."""
+    task = run.task
+    if task.contract is not None:
+        run.apply(as_pipeline([kind() for kind in malformed.FORMS]))
+        if not run.context.is_halted:
+            with task.monitor.step("check the contract"):
+                run.context.diagnostics += check_contract(run.model, task.contract, run.options)
+    return list(run.context.diagnostics)
+
+
+def _missed_examples(run: Run) -> list[Diagnostic]:
+    model = run.first_miss or run.dynamic_model
+    missed = example_findings(model, run.context.request.examples, run.options)
+    if not Diagnosis(missed).ok:
+        missed += filter(None, [likeliest_culprits(run.context.diagnostics)])
+    return missed
+
+
+def _tried(run: Run, verifier: Verifier) -> Diagnosis:
+    """Runs what `repair` would write: only a run shows that a model works."""
+    run.context.request = dataclasses.replace(run.context.request, examples=())  # compared
+    run.apply(run.task.stages.finish)
+    with run.task.monitor.step("verify"):
+        checks = verifier.check(run.model, run.context)
+    return Diagnosis(run.result().diagnostics + as_findings(checks))

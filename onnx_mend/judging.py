@@ -1,0 +1,72 @@
+"""Checks the candidates of one repair by running them."""
+
+from __future__ import annotations
+
+import dataclasses
+
+import onnx_ir as ir
+
+from onnx_mend.execution.runner import Runner
+from onnx_mend.ir_utils.diagnostics import Severity
+from onnx_mend.monitor import Monitor
+from onnx_mend.passes import malformed
+from onnx_mend.passes.malformed.mend_types import MendTypes
+from onnx_mend.passes.pipeline import Pipeline
+from onnx_mend.results import with_severity
+from onnx_mend.running import Run
+from onnx_mend.verification import CheckResult
+from onnx_mend.verification.checks.example import matches_examples
+from onnx_mend.verification.repair import Verifier
+
+
+class Judge:
+    """Verifies each candidate, or with `verify=False` compares it with the examples alone."""
+
+    def __init__(self, original: Run, runner: Runner) -> None:
+        """Hands the model to onnxruntime, so no pass may have edited it yet."""
+        self._task, self._options, self._runner = original.task, original.options, runner
+        self._request = original.context.request
+        self._verifier = self._verifier_of(original.model) if self._task.verify else None
+
+    def prepare(self, candidate: Run, run_ahead: bool) -> None:
+        """Gets the original ready for a candidate that has left the repair stage."""
+        if self._verifier is None:
+            return
+        if not self._verifier.has_mended_original and (mended := self._loadable(candidate)):
+            self._verifier = self._verifier_of(mended, is_mended=True)
+        if run_ahead:
+            self._verifier.run_ahead(candidate.model, candidate.context)
+
+    def checks(self, candidate: Run) -> list[CheckResult]:
+        """The result of each check that applies to a finished candidate."""
+        if self._verifier is None:
+            return [self._example_check(candidate.dynamic_model)] if self._request.examples else []
+        with self._task.monitor.step("verify"):
+            return self._verifier.check(candidate.model, candidate.context)
+
+    def with_miss_located(self, checks: list[CheckResult], miss: ir.Model) -> list[CheckResult]:
+        """Cleanup merges nodes, so an uncleaned miss tells better where a second export differs."""
+        if all(it.export is None for it in self._request.examples):
+            return checks
+        located = self._example_check(miss)
+        is_failed = located.status == "failed"
+        return [located if is_failed and it.name == located.name else it for it in checks]
+
+    def _example_check(self, model: ir.Model) -> CheckResult:
+        return matches_examples(model, self._request.examples, self._options, explain=True).check
+
+    def _verifier_of(self, original: ir.Model, is_mended: bool = False) -> Verifier:
+        with self._task.monitor.step("verify"):
+            return Verifier(original, self._options, self._runner, is_mended)
+
+    def _loadable(self, candidate: Run) -> ir.Model | None:
+        """An original that cannot load is mended that far, to judge the later passes."""
+        stage = self._task.stages.repair
+        names = list(stage.names())
+        repairs = with_severity(candidate.context.diagnostics, Severity.REPAIR)
+        if MendTypes.name not in names or all(x.code not in malformed.UNLOADABLE for x in repairs):
+            return None
+        run = Run(dataclasses.replace(self._task, monitor=Monitor()))
+        run.context.request = self._request
+        run.apply(Pipeline(stage.steps[: names.index(MendTypes.name) + 1]))
+        return run.model

@@ -1,0 +1,71 @@
+"""The keywords that the library's functions share, and how they are read."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
+
+import numpy.typing as npt
+
+from onnx_mend.assumptions import read_assumptions
+from onnx_mend.ir_utils.errors import UsageError, suggest
+from onnx_mend.passes.request import SizeRequest
+
+if TYPE_CHECKING:
+    from onnx_mend.contracts import Contract
+    from onnx_mend.verification.examples import ExampleSource
+
+BACKENDS = ("onnxruntime", "iree")
+
+FilePath: TypeAlias = "str | os.PathLike[str]"
+ContractSource: TypeAlias = "Contract | Mapping[str, Any] | FilePath"
+Inputs: TypeAlias = "Mapping[str, npt.NDArray[Any]] | FilePath"
+Examples: TypeAlias = "ExampleSource | Iterable[ExampleSource]"
+Shapes: TypeAlias = Mapping[str, Sequence[int | str | None]]
+InputRanges: TypeAlias = Mapping[str, tuple[float, float]]
+
+
+class SizeKeywords(TypedDict, total=False):
+    """The keywords for sizes. `SizeRequest` says what each means."""
+
+    input_shapes: Shapes | None
+    output_shapes: Shapes | None
+    input_values: Mapping[str, npt.ArrayLike] | None
+    dynamic_axes: Mapping[str, Mapping[int, str] | Sequence[int]] | None
+    dynamic_batch: bool
+    sample: Mapping[str, int] | None
+    overrides: Mapping[str, Mapping[int, int | str]] | None
+    assume: str | Collection[str]
+    explain: str | Collection[str]
+
+
+def size_request(keywords: SizeKeywords, strict: bool = False) -> SizeRequest:
+    """The request that these keywords make. One that is None has its default."""
+    for name in keywords:
+        if name not in SizeKeywords.__annotations__:
+            raise TypeError(f"got an unexpected keyword argument {name!r}")
+    given: dict[str, Any] = {name: value for name, value in keywords.items() if value is not None}
+    assume, explain = given.pop("assume", ()), given.pop("explain", ())
+    return SizeRequest(
+        **{name: value for name, value in given.items() if value},
+        assumptions=read_assumptions(assume),
+        explain=(explain,) if isinstance(explain, str) else tuple(explain),
+        is_strict=bool(strict),
+    )
+
+
+def read_contract(source: ContractSource) -> Contract:
+    """The contract itself, or the one in this file or JSON data."""
+    from onnx_mend.contracts.formats import Contract, load_contract, parse_contract
+
+    if isinstance(source, str | os.PathLike):
+        return load_contract(source)
+    return source if isinstance(source, Contract) else parse_contract(json.dumps(source))
+
+
+def check_choice(what: str, given: str | None, choices: Collection[str]) -> None:
+    """Refuses a name that is given and is none of the choices."""
+    if given is not None and given not in choices:
+        raise UsageError(f"there is no {what} {given!r}. {suggest(str(given), choices)}")
