@@ -1,5 +1,6 @@
 """The exceptions that onnx-mend raises on purpose."""
 
+import difflib
 from collections.abc import Collection
 
 
@@ -32,8 +33,6 @@ class PassError(MendError):
 
 def suggest(name: str, valid: Collection[str]) -> str:
     """A sentence that points from a misspelt name to the nearest valid one."""
-    import difflib  # slow to import, and needed only for an error
-
     nearest = [other for other in valid if other.casefold() == name.casefold()]
     nearest = nearest or difflib.get_close_matches(name, valid, n=1, cutoff=0)
     return f"Did you mean {nearest[0]!r}?" if nearest else "There is none to choose from."

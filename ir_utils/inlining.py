@@ -6,6 +6,7 @@ import functools
 from collections import Counter
 
 import onnx_ir as ir
+from onnx_ir.passes.common import InlinePass
 
 from onnx_mend.ir_utils.editing import NAME_PREFIX, Editor
 from onnx_mend.ir_utils.errors import UsageError
@@ -36,8 +37,6 @@ def inline_functions(model: ir.Model) -> bool:
             "that can be inlined. Export the model with a Loop in place of the repeated calls."
         )
     _align_opsets(model)
-    from onnx_ir.passes.common import InlinePass  # slow to import, and seldom needed
-
     InlinePass(criteria=_CallNamer())(model)
     model.functions.clear()
     editor, seen = Editor(model.graph, opset=1), set()

@@ -21,6 +21,8 @@ from onnx_mend.passes.pipeline import Pipeline
 from onnx_mend.passes.pipeline_text import parse_pipeline, passes_named
 from onnx_mend.provenance import stored_provenance
 from onnx_mend.report import data, summary
+from onnx_mend.report.catalogue import catalogue_data, catalogue_lines
+from onnx_mend.report.rule_list import rule_data, rule_lines
 from onnx_mend.report.text import Line, Toned
 from onnx_mend.results import RepairError, Result, describe_failure
 from onnx_mend.task import Stages
@@ -62,8 +64,6 @@ def repair(arguments: Namespace, console: Console) -> str | None:
 def opt(arguments: Namespace, console: Console) -> str | None:
     """`onnx-mend opt`."""
     if arguments.list:
-        from onnx_mend.report.catalogue import catalogue_data, catalogue_lines
-
         catalogue = catalogue_data()
         console.show(catalogue_lines(catalogue), catalogue)
         return None
@@ -154,8 +154,6 @@ def verify(arguments: Namespace, console: Console) -> str | None:
 
 def rules(arguments: Namespace, console: Console) -> str | None:
     """`onnx-mend rules`."""
-    from onnx_mend.report.rule_list import rule_data, rule_lines
-
     console.show(rule_lines(), rule_data())
     return None
 

@@ -13,6 +13,7 @@ from onnx_mend.ir_utils.nodes import computed_values
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.batching.held import HeldBatch
 from onnx_mend.passes.inputs import interface
+from onnx_mend.passes.opsets.convert_opset import convert_opset
 
 if TYPE_CHECKING:
     from onnx_mend.passes.batching.transform import Batched
@@ -40,10 +41,8 @@ class AddBatch(Pass):
         from onnx_mend.passes.batching.operand import STACKED, NoBatchedForm
 
         if model.opset_imports.get("", OLDEST_OPSET) < OLDEST_OPSET:
-            from onnx_mend.passes.opsets.convert_opset import ConvertOpset
-
             for form in filter(None, (model, restored.dynamic_form)):
-                ConvertOpset(OLDEST_OPSET).run(form, context)
+                convert_opset(form, context, OLDEST_OPSET)
                 context.invalidate()
             if _is_refused(context):
                 return True

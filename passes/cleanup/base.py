@@ -5,6 +5,7 @@ from __future__ import annotations
 import abc
 import functools
 from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
 from typing import ClassVar
 
 import onnx_ir as ir
@@ -122,8 +123,12 @@ class CleanupRewriter(Rewriter):
             self.forget_facts()
 
 
+@dataclass
 class CleanupPass(Pass):
-    """A pass that edits through a `CleanupRewriter`. Local functions are left alone."""
+    """A pass that edits through a `CleanupRewriter`. Local functions are left alone.
+
+    Only a subclass with options need be a dataclass of its own.
+    """
 
     preserves_analysis = True
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +30,6 @@ class _Affine(NamedTuple):
     shift: Array
 
 
-@dataclass
 class FoldIntoConv(CleanupPass):
     """Folds BatchNormalization, and per-channel arithmetic, into the convolution before it."""
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.nodes import attribute, optional_input
@@ -11,7 +9,6 @@ from onnx_mend.passes.cleanup.base import CleanupRewriter, NodePass
 from onnx_mend.passes.cleanup.views import constant_target, view_of
 
 
-@dataclass
 class FoldReshapeTargets(NodePass):
     """Writes a computed Reshape target as a constant, with 0 and -1 for its dynamic dims."""
 

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.nodes import attribute
 from onnx_mend.passes.cleanup.base import CleanupRewriter, NodePass
 
 
-@dataclass
 class InlineIfs(NodePass):
     """Replaces an If whose condition is known by the branch that it takes."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable
-from dataclasses import dataclass
 
 import onnx_ir as ir
 
@@ -13,7 +12,6 @@ from onnx_mend.passes.cleanup.base import CleanupPass, CleanupRewriter
 from onnx_mend.passes.cleanup.tensors import content_key, is_small, new_initializer
 
 
-@dataclass
 class LiftConstants(CleanupPass):
     """Turns Constant nodes into initializers."""
 

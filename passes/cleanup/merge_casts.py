@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.nodes import attribute
@@ -24,7 +22,6 @@ _HOLDS = {
 _PLAIN = {*_HOLDS, _T.INT64, _T.DOUBLE}
 
 
-@dataclass
 class MergeCasts(NodePass):
     """Merges a Cast of a Cast that loses nothing."""
 

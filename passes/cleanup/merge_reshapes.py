@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import onnx_ir as ir
 
@@ -17,7 +16,6 @@ MAX_CHAIN = 8
 """How far back a node looks. Chains shrink from the front, so longer ones merge too."""
 
 
-@dataclass
 class MergeReshapes(NodePass):
     """Merges chains of Reshape, Flatten, Squeeze, Unsqueeze and Transposes that move no data."""
 

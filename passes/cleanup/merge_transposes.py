@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.nodes import attribute
@@ -11,7 +9,6 @@ from onnx_mend.passes.cleanup.base import CleanupRewriter, NodePass
 from onnx_mend.passes.cleanup.views import permutation
 
 
-@dataclass
 class MergeTransposes(NodePass):
     """Merges a Transpose of a Transpose into one, or into none."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import onnx_ir as ir
 
@@ -15,7 +14,6 @@ from onnx_mend.passes.cleanup.base import CleanupPass, CleanupRewriter
 from onnx_mend.passes.cleanup.node_census import cheapest_choice
 
 
-@dataclass
 class RebuildShapes(CleanupPass):
     """Rebuilds shape arithmetic from the input dims, where that takes no more nodes."""
 

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from onnx_mend.ir_utils.nodes import is_dead, is_used, standard_graphs
 from onnx_mend.passes.cleanup.base import CleanupPass, CleanupRewriter
 
 
-@dataclass
 class RemoveDeadCode(CleanupPass):
     """Removes standard nodes and initializers that no output depends on."""
 

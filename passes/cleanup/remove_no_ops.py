@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 import onnx_ir as ir
@@ -124,7 +123,6 @@ _RULES: dict[str, Rule] = {
 }
 
 
-@dataclass
 class RemoveNoOps(NodePass):
     """Removes nodes that pass an input on unchanged at every size."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
 
 import onnx_ir as ir
 
@@ -24,7 +23,6 @@ _KEYS: tuple[Key, ...] = (
 )
 
 
-@dataclass
 class ShareInitializers(CleanupPass):
     """Stores equal initializers of a graph once."""
 

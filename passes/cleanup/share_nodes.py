@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 
 import onnx_ir as ir
 
@@ -17,7 +16,6 @@ _COMMUTATIVE = frozenset({"Add", "And", "Equal", "Mul", "Or", "Xor"})
 _T = ir.AttributeType
 
 
-@dataclass
 class ShareNodes(CleanupPass):
     """Computes equal subexpressions once."""
 

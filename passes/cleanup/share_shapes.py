@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 
 import onnx_ir as ir
 
@@ -11,7 +10,6 @@ from onnx_mend.ir_utils.evaluation import can_evaluate
 from onnx_mend.passes.cleanup.base import CleanupPass, CleanupRewriter
 
 
-@dataclass
 class ShareShapes(CleanupPass):
     """Computes a dim or a shape once, however many routes lead to it."""
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 from collections.abc import Hashable, Iterable
 
 import onnx_ir as ir
@@ -31,8 +32,6 @@ def content_key(tensor: ir.TensorProtocol) -> Hashable:
     data = bytes_of(tensor)
     if len(data) <= SMALL_BYTES:
         return dtype, dims, data
-    import hashlib  # slow to import, and only weights that begin alike get here
-
     return dtype, dims, hashlib.sha256(data).digest()
 
 

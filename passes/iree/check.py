@@ -19,6 +19,7 @@ from onnx_mend.passes.iree.knowledge.traits import operator_of, traits_of, types
 from onnx_mend.passes.iree.legalization import LEGALIZATION, NODE_WORKAROUNDS
 from onnx_mend.passes.iree.raise_opset import first_opset
 from onnx_mend.passes.iree.workaround import OBSTACLE
+from onnx_mend.passes.manager import PassManager
 
 _EXPORT_HINT = "export the model without it, or pass --force to write the model as it is"
 _WRONG = "iree-wrong-values"
@@ -47,8 +48,6 @@ class CheckIree(Pass):
 
 
 def _rehearse(model: ir.Model, context: PassContext) -> Iterator[Diagnostic]:
-    from onnx_mend.passes.manager import PassManager
-
     rehearsal = PassContext(rules=context.rules, limits=list(context.limits))
     copy = PassManager(f"cleanup,{LEGALIZATION}").run_in_place(model.clone(), rehearsal).model
     names = {node.name for node in all_nodes(model.graph)}

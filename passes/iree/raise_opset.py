@@ -11,7 +11,7 @@ from onnx_mend.ir_utils.nodes import all_nodes
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.iree.knowledge.measured import measured
 from onnx_mend.passes.iree.workaround import MINIMUM_OPSET, mended
-from onnx_mend.passes.opsets.convert_opset import ConvertOpset
+from onnx_mend.passes.opsets.convert_opset import convert_opset
 
 
 @dataclass
@@ -27,7 +27,7 @@ class RaiseOpset(Pass):
         if opset is None:
             model.opset_imports[""] = MINIMUM_OPSET
             return True
-        changed = opset < MINIMUM_OPSET and ConvertOpset(version=MINIMUM_OPSET).run(model, context)
+        changed = opset < MINIMUM_OPSET and convert_opset(model, context, MINIMUM_OPSET)
         if model.opset_imports[""] != opset:
             for node in too_old:
                 problem = f"IREE lowers {node.op_type} from opset {first_opset(node)} on"

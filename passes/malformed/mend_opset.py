@@ -26,6 +26,7 @@ from onnx_mend.passes.malformed.opset_faults import (
     nearest,
     refuse_form,
 )
+from onnx_mend.passes.malformed.opset_mender import OpsetMender
 
 
 @dataclass
@@ -45,8 +46,6 @@ class MendOpset(Pass):
         faulty = [graph for graph in root_graphs(model) if any(_misfits(model, graph))]
         if listed is None and not faulty:
             return is_modified
-        from onnx_mend.passes.malformed.opset_mender import OpsetMender  # few models need it
-
         _report_uncalled(model, faulty, context)
         _inline_at_own_opsets(model)
         context.invalidate()

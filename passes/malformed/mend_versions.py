@@ -18,6 +18,8 @@ from onnx_mend.ir_utils.runtime import (
     runtime_schema,
 )
 from onnx_mend.passes.base import Pass, PassContext
+from onnx_mend.passes.opsets.conversion import convert_nodes, standard_nodes_at
+from onnx_mend.passes.opsets.ir_version import greatest_need
 
 # Every onnxruntime that we support loads these, so it need not be asked.
 _SAFE_IR_VERSION = 10
@@ -46,8 +48,6 @@ def _mend_old_opset(model: ir.Model, context: PassContext) -> bool:
     node = next((it for it in standard if is_too_old_for_runtime(it.op_type, declared)), None)
     if node is None:
         return False
-    from onnx_mend.passes.opsets.conversion import convert_nodes, standard_nodes_at
-
     message = f"onnxruntime has no {node.op_type} of opset {declared} -> opset {OLDEST_OPSET}"
     context.report_repair("opset-too-old", node, message)
     if inline_functions(model):
@@ -81,8 +81,6 @@ def _mend_ir_version(model: ir.Model, context: PassContext) -> bool:
     declared = model.ir_version
     if declared <= _SAFE_IR_VERSION:
         return False
-    from onnx_mend.passes.opsets.ir_version import greatest_need
-
     is_known = declared <= onnx.IR_VERSION
     needed = greatest_need(model).version
     if needed >= declared or (is_known and runtime_loads(declared)):

@@ -34,29 +34,35 @@ class ConvertOpset(Pass):
             raise UsageError(f"opset {self.version} is not from {OLDEST_OPSET} to {newest}")
 
     def run(self, model: ir.Model, context: PassContext) -> bool:
-        source = model.opset_imports.get("")
-        if source is None or source == self.version:
-            return False
-        if changed := inline_functions(model):
-            context.invalidate()
-        rewriter = Rewriter(model, context.analysis(model))
-        changed |= self._expand_newer_operators(model, rewriter)
-        rewriter.finish()
-        hint = f"choose another opset, or export the model at opset {self.version}"
-        if not convert_nodes(model, context, standard_nodes_at(model, source), self.version, hint):
-            return changed
-        message = f"converted from opset {source} to {self.version}"
-        context.report(Diagnostic(code="opset-converted", severity=Severity.NOTE, message=message))
-        return True
+        return convert_opset(model, context, self.version)
 
-    def _expand_newer_operators(self, model: ir.Model, rewriter: Rewriter) -> bool:
-        """Replaces the operators that the wanted opset lacks by their definitions."""
-        changed = False
-        for node in list(all_nodes(model.graph)):
-            if not node.domain and schema_at(node.op_type, self.version) is None:
-                body = definition(node, rewriter.analysis)
-                if body is not None:
-                    replace_by_piece(rewriter, node, body)
-                    changed = True
-        # A definition may use further new operators, as Gelu's uses CastLike.
-        return changed and (self._expand_newer_operators(model, rewriter) or True)
+
+def convert_opset(model: ir.Model, context: PassContext, version: int) -> bool:
+    """Converts the model to this default opset, and says whether that changed it."""
+    source = model.opset_imports.get("")
+    if source is None or source == version:
+        return False
+    if changed := inline_functions(model):
+        context.invalidate()
+    rewriter = Rewriter(model, context.analysis(model))
+    changed |= _expand_newer_operators(model, rewriter, version)
+    rewriter.finish()
+    hint = f"choose another opset, or export the model at opset {version}"
+    if not convert_nodes(model, context, standard_nodes_at(model, source), version, hint):
+        return changed
+    message = f"converted from opset {source} to {version}"
+    context.report(Diagnostic(code="opset-converted", severity=Severity.NOTE, message=message))
+    return True
+
+
+def _expand_newer_operators(model: ir.Model, rewriter: Rewriter, version: int) -> bool:
+    """Replaces the operators that the wanted opset lacks by their definitions."""
+    changed = False
+    for node in list(all_nodes(model.graph)):
+        if not node.domain and schema_at(node.op_type, version) is None:
+            body = definition(node, rewriter.analysis)
+            if body is not None:
+                replace_by_piece(rewriter, node, body)
+                changed = True
+    # A definition may use further new operators, as Gelu's uses CastLike.
+    return changed and (_expand_newer_operators(model, rewriter, version) or True)

@@ -10,6 +10,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.nodes import nodes_of
 from onnx_mend.ir_utils.rewriter import Rewriter
 from onnx_mend.passes.base import Pass, PassContext
+from onnx_mend.passes.opsets.upgrades import Upgrader
 
 
 @dataclass
@@ -25,8 +26,6 @@ class ReplaceUpsample(Pass):
         nodes = nodes_of(model.graph, "Upsample")
         if not nodes:
             return False
-        from onnx_mend.passes.opsets.upgrades import Upgrader  # few models need it
-
         upgrader = Upgrader(Rewriter(model))
         for node in nodes:
             upgrader.upgrade(node, source=8)  # from there, its scales may be in either form

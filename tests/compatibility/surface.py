@@ -1,4 +1,8 @@
-"""What a release promises, as JSON data. To record a release, run this file in its checkout."""
+"""What a release could promise, as JSON data.
+
+To record a release, run this file in its checkout, and keep the Python names that the user docs
+show. A class that users never construct gets null in place of its parameters.
+"""
 
 import argparse
 import dataclasses
@@ -9,16 +13,22 @@ import json
 
 import onnx_mend
 from onnx_mend.cli.arguments import build_parser
+from onnx_mend.keywords import SizeKeywords
 from onnx_mend.report.catalogue import catalogue_data
 
 # What the docs import, beside `onnx_mend.__all__`.
 DOCUMENTED = {
     "onnx_mend.testing": ["assert_equivalent", "assert_meets_contract"],
-    "onnx_mend.ir_utils.editing": ["Editor", "all_nodes", "is_standard"],
     "onnx_mend.ir_utils.files": ["to_proto"],
-    "onnx_mend.passes.base": ["Pass", "PassContext"],
-    "onnx_mend.passes.hooks": ["Hook", "PrintIR", "Timer", "Timing", "VerifyEach"],
+    "onnx_mend.passes.hooks": ["PrintIR", "Timer", "VerifyEach"],
 }
+# `**sizes` stands for these. A test shows that each default gives what leaving it out gives.
+SIZE_DEFAULTS = dict.fromkeys(SizeKeywords.__annotations__) | {
+    "dynamic_batch": False,
+    "assume": (),
+    "explain": (),
+}
+SIZE_KEYWORDS = [f"*{name}={default!r}" for name, default in SIZE_DEFAULTS.items()]
 
 
 def parameters(function):
@@ -28,7 +38,8 @@ def parameters(function):
     except ValueError:
         return []
     marks = {"KEYWORD_ONLY": "*", "VAR_POSITIONAL": "...", "VAR_KEYWORD": "**"}
-    return [marks.get(it.kind.name, "") + it.name + default_of(it) for it in found]
+    listed = [marks.get(it.kind.name, "") + it.name + default_of(it) for it in found]
+    return [one for it in listed for one in (SIZE_KEYWORDS if it == "**sizes" else [it])]
 
 
 def default_of(parameter):

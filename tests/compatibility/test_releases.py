@@ -1,4 +1,4 @@
-"""A program or a file from an earlier release keeps working."""
+"""A program that follows the docs of an earlier release, or a file from one, keeps working."""
 
 import json
 
@@ -7,7 +7,8 @@ import pytest
 
 import onnx_mend
 from onnx_mend.cli import main
-from tests.compatibility.surface import surface
+from onnx_mend.keywords import size_request
+from tests.compatibility.surface import SIZE_DEFAULTS, surface
 from tests.source_files import source_strings
 from tests.support import FIXTURES
 
@@ -51,7 +52,12 @@ def test_what_counts_as_a_break(new, faults):
 def test_python_names_keep_their_parameters(release):
     old, new = promised(release, "python"), surface()["python"]
     assert sorted(old.keys() - new.keys()) == []
-    assert {name: found for name in old if (found := breaks(old[name], new[name]))} == {}
+    called = [name for name in old if old[name] is not None]
+    assert {name: found for name in called if (found := breaks(old[name], new[name]))} == {}
+
+
+def test_a_keyword_for_sizes_may_be_given_its_default():
+    assert size_request(SIZE_DEFAULTS) == size_request({})
 
 
 @releases

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.nodes import subgraphs
+from onnx_mend.ir_utils.pairing import Pairing
 from onnx_mend.passes.request import Example
-
-if TYPE_CHECKING:
-    from onnx_mend.ir_utils.pairing import Pairing
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +54,6 @@ def observe(model: ir.Model, example: Example) -> Observation:
     shapes: dict[ir.Value, tuple[int | None, ...]] = {}
     pairing = None
     if example.export is not None:
-        from onnx_mend.ir_utils.pairing import Pairing
-
         fed = {name: array.shape for name, array in example.inputs.items()}
         pairing = Pairing(model, example.export, fed)
         for node in pairing.nodes:
