@@ -85,7 +85,9 @@ def _diagnose(original: Run, verifier: Verifier | None) -> Diagnosis:
     found = Diagnosis([*run.result().diagnostics, *(record.findings() if record else ())])
     # With another candidate left, a failure of this one says nothing of `repair`.
     is_open = not found.ok and run.context.alternatives.has_more
-    return found if verifier is None or is_open or not run.result().ok else _tried(run, verifier)
+    if verifier is None or is_open or not run.result().ok:
+        return found
+    return _with_runs(found, run, verifier)
 
 
 def _breaches(run: Run) -> list[Diagnostic]:
@@ -107,10 +109,11 @@ def _missed_examples(run: Run) -> list[Diagnostic]:
     return missed
 
 
-def _tried(run: Run, verifier: Verifier) -> Diagnosis:
+def _with_runs(found: Diagnosis, run: Run, verifier: Verifier) -> Diagnosis:
     """Runs what `repair` would write: only a run shows that a model works."""
     run.context.request = dataclasses.replace(run.context.request, examples=())  # compared
     run.apply(run.task.stages.finish)
     with run.task.monitor.step("verify"):
         checks = verifier.check(run.model, run.context)
-    return Diagnosis(run.result().diagnostics + as_findings(checks))
+    later = [it for it in run.result().diagnostics if it not in found.diagnostics]
+    return Diagnosis(found.diagnostics + later + as_findings(checks))
