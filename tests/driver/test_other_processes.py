@@ -50,18 +50,18 @@ run_tethered(["sh", "-c", "sleep 600 > alive; true"], ".", 600)"""
 @pytest.mark.parametrize(("handler", "status"), [("SIG_DFL", 130), ("SIG_IGN", 0)])
 def test_a_hang_up_while_saving_leaves_no_draft(tmp_path, handler, status):
     code = f"""import os, signal
-from onnx_mend.cli import run
+from onnx_mend.cli import main
 from onnx_mend.ir_utils.files import layout
 signal.signal(signal.SIGHUP, signal.{handler})
 layout.write_pieces = lambda *_: os.kill(os.getpid(), signal.SIGHUP)
-run()"""
+raise SystemExit(main())"""
     done = python(code, "repair", saved(tmp_path), "-o", tmp_path / "o.onnx", "--no-verify")
     assert done.returncode == status and not list(tmp_path.glob(".*"))
 
 
 def test_json_is_all_that_is_printed(tmp_path):
     path = saved(tmp_path, "y = ImageScaler<scale=2.0, bias=[0.0]>(x)", opset=8)
-    done = python("from onnx_mend.cli import run; run()", "check", path, "--json")
+    done = python("from onnx_mend.cli import main; main()", "check", path, "--json")
     assert "ok" in json.loads(done.stdout)
 
 
