@@ -11,8 +11,8 @@ SIGNAL = {"x": [1, 1, "n"]}
 MODULES = "pkg.torch.onnx.class_hierarchy"
 
 
-def exported(body, producer="", metadata=None, **constants):
-    model = parse(f"g (float[1,1,12] x) => (float[?,?,?] y) {{ {body} }}", **constants)
+def exported(body, producer="", metadata=None, length=12, **constants):
+    model = parse(f"g (float[1,1,{length}] x) => (float[?,?,?] y) {{ {body} }}", **constants)
     model.producer_name = producer
     model.graph.outputs[0].producer().metadata_props.update(metadata or {})
     return model
@@ -42,16 +42,30 @@ def called(function):
     ("more", "metadata", "source"),
     [
         ("", None, by_cells),
-        (", pads = [0, 0], ceil_mode = 0", None, by_kernel),
         (FILLED_IN, {MODULES: "['Net', 'torch.nn.modules.pooling.AdaptiveAvgPool1d']"}, by_cells),
         (FILLED_IN, {MODULES: "['Net', 'torch.nn.modules.pooling.AvgPool1d']"}, by_kernel),
         (FILLED_IN, called("adaptive_avg_pool1d"), by_cells),
-        (FILLED_IN, called("avg_pool1d"), by_kernel),
     ],
 )
 def test_pytorch_shows_whether_a_pool_was_adaptive(more, metadata, source):
     result = repaired(exported(pool(more), "pytorch", metadata), SIGNAL)
     assert_computes(result, source, (1, 1, 17), (1, 1, 24))
+
+
+@pytest.mark.parametrize(
+    ("more", "metadata"),
+    [(", pads = [0, 0], ceil_mode = 0", None), (FILLED_IN, called("avg_pool1d"))],
+)
+def test_a_plain_call_is_no_adaptive_pool_but_may_compute_its_kernel(more, metadata):
+    message = refusal(exported(pool(more), "pytorch", metadata), SIGNAL).message
+    assert "computed from the size" in message and "adaptive" not in message
+    many_cells = exported(pool(more), "pytorch", metadata, length=48)
+    assert_computes(repaired(many_cells, SIGNAL), by_kernel, (1, 1, 17), (1, 1, 24))
+
+
+def test_a_max_pool_without_a_ceil_mode_may_be_adaptive():
+    assert "(adaptive-pool)" in refusal(exported(HALVING.format(""), "pytorch"), SIGNAL).message
+    assert repaired(exported(HALVING.format(", ceil_mode = 0"), "pytorch"), SIGNAL).ok
 
 
 @pytest.mark.parametrize(("more", "producer"), [("", "other"), (FILLED_IN, "pytorch")])
