@@ -12,7 +12,6 @@ import onnx_ir as ir
 from onnx_mend.execution.errors import RunError
 from onnx_mend.execution.runner import Runner
 from onnx_mend.ir_utils.diagnostics import Severity
-from onnx_mend.ir_utils.files.as_read import AsRead
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.axes_apart import AxesApart
 from onnx_mend.passes.base import PassContext
@@ -50,24 +49,20 @@ class Verifier:
     """
 
     def __init__(
-        self,
-        original: ir.Model,
-        options: VerifyOptions,
-        runner: Runner,
-        is_mended: bool = False,
-        as_read: AsRead | None = None,
+        self, original: ir.Model, options: VerifyOptions, runner: Runner, is_mended: bool = False
     ) -> None:
         self._options, self._runner = options, runner
         self.has_mended_original = is_mended
         self._obstacle = too_large(original)
-        self._original = None if self._obstacle else Original(original, runner, is_mended, as_read)
+        self._original = None if self._obstacle else Original(original, runner, is_mended)
         if self._original is not None:
             with contextlib.suppress(RunError):  # the first run meets it again
                 self._original.start(None)
 
     def run_ahead(self, uncleaned: ir.Model, context: PassContext) -> None:
         """Keeps the second core busy with a large original while the result is cleaned."""
-        original, is_healthy = self._original, not (context.sample or context.baked_dims)
+        original, restored = self._original, context.restored
+        is_healthy = not (restored.sample or restored.baked)
         if original is None or not original.image.is_large or not original.can_be_compared:
             return
         if is_healthy and not context.request.input_shapes and not self._options.inputs:
@@ -94,8 +89,8 @@ class Verifier:
     def _check(
         self, original: Original, repaired: ir.Model, context: PassContext
     ) -> list[CheckResult]:
-        if context.dynamic_form is not None:
-            return list(self._check_move(original, context.dynamic_form, repaired, context))
+        if (dynamic_form := context.restored.dynamic_form) is not None:
+            return list(self._check_move(original, dynamic_form, repaired, context))
         result = ProbedModel(repaired, self._runner, context.analysis(repaired), original.is_quiet)
         original.stop_running_ahead()
         result.start(None, optimise=True)
@@ -155,18 +150,6 @@ class Verifier:
                 yield _if_it_ran(name, check, session)
         if context.request.examples:
             yield example.check_examples(session, context.request.examples)
-
-
-def verify_repair(
-    original: ir.Model,
-    repaired: ir.Model,
-    context: PassContext,
-    options: VerifyOptions | None = None,
-) -> list[CheckResult]:
-    """`Verifier.check` for one candidate."""
-    options = options or VerifyOptions()
-    with Runner(options.time_limit) as runner:
-        return Verifier(original, options, runner).check(repaired, context)
 
 
 def _property_checks(session: RepairSession, context: PassContext) -> dict[str, _Check]:

@@ -26,6 +26,7 @@ from onnx_mend.passes.malformed.opset_faults import (
     nearest,
     refuse_form,
 )
+from onnx_mend.passes.malformed.opset_mender import OpsetMender
 
 
 @dataclass
@@ -38,9 +39,6 @@ class MendOpset(Pass):
         """Local functions are inlined if there is a fault."""
         faults = load_faults(model)
         doubts, faults.imports = faults.imports, {}
-        may_misfit, faults.may_misfit = faults.may_misfit, True  # later edits are not vouched for
-        if not doubts and not may_misfit:
-            return False
         listed = doubts.pop("", None)
         is_modified = restore_domains(model, context)
         is_modified |= _mend_other_domains(model, context, doubts)
@@ -48,8 +46,6 @@ class MendOpset(Pass):
         faulty = [graph for graph in root_graphs(model) if any(_misfits(model, graph))]
         if listed is None and not faulty:
             return is_modified
-        from onnx_mend.passes.malformed.opset_mender import OpsetMender  # few models need it
-
         _report_uncalled(model, faulty, context)
         _inline_at_own_opsets(model)
         context.invalidate()

@@ -2,15 +2,21 @@
 
 import numpy as np
 
+from onnx_mend.execution.runner import Runner
 from onnx_mend.passes.base import PassContext
+from onnx_mend.passes.restoration import RestoredDims
 from onnx_mend.verification import VerifyOptions
-from onnx_mend.verification.repair import verify_repair
+from onnx_mend.verification.repair import Verifier
 from tests.support import noise, parse
 
 
-def verdicts(original, repaired, options=None, **context):
+def verdicts(original, repaired, options=None, sample=(), dynamic_form=None, **context):
     """Each check's result, by name."""
-    results = verify_repair(original, repaired, PassContext(**context), options or VerifyOptions())
+    options = options or VerifyOptions()
+    restored = RestoredDims(sample=dict(sample), dynamic_form=dynamic_form)
+    with Runner(options.time_limit) as runner:
+        verifier = Verifier(original, options, runner)
+        results = verifier.check(repaired, PassContext(restored=restored, **context))
     return {result.name: result for result in results}
 
 
