@@ -8,7 +8,7 @@ from typing import Literal
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.relations import Relation
+from onnx_mend.ir_utils.dims.relations import Relation
 
 
 class Severity(enum.StrEnum):

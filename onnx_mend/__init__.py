@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from onnx_mend.ir_utils.errors import WriteError as WriteError
     from onnx_mend.ir_utils.files import load_model as load_model
     from onnx_mend.ir_utils.files import save_model as save_model
-    from onnx_mend.ir_utils.shape_builder import ShapeBuilder as ShapeBuilder
+    from onnx_mend.ir_utils.rewriting.shape_builder import ShapeBuilder as ShapeBuilder
     from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis as ShapeAnalysis
     from onnx_mend.ir_utils.shapes.facts import Fact as Fact
     from onnx_mend.ir_utils.shapes.operation import Operation as Operation
@@ -50,7 +50,7 @@ _EXPORTS = {
     "ir_utils.diagnostics": ("Diagnostic", "Grade", "Limit", "Severity"),
     "ir_utils.errors": ("MendError", "ModelError", "PassError", "UsageError", "WriteError"),
     "ir_utils.files": ("load_model", "save_model"),
-    "ir_utils.shape_builder": ("ShapeBuilder",),
+    "ir_utils.rewriting.shape_builder": ("ShapeBuilder",),
     "ir_utils.shapes.analysis": ("ShapeAnalysis",),
     "ir_utils.shapes.facts": ("Fact",),
     "ir_utils.shapes.operation": ("Operation",),

@@ -8,9 +8,9 @@ from typing import Any, Literal, Unpack
 from onnx_mend import contracts
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.files import ModelSource, load_model
-from onnx_mend.ir_utils.files.loading import load_malformed
+from onnx_mend.ir_utils.files.read.loading import load_malformed
+from onnx_mend.ir_utils.graph.stored_limits import stored_limits
 from onnx_mend.ir_utils.shapes.registry import ShapeRules
-from onnx_mend.ir_utils.stored_limits import stored_limits
 from onnx_mend.keywords import (
     BACKENDS,
     ContractSource,

@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.files import source_files
-from onnx_mend.ir_utils.files.atomic import writing_to
+from onnx_mend.ir_utils.files.write.atomic import writing_to
 
 
 def check_destination(path: str | os.PathLike[str], spared: Mapping[str, object]) -> None:

@@ -14,8 +14,8 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Limit, Severity
 from onnx_mend.ir_utils.errors import MendError
 from onnx_mend.ir_utils.files import save_model, to_proto
-from onnx_mend.ir_utils.files.loading import pack
-from onnx_mend.ir_utils.nodes import is_standard, model_nodes
+from onnx_mend.ir_utils.files.read.loading import pack
+from onnx_mend.ir_utils.graph.nodes import is_standard, model_nodes
 from onnx_mend.passes.hooks import Timing
 from onnx_mend.verification.results import CheckResult, Proof, format_sizes
 

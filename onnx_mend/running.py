@@ -10,9 +10,9 @@ import onnx_ir as ir
 from onnx_mend.assumptions import weigh_finding
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit, Severity
-from onnx_mend.ir_utils.files.faults import load_faults
-from onnx_mend.ir_utils.files.loading import load_malformed, load_model
-from onnx_mend.ir_utils.stored_limits import store_limits, stored_limits
+from onnx_mend.ir_utils.files.normalise.faults import load_faults
+from onnx_mend.ir_utils.files.read.loading import load_malformed, load_model
+from onnx_mend.ir_utils.graph.stored_limits import store_limits, stored_limits
 from onnx_mend.passes import malformed
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.inputs.spelling import plain_request

@@ -10,7 +10,7 @@ import onnx
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.files import write_scratch
-from onnx_mend.ir_utils.nodes import subgraphs
+from onnx_mend.ir_utils.graph.nodes import subgraphs
 
 
 def structural_fault(model: ir.Model) -> str | None:

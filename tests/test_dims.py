@@ -8,7 +8,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.dim_text import parse_dim
+from onnx_mend.ir_utils.dims.text import parse_dim
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.shapes.minimums import Minimums
 from tests.strategies import seeded

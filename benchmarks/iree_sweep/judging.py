@@ -9,7 +9,7 @@ from benchmarks.iree_sweep.comparing import difference
 from benchmarks.iree_sweep.compiling import Miss
 from onnx_mend.ir_utils.diagnostics import Severity
 from onnx_mend.ir_utils.files import to_proto
-from onnx_mend.ir_utils.nodes import all_nodes
+from onnx_mend.ir_utils.graph.nodes import all_nodes
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.iree.knowledge.traits import operator_of, traits_of, types_of
 

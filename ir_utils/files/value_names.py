@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import subgraphs
+from onnx_mend.ir_utils.graph.nodes import subgraphs
 
 
 def separate_value_names(model: ir.Model, undo: ExitStack | None = None) -> None:

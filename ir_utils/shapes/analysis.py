@@ -11,7 +11,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim, Expr
-from onnx_mend.ir_utils.nodes import all_nodes, model_nodes, subgraphs
+from onnx_mend.ir_utils.graph.nodes import all_nodes, model_nodes, subgraphs
 from onnx_mend.ir_utils.shapes.builtin import builtin_rules, is_newer_than_rules
 from onnx_mend.ir_utils.shapes.facts import (
     UNKNOWN,

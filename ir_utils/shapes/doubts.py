@@ -17,7 +17,13 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim, Expr
-from onnx_mend.ir_utils.nodes import all_nodes, attribute, bodies, computed_values, standard_nodes
+from onnx_mend.ir_utils.graph.nodes import (
+    all_nodes,
+    attribute,
+    bodies,
+    computed_values,
+    standard_nodes,
+)
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import Constraint, Fact
 from onnx_mend.ir_utils.shapes.fallback import infer_with_onnx

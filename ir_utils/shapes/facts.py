@@ -13,7 +13,7 @@ import numpy.typing as npt
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim, Expr, symbol
-from onnx_mend.ir_utils.tensor_headers import bytes_of, header_of
+from onnx_mend.ir_utils.graph.tensor_headers import bytes_of, header_of
 
 MAX_TRACKED_ELEMENTS = 64
 MAX_TRACKED_FLOATS = 16

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import bodies
+from onnx_mend.ir_utils.graph.nodes import bodies
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import Constraint, Fact
 

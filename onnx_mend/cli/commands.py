@@ -14,8 +14,8 @@ from onnx_mend.cli.console import Console
 from onnx_mend.destinations import check_destination, files_of
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.files import write_atomically
-from onnx_mend.ir_utils.files.loading import load_malformed
-from onnx_mend.ir_utils.stored_limits import stored_limits
+from onnx_mend.ir_utils.files.read.loading import load_malformed
+from onnx_mend.ir_utils.graph.stored_limits import stored_limits
 from onnx_mend.passes.hooks import Hook, PrintIR, VerifyEach
 from onnx_mend.passes.pipeline import Pipeline
 from onnx_mend.passes.pipeline_text import parse_pipeline, passes_named

@@ -13,7 +13,7 @@ import types
 from collections.abc import Iterator
 from typing import NoReturn
 
-from onnx_mend.ir_utils.internals import SYMPY_IMPORTER
+from onnx_mend.ir_utils.graph.internals import SYMPY_IMPORTER
 
 # A graph is many small objects that all stay alive, so collecting often finds nothing.
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 500_000

@@ -12,7 +12,7 @@ from onnx_mend.contracts.binding import bind
 from onnx_mend.contracts.formats import Contract, Shape
 from onnx_mend.contracts.interface import declared_shapes
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Severity
-from onnx_mend.ir_utils.dim_text import parse_dim
+from onnx_mend.ir_utils.dims.text import parse_dim
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.verification import VerifyOptions
 

@@ -11,8 +11,8 @@ from onnx_mend.contracts.checking import check_contract, declared_breaches
 from onnx_mend.contracts.formats import Contract, Shape
 from onnx_mend.contracts.interface import declared_shapes
 from onnx_mend.ir_utils.diagnostics import Severity
-from onnx_mend.ir_utils.files.faults import load_faults
-from onnx_mend.ir_utils.nodes import required_inputs
+from onnx_mend.ir_utils.files.normalise.faults import load_faults
+from onnx_mend.ir_utils.graph.nodes import required_inputs
 from onnx_mend.passes.request import SizeRequest
 from onnx_mend.verification import VerifyOptions
 

@@ -11,9 +11,9 @@ from onnx_mend.contracts.checking import same_dim
 from onnx_mend.contracts.formats import MANIFEST_KEYS, SEQUENCE_NAMES, VERSION, Shape
 from onnx_mend.contracts.interface import declared_shapes
 from onnx_mend.ir_utils.errors import UsageError
-from onnx_mend.ir_utils.nodes import required_inputs
+from onnx_mend.ir_utils.graph.nodes import required_inputs
+from onnx_mend.ir_utils.graph.stored_limits import stored_limits
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.ir_utils.stored_limits import stored_limits
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.repair.annotate import Annotate
 from onnx_mend.verification.sizes.space import SizeSpace

@@ -18,9 +18,9 @@ from onnx_mend.execution.memory import LARGE_MODEL_BYTES
 from onnx_mend.execution.stand_ins import add_stand_ins
 from onnx_mend.ir_utils.errors import WriteError
 from onnx_mend.ir_utils.files import limits
-from onnx_mend.ir_utils.files.serializing import held_back, hollow_proto
-from onnx_mend.ir_utils.files.stored import Extent
-from onnx_mend.ir_utils.files.weights import Placeholders, Weight
+from onnx_mend.ir_utils.files.tensors.stored import Extent
+from onnx_mend.ir_utils.files.tensors.weights import Placeholders, Weight
+from onnx_mend.ir_utils.files.write.serializing import held_back, hollow_proto
 
 MAX_INLINE_BYTES = 16 << 20
 """More weights than this, of those that are in no file, go to the temporary folder."""

@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import all_nodes, is_standard
+from onnx_mend.ir_utils.graph.nodes import all_nodes, is_standard
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import UNKNOWN, Element, Fact, Ratio
 from onnx_mend.ir_utils.shapes.registry import ShapeRules

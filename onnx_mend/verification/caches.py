@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import required_inputs
-from onnx_mend.ir_utils.relations import Relation
+from onnx_mend.ir_utils.dims.relations import Relation
+from onnx_mend.ir_utils.graph.nodes import required_inputs
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 
 MAX_SHAPE_PAIRS = 1024

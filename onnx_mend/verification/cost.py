@@ -12,8 +12,8 @@ import onnx_ir as ir
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.files import weight_bytes
-from onnx_mend.ir_utils.inlining import inlined_size
-from onnx_mend.ir_utils.nodes import all_nodes, is_standard, optional_input, subgraphs
+from onnx_mend.ir_utils.graph.nodes import all_nodes, is_standard, optional_input, subgraphs
+from onnx_mend.ir_utils.rewriting.inlining import inlined_size
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.verification.results import Sizes
 

@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from onnx_mend.execution.errors import RunError
 from onnx_mend.execution.workers import Outputs
-from onnx_mend.ir_utils.nodes import constant_tensor
+from onnx_mend.ir_utils.graph.nodes import constant_tensor
 from onnx_mend.ir_utils.pairing import Pairing
 from onnx_mend.verification.comparison import Difference, compare_values
 from onnx_mend.verification.cost import MAX_VALUE_BYTES, RunCost

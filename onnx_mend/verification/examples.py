@@ -17,7 +17,7 @@ from onnx_mend.execution.errors import RunError
 from onnx_mend.execution.runner import Runner
 from onnx_mend.ir_utils.errors import ModelError, UsageError, suggest
 from onnx_mend.ir_utils.files import ModelSource, load_model
-from onnx_mend.ir_utils.nodes import constant_tensor
+from onnx_mend.ir_utils.graph.nodes import constant_tensor
 from onnx_mend.ir_utils.pairing import Pairing, is_weight
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.inputs.values import bind_values, without_bound

@@ -12,7 +12,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import optional_input
+from onnx_mend.ir_utils.graph.nodes import optional_input
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 
 OP_TYPE = "GroupQueryAttention"

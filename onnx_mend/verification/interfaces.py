@@ -8,8 +8,8 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.errors import suggest
-from onnx_mend.ir_utils.nodes import required_inputs
-from onnx_mend.ir_utils.stored_limits import stored_limits
+from onnx_mend.ir_utils.graph.nodes import required_inputs
+from onnx_mend.ir_utils.graph.stored_limits import stored_limits
 from onnx_mend.verification.models import ModelUnderTest
 from onnx_mend.verification.results import Sizes
 from onnx_mend.verification.sizes.space import SizeSpace

@@ -11,7 +11,7 @@ import onnx_ir as ir
 from onnx_mend.execution.errors import RunError
 from onnx_mend.execution.runner import Runner
 from onnx_mend.execution.workers import Outputs
-from onnx_mend.ir_utils.nodes import RANDOM_NORMAL, RANDOM_UNIFORM, is_standard, model_nodes
+from onnx_mend.ir_utils.graph.nodes import RANDOM_NORMAL, RANDOM_UNIFORM, is_standard, model_nodes
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.verification.iree_tools import IreeError, IreeModule, require_iree
 from onnx_mend.verification.models import ModelUnderTest

@@ -16,7 +16,7 @@ import onnx_ir as ir
 from onnx_mend.execution.tether import run_tethered
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.files import write_scratch
-from onnx_mend.ir_utils.nodes import is_standard
+from onnx_mend.ir_utils.graph.nodes import is_standard
 from onnx_mend.verification.results import Array, Feeds
 
 COMPILE_FLAGS = (

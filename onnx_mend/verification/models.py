@@ -13,8 +13,8 @@ from onnx_mend.execution.errors import RunError
 from onnx_mend.execution.images import Image, image_of
 from onnx_mend.execution.runner import Runner
 from onnx_mend.execution.workers import Outputs
-from onnx_mend.ir_utils import nodes
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.graph import nodes
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.verification import grouped_query, taint
 from onnx_mend.verification.comparison import (

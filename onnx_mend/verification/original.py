@@ -13,9 +13,9 @@ from onnx_mend.execution.images import image_of
 from onnx_mend.execution.runner import Runner
 from onnx_mend.execution.workers import Outputs
 from onnx_mend.ir_utils.diagnostics import Limit
-from onnx_mend.ir_utils.nodes import model_nodes
+from onnx_mend.ir_utils.graph.nodes import model_nodes
+from onnx_mend.ir_utils.graph.stored_limits import stored_limits
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.ir_utils.stored_limits import stored_limits
 from onnx_mend.verification import taint
 from onnx_mend.verification.cost import RunCost
 from onnx_mend.verification.feeds import FeedMaker

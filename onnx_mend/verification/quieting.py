@@ -9,8 +9,8 @@ import onnx
 import onnx_ir as ir
 
 from onnx_mend.execution.images import Image
-from onnx_mend.ir_utils import nodes
 from onnx_mend.ir_utils.files.proto_walks import bodies_and_tensors
+from onnx_mend.ir_utils.graph import nodes
 
 _QUIETABLE = nodes.RANDOM_NORMAL | nodes.RANDOM_UNIFORM
 

@@ -12,7 +12,7 @@ import numpy as np
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import constant_tensor, optional_input, typed_attribute
+from onnx_mend.ir_utils.graph.nodes import constant_tensor, optional_input, typed_attribute
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.verification import grouped_query
 

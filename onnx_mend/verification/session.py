@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from onnx_mend.execution.errors import RunError
 from onnx_mend.execution.workers import Outputs
 from onnx_mend.ir_utils.diagnostics import Limit
-from onnx_mend.ir_utils.stored_limits import stored_limits
+from onnx_mend.ir_utils.graph.stored_limits import stored_limits
 from onnx_mend.verification import taint
 from onnx_mend.verification.caches import Cache, find_cache
 from onnx_mend.verification.cost import SLOW_WORK, RunCost, too_large

@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import RANDOM, optional_input, subgraphs, typed_attribute
+from onnx_mend.ir_utils.graph.nodes import RANDOM, optional_input, subgraphs, typed_attribute
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 
 MAY_BE_RANDOM = RANDOM | {"Dropout"}

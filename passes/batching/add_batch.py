@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, ClassVar
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.diagnostics import Severity
-from onnx_mend.ir_utils.inlining import inline_functions
-from onnx_mend.ir_utils.nodes import computed_values
+from onnx_mend.ir_utils.graph.nodes import computed_values
+from onnx_mend.ir_utils.rewriting.inlining import inline_functions
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.batching.held import HeldBatch
 from onnx_mend.passes.inputs import interface

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import subgraphs
+from onnx_mend.ir_utils.graph.nodes import subgraphs
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.batching.call import RULES
 from onnx_mend.passes.batching.installing import discard

@@ -10,8 +10,8 @@ import numpy.typing as npt
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.editing import as_array
-from onnx_mend.ir_utils.nodes import attribute, is_used
+from onnx_mend.ir_utils.graph.nodes import attribute, is_used
+from onnx_mend.ir_utils.rewriting.editing import as_array
 from onnx_mend.ir_utils.shapes.facts import UNKNOWN, Fact, fact_of_tensor
 from onnx_mend.passes.batching.emitter import Emitter
 from onnx_mend.passes.batching.job import Job

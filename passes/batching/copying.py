@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import graphs_in
+from onnx_mend.ir_utils.graph.nodes import graphs_in
 from onnx_mend.passes.batching.emitter import Emitter, renewed
 
 Copies = dict[ir.Value, ir.Value]

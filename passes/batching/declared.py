@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import attribute, is_standard, live_nodes, optional_input
+from onnx_mend.ir_utils.graph.nodes import attribute, is_standard, live_nodes, optional_input
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.batching.keys import BROADCASTING, UNARY
 from onnx_mend.passes.batching.traced_loop import TracedLoop

@@ -12,8 +12,8 @@ from typing import Any, TypeAlias
 import numpy.typing as npt
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.rewriter import Rewriter
-from onnx_mend.ir_utils.shape_emitter import needs_allowzero
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
+from onnx_mend.ir_utils.rewriting.shape_emitter import needs_allowzero
 from onnx_mend.passes.batching.operand import STACKED, NoBatchedForm, Operand
 
 Size: TypeAlias = "int | ir.Value"

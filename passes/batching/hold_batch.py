@@ -11,7 +11,7 @@ from typing import ClassVar
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import computed_values
+from onnx_mend.ir_utils.graph.nodes import computed_values
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.batching.held import HeldBatch, HeldBatches
 from onnx_mend.passes.batching.initializer_inputs import sizes_made_constant

@@ -10,7 +10,7 @@ from typing import ClassVar
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Severity
-from onnx_mend.ir_utils.nodes import all_nodes, is_standard
+from onnx_mend.ir_utils.graph.nodes import all_nodes, is_standard
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.batching.size_operands import size_operands
 

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable, Mapping
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.editing import prune
-from onnx_mend.ir_utils.nodes import all_graphs, all_nodes, live_nodes
+from onnx_mend.ir_utils.graph.nodes import all_graphs, all_nodes, live_nodes
+from onnx_mend.ir_utils.rewriting.editing import prune
 from onnx_mend.passes.batching.emitter import Emitter
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import all_nodes, subgraphs
+from onnx_mend.ir_utils.graph.nodes import all_nodes, subgraphs
 
 Region = list[ir.Node]
 

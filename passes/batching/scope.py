@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import (
+from onnx_mend.ir_utils.graph.nodes import (
     RANDOM,
     is_standard,
     is_used,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import optional_input
+from onnx_mend.ir_utils.graph.nodes import optional_input
 from onnx_mend.passes.batching.keys import MS, key_of, names
 
 _REDUCTIONS = "L1 L2 LogSum LogSumExp Max Mean Min Prod Sum SumSquare"

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.nodes import attribute, is_standard
+from onnx_mend.ir_utils.graph.nodes import attribute, is_standard
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.batching.regions import reads
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import live_nodes
+from onnx_mend.ir_utils.graph.nodes import live_nodes
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.batching import rules  # noqa: F401
 from onnx_mend.passes.batching.emitter import Emitter

@@ -11,10 +11,10 @@ from typing import ClassVar
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.editing import prune
-from onnx_mend.ir_utils.evaluation import OLDEST_OPSET
-from onnx_mend.ir_utils.nodes import bodies, is_standard, standard_nodes
-from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.evaluation.evaluator import OLDEST_OPSET
+from onnx_mend.ir_utils.graph.nodes import bodies, is_standard, standard_nodes
+from onnx_mend.ir_utils.rewriting.editing import prune
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.doubts import Doubts, doubts_about
 from onnx_mend.ir_utils.shapes.facts import Fact

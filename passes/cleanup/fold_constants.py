@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.evaluation import MOVING_OPERATORS, can_evaluate, evaluate_node
-from onnx_mend.ir_utils.nodes import constant_tensor, has_one_use, standard_nodes
+from onnx_mend.ir_utils.evaluation.evaluator import MOVING_OPERATORS, can_evaluate, evaluate_node
+from onnx_mend.ir_utils.graph.nodes import constant_tensor, has_one_use, standard_nodes
 from onnx_mend.ir_utils.shapes.rechecking import infer_again
 from onnx_mend.passes.cleanup.base import CleanupPass, CleanupRewriter
 from onnx_mend.passes.cleanup.tensors import (

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.evaluation_kernels import Array
-from onnx_mend.ir_utils.nodes import (
+from onnx_mend.ir_utils.evaluation.kernels import Array
+from onnx_mend.ir_utils.graph.nodes import (
     attribute,
     constant_tensor,
     has_one_use,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import attribute, optional_input
+from onnx_mend.ir_utils.graph.nodes import attribute, optional_input
 from onnx_mend.passes.cleanup.base import CleanupRewriter, NodePass
 from onnx_mend.passes.cleanup.views import constant_target, view_of
 

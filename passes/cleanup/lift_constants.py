@@ -7,7 +7,7 @@ from collections.abc import Hashable
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import constant_tensor, is_used, standard_nodes
+from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_used, standard_nodes
 from onnx_mend.passes.cleanup.base import CleanupPass, CleanupRewriter
 from onnx_mend.passes.cleanup.tensors import content_key, is_small, new_initializer
 

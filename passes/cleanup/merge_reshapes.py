@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import attribute, optional_input
+from onnx_mend.ir_utils.graph.nodes import attribute, optional_input
 from onnx_mend.passes.cleanup.base import CleanupRewriter, NodePass
 from onnx_mend.passes.cleanup.views import VIEWS, View, constant_target, view_of
 

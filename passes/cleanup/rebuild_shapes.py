@@ -8,8 +8,8 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.evaluation import can_evaluate
-from onnx_mend.ir_utils.nodes import CONTROL_FLOW, standard_nodes
+from onnx_mend.ir_utils.evaluation.evaluator import can_evaluate
+from onnx_mend.ir_utils.graph.nodes import CONTROL_FLOW, standard_nodes
 from onnx_mend.passes.cleanup.base import CleanupPass, CleanupRewriter
 from onnx_mend.passes.cleanup.node_census import cheapest_choice
 

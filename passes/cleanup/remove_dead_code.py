@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from onnx_mend.ir_utils.nodes import is_dead, is_used, standard_graphs
+from onnx_mend.ir_utils.graph.nodes import is_dead, is_used, standard_graphs
 from onnx_mend.passes.cleanup.base import CleanupPass, CleanupRewriter
 
 

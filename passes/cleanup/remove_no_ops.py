@@ -7,9 +7,9 @@ from functools import partial
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import attribute, constant_tensor, is_used, optional_input
+from onnx_mend.ir_utils.graph.nodes import attribute, constant_tensor, is_used, optional_input
+from onnx_mend.ir_utils.graph.tensor_headers import byte_count
 from onnx_mend.ir_utils.shapes.facts import fact_of_tensor
-from onnx_mend.ir_utils.tensor_headers import byte_count
 from onnx_mend.passes.cleanup.base import CleanupRewriter, NodePass
 from onnx_mend.passes.cleanup.views import VIEWS, view_of
 

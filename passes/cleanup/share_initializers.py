@@ -7,9 +7,9 @@ from collections.abc import Callable, Hashable, Iterable
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.files.weights import leading_bytes
-from onnx_mend.ir_utils.nodes import standard_graphs
-from onnx_mend.ir_utils.tensor_headers import byte_count, header_of
+from onnx_mend.ir_utils.files.tensors.weights import leading_bytes
+from onnx_mend.ir_utils.graph.nodes import standard_graphs
+from onnx_mend.ir_utils.graph.tensor_headers import byte_count, header_of
 from onnx_mend.passes.cleanup.base import CleanupPass, CleanupRewriter
 from onnx_mend.passes.cleanup.tensors import MAX_READ_BYTES, SMALL_BYTES, content_key
 

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import CONTROL_FLOW, RANDOM, has_no_effects
+from onnx_mend.ir_utils.graph.nodes import CONTROL_FLOW, RANDOM, has_no_effects
 from onnx_mend.passes.cleanup.base import CleanupPass, CleanupRewriter
 from onnx_mend.passes.cleanup.tensors import content_key, is_small
 

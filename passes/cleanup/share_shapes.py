@@ -6,7 +6,7 @@ from collections.abc import Hashable
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.evaluation import can_evaluate
+from onnx_mend.ir_utils.evaluation.evaluator import can_evaluate
 from onnx_mend.passes.cleanup.base import CleanupPass, CleanupRewriter
 
 

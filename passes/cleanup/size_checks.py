@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import CONTROL_FLOW, standard_graphs
+from onnx_mend.ir_utils.graph.nodes import CONTROL_FLOW, standard_graphs
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.rechecking import infer_again
 

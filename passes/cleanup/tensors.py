@@ -8,11 +8,11 @@ from collections.abc import Hashable, Iterable
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.editing import NAME_PREFIX
-from onnx_mend.ir_utils.evaluation_kernels import Array
-from onnx_mend.ir_utils.nodes import standard_graphs
-from onnx_mend.ir_utils.rewriter import Rewriter
-from onnx_mend.ir_utils.tensor_headers import byte_count, bytes_of, header_of
+from onnx_mend.ir_utils.evaluation.kernels import Array
+from onnx_mend.ir_utils.graph.nodes import standard_graphs
+from onnx_mend.ir_utils.graph.tensor_headers import byte_count, bytes_of, header_of
+from onnx_mend.ir_utils.rewriting.editing import NAME_PREFIX
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 
 SMALL_BYTES = 256
 """About what a node and its annotation take in the file."""

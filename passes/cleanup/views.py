@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import attribute, optional_input
+from onnx_mend.ir_utils.graph.nodes import attribute, optional_input
 from onnx_mend.passes.cleanup.base import CleanupRewriter
 
 VIEWS = frozenset({"Flatten", "Reshape", "Squeeze", "Transpose", "Unsqueeze"})

@@ -11,7 +11,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim, Expr
 from onnx_mend.ir_utils.errors import UsageError, suggest
-from onnx_mend.ir_utils.nodes import computed_values
+from onnx_mend.ir_utils.graph.nodes import computed_values
 from onnx_mend.ir_utils.shapes.analysis import STATED_DIMS
 from onnx_mend.passes.inputs.relations import context_axes, relation_in
 from onnx_mend.passes.request import SizeRequest

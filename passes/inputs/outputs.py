@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.dim_text import parse_dim
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.dims.text import parse_dim
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.passes.inputs.interface import dim_names, set_dim
 from onnx_mend.passes.request import SizeRequest

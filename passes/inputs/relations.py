@@ -8,8 +8,8 @@ from collections.abc import Collection, Mapping
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.dim_text import parse_dim
 from onnx_mend.ir_utils.dims import Expr
+from onnx_mend.ir_utils.dims.text import parse_dim
 from onnx_mend.ir_utils.errors import UsageError, suggest
 
 

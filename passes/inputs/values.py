@@ -13,7 +13,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Severity
 from onnx_mend.ir_utils.errors import UsageError
-from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.passes.inputs.interface import placeholder_names
 
 MAX_FILLED_ELEMENTS = 2**16

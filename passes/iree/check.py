@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Severity
-from onnx_mend.ir_utils.forms import schema_at
-from onnx_mend.ir_utils.nodes import all_nodes, is_used
+from onnx_mend.ir_utils.graph.forms import schema_at
+from onnx_mend.ir_utils.graph.nodes import all_nodes, is_used
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.iree.input_defaults import DropInputDefaults, inputs_with_defaults

@@ -9,8 +9,8 @@ from typing import Any, ClassVar, TypeAlias
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import attribute
-from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
+from onnx_mend.ir_utils.graph.nodes import attribute
+from onnx_mend.ir_utils.rewriting.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.iree.workaround import Workaround, require_unused
 

@@ -14,9 +14,9 @@ import onnx_ir as ir
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Limit, Severity
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.limit_guard import excess, guard_limits, unguarded
-from onnx_mend.ir_utils.nodes import is_standard
-from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.graph.nodes import is_standard
+from onnx_mend.ir_utils.rewriting.limit_guard import excess, guard_limits, unguarded
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.iree.shapes.broadcasts import stretches

@@ -7,8 +7,8 @@ from typing import ClassVar
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.inlining import inline_functions
-from onnx_mend.ir_utils.nodes import all_nodes
+from onnx_mend.ir_utils.graph.nodes import all_nodes
+from onnx_mend.ir_utils.rewriting.inlining import inline_functions
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.iree.workaround import mended
 

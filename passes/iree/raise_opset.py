@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import all_nodes
+from onnx_mend.ir_utils.graph.nodes import all_nodes
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.iree.knowledge.measured import measured
 from onnx_mend.passes.iree.workaround import MINIMUM_OPSET, mended

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.files.weights import swap_tensors
+from onnx_mend.ir_utils.files.tensors.weights import swap_tensors
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.iree.workaround import mended
 

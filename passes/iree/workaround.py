@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Severity
-from onnx_mend.ir_utils.nodes import all_nodes, attribute, bodies, is_used
-from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
+from onnx_mend.ir_utils.graph.nodes import all_nodes, attribute, bodies, is_used
+from onnx_mend.ir_utils.rewriting.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.base import Pass, PassContext
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import onnx
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.forms import ML_DOMAIN, schema_at
-from onnx_mend.ir_utils.nodes import all_nodes, is_standard, root_graphs
+from onnx_mend.ir_utils.graph.forms import ML_DOMAIN, schema_at
+from onnx_mend.ir_utils.graph.nodes import all_nodes, is_standard, root_graphs
 from onnx_mend.ir_utils.runtime import runtime_schema
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.rules.malformed import KNOWN_DOMAIN

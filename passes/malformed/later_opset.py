@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import standard_nodes
+from onnx_mend.ir_utils.graph.nodes import standard_nodes
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.malformed.choices import choose
 from onnx_mend.passes.opsets.conversion import convert_nodes, standard_nodes_at

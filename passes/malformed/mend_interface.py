@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import attribute, constant_tensor, is_standard
+from onnx_mend.ir_utils.graph.nodes import attribute, constant_tensor, is_standard
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.passes.base import Pass, PassContext
 

@@ -8,14 +8,14 @@ from typing import ClassVar
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.files.faults import load_faults
-from onnx_mend.ir_utils.forms import (
+from onnx_mend.ir_utils.files.normalise.faults import load_faults
+from onnx_mend.ir_utils.graph.forms import (
     ML_DOMAIN,
     NodeForm,
     misfit,
 )
-from onnx_mend.ir_utils.inlining import inline_functions
-from onnx_mend.ir_utils.nodes import all_nodes, model_nodes, root_graphs
+from onnx_mend.ir_utils.graph.nodes import all_nodes, model_nodes, root_graphs
+from onnx_mend.ir_utils.rewriting.inlining import inline_functions
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.malformed.domains import is_written_by_runtime, restore_domains
 from onnx_mend.passes.malformed.opset_faults import (

@@ -7,9 +7,9 @@ from typing import ClassVar
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.forms import REDUCTIONS
-from onnx_mend.ir_utils.nodes import attribute, is_standard, root_graphs, standard_nodes
-from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.graph.forms import REDUCTIONS
+from onnx_mend.ir_utils.graph.nodes import attribute, is_standard, root_graphs, standard_nodes
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.rechecking import gives_known_facts, infer_again
 from onnx_mend.passes.base import Pass, PassContext

@@ -11,9 +11,9 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Severity
 from onnx_mend.ir_utils.files.carried import repeated_keys
-from onnx_mend.ir_utils.files.faults import Redefinition, load_faults
-from onnx_mend.ir_utils.nodes import RANDOM, all_nodes, constant_tensor, is_used, subgraphs
-from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.files.normalise.faults import Redefinition, load_faults
+from onnx_mend.ir_utils.graph.nodes import RANDOM, all_nodes, constant_tensor, is_used, subgraphs
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.malformed.choices import choose
 from onnx_mend.passes.rules.malformed import FIRST_DEFINITION, LAST_DEFINITION, UPDATE_IN_PLACE

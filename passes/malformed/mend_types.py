@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.inlining import inline_functions
+from onnx_mend.ir_utils.rewriting.inlining import inline_functions
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.malformed.types.check import has_type_fault
 

@@ -8,9 +8,9 @@ from typing import ClassVar
 import onnx
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.forms import ML_DOMAIN, schema_at
-from onnx_mend.ir_utils.inlining import inline_functions
-from onnx_mend.ir_utils.nodes import model_nodes, root_graphs
+from onnx_mend.ir_utils.graph.forms import ML_DOMAIN, schema_at
+from onnx_mend.ir_utils.graph.nodes import model_nodes, root_graphs
+from onnx_mend.ir_utils.rewriting.inlining import inline_functions
 from onnx_mend.ir_utils.runtime import (
     OLDEST_OPSET,
     is_too_old_for_runtime,

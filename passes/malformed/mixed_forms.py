@@ -6,9 +6,9 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.editing import prune
-from onnx_mend.ir_utils.forms import NodeForm, doubled_attributes, schema_at
-from onnx_mend.ir_utils.nodes import attribute, constant_tensor, optional_input
+from onnx_mend.ir_utils.graph.forms import NodeForm, doubled_attributes, schema_at
+from onnx_mend.ir_utils.graph.nodes import attribute, constant_tensor, optional_input
+from onnx_mend.ir_utils.rewriting.editing import prune
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.malformed.choices import choose
 from onnx_mend.passes.opsets.meanings import CHANGED_OPERATORS

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.forms import (
+from onnx_mend.ir_utils.graph.forms import (
     NodeForm,
     fitting_opsets,
     is_same_operator,

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.forms import (
+from onnx_mend.ir_utils.graph.forms import (
     NodeForm,
     fitting_opsets,
     misfit,
     schema_at,
     signature_fault,
 )
-from onnx_mend.ir_utils.nodes import all_nodes, is_standard
+from onnx_mend.ir_utils.graph.nodes import all_nodes, is_standard
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.malformed.domains import is_written_by_runtime
 from onnx_mend.passes.malformed.later_opset import changed_nodes, convert_or_halt, source_opset

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 import onnx
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.forms import NodeForm, misfit, schema_at
-from onnx_mend.ir_utils.nodes import all_nodes, attribute, is_used, subgraphs
-from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
+from onnx_mend.ir_utils.graph.forms import NodeForm, misfit, schema_at
+from onnx_mend.ir_utils.graph.nodes import all_nodes, attribute, is_used, subgraphs
+from onnx_mend.ir_utils.rewriting.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.runtime import OLDEST_OPSET
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.base import PassContext

@@ -9,12 +9,12 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Severity
 from onnx_mend.ir_utils.errors import UsageError
-from onnx_mend.ir_utils.forms import schema_at
-from onnx_mend.ir_utils.inlining import inline_functions
-from onnx_mend.ir_utils.nodes import all_nodes
-from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.graph.forms import schema_at
+from onnx_mend.ir_utils.graph.nodes import all_nodes
+from onnx_mend.ir_utils.rewriting.inlining import inline_functions
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
+from onnx_mend.ir_utils.rewriting.splicing import replace_by_piece
 from onnx_mend.ir_utils.runtime import OLDEST_OPSET
-from onnx_mend.ir_utils.splicing import replace_by_piece
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.opsets.conversion import convert_nodes, standard_nodes_at
 from onnx_mend.passes.opsets.schemas import definition

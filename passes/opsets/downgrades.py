@@ -12,8 +12,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from onnx_mend.ir_utils.forms import schema_at
-from onnx_mend.ir_utils.rewriter import CannotRewrite
+from onnx_mend.ir_utils.graph.forms import schema_at
+from onnx_mend.ir_utils.rewriting.rewriter import CannotRewrite
 from onnx_mend.ir_utils.shapes.facts import Fact
 
 _END = 2**63 - 1

@@ -11,7 +11,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Severity
 from onnx_mend.ir_utils.errors import UsageError
-from onnx_mend.ir_utils.nodes import all_graphs, root_graphs
+from onnx_mend.ir_utils.graph.nodes import all_graphs, root_graphs
 from onnx_mend.passes.base import Pass, PassContext
 
 _OLDEST = 4  # Before it, every initializer had to be an input.

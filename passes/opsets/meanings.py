@@ -7,7 +7,7 @@ from typing import NamedTuple
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import attribute, optional_input
+from onnx_mend.ir_utils.graph.nodes import attribute, optional_input
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 
 SOFTMAXES = ("Softmax", "LogSoftmax", "Hardmax")

@@ -12,9 +12,9 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
+from onnx_mend.ir_utils.rewriting.rewriter import CannotRewrite, Rewriter
+from onnx_mend.ir_utils.rewriting.splicing import replace_by_piece
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.ir_utils.splicing import replace_by_piece
 from onnx_mend.passes.opsets.downgrades import downgrade
 from onnx_mend.passes.opsets.schemas import type_proto
 from onnx_mend.passes.opsets.upgrades import inherit_labels

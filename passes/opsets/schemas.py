@@ -7,7 +7,7 @@ from typing import Any
 import onnx
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.forms import schema_at
+from onnx_mend.ir_utils.graph.forms import schema_at
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import Fact
 

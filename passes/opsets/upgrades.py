@@ -12,10 +12,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.editing import set_input
-from onnx_mend.ir_utils.forms import MOVED_ATTRIBUTES
-from onnx_mend.ir_utils.nodes import attribute, constant_tensor
-from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.graph.forms import MOVED_ATTRIBUTES
+from onnx_mend.ir_utils.graph.nodes import attribute, constant_tensor
+from onnx_mend.ir_utils.rewriting.editing import set_input
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.opsets.meanings import SOFTMAXES, change_of_meaning
 

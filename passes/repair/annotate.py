@@ -10,10 +10,10 @@ from typing import ClassVar
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.annotations import claimed_dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import computed_values, is_standard
-from onnx_mend.ir_utils.probes import Sample
+from onnx_mend.ir_utils.dims.probes import Sample
+from onnx_mend.ir_utils.graph.annotations import claimed_dims
+from onnx_mend.ir_utils.graph.nodes import computed_values, is_standard
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.axes_apart import AxesApart
 from onnx_mend.ir_utils.shapes.doubts import doubts_about

@@ -9,10 +9,10 @@ from typing import ClassVar
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.annotations import claimed_dims, forget_claims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import bodies, computed_values, standard_nodes
-from onnx_mend.ir_utils.probes import Sample
+from onnx_mend.ir_utils.dims.probes import Sample
+from onnx_mend.ir_utils.graph.annotations import claimed_dims, forget_claims
+from onnx_mend.ir_utils.graph.nodes import bodies, computed_values, standard_nodes
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.doubts import never_equal
 from onnx_mend.passes.base import Pass, PassContext

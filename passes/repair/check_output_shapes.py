@@ -9,8 +9,8 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Severity
-from onnx_mend.ir_utils.dim_text import parse_dim
-from onnx_mend.ir_utils.probes import Sample
+from onnx_mend.ir_utils.dims.probes import Sample
+from onnx_mend.ir_utils.dims.text import parse_dim
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.inputs.interface import dim_names
 from onnx_mend.passes.inputs.outputs import stated_output_dims

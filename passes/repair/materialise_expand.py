@@ -8,8 +8,8 @@ from typing import ClassVar, TypeAlias
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import constant_tensor, is_standard, nodes_of, root_graphs
-from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_standard, nodes_of, root_graphs
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import MAX_TRACKED_ELEMENTS
 from onnx_mend.passes.base import Pass, PassContext
 

@@ -9,9 +9,9 @@ from typing import ClassVar
 import numpy as np
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.editing import prune
-from onnx_mend.ir_utils.nodes import constant_tensor, is_standard, nodes_of
-from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_standard, nodes_of
+from onnx_mend.ir_utils.rewriting.editing import prune
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.request import set_flag

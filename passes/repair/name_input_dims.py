@@ -10,7 +10,7 @@ from typing import ClassVar
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Severity
-from onnx_mend.ir_utils.nodes import computed_values
+from onnx_mend.ir_utils.graph.nodes import computed_values
 from onnx_mend.ir_utils.shapes.analysis import EQUAL_DIMS
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.inputs import interface

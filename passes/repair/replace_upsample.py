@@ -7,8 +7,8 @@ from typing import ClassVar
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import nodes_of
-from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.graph.nodes import nodes_of
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.opsets.upgrades import Upgrader
 

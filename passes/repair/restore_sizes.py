@@ -10,10 +10,10 @@ from typing import ClassVar
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.annotations import forget_claims
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Limit, Severity
-from onnx_mend.ir_utils.inlining import inline_functions
-from onnx_mend.ir_utils.nodes import computed_values
+from onnx_mend.ir_utils.graph.annotations import forget_claims
+from onnx_mend.ir_utils.graph.nodes import computed_values
+from onnx_mend.ir_utils.rewriting.inlining import inline_functions
 from onnx_mend.ir_utils.shapes.facts import Constraint
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.batching.add_batch import AddBatch

@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import computed_values
+from onnx_mend.ir_utils.graph.nodes import computed_values
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.axes_apart import AxesApart
 from onnx_mend.ir_utils.shapes.doubts import never_equal

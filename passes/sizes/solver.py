@@ -7,7 +7,7 @@ from dataclasses import replace
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.errors import UsageError
-from onnx_mend.ir_utils.nodes import live_nodes
+from onnx_mend.ir_utils.graph.nodes import live_nodes
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.inputs import interface
 from onnx_mend.passes.sizes.engine.apply import apply_edits, can_apply

@@ -13,7 +13,7 @@ import onnx
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim, Expr
-from onnx_mend.ir_utils.nodes import all_nodes, optional_input
+from onnx_mend.ir_utils.graph.nodes import all_nodes, optional_input
 from onnx_mend.ir_utils.shapes.operation import Operation, Undecided
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.rules.doubt import Doubt

@@ -6,7 +6,7 @@ import onnx_ir as ir
 import pytest
 
 import onnx_mend
-from onnx_mend.ir_utils.nodes import all_nodes
+from onnx_mend.ir_utils.graph.nodes import all_nodes
 from tests.support import noise, run
 
 

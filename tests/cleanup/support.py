@@ -5,7 +5,7 @@ import onnx
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.files import load_model, to_proto
-from onnx_mend.ir_utils.nodes import all_nodes
+from onnx_mend.ir_utils.graph.nodes import all_nodes
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.cleanup import PIPELINE
 from onnx_mend.passes.manager import PassManager

@@ -5,8 +5,8 @@ import numpy as np
 import onnx_ir as ir
 import pytest
 
-from onnx_mend.ir_utils.evaluation import REFERENCE_OPERATORS, evaluate_node
-from onnx_mend.ir_utils.evaluation_kernels import KERNELS
+from onnx_mend.ir_utils.evaluation.evaluator import REFERENCE_OPERATORS, evaluate_node
+from onnx_mend.ir_utils.evaluation.kernels import KERNELS
 from tests.support import assert_close, noise, run
 
 X = noise(2, 3, 4)

@@ -6,8 +6,8 @@ import pytest
 
 import onnx_mend
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.limit_guard import guard_limits
-from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.rewriting.limit_guard import guard_limits
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from tests.support import noise, parse, run
 
 N = dims.symbol("n")

@@ -10,7 +10,7 @@ from onnx.reference import ReferenceEvaluator
 
 import onnx_mend
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.dim_text import parse_dim
+from onnx_mend.ir_utils.dims.text import parse_dim
 from tests.conformance.variants import EXPORTED, variant_of
 
 ONNXRUNTIME, REFERENCE, NO_RUNTIME = "onnxruntime", "onnx.reference", "no runtime"

@@ -19,7 +19,7 @@ from onnx_mend.contracts.formats import parse_contract
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit, Severity
 from onnx_mend.ir_utils.errors import UsageError
-from onnx_mend.ir_utils.stored_limits import store_limits
+from onnx_mend.ir_utils.graph.stored_limits import store_limits
 from onnx_mend.passes.request import SizeRequest
 from tests.support import noise, parse, run
 from tests.verification.models import encoder, ints, unary

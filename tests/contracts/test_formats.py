@@ -13,7 +13,7 @@ from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.errors import ModelError, UsageError
 from onnx_mend.ir_utils.files import load_model, save_model
-from onnx_mend.ir_utils.stored_limits import store_limits, stored_limits
+from onnx_mend.ir_utils.graph.stored_limits import store_limits, stored_limits
 from tests.strategies import seeded
 from tests.verification.models import encoder
 

@@ -3,7 +3,7 @@
 import pytest
 
 import onnx_mend
-from onnx_mend.ir_utils.inlining import inline_functions, inlined_size
+from onnx_mend.ir_utils.rewriting.inlining import inline_functions, inlined_size
 from tests.support import assert_same_results, noise, parse
 
 

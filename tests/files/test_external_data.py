@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper
 
 from onnx_mend.ir_utils.errors import ModelError, WriteError
 from onnx_mend.ir_utils.files import load_model, save_model, source_files, to_proto, weight_bytes
-from onnx_mend.ir_utils.files.weights import leading_bytes
+from onnx_mend.ir_utils.files.tensors.weights import leading_bytes
 from tests.files.models import (
     assert_is_perceptron,
     assert_refused,
@@ -167,7 +167,7 @@ def test_data_that_changes_after_loading_is_never_used(tmp_path, size):
 
 
 def test_a_model_outlives_its_deleted_files(tmp_path, monkeypatch):
-    monkeypatch.setattr("onnx_mend.ir_utils.files.stored._MAX_HELD_FILES", 10**6)
+    monkeypatch.setattr("onnx_mend.ir_utils.files.tensors.stored._MAX_HELD_FILES", 10**6)
     model = load_model(write_external(tmp_path / "m.onnx"))
     for path in tmp_path.iterdir():
         path.unlink()

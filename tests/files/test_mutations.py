@@ -10,7 +10,7 @@ from onnx import helper, numpy_helper
 from onnx_mend.ir_utils.errors import ModelError
 from onnx_mend.ir_utils.files import load_model, save_model, to_proto
 from onnx_mend.ir_utils.files.messages import all_messages
-from onnx_mend.ir_utils.files.weights import tensors
+from onnx_mend.ir_utils.files.tensors.weights import tensors
 from tests.files.models import from_text, move_out, write
 
 ROUNDS = 300

@@ -41,7 +41,7 @@ def test_the_file_is_what_protobuf_would_write(tmp_path):
 @pytest.mark.parametrize("held_files", [0, 10**6])
 @pytest.mark.parametrize("external", [False, True])
 def test_saving_onto_the_input_again_and_again(tmp_path, monkeypatch, external, held_files):
-    monkeypatch.setattr("onnx_mend.ir_utils.files.stored._MAX_HELD_FILES", held_files)
+    monkeypatch.setattr("onnx_mend.ir_utils.files.tensors.stored._MAX_HELD_FILES", held_files)
     path = tmp_path / "m.onnx"
     model = load_model(write_external(path) if external else write(path, perceptron()))
     bystander = load_model(path)

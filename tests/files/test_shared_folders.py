@@ -10,7 +10,8 @@ import onnxruntime as ort
 import pytest
 
 import onnx_mend
-from onnx_mend.ir_utils.files import atomic, to_proto
+from onnx_mend.ir_utils.files import to_proto
+from onnx_mend.ir_utils.files.write import atomic
 from tests.support import parse
 
 

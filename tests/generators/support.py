@@ -7,7 +7,7 @@ import onnx_ir as ir
 import onnxruntime as ort
 
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.passes.sizes.generators.content import Context
 from onnx_mend.passes.sizes.generators.fitting import fit
 

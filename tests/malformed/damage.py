@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from onnx_mend.ir_utils.nodes import RANDOM
+from onnx_mend.ir_utils.graph.nodes import RANDOM
 
 NEWEST_OPSET = 23
 

@@ -6,7 +6,7 @@ import onnx_ir as ir
 import pytest
 
 import onnx_mend
-from onnx_mend.ir_utils.forms import NodeForm
+from onnx_mend.ir_utils.graph.forms import NodeForm
 from tests.malformed.support import X, assert_gives, findings, mended, on_x, proto
 
 

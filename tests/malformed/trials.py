@@ -7,7 +7,7 @@ import numpy as np
 from onnx import numpy_helper
 
 import onnx_mend
-from onnx_mend.ir_utils.nodes import RANDOM
+from onnx_mend.ir_utils.graph.nodes import RANDOM
 from tests.malformed.damage import (
     DAMAGES,
     graphs_of,

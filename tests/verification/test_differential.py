@@ -10,7 +10,7 @@ from onnx_mend.contracts import Contract
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.files import save_model
-from onnx_mend.ir_utils.stored_limits import store_limits
+from onnx_mend.ir_utils.graph.stored_limits import store_limits
 from onnx_mend.testing import assert_equivalent, assert_meets_contract
 from onnx_mend.verification import VerifyOptions, differential
 from onnx_mend.verification.differential import compare_models

@@ -5,7 +5,7 @@ from __future__ import annotations
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.forms import ML_DOMAIN
+from onnx_mend.ir_utils.graph.forms import ML_DOMAIN
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.ir_utils.shapes.registry import MICROSOFT, ShapeRules

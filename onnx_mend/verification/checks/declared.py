@@ -13,8 +13,8 @@ from onnx_mend.execution.errors import RunError
 from onnx_mend.execution.runner import Runner
 from onnx_mend.execution.workers import Outputs
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.dim_text import parse_dim
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.dims.text import parse_dim
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.verification import taint

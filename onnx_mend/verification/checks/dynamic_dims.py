@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.relations import Relation
+from onnx_mend.ir_utils.dims.relations import Relation
 from onnx_mend.passes.request import SizeRequest
 from onnx_mend.verification.checks.repair_session import RepairSession
 from onnx_mend.verification.results import CheckResult

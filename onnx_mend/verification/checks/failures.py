@@ -9,7 +9,7 @@ import onnx_ir as ir
 from onnx_mend.execution.errors import RunError
 from onnx_mend.execution.workers import Outputs
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.nodes import upstream_values
+from onnx_mend.ir_utils.graph.nodes import upstream_values
 from onnx_mend.verification import taint
 from onnx_mend.verification.checks.repair_session import RepairSession
 from onnx_mend.verification.records import CheckRecord

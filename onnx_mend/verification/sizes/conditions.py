@@ -7,7 +7,7 @@ import dataclasses
 from collections.abc import Collection, Iterable
 
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.relations import Relation
+from onnx_mend.ir_utils.dims.relations import Relation
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import Constraint
 from onnx_mend.verification.grouped_query import growing_caches

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.relations import Relation
+from onnx_mend.ir_utils.dims.relations import Relation
 
 MAX_SIZE = 1 << 17
 MAX_STEPS = 8_000  # for each width

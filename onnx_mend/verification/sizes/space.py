@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.relations import Relation
+from onnx_mend.ir_utils.dims.relations import Relation
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.batching.held import is_batch_name, is_extent_name
 from onnx_mend.verification.results import Sizes

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import is_standard
+from onnx_mend.ir_utils.graph.nodes import is_standard
 from onnx_mend.passes.batching.call import Call, rule
 from onnx_mend.passes.batching.emitter import Size
 from onnx_mend.passes.batching.keys import MS

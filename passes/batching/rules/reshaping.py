@@ -8,8 +8,8 @@ import numpy as np
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import attribute, is_standard
-from onnx_mend.ir_utils.shape_emitter import needs_allowzero
+from onnx_mend.ir_utils.graph.nodes import attribute, is_standard
+from onnx_mend.ir_utils.rewriting.shape_emitter import needs_allowzero
 from onnx_mend.ir_utils.shapes.facts import UNKNOWN
 from onnx_mend.passes.batching.call import Call, rule
 from onnx_mend.passes.batching.emitter import Size

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.nodes import attribute, is_standard
+from onnx_mend.ir_utils.graph.nodes import attribute, is_standard
 from onnx_mend.passes.batching.call import Call, rule
 from onnx_mend.passes.batching.keys import MS
 from onnx_mend.passes.batching.moves import to_layout

@@ -12,9 +12,9 @@ import importlib
 import onnx
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import nodes_of
-from onnx_mend.ir_utils.rewriter import Rewriter
-from onnx_mend.ir_utils.splicing import splice
+from onnx_mend.ir_utils.graph.nodes import nodes_of
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
+from onnx_mend.ir_utils.rewriting.splicing import splice
 
 
 def formula(rewriter: Rewriter, name: str, *inputs: ir.Value) -> ir.Value:

@@ -12,8 +12,8 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import attribute
-from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
+from onnx_mend.ir_utils.graph.nodes import attribute
+from onnx_mend.ir_utils.rewriting.rewriter import CannotRewrite, Rewriter
 from onnx_mend.passes.iree.decomposition import Ops, Outputs, fused_table
 from onnx_mend.passes.iree.fused.quantized import scaled_product
 from onnx_mend.passes.iree.workaround import operands

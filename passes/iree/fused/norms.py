@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import attribute
-from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.graph.nodes import attribute
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.passes.iree.decomposition import Outputs, fused_table, statistics_type
 from onnx_mend.passes.iree.workaround import operands
 

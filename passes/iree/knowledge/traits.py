@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import onnx
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.forms import schema_at
-from onnx_mend.ir_utils.nodes import is_used
+from onnx_mend.ir_utils.graph.forms import schema_at
+from onnx_mend.ir_utils.graph.nodes import is_used
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 
 EMPTY = "an empty tensor"

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import attribute, is_standard, is_used
-from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
+from onnx_mend.ir_utils.graph.nodes import attribute, is_standard, is_used
+from onnx_mend.ir_utils.rewriting.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.iree.workaround import Workaround, operands
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import attribute
-from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
-from onnx_mend.ir_utils.splicing import splice
+from onnx_mend.ir_utils.graph.nodes import attribute
+from onnx_mend.ir_utils.rewriting.rewriter import CannotRewrite, Rewriter
+from onnx_mend.ir_utils.rewriting.splicing import splice
 from onnx_mend.passes.iree.decomposition import Decompositions, Ops, Outputs
 from onnx_mend.passes.iree.loops.building import add_loop
 from onnx_mend.passes.iree.workaround import operands

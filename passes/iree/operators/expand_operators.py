@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
+from onnx_mend.ir_utils.rewriting.rewriter import CannotRewrite, Rewriter
+from onnx_mend.ir_utils.rewriting.splicing import replace_by_piece
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.ir_utils.splicing import replace_by_piece
 from onnx_mend.passes.iree.knowledge.measured import measured
 from onnx_mend.passes.iree.operators.decompose import DecomposeOperators
 from onnx_mend.passes.iree.workaround import Workaround

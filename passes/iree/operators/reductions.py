@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.nodes import attribute
-from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.graph.nodes import attribute
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.iree.decomposition import (
     Decompositions,

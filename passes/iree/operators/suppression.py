@@ -8,8 +8,8 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import attribute
-from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.graph.nodes import attribute
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.passes.iree.decomposition import Decompositions, Ops, Outputs
 from onnx_mend.passes.iree.formulas import formula
 from onnx_mend.passes.iree.loops.building import add_loop

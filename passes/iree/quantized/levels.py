@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import constant_tensor
-from onnx_mend.ir_utils.rewriter import CannotRewrite, Rewriter
+from onnx_mend.ir_utils.graph.nodes import constant_tensor
+from onnx_mend.ir_utils.rewriting.rewriter import CannotRewrite, Rewriter
 from onnx_mend.passes.iree.formulas import formula
 
 FLOAT = ir.DataType.FLOAT

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import attribute, is_standard
-from onnx_mend.ir_utils.rewriter import Rewriter
-from onnx_mend.ir_utils.shape_emitter import Entry
+from onnx_mend.ir_utils.graph.nodes import attribute, is_standard
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
+from onnx_mend.ir_utils.rewriting.shape_emitter import Entry
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.iree.workaround import Workaround, operands
 

@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.passes.iree.decomposition import Ops
 from onnx_mend.passes.iree.formulas import formula
 

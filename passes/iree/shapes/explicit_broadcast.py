@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.iree.shapes.broadcasts import can_be_one, stretches
 from onnx_mend.passes.iree.workaround import Workaround, operands

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import constant_tensor, is_standard
+from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_standard
 
 _BOUNDED = {"Softmax", "Hardmax", "Sigmoid", "HardSigmoid", "Tanh", "Softsign", "Erf", "Sign"}
 _BOUNDED |= {"Sin", "Cos", "Atan", "LpNormalization", "SimplifiedLayerNormalization"}

@@ -8,7 +8,7 @@ from collections import defaultdict
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from onnx_mend.ir_utils.nodes import attribute, constant_tensor, is_standard
+from onnx_mend.ir_utils.graph.nodes import attribute, constant_tensor, is_standard
 from onnx_mend.passes.malformed.types import lattice
 from onnx_mend.passes.malformed.types.labelling import LabellingProblem
 from onnx_mend.passes.malformed.types.lattice import INDEX_TYPES, INTEGER

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from onnx_mend.ir_utils.nodes import has_one_use, is_standard
+from onnx_mend.ir_utils.graph.nodes import has_one_use, is_standard
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.malformed.choices import choose
 from onnx_mend.passes.malformed.types import lattice

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from onnx_mend.ir_utils.editing import NAME_PREFIX, prune, set_input
-from onnx_mend.ir_utils.nodes import constant_tensor
-from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.graph.nodes import constant_tensor
+from onnx_mend.ir_utils.rewriting.editing import NAME_PREFIX, prune, set_input
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.passes.malformed.types import lattice
 from onnx_mend.passes.malformed.types.promotion import Promotion, fill_of
 from onnx_mend.passes.malformed.types.ties import Tie, Use, declared_type

@@ -10,7 +10,7 @@ import onnx
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from onnx_mend.ir_utils.nodes import constant_tensor, is_standard
+from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_standard
 from onnx_mend.ir_utils.runtime import kernel_types
 from onnx_mend.passes.malformed.types import lattice, widths
 from onnx_mend.passes.malformed.types.lattice import FLOATING, FLOATS, INDEX_TYPES, INTEGER

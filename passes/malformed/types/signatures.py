@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from onnx_ir import DataType
 
-from onnx_mend.ir_utils.forms import schema_at
+from onnx_mend.ir_utils.graph.forms import schema_at
 from onnx_mend.ir_utils.runtime import runtime_schema
 from onnx_mend.passes.malformed.types.lattice import named
 

@@ -6,7 +6,7 @@ import onnx_ir as ir
 from onnx_ir import DataType
 
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Severity
-from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.malformed.later_opset import raise_for_types
 from onnx_mend.passes.malformed.types import edits, lattice

@@ -9,9 +9,9 @@ from typing import TypeAlias
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from onnx_mend.ir_utils.forms import schema_at
-from onnx_mend.ir_utils.nodes import CONTROL_FLOW, constant_tensor, subgraphs
-from onnx_mend.ir_utils.tensor_headers import header_of
+from onnx_mend.ir_utils.graph.forms import schema_at
+from onnx_mend.ir_utils.graph.nodes import CONTROL_FLOW, constant_tensor, subgraphs
+from onnx_mend.ir_utils.graph.tensor_headers import header_of
 from onnx_mend.passes.malformed.types.signatures import FOLLOWERS, TYPE_ATTRIBUTES, groups_of
 
 Use: TypeAlias = "tuple[ir.Value, ir.Node | ir.Graph, int]"

@@ -10,7 +10,7 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from onnx_mend.ir_utils.nodes import constant_tensor, is_standard
+from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_standard
 from onnx_mend.passes.malformed.types import lattice
 from onnx_mend.passes.malformed.types.bounded import is_bounded
 from onnx_mend.passes.malformed.types.lattice import FLOATING, FLOATS, INTEGER

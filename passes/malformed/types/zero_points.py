@@ -5,9 +5,9 @@ from __future__ import annotations
 import onnx_ir as ir
 from onnx_ir import DataType
 
-from onnx_mend.ir_utils.editing import set_input
-from onnx_mend.ir_utils.nodes import attribute, constant_tensor
-from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.graph.nodes import attribute, constant_tensor
+from onnx_mend.ir_utils.rewriting.editing import set_input
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.malformed.choices import choose
 from onnx_mend.passes.malformed.types import lattice

@@ -13,7 +13,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import is_standard, optional_input
+from onnx_mend.ir_utils.graph.nodes import is_standard, optional_input
 from onnx_mend.passes.sizes.analyses.precision import forms_of, uses_of
 from onnx_mend.passes.sizes.engine.walk import Walk
 

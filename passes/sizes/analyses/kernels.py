@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import attribute
+from onnx_mend.ir_utils.graph.nodes import attribute
 from onnx_mend.passes.sizes.engine.walk import Walk
 
 _WEIGHT = {"Conv": 1, "ConvInteger": 1, "QLinearConv": 3}

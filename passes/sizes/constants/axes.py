@@ -11,7 +11,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import is_standard
+from onnx_mend.ir_utils.graph.nodes import is_standard
 from onnx_mend.passes.rules.contents import GRID_AXES, RELATIVE_POSITIONS
 from onnx_mend.passes.sizes.analyses.windows import shifted_dims
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of

@@ -12,8 +12,8 @@ import onnx_ir as ir
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import is_standard, upstream_values
-from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.graph.nodes import is_standard, upstream_values
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.passes.request import assume_flag
 from onnx_mend.passes.rules import contents as rules
 from onnx_mend.passes.rules.doubt import Doubt

@@ -9,9 +9,9 @@ import numpy as np
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.evaluation import can_evaluate, evaluate_node
-from onnx_mend.ir_utils.nodes import constant_tensor
-from onnx_mend.ir_utils.probes import Sample
+from onnx_mend.ir_utils.dims.probes import Sample
+from onnx_mend.ir_utils.evaluation.evaluator import can_evaluate, evaluate_node
+from onnx_mend.ir_utils.graph.nodes import constant_tensor
 from onnx_mend.ir_utils.shapes.facts import Fact, Ratio
 from onnx_mend.passes.inputs.interface import image_dims
 from onnx_mend.passes.sizes.analyses.caches import cache_lengths, caches

@@ -9,7 +9,7 @@ from dataclasses import replace
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.editing import route_through_identity
+from onnx_mend.ir_utils.rewriting.editing import route_through_identity
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.passes.rules.contents import RELATIVE_POSITIONS
 from onnx_mend.passes.sizes.analyses.caches import cache_lengths

@@ -13,7 +13,7 @@ from dataclasses import replace
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import constant_tensor
+from onnx_mend.ir_utils.graph.nodes import constant_tensor
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.constants.producer_steps import Producer, Shape, step_for
 from onnx_mend.passes.sizes.constants.summaries import Summaries

@@ -9,7 +9,7 @@ import numpy as np
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import is_standard
+from onnx_mend.ir_utils.graph.nodes import is_standard
 from onnx_mend.passes.sizes.constants.lanes import LaneTracer
 from onnx_mend.passes.sizes.constants.number_signs import Numbers, Readings, plainest
 from onnx_mend.passes.sizes.engine.walk import Walk

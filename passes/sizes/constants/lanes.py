@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.evaluation import MOVING_OPERATORS, evaluate_node
-from onnx_mend.ir_utils.nodes import is_standard
+from onnx_mend.ir_utils.evaluation.evaluator import MOVING_OPERATORS, evaluate_node
+from onnx_mend.ir_utils.graph.nodes import is_standard
 from onnx_mend.passes.sizes.analyses.precision import quantises
 from onnx_mend.passes.sizes.constants.contents import contents_of
 from onnx_mend.passes.sizes.engine.walk import Walk

@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
-from onnx_mend.ir_utils.nodes import all_nodes, is_standard, upstream_values
+from onnx_mend.ir_utils.graph.nodes import all_nodes, is_standard, upstream_values
 from onnx_mend.passes.rules.contents import FIXED_NUMBER, NUMBER_BY_CHANCE, OTHER_FUNCTION
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.constants import number_signs

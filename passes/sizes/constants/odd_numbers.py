@@ -7,7 +7,7 @@ import re
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import is_standard, upstream_values
+from onnx_mend.ir_utils.graph.nodes import is_standard, upstream_values
 from onnx_mend.passes.sizes.constants.contents import contents_of
 from onnx_mend.passes.sizes.constants.number_signs import Numbers
 from onnx_mend.passes.sizes.engine.walk import Walk

@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import is_standard
+from onnx_mend.ir_utils.graph.nodes import is_standard
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.passes.sizes.constants.choosing import input_of
 from onnx_mend.passes.sizes.constants.folded import open_constant

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import attribute, is_standard, optional_input, upstream_values
+from onnx_mend.ir_utils.graph.nodes import attribute, is_standard, optional_input, upstream_values
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.passes.sizes.generators.programs import UnrestorableError
 

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import attribute, is_standard, optional_input, standard_nodes
-from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.graph.nodes import attribute, is_standard, optional_input, standard_nodes
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.sizes.analyses.precision import quantises
 

@@ -7,9 +7,9 @@ from collections.abc import Collection
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.limit_guard import guard_limits
-from onnx_mend.ir_utils.nodes import all_nodes
-from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.graph.nodes import all_nodes
+from onnx_mend.ir_utils.rewriting.limit_guard import guard_limits
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.passes.sizes.engine.limits import merge_limits
 from onnx_mend.passes.sizes.engine.plan import Edit
 from onnx_mend.passes.sizes.engine.walk import Walk

@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim, Expr
-from onnx_mend.ir_utils.probes import Sample
+from onnx_mend.ir_utils.dims.probes import Sample
 from onnx_mend.passes.sizes.engine.decisions import Answer, Candidate, Slot
 from onnx_mend.passes.sizes.origins import layout
 

@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.passes.rules.rule import Rival
 from onnx_mend.passes.sizes.engine.decisions import Choice, Decision
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.nodes import all_nodes, upstream_values
+from onnx_mend.ir_utils.graph.nodes import all_nodes, upstream_values
 from onnx_mend.passes.rules.rule import Risk
 from onnx_mend.passes.sizes.engine import rivals
 from onnx_mend.passes.sizes.engine.budget import RIVAL_STEPS, STEPS_TO_TEST_A_NODE, Budget

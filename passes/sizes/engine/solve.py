@@ -7,10 +7,10 @@ from collections.abc import Hashable, Iterator, Sequence
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.annotations import claimed_dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.probes import Sample
+from onnx_mend.ir_utils.dims.probes import Sample
+from onnx_mend.ir_utils.graph.annotations import claimed_dims
 from onnx_mend.passes.request import set_flag
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.sizes.engine.decisions import Answer, Candidate, Choice

@@ -14,8 +14,8 @@ import onnx_ir as ir
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim, Expr
-from onnx_mend.ir_utils.evaluation import can_evaluate
-from onnx_mend.ir_utils.nodes import subgraphs
+from onnx_mend.ir_utils.evaluation.evaluator import can_evaluate
+from onnx_mend.ir_utils.graph.nodes import subgraphs
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import UNKNOWN, Fact
 from onnx_mend.ir_utils.shapes.operation import AxisError, Operation, Undecided

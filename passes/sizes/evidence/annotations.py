@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.annotations import claimed_dims
 from onnx_mend.ir_utils.dims import Dim, Expr
-from onnx_mend.ir_utils.nodes import computed_values
+from onnx_mend.ir_utils.graph.annotations import claimed_dims
+from onnx_mend.ir_utils.graph.nodes import computed_values
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 
 SizeAtExport = tuple[Dim, int]

@@ -11,9 +11,9 @@ from collections.abc import Iterator
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.annotations import claimed_dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import is_standard, upstream_values
+from onnx_mend.ir_utils.graph.annotations import claimed_dims
+from onnx_mend.ir_utils.graph.nodes import is_standard, upstream_values
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.sizes.evidence.annotations import SizeAtExport
 

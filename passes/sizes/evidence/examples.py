@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import subgraphs
+from onnx_mend.ir_utils.graph.nodes import subgraphs
 from onnx_mend.ir_utils.pairing import Pairing
 from onnx_mend.passes.request import Example
 

@@ -14,7 +14,13 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import is_standard, live_nodes, nodes_of, root_graphs, upstream_values
+from onnx_mend.ir_utils.graph.nodes import (
+    is_standard,
+    live_nodes,
+    nodes_of,
+    root_graphs,
+    upstream_values,
+)
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import Constraint
 from onnx_mend.passes.rules import sizes as rules

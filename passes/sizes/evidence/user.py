@@ -7,10 +7,10 @@ from collections.abc import Mapping
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.dim_text import parse_dim
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.dims.text import parse_dim
 from onnx_mend.ir_utils.errors import UsageError, suggest
-from onnx_mend.ir_utils.nodes import all_nodes
+from onnx_mend.ir_utils.graph.nodes import all_nodes
 from onnx_mend.passes.inputs.interface import dim_names
 from onnx_mend.passes.request import SizeRequest
 

@@ -16,7 +16,7 @@ import numpy.typing as npt
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim, Expr
-from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 
 Array: TypeAlias = npt.NDArray[Any]
 SizeOf: TypeAlias = Callable[[Dim], int]

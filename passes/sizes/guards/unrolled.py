@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import is_standard
+from onnx_mend.ir_utils.graph.nodes import is_standard
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.sizes.analyses.precision import uses_of
 from onnx_mend.passes.sizes.engine.walk import Walk

@@ -14,7 +14,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import is_standard
+from onnx_mend.ir_utils.graph.nodes import is_standard
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.rules.sequences import FIXED_BOUND
 from onnx_mend.passes.sizes.analyses.caches import caches

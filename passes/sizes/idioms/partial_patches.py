@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.nodes import attribute, standard_nodes
+from onnx_mend.ir_utils.graph.nodes import attribute, standard_nodes
 from onnx_mend.passes.rules.contents import CROP_TO_PATCHES
 from onnx_mend.passes.rules.sizes import PAD_TO_WINDOW
 from onnx_mend.passes.sizes.constants.contents import context_of

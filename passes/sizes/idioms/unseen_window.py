@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import is_standard
+from onnx_mend.ir_utils.graph.nodes import is_standard
 from onnx_mend.passes.sizes.analyses.precision import producer_of, uses_of
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.engine.walk import Walk

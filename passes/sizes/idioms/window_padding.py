@@ -13,7 +13,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.sizes.analyses.precision import producer_of, readers_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing, text_of

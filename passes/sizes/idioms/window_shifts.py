@@ -5,7 +5,7 @@ from __future__ import annotations
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.diagnostics import Limit
-from onnx_mend.ir_utils.nodes import all_nodes, is_standard
+from onnx_mend.ir_utils.graph.nodes import all_nodes, is_standard
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.analyses.precision import producer_of, source_of

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.probes import Sample
+from onnx_mend.ir_utils.dims.probes import Sample
 from onnx_mend.passes.sizes.origins import layout
 from onnx_mend.passes.sizes.thresholds import Cost
 

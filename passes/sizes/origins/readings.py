@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import attribute, is_standard
+from onnx_mend.ir_utils.graph.nodes import attribute, is_standard
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.rules.rule import Rule
 from onnx_mend.passes.sizes.analyses.precision import readers_of

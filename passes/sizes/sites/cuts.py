@@ -11,7 +11,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import is_standard
+from onnx_mend.ir_utils.graph.nodes import is_standard
 from onnx_mend.ir_utils.shapes.operation import Operation, Undecided
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.rules.sequences import LAST_STEPS

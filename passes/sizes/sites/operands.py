@@ -11,8 +11,8 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import is_standard
-from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.graph.nodes import is_standard
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation, replaced
 from onnx_mend.passes.rules import sizes as rules

@@ -10,7 +10,7 @@ from dataclasses import replace
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import attribute, is_standard, upstream_values
+from onnx_mend.ir_utils.graph.nodes import attribute, is_standard, upstream_values
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.rules import sizes as rules

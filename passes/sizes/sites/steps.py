@@ -7,7 +7,7 @@ from dataclasses import replace
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.rewriter import Rewriter
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.walk import Walk

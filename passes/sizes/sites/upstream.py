@@ -12,7 +12,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.nodes import upstream_values
+from onnx_mend.ir_utils.graph.nodes import upstream_values
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Standing
 from onnx_mend.passes.sizes.engine.walk import Walk

@@ -1,0 +1,1 @@
+"""Computes what a node gives for constant inputs."""

@@ -1,0 +1,1 @@
+"""Checks a ModelProto, and sets right what onnx-ir could not hold."""

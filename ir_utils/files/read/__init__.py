@@ -1,0 +1,1 @@
+"""From a path or a message to an ir.Model."""

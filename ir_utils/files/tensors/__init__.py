@@ -1,0 +1,1 @@
+"""Tensors whose bytes stay in a file, and how they are found and swapped."""

@@ -1,0 +1,113 @@
+"""Find a tensor's external data, and decide whether the model may read it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.errors import ModelError
+from onnx_mend.ir_utils.files.limits import malformed
+from onnx_mend.ir_utils.files.tensors.stored import DataFile, Extent, StoredTensor
+from onnx_mend.ir_utils.files.tensors.weights import tensors
+
+
+class DataFolder:
+    """The folder of a model, from which its external data is read.
+
+    When the model file is a link, as in a Hugging Face cache, data may also be linked from the
+    folder that holds the real file.
+    """
+
+    def __init__(self, folder: Path, model_file: Path | None = None) -> None:
+        self._folder = folder
+        self._roots = [Path(os.path.realpath(folder))]
+        if model_file is not None:
+            self._roots.append(Path(os.path.realpath(model_file)).parent)
+        self._files: dict[str, DataFile] = {}
+
+    @property
+    def files_read(self) -> frozenset[Path]:
+        named = (self._folder / location for location in self._files)
+        return frozenset([*named, *(file.path for file in self._files.values())])
+
+    def extent(self, tensor: str, entries: Mapping[str, str], size: int) -> Extent:
+        """Where the ``size`` bytes of a tensor are, given its external_data entries."""
+        location = entries.get("location", "")
+        offset, length = (_byte_count(tensor, entries, key) for key in ("offset", "length"))
+        if length not in (0, size):
+            raise malformed(
+                f"tensor {tensor!r} needs {size} bytes, but its external length is {length}"
+            )
+        if location not in self._files:
+            self._files[location] = self._open(tensor, location)
+        file = self._files[location]
+        if offset + size > file.size:
+            raise ModelError(
+                f"the external data file {location!r} is too short: it has {file.size} bytes, and "
+                f"tensor {tensor!r} ends at byte {offset + size}. Download or copy it again."
+            )
+        return Extent(file, offset, size)
+
+    def _open(self, tensor: str, location: str) -> DataFile:
+        if not location or "\0" in location:
+            raise malformed(f"tensor {tensor!r} is external, but names no data file")
+        path = Path(os.path.realpath(self._folder / location))
+        relative = Path(os.path.normpath(location))
+        escapes = relative.anchor or os.pardir in relative.parts
+        if escapes or not any(map(path.is_relative_to, self._roots)):
+            raise ModelError(
+                f"the external data of tensor {tensor!r}, {location!r}, is outside the model's "
+                "folder, so it is not read. If you trust it, copy it beside the model and make "
+                "the tensor's location a path inside that folder."
+            )
+        try:
+            if path.is_file():
+                return DataFile(path)
+            reason = "it is not a file" if path.exists() else "it is missing"
+        except OSError as error:
+            reason = str(error.strerror)
+        raise ModelError(
+            f"cannot read the external data file {location!r} of tensor {tensor!r}: {reason}. "
+            f"Put the file that came with the model in {str(self._folder)!r}."
+        )
+
+
+class ExternalTensors:
+    """Puts the ir.ExternalTensors of a model from ir.load under the same rules."""
+
+    def __init__(self, model: ir.Model) -> None:
+        found = [tensor for tensor in tensors(model) if isinstance(tensor, ir.ExternalTensor)]
+        # ir.load gives the tensors inside functions no folder.
+        fallback = next((tensor.base_dir for tensor in found if tensor.base_dir), "")
+        self._folders = {
+            base: DataFolder(Path(base or fallback).absolute())
+            for base in {tensor.base_dir for tensor in found}
+        }
+
+    def __bool__(self) -> bool:
+        return bool(self._folders)
+
+    @property
+    def files_read(self) -> frozenset[Path]:
+        return frozenset(path for folder in self._folders.values() for path in folder.files_read)
+
+    def stored(self, tensor: ir.TensorProtocol) -> ir.TensorProtocol:
+        if not self._folders or not isinstance(tensor, ir.ExternalTensor):
+            return tensor
+        entries = {
+            "location": str(tensor.location),
+            "offset": str(tensor.offset or 0),
+            "length": str(tensor.length or 0),
+        }
+        extent = self._folders[tensor.base_dir].extent(tensor.name, entries, tensor.nbytes)
+        return StoredTensor(extent, tensor)
+
+
+def _byte_count(tensor: str, entries: Mapping[str, str], key: str) -> int:
+    text = entries.get(key) or "0"
+    if not text.isdecimal() or len(text) > 20:
+        raise malformed(f"the external {key} of tensor {tensor!r} is {text!r}, not a byte count")
+    return int(text)

@@ -1,0 +1,1 @@
+"""From an ir.Model to a message, or to files that are replaced in one step."""

@@ -1,0 +1,1 @@
+"""What nodes, tensors and annotations say by themselves, with no analysis."""

@@ -1,0 +1,1 @@
+"""Edits graphs, and turns dims into nodes. Passes edit through the `Rewriter`."""
