@@ -13,6 +13,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.graph.nodes import is_standard, upstream_values
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.passes.sizes.analyses.precision import quantises
 from onnx_mend.passes.sizes.constants.contents import SampleContents
@@ -220,6 +221,9 @@ def _from_resampled(step: Producer, reach: Sequence[Limit], indices: Program) ->
 
 def _reach(step: Producer, shape: Shape, rows: int) -> tuple[Limit, ...]:
     """The limit that a table of `rows` puts on indices that are linear."""
+    above = (value.producer() for value in (step.value(1), *upstream_values(step.node)))
+    if any(is_standard(node, "Clip", "Min") for node in above):
+        return ()  # they are linear only as far as the sample goes, and then stay in the table
     array, context = step.finder.contents.of(step.value(1)), step.finder.context
     axes = [axis for axis, dim in enumerate(shape) if not isinstance(dim, int)]
     slopes = None if array is None else measure(array, axes)

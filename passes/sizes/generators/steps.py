@@ -39,8 +39,9 @@ def latest(content: Content) -> Iterator[Program]:
     pairs, array, at = _as_pairs(content), content.array, content.context.at
     if pairs is not None and is_close(array[..., 1:, 1:], array[..., :-1, :-1]):
         starts = tuple((axis, at(length) - length) for axis, length in content.lengths.items())
-        reach = tuple(Limit(length, "<=", at(length)) for length in content.lengths.values())
-        yield Program(Cut(Constant(array), content.shape, starts), Kind.TABLE, reach=reach)
+        # It needs a guard: a start of -1 would leave one row, which is broadcast.
+        limits = tuple(Limit(length, "<=", at(length)) for length in content.lengths.values())
+        yield Program(Cut(Constant(array), content.shape, starts), Kind.TABLE, limits=limits)
 
 
 def within_the_sample(
