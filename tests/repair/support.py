@@ -28,7 +28,10 @@ def refusal(model, shapes=None, **options):
         else:
             pairs = (value.rpartition(":") for value in values)
             asked = {name: shape.split(",") for name, _, shape in pairs}
-            repaired(model, asked, **options | {"dynamic_axes": None, "sample": None})
+            if flag == "--output-shape":
+                repaired(model, shapes, **options | {"output_shapes": asked})
+            else:
+                repaired(model, asked, **options | {"dynamic_axes": None, "sample": None})
     for axes in re.findall(r"--set '?[^ ]*:((?:\d+=EXPRESSION,?)+)", error.hint or ""):
         sizes = {int(axis): 4 for axis in re.findall(r"\d+", axes)}
         result = repaired(model, shapes, **options | {"overrides": {error.node: sizes}}, force=True)

@@ -9,7 +9,10 @@ import pytest
 
 from onnx_mend.cli import main
 from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.dims.probes import Sample
 from onnx_mend.passes.sizes.engine import search
+from onnx_mend.passes.sizes.engine.decisions import Slot
+from onnx_mend.passes.sizes.engine.equations import Equations
 from onnx_mend.passes.sizes.operators import OPERATORS
 from onnx_mend.passes.sizes.origins import layout
 from tests.repair.support import assert_computes, limits, refusal, repaired
@@ -119,3 +122,14 @@ def test_parts_that_cancel_are_no_origin_of_their_sum():
     origins = layout.Origins()
     origins.remember(layout.join([hole, n - hole]))
     assert layout.parts_of(origins.recall(n)) == (n,)
+
+
+def test_a_hole_is_not_defined_by_one_that_follows_it():
+    equations = Equations(Sample({"n": 6}))
+    node = ir.node("Pad", [])
+    for place in ("first", "second"):
+        equations.open(place, Slot(node, "baked-pad", place, 6), lambda _: [])
+    first, second = equations.holes.values()
+    equations.state(first.symbol, second.symbol, node)
+    assert equations.is_solved(second) and not equations.admits(first, second.symbol)
+    assert equations.admits(first, dims.symbol("n"))

@@ -117,3 +117,16 @@ def test_a_relabelled_export_whose_reshape_takes_up_the_batch_is_restored():
     )
     result = repaired(model)
     assert_computes(result, lambda x: x.reshape(3, 7, 2, 3).sum(3, keepdims=True), (3, 7, 6))
+
+
+def test_a_relabelled_model_with_an_open_choice_is_not_left_at_its_sample():
+    model = parse(
+        """g (float[batch,n] x) => (float[2,6] y) {
+            faded = Mul(x, fade)
+            y = Reshape(faded, to) }""",
+        fade=np.float32([1, 4, 9, 16, 25, 36]) / 36,
+        to=[2, 6],
+    )
+    faded = model.graph[0].outputs[0]
+    faded.shape, faded.dtype = ir.Shape([2, 6]), ir.DataType.FLOAT
+    assert "scaled to the length" in refusal(model).message

@@ -128,6 +128,8 @@ class Equations:
 
     def admits(self, hole: Hole, dim: Dim) -> bool:
         """Whether the unsolved equations would allow this answer."""
+        if hole in self.holes_in(self.resolve(dim)):
+            return False  # it would be defined by itself
         values = {str(hole.symbol): dim}
         for equation in self.pending:
             sides = [self.resolve(side) for side in (equation.left, equation.right)]

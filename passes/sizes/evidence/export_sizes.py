@@ -85,7 +85,8 @@ def read_export_sizes(
     was_static = bool(claims.stale) or _has_static_outputs(analysis)
     literals = [pin for pin in pins if _may_be_baked(pin, analysis, was_static)]
     # A model that runs at one size alone has its dims in name only.
-    is_pinned = was_static and 0 < len(analysis.input_symbols) == len(pinned_names(literals))
+    held_names = pinned_names([*literals, *(pin for pin in pins if pin.kind == "broadcast")])
+    is_pinned = was_static and bool(literals) and len(analysis.input_symbols) == len(held_names)
     is_false = is_pinned or _has_false_outputs(claims, pins)
     found = ExportSizes(dict(given), has_zero_sizes, is_requested or is_false or has_zero_sizes)
     is_stale = bool(claims.stale) and (found.must_be_restored or bool(literals))
