@@ -51,7 +51,7 @@ run_tethered(["sh", "-c", "sleep 600 > alive; true"], ".", 600)"""
 def test_a_hang_up_while_saving_leaves_no_draft(tmp_path, handler, status):
     code = f"""import os, signal
 from onnx_mend.cli import main
-from onnx_mend.ir_utils.files import layout
+from onnx_mend.ir_utils.files.write import layout
 signal.signal(signal.SIGHUP, signal.{handler})
 layout.write_pieces = lambda *_: os.kill(os.getpid(), signal.SIGHUP)
 raise SystemExit(main())"""

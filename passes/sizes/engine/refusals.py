@@ -150,7 +150,8 @@ class _WaysOut:
         for value in self._problem.model.graph.outputs:
             shape = walk.fact(value).shape or ()
             is_told = all(isinstance(it, dims.Expr) and it in shape for it in chosen)
-            if chosen and is_told and all(map(walk.is_resolved, shape)):
+            has_its_rank = value.shape is None or len(value.shape) == len(shape)
+            if chosen and is_told and has_its_rank and all(map(walk.is_resolved, shape)):
                 told = {(value, axis): dim for axis, dim in enumerate(shape)}
                 evidence = self._problem.evidence
                 evidence = replace(evidence, output_dims={**evidence.output_dims, **told})
