@@ -41,6 +41,13 @@ def test_rare_types_and_infinite_outputs_run(graph):
     assert onnx_mend.repair(parse(f"g {graph}")).verified
 
 
+def test_an_overflow_of_made_up_inputs_is_no_finding_and_one_of_given_inputs_is():
+    body = "a = Mul(x, big) b = Mul(a, big) c = Sub(b, b) y = Add(x, c)"
+    model = unary(body, big=np.float32(1e30))
+    assert onnx_mend.check(model).ok
+    assert not onnx_mend.check(model, input_ranges={"x": (1, 2)}).ok
+
+
 def test_a_limit_of_cost_leaves_a_model_unverified_if_it_loads():
     huge = "big = Expand(x, size) s = ReduceSum<keepdims=0>(big) y = {}(x, s)"
     diagnosis = onnx_mend.check(unary(huge.format("Add"), "1", size=ints(10**10)))

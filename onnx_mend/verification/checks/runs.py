@@ -7,6 +7,9 @@ from collections.abc import Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
 
+import numpy as np
+import onnx_ir as ir
+
 from onnx_mend.execution.errors import RunError
 from onnx_mend.execution.workers import Outputs
 from onnx_mend.verification.checks import declared, equality
@@ -29,6 +32,7 @@ MAX_EDGE_SIZES = 48
 EDGE_WORK = SLOW_WORK
 """What all runs at edge sizes may cost together."""
 
+_TINY = 2.0**-100
 _HANG_SECONDS, _HANG_FACTOR = 10.0, 100  # a result that outlasts both, against other runs, hangs
 
 
@@ -94,9 +98,25 @@ class RunChecks:
         """An output of NaN alone equals the original's, and is no result."""
         session = self._session
         for name in session.result.output_names:
-            if all(is_nan(run.outputs[name]) for run in session.runs):
+            is_always = all(is_nan(run.outputs[name]) for run in session.runs)
+            if is_always and not self._only_overflows(name):
                 detail = f"{name} is NaN for every input that was tried {INPUTS_HINT}"
                 self._runs.fail(detail, session.runs[0].sizes, session.result.producer_of(name))
+
+    def _only_overflows(self, name: str) -> bool:
+        """Whether made-up inputs were too large for float32. In float16 the model is at fault."""
+        session, feeds = self._session, self._session.runs[0].feeds
+        types = {fact.dtype for fact in session.result.analysis.facts.values()}
+        is_told = session.options.inputs or session.options.input_ranges
+        if is_told or ir.DataType.FLOAT16 in types:
+            return False
+        tiny = {
+            key: np.asarray(it * _TINY, it.dtype)
+            for key, it in feeds.items()
+            if isinstance(it, np.ndarray) and it.dtype.kind == "f"
+        }
+        outputs = session.result.attempt({**feeds, **tiny})
+        return not isinstance(outputs, RunError) and not is_nan(outputs[name])
 
     def _verdicts(self) -> list[CheckResult]:
         session = self._session
