@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -61,6 +62,7 @@ def _rehearse(model: ir.Model, context: PassContext) -> Iterator[Diagnostic]:
 
 def _remaining(analysis: ShapeAnalysis) -> Iterator[Diagnostic]:
     yield from _interface_findings(analysis.model)
+    yield from _narrowed_doubles(analysis)
     for node in all_nodes(analysis.model.graph):
         found = _node_finding(node, analysis) or _unknown_rank(node, analysis)
         if found is not None:
@@ -84,12 +86,20 @@ def _interface_findings(model: ir.Model) -> Iterator[Diagnostic]:
     for value in (*model.graph.inputs, *model.graph.outputs):
         if isinstance(value.type, ir.SequenceType | ir.OptionalType):
             yield _warning("iree-risk", f"{value.name!r} is no tensor, which IREE's tools expect")
-        if value.dtype == ir.DataType.DOUBLE:
-            yield _warning(
-                "iree-risk",
-                f"{value.name!r} is float64, which IREE narrows to float32 by default",
-                "compile with --iree-input-demote-f64-to-f32=false",
-            )
+
+
+def _narrowed_doubles(analysis: ShapeAnalysis) -> Iterator[Diagnostic]:
+    """Each such input and output, or else the first such value between them."""
+    graph = analysis.model.graph
+    inner = (value for node in all_nodes(graph) for value in node.outputs)
+    outer = [it for it in (*graph.inputs, *graph.outputs) if it.dtype == ir.DataType.DOUBLE]
+    doubles = (it for it in inner if analysis.fact(it).dtype == ir.DataType.DOUBLE)
+    for value in outer or itertools.islice(doubles, 1):
+        yield _warning(
+            "iree-risk",
+            f"{value.name!r} is float64, which IREE narrows to float32 by default",
+            "compile with --iree-input-demote-f64-to-f32=false",
+        )
 
 
 def _node_finding(node: ir.Node, analysis: ShapeAnalysis) -> Diagnostic | None:
@@ -114,7 +124,7 @@ def _unmended(node: ir.Node, analysis: ShapeAnalysis) -> Diagnostic | None:
         hint = None if obstacle else f"the pass {workaround.name} mends this"
         if workaround.is_rejected or node.domain or operator in measured().unlowered:
             return _error(message, hint or _EXPORT_HINT)
-        if obstacle and operator in measured().miscomputed:
+        if obstacle and (operator in measured().miscomputed or workaround.miscomputes(node)):
             return _error(message, code=_WRONG)
         return _warning(workaround.code, message, hint)
     return None

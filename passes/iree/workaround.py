@@ -35,6 +35,10 @@ class Workaround(Pass):
     def problem(self, node: ir.Node, analysis: ShapeAnalysis) -> str | None:
         """What IREE does with the node, if that is not the right thing."""
 
+    def miscomputes(self, node: ir.Node) -> bool:
+        """Whether IREE is known to give wrong values for a node that stays as it is."""
+        return False
+
     @abc.abstractmethod
     def rewrite(self, node: ir.Node, rewriter: Rewriter) -> None:
         """Mends a node that has a problem. New nodes go before it."""

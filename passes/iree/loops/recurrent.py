@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import onnx_ir as ir
 
@@ -15,6 +16,7 @@ from onnx_mend.passes.iree.loops.building import add_loop
 from onnx_mend.passes.iree.workaround import Workaround, operands, require_unset
 
 _ACTIVATIONS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
+_PLAIN = frozenset({"Sigmoid", "Tanh", "Relu"})
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 _REARRANGING = (
     "Cast",
@@ -42,6 +44,8 @@ class RecurrentAsLoop(Workaround):
             return None
         x, _, _, _, lengths, _, _, peepholes = operands(node, 8)
         direction = attribute(node, "direction", "forward")
+        if self.miscomputes(node):
+            return f"IREE gives wrong values for {node.op_type} with these activations"
         if lengths or peepholes:
             return f"IREE ignores the sequence_lens and the peepholes of {node.op_type}"
         if attribute(node, "clip") or direction == "reverse":
@@ -52,10 +56,13 @@ class RecurrentAsLoop(Workaround):
             return f"IREE compiles {node.op_type} only forwards and at static sizes"
         return None
 
+    def miscomputes(self, node: ir.Node) -> bool:
+        return not _PLAIN.issuperset(attribute(node, "activations", ()))
+
     def rewrite(self, node: ir.Node, rewriter: Rewriter) -> None:
         require_unset(node, "layout", "input_forget")
-        if not {"Sigmoid", "Tanh", "Relu"}.issuperset(attribute(node, "activations", ())):
-            raise CannotRewrite("only Sigmoid, Tanh and Relu are covered as activations")
+        if not {*_PLAIN, "HardSigmoid"}.issuperset(attribute(node, "activations", ())):
+            raise CannotRewrite("only Sigmoid, HardSigmoid, Tanh and Relu are covered")
         direction = attribute(node, "direction", "forward")
         backwards = [False, True] if direction == "bidirectional" else [direction == "reverse"]
         runs = [_Direction(node, rewriter, *which).run() for which in enumerate(backwards)]
@@ -65,6 +72,15 @@ class RecurrentAsLoop(Workaround):
             stacked = [rewriter.unsqueeze(part, axis) for part in parts]
             outputs.append(rewriter.add("Concat", *stacked, axis=axis))
         rewriter.replace_node(node, *outputs)
+
+
+def _activations(node: ir.Node) -> list[tuple[str, dict[str, Any]]]:
+    """Each with its attributes. Only those that take an alpha and a beta use up the node's."""
+    alphas, betas = (iter(attribute(node, f"activation_{it}", ())) for it in ("alpha", "beta"))
+    return [
+        (name, {} if name in _PLAIN else {"alpha": next(alphas, 0.2), "beta": next(betas, 0.5)})
+        for name in attribute(node, "activations") or _ACTIVATIONS[node.op_type] * 2
+    ]
 
 
 def _is_zeros(value: ir.Value | None) -> bool:
@@ -89,8 +105,7 @@ class _Direction:
         self._steps, batch, _ = rewriter.dims(x)
         self._size, self._zero = rewriter.dims(r)[2], rewriter.number(0, x)
         width, count = _GATES[node.op_type] * self._size, len(_ACTIVATIONS[node.op_type])
-        names = attribute(node, "activations") or _ACTIVATIONS[node.op_type] * 2
-        self._activations = names[index * count : (index + 1) * count]
+        self._activations = _activations(node)[index * count : (index + 1) * count]
         clip = attribute(node, "clip")
         self._bounds = [rewriter.number(bound, x) for bound in (-clip, clip)] if clip else []
 
@@ -168,7 +183,7 @@ class _Direction:
 
         written = add("Mul", opening(0, cell), self._activate(1, gate(gates, 3)))
         cell = add("Add", add("Mul", opening(2, cell), cell), written)
-        return [add("Mul", opening(1, cell), add(self._activations[2], cell)), cell]
+        return [add("Mul", opening(1, cell), self._apply(2, cell)), cell]
 
     def _recur(self, hidden: ir.Value) -> ir.Value:
         return self._rewriter.plus(self._rewriter.add("MatMul", hidden, self._weights), self._bias)
@@ -180,4 +195,8 @@ class _Direction:
         total = self._rewriter.plus(first, second)
         if self._bounds:
             total = self._rewriter.add("Clip", total, *self._bounds)
-        return self._rewriter.add(self._activations[which], total)
+        return self._apply(which, total)
+
+    def _apply(self, which: int, value: ir.Value) -> ir.Value:
+        op_type, attributes = self._activations[which]
+        return self._rewriter.add(op_type, value, **attributes)

@@ -11,6 +11,8 @@ from onnx_mend.passes.iree.decomposition import Decompositions, Outputs
 TABLE = Decompositions(problem="IREE rejects {op} in float16, or rounds each partial sum to it")
 
 _HALF = ir.DataType.FLOAT16
+_IN_A_NORM = ("Add", "Cast", "Div", "Max", "Mul", "ReduceMean", "ReduceSum")
+_MOST_STEPS = 8
 _SUMS = (
     *("AveragePool", "CumSum", "GlobalAveragePool", "LogSoftmax"),
     *("ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceMean", "ReduceSum", "ReduceSumSquare"),
@@ -25,8 +27,44 @@ def _is_half(node: ir.Node, analysis: ShapeAnalysis) -> bool:
     *("GridSample", "GroupNormalization", "LRN", "Range", *_SUMS), when=_is_half, models="*"
 )
 def _in_float32(node: ir.Node, rewriter: Rewriter) -> Outputs:
-    wide = (
-        rewriter.cast(it, ir.DataType.FLOAT) if it and rewriter.dtype(it) == _HALF else it
-        for it in node.inputs
-    )
+    wide = (_widened(it, rewriter) for it in node.inputs)
     return [rewriter.cast(rewriter.add(node.op_type, *wide, **node.attributes), _HALF)]
+
+
+def _way_to_a_square(value: ir.Value | None, steps: int = _MOST_STEPS) -> list[ir.Node]:
+    """The nodes from this value up to the square that it sums, or none."""
+    node = value.producer() if value and steps else None
+    if node is None or node.domain:
+        return []
+    if node.op_type == "Pow" or (node.op_type == "Mul" and node.inputs[0] is node.inputs[1]):
+        return [node]
+    above = (_way_to_a_square(it, steps - 1) for it in node.inputs if node.op_type in _IN_A_NORM)
+    return next(([node, *way] for way in above if way), [])
+
+
+def _is_root_of_halves(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    way = _way_to_a_square(node.inputs[0]) if _is_half(node, analysis) else []
+    types = {analysis.fact(step.outputs[0]).dtype for step in way}
+    return bool(way) and _is_half(way[-1], analysis) and types <= {_HALF, ir.DataType.FLOAT}
+
+
+@TABLE.register(
+    "Sqrt",
+    problem="IREE squares in float16, which overflows from 256 on",
+    when=_is_root_of_halves,
+)
+def _norm_in_float32(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    """Everything from the square to the root, as onnxruntime's CPU kernels compute it."""
+    wide: dict[ir.Value | None, ir.Value] = {}
+    for step in [*reversed(_way_to_a_square(node.inputs[0])), node]:
+        inputs = [wide.get(it) or _widened(it, rewriter) for it in step.inputs]
+        is_cast = step.op_type == "Cast"
+        made = inputs[0] if is_cast else rewriter.add(step.op_type, *inputs, **step.attributes)
+        assert made is not None
+        wide[step.outputs[0]] = made
+    return [rewriter.cast(wide[node.outputs[0]], _HALF)]
+
+
+def _widened(value: ir.Value | None, rewriter: Rewriter) -> ir.Value | None:
+    is_half = value is not None and rewriter.dtype(value) == _HALF
+    return rewriter.cast(value, ir.DataType.FLOAT) if value and is_half else value
