@@ -54,6 +54,9 @@ class _Sessions:
         if folder is not None:
             os.chdir(folder)  # a model that comes as bytes has its data looked for here
         options = self._options(optimise, weight_bytes)
+        if folder is not None and optimise:  # some fusions read weights, and need a path for that
+            entry = "session.model_external_initializers_file_folder_path"
+            options.add_session_config_entry(entry, folder)
         self._open[key, optimise] = self._ort.InferenceSession(
             content, options, ["CPUExecutionProvider"], enable_fallback=False
         )

@@ -1,6 +1,7 @@
 """Success means that the result ran, for `repair` and for `check`."""
 
 import numpy as np
+import onnx_ir as ir
 import pytest
 
 import onnx_mend
@@ -46,6 +47,15 @@ def test_an_overflow_of_made_up_inputs_is_no_finding_and_one_of_given_inputs_is(
     model = unary(body, big=np.float32(1e30))
     assert onnx_mend.check(model).ok
     assert not onnx_mend.check(model, input_ranges={"x": (1, 2)}).ok
+
+
+def test_the_optimiser_may_read_float16_weights_from_their_file(tmp_path):
+    body = "e = Gather(w, i) a = Mul(e, gain) z = MatMul(a, w) y = Cast<to=1>(z)"
+    weights = {"w": np.float16(noise(600, 600) / 30), "gain": np.float16(noise(600))}
+    model = parse(f"g (int64[n] i) => (float[n,600] y) {{ {body} }}", **weights)
+    ir.save(model, tmp_path / "m.onnx", external_data="m.data")
+    (runs,) = (it for it in onnx_mend.repair(tmp_path / "m.onnx").checks if it.name == "runs")
+    assert runs.status == "passed" and "optimiser off and on" in runs.detail
 
 
 def test_a_limit_of_cost_leaves_a_model_unverified_if_it_loads():
