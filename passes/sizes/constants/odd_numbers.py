@@ -11,8 +11,8 @@ from onnx_mend.ir_utils.graph.nodes import is_standard, upstream_values
 from onnx_mend.passes.sizes.constants.contents import contents_of
 from onnx_mend.passes.sizes.constants.number_signs import Numbers
 from onnx_mend.passes.sizes.engine.walk import Walk
-from onnx_mend.passes.sizes.generators.content import MASK_FILL
-from onnx_mend.passes.sizes.generators.numbers import ONE_ROUNDING, is_share, is_short
+from onnx_mend.passes.sizes.generators.content import MASK_FILL, SINGLE_PRECISION
+from onnx_mend.passes.sizes.generators.numbers import is_share, is_short
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
 _COMPARISONS = ("Less", "LessOrEqual", "Greater", "GreaterOrEqual")
@@ -67,7 +67,9 @@ def _is_unexplained(walk: Walk, numbers: Numbers) -> bool:
 
 
 def _is_whole(number: float) -> bool:
-    return number < _LARGEST_WHOLE and math.isclose(number, round(number), rel_tol=8 * ONE_ROUNDING)
+    return number < _LARGEST_WHOLE and math.isclose(
+        number, round(number), rel_tol=8 * SINGLE_PRECISION
+    )
 
 
 def _is_learned(value: ir.Value) -> bool:

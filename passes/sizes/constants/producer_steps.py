@@ -221,14 +221,14 @@ def _from_resampled(step: Producer, reach: Sequence[Limit], indices: Program) ->
 
 def _reach(step: Producer, shape: Shape, rows: int) -> tuple[Limit, ...]:
     """The limit that a table of `rows` puts on indices that are linear."""
-    above = (value.producer() for value in (step.value(1), *upstream_values(step.node)))
-    if any(is_standard(node, "Clip", "Min") for node in above):
-        return ()  # they are linear only as far as the sample goes, and then stay in the table
     array, context = step.finder.contents.of(step.value(1)), step.finder.context
     axes = [axis for axis, dim in enumerate(shape) if not isinstance(dim, int)]
     slopes = None if array is None else measure(array, axes)
     if array is None or slopes is None or any(len(layout.factors_of(shape[a])) > 1 for a in axes):
         return ()
+    above = (value.producer() for value in (step.value(1), *upstream_values(step.node)))
+    if any(is_standard(node, "Clip", "Min") for node in above):
+        return ()  # they are linear only as far as the sample goes, and then stay in the table
     growth = sum(
         int(abs(each).max()) * (shape[axis] - context.at(shape[axis]))
         for axis, each in slopes.steps.items()

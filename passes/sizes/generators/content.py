@@ -19,7 +19,7 @@ from onnx_mend.passes.sizes.origins import layout
 
 MASK_FILL = 9_000  # exporters fill masks with -10,000 or less
 _PRECISIONS = {"float16": 2.0**-10, "bfloat16": 2.0**-7}
-_SINGLE_PRECISION = 2.0**-23
+SINGLE_PRECISION = 2.0**-23
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ class Content:
 
 def precision(array: Array) -> float:
     """The relative size of one rounding. Doubles count as singles, in which programs compute."""
-    return _PRECISIONS.get(array.dtype.name, _SINGLE_PRECISION)
+    return _PRECISIONS.get(array.dtype.name, SINGLE_PRECISION)
 
 
 def first_slice(array: Array, axes: Iterable[int]) -> Array:
@@ -150,7 +150,7 @@ def is_close(array: Array, other: Array, scale: Array | None = None, error: floa
     values, sizes = array.astype(np.float64), abs(array if scale is None else scale)
     # A mask's huge fill value must not drown the bias that it was added to.
     largest = float(sizes[sizes < MASK_FILL].max(initial=0))
-    roundings = 8 if precision(array) == _SINGLE_PRECISION else 1
+    roundings = 8 if precision(array) == SINGLE_PRECISION else 1
     with np.errstate(invalid="ignore"):
         allowed = error + roundings * precision(array) * np.maximum(abs(values), largest)
         is_near = np.isfinite(values) & (abs(values - other.astype(np.float64)) <= allowed)

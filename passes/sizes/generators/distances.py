@@ -74,9 +74,12 @@ def _longer_window(content: Content, is_inside: Array) -> tuple[Doubt, ...]:
     """Where the first key or the last is in reach of every query, the sample shows no end."""
     rows, columns = content.lengths
     corners = (is_inside.take(column, columns).take(-1 - column, rows) for column in (0, -1))
-    if not any(corner.all() for corner in corners):
-        return ()
-    keys = content.shape[columns]
+    return _window_past(content, columns) if any(corner.all() for corner in corners) else ()
+
+
+def _window_past(content: Content, key_axis: int) -> tuple[Doubt, ...]:
+    """A window that is longer than the sample cannot matter up to the sample's keys."""
+    keys = content.shape[key_axis]
     return (Doubt(LONGER_WINDOW, (Limit(keys, "<=", content.context.at(keys)),)),)
 
 
@@ -86,9 +89,8 @@ def unseen_band(content: Content) -> tuple[Doubt, ...]:
     is_pairs = set(content.lengths) >= {rank - 2, rank - 1} and content.is_pairwise
     if not is_pairs or not all(context.is_sequence(it) for it in content.shape[-2:]):
         return ()
-    keys = content.shape[-1]
-    is_mask = context.at(keys) > 1 and content.array.flat[0] in (0, 1)
-    return (Doubt(LONGER_WINDOW, (Limit(keys, "<=", context.at(keys)),)),) if is_mask else ()
+    is_mask = context.at(content.shape[-1]) > 1 and content.array.flat[0] in (0, 1)
+    return _window_past(content, -1) if is_mask else ()
 
 
 def masked_bias(content: Content) -> Iterator[Program]:

@@ -12,10 +12,10 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.passes.sizes.generators.arrangement import Reshape
+from onnx_mend.passes.sizes.generators.content import SINGLE_PRECISION
 from onnx_mend.passes.sizes.generators.terms import Array, Term, apply, cast, term, where
 from onnx_mend.passes.sizes.thresholds import LARGEST_DENOMINATOR, SMALLEST_TELLING_SIZE
 
-ONE_ROUNDING = 2**-23
 _EVERYDAY_NUMBERS = (0, 0.5, 1, 2)
 
 
@@ -109,7 +109,7 @@ def with_sizes(array: Array, entries: Mapping[int, tuple[Form, Dim]]) -> Term:
 
 def is_short(number: float, digits: int) -> bool:
     """Whether a float32 is a number of so few digits, as one that somebody typed is."""
-    return math.isclose(number, float(f"{number:.{digits}g}"), rel_tol=ONE_ROUNDING)
+    return math.isclose(number, float(f"{number:.{digits}g}"), rel_tol=SINGLE_PRECISION)
 
 
 def is_share(count: int, size: int) -> bool:
