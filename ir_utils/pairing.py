@@ -68,7 +68,7 @@ class Pairing:
         if value in self.values:
             return self._counterpart(self.values[value])
         found = [it for node, index in value.uses() if (it := self.operand(node, index))]
-        contents = {_digest(it.content) if it.content is not None else it.value for it in found}
+        contents = {digest(it.content) if it.content is not None else it.value for it in found}
         return found[0] if len(contents) == 1 else None
 
     def _counterpart(self, value: ir.Value) -> Counterpart:
@@ -180,7 +180,7 @@ class _Matcher:
             return None
         if value not in self._digests:
             tensor = constant_tensor(value)
-            self._digests[value] = None if tensor is None else _digest(tensor)
+            self._digests[value] = None if tensor is None else digest(tensor)
         return self._digests[value]
 
 
@@ -193,7 +193,8 @@ def is_weight(tensor: ir.TensorProtocol | None) -> bool:
     )
 
 
-def _digest(tensor: ir.TensorProtocol) -> Hashable:
+def digest(tensor: ir.TensorProtocol) -> Hashable:
+    """The same for two tensors with the same content."""
     if tensor.dtype == ir.DataType.STRING:
         return tuple(tensor.numpy().flat)
     return tensor.dtype, tensor.shape.numpy(), hashlib.sha256(tensor.tobytes()).digest()

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from onnx_mend.contracts import Contract as Contract
     from onnx_mend.contracts import load_contract as load_contract
     from onnx_mend.diagnosing import check as check
+    from onnx_mend.exporting import export as export
     from onnx_mend.ir_utils.diagnostics import Diagnostic as Diagnostic
     from onnx_mend.ir_utils.diagnostics import Grade as Grade
     from onnx_mend.ir_utils.diagnostics import Limit as Limit
@@ -47,6 +48,7 @@ _EXPORTS = {
     "api": ("check_contract", "contract_of", "inspect", "manifest_of", "run_passes", "verify"),
     "contracts": ("Contract", "load_contract"),
     "diagnosing": ("check",),
+    "exporting": ("export",),
     "ir_utils.diagnostics": ("Diagnostic", "Grade", "Limit", "Severity"),
     "ir_utils.errors": ("MendError", "ModelError", "PassError", "UsageError", "WriteError"),
     "ir_utils.files": ("load_model", "save_model"),

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, Literal, Unpack
+from collections.abc import Callable, Collection, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import onnx_ir as ir
 
@@ -42,6 +42,7 @@ from onnx_mend.verification.findings import uncompared_examples
 if TYPE_CHECKING:
     from onnx_mend.judging import Judge
     from onnx_mend.report.sketch import Sketch
+    from onnx_mend.sources.source import Source
 
 MAX_ATTEMPTS = 4
 
@@ -50,6 +51,7 @@ def repair(
     model: ModelSource,
     *,
     examples: Examples | None = None,
+    source: Callable[..., Any] | Source | None = None,
     contract: ContractSource | None = None,
     target: Literal["iree"] | None = None,
     opset: int | None = None,
@@ -94,9 +96,17 @@ def repair(
         monitor=Monitor(hooks, progress),
     )
     with contextlib.ExitStack() as children:
-        original, judge = _start(task, children)
-        before = _sketch(original)
-        result, after = _best_candidate(Solutions(original), judge)
+        if source is None:
+            original, judge = _start(task, children)
+            before = _sketch(original)
+            result, after = _best_candidate(Solutions(original), judge)
+        else:
+            from onnx_mend.sources.loading import as_source
+            from onnx_mend.sources.mending import mend_with_source
+
+            original = _load(task)
+            before, after = _sketch(original), []
+            result = mend_with_source(original, as_source(source), _perform)
         if backend == "iree" and (result.ok or force):
             result.checks += _iree_checks(result.model, original, time_limit)
     record_repair(result)
@@ -105,6 +115,12 @@ def repair(
     if not result.ok and not force:
         raise RepairError(result)
     return result
+
+
+def _perform(task: Task) -> Result:
+    with contextlib.ExitStack() as children:
+        original, judge = _start(task, children)
+        return _best_candidate(Solutions(original), judge)[0]
 
 
 def _start(task: Task, children: contextlib.ExitStack) -> tuple[Run, Judge | None]:

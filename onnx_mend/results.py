@@ -32,6 +32,11 @@ class Overview:
     inputs: Mapping[str, DeclaredShape]
     outputs: Mapping[str, DeclaredShape]
 
+    @property
+    def is_static(self) -> bool:
+        """Whether every dim of every input is a number."""
+        return all(isinstance(dim, int) for shape in self.inputs.values() for dim in shape or ())
+
     @classmethod
     def of(cls, model: ir.Model) -> Overview:
         """The overview of a model as it is now."""

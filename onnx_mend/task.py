@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
@@ -20,6 +21,8 @@ from onnx_mend.verification import VerifyOptions
 
 if TYPE_CHECKING:
     from onnx_mend.contracts import Contract
+
+_RESTORING = ("hold-batch", "restore-sizes", "add-batch")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +47,28 @@ class Task:
         """Whether examples are given. An iterator counts, since it can be read only once."""
         is_empty = isinstance(self.examples, list | tuple) and not self.examples
         return self.examples is not None and not is_empty
+
+    def as_draft(self, model: ModelSource, request: SizeRequest, restores: bool = True) -> Task:
+        """The repair stage alone, on another model. Its sizes are left alone unless it `restores`."""
+        stage = self.stages.repair.without(() if restores else _RESTORING)
+        return Task(
+            source=model,
+            stages=Stages(stage, Pipeline()),
+            request=request,
+            rules=self.rules,
+            monitor=self.monitor,
+            options=self.options,
+        )
+
+    def as_finish(self, model: ModelSource) -> Task:
+        """All that comes after the sizes, on a model that has the right ones."""
+        asked = self.request
+        request = SizeRequest(output_shapes=asked.output_shapes, is_strict=asked.is_strict)
+        stages = self.stages._replace(repair=self.stages.repair.without(_RESTORING))
+        examples = [dataclasses.replace(it, export=None) for it in asked.examples]
+        return dataclasses.replace(
+            self, source=model, stages=stages, request=request, examples=examples
+        )
 
 
 class Stages(NamedTuple):

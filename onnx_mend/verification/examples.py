@@ -28,7 +28,7 @@ from onnx_mend.verification.results import Array, Feeds
 from onnx_mend.verification.session import Session
 
 Arrays: TypeAlias = Mapping[str, npt.ArrayLike]
-ExampleSource: TypeAlias = ModelSource | Arrays | tuple[Arrays, Arrays]
+ExampleSource: TypeAlias = ModelSource | Arrays | tuple[Arrays, Arrays] | Example
 """An .npz file, a second export, one dict of inputs and outputs, or a dict of each."""
 
 _SAME_CHECKPOINT = "Export the same checkpoint at other sizes."
@@ -49,6 +49,9 @@ def load_examples(
     listed: Iterable[Any] = [sources] if is_one else sources  # type: ignore[assignment]
     examples = []
     for number, source in enumerate(listed, 1):
+        if isinstance(source, Example):  # one that an earlier step has read, or made
+            examples.append(source)
+            continue
         is_file = isinstance(source, str | os.PathLike)
         name = os.fspath(source) if is_file else f"example {number}"
         arrays = load_arrays(source) if is_file and _is_archive(source) else source
@@ -59,15 +62,20 @@ def load_examples(
             else:
                 bind_values(export, request.input_values)
                 inputs, outputs = _run_export(export, model, options)
-            fitted = _inputs(inputs, model)
-            example = Example(
-                name, fitted, _outputs(outputs, model, _has_rows(fitted, model)), export
-            )
+            example = as_example(name, inputs, outputs, model, export)
             _check_sizes(example, model, request)
         except UsageError as error:
             raise UsageError(f"{name}: {error}") from error
         examples.append(example)
     return tuple(examples)
+
+
+def as_example(
+    name: str, inputs: Arrays, outputs: Arrays, model: ir.Model, export: ir.Model | None = None
+) -> Example:
+    """The arrays in the model's own types. Raises UsageError for one that does not fit it."""
+    fitted = _inputs(inputs, model)
+    return Example(name, fitted, _outputs(outputs, model, _has_rows(fitted, model)), export)
 
 
 def _load_export(source: ModelSource) -> ir.Model:
@@ -251,8 +259,7 @@ def _telling_run(session: Session) -> tuple[Feeds, Feeds]:
 
 
 def _check_weights(model: ir.Model, export: ir.Model) -> None:
-    own_marks, other_marks = _weight_marks(model), _weight_marks(export)
-    if min(len(own_marks), len(other_marks)) > 1 and own_marks.isdisjoint(other_marks):
+    if shares_no_weight(model, export):
         raise UsageError(f"it is an export of other weights: it shares none. {_SAME_CHECKPOINT}")
     pairing = Pairing(model, export)
     for node in model.graph:
@@ -268,6 +275,12 @@ def _check_weights(model: ir.Model, export: ir.Model) -> None:
                     f"it is an export of other weights: those of {node.name} differ from "
                     f"the model's. {_SAME_CHECKPOINT}"
                 )
+
+
+def shares_no_weight(first: ir.Model, second: ir.Model) -> bool:
+    """Whether both models have learned weights, and none in common."""
+    own, other = _weight_marks(first), _weight_marks(second)
+    return min(len(own), len(other)) > 1 and own.isdisjoint(other)
 
 
 def _weight_marks(model: ir.Model) -> set[tuple[int, float]]:

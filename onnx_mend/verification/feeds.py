@@ -135,7 +135,7 @@ class FeedMaker:
         # Masks, lengths and positions mean something only at the sizes that they were made for.
         follows_sizes = self.roles[name].kind in ("mask", "lengths", "positions")
         if given is not None and given.size and not follows_sizes:
-            return _refit(given, shape)
+            return refit(given, shape)
         span = self.span if name in self.spanned else self._options.input_ranges.get(name)
         if span is None:
             return None
@@ -266,7 +266,7 @@ def _size(dim: Dim, sizes: Sizes) -> int:
     return dims.evaluate(dim, sizes) if dims.symbols_of(dim) <= sizes.keys() else 2
 
 
-def _refit(array: Array, shape: tuple[int, ...]) -> Array:
+def refit(array: Array, shape: tuple[int, ...]) -> Array:
     """Cuts or repeats an array. Each repetition is rolled, so that rows still differ."""
     for axis, size in enumerate(shape):
         copies = [np.roll(array, copy, -1) for copy in range(size // array.shape[axis] + 1)]

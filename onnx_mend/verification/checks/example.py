@@ -51,7 +51,7 @@ def matches_examples(
     With `explain`, a miss of a second export also names the first value that diverges.
     """
     with Runner((options or VerifyOptions()).time_limit) as runner:
-        return _compare_all(ModelUnderTest(model, runner), examples, explain)
+        return compare_examples(ModelUnderTest(model, runner), examples, explain)
 
 
 def example_findings(
@@ -74,7 +74,7 @@ def check_examples(session: RepairSession, examples: Sequence[Example]) -> Check
     model = (
         ModelUnderTest(result.model, result.runner, result.analysis) if result.is_quiet else result
     )
-    check = _compare_all(model, examples, explain=True).check
+    check = compare_examples(model, examples, explain=True).check
     sizes, sample = [_sizes_of(it, result.model) for it in examples], session.space.sample
     # The row check vouches for the batch.
     wanted = session.baked - set(session.space.row_dims[:1]) or session.baked
@@ -83,7 +83,8 @@ def check_examples(session: RepairSession, examples: Sequence[Example]) -> Check
     return dataclasses.replace(check, proof=proof) if check.status == "passed" else check
 
 
-def _compare_all(model: ModelUnderTest, examples: Sequence[Example], explain: bool) -> Match:
+def compare_examples(model: ModelUnderTest, examples: Sequence[Example], explain: bool) -> Match:
+    """Like `matches_examples`, for a model that is ready to run."""
     record, worst = CheckRecord(NAME), 0.0
     for example in examples:
         try:

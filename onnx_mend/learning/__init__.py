@@ -1,0 +1,1 @@
+"""Learns how a model depends on its sizes, from its programs at several fixed sizes."""

@@ -1,0 +1,1 @@
+"""Uses the program that a model was exported from: to test a model, to mend it, or to export it."""

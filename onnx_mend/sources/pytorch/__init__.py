@@ -1,0 +1,1 @@
+"""PyTorch modules as sources. Nothing outside this folder imports torch."""

@@ -1,0 +1,91 @@
+"""Calls PyTorch's two exporters, quietly."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import logging
+import tempfile
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import onnx_ir as ir
+import torch
+
+OPSET = 18
+
+Axes = Mapping[str, Mapping[int, str]]
+
+
+def with_torchscript(
+    module: torch.nn.Module,
+    inputs: Mapping[str, Any],
+    outputs: Sequence[str],
+    axes: Axes,
+    is_exact: bool = False,
+) -> ir.Model:
+    """Folding is off, so programs stay programs. If `is_exact`, raises at a value that is baked."""
+    module.input_names = list(inputs)
+    with tempfile.TemporaryDirectory() as folder, _quiet() as caught:
+        path = Path(folder, "model.onnx")
+        torch.onnx.export(
+            module,
+            tuple(inputs.values()),
+            str(path),
+            input_names=list(inputs),
+            output_names=list(outputs),
+            dynamic_axes={name: dict(it) for name, it in axes.items()},
+            opset_version=OPSET,
+            do_constant_folding=False,
+            dynamo=False,
+        )
+        for warning in caught if is_exact else ():
+            if warning.category is torch.jit.TracerWarning:
+                raise RuntimeError(str(warning.message))
+        return ir.external_data.load_to_model(ir.load(path))
+
+
+def with_dynamo(
+    module: torch.nn.Module, inputs: Mapping[str, Any], outputs: Sequence[str], axes: Axes
+) -> ir.Model:
+    """An input that is a Python integer becomes a scalar input."""
+    module.input_names, free = list(inputs), torch.export.Dim.AUTO
+    shapes = tuple(
+        free if isinstance(it, int) else dict.fromkeys(axes.get(name, ()), free) or None
+        for name, it in inputs.items()
+    )
+    with _quiet():
+        program = torch.onnx.export(
+            module,
+            tuple(inputs.values()),
+            input_names=list(inputs),
+            output_names=list(outputs),
+            dynamic_shapes=(shapes,) if axes else None,
+            opset_version=OPSET,
+            optimize=False,
+            verbose=False,
+            dynamo=True,
+        )
+    model: ir.Model = program.model
+    return model
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[list[warnings.WarningMessage]]:
+    """Most ways that are tried fail, and their complaints would bury the result."""
+    level = logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
+    try:
+        with (
+            warnings.catch_warnings(record=True) as caught,
+            contextlib.redirect_stderr(io.StringIO()),
+            contextlib.redirect_stdout(io.StringIO()),
+            torch.no_grad(),
+        ):
+            warnings.simplefilter("always")
+            torch.jit.TracerWarning.ignore_lib_warnings()
+            yield caught
+    finally:
+        logging.disable(level)

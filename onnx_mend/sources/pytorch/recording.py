@@ -1,0 +1,199 @@
+"""Records the torch functions that a module calls, while its Python code runs as it always does."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import hashlib
+import os
+import sys
+import time
+import weakref
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from onnx_mend.learning.drafts import CannotLearn
+from onnx_mend.learning.formulas import Number, Sizes
+from onnx_mend.learning.learner import OutOfReach
+from onnx_mend.learning.traces import Made, Step, Trace
+from onnx_mend.sources.pytorch.calls import Call, tensors_in
+from onnx_mend.sources.pytorch.modules import TorchSource, as_exported
+from onnx_mend.sources.pytorch.watched import Margins, Watched
+
+_SMALL = 1024
+"""Without data, a tensor this small is still computed: the module may read its entries."""
+_FEW_ENTRIES = 16
+_READERS = frozenset(
+    {"item", "tolist", "numpy", "equal", "allclose", "is_nonzero", "data_ptr"}
+    | {"__bool__", "__int__", "__float__", "__index__", "__array__", "__contains__"}
+)
+_DESCRIPTIONS = frozenset({"shape", "size", "numel", "dim", "ndim", "dtype", "device", "__len__"})
+_PLUMBING = tuple(os.path.dirname(it) for it in (torch.__file__, __file__))
+
+
+@dataclass
+class Recording:
+    """The program of a trace. The kind of each step begins with its `Call`."""
+
+    constants: dict[Hashable, torch.Tensor] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """What one recording may cost."""
+
+    steps: int
+    seconds: float
+
+
+def record(
+    source: TorchSource, inputs: Mapping[str, torch.Tensor], sizes: Sizes, allowance: Allowance
+) -> Trace:
+    """Inputs on the meta device make a recording cheap at any size. Raises what the module does."""
+    copies: dict[int, Any] = {}
+    module = source.fresh(copies)
+    module.input_names = list(inputs)
+    originals = {id(copies[id(it)]): it for it in copies[id(copies)] if torch.is_tensor(it)}
+    originals |= {id(it): it for it in source.module.parameters()}
+    recorder = _Recorder(inputs, originals, allowance)
+    with as_exported(), recorder:
+        results = module(*inputs.values())
+    outputs = [recorder.name_of(it) for it in results]
+    steps, outputs = _needed(recorder.steps, outputs)
+    shapes: dict[Hashable, Any] = {name: tuple(it.shape) for name, it in inputs.items()}
+    return Trace(sizes, shapes, steps, tuple(outputs), recorder.recording, dict(recorder.margins))
+
+
+class _Recorder(torch.overrides.TorchFunctionMode):
+    def __init__(
+        self,
+        inputs: Mapping[str, torch.Tensor],
+        originals: Mapping[int, torch.Tensor],
+        allowance: Allowance,
+    ) -> None:
+        super().__init__()
+        self.steps: list[Step] = []
+        self.recording, self.margins = Recording(), Margins()
+        self._originals, self._most_steps = originals, allowance.steps
+        self._deadline = time.thread_time() + allowance.seconds
+        self._has_data = not any(it.is_meta for it in inputs.values())
+        self._names: dict[int, Hashable] = {id(it): name for name, it in inputs.items()}
+        self._alive: dict[int, weakref.ref[torch.Tensor]] = {}
+        self._from_inputs: set[Hashable] = set(inputs)
+
+    def __torch_function__(
+        self,
+        function: Callable[..., Any],
+        types: object,
+        args: Sequence[Any] = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        call, tensors, numbers = Call.of(function, args, kwargs or {})
+        if call.name in _DESCRIPTIONS:
+            return self._described(call, function(*args, **(kwargs or {})))
+        if len(self.steps) > self._most_steps or time.thread_time() > self._deadline:
+            raise OutOfReach
+        reads = tuple(map(self.name_of, tensors))
+        has_inputs = not self._from_inputs.isdisjoint(reads)
+        if call.name in _READERS and has_inputs:
+            raise CannotLearn(
+                "Python code reads a value that depends on the data, and no graph can follow that",
+                _place_in_code(),
+                "use torch.where, or other tensor operations",
+            )
+        result = self._run(call, tensors, numbers)
+        if call.is_in_place and tensors:
+            self._add(call, reads, numbers, [])
+            self._from_inputs |= {reads[0]} if has_inputs else set()
+            return None if result is None else tensors[0]
+        if torch.is_tensor(result) and any(result is it for it in tensors):
+            result = result.detach()  # at other sizes, as with `contiguous`, it may be a copy
+        if results := tensors_in(result):
+            made = self._add(call, reads, numbers, results)
+            self._from_inputs |= set(made) if has_inputs else set()
+        return result
+
+    def name_of(self, tensor: torch.Tensor) -> Hashable:
+        """A tensor that no step made is the module's own, or came from outside of torch."""
+        if id(tensor) in self._names:
+            return self._names[id(tensor)]
+        original = self._originals.get(id(tensor))
+        if original is None and tensor.numel() <= _FEW_ENTRIES and not tensor.is_complex():
+            call, _, numbers = Call.of(torch.tensor, (tensor.tolist(),), {"dtype": tensor.dtype})
+            return self._add(call, (), numbers, [tensor])[0]
+        if original is None:
+            original = tensor.detach().clone()
+            content = original.contiguous().view(-1).view(torch.uint8).numpy()
+            name: Hashable = tensor.shape, tensor.dtype, hashlib.sha256(content).digest()
+        else:
+            name = id(original)
+        self.recording.constants[name] = original
+        self._remember(tensor, name)
+        return name
+
+    def _remember(self, tensor: torch.Tensor, name: Hashable) -> None:
+        """The next tensor may get the id of one that has gone."""
+        key = id(tensor)
+        self._names[key] = name
+        self._alive[key] = weakref.ref(tensor, lambda _: self._names.pop(key, None))
+
+    def _described(self, call: Call, answer: Any) -> Any:
+        if call.name == "device":
+            return torch.device("cpu")
+        if isinstance(answer, torch.Size):
+            return torch.Size([Watched(it, self.margins) for it in answer])
+        return Watched(answer, self.margins) if call.name in ("size", "numel") else answer
+
+    def _run(self, call: Call, tensors: list[torch.Tensor], numbers: list[Number]) -> Any:
+        if not self._has_data and call.name not in _READERS:
+            if call.name == "cpu":
+                return tensors[0]
+            is_known = not any(it.is_meta for it in tensors)
+            with contextlib.suppress(*[Exception] * is_known), torch.device("meta"):
+                hollow = [it.to("meta") if it.dim() else it for it in tensors]
+                args, kwargs = call.arguments(hollow, numbers, "meta")
+                is_scalar = bool(tensors) and not any(it.is_meta for it in hollow)
+                result = None if is_scalar and call.is_in_place else call.function(*args, **kwargs)
+                if not is_known or any(it.numel() > _SMALL for it in tensors_in(result)):
+                    return result
+        args, kwargs = call.arguments(tensors, numbers)
+        return call.function(*args, **kwargs)
+
+    def _add(
+        self, call: Call, reads: tuple[Hashable, ...], numbers: list[Number], results: list[Any]
+    ) -> list[Made]:
+        made = [Made(len(self.steps), index) for index in range(len(results))]
+        for tensor, name in zip(results, made):
+            self._remember(tensor, name)
+        shapes = tuple(tuple(it.shape) for it in results)
+        kind, idle = (call, tuple(map(len, shapes))), call.idle(numbers)
+        place = f"{call.name} at {_place_in_code()}"
+        self.steps.append(Step(kind, place, reads, tuple(numbers), shapes, idle))
+        return made
+
+
+def _needed(steps: list[Step], outputs: list[Hashable]) -> tuple[list[Step], list[Hashable]]:
+    """Without the steps whose results only Python reads. One that works in place has no result."""
+    live = {it.step for it in outputs if isinstance(it, Made)}
+    for index, step in reversed(list(enumerate(steps))):
+        if index in live or not step.shapes:
+            live |= {index, *(it.step for it in step.reads if isinstance(it, Made))}
+    places = {old: new for new, old in enumerate(sorted(live))}
+
+    def moved(name: Hashable) -> Hashable:
+        return Made(places[name.step], name.result) if isinstance(name, Made) else name
+
+    kept = (steps[it] for it in places)
+    if len(places) < len(steps):
+        kept = (dataclasses.replace(it, reads=tuple(map(moved, it.reads))) for it in kept)
+    return list(kept), list(map(moved, outputs))
+
+
+def _place_in_code() -> str:
+    frame = sys._getframe()
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PLUMBING):
+        frame = frame.f_back
+    return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"

@@ -1,0 +1,112 @@
+"""What every way to a dynamic model needs: the source, the passes, and a test of the outcome."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Severity
+from onnx_mend.ir_utils.files import ModelSource
+from onnx_mend.learning.drafts import CannotLearn, Draft
+from onnx_mend.learning.learner import Learner, Tracer
+from onnx_mend.learning.outline import forget_shapes
+from onnx_mend.learning.regions import Region
+from onnx_mend.learning.survey import Survey
+from onnx_mend.passes.request import Assumption, Example, SizeRequest, assume_flag
+from onnx_mend.passes.rules.caution import LIKELIEST
+from onnx_mend.results import Result, describe_check
+from onnx_mend.sources.examination import MOST_SIZES, Examination
+from onnx_mend.sources.examinee import Examinee
+from onnx_mend.sources.oracle import Oracle
+from onnx_mend.task import Task
+
+_SIZES_TO_START_AT = 8
+_SIZES_OF_A_TRANSLATION = 40
+
+
+@dataclass
+class Outcome:
+    """A draft after its test. It has its limits only once it is `accepted`."""
+
+    draft: Draft
+    examination: Examination
+    region: Region | None
+
+    @property
+    def shortfall(self) -> float:
+        """The share of ordinary sizes that it does not serve. Above 1 if it serves none."""
+        return 2 if self.region is None else self.examination.shortfall(self.region)
+
+    def refusal(self) -> Diagnostic:
+        """Why it has no region."""
+        check = self.examination.check()
+        return Diagnostic(
+            code="differs-from-source",
+            severity=Severity.ERROR,
+            grade=Grade.UNRESOLVED,
+            node=check.node,
+            message=describe_check(check)
+            if check.status != "passed"
+            else "it equals the source at too few sizes to be called dynamic",
+        )
+
+
+class Workshop:
+    """One task with a source."""
+
+    def __init__(self, task: Task, oracle: Oracle, perform: Callable[[Task], Result]) -> None:
+        self.task, self.oracle, self._perform = task, oracle, perform
+        self.goes_past_reach = task.request.assumes(LIKELIEST, None)
+
+    @functools.cached_property
+    def plain_sizes(self) -> dict[str, int]:
+        """Sizes that hide nothing: odd, unequal and above 1, as far as the source allows."""
+        near = Survey(self.oracle.sample, self.oracle.takes).near(4 * _SIZES_TO_START_AT)[::4]
+        return dict(next(filter(self.oracle.takes, near), self.oracle.sample))
+
+    def loadable(self, model: ir.Model) -> ir.Model:
+        """An exporter's dynamic model, with its slips mended and its shapes forgotten."""
+        self.oracle.outline.name_dims(model)
+        forget_shapes(model)
+        result = self._perform(self.task.as_draft(model, SizeRequest(), restores=False))
+        for found in result.errors[:1]:
+            raise CannotLearn(f"the exporter's model is faulty: {found.message}", found.node)
+        return result.model
+
+    def solve(self, model: ModelSource, request: SizeRequest, runs: Sequence[Example]) -> Result:
+        """The likeliest repair that matches these runs of the source."""
+        assumptions = (*request.assumptions, Assumption(LIKELIEST))
+        task = self.task.as_draft(model, dataclasses.replace(request, assumptions=assumptions))
+        return self._perform(dataclasses.replace(task, examples=list(runs)))
+
+    def learner(self, tracer: Tracer) -> Learner:
+        """A learner that has taken its first traces."""
+        oracle = self.oracle
+        learner = Learner(
+            tracer,
+            oracle.sample,
+            lambda model, usual, others: Examinee(model, oracle).agrees(usual, others),
+            oracle.options.seed or 0,
+        )
+        learner.explore(self.goes_past_reach)
+        return learner
+
+    def test(self, draft: Draft) -> Outcome:
+        """Compares a draft with the source."""
+        self.oracle.options.announce("comparing with the source")
+        most = _SIZES_OF_A_TRANSLATION if draft.is_traced else MOST_SIZES
+        examination = Examination(draft.model, self.oracle, draft.telling, most)
+        return Outcome(draft, examination, examination.region())
+
+    def accept(self, outcome: Outcome) -> Draft:
+        """The draft, limited to the sizes at which it is right."""
+        assert outcome.region is not None
+        limits = outcome.region.limits()
+        if outcome.draft.may_change_later and not self.goes_past_reach:
+            limits += outcome.examination.reach().limits(assume_flag(LIKELIEST))
+        outcome.draft.limit(limits)
+        return outcome.draft
