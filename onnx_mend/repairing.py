@@ -100,6 +100,10 @@ def repair(
             original, judge = _start(task, children)
             before = _sketch(original)
             result, after = _best_candidate(Solutions(original), judge)
+            if not result.ok and task.has_examples:
+                from onnx_mend.several_exports import learn_from_exports
+
+                result = learn_from_exports(original, result, _perform)
         else:
             from onnx_mend.sources.loading import as_source
             from onnx_mend.sources.mending import mend_with_source

@@ -49,7 +49,7 @@ class Task:
         return self.examples is not None and not is_empty
 
     def as_draft(self, model: ModelSource, request: SizeRequest, restores: bool = True) -> Task:
-        """The repair stage alone, on another model. Its sizes are left alone unless it `restores`."""
+        """The repair stage alone, on another model, whose sizes stay unless it `restores`."""
         stage = self.stages.repair.without(() if restores else _RESTORING)
         return Task(
             source=model,

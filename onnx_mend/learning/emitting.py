@@ -6,8 +6,12 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.graph.nodes import all_nodes
+from onnx_mend.ir_utils.graph.stored_limits import store_limits, stored_limits
 from onnx_mend.ir_utils.rewriting.editing import route_through_identity
+from onnx_mend.ir_utils.rewriting.limit_guard import excess
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.learning.formulas import ROUNDINGS, Formula
 from onnx_mend.learning.regions import Region
@@ -47,8 +51,17 @@ def _new(rewriter: Rewriter, formula: Formula, real: ir.DataType) -> ir.Value:
 
 def join(branches: Sequence[tuple[Region, ir.Model]], otherwise: ir.Model) -> ir.Model:
     """One model that runs the first branch whose region has the sizes. The models are used up."""
+    limits, rest = [], Region()
+    for region, model in (*branches, (Region(), otherwise)) if branches else ():
+        is_here = (~(rest & region)).excess
+        limits += [  # each branch has its own guard already
+            Limit(dims.minimum(excess(it), is_here), "==", 0, it.node, it.lifted_by)
+            for it in stored_limits(model)
+        ]
+        rest &= ~region
     for number, (region, branch) in reversed(list(enumerate(branches, 1))):
         otherwise = _either(region, branch, otherwise, f"If_{number}")
+        store_limits(otherwise, limits)
     return otherwise
 
 

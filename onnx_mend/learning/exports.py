@@ -54,8 +54,8 @@ def trace_of(export: Callable[[], ModelSource], sizes: Sizes) -> Trace:
         reads = tuple(names.get(value) for value in node.inputs)
         numbers = tuple(number for _, listed in _literals(node) for number in listed)
         shapes = tuple(_shape(analysis, value) for value in node.outputs)
-        kind = _kind(node), tuple(map(len, shapes))
-        steps.append(Step(kind, node.name or "", reads, numbers, shapes, _idle(node)))
+        name, idle = node.name or "", _idle(node)
+        steps.append(Step(node.op_type, _form(node), name, reads, numbers, shapes, idle))
         names |= {value: Made(index, place) for place, value in enumerate(node.outputs)}
     inputs = {names[it]: _shape(analysis, it) for it in model.graph.inputs}
     outputs = tuple(names.get(it) for it in model.graph.outputs)
@@ -146,11 +146,11 @@ def _literals(node: ir.Node) -> Iterator[tuple[int | str, list[Number]]]:
             yield name, np.ravel(attribute.value).tolist()
 
 
-def _kind(node: ir.Node) -> Hashable:
+def _form(node: ir.Node) -> Hashable:
     lengths = tuple((where, len(listed)) for where, listed in _literals(node))
     texts = (it.value for it in node.attributes.values() if it.type == ir.AttributeType.STRING)
     axes = dict(_literals(node)).get(_AXES_OF_SLICE, ()) if is_standard(node, "Slice") else ()
-    return node.op_identifier(), lengths, tuple(texts), tuple(axes)
+    return node.domain, lengths, tuple(texts), tuple(axes)
 
 
 def _shape(analysis: ShapeAnalysis, value: ir.Value) -> Shape:
@@ -175,5 +175,10 @@ def _idle_slice(literals: Mapping[int | str, list[Number]], shape: Shape) -> lis
         TO_THE_END if end < 0 else end if end >= TO_THE_END else shape[int(axis)]
         for end, axis in zip(literals[2], literals[_AXES_OF_SLICE])
     ]
-    idle = {**literals, 1: [0] * len(ends), 2: ends, 4: [1] * len(ends)}
+    idle: dict[int | str, Sequence[Number]] = {
+        **literals,
+        1: [0] * len(ends),
+        2: ends,
+        4: [1] * len(ends),
+    }
     return [it for where in literals for it in idle[where]]

@@ -47,7 +47,7 @@ _OPERATIONS = {
     "floor": _rounded(np.floor),
     "ceil": _rounded(np.ceil),
     "round": _rounded(np.round),
-    "if_at_most": _Operation(lambda left, right, yes, no: np.where(left <= right, yes, no)),
+    "if_at_most": _Operation(lambda left, right, yes, no: np.choose(left <= right, [no, yes])),
 }
 
 

@@ -12,9 +12,9 @@ from onnx_mend.learning.doubts import Comparisons, where_survivors_part
 from onnx_mend.learning.drafts import CannotLearn, Draft
 from onnx_mend.learning.emitting import join
 from onnx_mend.learning.families import Family, regroup
-from onnx_mend.learning.formulas import Sizes
-from onnx_mend.learning.plans import Plan
-from onnx_mend.learning.regions import Bound, Region, at_most, enclose, telling_sizes
+from onnx_mend.learning.formulas import Sizes, leaf
+from onnx_mend.learning.plans import Plan, branch_findings
+from onnx_mend.learning.regions import Bound, Region, between, enclose, telling_sizes
 from onnx_mend.learning.survey import Survey, distance
 from onnx_mend.learning.traces import Trace
 from onnx_mend.passes.request import assume_flag
@@ -79,7 +79,7 @@ class Learner:
                 grown = [name for name, size in sizes.items() if size != self._sample[name]]
                 if len(grown) == 1 and not goes_past_reach:
                     most = max(it.sizes[grown[0]] for it in self._traces)
-                    self._reach &= at_most(grown[0], most)
+                    self._reach &= between(leaf(grown[0]), None, most)
 
     def draft(self) -> Draft:
         """The model of the plan that further traces no longer change. Raises CannotLearn."""
@@ -88,7 +88,7 @@ class Learner:
         drafts = [self._build(family) for _, family in (*plan.branches, (None, plan.main))]
         self._built.clear()
         branches = [(region, it.model) for (region, _), it in zip(plan.branches, drafts)]
-        found = [*drafts[-1].diagnostics, *plan.findings()]
+        found = [*drafts[-1].diagnostics, *branch_findings(branches)]
         draft = Draft(join(branches, drafts[-1].model), found, self._telling(plan))
         gaps = (~bound.gap for it, _ in plan.branches for bound, _ in self._open(it, taken))
         served = plan.served & taken.loosened()

@@ -39,7 +39,8 @@ class Plan:
         names, terms = list(sample), [term for term, _ in main.pool]
         room = max(_MOST_COPIES * len(main.base.steps), _STEPS_OF_ANY_PLAN)
         nearest = sorted(others, key=lambda it: distance(it.nearest(sample).sizes, sample))
-        wanted, left_out = [], list(unserved)
+        wanted: list[Family] = []
+        left_out = list(unserved)
         for family in nearest:
             room -= len(family.base.steps)
             if room >= 0 and len(wanted) < MOST_BRANCHES:
@@ -73,18 +74,19 @@ class Plan:
             rest &= ~region
         return [*found, (rest, self.main)]
 
-    def findings(self) -> list[Diagnostic]:
-        """A repair for each branch."""
-        return [
-            Diagnostic(
-                code="learned-branch",
-                severity=Severity.REPAIR,
-                grade=Grade.FORCED,
-                node=f"If_{number}",
-                message=f"the source runs other steps where {region}",
-            )
-            for number, (region, _) in enumerate(self.branches, 1)
-        ]
+
+def branch_findings(branches: Sequence[tuple[Region, object]]) -> list[Diagnostic]:
+    """A repair for each branch, at the If that `join` makes for it."""
+    return [
+        Diagnostic(
+            code="learned-branch",
+            severity=Severity.REPAIR,
+            grade=Grade.FORCED,
+            node=f"If_{number}",
+            message=f"the source runs other steps where {region}",
+        )
+        for number, (region, _) in enumerate(branches, 1)
+    ]
 
 
 def no_formula(family: Family, place: Place, sample: Sizes) -> CannotLearn:

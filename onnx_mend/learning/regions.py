@@ -119,9 +119,10 @@ class Region:
         return " and ".join([*(it.in_words() for it in Region(self.bounds).limits()), *holes])
 
 
-def at_most(name: str, size: int) -> Region:
-    """The sizes with one dim up to a size."""
-    return Region((Bound(leaf(name), 1, size, size, {}),))
+def between(term: Formula, low: int | None, high: int | None) -> Region:
+    """The sizes at which a term is in a range, whose ends are included."""
+    ends = ((sign, sign * end) for sign, end in ((-1, low), (1, high)) if end is not None)
+    return Region(tuple(Bound(term, sign, most, most, {}) for sign, most in ends))
 
 
 def enclose(

@@ -36,15 +36,14 @@ class Survey:
         self._farthest = np.maximum(FAR, 64 * self._origin)
         self._rng = np.random.default_rng(abs(seed))
         self._given = {tuple(self._origin)}
-        self._moves = np.array(list(self._find_moves(takes)), np.int64).reshape(
-            -1, len(sample) or 1
-        )
+        moves = list(self._find_moves(takes))
+        self._moves = np.array(moves, np.int64).reshape(len(moves), len(sample))
         """One row for each move: a stride along one dim, or along several that are tied."""
-        self.free = [name for name, moved in zip(self.names, self._moves.any(0)) if moved]
+        self.free = [name for at, name in enumerate(self.names) if self._moves[:, at].any()]
         """The dims that the source takes at other sizes."""
-        leading = (self._moves != 0).argmax(1)
-        self._strides, self._starts = self._moves.max(1), self._origin[leading] if sample else []
-        self._is_side = np.asarray(self._starts) > SMALL
+        self._strides = np.array([it.max() for it in moves], np.int64)
+        self._starts = np.array([self._origin[it.argmax()] for it in moves], np.int64)
+        self._is_side = self._starts > SMALL
         if not self._is_side.any():
             self._is_side[-1:] = True
 

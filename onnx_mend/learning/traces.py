@@ -25,9 +25,10 @@ class Made(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """One operation. `kind` holds all that must be the same at other sizes."""
+    """One operation. With `form`, it is all that must be the same at other sizes."""
 
-    kind: Hashable
+    operation: Any
+    form: Hashable
     name: str
     reads: tuple[Hashable, ...]
     numbers: tuple[Number, ...]
@@ -37,6 +38,11 @@ class Step:
 
     Model code and exporters leave such a step out where it would do nothing.
     """
+
+    @property
+    def kind(self) -> Hashable:
+        """The same for two steps that differ only in their numbers and what they read."""
+        return self.operation, self.form, tuple(map(len, self.shapes))
 
 
 @dataclass(frozen=True, eq=False)

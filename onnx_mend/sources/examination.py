@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
-import onnx_ir as ir
 
 from onnx_mend.ir_utils.graph.stored_limits import stored_limits
-from onnx_mend.learning.formulas import count_of, sizes_at
-from onnx_mend.learning.regions import Region, at_most, enclose, telling_sizes, widest_region
+from onnx_mend.learning.drafts import Draft
+from onnx_mend.learning.formulas import count_of, leaf, sizes_at
+from onnx_mend.learning.regions import Region, between, enclose, telling_sizes, widest_region
 from onnx_mend.learning.survey import FAR, SMALL, Survey, distance
 from onnx_mend.sources.examinee import Agreement, Comparison, Examinee
 from onnx_mend.sources.oracle import Oracle
@@ -23,6 +24,7 @@ MOST_SIZES, FEWEST_SIZES = 160, 16
 MAX_ROUNDS = 24
 
 _WORK_OF_ALL = 16 * SLOW_WORK
+_SIZES_IF_TRACED, _FAR_SIZES_IF_TRACED = 40, 2
 _FRESH_SIZES = 16
 _POINTS_OF_A_LINE = 8192
 _FAR_ABOVE = 8
@@ -31,9 +33,9 @@ _FAR_ABOVE = 8
 class Examination:
     """The runs of one model and its source. The first ones are made at once."""
 
-    def __init__(
-        self, model: ir.Model, oracle: Oracle, telling: Sequence[Sizes] = (), most: int = MOST_SIZES
-    ) -> None:
+    def __init__(self, draft: Draft, oracle: Oracle) -> None:
+        model, telling, is_traced = draft.model, draft.telling, draft.is_traced
+        most = _SIZES_IF_TRACED if is_traced else MOST_SIZES
         self._examinee, self._oracle = Examinee(model, oracle), oracle
         self._limits = stored_limits(model)
         self._runs: list[tuple[Sizes, Comparison]] = []
@@ -46,8 +48,8 @@ class Examination:
         self._run(self._survey.near(min(max(affordable, FEWEST_SIZES), most)))
         self._run(self._survey.take(self._survey.points(telling), len(telling)))
         self._run(self._edges_of_limits())
-        for ray in self._survey.rays(2 if most == MOST_SIZES else 4):
-            self._run(ray)
+        for ray in self._survey.rays(4 if is_traced else 2):
+            self._run(itertools.islice(ray, _FAR_SIZES_IF_TRACED if is_traced else None))
         self._run(self._empty_caches(), Agreement.DIFFERS)
 
     @property
@@ -102,7 +104,7 @@ class Examination:
         region = Region()
         for name in self._survey.free:
             if (most := max(it[name] for it in self.equal_at)) < FAR:
-                region &= at_most(name, most)
+                region &= between(leaf(name), None, most)
         return region
 
     def check(self) -> CheckResult:
@@ -136,7 +138,7 @@ class Examination:
                 yield from self._survey.take(self._survey.points(edge), len(edge))
 
     def _empty_caches(self) -> Iterator[Sizes]:
-        """A dim that the first input lacks may count cached steps, of which there are none at first."""
+        """A dim that the first input lacks may count cached steps, which begin at none."""
         first = {str(dim) for dim in next(iter(self._oracle.outline.inputs.values()), ())}
         yield from ({**self._oracle.sample, it: 0} for it in self._survey.free if it not in first)
 

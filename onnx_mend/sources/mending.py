@@ -86,7 +86,7 @@ class _Search:
             for outcome in way(self._workshop):
                 if self.best is None or _rank(outcome) < _rank(self.best):
                     self.best = outcome
-                if not outcome.shortfall and (way != self._solved or _rank(outcome) == (0, False)):
+                if outcome.is_final and not (way == self._solved and _rank(outcome)[1]):
                     return True
         except CannotLearn as error:
             self._obstacles.append(error.finding)

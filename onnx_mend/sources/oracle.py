@@ -23,7 +23,7 @@ from onnx_mend.verification.session import Session
 from onnx_mend.verification.variation import is_nan
 
 NAME = "the source"
-_MOST_ELEMENTS, _ELEMENTS_BY_SAMPLE = 1 << 20, 64
+_MOST_ELEMENTS, _ELEMENTS_BY_SAMPLE = 1 << 19, 64
 
 
 class Oracle:

@@ -91,7 +91,7 @@ class Solving:
             yield from itertools.islice(self._first_picks(), 1)
 
     def _freeze(self, outcome: Outcome) -> None:
-        """A tracer may have baked in its sizes. If the model is right at some, it is static there."""
+        """A tracer may have baked its sizes in. The model is then as good as static at those."""
         if self._request.sample or outcome.region is not None:
             return
         model, outline = load_model(outcome.draft.model), self._oracle.outline

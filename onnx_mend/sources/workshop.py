@@ -19,13 +19,13 @@ from onnx_mend.learning.survey import Survey
 from onnx_mend.passes.request import Assumption, Example, SizeRequest, assume_flag
 from onnx_mend.passes.rules.caution import LIKELIEST
 from onnx_mend.results import Result, describe_check
-from onnx_mend.sources.examination import MOST_SIZES, Examination
+from onnx_mend.sources.examination import Examination
 from onnx_mend.sources.examinee import Examinee
 from onnx_mend.sources.oracle import Oracle
 from onnx_mend.task import Task
+from onnx_mend.verification.results import Sizes
 
 _SIZES_TO_START_AT = 8
-_SIZES_OF_A_TRANSLATION = 40
 
 
 @dataclass
@@ -40,6 +40,13 @@ class Outcome:
     def shortfall(self) -> float:
         """The share of ordinary sizes that it does not serve. Above 1 if it serves none."""
         return 2 if self.region is None else self.examination.shortfall(self.region)
+
+    @property
+    def is_final(self) -> bool:
+        """Whether no other way could do better. A faithful trace has only the source's limits."""
+        if self.draft.is_traced and not self.examination.misses and self.region is not None:
+            return True
+        return not self.shortfall
 
     def refusal(self) -> Diagnostic:
         """Why it has no region."""
@@ -63,10 +70,10 @@ class Workshop:
         self.goes_past_reach = task.request.assumes(LIKELIEST, None)
 
     @functools.cached_property
-    def plain_sizes(self) -> dict[str, int]:
+    def plain_sizes(self) -> Sizes:
         """Sizes that hide nothing: odd, unequal and above 1, as far as the source allows."""
         near = Survey(self.oracle.sample, self.oracle.takes).near(4 * _SIZES_TO_START_AT)[::4]
-        return dict(next(filter(self.oracle.takes, near), self.oracle.sample))
+        return next((it for it in near if self.oracle.takes(it)), self.oracle.sample)
 
     def loadable(self, model: ir.Model) -> ir.Model:
         """An exporter's dynamic model, with its slips mended and its shapes forgotten."""
@@ -98,8 +105,7 @@ class Workshop:
     def test(self, draft: Draft) -> Outcome:
         """Compares a draft with the source."""
         self.oracle.options.announce("comparing with the source")
-        most = _SIZES_OF_A_TRANSLATION if draft.is_traced else MOST_SIZES
-        examination = Examination(draft.model, self.oracle, draft.telling, most)
+        examination = Examination(draft, self.oracle)
         return Outcome(draft, examination, examination.region())
 
     def accept(self, outcome: Outcome) -> Draft:
@@ -109,4 +115,14 @@ class Workshop:
         if outcome.draft.may_change_later and not self.goes_past_reach:
             limits += outcome.examination.reach().limits(assume_flag(LIKELIEST))
         outcome.draft.limit(limits)
+        if outcome.examination.misses:
+            message = f"{describe_check(outcome.examination.check())}, so it is limited"
+            outcome.draft.diagnostics.append(
+                Diagnostic(
+                    code="differs-from-source",
+                    severity=Severity.REPAIR,
+                    grade=Grade.FORCED,
+                    message=message,
+                )
+            )
         return outcome.draft

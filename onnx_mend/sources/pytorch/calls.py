@@ -67,6 +67,8 @@ class Call:
         args, kwargs = self.arguments(
             itertools.repeat(None), list(map(_Place, range(len(numbers))))
         )
+        if kwargs.get("scale_factor") is not None:
+            return None
         moved = args[1] if len(args) > 1 else kwargs.get("shifts", kwargs.get("size"))
         places = list(moved) if isinstance(moved, list | tuple) else [moved]
         if not all(isinstance(it, _Place | slice) or it is Ellipsis for it in places):
@@ -82,7 +84,7 @@ class Call:
                     size = shape[index if index < gap else index - len(places)]
                     end = TO_THE_END if place.stop is not None and numbers[place.stop] < 0 else size
                     for part, number in ((place.start, 0), (place.stop, end), (place.step, 1)):
-                        if part is not None:
+                        if isinstance(part, int):
                             found[part] = number
                 elif place is not Ellipsis:
                     found[place] = shape[index - len(places)] if self.name == "interpolate" else 0

@@ -28,6 +28,8 @@ def with_torchscript(
 ) -> ir.Model:
     """Folding is off, so programs stay programs. If `is_exact`, raises at a value that is baked."""
     module.input_names = list(inputs)
+    # Each export switches on a log that prints the whole graph after a failure, past sys.stdout.
+    module.register_forward_pre_hook(lambda *_: torch._C._jit_set_onnx_log_enabled(False))
     with tempfile.TemporaryDirectory() as folder, _quiet() as caught:
         path = Path(folder, "model.onnx")
         torch.onnx.export(

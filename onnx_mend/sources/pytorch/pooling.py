@@ -83,7 +83,7 @@ def _pool(
     settings = zip(*(for_each_axis(it, rank) for it in (kernels, strides, pads)))
     for axis, (kernel, stride, pad) in enumerate(settings, input.dim() - rank):
         size = input.shape[axis]
-        count = (size + 2 * pad - kernel + (stride - 1) * ceil_mode) // stride + 1
+        count = (size + 2 * pad - kernel + (stride - 1 if ceil_mode else 0)) // stride + 1
         if ceil_mode:  # the last window must start inside
             inside = (size + pad - 1) // stride + 1
             count = (
@@ -109,7 +109,7 @@ def _reduced(
     places = starts[:, None] + torch.arange(width)
     windows = _gathered(input, axis, torch.minimum(places, ends[:, None] - 1))
     if divisor is None:
-        return windows.amax(axis + 1)
+        return windows.max(axis + 1).values
     later_axes = (..., *[None] * (input.dim() - axis - 1))
     weights = (places < ends[:, None]).to(input.dtype) / divisor[:, None].to(input.dtype)
     return (windows * weights[later_axes]).sum(axis + 1)
@@ -121,7 +121,7 @@ def _gathered(input: Tensor, axis: int, places: Tensor) -> Tensor:
 
 def _unfold(step: Step, input: Tensor, *args: Any, **kwargs: Any) -> Tensor | None:
     """Two functions have this name: Tensor.unfold, and the one that is called im2col."""
-    is_method = step.kind[0].function is not functional.unfold  # type: ignore[index]
+    is_method = step.operation.function is not functional.unfold
     if is_method:
         return _windows(input, *args, **kwargs)
     return _patches(input, *args, **kwargs) if changes(*args, *kwargs.values()) else None
@@ -158,7 +158,7 @@ def _convolution(
     if not changes(padding):
         return None
     pads = [it for it in for_each_axis(padding, weight.dim() - 2)[::-1] for _ in range(2)]
-    function: Callable[..., Tensor] = step.kind[0].function  # type: ignore[index]
+    function: Callable[..., Tensor] = step.operation.function
     return function(functional.pad(input, pads), weight, bias, stride, 0, *args, **kwargs)
 
 
@@ -178,7 +178,7 @@ def _transposed_convolution(
         return None
     rank = weight.dim() - 2
     most = [it - 1 for it in for_each_axis(stride, rank)]
-    function: Callable[..., Tensor] = step.kind[0].function  # type: ignore[index]
+    function: Callable[..., Tensor] = step.operation.function
     output = function(input, weight, bias, stride, padding, most, *args, **kwargs)
     for axis, (added, wanted) in enumerate(zip(most, for_each_axis(output_padding, rank)), 2):
         output = output.narrow(axis, 0, output.shape[axis] - added + wanted)

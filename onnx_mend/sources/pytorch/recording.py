@@ -36,7 +36,7 @@ _PLUMBING = tuple(os.path.dirname(it) for it in (torch.__file__, __file__))
 
 @dataclass
 class Recording:
-    """The program of a trace. The kind of each step begins with its `Call`."""
+    """The program of a trace. The operation of each step is a `Call`."""
 
     constants: dict[Hashable, torch.Tensor] = field(default_factory=dict)
 
@@ -111,6 +111,10 @@ class _Recorder(torch.overrides.TorchFunctionMode):
             return None if result is None else tensors[0]
         if torch.is_tensor(result) and any(result is it for it in tensors):
             result = result.detach()  # at other sizes, as with `contiguous`, it may be a copy
+        if call.name == "interpolate" and (kwargs or {}).get("scale_factor") is not None:
+            # The size follows from the factor in double precision, which a formula need not match.
+            sized = {**(kwargs or {}), "size": tuple(result.shape[2:])}
+            call, _, numbers = Call.of(function, args, sized)
         if results := tensors_in(result):
             made = self._add(call, reads, numbers, results)
             self._from_inputs |= set(made) if has_inputs else set()
@@ -169,9 +173,8 @@ class _Recorder(torch.overrides.TorchFunctionMode):
         for tensor, name in zip(results, made):
             self._remember(tensor, name)
         shapes = tuple(tuple(it.shape) for it in results)
-        kind, idle = (call, tuple(map(len, shapes))), call.idle(numbers)
-        place = f"{call.name} at {_place_in_code()}"
-        self.steps.append(Step(kind, place, reads, tuple(numbers), shapes, idle))
+        place, idle = f"{call.name} at {_place_in_code()}", call.idle(numbers)
+        self.steps.append(Step(call, None, place, reads, tuple(numbers), shapes, idle))
         return made
 
 

@@ -10,11 +10,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from onnx_mend.learning.traces import Step
-from onnx_mend.sources.pytorch.numbers import Size, as_real, changes, for_each_axis
+from onnx_mend.sources.pytorch.numbers import as_real, changes, for_each_axis
 from onnx_mend.sources.pytorch.pooling import adaptive_pool
 
 _NEAREST = ("nearest", "nearest-exact")
 _CUBIC = -0.75
+_EXACT_FRACTION = 64
 
 
 def _interpolate(
@@ -27,18 +28,19 @@ def _interpolate(
     recompute_scale_factor: bool | None = None,
     antialias: bool = False,
 ) -> Tensor | None:
+    """A recording has the size of the result even where the module gave a factor."""
     rank = input.dim() - 2
-    factors = [None] * rank if scale_factor is None else for_each_axis(scale_factor, rank)
-    is_whole = all(isinstance(it, int | float) and float(it).is_integer() for it in factors)
-    if antialias or (is_whole and mode not in ("area", "nearest-exact")):
-        return None
-    sizes = for_each_axis(size, rank) if size is not None else _scaled(input, factors)
+    sizes, factors = for_each_axis(size, rank), for_each_axis(scale_factor, rank)
     if mode == "area":
         return adaptive_pool(step, input, sizes, rank=rank)
-    if mode not in _NEAREST and (size is not None or recompute_scale_factor or align_corners):
-        return functional.interpolate(input, sizes, mode=mode, align_corners=align_corners)
-    if mode not in _NEAREST and not changes(factors):
-        return None
+    options = {"mode": mode, "align_corners": align_corners, "antialias": antialias}
+    if scale_factor is not None and not (changes(factors) or recompute_scale_factor):
+        exact = 1 if mode in _NEAREST else _EXACT_FRACTION
+        if mode != "nearest-exact" and all(float(it * exact).is_integer() for it in factors):
+            return functional.interpolate(input, scale_factor=scale_factor, **options)
+    needs_factor = scale_factor is not None and not (recompute_scale_factor or align_corners)
+    if antialias or not (mode in _NEAREST or needs_factor):
+        return functional.interpolate(input, sizes, **options)
     for axis, (count, factor) in enumerate(zip(sizes, factors), 2):
         if factor is None or recompute_scale_factor:
             stride = as_real(input.shape[axis]) / as_real(count)
@@ -46,14 +48,6 @@ def _interpolate(
             stride = (1 / as_real(factor, torch.float64)).float()
         input = _resampled(input, axis, torch.arange(count).float(), stride, mode)
     return input
-
-
-def _scaled(input: Tensor, factors: list[Any]) -> list[Size]:
-    products = (
-        as_real(size, torch.float64) * as_real(factor, torch.float64)
-        for size, factor in zip(input.shape[2:], factors)
-    )
-    return [it.floor().long() for it in products]
 
 
 def _resampled(input: Tensor, axis: int, places: Tensor, stride: Tensor, mode: str) -> Tensor:

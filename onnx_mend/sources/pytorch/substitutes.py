@@ -22,7 +22,7 @@ _SUBSTITUTES: dict[str, Callable[..., Any]] = {**pooling.SUBSTITUTES, **resampli
 
 def call_exportably(step: Step, tensors: Sequence[Tensor], numbers: Sequence[Any]) -> Any:
     """Makes a step's call. A substitute returns None to leave it to the function itself."""
-    call = step.kind[0]  # type: ignore[index]
+    call = step.operation
     args, kwargs = call.arguments(tensors, numbers)
     if (substitute := _SUBSTITUTES.get(call.name)) is not None:
         keywords = {key: it for key, it in kwargs.items() if key not in _PLACEMENT}
@@ -100,6 +100,11 @@ def _cosine_window(*weights: float) -> Callable[..., Tensor]:
 _SUBSTITUTES["hann_window"] = _cosine_window(0.5, -0.5)
 _SUBSTITUTES["hamming_window"] = _cosine_window(0.54, -0.46)
 _SUBSTITUTES["blackman_window"] = _cosine_window(0.42, -0.5, 0.08)
+
+
+@_substitute("hypot")
+def _hypot(step: Step, input: Tensor, other: Tensor) -> Tensor:
+    return torch.sqrt(input * input + other * other)
 
 
 @_substitute("eye")

@@ -48,7 +48,7 @@ def _recorded(workshop: Workshop) -> Iterator[Outcome]:
 
 
 def _by_dynamo(workshop: Workshop) -> Iterator[Outcome]:
-    """dynamo's own dynamic export. It keeps to one side of each Python `if`, and does not say so."""
+    """dynamo's own dynamic export. It keeps silently to one side of each Python `if`."""
     source, oracle = _source(workshop), workshop.oracle
     inputs = source.tensors(oracle.like_the_sample(workshop.plain_sizes))
     oracle.options.announce("exporting with dynamo")
@@ -68,7 +68,7 @@ def _source(workshop: Workshop) -> TorchSource:
 
 
 def _picks_other_neighbours(model: ir.Model) -> bool:
-    """A nearest Resize to a size rounds otherwise than PyTorch, at too few sizes for a test to see."""
+    """A nearest Resize to a size rounds otherwise than PyTorch, at sizes too few to be found."""
     resizes = nodes_of(model.graph, "Resize")
     return any(
         attribute(it, "mode", "nearest") == "nearest" and optional_input(it, 3) for it in resizes
