@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, Literal, Unpack
 
 from onnx_mend import contracts
@@ -62,6 +62,7 @@ def verify(
     first: ModelSource,
     second: ModelSource | None = None,
     *,
+    source: Callable[..., Any] | None = None,
     backend: Literal["onnxruntime", "iree"] = "onnxruntime",
     inputs: Inputs | None = None,
     input_ranges: InputRanges | None = None,
@@ -69,12 +70,20 @@ def verify(
     time_limit: float | None = None,
     progress: Progress | None = None,
 ) -> Verdict:
-    """Tests two models against each other at many sizes.
+    """Tests two models against each other at many sizes, or one against its source.
 
     With the IREE backend, IREE runs the last model given and onnxruntime runs the first.
     """
     check_choice("backend", backend, BACKENDS)
     options = VerifyOptions.of(inputs, input_ranges, seed, time_limit, progress)
+    if source is not None:
+        if second is not None or backend != "onnxruntime":
+            raise UsageError("verify compares with a source, a second model or a backend: give one")
+        from onnx_mend.sources.comparing import compare_with_source
+
+        found = compare_with_source(load_model(first), source, options)
+        sizes = found.sizes if found.status == "failed" else None
+        return Verdict(found.status == "passed", [found], options.seed or 0, sizes)
     if backend == "iree":
         from onnx_mend.verification.iree import allowing_for_the_compile, verify_with_iree
 
@@ -83,7 +92,7 @@ def verify(
         checks = verify_with_iree(tested, allowing_for_the_compile(options, time_limit), reference)
         return Verdict(all(check.status == "passed" for check in checks), checks, options.seed)
     if second is None:
-        raise UsageError("verify needs two models, or one model and --backend iree")
+        raise UsageError("verify needs two models, or one model and --source or --backend iree")
     return compare_models(first, second, options)
 
 

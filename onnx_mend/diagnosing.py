@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Literal, Unpack
+from collections.abc import Callable
+from typing import Any, Literal, Unpack
 
 from onnx_mend.contracts import check_contract
 from onnx_mend.execution.runner import Runner
@@ -27,6 +28,7 @@ from onnx_mend.passes.adapters import as_pipeline
 from onnx_mend.passes.pipeline_text import parse_pipeline
 from onnx_mend.passes.registry import TARGETS
 from onnx_mend.provenance import stored_provenance
+from onnx_mend.repairing import perform
 from onnx_mend.results import Diagnosis
 from onnx_mend.running import Run
 from onnx_mend.solutions import Solutions, likeliest_culprits
@@ -41,6 +43,7 @@ def check(
     model: ModelSource,
     *,
     examples: Examples | None = None,
+    source: Callable[..., Any] | None = None,
     contract: ContractSource | None = None,
     target: Literal["iree"] | None = None,
     verify: bool = True,
@@ -69,10 +72,30 @@ def check(
     run = Run(task)
     with shared_workers():  # the search among examples runs many candidates
         run.read_examples()
+        if source is not None:
+            return _against_source(run, source)
         if not task.verify:
             return _diagnose(run, None)
         with Runner(run.options.time_limit) as runner:
             return _diagnose(run, Verifier(run.model, run.options, runner))
+
+
+def _against_source(run: Run, source: Callable[..., Any]) -> Diagnosis:
+    """A sound model is compared as it is. Otherwise the source helps the repair, as in `repair`."""
+    from onnx_mend.sources.comparing import compare_with_source
+    from onnx_mend.sources.loading import as_source
+    from onnx_mend.sources.mending import mend_with_source
+
+    task = run.task
+    first = Run(task)
+    first.read_examples()
+    found = _diagnose(first, None)
+    if found.ok and first.result().before.inputs == first.result().after.inputs:
+        checks = [compare_with_source(first.model, source, run.options)]
+        return Diagnosis(found.diagnostics + as_findings(checks))
+    breaches = _breaches(run)
+    result = mend_with_source(run, as_source(source), perform)
+    return Diagnosis(breaches + result.diagnostics + as_findings(result.checks))
 
 
 def _diagnose(original: Run, verifier: Verifier | None) -> Diagnosis:

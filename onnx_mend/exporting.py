@@ -10,17 +10,12 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.files import ModelSource
-from onnx_mend.keywords import size_request
-from onnx_mend.passes.inputs.interface import apply_request, set_dim
-from onnx_mend.passes.inputs.spelling import plain_request
 from onnx_mend.repairing import repair
 from onnx_mend.results import Result
-from onnx_mend.sources.calling import Arguments, arrays_in, with_arrays
+from onnx_mend.sources.calling import Arguments, arrays_in, can_bind, with_arrays
 from onnx_mend.sources.loading import as_source
 from onnx_mend.sources.source import NotTaken, Source
 from onnx_mend.verification.results import Feeds
-
-_SHAPE_KEYWORDS = ("input_shapes", "dynamic_batch")
 
 
 def export(
@@ -41,7 +36,9 @@ def export(
     source = as_source(module, exporter)
     if not source.can_export:
         raise UsageError("export takes a torch.nn.Module, or a function together with exporter=")
-    arguments = (args if isinstance(args, tuple) else (args,), dict(kwargs or {}))
+    arguments: Arguments = (args if isinstance(args, tuple) else (args,), dict(kwargs or {}))
+    if isinstance(args, list) and not can_bind(source.entry, arguments):
+        arguments = tuple(args), arguments[1]
     arrays = [source.as_array(array) for _, array in arrays_in(arguments)]
     names = _names(input_names, _parameter_names(source, arguments), "input")
     source.given = dict(zip(names, arrays))
@@ -59,9 +56,10 @@ def export(
         source.bind(source.given, outputs)
     except NotTaken as error:
         raise UsageError(f"the module does not take its own arguments: {error}") from error
+    if options.get("input_values"):
+        raise UsageError("export takes no input_values: pass a Python number as the argument")
     model = _interface(source.given, source.run(source.given))
-    _make_dynamic(model, dynamic_axes, {it: options.pop(it, None) for it in _SHAPE_KEYWORDS})
-    return repair(model, source=source, **options)
+    return repair(model, source=source, dynamic_axes=dynamic_axes, **options)
 
 
 def _parameter_names(source: Source, arguments: Arguments) -> list[str]:
@@ -102,12 +100,3 @@ def _value(name: str, array: Any) -> ir.Value:
     if dtype in (ir.DataType.COMPLEX64, ir.DataType.COMPLEX128):
         raise UsageError(f"{name!r} is complex; pass its two parts along a last axis instead")
     return ir.val(name, dtype, ir.Shape(array.shape))
-
-
-def _make_dynamic(model: ir.Model, dynamic_axes: Any, keywords: dict[str, Any]) -> None:
-    request = size_request({"dynamic_axes": dynamic_axes, "input_shapes": keywords["input_shapes"]})
-    if apply_request(model, plain_request(request, model.graph)).pins:
-        raise UsageError("an axis that is not dynamic has the size of the argument")
-    for value in model.graph.inputs if keywords["dynamic_batch"] else ():
-        if value.shape and isinstance(value.shape[0], int):
-            set_dim(value, 0, "batch")

@@ -103,14 +103,14 @@ def repair(
             if not result.ok and task.has_examples:
                 from onnx_mend.several_exports import learn_from_exports
 
-                result = learn_from_exports(original, result, _perform)
+                result = learn_from_exports(original, result, perform)
         else:
             from onnx_mend.sources.loading import as_source
             from onnx_mend.sources.mending import mend_with_source
 
             original = _load(task)
             before, after = _sketch(original), []
-            result = mend_with_source(original, as_source(source), _perform)
+            result = mend_with_source(original, as_source(source), perform)
         if backend == "iree" and (result.ok or force):
             result.checks += _iree_checks(result.model, original, time_limit)
     record_repair(result)
@@ -121,7 +121,8 @@ def repair(
     return result
 
 
-def _perform(task: Task) -> Result:
+def perform(task: Task) -> Result:
+    """The best candidate for a task, whether or not it is ok."""
     with contextlib.ExitStack() as children:
         original, judge = _start(task, children)
         return _best_candidate(Solutions(original), judge)[0]

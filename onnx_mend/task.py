@@ -49,11 +49,16 @@ class Task:
         return self.examples is not None and not is_empty
 
     def as_draft(self, model: ModelSource, request: SizeRequest, restores: bool = True) -> Task:
-        """The repair stage alone, on another model, whose sizes stay unless it `restores`."""
-        stage = self.stages.repair.without(() if restores else _RESTORING)
+        """Repair and cleanup alone, on another model, whose sizes stay unless it `restores`."""
+        stage, finish = (
+            self.stages.repair.without(() if restores else _RESTORING),
+            self.stages.finish,
+        )
+        cleanup = parse_pipeline("cleanup")
+        cleanup = cleanup.without(set(cleanup.names()).difference(finish.names()))
         return Task(
             source=model,
-            stages=Stages(stage, Pipeline()),
+            stages=Stages(stage, cleanup),
             request=request,
             rules=self.rules,
             monitor=self.monitor,

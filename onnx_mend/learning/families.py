@@ -14,6 +14,7 @@ from onnx_mend.learning.survey import distance
 from onnx_mend.learning.traces import Trace, align
 
 _EXACT_INTEGERS = 2.0**53
+_MOST_RETRIES = 3
 
 
 class Place(NamedTuple):
@@ -95,9 +96,13 @@ class Family:
         targets = {it: _in_own_type(table[it]) for it in firsts.values()}
         found = {column: self._fit(column, target, pool) for column, target in targets.items()}
         wanted = {first for column, first in twins.items() if self._places[column]}
-        # A pad comes before the padded size from which it follows.
-        for column in sorted(it for it in wanted if not found[it]):
-            found[column] = self._fit(column, targets[column], pool, is_retry=True)
+        for _ in range(_MOST_RETRIES):  # a pad comes before the padded size from which it follows
+            if all(found[it] for it in wanted):
+                break
+            unfit = [column for column, survivors in found.items() if not survivors]
+            found |= {it: self._fit(it, targets[it], pool, is_retry=True) for it in unfit}
+            if not any(found[it] for it in unfit):
+                break
         numbers = {
             place: Learned(found[first], targets[first], bool(self._is_float[column]))
             for column, first in twins.items()

@@ -21,6 +21,7 @@ from onnx_mend.passes.request import assume_flag
 from onnx_mend.passes.rules.caution import LIKELIEST
 
 MAX_ROUNDS = 60
+TIMES_THE_USUAL = 3
 _SIZES_IN_A_ROUND = 8
 _MEMBERS_COMPARED = 5
 _MOST_FAMILIES_COMPARED = 24
@@ -34,8 +35,12 @@ class Tracer(Protocol):
     """Gives a source's program at any sizes, and a model from a family of them."""
 
     @property
-    def most_traces(self) -> int:
-        """How many it affords. It may depend on the first."""
+    def usual_traces(self) -> int:
+        """How many a source may cost that leaves few doubts."""
+
+    @property
+    def far_factor(self) -> int:
+        """By how much it lets a dim grow from one trace to the next."""
 
     def trace(self, sizes: Sizes) -> Trace | None:
         """None if the source does not take these sizes. Raises OutOfReach or CannotLearn."""
@@ -58,7 +63,7 @@ class Learner:
         self._tracer, self._sample, self._agrees, self._seed = tracer, sample, agrees, seed
         self._traces: list[Trace] = []
         self._rejected: list[Sizes] = []
-        self._grouped = self._count = 0
+        self._grouped = 0
         self._families: list[Family] = []
         self._reach = Region()
         self._built: dict[Family, tuple[object, Draft]] = {}
@@ -70,8 +75,8 @@ class Learner:
             raise CannotLearn("its steps could not be followed at the sizes of the sample")
         self._survey = Survey(self._sample, self._ask, self._seed)
         self._comparisons = Comparisons(self._survey)
-        self._ask_all(self._survey.near(self._tracer.most_traces // 3))
-        for ray in self._survey.rays(4):
+        self._ask_all(self._survey.near(self._tracer.usual_traces // 3))
+        for ray in self._survey.rays(self._tracer.far_factor):
             try:
                 for sizes in ray:
                     self._trace(sizes)
@@ -101,7 +106,7 @@ class Learner:
         earlier = None
         for _ in range(MAX_ROUNDS):
             plan, taken = self._plan()
-            if self._count >= self._tracer.most_traces:
+            if len(self._traces) >= TIMES_THE_USUAL * self._tracer.usual_traces:
                 break
             wanted = list(itertools.islice(self._doubts(plan, taken), _SIZES_IN_A_ROUND))
             if not wanted:
@@ -159,7 +164,7 @@ class Learner:
     def _fresh(self, plan: Plan, taken: Region) -> list[Sizes]:
         """Random sizes for each program, to test what was learned."""
         regions = plan.regions()
-        count = max(self._tracer.most_traces // 8 // len(regions), 2)
+        count = max(self._tracer.usual_traces // 8 // len(regions), 2)
         found = []
         for region, family in regions:
             members = sorted((it.sizes for it in family.members), key=self._distance_of)
@@ -194,7 +199,6 @@ class Learner:
             return False
 
     def _trace(self, sizes: Sizes) -> bool:
-        self._count += 1
         if (trace := self._tracer.trace(sizes)) is None:
             self._rejected.append(sizes)
         else:

@@ -84,6 +84,14 @@ class Pool:
             return 1 if isinstance(formula.leaf, str) else bits_of_number(formula.leaf)
         if formula in self._values:
             return 1.5
+        if formula.operation == "//" and formula.operands[0].operation == "+":
+            (term, shift), divisor = formula.operands[0].operands, formula.operands[1]
+            if (
+                divisor.leaf
+                and isinstance(divisor.leaf, int)
+                and shift.leaf in (divisor.leaf - 1, divisor.leaf // 2)
+            ):
+                return 1 + self.bits(term // divisor)  # it only rounds up, or to the nearest
         own = _BITS_OF_OPERATION.get(formula.operation, _BITS_OF_OTHER_OPERATION)
         return own + sum(map(self.bits, formula.operands))
 

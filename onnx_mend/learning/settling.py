@@ -40,7 +40,7 @@ def settled_region(number: Learned, points: Points) -> Region | None:
     rivals = rivals_of(number.survivors, _BITS_OF_A_RIVAL)
     for region, drawn in _regions(points):
         values = number.formula.at(drawn)
-        is_new = len(np.unique(values)) > len(np.unique(number.values))
+        is_new = any(np.setdiff1d(drawn[it], points[it]).size for it in number.formula.names)
         if is_new and all(gives(it.at(drawn), values).all() for it in rivals):
             return region
     return None

@@ -18,6 +18,7 @@ SMALL = 4
 
 Filter: TypeAlias = Callable[[Points], Vector]
 
+_FAR_BY_SAMPLE = 64
 _DRAWS = 4096
 _DENSE = 4096
 _STEPS_TO_TRUST = 3
@@ -33,7 +34,6 @@ class Survey:
         """`takes` tries the source at some sizes."""
         self.sample, self.names = dict(sample), list(sample)
         self._origin = np.array(list(sample.values()), np.int64)
-        self._farthest = np.maximum(FAR, 64 * self._origin)
         self._rng = np.random.default_rng(abs(seed))
         self._given = {tuple(self._origin)}
         moves = list(self._find_moves(takes))
@@ -56,10 +56,11 @@ class Survey:
     def rays(self, factor: int) -> Iterator[Iterator[Sizes]]:
         """For each move, and then for the sides together, sizes that grow by a factor."""
         for direction in self._directions() if self.free else ():
-            targets = (self._starts * factor**power + 1 for power in range(1, 20))
-            rows = (self._moved(direction * self._steps_to(it)) for it in targets)
-            rows_in_reach = itertools.takewhile(lambda it: np.all(it <= 2 * self._farthest), rows)
-            yield self._new(rows_in_reach)
+            starts = np.maximum(self._starts, 1)
+            end = np.maximum(FAR, _FAR_BY_SAMPLE * starts)
+            count = math.ceil(math.log((end / starts)[direction > 0].max(), factor))
+            targets = [np.minimum(starts * factor**it, end) + 1 for it in range(1, count + 1)]
+            yield self._new([self._moved(direction * self._steps_to(it)) for it in targets])
 
     def around(self, members: Sequence[Sizes], allows: Filter, count: int) -> list[Sizes]:
         """Random sizes that differ from some member in some dims."""
@@ -78,9 +79,11 @@ class Survey:
 
     def lines(self, sizes: Sizes, is_dense: bool = False) -> Iterator[Points]:
         """Sizes along each move from these, and along the sides together, the nearest first."""
-        reach = int(self._farthest.max(initial=0))
+        reach = max(FAR, _FAR_BY_SAMPLE * int(self._origin.max(initial=0)))
         steps = np.arange(1, reach if is_dense else _DENSE)
-        steps = np.concatenate([steps, np.geomspace(steps[-1], 64 * reach, 200).astype(np.int64)])
+        steps = np.concatenate(
+            [steps, np.geomspace(steps[-1], _FAR_BY_SAMPLE * reach, 200).astype(np.int64)]
+        )
         both_ways = np.stack([-steps, steps], 1).ravel()
         start = np.array([sizes[name] for name in self.names])
         for direction in self._directions() if self.free else ():

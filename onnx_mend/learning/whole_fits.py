@@ -42,8 +42,12 @@ def _products(pool: Pool, target: Vector, factors: int = _MOST_FACTORS) -> Itera
 
 
 def _remainders(pool: Pool, target: Vector) -> Iterator[Formula]:
-    """What is left to a multiple, or past one: `8*((height + 7)//8) - height`."""
+    """What is left to a multiple, or past one: `-height % 8`, or `height - 16*(height//32)`."""
     for other, values in pool:
+        for sign in (1, -1) if target.min() >= 0 else ():
+            common = int(np.gcd.reduce(sign * values - target))
+            periods = _DIVISORS[(common % _DIVISORS == 0) & (target.max() < _DIVISORS)]
+            yield from (other * sign % it for it in periods[:_DIVISORS_KEPT].tolist())
         for term in _nearly_linear(pool, pool.terms, target + values):
             yield from (it - other for it in _stairs(term, term.at(pool.points), target + values))
         for term in _nearly_linear(pool, pool.terms, values - target):
@@ -144,7 +148,8 @@ def _stairs(term: Formula, values: Vector, target: Vector) -> Iterator[Formula]:
             divisor, slope = int(_DIVISORS[tried[index]]), int(slopes[tried[index]])
             shifts = range(least[index], most[index] + 1)
             floor = shifts[-1] // divisor * divisor
-            for shift in {shifts[0], shifts[-1], floor, floor - 1, shifts[0] // divisor * divisor}:
+            usual = (floor + it for it in (0, -1, divisor // 2, divisor // 2 - divisor))
+            for shift in {shifts[0], shifts[-1], *usual}:
                 if shift in shifts:
                     whole, rest = divmod(shift, divisor)
                     stair = (term * slope + rest) // divisor

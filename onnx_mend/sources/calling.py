@@ -23,10 +23,11 @@ def conventions(function: Callable[..., Any], names: Sequence[str]) -> list[Conv
         lambda feeds: (tuple(feeds.values()), {}),
         lambda feeds: ((dict(feeds),), {}),
     ]
-    return [way for way in ways if _can_bind(function, way(dict.fromkeys(names)))]
+    return [way for way in ways if can_bind(function, way(dict.fromkeys(names)))]
 
 
-def _can_bind(function: Callable[..., Any], arguments: Arguments) -> bool:
+def can_bind(function: Callable[..., Any], arguments: Arguments) -> bool:
+    """Whether the function's signature takes these arguments."""
     try:
         inspect.signature(function).bind(*arguments[0], **arguments[1])
     except TypeError:

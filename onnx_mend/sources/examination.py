@@ -16,15 +16,16 @@ from onnx_mend.learning.survey import FAR, SMALL, Survey, distance
 from onnx_mend.sources.examinee import Agreement, Comparison, Examinee
 from onnx_mend.sources.oracle import Oracle
 from onnx_mend.verification.cost import SLOW_WORK
+from onnx_mend.verification.findings import SOURCE_CHECK
 from onnx_mend.verification.results import CheckResult, Proof, Sizes
 
-NAME = "equals-source"
+NAME = SOURCE_CHECK
 MOST_SIZES, FEWEST_SIZES = 160, 16
 """Near the sample. Between the two, the cost of a run decides."""
 MAX_ROUNDS = 24
 
-_WORK_OF_ALL = 16 * SLOW_WORK
-_SIZES_IF_TRACED, _FAR_SIZES_IF_TRACED = 40, 2
+_WORK_OF_ALL, _WORK_IF_TRACED = 16 * SLOW_WORK, 2 * SLOW_WORK
+_SIZES_IF_TRACED = 40
 _FRESH_SIZES = 16
 _POINTS_OF_A_LINE = 8192
 _FAR_ABOVE = 8
@@ -44,12 +45,14 @@ class Examination:
         if (given := oracle.given_example()) is not None:
             self._runs.append((sample, self._examinee.compare_with(given)))
         self._survey = Survey(sample, self._takes, oracle.options.seed or 0)
-        affordable = _WORK_OF_ALL // max(self._examinee.work(sample), 1)
+        affordable = (_WORK_IF_TRACED if is_traced else _WORK_OF_ALL) // max(
+            self._examinee.work(sample), 1
+        )
         self._run(self._survey.near(min(max(affordable, FEWEST_SIZES), most)))
         self._run(self._survey.take(self._survey.points(telling), len(telling)))
         self._run(self._edges_of_limits())
         for ray in self._survey.rays(4 if is_traced else 2):
-            self._run(itertools.islice(ray, _FAR_SIZES_IF_TRACED if is_traced else None))
+            self._run(itertools.islice(ray, 1 if is_traced else None))
         self._run(self._empty_caches(), Agreement.DIFFERS)
 
     @property
@@ -114,6 +117,8 @@ class Examination:
     def _region(self) -> Region | None:
         sample, points = self._oracle.sample, self._survey.points
         equal_at, missed = self.equal_at, points(sizes for sizes, _ in self.misses)
+        if self._oracle.is_sample_free:
+            sample = min(equal_at, key=lambda it: distance(it, sample), default=sample)
         if sample not in equal_at:
             return None
         region = widest_region(points(equal_at), missed, sample) if self.misses else Region()

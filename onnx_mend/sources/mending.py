@@ -9,9 +9,11 @@ import onnx_ir as ir
 
 from onnx_mend.execution.runner import Runner
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Severity
+from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.graph.stored_limits import stored_limits
 from onnx_mend.learning.drafts import CannotLearn
 from onnx_mend.learning.outline import Outline
+from onnx_mend.passes.inputs.interface import apply_request, set_dim
 from onnx_mend.results import Overview, Result
 from onnx_mend.running import Run
 from onnx_mend.sources.examination import summarise
@@ -58,7 +60,7 @@ class _Search:
 
     def run(self) -> None:
         if self._source.given is not None:
-            self._oracle.start(Outline.of(self._original.model), self._source.given)
+            self._oracle.start(_asked_outline(self._original), self._source.given)
         elif self._try(self._solved) or not self._may_export_again():
             return
         mended = self.best
@@ -90,7 +92,7 @@ class _Search:
                     return True
         except CannotLearn as error:
             self._obstacles.append(error.finding)
-        return self.best is not None and not self.best.shortfall
+        return self.best is not None and self.best.is_final
 
     def _solved(self, workshop: Workshop) -> Iterator[Outcome]:
         task = workshop.task
@@ -132,6 +134,17 @@ class _Search:
                 code="exported-again", severity=Severity.REPAIR, grade=Grade.FORCED, message=message
             ),
         )
+
+
+def _asked_outline(run: Run) -> Outline:
+    """For `export`, whose model has the module's inputs and outputs, and nothing between."""
+    model, request = run.model, run.context.request
+    if apply_request(model, request).pins:
+        raise UsageError("an axis that is not dynamic must have the size of its argument")
+    for value in model.graph.inputs if request.dynamic_batch else ():
+        if value.shape and isinstance(value.shape[0], int):
+            set_dim(value, 0, "batch")
+    return Outline.of(model)
 
 
 def _ways_to_export(source: Source) -> list[Way]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import math
 
 import numpy as np
@@ -23,6 +24,7 @@ from onnx_mend.verification.session import Session
 from onnx_mend.verification.variation import is_nan
 
 NAME = "the source"
+_USUAL_SIDES = (64, 32, 96)
 _MOST_ELEMENTS, _ELEMENTS_BY_SAMPLE = 1 << 19, 64
 
 
@@ -32,6 +34,8 @@ class Oracle:
     def __init__(self, source: Source, options: VerifyOptions, runner: Runner) -> None:
         self.source, self.options, self.runner = source, options, runner
         self.sample: Sizes = {}
+        self.is_sample_free = False
+        """Whether the sample is only our own choice, at which the model need not be right."""
         self._session: Session | None = None
         self._examples: dict[tuple[int, ...], Example | None] = {}
 
@@ -44,6 +48,7 @@ class Oracle:
         """Raises UsageError if the source is not of the model's kind."""
         if self._session is not None:
             return
+        self._types = {it.name: it.dtype for it in model.graph.outputs}
         session = self._session = self._session_of(model, sample or self.sample)
         if session.maker.obstacle is not None:
             raise UsageError(f"the source cannot be run: {session.maker.obstacle}")
@@ -103,17 +108,11 @@ class Oracle:
     def _as_example(self, feeds: Feeds, outputs: Feeds | None) -> Example | None:
         if outputs is None:
             return None
-        types = {it.name: it.dtype for it in self._model.graph.outputs}
         converted = {
-            name: array.astype(dtype.numpy()) if (dtype := types[name]) else array
+            name: array.astype(dtype.numpy()) if (dtype := self._types[name]) else array
             for name, array in outputs.items()
         }
         return Example(NAME, feeds, converted)
-
-    @property
-    def _model(self) -> ir.Model:
-        assert self._session is not None
-        return self._session.tested.model
 
     def _session_of(self, model: ir.Model, sample: Sizes) -> Session:
         tested = ModelUnderTest(model, self.runner, ShapeAnalysis(model).run())
@@ -131,10 +130,15 @@ class Oracle:
 
     def _bind(self, session: Session) -> None:
         """Looks for sizes that the source takes, the sample first."""
-        outline, first_error = Outline.of(self._model), None
-        known = session.space.sample
-        usual = session.space.at_sample or {}
-        for sizes in session.candidates(session.given_sizes(), {**usual, **known}):
+        model, known = session.tested.model, session.space.sample
+        outline, first_error = Outline.of(model), None
+        self.is_sample_free = len(known) < len(outline.names)
+        leading = {str(shape[0]) for shape in outline.inputs.values() if len(shape) > 1}
+        sides = itertools.cycle(_USUAL_SIDES)
+        usual = {it: 2 if it in leading else next(sides) for it in outline.names} | known
+        for sizes in session.candidates(
+            session.given_sizes(), session.space.near(usual, known), usual
+        ):
             feeds = session.maker.make(sizes)
             try:
                 self.source.bind(feeds, outline.outputs)
@@ -142,7 +146,7 @@ class Oracle:
                 first_error = first_error or f"at {format_sizes(sizes)}, it raises {error}"
                 continue
             try:
-                as_example(NAME, feeds, self.source.run(feeds), self._model)
+                as_example(NAME, feeds, self.source.run(feeds), model)
             except UsageError as error:
                 raise UsageError(f"the source does not fit the model: {error}") from error
             self.start(outline, feeds)

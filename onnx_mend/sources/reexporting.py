@@ -23,7 +23,7 @@ from onnx_mend.sources.source import describe
 from onnx_mend.sources.workshop import Outcome, Workshop
 from onnx_mend.verification.results import Sizes, format_sizes
 
-MOST_EXPORTS = 48
+USUAL_EXPORTS = 20
 _FARTHEST = 6.5
 """In doublings of the sample. Unlike a trace of the source, an export runs it on real inputs."""
 _RUNS_FOR_THE_SOLVER = 3
@@ -44,7 +44,7 @@ class ExportTracer:
 
     def __init__(self, workshop: Workshop) -> None:
         self._workshop, self._oracle = workshop, workshop.oracle
-        self.most_traces = MOST_EXPORTS
+        self.usual_traces, self.far_factor = USUAL_EXPORTS, 4
         self._count = 0
 
     def export(self, sizes: Sizes) -> ir.Model:
@@ -78,7 +78,6 @@ class ExportTracer:
         if oracle.is_too_large(sizes) or distance(sizes, oracle.sample) > _FARTHEST:
             raise OutOfReach
         if not oracle.takes(sizes):
-            self.most_traces += self.most_traces < 2 * MOST_EXPORTS  # it has cost no export
             return None
         try:
             return trace_of(functools.partial(self.export, sizes), sizes)

@@ -11,9 +11,10 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.files import ModelSource, load_model
 from onnx_mend.ir_utils.graph.nodes import all_nodes, constant_tensor
-from onnx_mend.learning.drafts import CannotLearn, Draft
+from onnx_mend.learning.drafts import Draft
 from onnx_mend.learning.exports import MOST_ENTRIES
-from onnx_mend.learning.survey import FAR, SMALL, Survey, distance
+from onnx_mend.learning.outline import forget_shapes
+from onnx_mend.learning.survey import FAR, SMALL, Survey
 from onnx_mend.passes.request import Example, SizeRequest
 from onnx_mend.results import Result
 from onnx_mend.sources.examinee import Agreement, Examinee
@@ -37,13 +38,14 @@ class Solving:
 
     def outcomes(self) -> Iterator[Outcome]:
         """Each repair is tested, and what it misses is evidence for the next."""
-        if self.last.ok:
-            yield (outcome := self._test(self.last))
-            if outcome.examination.misses and not self.last.before.is_static:
-                self._freeze(outcome)
-            picks = self._picks(outcome)
-        else:
-            picks = self._first_picks()
+        first = self._test(self.last) if self.last.ok else None
+        yield from self._rounds(first)
+        if first is not None and first.shortfall and self._freeze(first):
+            yield from self._rounds(None)
+
+    def _rounds(self, first: Outcome | None) -> Iterator[Outcome]:
+        yield from [first] if first else []
+        picks = self._picks(first) if first else self._first_picks()
         runs: list[Sizes] = []
         for _ in range(MOST_ROUNDS):
             if not (new := next(picks, None)):
@@ -54,11 +56,6 @@ class Solving:
                 runs += new
                 yield (outcome := self._test(result))
                 picks = self._picks(outcome, runs)
-
-    def refusal(self) -> CannotLearn:
-        """Why the solver has no repair."""
-        found = (self.last.errors or self.last.failed_checks)[0]
-        return CannotLearn(getattr(found, "message", None) or str(found), found.node)
 
     def _solve(self, runs: Sequence[Sizes]) -> Result:
         examples: list[Example] = list(filter(None, map(self._oracle.example, runs)))
@@ -90,25 +87,23 @@ class Solving:
         if not missed and not runs and (outcome.draft.may_change_later or outcome.shortfall):
             yield from itertools.islice(self._first_picks(), 1)
 
-    def _freeze(self, outcome: Outcome) -> None:
+    def _freeze(self, outcome: Outcome) -> bool:
         """A tracer may have baked its sizes in. The model is then as good as static at those."""
-        if self._request.sample or outcome.region is not None:
-            return
+        if not self._oracle.is_sample_free:
+            return False
         model, outline = load_model(outcome.draft.model), self._oracle.outline
         examinee, usual = Examinee(outcome.draft.model, self._oracle), self._oracle.sample
-        guesses = itertools.islice(_sizes_in(model, usual), _MOST_GUESSES)
-        for sizes in [
-            *guesses,
-            *sorted(outcome.examination.equal_at, key=lambda it: distance(it, usual)),
-        ]:
+        guesses = [*itertools.islice(_sizes_in(model, usual), _MOST_GUESSES)]
+        for sizes in (*guesses, *outcome.examination.equal_at):
             if examinee.compare(sizes).agreement is Agreement.EQUAL:
                 outline.name_dims(model, sizes)
-                self._model = model
+                forget_shapes(model)
+                self._model, self._oracle.sample = model, sizes
                 self._request = SizeRequest(
                     input_shapes=outline.request(), assumptions=self._request.assumptions
                 )
-                self._oracle.sample = sizes
-                return
+                return True
+        return False
 
 
 def _sizes_in(model: ir.Model, usual: Sizes) -> Iterator[Sizes]:

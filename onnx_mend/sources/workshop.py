@@ -26,6 +26,7 @@ from onnx_mend.task import Task
 from onnx_mend.verification.results import Sizes
 
 _SIZES_TO_START_AT = 8
+_SMALL_SHORTFALL = 0.2
 
 
 @dataclass
@@ -43,10 +44,9 @@ class Outcome:
 
     @property
     def is_final(self) -> bool:
-        """Whether no other way could do better. A faithful trace has only the source's limits."""
-        if self.draft.is_traced and not self.examination.misses and self.region is not None:
-            return True
-        return not self.shortfall
+        """Whether no other way is worth its time. They do not beat a faithful trace by much."""
+        is_faithful = self.draft.is_traced and not self.examination.misses
+        return self.shortfall <= _SMALL_SHORTFALL * is_faithful
 
     def refusal(self) -> Diagnostic:
         """Why it has no region."""

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Severity
 from onnx_mend.verification.results import CheckResult, format_sizes
 
-EXAMPLE_CHECK, RUN_CHECK = "equals-example", "runs"
+EXAMPLE_CHECK, SOURCE_CHECK, RUN_CHECK = "equals-example", "equals-source", "runs"
 
 
 def uncompared_examples(checks: Iterable[CheckResult]) -> list[Diagnostic]:
@@ -36,7 +36,7 @@ def as_findings(checks: Iterable[CheckResult]) -> list[Diagnostic]:
                     code="check-failed", severity=Severity.ERROR, message=message, node=check.node
                 )
             )
-        elif (check.name, check.status) == (RUN_CHECK, "skipped"):
+        elif check.name in (RUN_CHECK, SOURCE_CHECK) and check.status == "skipped":
             message = f"the model is unverified: {check.detail}"
             found.append(Diagnostic(code="not-run", severity=Severity.WARNING, message=message))
     return found

@@ -42,9 +42,8 @@ class Call:
 
     @functools.cached_property
     def name(self) -> str:
-        """The function's name. A property's getter has that of the property."""
-        name: str = getattr(self.function, "__name__", "")
-        return getattr(self.function, "__self__").__name__ if name == "__get__" else name  # noqa: B009
+        """The function's name."""
+        return name_of_function(self.function)
 
     @property
     def is_in_place(self) -> bool:
@@ -129,6 +128,12 @@ def _filled(form: Any, tensors: Iterator[Any], numbers: Iterator[Any], device: t
         return {key: _filled(it, tensors, numbers, device) for key, it in parts}
     items = [_filled(it, tensors, numbers, device) for it in parts]
     return slice(*items) if kind is slice else kind(items)
+
+
+def name_of_function(function: Any) -> str:
+    """A property's getter has the name of the property."""
+    name: str = getattr(function, "__name__", "")
+    return getattr(function.__self__, "__name__", name) if name == "__get__" else name
 
 
 def tensors_in(result: Any) -> list[torch.Tensor]:

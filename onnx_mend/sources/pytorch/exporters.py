@@ -30,7 +30,10 @@ def with_torchscript(
     module.input_names = list(inputs)
     # Each export switches on a log that prints the whole graph after a failure, past sys.stdout.
     module.register_forward_pre_hook(lambda *_: torch._C._jit_set_onnx_log_enabled(False))
-    with tempfile.TemporaryDirectory() as folder, _quiet() as caught:
+    with tempfile.TemporaryDirectory() as folder, _quiet():
+        if is_exact:
+            warnings.filterwarnings("error", category=torch.jit.TracerWarning)
+            torch.jit.TracerWarning.ignore_lib_warnings()
         path = Path(folder, "model.onnx")
         torch.onnx.export(
             module,
@@ -43,9 +46,6 @@ def with_torchscript(
             do_constant_folding=False,
             dynamo=False,
         )
-        for warning in caught if is_exact else ():
-            if warning.category is torch.jit.TracerWarning:
-                raise RuntimeError(str(warning.message))
         return ir.external_data.load_to_model(ir.load(path))
 
 
@@ -75,19 +75,17 @@ def with_dynamo(
 
 
 @contextlib.contextmanager
-def _quiet() -> Iterator[list[warnings.WarningMessage]]:
+def _quiet() -> Iterator[None]:
     """Most ways that are tried fail, and their complaints would bury the result."""
     level = logging.root.manager.disable
     logging.disable(logging.CRITICAL)
     try:
         with (
-            warnings.catch_warnings(record=True) as caught,
+            warnings.catch_warnings(action="ignore"),
             contextlib.redirect_stderr(io.StringIO()),
             contextlib.redirect_stdout(io.StringIO()),
             torch.no_grad(),
         ):
-            warnings.simplefilter("always")
-            torch.jit.TracerWarning.ignore_lib_warnings()
-            yield caught
+            yield
     finally:
         logging.disable(level)

@@ -60,7 +60,11 @@ class TorchSource(Source):
 
     def as_array(self, array: Any) -> Any:
         """A tensor as a numpy array."""
-        return np.array(array.detach().cpu().numpy() if torch.is_tensor(array) else array)
+        if not torch.is_tensor(array):
+            return np.array(array)
+        if array.dtype == torch.bfloat16:
+            raise UsageError("bfloat16 inputs and outputs cannot be compared; call .float() first")
+        return np.array(array.detach().cpu().resolve_conj().numpy())
 
     def export(self, feeds: Feeds) -> ModelSource:
         """A static export. TorchScript is many times faster, where it works."""

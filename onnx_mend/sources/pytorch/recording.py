@@ -19,7 +19,7 @@ from onnx_mend.learning.drafts import CannotLearn
 from onnx_mend.learning.formulas import Number, Sizes
 from onnx_mend.learning.learner import OutOfReach
 from onnx_mend.learning.traces import Made, Step, Trace
-from onnx_mend.sources.pytorch.calls import Call, tensors_in
+from onnx_mend.sources.pytorch.calls import Call, name_of_function, tensors_in
 from onnx_mend.sources.pytorch.modules import TorchSource, as_exported
 from onnx_mend.sources.pytorch.watched import Margins, Watched
 
@@ -31,6 +31,11 @@ _READERS = frozenset(
     | {"__bool__", "__int__", "__float__", "__index__", "__array__", "__contains__"}
 )
 _DESCRIPTIONS = frozenset({"shape", "size", "numel", "dim", "ndim", "dtype", "device", "__len__"})
+_KEEP_SHAPE = frozenset(
+    {"layer_norm", "group_norm", "batch_norm", "instance_norm", "rms_norm", "normalize", "softmax"}
+    | {"gelu", "silu", "relu", "leaky_relu", "prelu", "mish", "sigmoid", "tanh", "roll", "cpu"}
+)
+"""Without data, these need not run. Their meta kernels take milliseconds."""
 _PLUMBING = tuple(os.path.dirname(it) for it in (torch.__file__, __file__))
 
 
@@ -91,9 +96,9 @@ class _Recorder(torch.overrides.TorchFunctionMode):
         args: Sequence[Any] = (),
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
+        if (name := name_of_function(function)) in _DESCRIPTIONS:
+            return self._described(name, function(*args, **(kwargs or {})))
         call, tensors, numbers = Call.of(function, args, kwargs or {})
-        if call.name in _DESCRIPTIONS:
-            return self._described(call, function(*args, **(kwargs or {})))
         if len(self.steps) > self._most_steps or time.thread_time() > self._deadline:
             raise OutOfReach
         reads = tuple(map(self.name_of, tensors))
@@ -144,16 +149,16 @@ class _Recorder(torch.overrides.TorchFunctionMode):
         self._names[key] = name
         self._alive[key] = weakref.ref(tensor, lambda _: self._names.pop(key, None))
 
-    def _described(self, call: Call, answer: Any) -> Any:
-        if call.name == "device":
+    def _described(self, name: str, answer: Any) -> Any:
+        if name == "device":
             return torch.device("cpu")
         if isinstance(answer, torch.Size):
             return torch.Size([Watched(it, self.margins) for it in answer])
-        return Watched(answer, self.margins) if call.name in ("size", "numel") else answer
+        return Watched(answer, self.margins) if name in ("size", "numel") else answer
 
     def _run(self, call: Call, tensors: list[torch.Tensor], numbers: list[Number]) -> Any:
         if not self._has_data and call.name not in _READERS:
-            if call.name == "cpu":
+            if call.name in _KEEP_SHAPE and tensors[0].is_meta:
                 return tensors[0]
             is_known = not any(it.is_meta for it in tensors)
             with contextlib.suppress(*[Exception] * is_known), torch.device("meta"):

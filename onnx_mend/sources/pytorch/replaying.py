@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import operator
 import time
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
@@ -11,12 +12,14 @@ from typing import Any
 import onnx_ir as ir
 import torch
 
+from onnx_mend.ir_utils.files.read.loading import load_malformed
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.learning.drafts import CannotLearn, Draft
 from onnx_mend.learning.emitting import emit
 from onnx_mend.learning.families import Family, Place
 from onnx_mend.learning.formulas import Formula, points_of
 from onnx_mend.learning.learner import OutOfReach
+from onnx_mend.learning.outline import Outline, forget_shapes
 from onnx_mend.learning.plans import no_formula
 from onnx_mend.learning.survey import distance
 from onnx_mend.learning.traces import Made, Trace
@@ -29,14 +32,23 @@ from onnx_mend.sources.source import describe
 from onnx_mend.sources.workshop import Workshop
 from onnx_mend.verification.results import Sizes, format_sizes
 
-FEWEST_RECORDINGS, MOST_RECORDINGS = 96, 600
-_STEPS_OF_ALL = 60_000
+FEWEST_RECORDINGS, MOST_RECORDINGS = 64, 400
+_STEPS_OF_ALL = 8_000
 _MOST_STEPS = 50_000
 _LONGER, _SLOWER, _SECONDS_OF_ANY = 8, 20, 2
 """By how much a recording may exceed the one at the sample."""
-_ELEMENTS_WITH_DATA = 1 << 26
+_ELEMENTS_WITH_DATA = 1 << 25
 """Up to this many in all its values, to compute is quicker than PyTorch's meta kernels are."""
 _ELEMENTS_OF_A_REPLAY = 1 << 29
+_SYMBOLIC: dict[str, Callable[[Any, Any], Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "//": operator.floordiv,
+    "%": operator.mod,
+    "min": torch.sym_min,
+    "max": torch.sym_max,
+}
 
 
 class RecordingTracer:
@@ -46,6 +58,8 @@ class RecordingTracer:
         self._workshop, self._oracle, self._source = workshop, workshop.oracle, source
         self.uses_dynamo = False
         self._count = 0
+        self._exports: dict[Hashable, ir.Model] = {}
+        """They outlast a change of formula, since those are put in afterwards."""
         self._allowance = Allowance(_MOST_STEPS, math.inf)
         started = time.thread_time()
         try:
@@ -56,22 +70,19 @@ class RecordingTracer:
             raise CannotLearn(f"its calls cannot be recorded: {describe(error)}") from error
         seconds = max(_SLOWER * (time.thread_time() - started), _SECONDS_OF_ANY)
         steps = len(self._first.steps)
-        self.most_traces = min(
+        self.usual_traces = min(
             max(_STEPS_OF_ALL // (steps + 1), FEWEST_RECORDINGS), MOST_RECORDINGS
         )
         self._needs_data = True
         with contextlib.suppress(Exception):  # the first meta kernels take seconds to import
             self._needs_data = self._record(self._oracle.sample, False).path != self._first.path
+        self.far_factor = 4 if self._needs_data or self.usual_traces > FEWEST_RECORDINGS else 8
         self._allowance = Allowance(_LONGER * steps + 1000, seconds)
 
     def trace(self, sizes: Sizes) -> Trace | None:
         """None if the module raises."""
-        growth = 2 ** (
-            2
-            * distance(
-                {k: max(v, sizes[k]) for k, v in self._oracle.sample.items()}, self._oracle.sample
-            )
-        )
+        sample = self._oracle.sample
+        growth = math.prod(max(size / (sample[it] or 1), 1) ** 2 for it, size in sizes.items())
         is_light = growth * _elements(self._first) <= _ELEMENTS_WITH_DATA
         if self._needs_data and not is_light and growth > _LONGER**2:
             raise OutOfReach
@@ -92,28 +103,38 @@ class RecordingTracer:
             raise no_formula(family, place, self._oracle.sample)
         if (sizes := self._for_replay(family)) is None:
             raise CannotLearn("the module is too large to be exported at the sizes that it needs")
-        self._oracle.options.announce(f"exporting at {format_sizes(sizes)}")
-        numbers = {place: (it.formula, it.is_float) for place, it in family.numbers.items()}
-        names = {it: f"number_{index}" for index, it in enumerate(dict.fromkeys(numbers.values()))}
         inputs: dict[str, Any] = self._source.tensors(self._oracle.like_the_sample(sizes))
-        for (formula, is_float), name in names.items():
-            number = formula.at(points_of(sizes, [sizes]))[0].item()
-            is_plain = self.uses_dynamo and not is_float
-            inputs[name] = (
-                number if is_plain else torch.tensor(float(number) if is_float else number)
-            )
-        replay = _Replay(family.base, {at: names[it] for at, it in numbers.items()}, self._source)
+        numbers: dict[Place, str | Formula] = {}
+        names: dict[tuple[Formula, bool], str] = {}
+        for place, it in family.numbers.items():
+            is_symbolic = self.uses_dynamo and not it.is_float
+            if is_symbolic and it.formula.dim is not None:  # dynamo must see how shapes relate
+                numbers[place] = it.formula
+                continue
+            name = names.setdefault((it.formula, it.is_float), f"number_{len(names)}")
+            number = it.formula.at(points_of(sizes, [sizes]))[0].item()
+            number = float(number) if it.is_float else number
+            numbers[place], inputs[name] = name, number if is_symbolic else torch.tensor(number)
+        outline = self._oracle.outline
+        if (key := (family, self.uses_dynamo, *numbers.items())) not in self._exports:
+            replay = _Replay(family.base, numbers, self._source, outline)
+            self._exports[key] = self._export(replay, inputs, sizes)
+        model = load_malformed(self._exports[key])
+        outline.name_dims(model)
+        _compute(model, {name: formula for (formula, _), name in names.items()})
+        return Draft(self._workshop.loadable(model))
+
+    def _export(self, replay: _Replay, inputs: dict[str, Any], sizes: Sizes) -> ir.Model:
+        self._oracle.options.announce(f"exporting at {format_sizes(sizes)}")
         exporter: Callable[..., ir.Model] = with_dynamo if self.uses_dynamo else with_torchscript
         outline = self._oracle.outline
         try:
             model = exporter(replay, inputs, outline.outputs, outline.dynamic_axes())
         except Exception as error:
-            raise CannotLearn(
-                f"PyTorch cannot export it: {describe(error)}", replay.place
-            ) from error
-        outline.name_dims(model)
-        _compute(model, {name: formula for (formula, _), name in names.items()})
-        return Draft(self._workshop.loadable(model))
+            message = f"PyTorch cannot export it: {describe(error)}"
+            raise CannotLearn(message, replay.place) from error
+        forget_shapes(model)
+        return model
 
     def _for_replay(self, family: Family) -> Sizes | None:
         """An exporter treats an axis of 0 or 1 as fixed, so the member with the fewest is taken."""
@@ -142,10 +163,16 @@ class RecordingTracer:
 class _Replay(torch.nn.Module):
     """Makes a recording's calls again. Its last inputs stand for the numbers that change."""
 
-    def __init__(self, trace: Trace, numbers: Mapping[Place, str], source: TorchSource) -> None:
+    def __init__(
+        self,
+        trace: Trace,
+        numbers: Mapping[Place, str | Formula],
+        source: TorchSource,
+        outline: Outline,
+    ) -> None:
         super().__init__()
         self.model = source.module  # so that the weights keep their names
-        self._trace, self._numbers = trace, numbers
+        self._trace, self._numbers, self._axes = trace, numbers, outline.dynamic_axes()
         self.input_names: list[str] = []
         self.place: str | None = None
         self.eval()
@@ -158,12 +185,22 @@ class _Replay(torch.nn.Module):
             values[name] = constant if is_safe else constant.clone()
         for index, step in enumerate(self._trace.steps):
             self.place = step.name
-            places = (self._numbers.get(Place(index, it)) for it in range(len(step.numbers)))
-            numbers = [values[name] if name else it for name, it in zip(places, step.numbers)]
+            numbers = [
+                self._number(self._numbers.get(Place(index, at)), number, values)
+                for at, number in enumerate(step.numbers)
+            ]
             result = call_exportably(step, [values[it] for it in step.reads], numbers)
             values |= {Made(index, at): it for at, it in enumerate(tensors_in(result))}
         self.place = None
         return tuple(values[it] for it in self._trace.outputs)
+
+    def _number(self, how: str | Formula | None, fixed: Any, values: Mapping[Hashable, Any]) -> Any:
+        if not isinstance(how, Formula):
+            return fixed if how is None else values[how]
+        if how.operation is not None:
+            return _SYMBOLIC[how.operation](*(self._number(it, 0, values) for it in how.operands))
+        axes = ((name, at) for name, own in self._axes.items() for at in own if own[at] == how.leaf)
+        return next((values[name].shape[axis] for name, axis in axes), how.leaf)
 
 
 def _compute(model: ir.Model, formulas: Mapping[str, Formula]) -> None:
