@@ -31,12 +31,17 @@ def unguarded(graph: ir.Graph, limits: Sequence[Limit]) -> list[Limit]:
 
 def guard_limits(rewriter: Rewriter, limits: Sequence[Limit]) -> None:
     """Makes a run fail outside the limits."""
+    words = _AND.join(limit.in_words() for limit in limits)
+    guard_output(rewriter, sum(map(excess, limits)), words)
+
+
+def guard_output(rewriter: Rewriter, over: Dim, needs: str) -> None:
+    """Makes a run fail at its end unless `over` is 0."""
     graph = rewriter.graph
     last = next((v for v in graph.outputs if v.producer() and v.dtype in _CARRIERS), None)
     carrier = last or next(v for v in graph.outputs if v.producer())
-    words = _AND.join(limit.in_words() for limit in limits)
     readers = tuple(carrier.uses())
-    guard_value(rewriter.before(None), carrier, sum(map(excess, limits)), words)
+    guard_value(rewriter.before(None), carrier, over, needs)
     for reader, index in readers:  # they come before the guard
         reader.replace_input_with(index, carrier)
 

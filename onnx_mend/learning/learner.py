@@ -93,7 +93,10 @@ class Learner:
         drafts = [self._build(family) for _, family in (*plan.branches, (None, plan.main))]
         self._built.clear()
         branches = [(region, it.model) for (region, _), it in zip(plan.branches, drafts)]
-        found = [*drafts[-1].diagnostics, *branch_findings(branches)]
+        found = [
+            *dict.fromkeys(x for it in drafts for x in it.diagnostics),
+            *branch_findings(branches),
+        ]
         draft = Draft(join(branches, drafts[-1].model), found, self._telling(plan))
         gaps = (~bound.gap for it, _ in plan.branches for bound, _ in self._open(it, taken))
         served = plan.served & taken.loosened()

@@ -20,6 +20,7 @@ from onnx_mend.verification.results import CheckResult, Feeds, Sizes
 _WORK_OF_A_RUN = 2 * SLOW_WORK
 _TIMES_THE_SAMPLE = 8
 _BYTES_OF_A_RUN = 1 << 31
+_OTHER_SEEDS = (2, 4, 6, 8)  # even, as the first is: a switch among the inputs stays as it was
 _ROUNDING, _AS_CLOSE = 0.01, 4
 
 
@@ -73,7 +74,15 @@ class Examinee:
         if example is None:
             runs = self._runs(self._oracle.like_the_sample(sizes))
             return Comparison(Agreement.NOT_TAKEN if runs else Agreement.NOTHING)
-        return self.compare_with(example)
+        found = self.compare_with(example)
+        if found.agreement is Agreement.DIFFERS and self._is_chance(sizes):
+            return Comparison(Agreement.NOTHING)
+        return found
+
+    def _is_chance(self, sizes: Sizes) -> bool:
+        """Rounding may break a near tie the other way. A wrong size shows on any data."""
+        others = (self._oracle.example(sizes, seed) for seed in _OTHER_SEEDS)
+        return all(it and self.compare_with(it).agreement is Agreement.EQUAL for it in others)
 
     def compare_with(self, example: Example) -> Comparison:
         """Runs the model on one run of the source."""

@@ -77,13 +77,13 @@ class Oracle:
             return self._run(self.like_the_sample(sizes)) is not None
         return self.example(sizes) is not None
 
-    def example(self, sizes: Sizes) -> Example | None:
+    def example(self, sizes: Sizes, seed: int = 0) -> Example | None:
         """A run of the source, or None if it raises."""
         assert self._session is not None
-        key = tuple(sizes[name] for name in self.sample)
+        key = (seed, *(sizes[name] for name in self.sample))
         if key not in self._examples:
             self.options.announce(f"running the source at {format_sizes(sizes)}")
-            feeds = self._session.maker.make(sizes)
+            feeds = self._session.maker.make(sizes, seed)
             self._examples[key] = self._as_example(feeds, self._run(feeds))
         return self._examples[key]
 

@@ -137,8 +137,19 @@ def test_nested_arguments_and_results_get_their_own_names():
     assert_close(run(result.to_proto(), **feeds)[0], np.full((2, 5), 3, "f"))
 
 
-def test_a_branch_on_the_data_is_refused_with_its_line():
+def test_a_test_of_the_data_with_one_outcome_is_made_by_the_model():
     module = Net(lambda x, n: x / 255 if x.max() > 200 else x)
+    module.first = module.second = torch.nn.Identity()
+    module.forward = lambda x: module.body(x, 0)
+    result = onnx_mend.export(module, torch.randn(1, 2, 8), dynamic_axes=SEQUENCE)
+    assert [it.code for it in result.diagnostics] == ["data-guarded"]
+    assert_equals_module(result, module, [(2, 2, 5)])
+    with pytest.raises(Exception, match=r"needs the test at test_pytorch.py:\d+ is false"):
+        run(result.to_proto(), x=np.full((1, 2, 3), 255, np.float32))
+
+
+def test_a_number_that_python_reads_from_the_data_is_refused_with_its_line():
+    module = Net(lambda x, n: x / max(float(x.max()), 1000))
     with pytest.raises(onnx_mend.RepairError, match=r"test_pytorch.py:\d+: .* depends on the data"):
         onnx_mend.export(module, torch.randn(1, 2, 8), dynamic_axes=SEQUENCE)
 

@@ -32,7 +32,10 @@ class TorchSource(Source):
             raise UsageError(f"the module cannot be copied: {describe(error)}") from error
         super().__init__(own.requires_grad_(False), exporter)
         self.module: torch.nn.Module = own
-        self._needs_dynamo = False
+        self.answers: dict[str, bool | None] = {}
+        """For each line that reads the data: the outcome of its test, or None if it has no one."""
+        self.may_be_traced = False
+        """Whether a recording showed that TorchScript would bake no data into an export."""
 
     @property
     def entry(self) -> Callable[..., Any]:
@@ -70,10 +73,10 @@ class TorchSource(Source):
         """A static export. TorchScript is many times faster, where it works."""
         if self.exporter is not None:
             return super().export(feeds)
-        if not self._needs_dynamo:
+        if self.may_be_traced and not self.answers:
             with contextlib.suppress(Exception):
                 return with_torchscript(self.fresh(), self.tensors(feeds), self.outputs, {})
-        self._needs_dynamo = True
+        self.may_be_traced = False
         return with_dynamo(self.fresh(), self.tensors(feeds), self.outputs, {})
 
     def _call(self, feeds: Feeds) -> Any:

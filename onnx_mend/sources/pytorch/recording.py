@@ -44,6 +44,8 @@ class Recording:
     """The program of a trace. The operation of each step is a `Call`."""
 
     constants: dict[Hashable, torch.Tensor] = field(default_factory=dict)
+    needs: list[str] = field(default_factory=list)
+    """What each output past the module's own stands for: it is 0 where the data meet that."""
 
 
 @dataclass(frozen=True)
@@ -63,10 +65,10 @@ def record(
     module.input_names = list(inputs)
     originals = {id(copies[id(it)]): it for it in copies[id(copies)] if torch.is_tensor(it)}
     originals |= {id(it): it for it in source.module.parameters()}
-    recorder = _Recorder(inputs, originals, allowance)
+    recorder = _Recorder(source, inputs, originals, allowance)
     with as_exported(), recorder:
         results = module(*inputs.values())
-    outputs = [recorder.name_of(it) for it in results]
+    outputs = [*map(recorder.name_of, results), *recorder.checks]
     steps, outputs = _needed(recorder.steps, outputs)
     shapes: dict[Hashable, Any] = {name: tuple(it.shape) for name, it in inputs.items()}
     return Trace(sizes, shapes, steps, tuple(outputs), recorder.recording, dict(recorder.margins))
@@ -75,12 +77,15 @@ def record(
 class _Recorder(torch.overrides.TorchFunctionMode):
     def __init__(
         self,
+        source: TorchSource,
         inputs: Mapping[str, torch.Tensor],
         originals: Mapping[int, torch.Tensor],
         allowance: Allowance,
     ) -> None:
         super().__init__()
         self.steps: list[Step] = []
+        self.checks: list[Made] = []
+        self._source = source
         self.recording, self.margins = Recording(), Margins()
         self._originals, self._most_steps = originals, allowance.steps
         self._deadline = time.thread_time() + allowance.seconds
@@ -104,11 +109,7 @@ class _Recorder(torch.overrides.TorchFunctionMode):
         reads = tuple(map(self.name_of, tensors))
         has_inputs = not self._from_inputs.isdisjoint(reads)
         if call.name in _READERS and has_inputs:
-            raise CannotLearn(
-                "Python code reads a value that depends on the data, and no graph can follow that",
-                _place_in_code(),
-                "use torch.where, or other tensor operations",
-            )
+            return self._answer(call, tensors[0])
         result = self._run(call, tensors, numbers)
         if call.is_in_place and tensors:
             self._add(call, reads, numbers, [])
@@ -142,6 +143,24 @@ class _Recorder(torch.overrides.TorchFunctionMode):
         self.recording.constants[name] = original
         self._remember(tensor, name)
         return name
+
+    def _answer(self, call: Call, tensor: torch.Tensor) -> bool:
+        """Python reads the data. If it is for a test that always has one outcome, that is checked."""
+        place, answers = _place_in_code(), self._source.answers
+        if call.name == "__bool__" and not tensor.is_meta:
+            answer = bool(tensor)
+            answers[place] = answer if answers.setdefault(place, answer) == answer else None
+        if call.name != "__bool__" or (expected := answers.get(place)) is None:
+            answers[place] = None
+            raise CannotLearn(
+                "Python code reads a value that depends on the data, and no graph can follow that",
+                place,
+                "use torch.where, or other tensor operations",
+            )
+        check, _, _ = Call.of(_differs, (tensor, expected), {})
+        self.checks += self._add(check, (self.name_of(tensor),), [], [torch.zeros(())])
+        self.recording.needs.append(f"the test at {place} is {str(expected).lower()}")
+        return expected
 
     def _remember(self, tensor: torch.Tensor, name: Hashable) -> None:
         """The next tensor may get the id of one that has gone."""
@@ -181,6 +200,11 @@ class _Recorder(torch.overrides.TorchFunctionMode):
         place, idle = f"{call.name} at {_place_in_code()}", call.idle(numbers)
         self.steps.append(Step(call, None, place, reads, tuple(numbers), shapes, idle))
         return made
+
+
+def _differs(test: torch.Tensor, expected: bool) -> torch.Tensor:
+    outcome = test.bool().long().sum()
+    return 1 - outcome if expected else outcome
 
 
 def _needed(steps: list[Step], outputs: list[Hashable]) -> tuple[list[Step], list[Hashable]]:

@@ -6,13 +6,15 @@ import contextlib
 import math
 import operator
 import time
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import onnx_ir as ir
 import torch
 
+from onnx_mend.ir_utils.diagnostics import Diagnostic, Severity
 from onnx_mend.ir_utils.files.read.loading import load_malformed
+from onnx_mend.ir_utils.rewriting.limit_guard import guard_output
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.learning.drafts import CannotLearn, Draft
 from onnx_mend.learning.emitting import emit
@@ -68,6 +70,7 @@ class RecordingTracer:
             raise
         except Exception as error:
             raise CannotLearn(f"its calls cannot be recorded: {describe(error)}") from error
+        source.may_be_traced = True
         seconds = max(_SLOWER * (time.thread_time() - started), _SECONDS_OF_ANY)
         steps = len(self._first.steps)
         self.usual_traces = min(
@@ -122,14 +125,17 @@ class RecordingTracer:
         model = load_malformed(self._exports[key])
         outline.name_dims(model)
         _compute(model, {name: formula for (formula, _), name in names.items()})
-        return Draft(self._workshop.loadable(model))
+        needs = family.base.program.needs
+        _enforce(model, needs)
+        return Draft(self._workshop.loadable(model), list(map(_data_warning, dict.fromkeys(needs))))
 
     def _export(self, replay: _Replay, inputs: dict[str, Any], sizes: Sizes) -> ir.Model:
         self._oracle.options.announce(f"exporting at {format_sizes(sizes)}")
         exporter: Callable[..., ir.Model] = with_dynamo if self.uses_dynamo else with_torchscript
         outline = self._oracle.outline
         try:
-            model = exporter(replay, inputs, outline.outputs, outline.dynamic_axes())
+            checks = [f"check_{it}" for it in range(len(replay.trace.program.needs))]
+            model = exporter(replay, inputs, [*outline.outputs, *checks], outline.dynamic_axes())
         except Exception as error:
             message = f"PyTorch cannot export it: {describe(error)}"
             raise CannotLearn(message, replay.place) from error
@@ -172,18 +178,18 @@ class _Replay(torch.nn.Module):
     ) -> None:
         super().__init__()
         self.model = source.module  # so that the weights keep their names
-        self._trace, self._numbers, self._axes = trace, numbers, outline.dynamic_axes()
+        self.trace, self._numbers, self._axes = trace, numbers, outline.dynamic_axes()
         self.input_names: list[str] = []
         self.place: str | None = None
         self.eval()
 
     def forward(self, *tensors: Any) -> tuple[torch.Tensor, ...]:
         values: dict[Hashable, Any] = dict(zip(self.input_names, tensors))
-        updated = any(not step.shapes for step in self._trace.steps)
-        for name, constant in self._trace.program.constants.items():
+        updated = any(not step.shapes for step in self.trace.steps)
+        for name, constant in self.trace.program.constants.items():
             is_safe = not updated or isinstance(constant, torch.nn.Parameter)
             values[name] = constant if is_safe else constant.clone()
-        for index, step in enumerate(self._trace.steps):
+        for index, step in enumerate(self.trace.steps):
             self.place = step.name
             numbers = [
                 self._number(self._numbers.get(Place(index, at)), number, values)
@@ -192,7 +198,7 @@ class _Replay(torch.nn.Module):
             result = call_exportably(step, [values[it] for it in step.reads], numbers)
             values |= {Made(index, at): it for at, it in enumerate(tensors_in(result))}
         self.place = None
-        return tuple(values[it] for it in self._trace.outputs)
+        return tuple(values[it] for it in self.trace.outputs)
 
     def _number(self, how: str | Formula | None, fixed: Any, values: Mapping[Hashable, Any]) -> Any:
         if not isinstance(how, Formula):
@@ -212,6 +218,19 @@ def _compute(model: ir.Model, formulas: Mapping[str, Formula]) -> None:
         rewriter.replace(value, emit(rewriter, formulas[value.name], value.dtype))
         graph.inputs.remove(value)
     rewriter.finish()
+
+
+def _enforce(model: ir.Model, needs: Sequence[str]) -> None:
+    """Turns the last outputs into guards on the first."""
+    outputs, rewriter = model.graph.outputs, Rewriter(model)
+    for words in reversed(needs):
+        guard_output(rewriter, rewriter.dim_of(outputs.pop()), words)
+    rewriter.finish()
+
+
+def _data_warning(words: str) -> Diagnostic:
+    message = f"the module tests its data in Python, so the model fails unless {words}"
+    return Diagnostic(code="data-guarded", severity=Severity.WARNING, message=message)
 
 
 def _elements(trace: Trace) -> float:
