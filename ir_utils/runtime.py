@@ -15,20 +15,28 @@ OLDEST_OPSET = 7
 @functools.cache
 def runtime_loads(ir_version: int = 8, domain: str = "", opset: int = 17) -> bool:
     """Whether it takes a model of these versions. It has no list of them, so one is tried."""
-    import onnxruntime
-    from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, InvalidGraph
-
     model = onnx.parser.parse_model("<ir_version: 8> g (float x) => (float x) {}")
     model.ir_version = ir_version
     for item in {"": 17, domain: opset}.items():
         model.opset_import.append(onnx.helper.make_opsetid(*item))
+    return not load_failure(model.SerializeToString())
+
+
+@functools.lru_cache(maxsize=4096)
+def load_failure(small_model: bytes) -> str:
+    """Why it does not load a model that we have made to ask it, or nothing."""
+    import onnxruntime
+
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     try:
-        onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
-    except (Fail, InvalidArgument, InvalidGraph):
-        return False
-    return True
+        onnxruntime.InferenceSession(
+            small_model, options, ["CPUExecutionProvider"], enable_fallback=False
+        )
+    except Exception as error:  # its errors have no other base
+        return str(error)
+    return ""
 
 
 def runtime_schema(domain: str, op_type: str, opset: int) -> Any:
@@ -50,6 +58,16 @@ def kernel_types(domain: str, op_type: str, opset: int, parameter: str) -> froze
         for kernel in _kernels().get((domain, op_type), ())
         if kernel.version_range[0] <= opset <= kernel.version_range[1]
         for name in kernel.type_constraints.get(parameter, ())
+    )
+
+
+@functools.cache
+def has_kernel(domain: str, op_type: str, opset: int, types: tuple[tuple[str, str], ...]) -> bool:
+    """Whether it lists one CPU kernel for all these pairs of a type parameter and a type."""
+    return any(
+        kernel.version_range[0] <= opset <= kernel.version_range[1]
+        and all(name in kernel.type_constraints.get(parameter, [name]) for parameter, name in types)
+        for kernel in _kernels().get((domain, op_type), ())
     )
 
 

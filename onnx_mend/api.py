@@ -33,6 +33,7 @@ from onnx_mend.running import Run
 from onnx_mend.task import Stages, Task
 from onnx_mend.verification import Verdict, VerifyOptions
 from onnx_mend.verification.differential import compare_models
+from onnx_mend.verification.options import Libraries
 
 
 def inspect(model: ModelSource) -> dict[str, Any]:
@@ -68,6 +69,7 @@ def verify(
     input_ranges: InputRanges | None = None,
     seed: int | None = None,
     time_limit: float | None = None,
+    custom_ops: Libraries = (),
     progress: Progress | None = None,
 ) -> Verdict:
     """Tests two models against each other at many sizes, or one against its source.
@@ -75,7 +77,7 @@ def verify(
     With the IREE backend, IREE runs the last model given and onnxruntime runs the first.
     """
     check_choice("backend", backend, BACKENDS)
-    options = VerifyOptions.of(inputs, input_ranges, seed, time_limit, progress)
+    options = VerifyOptions.of(inputs, input_ranges, seed, time_limit, progress, custom_ops)
     if source is not None:
         if second is not None or backend != "onnxruntime":
             raise UsageError("verify compares with a source, a second model or a backend: give one")

@@ -12,6 +12,7 @@ from onnx_mend.execution.workers import shared_workers
 from onnx_mend.ir_utils.diagnostics import Diagnostic
 from onnx_mend.ir_utils.files import ModelSource
 from onnx_mend.ir_utils.shapes.registry import ShapeRules
+from onnx_mend.judging import Judge
 from onnx_mend.keywords import (
     ContractSource,
     Examples,
@@ -36,7 +37,7 @@ from onnx_mend.task import Stages, Task
 from onnx_mend.verification import VerifyOptions
 from onnx_mend.verification.checks.example import example_findings
 from onnx_mend.verification.findings import as_findings
-from onnx_mend.verification.repair import Verifier
+from onnx_mend.verification.options import Libraries
 
 
 def check(
@@ -51,6 +52,7 @@ def check(
     input_ranges: InputRanges | None = None,
     seed: int | None = None,
     time_limit: float | None = None,
+    custom_ops: Libraries = (),
     shape_rules: ShapeRules | None = None,
     progress: Progress | None = None,
     **sizes: Unpack[SizeKeywords],
@@ -60,10 +62,10 @@ def check(
     stage = parse_pipeline(f"repair,check-{target}" if target else "repair")
     task = Task(
         source=model,
-        stages=Stages(stage, parse_pipeline("cleanup,annotate")),
+        stages=Stages(stage, parse_pipeline("mend-overflows,cleanup,annotate")),
         contract=None if contract is None else read_contract(contract),
         request=size_request(sizes),
-        options=VerifyOptions.of(inputs, input_ranges, seed, time_limit, progress),
+        options=VerifyOptions.of(inputs, input_ranges, seed, time_limit, progress, custom_ops),
         examples=examples,
         verify=verify,
         rules=shape_rules,
@@ -76,8 +78,8 @@ def check(
             return _against_source(run, source)
         if not task.verify:
             return _diagnose(run, None)
-        with Runner(run.options.time_limit) as runner:
-            return _diagnose(run, Verifier(run.model, run.options, runner))
+        with Runner(run.options.time_limit, run.options.custom_ops) as runner:
+            return _diagnose(run, Judge(run, runner))
 
 
 def _against_source(run: Run, source: Callable[..., Any]) -> Diagnosis:
@@ -98,7 +100,7 @@ def _against_source(run: Run, source: Callable[..., Any]) -> Diagnosis:
     return Diagnosis(breaches + result.diagnostics + as_findings(result.checks))
 
 
-def _diagnose(original: Run, verifier: Verifier | None) -> Diagnosis:
+def _diagnose(original: Run, judge: Judge | None) -> Diagnosis:
     breaches = _breaches(original)
     run = next(iter(Solutions(original)))
     run.context.diagnostics[:0] = breaches
@@ -108,9 +110,9 @@ def _diagnose(original: Run, verifier: Verifier | None) -> Diagnosis:
     found = Diagnosis([*run.result().diagnostics, *(record.findings() if record else ())])
     # With another candidate left, a failure of this one says nothing of `repair`.
     is_open = not found.ok and run.context.alternatives.has_more
-    if verifier is None or is_open or not run.result().ok:
+    if judge is None or is_open or not run.result().ok:
         return found
-    return _with_runs(found, run, verifier)
+    return _with_runs(found, run, judge)
 
 
 def _breaches(run: Run) -> list[Diagnostic]:
@@ -132,11 +134,11 @@ def _missed_examples(run: Run) -> list[Diagnostic]:
     return missed
 
 
-def _with_runs(found: Diagnosis, run: Run, verifier: Verifier) -> Diagnosis:
+def _with_runs(found: Diagnosis, run: Run, judge: Judge) -> Diagnosis:
     """Runs what `repair` would write: only a run shows that a model works."""
+    judge.prepare(run, run_ahead=False)
     run.context.request = dataclasses.replace(run.context.request, examples=())  # compared
     run.apply(run.task.stages.finish)
-    with run.task.monitor.step("verify"):
-        checks = verifier.check(run.model, run.context)
+    checks = judge.checks(run)
     later = [it for it in run.result().diagnostics if it not in found.diagnostics]
     return Diagnosis(found.diagnostics + later + as_findings(checks))

@@ -10,12 +10,18 @@ from onnx_mend.execution.runner import Runner
 from onnx_mend.ir_utils.diagnostics import Severity
 from onnx_mend.monitor import Monitor
 from onnx_mend.passes import malformed
+from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.malformed.mend_types import MendTypes
 from onnx_mend.passes.pipeline import Pipeline
+from onnx_mend.passes.runnable.foreign.replace import FOREIGN_CODE
+from onnx_mend.passes.runnable.forms.remedy import FORM_CODE
+from onnx_mend.passes.runnable.mend_kernels import KERNEL_CODE, MendKernels
+from onnx_mend.passes.runnable.mend_overflows import MendOverflows
 from onnx_mend.results import with_severity
 from onnx_mend.running import Run
 from onnx_mend.verification import CheckResult
 from onnx_mend.verification.checks.example import matches_examples
+from onnx_mend.verification.overflows import find_overflows
 from onnx_mend.verification.repair import Verifier
 
 
@@ -29,9 +35,11 @@ class Judge:
         self._verifier = self._verifier_of(original.model) if self._task.verify else None
 
     def prepare(self, candidate: Run, run_ahead: bool) -> None:
-        """Gets the original ready for a candidate that has left the repair stage."""
+        """For a candidate after the repair stage: finds its overflows, and readies the original."""
         if self._verifier is None:
             return
+        if candidate.may_go_on and MendOverflows.name in self._task.stages.finish.names():
+            self._find_overflows(candidate)
         if not self._verifier.has_mended_original and (mended := self._loadable(candidate)):
             self._verifier = self._verifier_of(mended, is_mended=True)
         if run_ahead:
@@ -59,14 +67,33 @@ class Judge:
         with self._task.monitor.step("verify"):
             return Verifier(original, self._options, self._runner, is_mended)
 
+    def _find_overflows(self, candidate: Run) -> None:
+        context = candidate.context
+        with self._task.monitor.step("verify"):
+            context.overflows = find_overflows(
+                candidate.model, context, self._options, self._runner
+            )
+        if context.overflows and (dynamic_form := context.restored.dynamic_form):
+            aside = PassContext(
+                request=self._request, rules=context.rules, overflows=context.overflows
+            )
+            MendOverflows().run(dynamic_form, aside)
+
     def _loadable(self, candidate: Run) -> ir.Model | None:
-        """An original that cannot load is mended that far, to judge the later passes."""
-        stage = self._task.stages.repair
+        """An original that cannot run is mended that far, to judge the later passes."""
+        stage, overflows = self._task.stages.repair, candidate.context.overflows
         names = list(stage.names())
-        repairs = with_severity(candidate.context.diagnostics, Severity.REPAIR)
-        if MendTypes.name not in names or all(x.code not in malformed.UNLOADABLE for x in repairs):
+        if MendTypes.name not in names or not (overflows or self._needs_mending(candidate)):
             return None
+        last = MendKernels.name if MendKernels.name in names else MendTypes.name
         run = Run(dataclasses.replace(self._task, monitor=Monitor()))
-        run.context.request = self._request
-        run.apply(Pipeline(stage.steps[: names.index(MendTypes.name) + 1]))
+        run.context.request, run.context.overflows = self._request, overflows
+        run.apply(Pipeline((*stage.steps[: names.index(last) + 1], MendOverflows())))
         return run.model
+
+    def _needs_mending(self, candidate: Run) -> bool:
+        """With foreign operators it may load all the same, and is then the better witness."""
+        codes = {it.code for it in with_severity(candidate.context.diagnostics, Severity.REPAIR)}
+        if not codes.isdisjoint({*malformed.UNLOADABLE, FORM_CODE, KERNEL_CODE}):
+            return True
+        return FOREIGN_CODE in codes and not (self._verifier and self._verifier.original_loads())

@@ -37,6 +37,7 @@ from onnx_mend.solutions import Solutions, likeliest_culprits
 from onnx_mend.task import Stages, Task
 from onnx_mend.verification import CheckResult, VerifyOptions
 from onnx_mend.verification.findings import uncompared_examples
+from onnx_mend.verification.options import Libraries
 
 # Verification, contracts and the report are imported by the calls that ask for them.
 if TYPE_CHECKING:
@@ -64,6 +65,7 @@ def repair(
     input_ranges: InputRanges | None = None,
     seed: int | None = None,
     time_limit: float | None = None,
+    custom_ops: Libraries = (),
     report: FilePath | None = None,
     skip_passes: Collection[str] = (),
     extra_passes: PipelineLike = (),
@@ -86,7 +88,7 @@ def repair(
         stages=Stages.plan(target, opset, extra_passes, skip_passes, ir_version),
         request=size_request(sizes, strict),
         contract=None if contract is None else read_contract(contract),
-        options=VerifyOptions.of(inputs, input_ranges, seed, time_limit, progress),
+        options=VerifyOptions.of(inputs, input_ranges, seed, time_limit, progress, custom_ops),
         examples=examples,
         opset=opset,
         verify=verify,
@@ -135,7 +137,7 @@ def _start(task: Task, children: contextlib.ExitStack) -> tuple[Run, Judge | Non
     from onnx_mend.execution.runner import Runner
 
     # One set of child processes serves every run. They start while we import and load.
-    runner = children.enter_context(Runner(task.options.time_limit))
+    runner = children.enter_context(Runner(task.options.time_limit, task.options.custom_ops))
     from onnx_mend.judging import Judge
 
     original = _load(task)

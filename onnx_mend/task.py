@@ -91,7 +91,7 @@ class Stages(NamedTuple):
         skipped: Collection[str],
         ir_version: int | None = None,
     ) -> Stages:
-        """Repair; then the caller's passes, opset, cleanup, target, annotation and IR version."""
+        """Repair; then overflows, extra passes, opset, cleanup, target, annotation, IR version."""
         check_choice("target", target, TARGETS)
         if opset is not None and not str(opset).isdigit():
             raise UsageError(f"the opset must be a positive integer, not {opset!r}")
@@ -101,6 +101,8 @@ class Stages(NamedTuple):
         stamp = f"set-ir-version{{version={ir_version or 0}}}" if is_versioned else ""
         conversion = "" if opset is None else f"convert-opset{{version={opset}}}"
         repair = parse_pipeline("repair")
-        finish = as_pipeline([extra, conversion, "cleanup", target or "", "annotate", stamp])
+        finish = as_pipeline(
+            ["mend-overflows", extra, conversion, "cleanup", target or "", "annotate", stamp]
+        )
         names = passes_named(skipped, repair + finish)
         return cls(repair.without(names), finish.without(names))

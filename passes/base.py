@@ -15,6 +15,7 @@ from onnx_mend.ir_utils.errors import PassError
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.axes_apart import AxesApart
 from onnx_mend.ir_utils.shapes.registry import ShapeRules
+from onnx_mend.passes.overflows import Overflows
 from onnx_mend.passes.request import SizeRequest
 from onnx_mend.passes.restoration import Alternatives, RestoredDims
 from onnx_mend.passes.rules.rule import Rule
@@ -31,6 +32,7 @@ class PassContext:
     statistics: Counter[str] = field(default_factory=Counter)
     restored: RestoredDims = field(default_factory=RestoredDims)
     alternatives: Alternatives = field(default_factory=Alternatives)
+    overflows: Overflows | None = None
     is_halted: bool = False
     """Whether a fault remains that later passes would misread. The manager runs none of them."""
     _analysis: ShapeAnalysis | None = field(default=None, init=False, repr=False)

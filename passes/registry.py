@@ -9,8 +9,8 @@ from types import ModuleType
 from onnx_mend.passes.base import Pass
 
 TARGETS = ("iree",)
-_FAMILIES = ("malformed", "repair", "cleanup", "opsets", *TARGETS)
-PIPELINE_NAMES = ("default", "malformed", "repair", "cleanup", *TARGETS)
+_FAMILIES = ("malformed", "runnable", "repair", "cleanup", "opsets", *TARGETS)
+PIPELINE_NAMES = ("default", "malformed", "runnable", "repair", "cleanup", *TARGETS)
 
 
 def pipeline_text(name: str) -> str:

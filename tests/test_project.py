@@ -84,7 +84,7 @@ def test_each_class_name_has_one_meaning():
 
 
 def test_every_pass_is_documented():
-    page = pages("passes", "malformed", "cleanup", "iree")
+    page = pages("passes", "malformed", "does-not-run", "cleanup", "iree")
     assert [kind.name for kind in all_passes() if f"`{kind.name}" not in page] == []
 
 

@@ -15,7 +15,7 @@ from onnx_mend.passes.iree.knowledge.traits import operator_of, traits_of, types
 
 RIGHT = "right"
 # The cases are healthy, though a Resize to fixed sizes looks like a frozen export.
-_REPAIRS = ("hold-batch", "restore-sizes")
+_REPAIRS = ("hold-batch", "restore-sizes", "runnable")
 
 
 @dataclass

@@ -27,6 +27,19 @@ def bodies_and_tensors(model: onnx.ModelProto) -> tuple[list[Body], list[onnx.Te
     return bodies, tensors
 
 
+def given_names(body: Body) -> list[str]:
+    """Those of the inputs and initializers."""
+    if isinstance(body, onnx.FunctionProto):
+        return list(body.input)
+    return [item.name for items in (body.input, body.initializer) for item in items]
+
+
+def subgraphs_of(node: onnx.NodeProto) -> list[onnx.GraphProto]:
+    """The graphs in a node's attributes."""
+    single = [it.g for it in node.attribute if it.HasField("g")]
+    return [*single, *(graph for it in node.attribute for graph in it.graphs)]
+
+
 def _attributes_in(body: Body) -> Iterator[onnx.AttributeProto]:
     defaults = body.attribute_proto if isinstance(body, onnx.FunctionProto) else ()
     return itertools.chain(defaults, *[node.attribute[:] for node in body.node])

@@ -11,6 +11,7 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.dims.text import parse_dim
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.graph.nodes import computed_values
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 
 
 def claimed_dims(value: ir.Value, rank: int, names: Collection[str]) -> list[Dim | None]:
@@ -22,6 +23,15 @@ def claimed_dims(value: ir.Value, rank: int, names: Collection[str]) -> list[Dim
         (dim if dim > 0 else None) if isinstance(dim, int) else _parsed(dim.value, known)
         for dim in value.shape
     ]
+
+
+def has_other_size(value: ir.Value, analysis: ShapeAnalysis) -> bool:
+    """Whether the annotation gives an axis one number, and the inputs give it another."""
+    shape = analysis.fact(value).shape or ()
+    claims = zip(claimed_dims(value, len(shape), ()), shape)
+    return any(
+        isinstance(claim, int) and isinstance(dim, int) and claim != dim for claim, dim in claims
+    )
 
 
 def forget_claims(model: ir.Model) -> None:

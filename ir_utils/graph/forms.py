@@ -118,6 +118,13 @@ def is_same_operator(op_type: str, first: int, second: int) -> bool:
     return len({schema and schema.since_version for schema in schemas}) == 1
 
 
+def is_first_normalization(op_type: str, attributes: Container[str]) -> bool:
+    """Whether it is the experimental operator, which the standard one shares only its name with."""
+    return op_type == "MeanVarianceNormalization" and (
+        "across_channels" in attributes or "normalize_variance" in attributes
+    )
+
+
 def known_opsets(domain: str) -> range:
     """The versions of a domain that a node may have been written for."""
     if domain == ML_DOMAIN:
@@ -135,6 +142,8 @@ def fitting_opsets(form: NodeForm) -> frozenset[int]:
 def misfit(form: NodeForm, opset: int) -> str | None:
     """Why the node is not valid at this opset. An operator that onnx lacks is passed over."""
     if form.domain not in ("", ML_DOMAIN):
+        return None
+    if is_first_normalization(form.op_type, dict(form.attributes)):
         return None
     newest = _signature(form.domain, form.op_type, known_opsets(form.domain)[-1])
     signature = _signature(form.domain, form.op_type, opset)

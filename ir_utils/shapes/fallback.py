@@ -36,7 +36,7 @@ def infer_with_onnx(op: Operation, *, types_only: bool = False) -> Sequence[Fact
         return dim if isinstance(dim, int) else known.setdefault(dim, f"dim{len(known)}")
 
     try:
-        node = _node_proto(op)
+        node = node_proto(op)
         given = [(name, fact) for name, fact in zip(node.input, op.inputs) if name]
         types = {name: _type_proto(fact, None if types_only else name_of) for name, fact in given}
         data = {} if types_only else _constants(given)
@@ -49,7 +49,8 @@ def infer_with_onnx(op: Operation, *, types_only: bool = False) -> Sequence[Fact
     return [Fact(fact.dtype) for fact in facts] if types_only else facts
 
 
-def _node_proto(op: Operation) -> onnx.NodeProto:
+def node_proto(op: Operation) -> onnx.NodeProto:
+    """The node alone, with the attributes of this call. Raises Undecided if it has a body."""
     node = onnx.NodeProto(op_type=op.node.op_type, domain=op.node.domain)
     node.input.extend(f"in{i}" if op.has_input(i) else "" for i in range(len(op.inputs)))
     node.output.extend(f"out{i}" for i in range(len(op.node.outputs)))

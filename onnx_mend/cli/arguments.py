@@ -200,6 +200,13 @@ def _testing(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     )
     group.add_argument("--seed", type=_seed, metavar="N", help="seed of the test inputs and sizes")
     group.add_argument("--time-limit", type=_seconds, metavar="SECONDS", help="for verification")
+    group.add_argument(
+        "--custom-ops",
+        metavar="LIBRARY",
+        action="append",
+        default=[],
+        help="a library of your own onnxruntime kernels; can be repeated",
+    )
     return group
 
 

@@ -182,6 +182,7 @@ def _testing(arguments: Namespace) -> dict[str, Any]:
         "input_ranges": flags.parse_input_ranges(arguments.input_range),
         "seed": arguments.seed,
         "time_limit": arguments.time_limit,
+        "custom_ops": arguments.custom_ops,
     }
 
 

@@ -53,7 +53,7 @@ def check_behaviour(
     }
     if not own_names:
         return []
-    with Runner(options.time_limit) as runner:
+    with Runner(options.time_limit, options.custom_ops) as runner:
         return list(
             _Examination(
                 ModelUnderTest(model, runner, analysis), contract, own_names, options

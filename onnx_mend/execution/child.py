@@ -12,6 +12,7 @@ import pickle
 import queue
 import sys
 import threading
+from collections.abc import Sequence
 from typing import Any
 
 # Each session maps its weights anew. Past this, one is closed and later opened again.
@@ -33,11 +34,18 @@ class _Sessions:
         )
         ort.create_and_register_allocator(arena, ort.OrtArenaCfg({"arena_extend_strategy": 1}))
         self._ort, self._memory = ort, memory
-        self._models: dict[int, tuple[bytes, str | None, int]] = {}
+        self._models: dict[int, tuple[bytes, str | None, int, Sequence[str]]] = {}
         self._open: dict[tuple[int, bool], Any] = {}
 
-    def add(self, key: int, content: bytes, folder: str | None, weight_bytes: int) -> None:
-        self._models[key] = content, folder, weight_bytes
+    def add(
+        self,
+        key: int,
+        content: bytes,
+        folder: str | None,
+        weight_bytes: int,
+        libraries: Sequence[str],
+    ) -> None:
+        self._models[key] = content, folder, weight_bytes, libraries
 
     def drop(self, key: int) -> None:
         self._models.pop(key, None)
@@ -47,13 +55,15 @@ class _Sessions:
     def load(self, key: int, optimise: bool) -> None:
         if (key, optimise) in self._open:
             return
-        content, folder, weight_bytes = self._models[key]
+        content, folder, weight_bytes, libraries = self._models[key]
         if weight_bytes + sum(self._models[it][2] for it, _ in self._open) > _MAX_OPEN_BYTES:
             self._open.clear()
         _limit_resources(self._memory + weight_bytes)
         if folder is not None:
             os.chdir(folder)  # a model that comes as bytes has its data looked for here
         options = self._options(optimise, weight_bytes)
+        for library in libraries:
+            options.register_custom_ops_library(library)
         if folder is not None and optimise:  # some fusions read weights, and need a path for that
             entry = "session.model_external_initializers_file_folder_path"
             options.add_session_config_entry(entry, folder)

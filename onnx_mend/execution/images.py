@@ -37,6 +37,8 @@ class Image:
     folder: str | None
     locations: frozenset[str]
     weight_bytes: int
+    libraries: tuple[str, ...] = ()
+    """Those with the kernels of its custom operators."""
     key: int = field(default_factory=itertools.count().__next__, init=False)
 
     @property

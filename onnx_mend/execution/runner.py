@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import threading
 import time
 from collections.abc import Mapping
 from concurrent.futures import CancelledError, Future
 from typing import Any, Self
 
+import onnx_ir as ir
+
 from onnx_mend.execution.errors import RunError
-from onnx_mend.execution.images import Image, Scratch
+from onnx_mend.execution.images import Image, Scratch, image_of
 from onnx_mend.execution.workers import Outputs, shared_workers
 
 
 class Runner:
     """Child processes, a deadline and a scratch folder. Use it in a `with` statement."""
 
-    def __init__(self, time_limit: float) -> None:
-        self.time_limit = time_limit
+    def __init__(self, time_limit: float, libraries: tuple[str, ...] = ()) -> None:
+        """Each session gets the kernels of the `libraries`."""
+        self.time_limit, self._libraries = time_limit, libraries
         self.scratch = Scratch()
         self._exits = contextlib.ExitStack()
         self.restart_clock()
@@ -47,6 +51,10 @@ class Runner:
     def longest_run(self) -> float:
         """The seconds that the slowest run took, of those that ended."""
         return max(worker.longest_run for worker in self._workers.started)
+
+    def image_of(self, model: ir.Model) -> Image:
+        """The model as the children get it. Raises WriteError if the temporary folder is full."""
+        return dataclasses.replace(image_of(model, self.scratch), libraries=self._libraries)
 
     def start(
         self, image: Image, feeds: Mapping[str, Any] | None, optimise: bool, aside: bool

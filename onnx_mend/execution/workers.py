@@ -144,7 +144,8 @@ class Worker:
             for key in [key for key, sent in self._sent.items() if sent() is None]:
                 self._ask("drop", key)
                 del self._sent[key]
-            self._ask("add", image.key, image.content, image.folder, image.weight_bytes)
+            parts = image.content, image.folder, image.weight_bytes, image.libraries
+            self._ask("add", image.key, *parts)
             self._sent[image.key] = weakref.ref(image)
         if (image.key, optimise) not in self._loaded:
             self._ask("load", image.key, optimise)

@@ -33,7 +33,7 @@ Way = Callable[[Workshop], Iterator[Outcome]]
 def mend_with_source(original: Run, source: Source, perform: Callable[[Task], Result]) -> Result:
     """The run has the whole request. `perform` does a task that has no source."""
     task = dataclasses.replace(original.task, request=original.context.request)
-    with Runner(task.options.time_limit) as runner:
+    with Runner(task.options.time_limit, task.options.custom_ops) as runner:
         workshop = Workshop(task, Oracle(source, original.options, runner), perform)
         search = _Search(workshop, original)
         search.run()

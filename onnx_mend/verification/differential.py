@@ -43,7 +43,7 @@ def compare_models(
     interface = CheckResult(_INTERFACE, "passed", "both have the same inputs and outputs")
     if (reason := too_large(models[0]) or too_large(models[1])) is not None:
         return Verdict(False, [interface, CheckResult(_OUTPUTS, "skipped", reason)], seed)
-    with Runner(options.time_limit) as runner:
+    with Runner(options.time_limit, options.custom_ops) as runner:
         one, other = (
             ModelUnderTest(model, runner, ShapeAnalysis(model).run(), aside=model is models[1])
             for model in models

@@ -235,7 +235,7 @@ def _run_export(export: ir.Model, model: ir.Model, options: VerifyOptions) -> tu
                 raise UsageError(f"the model has no {role} {value.name!r}. {advice}")
     _check_weights(model, export)
     own_options = VerifyOptions(input_ranges=options.input_ranges, seed=options.seed)
-    with Runner(options.time_limit) as runner:
+    with Runner(options.time_limit, options.custom_ops) as runner:
         tested = ModelUnderTest(export, runner, ShapeAnalysis(export).run())
         try:
             return _telling_run(Session(tested, own_options))

@@ -49,7 +49,7 @@ def verify_with_iree(
     )
     quiet = is_random and not any(map(unquietable_node, (model, reference)))
     with (
-        Runner(options.time_limit) as runner,
+        Runner(options.time_limit, options.custom_ops) as runner,
         at_their_means(model) if quiet else contextlib.nullcontext(),
     ):
         tested = ModelUnderTest(model, runner, ShapeAnalysis(model).run(), quiet=quiet)

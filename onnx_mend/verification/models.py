@@ -10,7 +10,7 @@ import numpy as np
 import onnx_ir as ir
 
 from onnx_mend.execution.errors import RunError
-from onnx_mend.execution.images import Image, image_of
+from onnx_mend.execution.images import Image
 from onnx_mend.execution.runner import Runner
 from onnx_mend.execution.workers import Outputs
 from onnx_mend.ir_utils.dims import Dim
@@ -97,7 +97,7 @@ class ModelUnderTest(Executable):
         quiet: bool = False,
         aside: bool = False,
     ) -> None:
-        self.as_written = Executable(image_of(model, runner.scratch), runner, aside)
+        self.as_written = Executable(runner.image_of(model), runner, aside)
         image = self.as_written.image
         super().__init__(quieted(image) if quiet else image, runner, aside)
         self.model, self.is_quiet = model, quiet

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -14,6 +15,8 @@ from onnx_mend.verification.results import Array, Feeds
 
 DEFAULT_TIME_LIMIT = 60.0
 NPZ_HINT = "Write it with numpy.savez(path, input_name=array, ...)."
+
+Libraries: TypeAlias = "str | os.PathLike[str] | Iterable[str | os.PathLike[str]]"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +32,8 @@ class VerifyOptions:
     time_limit: float = DEFAULT_TIME_LIMIT
     """Seconds for all checks together."""
     progress: Callable[[str], None] | None = None
+    custom_ops: tuple[str, ...] = ()
+    """The absolute paths of libraries with the user's own kernels."""
 
     @classmethod
     def of(
@@ -38,6 +43,7 @@ class VerifyOptions:
         seed: int | None = None,
         time_limit: float | None = None,
         progress: Callable[[str], None] | None = None,
+        custom_ops: Libraries = (),
     ) -> VerifyOptions:
         """The options for the library's arguments, of which None means the default."""
         given = load_arrays(inputs) if isinstance(inputs, str | os.PathLike) else inputs or {}
@@ -47,12 +53,21 @@ class VerifyOptions:
             seed=seed,
             time_limit=DEFAULT_TIME_LIMIT if time_limit is None else time_limit,
             progress=progress,
+            custom_ops=_library_paths(custom_ops),
         )
 
     def announce(self, activity: str) -> None:
         """Tells whoever watches what is being done."""
         if self.progress is not None:
             self.progress(activity)
+
+
+def _library_paths(given: Libraries) -> tuple[str, ...]:
+    paths = [given] if isinstance(given, str | os.PathLike) else list(given)
+    for path in paths:
+        if not os.path.isfile(path):
+            raise UsageError(f"the library of custom operators {os.fspath(path)!r} is not a file")
+    return tuple(dict.fromkeys(map(os.path.abspath, paths)))
 
 
 def load_arrays(path: str | os.PathLike[str]) -> Feeds:

@@ -9,7 +9,6 @@ import numpy as np
 import onnx_ir as ir
 
 from onnx_mend.execution.errors import RunError
-from onnx_mend.execution.images import image_of
 from onnx_mend.execution.runner import Runner
 from onnx_mend.execution.workers import Outputs
 from onnx_mend.ir_utils.diagnostics import Limit
@@ -54,7 +53,7 @@ class Original(Executable):
         self.cache_limits = list(growing_caches(model))
         self.stacked_outputs: Collection[str] = ()
         """The outputs to which the repair gave a first axis, for the batch."""
-        image = image_of(model, runner.scratch)
+        image = runner.image_of(model)
         super().__init__(quieted(image) if self.is_quiet else image, runner, aside=True)
         self._ahead: list[tuple[Feeds, Future[Outputs]]] = []
 

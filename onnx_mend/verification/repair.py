@@ -59,6 +59,13 @@ class Verifier:
             with contextlib.suppress(RunError):  # the first run meets it again
                 self._original.start(None)
 
+    def original_loads(self) -> bool:
+        """Whether onnxruntime takes the original."""
+        with contextlib.suppress(RunError):
+            if (original := self._original) is not None:
+                return not isinstance(original.finish(original.start(None)), RunError)
+        return False
+
     def run_ahead(self, uncleaned: ir.Model, context: PassContext) -> None:
         """Keeps the second core busy with a large original while the result is cleaned."""
         original, restored = self._original, context.restored

@@ -17,6 +17,7 @@ from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.malformed.choices import choose
 from onnx_mend.passes.rules.malformed import FIRST_DEFINITION, LAST_DEFINITION, UPDATE_IN_PLACE
+from onnx_mend.passes.rules.runnable import DATA_BESIDE_MODEL
 
 _CODE = "value-redefined"
 
@@ -40,6 +41,10 @@ class MendStructure(Pass):
                     message=it.message,
                 )
             )
+        for old, new in faults.moved_data.items():
+            message = f"the data file {old!r} is named with an old folder -> {new!r}"
+            context.report_assumed("external-location", None, message, DATA_BESIDE_MODEL)
+        faults.moved_data = {}
         redefinitions, faults.mended, faults.redefinitions = faults.redefinitions, [], []
         equality = _Equality()
         for redefinition in redefinitions:

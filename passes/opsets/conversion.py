@@ -15,7 +15,11 @@ from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.opsets import onnx_converter
 from onnx_mend.passes.opsets.ir_version import ir_version_for
-from onnx_mend.passes.opsets.meanings import SOFTMAXES, change_of_meaning
+from onnx_mend.passes.opsets.meanings import (
+    SOFTMAXES,
+    change_of_meaning,
+    has_statistics_by_position,
+)
 from onnx_mend.passes.opsets.upgrades import BROADCASTING, Upgrader, has_upgrade
 
 _REVIEWED = range(OLDEST_OPSET, 24)
@@ -96,7 +100,7 @@ def _refuse_other_meaning(node: ir.Node, source: int, target: int, analysis: Sha
         raise CannotRewrite("it broadcasts along an axis, and an operand's rank is unknown")
     if node.op_type == "Scan" and crosses(9):
         raise CannotRewrite("its batch axis was removed in opset 9")
-    if node.op_type == "BatchNormalization" and crosses(9) and not attribute(node, "spatial", 1):
+    if crosses(9) and has_statistics_by_position(node, analysis):
         raise CannotRewrite("statistics for each position were removed in opset 9")
     if node.op_type == "Dropout" and crosses(10) and any(map(is_used, node.outputs[1:])):
         raise CannotRewrite("its mask is boolean from opset 10 on")

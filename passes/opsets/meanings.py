@@ -49,6 +49,15 @@ def change_of_meaning(node: ir.Node, analysis: ShapeAnalysis) -> Change | None:
     return Change(13, f"works on all axes from {first} on as one", f"works on axis {only} alone")
 
 
+def has_statistics_by_position(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Converters also write `spatial=0` beside statistics that have one entry for each channel."""
+    if node.op_type != "BatchNormalization" or attribute(node, "spatial", 1):
+        return False
+    data, scale = (analysis.fact(value).shape for value in node.inputs[:2])
+    # Where the channels are not known, a vector that is not for them fails loudly.
+    return scale is None or len(scale) != 1 or (data is not None and data[1:2] != scale)
+
+
 def _may_be_by_channel(data: tuple[Dim, ...] | None, slope: tuple[Dim, ...] | None) -> bool:
     if slope is not None and (len(slope) != 1 or slope[0] == 1):
         return False

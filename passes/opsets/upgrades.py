@@ -179,6 +179,10 @@ def _scale_each_channel(node: ir.Node, rewriter: Rewriter) -> None:
             node.replace_input_with(index, rewriter.add("Reshape", rows, rewriter.constant([-1])))
 
 
+def _drop_spatial(node: ir.Node, rewriter: Rewriter) -> None:
+    node.attributes.pop("spatial", None)
+
+
 def _rename_scatter(node: ir.Node, rewriter: Rewriter) -> None:
     node.op_type = "ScatterElements"
 
@@ -192,6 +196,7 @@ def inherit_labels(heir: ir.Node, node: ir.Node) -> None:
 _REWRITES: tuple[tuple[tuple[str, ...], int, Callable[[ir.Node, Rewriter], None]], ...] = (
     (BROADCASTING, 7, _broadcast_from_the_right),
     (("PRelu",), 7, _slope_by_channel),
+    (("BatchNormalization",), 9, _drop_spatial),
     (("Upsample",), 10, _upsample_to_resize),
     (("Resize",), 11, _resize_from_10),
     (("Scatter",), 11, _rename_scatter),

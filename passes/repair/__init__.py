@@ -1,6 +1,6 @@
 """Passes that repair faults, and the one that annotates the result."""
 
-from onnx_mend.passes import malformed
+from onnx_mend.passes import malformed, runnable
 from onnx_mend.passes.base import Pass
 from onnx_mend.passes.batching.add_batch import AddBatch
 from onnx_mend.passes.batching.hold_batch import HoldBatch
@@ -17,11 +17,14 @@ from onnx_mend.passes.repair.restore_sizes import RestoreSizes
 # The solver needs a valid graph, so the faults that make a node invalid come before it.
 _STAGE: tuple[type[Pass], ...] = (
     *malformed.FORMS,
+    runnable.ReplaceForeignOperators,
     NameInputDims,
     ReplaceUpsample,
     MendResizeScales,
     MaterialiseExpand,
-    *malformed.OPERANDS,  # after the three that know more about their own operands
+    runnable.MendRejectedForms,
+    *malformed.OPERANDS,  # after those that know more about their own operands
+    runnable.MendKernels,
     HoldBatch,
     RestoreSizes,
     AddBatch,
@@ -29,6 +32,6 @@ _STAGE: tuple[type[Pass], ...] = (
     CheckAnnotations,
 )
 
-_OWN = (kind for kind in _STAGE if kind not in malformed.PASSES)
+_OWN = (kind for kind in _STAGE if kind not in (*malformed.PASSES, *runnable.PASSES))
 PASSES = (*_OWN, Annotate, DropInitializerInputs)
 PIPELINE = ",".join(kind.name for kind in _STAGE)

@@ -11,8 +11,8 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Limit, Severity
-from onnx_mend.ir_utils.graph.annotations import forget_claims
-from onnx_mend.ir_utils.graph.nodes import computed_values
+from onnx_mend.ir_utils.graph.annotations import forget_claims, has_other_size
+from onnx_mend.ir_utils.graph.nodes import computed_values, upstream_values
 from onnx_mend.ir_utils.rewriting.inlining import inline_functions
 from onnx_mend.ir_utils.shapes.facts import Constraint
 from onnx_mend.passes.base import Pass, PassContext
@@ -216,7 +216,10 @@ class _Restoration:
                 f"needs {constraint.left} to equal {constraint.right}, so it fails at every size"
             )
             hint = "if an input's shape was edited, give the old one back and use --input-shape"
-            self.context.refuse("size-conflict", constraint.node.name, message, hint)
+            is_edited = any(has_other_size(it, analysis) for it in upstream_values(constraint.node))
+            self.context.refuse(
+                "size-conflict", constraint.node.name, message, hint if is_edited else None
+            )
 
 
 def _listed(sizes: Mapping[str, int]) -> str:

@@ -33,7 +33,11 @@ def judge(case, kind, verify=False, target=None):
     """The product's own verification is no part of the judgement, but must not refuse a case."""
     variant = variant_of(case, kind)
     try:
-        result = onnx_mend.repair(variant.model, verify=verify, target=target, seed=0)
+        options = {"verify": verify, "target": target, "seed": 0}
+        result = onnx_mend.repair(variant.model, **options)
+        if any(it.code == "no-kernel" for it in result.repairs) and not _runs(variant):
+            # A true fault. benchmarks/missing_kernels.py judges that repair.
+            result = onnx_mend.repair(variant.model, skip_passes=["mend-kernels"], **options)
     except Exception as error:
         if kind == EXPORTED and isinstance(error, onnx_mend.RepairError):
             return Outcome(refused=True)
@@ -54,6 +58,14 @@ def judge(case, kind, verify=False, target=None):
         warnings.simplefilter("ignore")
         _compare(case, variant, repaired, outcome)
     return outcome
+
+
+def _runs(variant):
+    try:
+        _session(variant.model).run(None, variant.feeds)
+    except Exception:
+        return False
+    return True
 
 
 def _compare(case, variant, repaired, outcome):

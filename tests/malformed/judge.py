@@ -29,10 +29,11 @@ def judge(healthy, broken, feeds, wanted, tolerance=1e-4):
     if results_of(broken, feeds) is not None:
         return UNHARMED
     try:
-        outcome, result = RIGHT, onnx_mend.repair(broken, verify=False, force=True)
+        options = {"verify": False, "force": True, "skip_passes": ["runnable"]}
+        outcome, result = RIGHT, onnx_mend.repair(broken, **options)
         if doubts := _truth(healthy, result):
             outcome = ASKED
-            result = onnx_mend.repair(broken, verify=False, force=True, assume=doubts)
+            result = onnx_mend.repair(broken, **options, assume=doubts)
     except onnx_mend.MendError as error:
         return f"crashed: {error}"
     if not result.ok:

@@ -206,5 +206,5 @@ def test_verification_sees_an_overflow_that_onnxruntime_hides():
     body = "a = Mul(x, big) p = Mul(a, a) r = Sqrt(p) y = Add(r, one)"
     for big, status in ((2, "passed"), (2000, "failed")):
         model = on_halves(body, big=HALF(big), one=np.int64(1))
-        checks = onnx_mend.repair(model, force=True).checks
+        checks = onnx_mend.repair(model, force=True, skip_passes=["mend-overflows"]).checks
         assert {it.name: it.status for it in checks}["as-typed"] == status

@@ -8,7 +8,7 @@ import onnx_mend
 from tests.support import noise, parse
 from tests.verification.models import failed, ints, unary, verdicts
 
-DOUBLE_CONV = "g (double[n,1,4,4] x) => (double[n,1,4,4] y) { y = Conv(x, w) }"
+ON_STRINGS = "g (string[1,1,2,2] x) => (string[1,4,1,1] y) { y = SpaceToDepth<blocksize=2>(x) }"
 
 
 @pytest.mark.parametrize(
@@ -16,7 +16,7 @@ DOUBLE_CONV = "g (double[n,1,4,4] x) => (double[n,1,4,4] y) { y = Conv(x, w) }"
     [
         (unary("y = Rleu(x)"), "Rleu_y", "Rleu"),
         (unary("y = local.Mystery(x)"), "Mystery_y", "--no-verify"),
-        (parse(DOUBLE_CONV, w=np.ones((1, 1, 1, 1))), "Conv_y", "implementation"),
+        (parse(ON_STRINGS, 13), "SpaceToDepth_y", "implementation"),
         (unary("a = Sub(x, x) y = Div(a, a)"), "Div_y", "NaN"),
         (parse("g (complex64[n] x) => (complex64[n] y) { y = Identity(x) }"), None, "no values"),
     ],

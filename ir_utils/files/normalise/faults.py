@@ -46,10 +46,12 @@ class LoadFaults:
     redefinitions: list[Redefinition] = field(default_factory=list)
     imports: dict[str, tuple[int, ...]] = field(default_factory=dict)
     """For a domain that the model imports at no version or at several: those versions."""
+    moved_data: dict[str, str] = field(default_factory=dict)
+    """The data files that were found beside the model, by the locations that it gives them."""
 
     @property
     def has_any(self) -> bool:
-        return bool(self.mended or self.redefinitions or self.imports)
+        return bool(self.mended or self.redefinitions or self.imports or self.moved_data)
 
     def leave_to_passes(self, cause: str) -> None:
         """Refuses a fault that loading cannot settle alone, unless a pass is going to."""

@@ -13,7 +13,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.files.limits import malformed
 from onnx_mend.ir_utils.files.normalise.faults import LoadFaults, Redefinition
-from onnx_mend.ir_utils.files.proto_walks import Body
+from onnx_mend.ir_utils.files.proto_walks import Body, given_names, subgraphs_of
 from onnx_mend.ir_utils.graph.nodes import root_graphs, subgraphs
 
 
@@ -61,7 +61,7 @@ class Separator:
         definition keeps the name, unless it is one of those, an input or an initializer. It also
         serves the readers that stand before every definition.
         """
-        known = {*outer, *_given_names(body)}
+        known = {*outer, *given_names(body)}
         counts = Counter([*known, *(name for node in body.node for name in node.output if name)])
         versions: dict[str, list[str]] = {}
         for name in sorted(name for name, number in counts.items() if number > 1):
@@ -110,30 +110,19 @@ def _index_scopes(
 
 
 def _names_in(body: Body) -> Iterator[str]:
-    yield from _given_names(body)
+    yield from given_names(body)
     for node in body.node:
         yield from node.output
-        for graph in _subgraphs(node):
+        for graph in subgraphs_of(node):
             yield from _names_in(graph)
-
-
-def _given_names(body: Body) -> list[str]:
-    if isinstance(body, onnx.FunctionProto):
-        return list(body.input)
-    return [item.name for items in (body.input, body.initializer) for item in items]
-
-
-def _subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
-    single = [it.g for it in node.attribute if it.HasField("g")]
-    return [*single, *(graph for it in node.attribute for graph in it.graphs)]
 
 
 def _rename_reads(node: onnx.NodeProto, names: Mapping[str, str]) -> None:
     for index, name in enumerate(node.input):
         if name in names:
             node.input[index] = names[name]
-    for graph in _subgraphs(node):
-        hidden = set(_given_names(graph))
+    for graph in subgraphs_of(node):
+        hidden = set(given_names(graph))
         visible = {old: new for old, new in names.items() if old not in hidden}
         for inner in graph.node:
             _rename_reads(inner, visible)

@@ -39,7 +39,12 @@ def mend_attributes(node: onnx.NodeProto) -> Iterator[Mended]:
         message = f"{held.name}: given twice, alike -> once"
         yield Mended("value-redefined", node.name or None, message)
     for held in node.attribute:
-        if not held.type:
+        if (node.op_type, held.name, held.type) == ("Constant", "value", held.STRING) and held.s:
+            # PyTorch writes the text arguments of ATen nodes so.
+            text = onnx.helper.make_tensor("", onnx.TensorProto.STRING, [], [held.s])
+            held.CopyFrom(onnx.helper.make_attribute("value", text))
+            yield Mended("attribute-type", node.name or None, "value: STRING -> TENSOR")
+        elif not held.type:
             kinds = [_TYPES_OF_FIELDS.get(field.name) for field, _ in held.ListFields()]
             if len(found := list(filter(None, kinds))) == 1:
                 (held.type,) = found

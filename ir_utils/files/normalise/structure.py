@@ -28,6 +28,7 @@ from onnx_mend.ir_utils.files.normalise.slips import (
     mend_attributes,
     mend_declarations,
 )
+from onnx_mend.ir_utils.files.normalise.stray_casts import return_stray_casts
 from onnx_mend.ir_utils.files.normalise.tensor_protos import TensorPreparer
 from onnx_mend.ir_utils.files.proto_walks import Body
 from onnx_mend.ir_utils.graph.nodes import CONTROL_FLOW
@@ -71,6 +72,7 @@ class Normaliser:
         carried.disguise_repeated_keys(proto.metadata_props)
         if self._faults.is_lenient:
             self._faults.mended += drop_repeated_functions(proto)
+        return_stray_casts(proto.graph, self._faults)
         self._graph(proto.graph, ())
         # onnxruntime runs these without an import, and they have only one version.
         implied = dict.fromkeys(["com.microsoft", *(f.domain for f in proto.functions)], 1)

@@ -106,6 +106,9 @@ def _from_proto(
     tensors = TensorPreparer(placeholders, folder)
     normaliser = Normaliser(proto, tensors, faults)
     normaliser.run()
+    faults.moved_data = folder.moved_files() if folder else {}
+    for old, new in faults.moved_data.items():
+        faults.leave_to_passes(f"the external data file {old!r} lies at {new!r}")
     try:
         model = ir.serde.deserialize_model(proto)
     except (ir.serde.SerdeError, ValueError) as error:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from onnx_mend.ir_utils.files.limits import malformed
 from onnx_mend.ir_utils.files.tensors.stored import DataFile, Extent, StoredTensor
 from onnx_mend.ir_utils.files.tensors.weights import tensors
 
+_MOST_FOLDERS = 16
+
 
 class DataFolder:
     """The folder of a model, from which its external data is read.
@@ -22,15 +25,17 @@ class DataFolder:
     """
 
     def __init__(self, folder: Path, model_file: Path | None = None) -> None:
-        self._folder = folder
+        self._folder, self._model_file = folder, model_file
         self._roots = [Path(os.path.realpath(folder))]
         if model_file is not None:
             self._roots.append(Path(os.path.realpath(model_file)).parent)
         self._files: dict[str, DataFile] = {}
+        self._ends: dict[str, int] = {}
+        self._moved: dict[str, str] = {}
 
     @property
     def files_read(self) -> frozenset[Path]:
-        named = (self._folder / location for location in self._files)
+        named = (self._folder / self._moved.get(it, it) for it in self._files)
         return frozenset([*named, *(file.path for file in self._files.values())])
 
     def extent(self, tensor: str, entries: Mapping[str, str], size: int) -> Extent:
@@ -42,7 +47,10 @@ class DataFolder:
                 f"tensor {tensor!r} needs {size} bytes, but its external length is {length}"
             )
         if location not in self._files:
-            self._files[location] = self._open(tensor, location)
+            if found := self._model_file and self._new_location(location):
+                self._moved[location] = found
+            self._files[location] = self._open(tensor, found or location)
+        self._ends[location] = max(self._ends.get(location, 0), offset + size)
         file = self._files[location]
         if offset + size > file.size:
             raise ModelError(
@@ -51,13 +59,43 @@ class DataFolder:
             )
         return Extent(file, offset, size)
 
+    def moved_files(self) -> dict[str, str]:
+        """Each location that has an old folder, with the new one. Call it after the last tensor.
+
+        A name alone may be another model's, so the file must also end with the last tensor.
+        """
+        for old, new in self._moved.items():
+            file, end = self._files[old], self._ends[old]
+            is_shared = sum(it.path == file.path for it in self._files.values()) > 1
+            if is_shared or file.size != end:
+                doubt = (
+                    "the model has two files of that name"
+                    if is_shared
+                    else f"it has {file.size} bytes, not {end}"
+                )
+                raise ModelError(
+                    f"the external data file {old!r} is missing, and {new!r} may be another file: "
+                    f"{doubt}. Put the file that came with the model where the model names it."
+                )
+        return self._moved
+
+    def _new_location(self, location: str) -> str | None:
+        """The longest end of the path that is a file inside the folder, if the path is none."""
+        parts = [it for it in re.split(r"[/\\]", location) if it not in ("", os.curdir)]
+        parts = parts[-_MOST_FOLDERS:]
+        ends = (parts[start:] for start in range(len(parts)) if os.pardir not in parts[start:])
+        named = self._folder / location
+        found = next((it for it in map("/".join, ends) if os.path.isfile(self._folder / it)), None)
+        if found is None or not os.path.exists(named):
+            return found
+        is_same = _escapes(location) and os.path.samefile(named, self._folder / found)
+        return found if is_same else None
+
     def _open(self, tensor: str, location: str) -> DataFile:
         if not location or "\0" in location:
             raise malformed(f"tensor {tensor!r} is external, but names no data file")
         path = Path(os.path.realpath(self._folder / location))
-        relative = Path(os.path.normpath(location))
-        escapes = relative.anchor or os.pardir in relative.parts
-        if escapes or not any(map(path.is_relative_to, self._roots)):
+        if _escapes(location) or not any(map(path.is_relative_to, self._roots)):
             raise ModelError(
                 f"the external data of tensor {tensor!r}, {location!r}, is outside the model's "
                 "folder, so it is not read. If you trust it, copy it beside the model and make "
@@ -104,6 +142,11 @@ class ExternalTensors:
         }
         extent = self._folders[tensor.base_dir].extent(tensor.name, entries, tensor.nbytes)
         return StoredTensor(extent, tensor)
+
+
+def _escapes(location: str) -> bool:
+    relative = Path(os.path.normpath(location))
+    return bool(relative.anchor) or os.pardir in relative.parts
 
 
 def _byte_count(tensor: str, entries: Mapping[str, str], key: str) -> int:

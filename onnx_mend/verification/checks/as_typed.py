@@ -13,6 +13,7 @@ import onnx_ir as ir
 from onnx_mend.execution.workers import Outputs
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.base import PassContext
+from onnx_mend.passes.runnable.mend_overflows import OVERFLOW_CODE
 from onnx_mend.verification.checks.repair_session import RepairSession
 from onnx_mend.verification.models import Executable
 from onnx_mend.verification.results import CheckResult
@@ -25,7 +26,7 @@ _PREFIX = "mend/as-typed"
 
 def has_mended_halves(analysis: ShapeAnalysis, context: PassContext) -> bool:
     """Whether types were changed in a model that computes in float16."""
-    is_mended = any(found.code == "type-mismatch" for found in context.diagnostics)
+    is_mended = any(found.code in ("type-mismatch", OVERFLOW_CODE) for found in context.diagnostics)
     return is_mended and bool(_halves(analysis))
 
 

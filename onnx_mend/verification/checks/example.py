@@ -50,7 +50,8 @@ def matches_examples(
 
     With `explain`, a miss of a second export also names the first value that diverges.
     """
-    with Runner((options or VerifyOptions()).time_limit) as runner:
+    options = options or VerifyOptions()
+    with Runner(options.time_limit, options.custom_ops) as runner:
         return compare_examples(ModelUnderTest(model, runner), examples, explain)
 
 

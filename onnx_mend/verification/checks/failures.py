@@ -18,6 +18,7 @@ from onnx_mend.verification.results import Sizes, format_sizes
 INPUTS_HINT = "(if the inputs are at fault, pass yours with --inputs)"
 _TOO_SHORT = "Invalid input shape"
 _RUNTIME_HINT = "(if the model is for another runtime, --no-verify skips the run)"
+_OPERATOR_HINT = "(--custom-ops LIBRARY loads your kernels, and --no-verify skips the run)"
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,8 @@ class Failures:
 
     def fail_to_load(self, error: RunError) -> None:
         """Enters that onnxruntime does not take the result, as for an operator that it lacks."""
-        detail = f"onnxruntime cannot run this model: {error} {_RUNTIME_HINT}"
+        hint = _OPERATOR_HINT if error.unknown_operator else _RUNTIME_HINT
+        detail = f"onnxruntime cannot run this model: {error} {hint}"
         self._record.fail(
             detail, {}, error.node or self._session.result.caller_of(error.unknown_operator)
         )

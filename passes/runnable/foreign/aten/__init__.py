@@ -1,0 +1,1 @@
+"""PyTorch's operators. A row has the name and the parameters of its schema there."""

@@ -1,0 +1,1 @@
+"""Standard nodes in a form that runtimes reject."""

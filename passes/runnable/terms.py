@@ -1,0 +1,207 @@
+"""Values that add their own nodes, so that a rewrite reads like the formula that it builds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy.typing as npt
+import onnx_ir as ir
+from onnx_ir import DataType
+
+from onnx_mend.ir_utils.rewriting.rewriter import CannotRewrite
+from onnx_mend.ir_utils.shapes.facts import Fact
+from onnx_mend.passes.runnable.drafting import Drafter, require
+
+Size: TypeAlias = "int | Term"
+"""A number, or integers that are computed."""
+Operand: TypeAlias = "Term | float | Sequence[Size] | None"
+"""A number takes the type of the term beside it. A list is an int64 vector."""
+
+END = 2**63 - 1
+_HALVES = (DataType.FLOAT16, DataType.BFLOAT16)
+
+
+def _binary(op_type: str, is_reflected: bool = False) -> Callable[[Term, Term | float], Term]:
+    def apply(term: Term, other: Term | float) -> Term:
+        return term.like(other).op(op_type, term) if is_reflected else term.op(op_type, other)
+
+    return apply
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """A value with its drafter. Its sizes are read at run time: a static one may yet be freed."""
+
+    value: ir.Value
+    drafter: Drafter
+
+    __add__, __radd__ = _binary("Add"), _binary("Add", True)
+    __sub__, __rsub__ = _binary("Sub"), _binary("Sub", True)
+    __mul__, __rmul__ = _binary("Mul"), _binary("Mul", True)
+    __truediv__, __rtruediv__ = _binary("Div"), _binary("Div", True)
+    __lt__, __gt__, __matmul__ = _binary("Less"), _binary("Greater"), _binary("MatMul")
+    __and__, __or__, equals = _binary("And"), _binary("Or"), _binary("Equal")
+
+    def __neg__(self) -> Term:
+        return self.op("Neg")
+
+    def __invert__(self) -> Term:
+        return self.op("Not")
+
+    def __abs__(self) -> Term:
+        return self.op("Abs")
+
+    @classmethod
+    def constant(
+        cls, drafter: Drafter, content: npt.ArrayLike, dtype: DataType = DataType.INT64
+    ) -> Term:
+        """A constant of this type."""
+        return cls(drafter.constant(content, dtype.numpy()), drafter)
+
+    @classmethod
+    def vector(cls, drafter: Drafter, entries: Sequence[Size]) -> Term:
+        """The entries, which may be vectors themselves, as one int64 vector."""
+        if len(numbers := [it for it in entries if isinstance(it, int)]) == len(entries):
+            return cls.constant(drafter, numbers)
+        terms = (it if isinstance(it, Term) else cls.constant(drafter, [it]) for it in entries)
+        first, *rest = (it.to(DataType.INT64).with_rank(1) for it in terms)
+        return first.op("Concat", *rest, axis=0) if rest else first
+
+    # What is known. Each declines the rewrite if it is not.
+
+    @property
+    def fact(self) -> Fact:
+        return self.drafter.fact(self.value)
+
+    @property
+    def dtype(self) -> DataType:
+        return self.drafter.dtype(self.value)
+
+    @property
+    def rank(self) -> int:
+        return self.drafter.rank(self.value)
+
+    def axis(self, axis: int) -> int:
+        """The axis, counted from the front."""
+        if axis < 0 or self.fact.rank is not None:
+            require(-self.rank <= axis < self.rank, f"{self.value.name!r} has no axis {axis}")
+        return axis + self.rank if axis < 0 else axis
+
+    def static_size(self, axis: int) -> int:
+        size = self.fact.shape[self.axis(axis)] if self.fact.shape else None
+        if not isinstance(size, int):
+            raise CannotRewrite(f"the size of axis {axis} of {self.value.name!r} is not known")
+        return size
+
+    # New values
+
+    def ops(self, op_type: str, count: int, *others: Operand, **attributes: Any) -> list[Term]:
+        """The outputs of a node that has this term as its first input."""
+        inputs = [None if it is None else self._operand(it).value for it in (self, *others)]
+        while inputs[-1] is None:
+            inputs.pop()
+        node = self.drafter.make_node(op_type, inputs, op_type, count, **attributes)
+        return [Term(it, self.drafter) for it in self.drafter.insert(node).outputs]
+
+    def op(self, op_type: str, *others: Operand, **attributes: Any) -> Term:
+        return self.ops(op_type, 1, *others, **attributes)[0]
+
+    def _operand(self, given: Term | float | Sequence[Size]) -> Term:
+        return Term.vector(self.drafter, given) if isinstance(given, Sequence) else self.like(given)
+
+    def like(self, number: Term | float) -> Term:
+        """A number as a scalar of this term's type. A term stays as it is."""
+        if isinstance(number, Term):
+            return number
+        dtype = self.dtype
+        is_whole = not dtype.is_integer() or (number % 1 == 0 and dtype.min <= number <= dtype.max)
+        require(is_whole, f"{number} is no {dtype}")
+        return Term.constant(self.drafter, number, dtype)
+
+    def scaled(self, factor: float) -> Term:
+        """The product, with no node for a factor of 1."""
+        return self if factor == 1 else self * factor
+
+    def to(self, dtype: DataType) -> Term:
+        return Term(self.drafter.cast(self.value, dtype), self.drafter)
+
+    def precise(self) -> Term:
+        """In float32, if it is in half precision, where sums and squares overflow."""
+        return self.to(DataType.FLOAT) if self.dtype in _HALVES else self
+
+    def choose(self, then: Term | float, otherwise: Term | float) -> Term:
+        """Where this condition holds, and where not. One of the two must be a term."""
+        typed = next(it for it in (then, otherwise) if isinstance(it, Term))
+        return self.op("Where", typed.like(then), typed.like(otherwise))
+
+    def sizes(self, start: int = 0, end: int | None = None) -> Term:
+        """`shape[start:end]`."""
+        shape = self.op("Shape")
+        return shape if (start, end) == (0, None) else shape.cut(0, start, end)
+
+    def size(self, axis: int) -> Term:
+        """`shape[axis]`, as a scalar."""
+        return self.op("Shape").pick(0, self.axis(axis))
+
+    def positions(self) -> Term:
+        """0, 1, ... up to this scalar."""
+        return self.like(0).op("Range", self, 1)
+
+    def pick(self, axis: int, index: Size) -> Term:
+        """Gathers along one axis."""
+        indices = index if isinstance(index, Term) else Term.constant(self.drafter, index)
+        return self.op("Gather", indices, axis=self.axis(axis))
+
+    def cut(self, axis: int, start: Size, end: Size | None = None, step: Size = 1) -> Term:
+        """`[start:end:step]` along one axis."""
+        steps = None if step == 1 else [step]
+        return self.op("Slice", [start], [END if end is None else end], [self.axis(axis)], steps)
+
+    def flip(self, axis: int) -> Term:
+        return self.cut(axis, -1, -END, -1)
+
+    def reshape(self, *entries: Size) -> Term:
+        """A size of 0 is 0, from the opset on that can say so."""
+        exact = {"allowzero": 1} if self.drafter.opset >= 14 else {}
+        return self.op("Reshape", entries, **exact)
+
+    def expand(self, *entries: Size) -> Term:
+        return self.op("Expand", entries)
+
+    def unsqueeze(self, *axes: int) -> Term:
+        return Term(self.drafter.unsqueeze(self.value, *axes), self.drafter)
+
+    def squeeze(self, *axes: int) -> Term:
+        return Term(self.drafter.squeeze(self.value, *axes), self.drafter)
+
+    def with_rank(self, rank: int) -> Term:
+        """With axes of 1 in front, up to this rank."""
+        return self.unsqueeze(*range(rank - self.rank))
+
+    def along(self, axis: int, rank: int) -> Term:
+        """A vector that broadcasts along this axis of a tensor of this rank."""
+        return self.unsqueeze(*range(1, rank - axis))
+
+    def permute(self, *order: int) -> Term:
+        return self if list(order) == sorted(order) else self.op("Transpose", perm=list(order))
+
+    def move(self, source: int, destination: int) -> Term:
+        """With one axis in another place."""
+        order = [it for it in range(self.rank) if it != self.axis(source)]
+        order.insert(self.axis(destination), self.axis(source))
+        return self.permute(*order)
+
+    def reduce(self, op_type: str, axes: Sequence[int] | None = None, keep: bool = False) -> Term:
+        """Without axes, over all of them."""
+        if not axes:
+            return self.op(op_type, keepdims=int(keep))
+        axes = [self.axis(it) for it in axes]
+        reduced = self.drafter.add_with_axes(op_type, self.value, axes, keepdims=int(keep))
+        return Term(reduced, self.drafter)
+
+    def softmax(self, axis: int, op_type: str = "Softmax") -> Term:
+        if axis != -1 and self.axis(axis) != self.rank - 1:
+            self.drafter.needs(13)
+        return self.op(op_type, axis=axis)
