@@ -16,7 +16,7 @@ from onnx_mend.verification import CheckResult, VerifyOptions
 
 def compare_with_source(model: ir.Model, source: object, options: VerifyOptions) -> CheckResult:
     """The check `equals-source`. A failure also says where the model is right, if bounds can."""
-    with Runner(options.time_limit) as runner:
+    with Runner(options.time_limit, options.custom_ops) as runner:
         examination = Examination(Draft(model), Oracle(as_source(source), options, runner))
         region = examination.region() if examination.misses else None
         check = examination.check()

@@ -35,14 +35,14 @@ Types = Mapping[Group, DataType]
 
 
 @dataclass(frozen=True)
-class Call:
+class TypedNode:
     """A node with the type of each of its parameters."""
 
     op: Operation
     types: Types
 
     @classmethod
-    def of(cls, op: Operation, outputs: Sequence[Fact]) -> Call | None:
+    def of(cls, op: Operation, outputs: Sequence[Fact]) -> TypedNode | None:
         """None for a node whose types are unknown or cannot be cast, or that no schema has."""
         facts = [*op.inputs, *outputs]
         if op.node.op_type in _NEVER_MOVED or any(it.item for it in facts):

@@ -20,12 +20,12 @@ from onnx_mend.passes.malformed.types.lattice import holds
 from onnx_mend.passes.rules.runnable import NEAREST_KERNEL
 from onnx_mend.passes.runnable.calls import inline_if_faulty, operation_of
 from onnx_mend.passes.runnable.drafting import Drafter, redraft
-from onnx_mend.passes.runnable.kernels import Call, Types
+from onnx_mend.passes.runnable.kernels import TypedNode, Types
 from onnx_mend.passes.runnable.retyping import Retyper
-from onnx_mend.passes.runnable.terms import Term
+from onnx_mend.passes.runnable.tensors import Tensor
 
 KERNEL_CODE = "no-kernel"
-_EXACT: dict[str, Callable[..., Term]] = {
+_EXACT: dict[str, Callable[..., Tensor]] = {
     # For the types that no kernel's type holds.
     "Relu": lambda x: (x < 0).choose(0, x),
     "PRelu": lambda x, slope: (x < 0).choose(x * slope, x),
@@ -90,16 +90,16 @@ def _widen_bfloat16(model: ir.Model, context: PassContext) -> bool:
     return bool(stretches)
 
 
-def _unserved_call(node: ir.Node, analysis: ShapeAnalysis) -> Call | None:
+def _unserved_call(node: ir.Node, analysis: ShapeAnalysis) -> TypedNode | None:
     return _unserved(operation_of(node, analysis), [analysis.fact(it) for it in node.outputs])
 
 
-def _unserved(op: Operation, outputs: Sequence[Fact]) -> Call | None:
-    call = Call.of(op, outputs)
+def _unserved(op: Operation, outputs: Sequence[Fact]) -> TypedNode | None:
+    call = TypedNode.of(op, outputs)
     return call if call and call.lacks_kernel else None
 
 
-def _mend(call: Call, drafter: Drafter, retyper: Retyper, context: PassContext) -> bool:
+def _mend(call: TypedNode, drafter: Drafter, retyper: Retyper, context: PassContext) -> bool:
     node, changes = call.op.node, call.nearest_types()
     lossy = {at: new for at, new in (changes or {}).items() if not holds(new, call.types[at])}
     if (lossy or changes is None) and (opset := call.later_opset()):
@@ -109,7 +109,7 @@ def _mend(call: Call, drafter: Drafter, retyper: Retyper, context: PassContext) 
     old, new = (", ".join(str(types[at]) for at in changes) for types in (call.types, changes))
     fault = f"onnxruntime has no {node.op_type} for {old}"
     if lossy and is_standard(node, *_EXACT):
-        operands = (Term(it, drafter) for it in node.inputs if it)
+        operands = (Tensor(it, drafter) for it in node.inputs if it)
         drafter.succeed(node, _EXACT[node.op_type](*operands).value)
         context.report_repair(KERNEL_CODE, node, f"{fault} -> other operators, as exact")
         return True
@@ -131,9 +131,9 @@ def _guard_integers(node: ir.Node, lossy: Types, drafter: Drafter) -> None:
     for group, dtype in lossy.items():
         for index in group.inputs if dtype.is_integer() else ():
             if (value := node.inputs[index]) is not None:
-                x = Term(value, drafter)
+                x = Tensor(value, drafter)
                 change = x.to(DataType.DOUBLE) - x.to(dtype).to(DataType.DOUBLE)
                 misfits = change.to(DataType.BOOL).to(DataType.INT64).reduce("ReduceSum")
-                guarded[index] = x.to(dtype) + Term.constant(drafter, [0], dtype).pick(0, misfits)
-    for index, term in guarded.items():
-        drafter.set_input(node, index, term.value)
+                guarded[index] = x.to(dtype) + Tensor.constant(drafter, [0], dtype).pick(0, misfits)
+    for index, operand in guarded.items():
+        drafter.set_input(node, index, operand.value)

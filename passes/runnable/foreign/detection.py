@@ -8,7 +8,7 @@ from onnx_ir import DataType
 
 from onnx_mend.passes.runnable.drafting import require
 from onnx_mend.passes.runnable.foreign.table import ForeignTable
-from onnx_mend.passes.runnable.terms import END, Term
+from onnx_mend.passes.runnable.tensors import END, Tensor
 
 TABLE = ForeignTable()
 _INT64, _FLOAT = DataType.INT64, DataType.FLOAT
@@ -16,8 +16,8 @@ _INT64, _FLOAT = DataType.INT64, DataType.FLOAT
 
 @TABLE.row("MMCVRoiAlign", pool_mode="mode")
 def _roi_align(
-    x: Term,
-    rois: Term,
+    x: Tensor,
+    rois: Tensor,
     *,
     output_height: int,
     output_width: int,
@@ -25,7 +25,7 @@ def _roi_align(
     sampling_ratio: int,
     aligned: bool,
     mode: str = "avg",
-) -> Term:
+) -> Tensor:
     """Each region starts with the number of its image."""
     require(mode == "avg", "ONNX's RoiAlign takes its maximum before it interpolates")
     return x.op(
@@ -42,8 +42,8 @@ def _roi_align(
 
 @TABLE.row("MMCVMultiLevelRoiAlign")
 def _multi_level_roi_align(
-    rois: Term,
-    maps: list[Term],
+    rois: Tensor,
+    maps: list[Tensor],
     *,
     output_height: int,
     output_width: int,
@@ -53,7 +53,7 @@ def _multi_level_roi_align(
     aligned: bool,
     roi_scale_factor: float = -1,
     pool_mode: int = 1,
-) -> Term:
+) -> Tensor:
     """A region is pooled from the next map each time that its side doubles."""
     require(len(maps) == len(featmap_strides), "it has not one stride for each map")
     low, high = rois.cut(1, 1, 3), rois.cut(1, 3)
@@ -83,8 +83,8 @@ def _multi_level_roi_align(
 
 
 def _survivors(
-    boxes: Term, scores: Term, overlap: float, offset: int = 0, least: float | None = None
-) -> Term:
+    boxes: Tensor, scores: Tensor, overlap: float, offset: int = 0, least: float | None = None
+) -> Tensor:
     """ONNX's triples for [images, count, 4] and [images, 1, count].
 
     ONNX would turn an inverted box around. Here it overlaps nothing, as an empty one does.
@@ -96,14 +96,14 @@ def _survivors(
 
 
 @TABLE.row("NonMaxSuppression")
-def _suppress(boxes: Term, scores: Term, *, iou_threshold: float, offset: int = 0) -> Term:
+def _suppress(boxes: Tensor, scores: Tensor, *, iou_threshold: float, offset: int = 0) -> Tensor:
     return _survivors(boxes.unsqueeze(0), scores.unsqueeze(0, 1), iou_threshold, offset).pick(1, 2)
 
 
 @TABLE.row("TRTBatchedNMS")
 def _suppress_by_class(
-    boxes: Term,
-    scores: Term,
+    boxes: Tensor,
+    scores: Tensor,
     *,
     iou_threshold: float,
     score_threshold: float,
@@ -114,7 +114,7 @@ def _suppress_by_class(
     _num_classes: int = 0,
     _is_normalized: bool = False,
     _return_index: bool = False,
-) -> list[Term]:
+) -> list[Tensor]:
     """From [batch, count, 1 or classes, 4] and [batch, count, classes] to `keep_topk` detections.
 
     They are padded with zeros, and their labels and indices with -1.
@@ -146,11 +146,13 @@ def _suppress_by_class(
 
 
 @TABLE.row("GridPriorsTRT")
-def _grid_priors(anchors: Term, rows: Term, columns: Term, *, stride_h: int, stride_w: int) -> Term:
+def _grid_priors(
+    anchors: Tensor, rows: Tensor, columns: Tensor, *, stride_h: int, stride_w: int
+) -> Tensor:
     """The anchors at each cell of a map that is as high and wide as the two vectors are long."""
     steps = ([0, stride_h] * 2, [stride_w, 0] * 2)
     down, across = (
-        (it.size(0).positions().unsqueeze(1) * Term.constant(it.drafter, step)).to(anchors.dtype)
+        (it.size(0).positions().unsqueeze(1) * Tensor.constant(it.drafter, step)).to(anchors.dtype)
         for it, step in zip((rows, columns), steps)
     )
     return (down.unsqueeze(1, 2) + across.unsqueeze(1) + anchors).reshape(-1, 4)

@@ -9,7 +9,7 @@ from onnx_ir import DataType
 from onnx_mend.passes.runnable.drafting import require
 from onnx_mend.passes.runnable.foreign.aten import layers, pointwise, reductions, sampling
 from onnx_mend.passes.runnable.foreign.table import ForeignTable
-from onnx_mend.passes.runnable.terms import Term
+from onnx_mend.passes.runnable.tensors import Tensor
 
 TABLE = ForeignTable()
 _GROUPS = {"group": "groups", "deformable_group": "deform_groups", "deform_group": "deform_groups"}
@@ -21,18 +21,18 @@ TABLE.rows |= {name: reductions.TABLE.rows[name] for name in ("cummax", "cummin"
 
 @TABLE.row("MMCVModulatedDeformConv2d", **_GROUPS, deformable_groups="deform_groups")
 def _modulated_deform_conv(
-    x: Term,
-    offset: Term,
-    mask: Term | None,
-    weight: Term,
-    bias: Term | None,
+    x: Tensor,
+    offset: Tensor,
+    mask: Tensor | None,
+    weight: Tensor,
+    bias: Tensor | None,
     *,
     stride: list[int],
     padding: list[int],
     dilation: list[int],
     groups: int = 1,
     deform_groups: int = 1,
-) -> Term:
+) -> Tensor:
     if len(padding) == 4:  # mmdeploy writes the padding of each axis twice
         require(padding[::2] == padding[1::2], f"its padding is {padding}")
         padding = padding[::2]
@@ -52,9 +52,9 @@ def _modulated_deform_conv(
 
 @TABLE.row("MMCVDeformConv2d", **_GROUPS)
 def _deform_conv(
-    x: Term,
-    offset: Term,
-    weight: Term,
+    x: Tensor,
+    offset: Tensor,
+    weight: Tensor,
     *,
     stride: list[int],
     padding: list[int],
@@ -63,7 +63,7 @@ def _deform_conv(
     deform_groups: int = 1,
     bias: bool = False,
     _im2col_step: int = 32,
-) -> Term:
+) -> Tensor:
     require(not bias, "it claims a bias, and has none")
     window = {"stride": stride, "padding": padding, "dilation": dilation}
     return _modulated_deform_conv(
@@ -72,7 +72,7 @@ def _deform_conv(
 
 
 @TABLE.row("MMCVCornerPool")
-def _corner_pool(x: Term, *, mode: int) -> Term:
+def _corner_pool(x: Tensor, *, mode: int) -> Tensor:
     """The modes are top, bottom, left and right. Top and left look towards the end."""
     require(mode in range(4), f"its mode is {mode}")
     axis, is_backward = 2 + mode // 2, mode % 2 == 0
@@ -82,23 +82,25 @@ def _corner_pool(x: Term, *, mode: int) -> Term:
 
 
 @TABLE.row("TRTInstanceNormalization", "MMCVInstanceNormalization")
-def _instance_norm(x: Term, scale: Term, bias: Term, *, epsilon: float) -> Term:
+def _instance_norm(x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float) -> Tensor:
     return x.op("InstanceNormalization", scale, bias, epsilon=epsilon)
 
 
 @TABLE.row("LayerNorm")
-def _layer_norm(x: Term, weight: Term, bias: Term, *, epsilon: float, affine: bool = True) -> Term:
+def _layer_norm(
+    x: Tensor, weight: Tensor, bias: Tensor, *, epsilon: float, affine: bool = True
+) -> Tensor:
     require(affine, "it has weights, and says that it has none")
     return layers.normalise_layer(x, weight.rank, weight, bias, epsilon)
 
 
 @TABLE.row("AdaptiveAvgPool2d")
-def _adaptive_pool(x: Term, output_size: Term) -> Term:
+def _adaptive_pool(x: Tensor, output_size: Tensor) -> Tensor:
     return layers.adaptive_mean(x, output_size, 2)
 
 
 @TABLE.row("GatherTopk")
-def _gather_top(x: Term, indices: Term) -> Term:
+def _gather_top(x: Tensor, indices: Tensor) -> Tensor:
     """The last axis of the indices picks along the same axis of `x`."""
     if indices.rank == 1:
         return x.pick(0, indices)
@@ -107,7 +109,7 @@ def _gather_top(x: Term, indices: Term) -> Term:
 
 
 @TABLE.row("ScaledDotProductAttentionTRT")
-def _attention(query: Term, key: Term, value: Term, mask: Term | None) -> list[Term]:
+def _attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> list[Tensor]:
     scores = layers.attention_scores(query, key)
     weights = (scores + mask if mask else scores).softmax(-1)
     return [weights @ value, weights]
@@ -115,8 +117,14 @@ def _attention(query: Term, key: Term, value: Term, mask: Term | None) -> list[T
 
 @TABLE.row("MMCVMultiScaleDeformableAttention")
 def _deformable_attention(
-    value: Term, shapes: Term, starts: Term, places: Term, weights: Term, *, _im2col_step: int = 64
-) -> Term:
+    value: Tensor,
+    shapes: Tensor,
+    starts: Tensor,
+    places: Tensor,
+    weights: Tensor,
+    *,
+    _im2col_step: int = 64,
+) -> Tensor:
     """From [batch, keys, heads, width] and [batch, queries, heads, levels, points, 2]."""
     batch, queries, width = value.size(0), places.size(1), value.size(3)
     rows = batch * value.size(2)

@@ -1,7 +1,7 @@
 """The table of foreign operators, and how a node's inputs and attributes reach a row.
 
 A row is a function. An attribute goes to the parameter of its name, and the inputs go to the other
-parameters in order. Each annotation says what the row needs: a `Term`, or a constant such as an
+parameters in order. Each annotation says what the row needs: a `Tensor`, or a constant such as an
 `int`. A parameter whose name starts with `_` does not affect the result.
 """
 
@@ -19,9 +19,9 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_standard, is_used
 from onnx_mend.ir_utils.rewriting.rewriter import CannotRewrite
 from onnx_mend.passes.runnable.drafting import Drafter, require
-from onnx_mend.passes.runnable.terms import Term
+from onnx_mend.passes.runnable.tensors import Tensor
 
-Results: TypeAlias = "Term | Sequence[Term]"
+Results: TypeAlias = "Tensor | Sequence[Tensor]"
 _Build = TypeVar("_Build", bound=Callable[..., Results])
 _NUMPY_KINDS = {bool: "biu", int: "iu", float: "biuf", str: "SUO"}
 
@@ -50,7 +50,7 @@ class _Row:
         ]
         while waiting and inputs:
             name = waiting.pop(0)
-            is_list = hints[parameters[name].name] == list[Term]
+            is_list = hints[parameters[name].name] == list[Tensor]
             given[name] = _take_list(inputs, len(waiting)) if is_list else inputs.pop(0)
         require(not any(inputs), f"it has {len(node.inputs)} inputs")
         arguments: dict[str, Any] = {name: drafter for name, it in hints.items() if it is Drafter}
@@ -90,7 +90,7 @@ class ForeignTable:
             try:
                 with drafter.drafting(node):
                     built = row.build(**row.arguments(node, skipped, drafter))
-                    results = [built] if isinstance(built, Term) else built
+                    results = [built] if isinstance(built, Tensor) else built
                     is_whole = not any(map(is_used, node.outputs[len(results) :]))
                     require(is_whole, f"more than its first {len(results)} outputs are read")
                     return [it.value for it in results]
@@ -117,15 +117,15 @@ def _converted(name: str, given: Any, hint: Any, drafter: Drafter) -> Any:
         hint = typing.get_args(hint)[0]
     if hint is object:
         return given
-    if hint == list[Term]:
+    if hint == list[Tensor]:
         require(all(isinstance(it, ir.Value) for it in given), f"its {name!r} has a gap")
-        return [Term(it, drafter) for it in given]
-    if hint is Term and isinstance(given, ir.Value):
-        return Term(given, drafter)
+        return [Tensor(it, drafter) for it in given]
+    if hint is Tensor and isinstance(given, ir.Value):
+        return Tensor(given, drafter)
     content = _content(name, given, drafter)
-    if hint is Term:
+    if hint is Tensor:
         require(content.dtype.kind in "biuf", f"its {name!r} is no number")
-        return Term(drafter.constant(content), drafter)
+        return Tensor(drafter.constant(content), drafter)
     (kind,) = typing.get_args(hint) or [hint]
     fits = content.dtype.kind in _NUMPY_KINDS[kind] or not content.size
     require(fits and (kind is not hint or content.size == 1), f"its {name!r} is {content.tolist()}")

@@ -28,7 +28,7 @@ from onnx_mend.passes.rules.runnable import (
 )
 from onnx_mend.passes.runnable.drafting import Drafter
 from onnx_mend.passes.runnable.forms.remedy import FORM_CODE, Remedy, operand
-from onnx_mend.passes.runnable.terms import Term
+from onnx_mend.passes.runnable.tensors import Tensor
 
 _FIRST_OPSET_OF_ANY_RANK = 29
 _READINGS = {
@@ -148,7 +148,7 @@ def _rebuild(op: Operation, reading: Rule, drafter: Drafter) -> None:
     drafter.succeed(node, result.value)
 
 
-def _along_last_axis(node: ir.Node, x: Term, weights: Term, bias: Term | None) -> Term:
+def _along_last_axis(node: ir.Node, x: Tensor, weights: Tensor, bias: Tensor | None) -> Tensor:
     product = x @ (weights.permute(1, 0) if attribute(node, "transB") else weights)
     product = product.scaled(attribute(node, "alpha", 1))
     return product + bias.scaled(attribute(node, "beta", 1)) if bias else product

@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.runnable.drafting import Drafter
-from onnx_mend.passes.runnable.terms import Term
+from onnx_mend.passes.runnable.tensors import Tensor
 
 FORM_CODE = "rejected-form"
 
@@ -17,8 +17,8 @@ Remedy: TypeAlias = Callable[[Drafter, PassContext], None]
 """Edits the node and reports that. It builds its new nodes first, which may raise."""
 
 
-def operand(node: ir.Node, index: int, drafter: Drafter) -> Term:
+def operand(node: ir.Node, index: int, drafter: Drafter) -> Tensor:
     """An input that the node is known to have."""
     value = node.inputs[index]
     assert value is not None
-    return Term(value, drafter)
+    return Tensor(value, drafter)

@@ -9,7 +9,7 @@ from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.runnable.drafting import Drafter
 from onnx_mend.passes.runnable.forms.remedy import FORM_CODE, Remedy, operand
-from onnx_mend.passes.runnable.terms import Term
+from onnx_mend.passes.runnable.tensors import Tensor
 
 WEIGHTS = {"Conv": 1, "ConvInteger": 1, "QLinearConv": 3}
 """The position of each operator's weights."""
@@ -46,12 +46,14 @@ def find(op: Operation) -> Remedy | None:
 
 def _padded(
     node: ir.Node, drafter: Drafter, reaches: list[int], strides: list[int], is_lower: bool
-) -> Term:
+) -> Tensor:
     """The last window starts at the last multiple of the stride, and may reach past the end."""
     x = operand(node, 0, drafter)
     last = x.sizes(2) - 1
-    missing = Term.vector(drafter, reaches) - last.op("Mod", strides)
+    missing = Tensor.vector(drafter, reaches) - last.op("Mod", strides)
     total = missing * (missing > 0).to(missing.dtype)
     before = (total + int(is_lower)) / 2
     zero = optional_input(node, _ZERO_POINT) if node.op_type != "Conv" else None
-    return x.op("Pad", [0, 0, before, 0, 0, total - before], Term(zero, drafter) if zero else None)
+    return x.op(
+        "Pad", [0, 0, before, 0, 0, total - before], Tensor(zero, drafter) if zero else None
+    )

@@ -9,7 +9,7 @@ from onnx_ir import DataType
 
 from onnx_mend.passes.runnable.drafting import require
 from onnx_mend.passes.runnable.foreign.table import ForeignTable
-from onnx_mend.passes.runnable.terms import Term
+from onnx_mend.passes.runnable.tensors import Tensor
 
 TABLE = ForeignTable()
 
@@ -20,37 +20,37 @@ def for_each_axis(numbers: list[int], count: int) -> list[int]:
     return numbers * (count // len(numbers))
 
 
-def _affine(x: Term, weight: Term | None, bias: Term | None, trailing: int = 0) -> Term:
+def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None, trailing: int = 0) -> Tensor:
     for op_type, operand in (("Mul", weight), ("Add", bias)):
         x = x.op(op_type, operand.to(x.dtype).along(0, trailing + 1)) if operand else x
     return x
 
 
-def _standardised(x: Term, axes: list[int], eps: float) -> Term:
+def _standardised(x: Tensor, axes: list[int], eps: float) -> Tensor:
     wide = x.precise()
     centred = wide - wide.reduce("ReduceMean", axes, keep=True)
     return _over_root_mean_square(centred, axes, eps).to(x.dtype)
 
 
-def _over_root_mean_square(x: Term, axes: list[int], eps: float) -> Term:
+def _over_root_mean_square(x: Tensor, axes: list[int], eps: float) -> Tensor:
     return x / ((x * x).reduce("ReduceMean", axes, keep=True) + eps).op("Sqrt")
 
 
 @TABLE.row("layer_norm", "native_layer_norm")
 def layer_norm(
-    x: Term,
-    normalized_shape: Term,
-    weight: Term | None,
-    bias: Term | None,
+    x: Tensor,
+    normalized_shape: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
     eps: float = 1e-5,
     _cudnn_enable: bool = True,
-) -> Term:
+) -> Tensor:
     return normalise_layer(x, normalized_shape.with_rank(1).static_size(0), weight, bias, eps)
 
 
 def normalise_layer(
-    x: Term, count: int, weight: Term | None, bias: Term | None, eps: float
-) -> Term:
+    x: Tensor, count: int, weight: Tensor | None, bias: Tensor | None, eps: float
+) -> Tensor:
     """Over the last `count` axes. It is one node where the opset has that."""
     if x.drafter.opset < 17 or weight is None:
         return _affine(_standardised(x, list(range(-count, 0)), eps), weight, bias)
@@ -58,7 +58,9 @@ def normalise_layer(
 
 
 @TABLE.row()
-def rms_norm(x: Term, normalized_shape: Term, weight: Term | None, eps: float | None) -> Term:
+def rms_norm(
+    x: Tensor, normalized_shape: Tensor, weight: Tensor | None, eps: float | None
+) -> Tensor:
     wide, count = x.precise(), normalized_shape.with_rank(1).static_size(0)
     require(eps is not None or wide is x, "its default eps differs between versions of PyTorch")
     eps = float(np.finfo(x.dtype.numpy()).eps) if eps is None else eps
@@ -68,13 +70,13 @@ def rms_norm(x: Term, normalized_shape: Term, weight: Term | None, eps: float | 
 
 @TABLE.row()
 def group_norm(
-    x: Term,
+    x: Tensor,
     num_groups: int,
-    weight: Term | None,
-    bias: Term | None,
+    weight: Tensor | None,
+    bias: Tensor | None,
     eps: float = 1e-5,
     _cudnn_enabled: bool = True,
-) -> Term:
+) -> Tensor:
     groups = _standardised(x.op("Reshape", [0, num_groups, -1]), [2], eps)
     return _affine(groups.reshape(x.sizes()), weight, bias, x.rank - 2)
 
@@ -82,16 +84,16 @@ def group_norm(
 def _add_channel_norm(name: str, flag: str, batch_axes: list[int]) -> None:
     @TABLE.row(name, **{flag: "measures"})
     def build(
-        x: Term,
-        weight: Term | None,
-        bias: Term | None,
-        running_mean: Term | None,
-        running_var: Term | None,
+        x: Tensor,
+        weight: Tensor | None,
+        bias: Tensor | None,
+        running_mean: Tensor | None,
+        running_var: Tensor | None,
         measures: bool,
         _momentum: float,
         eps: float,
         _cudnn_enabled: bool = True,
-    ) -> Term:
+    ) -> Tensor:
         if measures or running_mean is None or running_var is None:
             require(measures, "it lacks its statistics")
             normal = _standardised(x, [*batch_axes, *range(2, x.rank)], eps)
@@ -108,44 +110,46 @@ _add_channel_norm("instance_norm", "use_input_stats", [])
 
 
 @TABLE.row("matmul", "mm", "bmm", "mv", "dot")
-def _product(x: Term, other: Term) -> Term:
+def _product(x: Tensor, other: Tensor) -> Tensor:
     return x @ other
 
 
 @TABLE.row()
-def linear(x: Term, weight: Term, bias: Term | None) -> Term:
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return _affine(x @ weight.move(0, -1), None, bias)
 
 
 @TABLE.row("addmm", "baddbmm", "addmv")
-def _add_product(x: Term, first: Term, second: Term, beta: float = 1, alpha: float = 1) -> Term:
+def _add_product(
+    x: Tensor, first: Tensor, second: Tensor, beta: float = 1, alpha: float = 1
+) -> Tensor:
     """With a beta of 0, not even a NaN of `x` counts."""
     product = (first @ second).scaled(alpha)
     return product + x.scaled(beta) if beta else product
 
 
 @TABLE.row("outer", "ger")
-def _outer(x: Term, other: Term) -> Term:
+def _outer(x: Tensor, other: Tensor) -> Tensor:
     return x.unsqueeze(1) * other
 
 
 @TABLE.row()
-def einsum(equation: str, tensors: list[Term], *, _path: object = None) -> Term:
+def einsum(equation: str, tensors: list[Tensor], *, _path: object = None) -> Tensor:
     return tensors[0].op("Einsum", *tensors[1:], equation=equation)
 
 
 @TABLE.row("cross", "linalg_cross")
-def _cross(x: Term, other: Term, dim: int) -> Term:
-    ahead, behind = (Term.constant(x.drafter, it) for it in ([1, 2, 0], [2, 0, 1]))
+def _cross(x: Tensor, other: Tensor, dim: int) -> Tensor:
+    ahead, behind = (Tensor.constant(x.drafter, it) for it in ([1, 2, 0], [2, 0, 1]))
     first = x.pick(dim, ahead) * other.pick(dim, behind)
     return first - x.pick(dim, behind) * other.pick(dim, ahead)
 
 
 @TABLE.row("_convolution", "convolution")
 def _convolution(
-    x: Term,
-    weight: Term,
-    bias: Term | None,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
     stride: list[int],
     padding: list[int],
     dilation: list[int],
@@ -156,7 +160,7 @@ def _convolution(
     _deterministic: object = None,
     _cudnn_enabled: object = None,
     _allow_tf32: object = None,
-) -> Term:
+) -> Tensor:
     count = weight.rank - 2
     require(x.rank == weight.rank, "its input has no batch")
     return x.op(
@@ -173,20 +177,20 @@ def _convolution(
 
 @TABLE.row("conv1d", "conv2d", "conv3d")
 def _conv(
-    x: Term,
-    weight: Term,
-    bias: Term | None,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
     stride: list[int],
     padding: list[int],
     dilation: list[int],
     groups: int,
-) -> Term:
+) -> Tensor:
     return _convolution(x, weight, bias, stride, padding, dilation, False, [0], groups)
 
 
 def _add_pools(count: int) -> None:
     def window(
-        x: Term, kernel: list[int], stride: list[int] | None, padding: list[int] | None
+        x: Tensor, kernel: list[int], stride: list[int] | None, padding: list[int] | None
     ) -> dict[str, list[int]]:
         require(x.rank == count + 2, "its input has no batch")
         return {
@@ -195,20 +199,20 @@ def _add_pools(count: int) -> None:
             "pads": for_each_axis(padding or [0], count) * 2,
         }
 
-    def ceiling(x: Term, ceil_mode: bool) -> int | None:
+    def ceiling(x: Tensor, ceil_mode: bool) -> int | None:
         if ceil_mode:  # Only then does ONNX drop a last window that starts in the padding.
             x.drafter.needs(22)
         return int(ceil_mode) or None
 
     @TABLE.row(f"max_pool{count}d")
     def largest(
-        x: Term,
+        x: Tensor,
         kernel_size: list[int],
         stride: list[int] | None,
         padding: list[int] | None,
         dilation: list[int] | None,
         ceil_mode: bool = False,
-    ) -> Term:
+    ) -> Tensor:
         return x.op(
             "MaxPool",
             **window(x, kernel_size, stride, padding),
@@ -218,13 +222,13 @@ def _add_pools(count: int) -> None:
 
     @TABLE.row(f"avg_pool{count}d")
     def mean(
-        x: Term,
+        x: Tensor,
         kernel_size: list[int],
         stride: list[int] | None,
         padding: list[int] | None,
         ceil_mode: bool = False,
         count_include_pad: bool = True,
-    ) -> Term:
+    ) -> Tensor:
         return x.op(
             "AveragePool",
             **window(x, kernel_size, stride, padding),
@@ -233,7 +237,7 @@ def _add_pools(count: int) -> None:
         )
 
     @TABLE.row(f"adaptive_avg_pool{count}d")
-    def adaptive(x: Term, output_size: Term) -> Term:
+    def adaptive(x: Tensor, output_size: Tensor) -> Tensor:
         return adaptive_mean(x, output_size, count)
 
 
@@ -241,7 +245,7 @@ for _count in (1, 2, 3):
     _add_pools(_count)
 
 
-def adaptive_mean(x: Term, sizes: Term, count: int) -> Term:
+def adaptive_mean(x: Tensor, sizes: Tensor, count: int) -> Tensor:
     """Each axis is multiplied by a matrix of its windows, which may overlap and differ in size."""
     if set(sizes.fact.ints or ()) == {1}:
         return x.reduce("ReduceMean", range(-count, 0), keep=True)
@@ -258,15 +262,15 @@ def adaptive_mean(x: Term, sizes: Term, count: int) -> Term:
 
 @TABLE.row()
 def scaled_dot_product_attention(
-    query: Term,
-    key: Term,
-    value: Term,
-    attn_mask: Term | None,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None,
     dropout_p: float = 0,
     is_causal: bool = False,
     scale: float | None = None,
     enable_gqa: bool = False,
-) -> Term:
+) -> Tensor:
     """A query that may see no key gives zeros."""
     require(not dropout_p, "it has dropout")
     if enable_gqa:
@@ -286,7 +290,7 @@ def scaled_dot_product_attention(
     return is_blind.choose(0, scores.softmax(-1)).to(value.dtype) @ value
 
 
-def attention_scores(query: Term, key: Term, scale: float | None = None) -> Term:
+def attention_scores(query: Tensor, key: Tensor, scale: float | None = None) -> Tensor:
     """Without a scale, they are divided by the root of the width."""
     products = query @ key.move(-1, -2)
     if scale is None:

@@ -12,22 +12,22 @@ from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.passes.runnable.foreign.aten.pointwise import logaddexp
 from onnx_mend.passes.runnable.foreign.aten.types import accumulated, promoted, scalar_type
 from onnx_mend.passes.runnable.foreign.table import ForeignTable
-from onnx_mend.passes.runnable.terms import Term
+from onnx_mend.passes.runnable.tensors import Tensor
 
 TABLE = ForeignTable()
 
 
 def _add_total(name: str, op_type: str) -> None:
     @TABLE.row(name)
-    def along(x: Term, dim: list[int] | None, keepdim: bool, dtype: int | None) -> Term:
+    def along(x: Tensor, dim: list[int] | None, keepdim: bool, dtype: int | None) -> Tensor:
         return accumulated(x, dtype).reduce(op_type, dim, keepdim)
 
     @TABLE.row(name)
-    def by_attributes(x: Term, *, dim: list[int]) -> Term:
+    def by_attributes(x: Tensor, *, dim: list[int]) -> Tensor:
         return along(x, dim, False, None)
 
     @TABLE.row(name)
-    def whole(x: Term, dtype: int | None) -> Term:
+    def whole(x: Tensor, dtype: int | None) -> Tensor:
         return along(x, None, False, dtype)
 
 
@@ -35,38 +35,38 @@ def _add_extreme(name: str, comparison: str) -> None:
     op_type = name.capitalize()
 
     @TABLE.row(f"a{name}")
-    def values(x: Term, dim: list[int] | None, keepdim: bool = False) -> Term:
+    def values(x: Tensor, dim: list[int] | None, keepdim: bool = False) -> Tensor:
         return x.reduce(f"Reduce{op_type}", dim, keepdim)
 
     @TABLE.row(f"arg{name}")
-    def places(x: Term, dim: int | None, keepdim: bool = False) -> Term:
+    def places(x: Tensor, dim: int | None, keepdim: bool = False) -> Tensor:
         if dim is None:
             return places(x.reshape(-1), 0).with_rank(x.rank if keepdim else 0)
         return x.op(f"Arg{op_type}", axis=x.axis(dim), keepdims=int(keepdim))
 
     @TABLE.row(name)
-    def pair(x: Term, dim: int, keepdim: bool) -> list[Term]:
+    def pair(x: Tensor, dim: int, keepdim: bool) -> list[Tensor]:
         return [values(x, [dim], keepdim), places(x, dim, keepdim)]
 
     @TABLE.row(name)
-    def by_attributes(x: Term, *, dim: int) -> list[Term]:
+    def by_attributes(x: Tensor, *, dim: int) -> list[Tensor]:
         return pair(x, dim, False)
 
     @TABLE.row(name)
-    def of_all(x: Term, other: Term | None) -> Term:
+    def of_all(x: Tensor, other: Tensor | None) -> Tensor:
         if other is None:
             return values(x, None)
         a, b = promoted(x, other)
         return a.op(op_type, b)
 
     @TABLE.row(f"cum{name}")
-    def so_far(x: Term, dim: int) -> list[Term]:
+    def so_far(x: Tensor, dim: int) -> list[Tensor]:
         return running_extreme(x, dim, comparison)
 
 
 def _add_truth(name: str, op_type: str) -> None:
     @TABLE.row(name)
-    def build(x: Term, dim: list[int] | None, keepdim: bool = False) -> Term:
+    def build(x: Tensor, dim: list[int] | None, keepdim: bool = False) -> Tensor:
         """A count also serves an empty axis. uint8 keeps its type."""
         truths = x.to(DataType.BOOL)
         found = (truths if name == "any" else ~truths).to(DataType.INT64)
@@ -74,20 +74,20 @@ def _add_truth(name: str, op_type: str) -> None:
         return result.to(DataType.UINT8) if x.dtype == DataType.UINT8 else result
 
 
-def _add_spread(name: str, finish: Callable[[Term], Term]) -> None:
+def _add_spread(name: str, finish: Callable[[Tensor], Tensor]) -> None:
     @TABLE.row(f"{name}_mean", name, unbiased="correction")
     def with_mean(
-        x: Term, dim: list[int] | None, correction: float = 1, keepdim: bool = False
-    ) -> list[Term]:
+        x: Tensor, dim: list[int] | None, correction: float = 1, keepdim: bool = False
+    ) -> list[Tensor]:
         wide = x.precise()
         centred = wide - wide.reduce("ReduceMean", dim, keep=True)
-        sizes = x.sizes().pick(0, Term.vector(x.drafter, dim)) if dim else x.sizes()
+        sizes = x.sizes().pick(0, Tensor.vector(x.drafter, dim)) if dim else x.sizes()
         count = sizes.reduce("ReduceProd").to(wide.dtype) - correction
         spread = finish(centred.reduce("ReduceSumSquare", dim, keepdim) / count.op("Relu"))
         return [it.to(x.dtype) for it in (spread, wide.reduce("ReduceMean", dim, keepdim))]
 
     @TABLE.row(f"{name}_mean", name)
-    def whole(x: Term, unbiased: bool) -> list[Term]:
+    def whole(x: Tensor, unbiased: bool) -> list[Tensor]:
         return with_mean(x, None, unbiased)
 
 
@@ -103,23 +103,23 @@ _add_spread("std", lambda variance: variance.op("Sqrt"))
 
 
 @TABLE.row()
-def count_nonzero(x: Term, dim: list[int] | None) -> Term:
+def count_nonzero(x: Tensor, dim: list[int] | None) -> Tensor:
     return x.to(DataType.BOOL).to(DataType.INT64).reduce("ReduceSum", dim)
 
 
 @TABLE.row()
-def logsumexp(x: Term, dim: list[int], keepdim: bool = False) -> Term:
+def logsumexp(x: Tensor, dim: list[int], keepdim: bool = False) -> Tensor:
     return x.reduce("ReduceLogSumExp", dim, keepdim)
 
 
 @TABLE.row("norm", "linalg_vector_norm", ord="p")
 def norm(
-    x: Term,
+    x: Tensor,
     p: float = 2,
     dim: list[int] | None = None,
     keepdim: bool = False,
     dtype: int | None = None,
-) -> Term:
+) -> Tensor:
     x = x.to(scalar_type(dtype, x.dtype))
     sizes = abs(x.precise())
     named = {1: "ReduceL1", 2: "ReduceL2", math.inf: "ReduceMax", -math.inf: "ReduceMin"}
@@ -131,87 +131,89 @@ def norm(
 
 
 @TABLE.row()
-def frobenius_norm(x: Term, dim: list[int] | None, keepdim: bool = False) -> Term:
+def frobenius_norm(x: Tensor, dim: list[int] | None, keepdim: bool = False) -> Tensor:
     return norm(x, 2, dim, keepdim)
 
 
 @TABLE.row()
-def cosine_similarity(x1: Term, x2: Term, dim: int = 1, eps: float = 1e-8) -> Term:
+def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     a, b = x1.expand(x2.sizes()).precise(), x2.expand(x1.sizes()).precise()
     a, b = (it / norm(it, 2, [dim], True).op("Max", eps) for it in (a, b))
     return (a * b).reduce("ReduceSum", [dim]).to(x1.dtype)
 
 
 @TABLE.row()
-def softmax(x: Term, dim: int, dtype: int | None) -> Term:
+def softmax(x: Tensor, dim: int, dtype: int | None) -> Tensor:
     return x.to(scalar_type(dtype, x.dtype)).softmax(dim)
 
 
 @TABLE.row()
-def log_softmax(x: Term, dim: int, dtype: int | None) -> Term:
+def log_softmax(x: Tensor, dim: int, dtype: int | None) -> Tensor:
     return x.to(scalar_type(dtype, x.dtype)).softmax(dim, "LogSoftmax")
 
 
 @TABLE.row()
-def topk(x: Term, k: Term, dim: int = -1, largest: bool = True, _sorted: bool = True) -> list[Term]:
+def topk(
+    x: Tensor, k: Tensor, dim: int = -1, largest: bool = True, _sorted: bool = True
+) -> list[Tensor]:
     return x.ops("TopK", 2, [k], axis=x.axis(dim), largest=int(largest))
 
 
 @TABLE.row()
-def sort(x: Term, dim: int = -1, descending: bool = False) -> list[Term]:
+def sort(x: Tensor, dim: int = -1, descending: bool = False) -> list[Tensor]:
     """TopK keeps equal elements in their order, as a stable sort does."""
     return topk(x, x.size(dim), dim, descending)
 
 
 @TABLE.row("sort")
-def _stable_sort(x: Term, _stable: bool | None, dim: int, descending: bool) -> list[Term]:
+def _stable_sort(x: Tensor, _stable: bool | None, dim: int, descending: bool) -> list[Tensor]:
     return sort(x, dim, descending)
 
 
 @TABLE.row()
-def argsort(x: Term, dim: int = -1, descending: bool = False) -> Term:
+def argsort(x: Tensor, dim: int = -1, descending: bool = False) -> Tensor:
     return sort(x, dim, descending)[1]
 
 
 @TABLE.row("argsort")
-def _stable_argsort(x: Term, _stable: bool, dim: int, descending: bool) -> Term:
+def _stable_argsort(x: Tensor, _stable: bool, dim: int, descending: bool) -> Tensor:
     return argsort(x, dim, descending)
 
 
 @TABLE.row("_unique2", "_unique")
 def _unique(
-    x: Term, _sorted: bool = True, _return_inverse: bool = False, _return_counts: bool = False
-) -> list[Term]:
+    x: Tensor, _sorted: bool = True, _return_inverse: bool = False, _return_counts: bool = False
+) -> list[Tensor]:
     values, _, inverse, counts = x.ops("Unique", 4)
     return [values, inverse.reshape(x.sizes()), counts]
 
 
 @TABLE.row()
-def cumsum(x: Term, dim: int, dtype: int | None) -> Term:
+def cumsum(x: Tensor, dim: int, dtype: int | None) -> Tensor:
     x = accumulated(x, dtype)
-    return x.op("CumSum", Term.constant(x.drafter, dim))
+    return x.op("CumSum", Tensor.constant(x.drafter, dim))
 
 
 @TABLE.row()
-def cumprod(x: Term, dim: int, dtype: int | None) -> Term:
+def cumprod(x: Tensor, dim: int, dtype: int | None) -> Tensor:
     return running(accumulated(x, dtype), dim, 1, lambda total, item: total * item)
 
 
 @TABLE.row()
-def logcumsumexp(x: Term, dim: int) -> Term:
+def logcumsumexp(x: Tensor, dim: int) -> Tensor:
     return running(x, dim, -math.inf, logaddexp)
 
 
-def running(x: Term, dim: int, start: float, step: Callable[[Term, Term], Term]) -> Term:
+def running(x: Tensor, dim: int, start: float, step: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
     """Each element combined with all that come before it along an axis."""
     first = x.like(start).expand(x.pick(dim, 0).sizes())
     return _scan([first], [x], x.axis(dim), lambda *both: [step(*both)])[0]
 
 
-def running_extreme(x: Term, dim: int, comparison: str) -> list[Term]:
+def running_extreme(x: Tensor, dim: int, comparison: str) -> list[Tensor]:
     """The running extreme, and its place. The last of equals wins, and so does a NaN."""
 
-    def step(best: Term, place: Term, item: Term, position: Term) -> list[Term]:
+    def step(best: Tensor, place: Tensor, item: Tensor, position: Tensor) -> list[Tensor]:
         wins = item.op(comparison, best) | ~item.equals(item)
         return [wins.choose(item, best), wins.choose(position, place)]
 
@@ -221,8 +223,8 @@ def running_extreme(x: Term, dim: int, comparison: str) -> list[Term]:
 
 
 def _scan(
-    states: Sequence[Term], items: Sequence[Term], axis: int, step: Callable[..., list[Term]]
-) -> list[Term]:
+    states: Sequence[Tensor], items: Sequence[Tensor], axis: int, step: Callable[..., list[Tensor]]
+) -> list[Tensor]:
     """The states after each step. Each item has the type and the other axes of its state."""
     drafter = states[0].drafter
     body = ir.Graph([], [], nodes=[], name="step")
@@ -231,10 +233,10 @@ def _scan(
         drafter.analysis.record(value, Fact(like.dtype, like.fact.shape))
         body.inputs.append(value)
     with drafter.inside(body):
-        following = step(*(Term(it, drafter) for it in body.inputs))
-        for term in (*following, *[it.op("Identity") for it in following]):
-            term.value.type = ir.TensorType(term.dtype)
-            body.outputs.append(term.value)
+        following = step(*(Tensor(it, drafter) for it in body.inputs))
+        for operand in (*following, *[it.op("Identity") for it in following]):
+            operand.value.type = ir.TensorType(operand.dtype)
+            body.outputs.append(operand.value)
     count, axes = len(states), [axis] * len(states)
     attributes = {"num_scan_inputs": count, "scan_input_axes": axes, "scan_output_axes": axes}
     return states[0].ops("Scan", 2 * count, *states[1:], *items, body=body, **attributes)[count:]

@@ -7,7 +7,7 @@ from onnx_ir import DataType
 from onnx_mend.passes.runnable.drafting import require
 from onnx_mend.passes.runnable.foreign.aten.layers import for_each_axis
 from onnx_mend.passes.runnable.foreign.table import ForeignTable
-from onnx_mend.passes.runnable.terms import Term
+from onnx_mend.passes.runnable.tensors import Tensor
 
 TABLE = ForeignTable()
 _INTERPOLATIONS = ("linear", "nearest", "cubic")
@@ -17,8 +17,8 @@ _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge",
 
 @TABLE.row("grid_sampler", "grid_sampler_2d", "grid_sampler_3d")
 def grid_sampler(
-    x: Term, grid: Term, interpolation_mode: int, padding_mode: int, align_corners: bool
-) -> Term:
+    x: Tensor, grid: Tensor, interpolation_mode: int, padding_mode: int, align_corners: bool
+) -> Tensor:
     require(interpolation_mode in range(3), f"its interpolation_mode is {interpolation_mode}")
     require(padding_mode in range(3), f"its padding_mode is {padding_mode}")
     mode = _INTERPOLATIONS[interpolation_mode]
@@ -33,21 +33,23 @@ def grid_sampler(
 
 
 @TABLE.row()
-def affine_grid_generator(theta: Term, size: Term, align_corners: bool) -> Term:
+def affine_grid_generator(theta: Tensor, size: Tensor, align_corners: bool) -> Tensor:
     return theta.op("AffineGrid", size, align_corners=int(align_corners))
 
 
-def _resize(x: Term, sizes: Term | None, scales: list[float] | None, **attributes: str) -> Term:
+def _resize(
+    x: Tensor, sizes: Tensor | None, scales: list[float] | None, **attributes: str
+) -> Tensor:
     require((sizes is None) != (scales is None), "it has both a size and a scale, or neither")
     if sizes is not None:
         return x.op("Resize", None, None, [x.sizes(0, 2), sizes], **attributes)
     require(len(scales or ()) == x.rank - 2, f"its scales are {scales}")
-    factors = Term.constant(x.drafter, [1, 1, *(scales or ())], DataType.FLOAT)
+    factors = Tensor.constant(x.drafter, [1, 1, *(scales or ())], DataType.FLOAT)
     return x.op("Resize", None, factors, **attributes)
 
 
 @TABLE.row(*(f"upsample_nearest{count}d" for count in (1, 2, 3)))
-def _nearest(x: Term, output_size: Term | None, scale_factors: list[float] | None) -> Term:
+def _nearest(x: Tensor, output_size: Tensor | None, scale_factors: list[float] | None) -> Tensor:
     rounding = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     return _resize(x, output_size, scale_factors, **rounding)
 
@@ -55,8 +57,11 @@ def _nearest(x: Term, output_size: Term | None, scale_factors: list[float] | Non
 def _add_interpolation(mode: str, *names: str) -> None:
     @TABLE.row(*(f"upsample_{name}" for name in names))
     def build(
-        x: Term, output_size: Term | None, align_corners: bool, scale_factors: list[float] | None
-    ) -> Term:
+        x: Tensor,
+        output_size: Tensor | None,
+        align_corners: bool,
+        scale_factors: list[float] | None,
+    ) -> Tensor:
         corners = "align_corners" if align_corners else "half_pixel"
         return _resize(
             x, output_size, scale_factors, mode=mode, coordinate_transformation_mode=corners
@@ -68,7 +73,7 @@ _add_interpolation("cubic", "bicubic2d")
 
 
 @TABLE.row("pad", pad="amounts")
-def _pad(x: Term, amounts: Term, mode: str = "constant", value: Term | None = None) -> Term:
+def _pad(x: Tensor, amounts: Tensor, mode: str = "constant", value: Tensor | None = None) -> Tensor:
     """PyTorch lists both ends of the last axis first. ONNX lists all beginnings first."""
     require(mode in _PAD_MODES, f"its mode is {mode!r}")
     if mode == "circular":
@@ -80,13 +85,13 @@ def _pad(x: Term, amounts: Term, mode: str = "constant", value: Term | None = No
 
 
 @TABLE.row(pad="amounts")
-def constant_pad_nd(x: Term, amounts: Term, value: Term | None) -> Term:
+def constant_pad_nd(x: Tensor, amounts: Tensor, value: Tensor | None) -> Tensor:
     return _pad(x, amounts, "constant", value)
 
 
 def _add_padding(name: str, mode: str) -> None:
     @TABLE.row(*(f"{name}_pad{count}d" for count in (1, 2, 3)))
-    def build(x: Term, padding: Term) -> Term:
+    def build(x: Tensor, padding: Tensor) -> Tensor:
         return _pad(x, padding, mode)
 
 
@@ -95,13 +100,13 @@ _add_padding("replication", "replicate")
 
 
 @TABLE.row()
-def pixel_shuffle(x: Term, upscale_factor: int) -> Term:
+def pixel_shuffle(x: Tensor, upscale_factor: int) -> Tensor:
     require(x.rank == 4, "its input is not one batch of images")
     return x.op("DepthToSpace", blocksize=upscale_factor, mode="CRD")
 
 
 @TABLE.row()
-def pixel_unshuffle(x: Term, downscale_factor: int) -> Term:
+def pixel_unshuffle(x: Tensor, downscale_factor: int) -> Tensor:
     require(x.rank == 4, "its input is not one batch of images")
     step = downscale_factor
     height, width = x.size(2) / step, x.size(3) / step
@@ -110,27 +115,27 @@ def pixel_unshuffle(x: Term, downscale_factor: int) -> Term:
 
 
 @TABLE.row()
-def channel_shuffle(x: Term, groups: int) -> Term:
+def channel_shuffle(x: Tensor, groups: int) -> Tensor:
     return x.reshape(x.size(0), groups, x.size(1) / groups, -1).move(1, 2).reshape(x.sizes())
 
 
-def windows(x: Term, axis: int, size: int, step: int, dilation: int = 1) -> Term:
+def windows(x: Tensor, axis: int, size: int, step: int, dilation: int = 1) -> Tensor:
     """The axis as two: the windows along it, and the places in each."""
     require(min(size, step, dilation) > 0, "its window is empty")
     last = x.size(axis) - dilation * (size - 1)
     starts = last.like(0).op("Range", last, step).unsqueeze(1)
-    return x.pick(axis, starts + Term.constant(x.drafter, range(0, size * dilation, dilation)))
+    return x.pick(axis, starts + Tensor.constant(x.drafter, range(0, size * dilation, dilation)))
 
 
 @TABLE.row()
-def unfold(x: Term, dimension: int, size: int, step: int) -> Term:
+def unfold(x: Tensor, dimension: int, size: int, step: int) -> Tensor:
     return windows(x, dimension, size, step).move(x.axis(dimension) + 1, -1)
 
 
 @TABLE.row()
 def im2col(
-    x: Term, kernel_size: list[int], dilation: list[int], padding: list[int], stride: list[int]
-) -> Term:
+    x: Tensor, kernel_size: list[int], dilation: list[int], padding: list[int], stride: list[int]
+) -> Tensor:
     require(x.rank == 4, "its input has no batch")
     sizes, gaps, pads, steps = (
         for_each_axis(it, 2) for it in (kernel_size, dilation, padding, stride)
@@ -144,13 +149,13 @@ def im2col(
 
 @TABLE.row()
 def col2im(
-    x: Term,
-    output_size: Term,
+    x: Tensor,
+    output_size: Tensor,
     kernel_size: list[int],
     dilation: list[int],
     padding: list[int],
     stride: list[int],
-) -> Term:
+) -> Tensor:
     require(x.rank == 3, "its input has no batch")
     return x.op(
         "Col2Im",
