@@ -149,7 +149,7 @@ def test_a_test_of_the_data_with_one_outcome_is_made_by_the_model():
 
 
 def test_a_number_that_python_reads_from_the_data_is_refused_with_its_line():
-    module = Net(lambda x, n: x / max(float(x.max()), 1000))
+    module = Net(lambda x, n: x / math.log(float(x.abs().max()) + 2))
     with pytest.raises(onnx_mend.RepairError, match=r"test_pytorch.py:\d+: .* depends on the data"):
         onnx_mend.export(module, torch.randn(1, 2, 8), dynamic_axes=SEQUENCE)
 
