@@ -3,6 +3,7 @@
 from onnx_mend.passes.rules.rule import Rule, common, rare
 
 FIXED_BOUND = rare("a fixed number of first keys, such as attention sinks")
+FIXED_ROW = common("a fixed row, such as a speaker's or a language's")
 
 CAUSAL_MASK = Rule(
     "causal-mask",
@@ -10,6 +11,18 @@ CAUSAL_MASK = Rule(
     rivals=(rare("new tokens that all attend to each other"),),
     example="scores [1,7] become scores [seq,past + seq], masked where key > past + query",
     is_opt_in=True,
+)
+UNMASKED_STEPS = Rule(
+    "unmasked-steps",
+    "a sequence that had one step at export needs no mask and no positions when it has more",
+    rivals=(common("a causal mask or positions, which a single step does not show"),),
+    example="scores [1,1] become scores [seq,seq]",
+)
+DISTANCE_LOOKUP = Rule(
+    "distance-lookup",
+    "nodes that take every distance between two steps to a row of a table do so at every length",
+    rivals=(rare("buckets whose widths were computed from the length"),),
+    example="table[bucket(distances [3,9])] becomes table[bucket(key - (past + query))]",
 )
 SLIDING_CACHE = Rule(
     "sliding-cache",
@@ -44,6 +57,12 @@ AFTER_CACHE = Rule(
     "the positions of the new tokens start at the length of the cache",
     rivals=(rare("fixed positions that started at the cache's length by chance"),),
     example="the rows [6,7,8] of a position table become the rows past + Range(seq)",
+)
+EARLY_POSITION = Rule(
+    "early-position",
+    "the one row that a step reads of a table after a very short cache is its position's",
+    rivals=(FIXED_ROW,),
+    example="the row 2 of a table, after a cache of 2, becomes the row past",
 )
 SHARED_ROW = Rule(
     "shared-row",

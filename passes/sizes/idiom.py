@@ -10,6 +10,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
+from onnx_mend.passes.sizes.constants.choosing import Reader
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.generators.programs import Program
@@ -40,6 +41,10 @@ class Idiom:
         """Whether a count of steps is one of the model's own settings."""
         return False
 
+    def explains_numbers(self, walk: Walk, node: ir.Node) -> bool:
+        """Whether the numbers that a node reads are the model's own settings."""
+        return False
+
     def target(
         self, walk: Walk, node: ir.Node, source: Sequence[Dim], target: list[Dim]
     ) -> list[Dim]:
@@ -67,6 +72,12 @@ class Idiom:
     def programs(self, walk: Walk, value: ir.Value, shape: Sequence[Dim]) -> list[Program]:
         """The programs for a folded tensor. Raises UnrestorableError if its content is lost."""
         return []
+
+    def rebuilt(
+        self, walk: Walk, node: ir.Node, program: Program, shape: Sequence[Dim], reader: Reader
+    ) -> Sequence[Dim]:
+        """A folded tensor's shape, after any edit that it adds to the chosen program's."""
+        return shape
 
     def close(self, walk: Walk) -> None:
         """Looks at a solution as a whole, once every shape is known."""

@@ -10,6 +10,9 @@ from onnx_mend.passes.sizes.guards.outputs import check_output
 from onnx_mend.passes.sizes.idiom import idioms_of
 from onnx_mend.passes.sizes.idioms.causal_mask import CausalMask
 from onnx_mend.passes.sizes.idioms.codec_padding import CodecPadding
+from onnx_mend.passes.sizes.idioms.distance_lookups import DistanceLookups
+from onnx_mend.passes.sizes.idioms.early_position import EarlyPosition
+from onnx_mend.passes.sizes.idioms.new_steps import NewSteps
 from onnx_mend.passes.sizes.idioms.partial_patches import PartialPatches
 from onnx_mend.passes.sizes.idioms.same_padding import SamePadding
 from onnx_mend.passes.sizes.idioms.sliding_cache import SlidingCache
@@ -43,7 +46,8 @@ from onnx_mend.passes.sizes.sweep import decide_what_is_left
 # Where several could answer a question, the first one here does.
 _IDIOMS = (
     *(SamePadding(), CodecPadding()),
-    *(CausalMask(), SlidingCache(), UnseenWindow(), StepPositions()),
+    *(CausalMask(), SlidingCache(), NewSteps(), UnseenWindow()),
+    *(DistanceLookups(), StepPositions(), EarlyPosition()),
     *(WindowSpans(), WindowAttention(), WindowPadding(), WindowShifts(), WindowStages()),
     PartialPatches(),
 )

@@ -6,7 +6,7 @@ of the result, so that it does not share this file's mistakes.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import onnx_ir as ir
@@ -14,15 +14,16 @@ import onnx_ir as ir
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import is_standard, optional_input
+from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.passes.sizes.analyses.precision import forms_of, uses_of
 from onnx_mend.passes.sizes.engine.walk import Walk
 
 _MOVING = ("Expand", "Gather", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze")
 _ATTENDING = ("Attention", "Einsum", "MatMul", "MultiHeadAttention", "QLinearMatMul")
-_PAST_KEY = {
-    ("", "Attention"): 4,
-    ("com.microsoft", "GroupQueryAttention"): 3,
-    ("com.microsoft", "MultiHeadAttention"): 6,
+_PAST_INPUTS = {
+    ("", "Attention"): (4, 5),
+    ("com.microsoft", "GroupQueryAttention"): (3, 4),
+    ("com.microsoft", "MultiHeadAttention"): (6, 7),
 }
 _RANK_WITH_HEADS = 4
 
@@ -33,6 +34,16 @@ class CacheSpan:
 
     past: Dim
     new: Dim
+
+
+@dataclass(frozen=True)
+class Append:
+    """`count` steps are put after `old`, along an axis that is counted from the back."""
+
+    old: ir.Value
+    axis: int
+    count: Dim
+    joined: ir.Value
 
 
 def caches(walk: Walk) -> list[CacheSpan]:
@@ -47,22 +58,41 @@ def cache_lengths(walk: Walk) -> list[Dim]:
     return [length for length in lengths if walk.is_frozen(length)]
 
 
-def _extensions(walk: Walk, cache: ir.Value) -> Iterator[CacheSpan]:
-    written = walk.problem.as_written.fact
+def single_step(walk: Walk) -> CacheSpan | None:
+    """The cache that grew by one step at export, and is to grow by any number."""
+    return next((cache for cache in walk.shared(caches) if walk.sample.is_unit(cache.new)), None)
+
+
+def key_dims(walk: Walk) -> frozenset[str]:
+    """The dims of a decoder's keys and values, which have four axes and are no images."""
+    inputs, written = walk.model.graph.inputs, walk.problem.as_written.fact
+    joined = {value: [it.joined for it in appends_to(value, written)] for value in inputs}
+    keys = [it for it in inputs if any(map(_is_attended, (it, *joined[it])))]
+    is_decoder = any(joined[value] for value in keys)
+    return dims.symbols_of(*(dim for it in keys for dim in walk.fact(it).shape or () if is_decoder))
+
+
+def appends_to(cache: ir.Value, fact_of: Callable[[ir.Value | None], Fact]) -> Iterator[Append]:
+    """Each place at which a step extends this input."""
     for value in _moved(cache):
-        shape = written(value).shape or ()
+        shape = fact_of(value).shape or ()
         for node, index in uses_of(value) if shape else ():
-            if index == _PAST_KEY.get((node.domain, node.op_type)) and len(shape) > 2:
-                axis, new = -2, written(node.inputs[0]).shape
-            elif _appends_to(node, index) and _is_kept(node.outputs[0], len(shape)):
+            if index in _PAST_INPUTS.get((node.domain, node.op_type), ()) and len(shape) > 2:
+                axis, new = -2, fact_of(node.inputs[0]).shape
+            elif _is_first_part(node, index) and _is_kept(node.outputs[0], len(shape)):
                 axis = node.attributes.get_int("axis", 0) % len(shape) - len(shape)
-                new = written(optional_input(node, 1 if node.op_type == "Concat" else 5)).shape
+                new = fact_of(optional_input(node, 1 if node.op_type == "Concat" else 5)).shape
             else:
                 continue
             count = new[axis] if new and len(new) >= -axis else 0
-            yield CacheSpan(
-                dims.substitute(shape[axis], walk.problem.fixed), _steps(walk, cache, count)
-            )
+            yield Append(value, axis, count, node.outputs[0])
+
+
+def _extensions(walk: Walk, cache: ir.Value) -> Iterator[CacheSpan]:
+    written = walk.problem.as_written.fact
+    for append in appends_to(cache, written):
+        past = dims.substitute((written(append.old).shape or ())[append.axis], walk.problem.fixed)
+        yield CacheSpan(past, _steps(walk, cache, append.count))
 
 
 def _steps(walk: Walk, cache: ir.Value, count: Dim) -> Dim:
@@ -74,7 +104,7 @@ def _steps(walk: Walk, cache: ir.Value, count: Dim) -> Dim:
     return count if count in found else next(iter(found), size)
 
 
-def _appends_to(node: ir.Node, index: int) -> bool:
+def _is_first_part(node: ir.Node, index: int) -> bool:
     if (node.domain, node.op_type) == ("com.microsoft", "QLinearConcat"):
         return index == 2
     return is_standard(node, "Concat") and index == 0 and len(node.inputs) > 1
@@ -82,13 +112,13 @@ def _appends_to(node: ir.Node, index: int) -> bool:
 
 def _is_kept(joined: ir.Value, rank: int) -> bool:
     """Whether the result is given back, or is attended to with heads."""
-    for value in _moved(joined):
-        if any(form.is_graph_output() for form in forms_of(value)):
-            return True
-        readers = (user for user, index in uses_of(value) if index > 0)
-        if rank >= _RANK_WITH_HEADS and any(user.op_type in _ATTENDING for user in readers):
-            return True
-    return False
+    is_returned = any(form.is_graph_output() for it in _moved(joined) for form in forms_of(it))
+    return is_returned or (rank >= _RANK_WITH_HEADS and _is_attended(joined))
+
+
+def _is_attended(keys: ir.Value) -> bool:
+    readers = (user for value in _moved(keys) for user, index in uses_of(value) if index > 0)
+    return any(user.op_type in _ATTENDING for user in readers)
 
 
 def _moved(value: ir.Value) -> list[ir.Value]:

@@ -18,7 +18,7 @@ from onnx_mend.passes.request import assume_flag
 from onnx_mend.passes.rules import contents as rules
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.rules.rule import Rule
-from onnx_mend.passes.rules.sequences import AFTER_CACHE
+from onnx_mend.passes.rules.sequences import AFTER_CACHE, DISTANCE_LOOKUP, EARLY_POSITION
 from onnx_mend.passes.sizes.constants.contents import context_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.walk import Walk
@@ -56,6 +56,8 @@ _BY_READING: dict[str, Rule] = {
     Variant.BY_LONGER_SIDE: rules.BY_LONGER_SIDE,
     Variant.BY_SHORTER_SIDE: rules.BY_SHORTER_SIDE,
     Variant.AFTER_CACHE: AFTER_CACHE,
+    Variant.EARLY_POSITION: EARLY_POSITION,
+    Variant.DISTANCE_LOOKUP: DISTANCE_LOOKUP,
     Variant.TRANSPOSED: rules.COLUMN_MAJOR,
     Variant.CENTRE_CROP: rules.CENTRE_CROP,
     Variant.LOGITS: rules.ANCHOR_LOGITS,

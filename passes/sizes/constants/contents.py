@@ -11,10 +11,10 @@ import onnx_ir as ir
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims.probes import Sample
 from onnx_mend.ir_utils.evaluation.evaluator import can_evaluate, evaluate_node
-from onnx_mend.ir_utils.graph.nodes import constant_tensor
+from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_standard
 from onnx_mend.ir_utils.shapes.facts import Fact, Ratio
 from onnx_mend.passes.inputs.interface import image_dims
-from onnx_mend.passes.sizes.analyses.caches import cache_lengths, caches
+from onnx_mend.passes.sizes.analyses.caches import cache_lengths, caches, key_dims
 from onnx_mend.passes.sizes.analyses.precision import forms_of, quantises
 from onnx_mend.passes.sizes.analyses.windows import shifted_dims
 from onnx_mend.passes.sizes.engine.walk import Walk
@@ -29,7 +29,7 @@ def context_of(walk: Walk) -> Context:
     return Context(
         walk.sample.at,
         walk.sample.agree,
-        image_dims(walk.model.graph),
+        image_dims(walk.model.graph) - key_dims(walk),
         [dims.symbol(name) for name in sorted(walk.problem.frozen)],
         walk.shared(cache_lengths),
         next((cache.new for cache in walk.shared(caches)), 0),
@@ -89,7 +89,7 @@ class SampleContents:
             if quantises(node):
                 self._arrays[value] = _requantised(node, inputs, fact.dtype)
             else:
-                outputs = evaluate_node(node, inputs, self._opset)
+                outputs = evaluated(node, inputs, self._opset)
                 self._arrays.update(zip(node.outputs, outputs or ()))
         return None
 
@@ -112,6 +112,14 @@ class SampleContents:
             else:
                 numbers.append(self._sample.at(element))
         return np.array(numbers, fact.dtype.numpy()).reshape(fact.static_shape)
+
+
+def evaluated(node: ir.Node, inputs: Sequence[Array | None], opset: int) -> list[Array] | None:
+    """The node's outputs. Sources make an integer of `log(0)` in entries that they then drop."""
+    outputs = evaluate_node(node, inputs, opset)
+    if outputs is None and is_standard(node, "Cast") and (array := inputs[0]) is not None:
+        return evaluate_node(node, [np.nan_to_num(array, posinf=0, neginf=0)], opset)
+    return outputs
 
 
 def _requantised(

@@ -25,6 +25,7 @@ from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators.content import is_uniform
 from onnx_mend.passes.sizes.generators.fitting import fit
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, UnrestorableError
+from onnx_mend.passes.sizes.idiom import idioms_of
 
 
 def open_output(walk: Walk, graph: ir.Graph, index: int, owner: ir.Node | None) -> Fact:
@@ -68,7 +69,7 @@ def open_constant(
             walk.shared(shifted_dims).add(decision.choice.chosen.value)
     if not walk.equations.holes_in(*shape):
         try:
-            _rebuild(walk, node, value, shape, reader)
+            shape = tuple(_rebuild(walk, node, value, shape, reader))
         except UnrestorableError as error:
             _refuse(walk, node, value, shape, str(error))
     return Fact(fact.dtype, shape)
@@ -76,15 +77,19 @@ def open_constant(
 
 def _rebuild(
     walk: Walk, node: ir.Node, value: ir.Value, shape: Sequence[Dim], reader: Reader
-) -> None:
+) -> Sequence[Dim]:
     programs = _as_divisor(walk, node, value, shape)
     programs = programs or walk.shared(ProgramFinder).programs(value, shape)
     programs = programs_that_agree(walk, value, programs)
     place = "table" if programs[0].kind >= Kind.TABLE else "constant"
     old = walk.fact(value).shape or ()
     slot = Slot(node, "folded-tensor", place, old, depends_on=shape, subject=value)
-    if choose(walk, slot, programs, reader, text_of(shape)) is None:
+    program = choose(walk, slot, programs, reader, text_of(shape))
+    if program is None:
         raise UnrestorableError(_why_not(programs[0]))
+    for idiom in idioms_of(walk):
+        shape = idiom.rebuilt(walk, node, program, shape, reader)
+    return shape
 
 
 def _why_not(likeliest: Program) -> str:

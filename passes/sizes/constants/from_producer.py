@@ -15,7 +15,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import constant_tensor
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
-from onnx_mend.passes.sizes.constants.producer_steps import Producer, Shape, step_for
+from onnx_mend.passes.sizes.constants.producer_steps import Producer, Shape, is_clipped, step_for
 from onnx_mend.passes.sizes.constants.summaries import Summaries
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators import numbers, tables
@@ -110,6 +110,10 @@ class ProgramFinder:
             if not through:
                 raise
             return through
+        if not through and is_clipped(value):  # it may level off just past the sample
+            fitted = ranked(
+                replace(it, is_evident=False) if it.kind == Kind.LINEAR else it for it in fitted
+            )
         is_formula = is_grid and fitted[0].kind in (Kind.LINEAR, Kind.WAVE)
         return fitted if is_formula else ranked([*through, *fitted])
 

@@ -26,6 +26,7 @@ from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators.numbers import with_sizes
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, Variant, doubted
 from onnx_mend.passes.sizes.generators.terms import Array, Constant
+from onnx_mend.passes.sizes.idiom import idioms_of
 
 _ARITHMETIC = (
     *("Add", "Sub", "Mul", "Div", "Mod", "Min", "Max", "Clip", "MatMul", "Gemm"),
@@ -75,6 +76,8 @@ def _refuse_folded_grids(
 
 def _numbers_of(walk: Walk, node: ir.Node) -> Iterator[Numbers]:
     if not is_standard(node, *_ARITHMETIC):
+        return
+    if any(idiom.explains_numbers(walk, node) for idiom in idioms_of(walk)):
         return
     operands = [(index, value) for index, value in enumerate(node.inputs) if value is not None]
     # A shape has a few entries. A longer list of known integers is one of positions.

@@ -219,6 +219,13 @@ def _from_resampled(step: Producer, reach: Sequence[Limit], indices: Program) ->
     return step.again(sorted(typed, key=lambda program: program.reading != "bilinear"), [indices])
 
 
+def is_clipped(value: ir.Value) -> bool:
+    """Whether a node that bounds its entries from above has a part in the value."""
+    node = value.producer()
+    above = (node, *(it.producer() for it in upstream_values(node))) if node else ()
+    return any(is_standard(it, "Clip", "Min") for it in above)
+
+
 def _reach(step: Producer, shape: Shape, rows: int) -> tuple[Limit, ...]:
     """The limit that a table of `rows` puts on indices that are linear."""
     array, context = step.finder.contents.of(step.value(1)), step.finder.context
@@ -226,8 +233,7 @@ def _reach(step: Producer, shape: Shape, rows: int) -> tuple[Limit, ...]:
     slopes = None if array is None else measure(array, axes)
     if array is None or slopes is None or any(len(layout.factors_of(shape[a])) > 1 for a in axes):
         return ()
-    above = (value.producer() for value in (step.value(1), *upstream_values(step.node)))
-    if any(is_standard(node, "Clip", "Min") for node in above):
+    if is_clipped(step.value(1)):
         return ()  # they are linear only as far as the sample goes, and then stay in the table
     growth = sum(
         int(abs(each).max()) * (shape[axis] - context.at(shape[axis]))

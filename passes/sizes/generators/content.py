@@ -60,6 +60,13 @@ class Context:
         """The lengths after which such axes may start. A 0 is a sign only for the new steps."""
         return [past for past in self.cache_lengths if self.at(past) or self.new_steps in lengths]
 
+    def is_step(self, queries: Dim, keys: Dim) -> bool:
+        """Whether these are the new steps, or the last of them alone, and all keys up to them."""
+        new = self.new_steps
+        if queries == 1 and not isinstance(new, int) and self.at(new) == 1:
+            return dims.symbols_of(new) <= dims.symbols_of(keys) and keys != new
+        return queries == new and any(self.at(keys) == self.at(p + new) for p in self.cache_lengths)
+
     def is_image(self, dim: Dim) -> bool:
         """Whether the dim follows a side of an image."""
         return not dims.symbols_of(dim).isdisjoint(self.image_dims)

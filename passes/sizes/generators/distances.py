@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from onnx_mend.ir_utils.diagnostics import Limit
+from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.passes.rules.contents import GROWING_BAND, LONGER_WINDOW
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.generators.content import MASK_FILL, Content, first_slice
@@ -22,6 +23,7 @@ from onnx_mend.passes.sizes.generators.terms import (
     Array,
     Constant,
     Elementwise,
+    Index,
     Term,
     apply,
     cast,
@@ -166,6 +168,11 @@ def city_blocks(content: Content) -> Iterator[Program]:
         offsets = (content.index(own) - content.index(other) for own, other in zip(axes, axes[2:]))
         distance = total([apply("Abs", offset) for offset in offsets])
         yield Program(distance * steps[0] + base, Kind.LINEAR)
+
+
+def distance_between(queries: Dim, keys: Dim) -> Term:
+    """From a query to a key along the last two axes, where the last query is the last key."""
+    return Index(keys) - Index(queries, 1) - (keys - queries)
 
 
 def _continued(formula: Term, reading: str = "") -> Program:

@@ -49,6 +49,7 @@ Family = Callable[[Content], Iterable[Program]]
 
 FORMULAS: tuple[Family, ...] = (
     distances.band,
+    steps.plain_distances,
     linear.linear,
     linear.logits,
     distances.masked_bias,

@@ -49,6 +49,8 @@ class Variant(enum.StrEnum):
     BY_SHORTER_SIDE = "by-shorter-side"
     ROW_LENGTH = "row-length"
     AFTER_CACHE = "after-cache"
+    EARLY_POSITION = "early-position"
+    DISTANCE_LOOKUP = "distance-lookup"
     TRANSPOSED = "transposed"
     CENTRE_CROP = "centre-crop"
     LOGITS = "logits"
@@ -76,6 +78,8 @@ class Program:
     """The rivals of which its content shows a sign."""
     refuted: tuple[Rival, ...] = ()
     """The rivals that its place in the graph rules out."""
+    is_by_distance: bool = False
+    """Whether it goes by how far each key lies from its query, which is the last if it is alone."""
 
     @property
     def name(self) -> tuple[Kind, str]:
@@ -136,4 +140,5 @@ def _joined(chosen: Sequence[Program], join: Callable[[list[Term]], Term], readi
         tuple(dict.fromkeys(limit for program in chosen for limit in program.reach)),
         max(program.error for program in chosen),
         tuple(dict.fromkeys(doubt for program in chosen for doubt in program.doubts)),
+        is_by_distance=any(program.is_by_distance for program in chosen),
     )

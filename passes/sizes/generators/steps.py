@@ -13,7 +13,7 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.passes.sizes.generators import distances
 from onnx_mend.passes.sizes.generators.arrangement import Cut
 from onnx_mend.passes.sizes.generators.content import Content, Context, is_close
-from onnx_mend.passes.sizes.generators.programs import Kind, Program
+from onnx_mend.passes.sizes.generators.programs import Kind, Program, Variant
 from onnx_mend.passes.sizes.generators.terms import Constant
 
 _BY_DISTANCE = (distances.band, distances.masked_bias, distances.by_distance, distances.buckets)
@@ -31,7 +31,16 @@ def for_fixed_steps(content: Content) -> Iterator[Program]:
     """The formulas over queries and keys, for a step of a fixed number of tokens."""
     pairs = _as_pairs(content)
     if pairs is not None and len(content.lengths) == 1:
-        yield from (program for family in _BY_DISTANCE for program in family(pairs))
+        found = (program for family in _BY_DISTANCE for program in family(pairs))
+        yield from (replace(program, is_by_distance=True) for program in found)
+
+
+def plain_distances(content: Content) -> Iterator[Program]:
+    """How far each key lies from a single query, which as a ramp might start anywhere."""
+    if _as_pairs(content) is not None and content.shape[-2] == 1:
+        for sign in (1, -1):
+            distance = distances.distance_between(*content.shape[-2:]) * sign
+            yield Program(distance, Kind.LINEAR, Variant.FIXED_STEP, is_by_distance=True)
 
 
 def latest(content: Content) -> Iterator[Program]:
@@ -41,7 +50,8 @@ def latest(content: Content) -> Iterator[Program]:
         starts = tuple((axis, at(length) - length) for axis, length in content.lengths.items())
         # It needs a guard: a start of -1 would leave one row, which is broadcast.
         limits = tuple(Limit(length, "<=", at(length)) for length in content.lengths.values())
-        yield Program(Cut(Constant(array), content.shape, starts), Kind.TABLE, limits=limits)
+        rows = Cut(Constant(array), content.shape, starts)
+        yield Program(rows, Kind.TABLE, limits=limits, is_by_distance=True)
 
 
 def within_the_sample(
@@ -57,11 +67,9 @@ def within_the_sample(
 
 
 def _as_pairs(content: Content) -> _Pairs | None:
-    context, shape = content.context, content.shape
-    new, rank = context.new_steps, len(shape)
-    # What one query shows of its keys says nothing of the queries before it.
-    if rank < 2 or not set(content.lengths) <= {rank - 2, rank - 1} or shape[-2] != new:
+    context, shape, rank = content.context, content.shape, len(content.shape)
+    if rank < 2 or not set(content.lengths) <= {rank - 2, rank - 1}:
         return None
-    is_keys = any(context.at(shape[-1]) == context.at(p + new) for p in context.cache_lengths)
+    is_keys = context.is_step(*shape[-2:])
     is_numeric = content.array.dtype == np.bool_ or content.array.dtype.kind not in "OSUc"
     return _Pairs(content.array, shape, context) if is_keys and is_numeric else None

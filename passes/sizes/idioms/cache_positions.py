@@ -33,6 +33,7 @@ from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 _RESHAPING = ("Expand", "Flatten", "Reshape", "Squeeze", "Tile", "Unsqueeze")
 _COMPARISONS = ("Greater", "GreaterOrEqual", "Less", "LessOrEqual")
 _MOST_RESERVED_ROWS = 2  # at the head of a position table, for padding
+_FEWEST_POSITIONS = 16  # a shorter table is one of token types
 _MOST_NODES = 24
 _MOST_ELEMENTS = 2**24
 
@@ -123,21 +124,31 @@ class CachePositions:
         if math.prod(shape) != length * width or node.inputs[1] is None:
             return []
         starts = self._contents.of(node.inputs[1])
-        if starts is None or (node.op_type == "Gather" and not self._rows(node.inputs[1], depth)):
+        if starts is None or not starts.size:
             return []
         first = int(starts.max() if node.op_type == "Slice" else starts.min())
-        if not self._is_after_cache(first):
+        is_counted = node.op_type == "Slice" or bool(self._rows(node.inputs[1], depth))
+        if is_counted and self._is_after_cache(first):
+            reading = Variant.AFTER_CACHE
+        elif length >= _FEWEST_POSITIONS and self._is_early(first):
+            reading = Variant.EARLY_POSITION
+        else:
             return []
         start = self._past + first - self._context.at(self._past)
         whole = Reshape(self._as_is(table), (length, width))
         rows = Cut(whole, (self._new, width), ((0, start),))
         reach = (Limit(start + self._new, "<=", length),)
-        return [Program(rows, Kind.LINEAR, Variant.AFTER_CACHE, reach=reach)]
+        return [Program(rows, Kind.LINEAR, reading, reach=reach)]
 
     def _is_after_cache(self, first: int) -> bool:
         past = self._context.at(self._past)
         is_telling = self._count > 1 or past >= SMALLEST_TELLING_SIZE
         return is_telling and 0 <= first - past <= _MOST_RESERVED_ROWS
+
+    def _is_early(self, first: int) -> bool:
+        past = self._context.at(self._past)
+        is_short = self._count == 1 and 0 < past < SMALLEST_TELLING_SIZE
+        return is_short and 0 <= first - past <= _MOST_RESERVED_ROWS
 
     def _from_content(self, value: ir.Value) -> list[Program]:
         array = self._contents.of(value)

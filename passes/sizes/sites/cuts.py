@@ -58,6 +58,9 @@ def decide_cut(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
     slot = replace(slot, effect=functools.partial(_clamped, length, literal < 0))
     if -size <= literal < -1 and walk.is_frozen(length):
         return _from_the_end(walk, slot, axis, length)
+    known = cuts_by_idioms(walk, slot, length) if literal == -1 else []
+    if any(it.value != literal for it in known):
+        return walk.decide.pick_size(slot, [*known, stay(literal, Standing.UNSEEN)])
     if not 0 < literal <= size:
         return walk.decide.as_set(slot)
     if walk.is_frozen(length):
@@ -67,7 +70,7 @@ def decide_cut(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
         found: list[Candidate[Dim]] = (
             [] if joint is None else [Candidate(joint, rules.CUT_AT_JOINT)]
         )
-        found += [it for it in _by_idioms(walk, slot, length) if found or it.value != literal]
+        found += [it for it in cuts_by_idioms(walk, slot, length) if found or it.value != literal]
         if found:
             return walk.decide.pick_size(slot, [*(signed(found) if found[1:] else found), fixed])
         if size == 1:
@@ -81,7 +84,8 @@ def decide_cut(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
     return walk.decide.size(replace(slot, depends_on=[length]), candidates)
 
 
-def _by_idioms(walk: Walk, slot: Slot, length: Dim) -> list[Candidate[Dim]]:
+def cuts_by_idioms(walk: Walk, slot: Slot, length: Dim) -> list[Candidate[Dim]]:
+    """What the idioms take a position along an axis for."""
     return [it for idiom in idioms_of(walk) for it in idiom.cuts(walk, slot, length)]
 
 
@@ -97,7 +101,7 @@ def _clamped(length: Dim, is_from_end: bool, bound: Dim) -> Dim:
 def _from_the_end(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
     """A negative bound counts steps, as in `mask[:, -n:]`."""
     count = -slot.literal
-    if known := [it for it in _by_idioms(walk, slot, length) if it.value != slot.literal]:
+    if known := [it for it in cuts_by_idioms(walk, slot, length) if it.value != slot.literal]:
         # A fixed count from the end is a window, which is just as usual.
         return walk.decide.pick_size(slot, signed([*known, stay(slot.literal)]))
     is_sequence = walk.shared(context_of).is_sequence

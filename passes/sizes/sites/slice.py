@@ -17,6 +17,7 @@ from onnx_mend.passes.rules.sequences import SHIFTED_VIEWS
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.sites.cuts import (
+    cuts_by_idioms,
     decide_cut,
     known_entries,
     length_between,
@@ -78,7 +79,8 @@ def _bounds(walk: Walk, first: Slot, last: Slot, length: Dim, step: int) -> tupl
         end = last.literal if last.literal > size else walk.decide.pick_size(last, views)
         return first.literal, end
     is_one_step = is_literal and first.literal >= 0 and min(last.literal, size) == first.literal + 1
-    if is_one_step and size > 1 and is_free:
+    is_tail = is_one_step and last.literal >= size and cuts_by_idioms(walk, first, length)
+    if is_one_step and size > 1 and is_free and not is_tail:
         start = decide_step(walk, first, length)
         return start, walk.decide.equate(
             last, last.literal if start == first.literal else start + 1
