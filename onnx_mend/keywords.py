@@ -35,6 +35,7 @@ class SizeKeywords(TypedDict, total=False):
     input_values: Mapping[str, npt.ArrayLike] | None
     dynamic_axes: Mapping[str, Mapping[int, str] | Sequence[int]] | None
     dynamic_batch: bool
+    decoder: bool
     sample: Mapping[str, int] | None
     overrides: Mapping[str, Mapping[int, int | str]] | None
     assume: str | Collection[str]

@@ -78,7 +78,7 @@ def repair(
 
     Raises RepairError if a fault remains or a check fails; with `force`, returns that result.
     The keywords for sizes are input_shapes, output_shapes, input_values, dynamic_axes,
-    dynamic_batch, sample, overrides, assume and explain. docs/python-api.md describes each keyword.
+    dynamic_batch, decoder, sample, overrides, assume and explain. See docs/python-api.md for each.
     """
     _check_backend(backend, verify)
     if report is not None:

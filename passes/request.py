@@ -62,6 +62,8 @@ class SizeRequest:
     """Axes to make dynamic, as `torch.onnx.export` takes them. Outputs may be named too."""
     dynamic_batch: bool = False
     """Whether to find each input's batch axis, and make it dynamic."""
+    decoder: bool = False
+    """Whether to find a decoder's tokens, masks and caches, and make their lengths dynamic."""
     sample: Mapping[str, int] = field(default_factory=dict)
     """Export-time sizes that the file no longer tells, by dim name."""
     overrides: Mapping[str, Mapping[int, int | str]] = field(default_factory=dict)

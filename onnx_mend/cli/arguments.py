@@ -167,6 +167,9 @@ def _sizes(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--dynamic-batch", action="store_true", help="find the batch axes and make them dynamic"
     )
+    group.add_argument(
+        "--decoder", action="store_true", help="find a decoder's batch and lengths, and do the same"
+    )
 
 
 def _examples(parser: argparse.ArgumentParser) -> None:

@@ -75,7 +75,8 @@ def opt(arguments: Namespace, console: Console) -> str | None:
     is_for_repair = any(given for name, given in sizes.items() if name != "input_values")
     if is_for_repair and set(parse_pipeline("repair").names()).isdisjoint(pipeline.names()):
         raise UsageError(
-            "no pass here reads --input-shape, --dynamic-batch, --sample or --set; add `repair`"
+            "no pass here reads --input-shape, --dynamic-batch, --decoder, --sample or --set; "
+            "add `repair`"
         )
     result = onnx_mend.run_passes(
         arguments.model,
@@ -169,6 +170,7 @@ def _sizes(arguments: Namespace) -> dict[str, Any]:
         "output_shapes": flags.parse_shapes(arguments.output_shape, "--output-shape"),
         "input_values": flags.parse_input_values(arguments.input_value),
         "dynamic_batch": arguments.dynamic_batch,
+        "decoder": arguments.decoder,
         "sample": flags.parse_sample(arguments.sample),
         "overrides": flags.parse_overrides(arguments.set),
         "assume": arguments.assume,

@@ -202,7 +202,8 @@ def _check_sizes(example: Example, model: ir.Model, request: SizeRequest) -> Non
         asked, axes = request.input_shapes.get(name), request.dynamic_axes.get(name, ())
         for axis, (own, size) in enumerate(zip(declared, array.shape)):
             dim = asked[axis] if asked is not None and axis < len(asked) else own
-            if axis in axes or axis - array.ndim in axes or (request.dynamic_batch and own == 1):
+            may_be_found = request.decoder or (request.dynamic_batch and own == 1)
+            if axis in axes or axis - array.ndim in axes or may_be_found:
                 continue
             if isinstance(dim, int) and dim == own and 0 < dim != size:
                 raise UsageError(

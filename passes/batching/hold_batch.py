@@ -29,6 +29,10 @@ class HoldBatch(Pass):
 
     def run(self, model: ir.Model, context: PassContext) -> bool:
         """The passes in between see a request without the batch."""
+        if context.request.decoder:
+            from onnx_mend.passes.inputs.decoder_shapes import with_decoder_shapes
+
+            context.request = with_decoder_shapes(model, context)
         if context.request.dynamic_batch:
             from onnx_mend.passes.batching.default_axes import with_batch_axes
 

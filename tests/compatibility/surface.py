@@ -25,6 +25,7 @@ DOCUMENTED = {
 # `**sizes` stands for these. A test shows that each default gives what leaving it out gives.
 SIZE_DEFAULTS = dict.fromkeys(SizeKeywords.__annotations__) | {
     "dynamic_batch": False,
+    "decoder": False,
     "assume": (),
     "explain": (),
 }
