@@ -14,6 +14,7 @@ _POSITIONS = {
     "none": "placed = Identity(x)",
     "gathered": "rows = Gather(table, positions) placed = Add(x, rows)",
     "sliced": "rows = Slice(table, first, last) placed = Add(x, rows)",
+    "indexed": "rows = GatherND(table, places) placed = Add(x, rows)",
     "angles": "rows = Cos(angles) placed = Mul(x, rows)",
     "cosines": "placed = Mul(x, cosines)",
 }
@@ -75,6 +76,7 @@ class Step:
         }
         return {name: array.astype(np.float32) for name, array in reals.items()} | {
             "positions": positions[None],
+            "places": positions[None, :, None],
             "first": np.array([self.past]),
             "last": np.array([total]),
             "columns": columns[None, None],

@@ -62,9 +62,18 @@ def test_a_step_of_one_token_takes_more_only_with_a_causal_mask(positions, mask)
 
 
 @pytest.mark.parametrize("mask", ["window", "learned"])
-def test_one_query_does_not_tell_the_window_or_the_bias_of_others(mask):
-    with pytest.raises(onnx_mend.RepairError, match="table for one length"):
-        restore(Step(mask=mask, seq=1), assume=["causal-mask"])
+def test_the_row_of_one_query_holds_the_window_and_the_bias_of_earlier_ones(mask):
+    step = Step(mask=mask, seq=1)
+    with pytest.raises(onnx_mend.RepairError, match="--assume causal-mask"):
+        restore(step)
+    assert_serves(restore(step, assume=["causal-mask"]), step.at(4, 7))
+
+
+@pytest.mark.parametrize("past", [1, 4])
+@pytest.mark.parametrize("positions", ["gathered", "sliced", "indexed"])
+def test_a_row_after_a_short_cache_is_a_position_if_nothing_else_is(positions, past):
+    step = Step(positions, seq=1, past=past)
+    assert_serves(restore(step, assume=["causal-mask"]), step.at(3, 20))
 
 
 @pytest.mark.parametrize("positions", POSITIONS)

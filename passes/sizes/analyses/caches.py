@@ -68,8 +68,10 @@ def key_dims(walk: Walk) -> frozenset[str]:
     inputs, written = walk.model.graph.inputs, walk.problem.as_written.fact
     joined = {value: [it.joined for it in appends_to(value, written)] for value in inputs}
     keys = [it for it in inputs if any(map(_is_attended, (it, *joined[it])))]
-    is_decoder = any(joined[value] for value in keys)
-    return dims.symbols_of(*(dim for it in keys for dim in walk.fact(it).shape or () if is_decoder))
+    if not any(joined[value] for value in keys):
+        return frozenset()
+    steps = (cache.new for cache in walk.shared(caches))
+    return dims.symbols_of(*steps, *(dim for it in keys for dim in walk.fact(it).shape or ()))
 
 
 def appends_to(cache: ir.Value, fact_of: Callable[[ir.Value | None], Fact]) -> Iterator[Append]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -253,6 +253,8 @@ def _slice(step: Producer) -> list[Program]:
     if firsts is None:
         return []
     cuts = {axis % len(own): first for axis, first in zip(axes or range(len(firsts)), firsts)}
+    if (last := _last_queries(step, cuts)) is not None:
+        return last
     if all(isinstance(shape[axis], int) for axis in cuts):
         return step.again(
             step.operand(0, [own[a] if a in cuts else d for a, d in enumerate(shape)])
@@ -280,6 +282,24 @@ def _slice(step: Producer) -> list[Program]:
             reach=(*program.reach, *limits),
         )
         for program in whole
+    ]
+
+
+def _last_queries(step: Producer, cuts: Mapping[int, int]) -> list[Program] | None:
+    """A step may compute a square over all its keys, and keep the rows of its new tokens."""
+    shape, context, axis = step.shape, step.finder.context, len(step.shape) - 2
+    if axis not in cuts or isinstance(shape[-1], int) or not context.is_step(*shape[-2:]):
+        return None
+    queries, keys = shape[-2:]
+    square, start = with_axis(shape, axis, keys), keys - queries
+    if step.own(0) != tuple(map(context.at, square)) or cuts[axis] not in (
+        context.at(start),
+        -context.at(queries),
+    ):
+        return None
+    return [
+        replace(program, term=Cut(program.term, shape, ((axis, start),)), is_by_distance=True)
+        for program in step.operand(0, square)
     ]
 
 

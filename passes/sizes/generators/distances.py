@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -18,15 +16,12 @@ from onnx_mend.passes.sizes.generators.linear import linear
 from onnx_mend.passes.sizes.generators.numbers import is_share
 from onnx_mend.passes.sizes.generators.programs import Kind, Program
 from onnx_mend.passes.sizes.generators.terms import (
-    FLOAT,
-    INT64,
     Array,
     Constant,
     Elementwise,
     Index,
     Term,
     apply,
-    cast,
     less,
     maximum,
     minimum,
@@ -34,10 +29,6 @@ from onnx_mend.passes.sizes.generators.terms import (
     total,
     where,
 )
-
-# The settings of T5's buckets that are tried, the usual ones first.
-_BUCKET_COUNTS = (32, 8, 16, 64, 128, 256, 320)
-_FARTHEST_BUCKETS = (128, 256, 64, 32, 512, 800, 1024)
 
 
 def band(content: Content) -> Iterator[Program]:
@@ -114,7 +105,7 @@ def masked_bias(content: Content) -> Iterator[Program]:
 
 def by_distance(content: Content) -> Iterator[Program]:
     """Linear on each side of the diagonal, up to a distance from which it may stay the same."""
-    if not _is_pairs_of_steps(content) or content.array.dtype == np.bool_:
+    if not is_pairs_of_steps(content) or content.array.dtype == np.bool_:
         return
     rows, columns = content.lengths
     values = content.values if content.is_real else content.array.astype(np.int64)
@@ -124,7 +115,7 @@ def by_distance(content: Content) -> Iterator[Program]:
     )
     if not np.isfinite(values).all():
         return
-    distance, result = _distance(content), term(behind.take([0], columns))
+    distance, result = distance_of(content), term(behind.take([0], columns))
     for side, steps in ((behind, distance * -1), (ahead, distance)):
         rises = np.diff(side, axis=columns)
         count = int(rises.any(axis=tuple(set(range(side.ndim)) - {columns})).sum())
@@ -134,25 +125,6 @@ def by_distance(content: Content) -> Iterator[Program]:
             reach = reach if count == rises.shape[columns] else minimum(reach, count)
             result = result + reach * (rise / count if content.is_real else rise // count)
     yield _continued(result)
-
-
-def buckets(content: Content) -> Iterator[Program]:
-    """T5's: one bucket for each short distance, then buckets that widen logarithmically."""
-    if not _is_pairs_of_steps(content) or not content.dtype.is_integer():
-        return
-    distance = _distance(content)
-    is_two_sided = bool(content.array.take([0], min(content.lengths)).flat[-1])
-    length = apply("Abs", distance) if is_two_sided else maximum(distance * -1, 0)
-    for count, farthest in itertools.product(_BUCKET_COUNTS, _FARTHEST_BUCKETS):
-        side = count // 2 if is_two_sided else count
-        exact = side // 2
-        if farthest <= exact or content.array.max() >= count:
-            continue
-        spread = apply("Log", cast(maximum(length, 1), FLOAT) / exact) / math.log(farthest / exact)
-        wide = minimum(cast(spread * (side - exact), INT64) + exact, side - 1)
-        bucket = where(less(length, exact), length, wide)
-        bucket = bucket + where(less(0, distance), side, 0) if is_two_sided else bucket
-        yield _continued(bucket, f"{count}-buckets-to-{farthest}")
 
 
 def city_blocks(content: Content) -> Iterator[Program]:
@@ -183,13 +155,14 @@ def _channels(content: Content) -> list[int]:
     return [axis for axis in range(content.array.ndim) if axis not in content.lengths]
 
 
-def _is_pairs_of_steps(content: Content) -> bool:
+def is_pairs_of_steps(content: Content) -> bool:
+    """Whether its two dynamic axes may be queries and keys."""
     counts = [content.array.shape[axis] for axis in content.lengths]
     is_steps = all(map(content.context.is_sequence, content.lengths.values()))
     return len(counts) == 2 and counts[0] <= counts[1] and is_steps
 
 
-def _distance(content: Content) -> Term:
+def distance_of(content: Content) -> Term:
     """From a query to a key, where the last query is the last key."""
     (row_axis, rows), (column_axis, columns) = content.lengths.items()
     return content.index(column_axis) - content.index(row_axis) - (columns - rows)

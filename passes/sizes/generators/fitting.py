@@ -14,6 +14,7 @@ from onnx_mend.passes.rules.contents import VALUE_FROM_SIZE
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.generators import (
     borders,
+    buckets,
     distances,
     linear,
     numbers,
@@ -54,7 +55,8 @@ FORMULAS: tuple[Family, ...] = (
     linear.logits,
     distances.masked_bias,
     distances.by_distance,
-    distances.buckets,
+    buckets.numbers,
+    buckets.values,
     steps.for_fixed_steps,
     distances.city_blocks,
     borders.pool_coverage,

@@ -10,13 +10,19 @@ import numpy as np
 
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.passes.sizes.generators import distances
+from onnx_mend.passes.sizes.generators import buckets, distances
 from onnx_mend.passes.sizes.generators.arrangement import Cut
 from onnx_mend.passes.sizes.generators.content import Content, Context, is_close
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, Variant
 from onnx_mend.passes.sizes.generators.terms import Constant
 
-_BY_DISTANCE = (distances.band, distances.masked_bias, distances.by_distance, distances.buckets)
+_BY_DISTANCE = (
+    distances.band,
+    distances.masked_bias,
+    distances.by_distance,
+    buckets.numbers,
+    buckets.values,
+)
 
 
 class _Pairs(Content):

@@ -93,7 +93,7 @@ class CachePositions:
             return []
         if is_standard(node, *_RESHAPING) and self._width(node.inputs[0]) == self._width(value):
             return self._rows(node.inputs[0], depth)
-        if is_standard(node, "Gather", "Slice"):
+        if is_standard(node, "Gather", "GatherND", "Slice"):
             return self._from_table(value, node, node.inputs[0], depth)
         if not (is_standard(node, *ELEMENTWISE) or quantises(node)):
             return []

@@ -16,7 +16,11 @@ class SlidingCache(Idiom):
     def cuts(self, walk: Walk, slot: Slot, length: Dim) -> list[Candidate[Dim]]:
         """It is written from the front as the new steps, or from the end as the old ones."""
         cache = next((it for it in walk.shared(caches) if it.past + it.new == length), None)
-        if cache is None or (slot.literal > 0 and slot.place.startswith("ends")):
+        if (
+            cache is None
+            or slot.literal == -1
+            or (slot.literal > 0 and slot.place.startswith("ends"))
+        ):
             return []
         bound = cache.new if slot.literal > 0 else -cache.past
         return [Candidate(bound, SLIDING_CACHE)] * (walk.sample.at(bound) == slot.literal)

@@ -58,8 +58,7 @@ def decide_cut(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
     slot = replace(slot, effect=functools.partial(_clamped, length, literal < 0))
     if -size <= literal < -1 and walk.is_frozen(length):
         return _from_the_end(walk, slot, axis, length)
-    known = cuts_by_idioms(walk, slot, length) if literal == -1 else []
-    if any(it.value != literal for it in known):
+    if literal == -1 and (known := cuts_by_idioms(walk, slot, length)):
         return walk.decide.pick_size(slot, [*known, stay(literal, Standing.UNSEEN)])
     if not 0 < literal <= size:
         return walk.decide.as_set(slot)
