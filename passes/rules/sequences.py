@@ -12,12 +12,6 @@ CAUSAL_MASK = Rule(
     example="scores [1,7] become scores [seq,past + seq], masked where key > past + query",
     is_opt_in=True,
 )
-UNMASKED_STEPS = Rule(
-    "unmasked-steps",
-    "a sequence that had one step at export needs no mask and no positions when it has more",
-    rivals=(common("a causal mask or positions, which a single step does not show"),),
-    example="scores [1,1] become scores [seq,seq]",
-)
 DISTANCE_LOOKUP = Rule(
     "distance-lookup",
     "nodes that take every distance between two steps to a row of a table do so at every length",

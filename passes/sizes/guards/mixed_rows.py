@@ -11,6 +11,7 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.origins import layout
+from onnx_mend.passes.sizes.sites.upstream import is_batch
 
 _REDUCTIONS = ("ReduceL2", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum", "ReduceSumSquare")
 
@@ -34,6 +35,8 @@ def _softmax(walk: Walk, op: Operation) -> None:
     shape = op.shape(0)
     axis = op.axis(len(shape), -1 if op.version >= 13 else 1)
     across = shape[axis : axis + 1] if op.version >= 13 else shape[axis:]
+    if shape[-2:] == (1, 1):  # one step that attends to itself, whichever axis it was put in
+        across = tuple(dim for dim in shape if not is_batch(walk, dim))
     for unit in _units(walk, [factor for dim in across for factor in layout.factors_of(dim)])[:1]:
         message = (
             f"it normalises across {unit}, which was 1 at export, "

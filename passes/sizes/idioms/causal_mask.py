@@ -14,7 +14,7 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import is_standard
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.operation import Operation, replaced
-from onnx_mend.passes.rules.sequences import CAUSAL_MASK, UNMASKED_STEPS
+from onnx_mend.passes.rules.sequences import CAUSAL_MASK
 from onnx_mend.passes.sizes.analyses.caches import CacheSpan, caches, single_step
 from onnx_mend.passes.sizes.analyses.precision import producer_of
 from onnx_mend.passes.sizes.constants.choosing import Reader
@@ -29,7 +29,6 @@ from onnx_mend.passes.sizes.generators.terms import less, minimum
 from onnx_mend.passes.sizes.idiom import Idiom
 from onnx_mend.passes.sizes.operand_roles import ELEMENTWISE
 from onnx_mend.passes.sizes.sites.operands import is_repeat
-from onnx_mend.passes.sizes.sites.upstream import is_batch
 
 _MOST_STEPS_TO_A_MASK = 8
 
@@ -42,7 +41,6 @@ def _mask_new_steps(walk: Walk, op: Operation) -> None:
         message = f"{past} was 0 at export, and nothing shows where new steps go after a cache"
         walk.plan.refuse(node, "content-lost", message, past)
     if cache is None:
-        _doubt_lone_step(walk, node, scores)
         return
     has_new = dims.symbols_of(cache.new) <= dims.symbols_of(keys)
     if not (has_new or walk.sample.agree(keys, cache.past + cache.new)) or _is_masked(
@@ -63,17 +61,6 @@ def _is_causal(walk: Walk, slot: Slot, result: str, cache: CacheSpan) -> bool:
     if not is_chosen:
         _refuse(walk, slot.node, cache)
     return is_chosen
-
-
-def _doubt_lone_step(walk: Walk, node: ir.Node, scores: Sequence[Dim]) -> None:
-    """Without a cache, one step that attended to itself shows neither a mask nor a position."""
-    names = sorted(dims.symbols_of(*scores) & walk.problem.frozen)
-    units = (it for it in map(dims.symbol, names) if walk.sample.is_unit(it))
-    # Every axis of 1 looks alike, so the steps may have gone into any.
-    steps = [it for it in units if it == scores[-1] or not is_batch(walk, it)]
-    if steps and len(scores) > 1 and all(walk.sample.at(it) == 1 for it in scores[-2:]):
-        slot = Slot(node, "lost-mask", "mask", "none", depends_on=steps)
-        walk.decide.pick(slot, [Candidate(None, UNMASKED_STEPS)])
 
 
 def _for_each_query(

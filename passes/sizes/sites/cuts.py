@@ -69,7 +69,8 @@ def decide_cut(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
         found: list[Candidate[Dim]] = (
             [] if joint is None else [Candidate(joint, rules.CUT_AT_JOINT)]
         )
-        found += [it for it in cuts_by_idioms(walk, slot, length) if found or it.value != literal]
+        taken = literal if joint is None else joint
+        found += [it for it in cuts_by_idioms(walk, slot, length) if it.value != taken]
         if found:
             return walk.decide.pick_size(slot, [*(signed(found) if found[1:] else found), fixed])
         if size == 1:
