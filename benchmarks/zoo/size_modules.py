@@ -125,7 +125,9 @@ SEQUENCES: dict[str, Body] = {
     "skewed": skewed,
     "overlap-add": overlap_add,
     "entropy-scale": lambda m, x, n: attend(x, scale=math.log(n, 512)),
-    "scale-past-training": lambda m, x, n: attend(x, scale=0.35 * max(1, math.log(n) / math.log(48))),
+    "scale-past-training": lambda m, x, n: attend(
+        x, scale=0.35 * max(1, math.log(n) / math.log(48))
+    ),
     "ntk": lambda m, x, n: rotate(x, arange(n), 1e4 if n <= 80 else 1e4 * (n / 20 - 3) ** (4 / 3)),
     "squeezed-positions": lambda m, x, n: rotate(x, arange(n) * min(1, 50 / n)),
     "xpos": lambda m, x, n: x * 0.9 ** ((arange(n) - n // 2) / 64)[:, None],
@@ -135,33 +137,43 @@ SEQUENCES: dict[str, Body] = {
     "no-self": lambda m, x, n: attend(x, -1e4 * torch.eye(n)),
     "log-buckets": lambda m, x, n: attend(x, -(offsets(n).abs() + 1).log() / math.log(n + 1)),
     "causal-module": lambda m, x, n: m.attention(x, x, x, attn_mask=offsets(n) < 0)[0],
-    "landmarks": lambda m, x, n: fn.pad(x, (0, 0, -n % 6, 0)).reshape(len(x), 6, -1, 8).sum(2) / math.ceil(n / 6),
+    "landmarks": lambda m, x, n: (
+        fn.pad(x, (0, 0, -n % 6, 0)).reshape(len(x), 6, -1, 8).sum(2) / math.ceil(n / 6)
+    ),
     "keep-best": lambda m, x, n: x.topk(max(1, int(n * 0.35)), 1).values,
     "drop-worst": lambda m, x, n: x.sort(1).values[:, math.ceil(n * 0.1) :].mean(1),
     "percentile": lambda m, x, n: x.kthvalue(1 + round(0.25 * (n - 1)), 1).values,
     "last-seventy": lambda m, x, n: x[:, -70:] if n > 70 else x,
     "at-least-fifty": lambda m, x, n: fn.pad(x, (0, 0, 0, 50 - n)) if n < 50 else x,
-    "fixed-length": lambda m, x, n: x[:, :72] if n >= 72 else torch.cat([x, x.new_zeros(len(x), 72 - n, 8)], 1),
+    "fixed-length": lambda m, x, n: (
+        x[:, :72] if n >= 72 else torch.cat([x, x.new_zeros(len(x), 72 - n, 8)], 1)
+    ),
     "centre-forty": lambda m, x, n: x[:, max(0, (n - 40) // 2) :][:, :40],
     "looped": lambda m, x, n: x.repeat(1, math.ceil(200 / n), 1)[:, :200],
     "thirds": lambda m, x, n: torch.stack([it.mean(1) for it in x.tensor_split(3, 1)], 1),
     "two-halves": lambda m, x, n: torch.cat(x.split([n // 2, n - n // 2], 1)[::-1], 1),
     "chunked": lambda m, x, n: torch.cat([attend(it) for it in x.split(48, 1)], 1),
     "stepwise": lambda m, x, n: torch.stack([x[:, : step + 1].mean(1) for step in range(n)], 1),
-    "doubling-scan": lambda m, x, n: sum(x.roll(2**it, 1) for it in range(max(1, math.ceil(math.log2(n))))),
+    "doubling-scan": lambda m, x, n: sum(
+        x.roll(2**it, 1) for it in range(max(1, math.ceil(math.log2(n))))
+    ),
     "recurrent-last": lambda m, x, n: m.up(x)[0][:, n - 1] / n**0.25,
-    "trend": lambda m, x, n: fn.avg_pool1d(x.transpose(1, 2), n // 5 | 1, 1, (n // 5 | 1) // 2, count_include_pad=False),
+    "trend": lambda m, x, n: fn.avg_pool1d(
+        x.transpose(1, 2), n // 5 | 1, 1, (n // 5 | 1) // 2, count_include_pad=False
+    ),
     "ten-bins": lambda m, x, n: fn.adaptive_avg_pool1d(x.transpose(1, 2), 10),
     "time-stretch": lambda m, x, n: fn.interpolate(x.transpose(1, 2), int(n * 1.1), mode="linear"),
     "frame-rate": lambda m, x, n: fn.interpolate(x.transpose(1, 2), scale_factor=0.6),
     "sampled-frames": lambda m, x, n: x[:, torch.linspace(0, n - 1, 6).long()],
     "numpy-window": lambda m, x, n: x * torch.from_numpy(np.hanning(n)).float()[:, None],
     "listed-decay": lambda m, x, n: x * torch.tensor([0.95**it for it in range(n)])[:, None],
-    "stretched-table": lambda m, x, n: x + fn.interpolate(m.table[:16].T[None], n, mode="linear", align_corners=True)[0].T,
+    "stretched-table": lambda m, x, n: (
+        x + fn.interpolate(m.table[:16].T[None], n, mode="linear", align_corners=True)[0].T
+    ),
     "length-feature": lambda m, x, n: x.mean(1) + torch.tensor([n / 100, math.log(n)]).repeat(4),
     "unbiased": lambda m, x, n: (x - x.mean(1, keepdim=True)).square().sum(1) / max(n - 1, 1),
     "at-training-length": lambda m, x, n: x + (m.table[:n] if n != 77 else 0),
-}  # fmt: skip
+}
 
 
 def windows(m: Sized, x: Tensor, h: int, w: int) -> Tensor:
@@ -251,37 +263,68 @@ IMAGES: dict[str, Body] = {
     "back-to-size": lambda m, x, h, w: m.up(m.down(x), output_size=(h, w)) + x,
     "reflect-to-ten": lambda m, x, h, w: m.down(fn.pad(x, (0, -w % 10, 0, -h % 10), "reflect")),
     "next-multiple": lambda m, x, h, w: fn.pad(x, (0, 16 - w % 16, 0, 16 - h % 16), "replicate"),
-    "square-canvas": lambda m, x, h, w: fn.pad(x, (0, h - w, 0, 0)) if h > w else fn.pad(x, (0, 0, 0, w - h)),
+    "square-canvas": lambda m, x, h, w: (
+        fn.pad(x, (0, h - w, 0, 0)) if h > w else fn.pad(x, (0, 0, 0, w - h))
+    ),
     "landscape": lambda m, x, h, w: m.down(x.transpose(2, 3) if h > w else x),
     "shrink-by-area": lambda m, x, h, w: fn.avg_pool2d(x, 2) if h * w > 2500 else x,
     "huge-only": lambda m, x, h, w: x[..., ::2, ::2] if max(h, w) > 700 else x,
-    "pixel-budget": lambda m, x, h, w: fn.interpolate(x, (math.ceil(h * 0.75), math.ceil(w * 0.75)), mode="area"),
-    "round-to-eight": lambda m, x, h, w: fn.interpolate(x, (max(8, round(h / 8) * 8), max(8, round(w / 8) * 8)), mode="bicubic"),
+    "pixel-budget": lambda m, x, h, w: fn.interpolate(
+        x, (math.ceil(h * 0.75), math.ceil(w * 0.75)), mode="area"
+    ),
+    "round-to-eight": lambda m, x, h, w: fn.interpolate(
+        x, (max(8, round(h / 8) * 8), max(8, round(w / 8) * 8)), mode="bicubic"
+    ),
     "blur-by-side": lambda m, x, h, w: fn.avg_pool2d(x, max(1, min(h, w) // 8)),
     "whole-map": lambda m, x, h, w: fn.max_pool2d(x, (h, w)).flatten(1),
     "strips": lambda m, x, h, w: fn.adaptive_max_pool2d(x, (5, 1)),
-    "mostly-centre": lambda m, x, h, w: x[..., int(h * 0.15) : int(h * 0.85) + 1, int(w * 0.15) : int(w * 0.85) + 1],
-    "centre-square": lambda m, x, h, w: x[..., max(h - w, 0) // 2 :, max(w - h, 0) // 2 :][..., : min(h, w), : min(h, w)],
+    "mostly-centre": lambda m, x, h, w: x[
+        ..., int(h * 0.15) : int(h * 0.85) + 1, int(w * 0.15) : int(w * 0.85) + 1
+    ],
+    "centre-square": lambda m, x, h, w: x[..., max(h - w, 0) // 2 :, max(w - h, 0) // 2 :][
+        ..., : min(h, w), : min(h, w)
+    ],
     "quadrant-swap": lambda m, x, h, w: x.roll((h // 2, w // 2), (2, 3)),
     "map-norm": lambda m, x, h, w: fn.layer_norm(x, (8, h, w)),
     "style": lambda m, x, h, w: x.flatten(2) @ x.flatten(2).transpose(1, 2) / float(8 * h * w),
     "channel-attention": lambda m, x, h, w: attend(x.flatten(2), scale=1 / math.sqrt(h * w)),
-    "soft-argmax": lambda m, x, h, w: x.flatten(2).softmax(2) @ torch.cartesian_prod(torch.linspace(-1, 1, h), torch.linspace(-1, 1, w)),
-    "peak": lambda m, x, h, w: torch.stack([x.flatten(2).argmax(2) // w / h, x.flatten(2).argmax(2) % w / w], -1),
+    "soft-argmax": lambda m, x, h, w: (
+        x.flatten(2).softmax(2)
+        @ torch.cartesian_prod(torch.linspace(-1, 1, h), torch.linspace(-1, 1, w))
+    ),
+    "peak": lambda m, x, h, w: torch.stack(
+        [x.flatten(2).argmax(2) // w / h, x.flatten(2).argmax(2) % w / w], -1
+    ),
     "boxes": lambda m, x, h, w: x.mean((2, 3))[:, :4].sigmoid() * x.new_tensor([w, h, w, h]),
     "clamped-boxes": lambda m, x, h, w: (x[:, :2] * 90).clamp(0, w - 1),
-    "vignette": lambda m, x, h, w: x * torch.exp(-((arange(h)[:, None] - h / 2) ** 2 + (arange(w) - w / 2) ** 2) / (0.1 * (h * h + w * w))),
+    "vignette": lambda m, x, h, w: (
+        x
+        * torch.exp(
+            -((arange(h)[:, None] - h / 2) ** 2 + (arange(w) - w / 2) ** 2)
+            / (0.1 * (h * h + w * w))
+        )
+    ),
     "aspect": lambda m, x, h, w: x * math.sqrt(w / h),
     "hardest-pixels": lambda m, x, h, w: x.flatten(2).topk(min(300, h * w // 4 + 1)).values,
-    "patches": lambda m, x, h, w: fn.fold(fn.unfold(x, 3, padding=1).softmax(1), (h, w), 3, padding=1),
-    "grid-of-four": lambda m, x, h, w: fn.unfold(x, (h // 4, w // 4), stride=(h // 4, w // 4)).amax(2),
-    "affine": lambda m, x, h, w: fn.grid_sample(x, fn.affine_grid(x.mean((2, 3))[:, :6].reshape(-1, 2, 3), [len(x), 8, h, w], False), align_corners=False),
+    "patches": lambda m, x, h, w: fn.fold(
+        fn.unfold(x, 3, padding=1).softmax(1), (h, w), 3, padding=1
+    ),
+    "grid-of-four": lambda m, x, h, w: fn.unfold(x, (h // 4, w // 4), stride=(h // 4, w // 4)).amax(
+        2
+    ),
+    "affine": lambda m, x, h, w: fn.grid_sample(
+        x,
+        fn.affine_grid(x.mean((2, 3))[:, :6].reshape(-1, 2, 3), [len(x), 8, h, w], False),
+        align_corners=False,
+    ),
     "tiled-table": lambda m, x, h, w: x + m.table.repeat(1, 1, h // 6 + 1, w // 6 + 1)[..., :h, :w],
-    "grouped-shift": lambda m, x, h, w: torch.cat([it.roll(n - 2, 3) for n, it in enumerate(x.chunk(4, 1))], 1),
+    "grouped-shift": lambda m, x, h, w: torch.cat(
+        [it.roll(n - 2, 3) for n, it in enumerate(x.chunk(4, 1))], 1
+    ),
     "checkerboard": lambda m, x, h, w: x * ((arange(h * w).reshape(h, w) // w + arange(w)) % 2),
     "side-by-side": lambda m, x, h, w: x[..., : w // 2] - x[..., w - w // 2 :].flip(3),
     "at-native-size": lambda m, x, h, w: x if (h, w) == (48, 48) else fn.interpolate(x, (48, 48)),
-}  # fmt: skip
+}
 
 _SEQUENCE = Signature(
     {"x": Input(("batch", "length", 5))},

@@ -11,7 +11,7 @@ from onnx_mend.learning.fitting import Fit, fit, gives
 from onnx_mend.learning.formulas import Formula, Sizes, chosen, points_of
 from onnx_mend.learning.pool import Pool
 from onnx_mend.learning.survey import Filter, Survey
-from onnx_mend.learning.traces import Trace
+from onnx_mend.learning.traces import ProgramTrace
 
 _BITS_OF_A_RIVAL = 12
 """A survivor that is longer than the likeliest by more than this is not worth a trace."""
@@ -46,9 +46,11 @@ class Comparisons:
         self._survey = survey
         self._followed: set[Hashable] = set()
 
-    def crossings(self, traces: Sequence[Trace], terms: Sequence[Formula]) -> Iterator[Sizes]:
+    def crossings(
+        self, traces: Sequence[ProgramTrace], terms: Sequence[Formula]
+    ) -> Iterator[Sizes]:
         """New sizes at and beside the point at which the two sides of a comparison are equal."""
-        seen: dict[Hashable, list[Trace]] = {}
+        seen: dict[Hashable, list[ProgramTrace]] = {}
         for trace in traces:
             for key in trace.margins.keys() - self._followed:
                 seen.setdefault(key, []).append(trace)

@@ -20,10 +20,10 @@ from onnx_mend.ir_utils.rewriting.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.learning.drafts import CannotLearn, Draft
 from onnx_mend.learning.emitting import emit
-from onnx_mend.learning.families import Place
+from onnx_mend.learning.families import NumberPlace
 from onnx_mend.learning.formulas import Formula, Number, Sizes, leaf
 from onnx_mend.learning.outline import Outline
-from onnx_mend.learning.traces import TO_THE_END, Made, Shape, Step, Trace
+from onnx_mend.learning.traces import TO_THE_END, Made, ProgramTrace, Shape, Step
 from onnx_mend.learning.windows import with_run_time_attributes
 
 MOST_ENTRIES = 12
@@ -42,7 +42,7 @@ class Exported:
     """Stands for the contents of all the large constants."""
 
 
-def trace_of(export: Callable[[], ModelSource], sizes: Sizes) -> Trace:
+def trace_of(export: Callable[[], ModelSource], sizes: Sizes) -> ProgramTrace:
     """The trace of an export whose inputs have static shapes."""
     model = _plain(export())
     analysis = ShapeAnalysis(model).run()
@@ -59,10 +59,12 @@ def trace_of(export: Callable[[], ModelSource], sizes: Sizes) -> Trace:
         names |= {value: Made(index, place) for place, value in enumerate(node.outputs)}
     inputs = {names[it]: _shape(analysis, it) for it in model.graph.inputs}
     outputs = tuple(names.get(it) for it in model.graph.outputs)
-    return Trace(sizes, inputs, steps, outputs, Exported(export, hash(tuple(tensors))))
+    return ProgramTrace(sizes, inputs, steps, outputs, Exported(export, hash(tuple(tensors))))
 
 
-def with_formulas(base: Trace, formulas: Mapping[Place, Formula], outline: Outline) -> Draft:
+def with_formulas(
+    base: ProgramTrace, formulas: Mapping[NumberPlace, Formula], outline: Outline
+) -> Draft:
     """The base's export, with the outline's input dims. Its annotations are still the old ones."""
     model = _plain(base.program.export())
     outline.name_dims(model)
@@ -71,7 +73,7 @@ def with_formulas(base: Trace, formulas: Mapping[Place, Formula], outline: Outli
         numbers, places = base.steps[index].numbers, itertools.count()
         attributes, told = {}, []
         for where, listed in list(_literals(node)):
-            own = [Place(index, next(places)) for _ in listed]
+            own = [NumberPlace(index, next(places)) for _ in listed]
             entries = [formulas.get(it) or leaf(numbers[it.number]) for it in own]
             changed = [it for it in own if it in formulas]
             told += [f"{numbers[it.number]:.7g} -> {formulas[it]}" for it in changed]

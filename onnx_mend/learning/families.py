@@ -11,13 +11,13 @@ from onnx_mend.learning.fitting import Fit, fit, gives
 from onnx_mend.learning.formulas import Formula, Points, Sizes, Vector, points_of
 from onnx_mend.learning.pool import Pool
 from onnx_mend.learning.survey import distance
-from onnx_mend.learning.traces import Trace, align
+from onnx_mend.learning.traces import ProgramTrace, align
 
 _EXACT_INTEGERS = 2.0**53
 _MOST_RETRIES = 3
 
 
-class Place(NamedTuple):
+class NumberPlace(NamedTuple):
     """One number of a base's step."""
 
     step: int
@@ -41,18 +41,18 @@ class Learned(NamedTuple):
 class Family:
     """The traces that a base stands for, if its numbers are right."""
 
-    def __init__(self, base: Trace) -> None:
+    def __init__(self, base: ProgramTrace) -> None:
         self.base = base
-        self.members: list[Trace] = []
+        self.members: list[ProgramTrace] = []
         self._rows: list[Vector] = []
         self._places = list(_places(base))
         self._is_float = np.zeros(len(self._places), bool)
         self._fits: dict[int, tuple[list[Fit], int]] = {}
         """For each column, with the count of members from which they were found."""
-        self._learned: tuple[dict[Place, Learned], Pool] | None = None
+        self._learned: tuple[dict[NumberPlace, Learned], Pool] | None = None
         self.take(base)
 
-    def take(self, trace: Trace) -> bool:
+    def take(self, trace: ProgramTrace) -> bool:
         """Makes a trace a member, if it is one."""
         if (columns := align(self.base, trace)) is None:
             return False
@@ -62,7 +62,7 @@ class Family:
         self._learned = None
         return True
 
-    def nearest(self, sizes: Sizes) -> Trace:
+    def nearest(self, sizes: Sizes) -> ProgramTrace:
         """The member that is nearest to these sizes."""
         return min(self.members, key=lambda it: distance(it.sizes, sizes))
 
@@ -72,7 +72,7 @@ class Family:
         return points_of(self.base.sizes, (it.sizes for it in self.members))
 
     @property
-    def numbers(self) -> Mapping[Place, Learned]:
+    def numbers(self) -> Mapping[NumberPlace, Learned]:
         """Each number that differs between the members."""
         return self._learn()[0]
 
@@ -82,11 +82,11 @@ class Family:
         return self._learn()[1]
 
     @property
-    def unexplained(self) -> list[Place]:
+    def unexplained(self) -> list[NumberPlace]:
         """The numbers for which no formula was found."""
         return [place for place, it in self.numbers.items() if not it.survivors]
 
-    def _learn(self) -> tuple[dict[Place, Learned], Pool]:
+    def _learn(self) -> tuple[dict[NumberPlace, Learned], Pool]:
         if self._learned is not None:
             return self._learned
         table, pool = np.array(self._rows).T.copy(), Pool(self.points)
@@ -128,7 +128,7 @@ class Family:
         return survivors
 
 
-def regroup(families: list[Family], traces: Iterable[Trace]) -> None:
+def regroup(families: list[Family], traces: Iterable[ProgramTrace]) -> None:
     """Adds traces to their families. A trace with more steps may take whole families over."""
     for trace in sorted(traces, key=lambda it: -len(it.steps)):
         if any(family.take(trace) for family in families):
@@ -141,10 +141,10 @@ def regroup(families: list[Family], traces: Iterable[Trace]) -> None:
         families.append(new)
 
 
-def _places(base: Trace) -> Iterator[Place | None]:
+def _places(base: ProgramTrace) -> Iterator[NumberPlace | None]:
     """The place of each column, or None for a result's dim, which only feeds the pool."""
     for index, step in enumerate(base.steps):
-        yield from (Place(index, it) for it in range(len(step.numbers)))
+        yield from (NumberPlace(index, it) for it in range(len(step.numbers)))
         yield from [None] * sum(map(len, step.shapes))
 
 

@@ -13,10 +13,10 @@ from onnx_mend.learning.drafts import CannotLearn, Draft
 from onnx_mend.learning.emitting import join
 from onnx_mend.learning.families import Family, regroup
 from onnx_mend.learning.formulas import Sizes, leaf
-from onnx_mend.learning.plans import Plan, branch_findings
+from onnx_mend.learning.plans import BranchPlan, branch_findings
 from onnx_mend.learning.regions import Bound, Region, between, enclose, telling_sizes
 from onnx_mend.learning.survey import Survey, distance
-from onnx_mend.learning.traces import Trace
+from onnx_mend.learning.traces import ProgramTrace
 from onnx_mend.passes.request import assume_flag
 from onnx_mend.passes.rules.caution import LIKELIEST
 
@@ -42,7 +42,7 @@ class Tracer(Protocol):
     def far_factor(self) -> int:
         """By how much it lets a dim grow from one trace to the next."""
 
-    def trace(self, sizes: Sizes) -> Trace | None:
+    def trace(self, sizes: Sizes) -> ProgramTrace | None:
         """None if the source does not take these sizes. Raises OutOfReach or CannotLearn."""
 
     def can_build(self, family: Family) -> bool:
@@ -61,7 +61,7 @@ class Learner:
 
     def __init__(self, tracer: Tracer, sample: Sizes, agrees: Agrees, seed: int) -> None:
         self._tracer, self._sample, self._agrees, self._seed = tracer, sample, agrees, seed
-        self._traces: list[Trace] = []
+        self._traces: list[ProgramTrace] = []
         self._rejected: list[Sizes] = []
         self._grouped = 0
         self._families: list[Family] = []
@@ -105,7 +105,7 @@ class Learner:
         draft.limit([*served.limits(), *self._reach.limits(assume_flag(LIKELIEST))])
         return draft
 
-    def _settled_plan(self) -> tuple[Plan, Region]:
+    def _settled_plan(self) -> tuple[BranchPlan, Region]:
         earlier = None
         for _ in range(MAX_ROUNDS):
             plan, taken = self._plan()
@@ -121,7 +121,7 @@ class Learner:
             plan, taken = self._plan()
         return plan, taken
 
-    def _plan(self) -> tuple[Plan, Region]:
+    def _plan(self) -> tuple[BranchPlan, Region]:
         """The plan, and the sizes that the source takes, as far as bounds can say."""
         regroup(self._families, self._traces[self._grouped :])
         self._grouped = len(self._traces)
@@ -134,7 +134,7 @@ class Learner:
         unserved = [m.sizes for it in rest if it not in (*absorbed, *others) for m in it.members]
         points = self._survey.points
         taken = enclose(points(it.sizes for it in self._traces), points(self._rejected), (), True)
-        return Plan.of(main, absorbed, others, unserved, self._sample), taken
+        return BranchPlan.of(main, absorbed, others, unserved, self._sample), taken
 
     def _is_absorbed(self, family: Family, main: Family) -> bool:
         """Whether the family is a shortcut, such as a cached mask, that the main one can skip."""
@@ -153,7 +153,7 @@ class Learner:
             self._built[family] = formulas, self._tracer.build(family)
         return self._built[family][1]
 
-    def _doubts(self, plan: Plan, taken: Region) -> Iterator[Sizes]:
+    def _doubts(self, plan: BranchPlan, taken: Region) -> Iterator[Sizes]:
         yield from self._comparisons.crossings(self._traces, [it for it, _ in plan.main.pool])
         for region in (plan.served, *(it for it, _ in plan.branches)):
             yield from (sizes for _, sizes in self._open(region, taken))
@@ -164,7 +164,7 @@ class Learner:
     def _open(self, region: Region, taken: Region) -> Iterator[tuple[Bound, Sizes]]:
         return telling_sizes(region, self._survey, (taken & self._reach).contains)
 
-    def _fresh(self, plan: Plan, taken: Region) -> list[Sizes]:
+    def _fresh(self, plan: BranchPlan, taken: Region) -> list[Sizes]:
         """Random sizes for each program, to test what was learned."""
         regions = plan.regions()
         count = max(self._tracer.usual_traces // 8 // len(regions), 2)
@@ -175,11 +175,11 @@ class Learner:
             found += self._survey.around(near, (region & taken & self._reach).contains, count)
         return found
 
-    def _essence(self, plan: Plan, taken: Region) -> object:
+    def _essence(self, plan: BranchPlan, taken: Region) -> object:
         regions = ((str(region), _formulas(family)) for region, family in plan.regions())
         return str(taken), *regions
 
-    def _telling(self, plan: Plan) -> list[Sizes]:
+    def _telling(self, plan: BranchPlan) -> list[Sizes]:
         """The edges of the branches, and some sizes of each family."""
         edges = [bound.edge for region, _ in plan.branches for bound in region.every_bound()]
         families = sorted(self._families, key=self._distance)[:_MOST_FAMILIES_COMPARED]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Severity
 from onnx_mend.learning.drafts import CannotLearn
-from onnx_mend.learning.families import Family, Place
+from onnx_mend.learning.families import Family, NumberPlace
 from onnx_mend.learning.formulas import Points, Sizes, points_of
 from onnx_mend.learning.regions import Region, separate, widest_region
 from onnx_mend.learning.survey import distance
@@ -19,7 +19,7 @@ _SHOWN_VALUES = 3
 
 
 @dataclass
-class Plan:
+class BranchPlan:
     """The first branch whose region has the sizes runs, or else the main program."""
 
     main: Family
@@ -34,7 +34,7 @@ class Plan:
         others: Sequence[Family],
         unserved: Sequence[Sizes],
         sample: Sizes,
-    ) -> Plan:
+    ) -> BranchPlan:
         """The main program gives the outputs of the `absorbed` too. The `others` need branches."""
         names, terms = list(sample), [term for term, _ in main.pool]
         room = max(_MOST_COPIES * len(main.base.steps), _STEPS_OF_ANY_PLAN)
@@ -89,7 +89,7 @@ def branch_findings(branches: Sequence[tuple[Region, object]]) -> list[Diagnosti
     ]
 
 
-def no_formula(family: Family, place: Place, sample: Sizes) -> CannotLearn:
+def no_formula(family: Family, place: NumberPlace, sample: Sizes) -> CannotLearn:
     """The refusal for a number that changes in a way that was not found."""
     rows = sorted(
         zip(family.members, family.numbers[place].values),

@@ -56,9 +56,12 @@ def ordered_regions(families: Sequence[Family]) -> list[tuple[Region, Family]]:
         name: np.concatenate([it.points[name] for it in ordered]) for name in ordered[0].points
     }
     names = _moved(every)
+    is_one_each = all(len(it.members) == 1 for it in ordered)  # they may be other models
     for lower, upper in itertools.pairwise(it.points for it in ordered):
-        if any(lower[name].max() >= upper[name].min() for name in names) or any(
-            _parts_at_multiples(lower[name], upper[name]) for name in names
+        if (
+            is_one_each
+            or any(lower[name].max() >= upper[name].min() for name in names)
+            or any(_parts_at_multiples(lower[name], upper[name]) for name in names)
         ):
             raise CannotLearn(
                 "the exports have other nodes at some sizes, and do not show at which",

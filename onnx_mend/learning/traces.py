@@ -46,7 +46,7 @@ class Step:
 
 
 @dataclass(frozen=True, eq=False)
-class Trace:
+class ProgramTrace:
     """What a source does at some sizes."""
 
     sizes: Sizes
@@ -64,12 +64,12 @@ class Trace:
         return hash((self.outputs, *((step.kind, step.reads) for step in self.steps)))
 
 
-def columns_of(trace: Trace) -> list[Number]:
+def columns_of(trace: ProgramTrace) -> list[Number]:
     """Each step's numbers and then its results' dims."""
     return [it for step in trace.steps for part in (step.numbers, *step.shapes) for it in part]
 
 
-def align(base: Trace, other: Trace) -> list[Number] | None:
+def align(base: ProgramTrace, other: ProgramTrace) -> list[Number] | None:
     """The columns of `other` in the places of `base`, if it lacks at most some idle steps."""
     if base.path == other.path:
         return columns_of(other)
@@ -95,13 +95,13 @@ def align(base: Trace, other: Trace) -> list[Number] | None:
     return columns if (place, outputs) == (len(other.steps), other.outputs) else None
 
 
-def _shape_of(trace: Trace, value: Hashable) -> Shape | None:
+def _shape_of(trace: ProgramTrace, value: Hashable) -> Shape | None:
     if isinstance(value, Made):
         return trace.steps[value.step].shapes[value.result]
     return trace.inputs.get(value)
 
 
-def _is_for_the_next(base: Trace, index: int, other: Trace, place: int) -> bool:
+def _is_for_the_next(base: ProgramTrace, index: int, other: ProgramTrace, place: int) -> bool:
     """Of two pads in a row, one for each side, the other trace may have only the second."""
     own, theirs = base.steps[index : index + 2], other.steps[place : place + 2]
     if own[0].idle is None or len(own) < 2 or own[0].kind != own[1].kind:

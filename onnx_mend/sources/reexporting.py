@@ -16,7 +16,7 @@ from onnx_mend.learning.families import Family
 from onnx_mend.learning.learner import OutOfReach
 from onnx_mend.learning.plans import no_formula
 from onnx_mend.learning.survey import distance
-from onnx_mend.learning.traces import Trace
+from onnx_mend.learning.traces import ProgramTrace
 from onnx_mend.passes.request import SizeRequest
 from onnx_mend.sources.solving import Solving
 from onnx_mend.sources.source import describe
@@ -72,7 +72,7 @@ class ExportTracer:
                     value.name = name
         return model
 
-    def trace(self, sizes: Sizes) -> Trace | None:
+    def trace(self, sizes: Sizes) -> ProgramTrace | None:
         """None if the source, or its exporter, does not take these sizes."""
         oracle = self._oracle
         if oracle.is_too_large(sizes) or distance(sizes, oracle.sample) > _FARTHEST:

@@ -51,7 +51,7 @@ def test_a_branch_leaves_out_the_sizes_between_the_exports():
 def test_a_branch_that_may_as_well_be_on_a_remainder_is_refused():
     odd = Pair(None, lambda x: exported(x, "y = Tanh(x)" if x.shape[2] % 2 else "y = Abs(x)"))
     with pytest.raises(onnx_mend.RepairError) as caught:
-        repair(odd, 48, 75)
+        repair(odd, 48, 60, 75)
     assert "at odd and at even sizes" in caught.value.result.errors[-1].hint
 
 

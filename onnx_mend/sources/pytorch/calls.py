@@ -25,7 +25,7 @@ class _Blank(enum.Enum):
 
 
 @dataclass(frozen=True)
-class Call:
+class TorchCall:
     """A function, and its arguments with a blank for each tensor and each number."""
 
     function: Callable[..., Any]
@@ -34,7 +34,7 @@ class Call:
     @classmethod
     def of(
         cls, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
-    ) -> tuple[Call, list[torch.Tensor], list[Number]]:
+    ) -> tuple[TorchCall, list[torch.Tensor], list[Number]]:
         """The call, and what fills its blanks."""
         tensors: list[torch.Tensor] = []
         numbers: list[Number] = []

@@ -18,8 +18,8 @@ import torch
 from onnx_mend.learning.drafts import CannotLearn
 from onnx_mend.learning.formulas import Number, Sizes
 from onnx_mend.learning.learner import OutOfReach
-from onnx_mend.learning.traces import Made, Step, Trace
-from onnx_mend.sources.pytorch.calls import Call, name_of_function, tensors_in
+from onnx_mend.learning.traces import Made, ProgramTrace, Step
+from onnx_mend.sources.pytorch.calls import TorchCall, name_of_function, tensors_in
 from onnx_mend.sources.pytorch.modules import TorchSource, as_exported
 from onnx_mend.sources.pytorch.watched import Margins, Watched
 
@@ -41,7 +41,7 @@ _PLUMBING = tuple(os.path.dirname(it) for it in (torch.__file__, __file__))
 
 @dataclass
 class Recording:
-    """The program of a trace. The operation of each step is a `Call`."""
+    """The program of a trace. The operation of each step is a `TorchCall`."""
 
     constants: dict[Hashable, torch.Tensor] = field(default_factory=dict)
     needs: list[str] = field(default_factory=list)
@@ -58,7 +58,7 @@ class Allowance:
 
 def record(
     source: TorchSource, inputs: Mapping[str, torch.Tensor], sizes: Sizes, allowance: Allowance
-) -> Trace:
+) -> ProgramTrace:
     """Inputs on the meta device make a recording cheap at any size. Raises what the module does."""
     copies: dict[int, Any] = {}
     module = source.fresh(copies)
@@ -71,7 +71,9 @@ def record(
     outputs = [*map(recorder.name_of, results), *recorder.checks]
     steps, outputs = _needed(recorder.steps, outputs)
     shapes: dict[Hashable, Any] = {name: tuple(it.shape) for name, it in inputs.items()}
-    return Trace(sizes, shapes, steps, tuple(outputs), recorder.recording, dict(recorder.margins))
+    return ProgramTrace(
+        sizes, shapes, steps, tuple(outputs), recorder.recording, dict(recorder.margins)
+    )
 
 
 class _Recorder(torch.overrides.TorchFunctionMode):
@@ -103,7 +105,7 @@ class _Recorder(torch.overrides.TorchFunctionMode):
     ) -> Any:
         if (name := name_of_function(function)) in _DESCRIPTIONS:
             return self._described(name, function(*args, **(kwargs or {})))
-        call, tensors, numbers = Call.of(function, args, kwargs or {})
+        call, tensors, numbers = TorchCall.of(function, args, kwargs or {})
         if len(self.steps) > self._most_steps or time.thread_time() > self._deadline:
             raise OutOfReach
         reads = tuple(map(self.name_of, tensors))
@@ -120,7 +122,7 @@ class _Recorder(torch.overrides.TorchFunctionMode):
         if call.name == "interpolate" and (kwargs or {}).get("scale_factor") is not None:
             # The size follows from the factor in double precision, which a formula need not match.
             sized = {**(kwargs or {}), "size": tuple(result.shape[2:])}
-            call, _, numbers = Call.of(function, args, sized)
+            call, _, numbers = TorchCall.of(function, args, sized)
         if results := tensors_in(result):
             made = self._add(call, reads, numbers, results)
             self._from_inputs |= set(made) if has_inputs else set()
@@ -132,7 +134,9 @@ class _Recorder(torch.overrides.TorchFunctionMode):
             return self._names[id(tensor)]
         original = self._originals.get(id(tensor))
         if original is None and tensor.numel() <= _FEW_ENTRIES and not tensor.is_complex():
-            call, _, numbers = Call.of(torch.tensor, (tensor.tolist(),), {"dtype": tensor.dtype})
+            call, _, numbers = TorchCall.of(
+                torch.tensor, (tensor.tolist(),), {"dtype": tensor.dtype}
+            )
             return self._add(call, (), numbers, [tensor])[0]
         if original is None:
             original = tensor.detach().clone()
@@ -144,8 +148,8 @@ class _Recorder(torch.overrides.TorchFunctionMode):
         self._remember(tensor, name)
         return name
 
-    def _answer(self, call: Call, tensor: torch.Tensor) -> bool:
-        """Python reads the data. If it is for a test that always has one outcome, that is checked."""
+    def _answer(self, call: TorchCall, tensor: torch.Tensor) -> bool:
+        """Python reads the data. The model can check a test that always has one outcome."""
         place, answers = _place_in_code(), self._source.answers
         if call.name == "__bool__" and not tensor.is_meta:
             answer = bool(tensor)
@@ -157,7 +161,7 @@ class _Recorder(torch.overrides.TorchFunctionMode):
                 place,
                 "use torch.where, or other tensor operations",
             )
-        check, _, _ = Call.of(_differs, (tensor, expected), {})
+        check, _, _ = TorchCall.of(_differs, (tensor, expected), {})
         self.checks += self._add(check, (self.name_of(tensor),), [], [torch.zeros(())])
         self.recording.needs.append(f"the test at {place} is {str(expected).lower()}")
         return expected
@@ -175,7 +179,7 @@ class _Recorder(torch.overrides.TorchFunctionMode):
             return torch.Size([Watched(it, self.margins) for it in answer])
         return Watched(answer, self.margins) if name in ("size", "numel") else answer
 
-    def _run(self, call: Call, tensors: list[torch.Tensor], numbers: list[Number]) -> Any:
+    def _run(self, call: TorchCall, tensors: list[torch.Tensor], numbers: list[Number]) -> Any:
         if not self._has_data and call.name not in _READERS:
             if call.name in _KEEP_SHAPE and tensors[0].is_meta:
                 return tensors[0]
@@ -191,7 +195,11 @@ class _Recorder(torch.overrides.TorchFunctionMode):
         return call.function(*args, **kwargs)
 
     def _add(
-        self, call: Call, reads: tuple[Hashable, ...], numbers: list[Number], results: list[Any]
+        self,
+        call: TorchCall,
+        reads: tuple[Hashable, ...],
+        numbers: list[Number],
+        results: list[Any],
     ) -> list[Made]:
         made = [Made(len(self.steps), index) for index in range(len(results))]
         for tensor, name in zip(results, made):

@@ -18,13 +18,13 @@ from onnx_mend.ir_utils.rewriting.limit_guard import guard_output
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.learning.drafts import CannotLearn, Draft
 from onnx_mend.learning.emitting import emit
-from onnx_mend.learning.families import Family, Place
+from onnx_mend.learning.families import Family, NumberPlace
 from onnx_mend.learning.formulas import Formula, points_of
 from onnx_mend.learning.learner import OutOfReach
 from onnx_mend.learning.outline import Outline, forget_shapes
 from onnx_mend.learning.plans import no_formula
 from onnx_mend.learning.survey import distance
-from onnx_mend.learning.traces import Made, Trace
+from onnx_mend.learning.traces import Made, ProgramTrace
 from onnx_mend.sources.pytorch.calls import tensors_in
 from onnx_mend.sources.pytorch.exporters import with_dynamo, with_torchscript
 from onnx_mend.sources.pytorch.modules import TorchSource
@@ -82,7 +82,7 @@ class RecordingTracer:
         self.far_factor = 4 if self._needs_data or self.usual_traces > FEWEST_RECORDINGS else 8
         self._allowance = Allowance(_LONGER * steps + 1000, seconds)
 
-    def trace(self, sizes: Sizes) -> Trace | None:
+    def trace(self, sizes: Sizes) -> ProgramTrace | None:
         """None if the module raises."""
         sample = self._oracle.sample
         growth = math.prod(max(size / (sample[it] or 1), 1) ** 2 for it, size in sizes.items())
@@ -107,7 +107,7 @@ class RecordingTracer:
         if (sizes := self._for_replay(family)) is None:
             raise CannotLearn("the module is too large to be exported at the sizes that it needs")
         inputs: dict[str, Any] = self._source.tensors(self._oracle.like_the_sample(sizes))
-        numbers: dict[Place, str | Formula] = {}
+        numbers: dict[NumberPlace, str | Formula] = {}
         names: dict[tuple[Formula, bool], str] = {}
         for place, it in family.numbers.items():
             is_symbolic = self.uses_dynamo and not it.is_float
@@ -146,7 +146,7 @@ class RecordingTracer:
         """An exporter treats an axis of 0 or 1 as fixed, so the member with the fewest is taken."""
         most = max(_ELEMENTS_OF_A_REPLAY, _LONGER * _elements(self._first))
 
-        def drawbacks(trace: Trace) -> tuple[int, int, float]:
+        def drawbacks(trace: ProgramTrace) -> tuple[int, int, float]:
             ones = sum(it <= 1 for step in trace.steps for shape in step.shapes for it in shape)
             ties = len(trace.sizes) - len(set(trace.sizes.values()))
             return len(family.base.steps) - len(trace.steps), ones + ties, _elements(trace)
@@ -155,7 +155,7 @@ class RecordingTracer:
         light = [it for it in nearest[:FEWEST_RECORDINGS] if _elements(it) <= most]
         return min(light, key=drawbacks).sizes if light else None
 
-    def _record(self, sizes: Sizes, has_data: bool) -> Trace:
+    def _record(self, sizes: Sizes, has_data: bool) -> ProgramTrace:
         self._count += 1
         self._oracle.options.announce(f"recording {self._count}, at {format_sizes(sizes)}")
         inputs = self._source.tensors(
@@ -171,8 +171,8 @@ class _Replay(torch.nn.Module):
 
     def __init__(
         self,
-        trace: Trace,
-        numbers: Mapping[Place, str | Formula],
+        trace: ProgramTrace,
+        numbers: Mapping[NumberPlace, str | Formula],
         source: TorchSource,
         outline: Outline,
     ) -> None:
@@ -192,7 +192,7 @@ class _Replay(torch.nn.Module):
         for index, step in enumerate(self.trace.steps):
             self.place = step.name
             numbers = [
-                self._number(self._numbers.get(Place(index, at)), number, values)
+                self._number(self._numbers.get(NumberPlace(index, at)), number, values)
                 for at, number in enumerate(step.numbers)
             ]
             result = call_exportably(step, [values[it] for it in step.reads], numbers)
@@ -233,5 +233,5 @@ def _data_warning(words: str) -> Diagnostic:
     return Diagnostic(code="data-guarded", severity=Severity.WARNING, message=message)
 
 
-def _elements(trace: Trace) -> float:
+def _elements(trace: ProgramTrace) -> float:
     return sum(math.prod(shape) for step in trace.steps for shape in step.shapes)
