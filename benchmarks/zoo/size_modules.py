@@ -326,19 +326,23 @@ IMAGES: dict[str, Body] = {
     "at-native-size": lambda m, x, h, w: x if (h, w) == (48, 48) else fn.interpolate(x, (48, 48)),
 }
 
-_SEQUENCE = Signature(
-    {"x": Input(("batch", "length", 5))},
-    [{"batch": b, "length": n} for b, n in ((1, 64), (2, 91), (3, 37), (1, 128), (2, 77), (1, 13), (1, 333))],
-    ({"batch": 1, "length": 1}, {"batch": 1, "length": 2003}),
-)  # fmt: skip
-_IMAGE = Signature(
-    {"x": Input(("batch", 3, "height", "width"))},
-    [
-        {"batch": b, "height": h, "width": w}
-        for b, h, w in ((1, 32, 32), (2, 45, 37), (1, 24, 40), (1, 48, 48), (3, 19, 27), (1, 67, 130))
-    ],
-    ({"batch": 1, "height": 2, "width": 5}, {"batch": 1, "height": 811, "width": 53}),
-)  # fmt: skip
+
+def _signature(shape: tuple[int | str, ...], *sizes: tuple[int, ...]) -> Signature:
+    """The last two sizes are extreme, and may be refused."""
+    names = [it for it in shape if isinstance(it, str)]
+    bindings = [dict(zip(names, it)) for it in sizes]
+    return Signature({"x": Input(shape)}, bindings[:-2], tuple(bindings[-2:]))
+
+
+_SEQUENCE = _signature(
+    ("batch", "length", 5),
+    *[(1, 64), (2, 91), (3, 37), (1, 128), (2, 77), (1, 13), (1, 333), (1, 1), (1, 2003)],
+)
+_IMAGE = _signature(
+    ("batch", 3, "height", "width"),
+    *[(1, 32, 32), (2, 45, 37), (1, 24, 40), (1, 48, 48), (3, 19, 27), (1, 67, 130)],
+    *[(1, 2, 5), (1, 811, 53)],
+)
 
 SIZE_MODULES: list[Architecture[nn.Module]] = [
     Architecture(name, functools.partial(Sized, body, is_image), _IMAGE if is_image else _SEQUENCE)

@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from onnx_mend.execution.runner import Runner
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Severity
-from onnx_mend.ir_utils.errors import UsageError
+from onnx_mend.ir_utils.errors import ModelError, PassError, UsageError
 from onnx_mend.ir_utils.graph.stored_limits import stored_limits
 from onnx_mend.learning.drafts import CannotLearn
 from onnx_mend.learning.outline import Outline
@@ -92,6 +92,10 @@ class _Search:
                     return True
         except CannotLearn as error:
             self._obstacles.append(error.finding)
+        except (ModelError, PassError) as error:
+            if way == self._solved:  # the file is the user's own
+                raise
+            self._obstacles.append(CannotLearn(f"an exporter's model is faulty: {error}").finding)
         return self.best is not None and self.best.is_final
 
     def _solved(self, workshop: Workshop) -> Iterator[Outcome]:

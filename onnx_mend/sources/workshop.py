@@ -75,9 +75,18 @@ class Workshop:
         near = Survey(self.oracle.sample, self.oracle.takes).near(4 * _SIZES_TO_START_AT)[::4]
         return next((it for it in near if self.oracle.takes(it)), self.oracle.sample)
 
+    def name_inputs(self, model: ir.Model) -> None:
+        """Gives the inputs their dims. An exporter drops one of which only the shape is used."""
+        inputs, own = model.graph.inputs, {it.name for it in model.graph.inputs}
+        feeds = self.oracle.like_the_sample(self.oracle.sample)
+        for index, (name, array) in enumerate(feeds.items()):
+            if name not in own:
+                inputs.insert(index, ir.val(name, ir.DataType.from_numpy(array.dtype)))
+        self.oracle.outline.name_dims(model)
+
     def loadable(self, model: ir.Model) -> ir.Model:
         """An exporter's dynamic model, with its slips mended and its shapes forgotten."""
-        self.oracle.outline.name_dims(model)
+        self.name_inputs(model)
         forget_shapes(model)
         result = self._perform(self.task.as_draft(model, SizeRequest(), restores=False))
         for found in result.errors[:1]:

@@ -63,6 +63,10 @@ SEQUENCES = {
     "pieces": lambda x, n: torch.cat(x.split([n // 3, n - n // 3], 2)[::-1], 2).roll(int(n / 2), 2),
     "nearest": lambda x, n: F.interpolate(x, 46),
     "listed": lambda x, n: x.mean(2) * torch.tensor([n, 1 / n, 2, math.sqrt(n)]),
+    "order": lambda x, n: (
+        x.diff().median(2).values + x.quantile(0.3, 2) + x.kthvalue(n // 4 + 1).values
+    ),
+    "wrapped": lambda x, n: F.pad(x, (1, int(n / 3)), "circular"),
     "fourier": lambda x, n: torch.fft.rfft(x).abs() / math.sqrt(n),
 }
 
@@ -135,6 +139,25 @@ def test_nested_arguments_and_results_get_their_own_names():
     }
     assert list(result.after.outputs) == ["joined"]
     assert_close(run(result.to_proto(), **feeds)[0], np.full((2, 5), 3, "f"))
+
+
+def test_an_input_of_which_only_the_shape_is_used_stays_an_input():
+    class Like(torch.nn.Module):
+        def forward(self, x, guide):
+            return F.interpolate(x, int(guide.shape[2]), mode="linear")
+
+    x, guide = torch.randn(1, 2, 8), torch.randn(1, 1, 20)
+    result = onnx_mend.export(Like(), (x, guide), dynamic_axes={"guide": {2: "n"}})
+    longer = torch.zeros(1, 1, 33)
+    assert_close(run(result.to_proto(), x=x.numpy(), guide=longer.numpy())[0], Like()(x, longer))
+
+
+def test_a_scripted_module():
+    module = torch.jit.script(torch.nn.Sequential(torch.nn.Conv1d(2, 3, 3)))
+    result = onnx_mend.export(
+        module, torch.randn(1, 2, 8), input_names=["x"], dynamic_axes=SEQUENCE
+    )
+    assert_equals_module(result, module, [(2, 2, 13)])
 
 
 def test_a_test_of_the_data_with_one_outcome_is_made_by_the_model():

@@ -81,11 +81,12 @@ class TorchCall:
             for index, place in enumerate(places):
                 if isinstance(place, slice):
                     size = shape[index if index < gap else index - len(places)]
-                    end = TO_THE_END if place.stop is not None and numbers[place.stop] < 0 else size
+                    is_from_back = isinstance(place.stop, int) and numbers[place.stop] < 0
+                    end = TO_THE_END if is_from_back else size
                     for part, number in ((place.start, 0), (place.stop, end), (place.step, 1)):
                         if isinstance(part, int):
                             found[part] = number
-                elif place is not Ellipsis:
+                elif isinstance(place, int):
                     found[place] = shape[index - len(places)] if self.name == "interpolate" else 0
             return found
 

@@ -30,7 +30,9 @@ class TorchSource(Source):
             own = copy.deepcopy(module, _computed_tensors(module)).cpu().eval()
         except Exception as error:
             raise UsageError(f"the module cannot be copied: {describe(error)}") from error
-        super().__init__(own.requires_grad_(False), exporter)
+        for parameter in own.parameters():
+            parameter.requires_grad = False
+        super().__init__(own, exporter)
         self.module: torch.nn.Module = own
         self.answers: dict[str, bool | None] = {}
         """For each line that reads the data: the outcome of its test, or None if it has no one."""

@@ -123,7 +123,7 @@ class RecordingTracer:
             replay = _Replay(family.base, numbers, self._source, outline)
             self._exports[key] = self._export(replay, inputs, sizes)
         model = load_malformed(self._exports[key])
-        outline.name_dims(model)
+        self._workshop.name_inputs(model)
         _compute(model, {name: formula for (formula, _), name in names.items()})
         needs = family.base.program.needs
         _enforce(model, needs)

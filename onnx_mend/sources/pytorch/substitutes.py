@@ -14,10 +14,15 @@ from torch import Tensor
 from torch.nn import functional
 
 from onnx_mend.learning.traces import Step
-from onnx_mend.sources.pytorch import pooling, resampling
+from onnx_mend.sources.calling import can_bind
+from onnx_mend.sources.pytorch import ordering, pooling, resampling
 from onnx_mend.sources.pytorch.numbers import Size, as_real, changes, for_each_axis
 
-_SUBSTITUTES: dict[str, Callable[..., Any]] = {**pooling.SUBSTITUTES, **resampling.SUBSTITUTES}
+_SUBSTITUTES: dict[str, Callable[..., Any]] = {
+    **ordering.SUBSTITUTES,
+    **pooling.SUBSTITUTES,
+    **resampling.SUBSTITUTES,
+}
 
 
 def call_exportably(step: Step, tensors: Sequence[Tensor], numbers: Sequence[Any]) -> Any:
@@ -26,7 +31,8 @@ def call_exportably(step: Step, tensors: Sequence[Tensor], numbers: Sequence[Any
     args, kwargs = call.arguments(tensors, numbers)
     if (substitute := _SUBSTITUTES.get(call.name)) is not None:
         keywords = {key: it for key, it in kwargs.items() if key not in _PLACEMENT}
-        if (result := substitute(step, *args, **keywords)) is not None:
+        is_known_form = can_bind(substitute, ((step, *args), keywords))
+        if is_known_form and (result := substitute(step, *args, **keywords)) is not None:
             return result
     return call.function(*args, **kwargs)
 
@@ -128,6 +134,24 @@ def _roll(step: Step, input: Tensor, shifts: Any, dims: Any = None) -> Tensor | 
         size = input.shape[axis]
         cut = size - shift % size
         input = torch.cat([input.narrow(axis, cut, size - cut), input.narrow(axis, 0, cut)], axis)
+    return input
+
+
+@_substitute("pad")
+def _pad(step: Step, input: Tensor, pad: Any, mode: str = "constant", value: Any = None) -> Any:
+    if mode != "circular":
+        return None
+    for back, (before, after) in enumerate(zip(pad[::2], pad[1::2]), 1):
+        size = input.shape[-back]
+        input = input.index_select(input.dim() - back, torch.arange(-before, size + after) % size)
+    return input
+
+
+@_substitute("diff")
+def _diff(step: Step, input: Tensor, n: int = 1, dim: int = -1) -> Tensor:
+    before = (slice(None),) * (dim % input.dim())
+    for _ in range(n):
+        input = input[(*before, slice(1, None))] - input[(*before, slice(None, -1))]
     return input
 
 
