@@ -55,10 +55,19 @@ class Diagnostic:
     flags: tuple[str, ...] = ()
     """For a refusal: the words to add to the command, to take the likeliest readings."""
 
+    @property
+    def placed(self) -> str:
+        """The message, after its node if it has one."""
+        return f"{self.node}: {self.message}" if self.node else self.message
+
+    @property
+    def ways(self) -> list[str]:
+        """The hint's alternatives."""
+        return self.hint.split("; or ") if self.hint else []
+
     def __str__(self) -> str:
-        where = f" {self.node}:" if self.node else ""
         hint = f" ({self.hint})" if self.hint else ""
-        return f"{self.severity} [{self.code}]{where} {self.message}{hint}"
+        return f"{self.severity} [{self.code}] {self.placed}{hint}"
 
 
 @dataclass(frozen=True)

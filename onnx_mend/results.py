@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -151,10 +150,7 @@ def describe_failure(faults: Sequence[Diagnostic], failed: Sequence[CheckResult]
     """One line on the first fault or failed check: its node, its cause and the next step."""
     if faults:
         node, cause = faults[0].node, f"{faults[0].message} [{faults[0].code}]"
-        hint, flags = faults[0].hint, faults[0].flags
-        if flags and faults[0].open_rivals and not faults[0].grade:
-            hint = f"give an --example, or take the first reading: {shlex.join(flags)}"
-        cause += f"; {hint}" if hint else ""
+        cause += f"; {faults[0].hint}" if faults[0].hint else ""
     else:
         node, cause = failed[0].node, f"the check {failed[0].name} failed: "
         cause += describe_check(failed[0])

@@ -66,6 +66,7 @@ class Solutions:
                 run.context.alternatives.distance = match.distance
         likeliest = self._likeliest()
         likeliest.first_miss = first_miss
+        likeliest.context.diagnostics[:] = map(_despite_examples, likeliest.context.diagnostics)
         return likeliest, False
 
     def _likeliest(self) -> Run:
@@ -81,6 +82,13 @@ class Solutions:
         run.apply(run.task.stages.repair)
         self.count += 1
         return run
+
+
+def _despite_examples(found: Diagnostic) -> Diagnostic:
+    """A solve without the examples asks for one, which the user has given."""
+    missed = "check the example, which no reading was seen to match"
+    ways = [missed if way.endswith("with --example") else way for way in found.ways]
+    return dataclasses.replace(found, hint="; or ".join(ways) or None)
 
 
 def likeliest_culprits(diagnostics: list[Diagnostic]) -> Diagnostic | None:

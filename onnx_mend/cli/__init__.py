@@ -34,7 +34,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if os.environ.get(DEBUG_VARIABLE):
             raise
         status, kind, message = _explain(error, words)
-        console.fail(kind, message)
+        is_unplaced = status == EXIT_FAULT and console.subject  # bad input names its own file
+        console.fail(kind, f"{console.subject}: {message}" if is_unplaced else message)
     if owns_process:
         process.prepare_exit()
     return status
@@ -46,7 +47,7 @@ def _dispatch(words: list[str], console: Console, owns_process: bool) -> int:
     except SystemExit:  # --help and --version, which have printed their text
         console.print()
         return 0
-    console.quiet = arguments.quiet
+    console.quiet, console.subject = arguments.quiet, getattr(arguments, "model", None)
     if owns_process and not arguments.quiet and (advice := overwritten_runtime()):
         console.dump(f"warning: {advice}")
     with contextlib.ExitStack() as exits:

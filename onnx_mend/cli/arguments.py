@@ -244,7 +244,7 @@ def _output(parser: argparse.ArgumentParser, has_findings: bool = True) -> argpa
     group.add_argument("-q", "--quiet", action="store_true", help="print errors only")
     if has_findings:
         group.add_argument(
-            "-v", "--verbose", action="store_true", help="list every finding, also repeated ones"
+            "-v", "--verbose", action="store_true", help="list every finding and check in full"
         )
     return group
 

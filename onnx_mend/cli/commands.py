@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import json
-import shlex
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import onnx_mend
-from onnx_mend.cli import flags
+from onnx_mend.cli import flags, outcome
 from onnx_mend.cli.console import Console
 from onnx_mend.destinations import check_destination, files_of
 from onnx_mend.ir_utils.errors import UsageError
@@ -23,10 +22,8 @@ from onnx_mend.provenance import stored_provenance
 from onnx_mend.report import data, summary
 from onnx_mend.report.catalogue import catalogue_data, catalogue_lines
 from onnx_mend.report.rule_list import rule_data, rule_lines
-from onnx_mend.report.text import Line, Toned
-from onnx_mend.results import RepairError, Result, describe_failure
+from onnx_mend.results import RepairError, Result
 from onnx_mend.task import Stages
-from onnx_mend.verification.results import Proof
 
 
 def repair(arguments: Namespace, console: Console) -> str | None:
@@ -102,10 +99,9 @@ def check(arguments: Namespace, console: Console) -> str | None:
         verify=not arguments.no_verify,
         progress=console.progress,
     )
-    failure = None if diagnosis.ok else describe_failure(diagnosis.faults)
-    lines = summary.diagnosis_lines(diagnosis, arguments.verbose)
+    lines = outcome.diagnosis_lines(diagnosis, arguments.verbose, console.width)
     console.show(lines, data.diagnosis_data(diagnosis))
-    return failure
+    return None if diagnosis.ok else outcome.error_line(arguments.model, diagnosis.faults)
 
 
 def inspect(arguments: Namespace, console: Console) -> str | None:
@@ -148,7 +144,7 @@ def verify(arguments: Namespace, console: Console) -> str | None:
     )
     console.show(summary.verdict_lines(verdict), data.verdict_data(verdict))
     if failed := [check for check in verdict.checks if check.status == "failed"]:
-        return describe_failure((), failed)
+        return outcome.error_line(arguments.other or arguments.model, (), failed)
     reasons = "; ".join(dict.fromkeys(it.detail for it in verdict.checks if it.status != "passed"))
     return None if verdict.ok else f"nothing could be compared: {reasons}"
 
@@ -204,38 +200,8 @@ def _deliver(result: Result, arguments: Namespace, console: Console) -> str | No
     if written is not None:
         console.progress(f"write {written}")
         result.save(written)
-    console.show(
-        _summary(result, arguments, written), {**data.result_data(result), "output": written}
-    )
-    return None if result.ok else describe_failure(result.errors, result.failed_checks)
-
-
-def _summary(result: Result, arguments: Namespace, written: str | None) -> Iterator[Line]:
-    if arguments.command == "repair" and result.ok and not result.repairs:
-        yield ["No fault found."]
-    yield from summary.result_lines(result, arguments.verbose)
-    if arguments.timing:
-        yield from summary.timing_lines(result.timings)
-    if arguments.statistics:
-        yield from summary.statistics_lines(result.statistics)
-    if getattr(arguments, "report", None):
-        yield [f"Wrote the report {arguments.report}"]
-    if written is None and (words := _command_that_settles(result, arguments)):
-        yield [Toned("No model was written. To take the first reading of each choice, run:", "bad")]
-        yield ["  ", shlex.join(words)]
-    elif written is None:
-        yield [Toned("No model was written; --force writes it all the same.", "bad")]
-    elif not result.ok:
-        yield [Toned(f"Wrote {written} because of --force. It is known to be faulty.", "bad")]
-    elif (proof := result.proof) is not None:
-        yield [Toned(f"Wrote {written} ({proof})", "good" if proof > Proof.SAMPLE else "doubtful")]
-    else:
-        yield [Toned(f"Wrote {written} (unverified)", "doubtful")]
-
-
-def _command_that_settles(result: Result, arguments: Namespace) -> list[str]:
-    """The user's own command, with the flags that lift every refusal. Empty if there are none."""
-    if not result.errors or not all(found.flags for found in result.errors):
-        return []
-    added = dict.fromkeys(found.flags for found in result.errors)
-    return ["onnx-mend", *arguments.words, *(word for words in added for word in words)]
+    lines = outcome.result_lines(result, arguments, written, console.width)
+    console.show(lines, {**data.result_data(result), "output": written})
+    if result.ok:
+        return None
+    return outcome.error_line(arguments.model, result.errors, result.failed_checks)

@@ -19,6 +19,8 @@ _COLOURS: dict[Tone, int] = {"heading": 1, "faint": 2, "bad": 31, "good": 32, "d
 _ERASE_LINE = "\r\x1b[K"
 _SECONDS_BEFORE_PROGRESS = 0.5
 _SECONDS_BETWEEN_UPDATES = 0.1
+_SECONDS_BETWEEN_LOG_LINES = 10.0
+_COLUMNS_OF_A_LOG = 120
 
 
 class Console:
@@ -27,13 +29,15 @@ class Console:
     def __init__(self, as_json: bool = False) -> None:
         self.as_json = as_json
         self.quiet = False
+        self.subject: str | None = None
+        """The model that the command works on."""
         self._activity: str | None = None
         self._is_shown = False
         self._lock = threading.RLock()
         self._done = threading.Event()
 
     def __enter__(self) -> Console:
-        if _is_terminal(sys.stderr):
+        with contextlib.suppress(RuntimeError):  # memory is too short for a thread
             threading.Thread(target=self._show_progress, daemon=True).start()
         return self
 
@@ -42,8 +46,13 @@ class Console:
             self._done.set()
             self._erase_progress()
 
+    @property
+    def width(self) -> int:
+        """The columns that a result may take."""
+        return _columns(sys.stdout)
+
     def progress(self, activity: str) -> None:
-        """Says what is going on. A terminal shows it once the work has taken a while."""
+        """Says what is going on. It is shown once the work has taken a while."""
         self._activity = activity
 
     def show(self, lines: Iterable[Line], data: Mapping[str, object]) -> None:
@@ -88,14 +97,17 @@ class Console:
             _send(stream, text)
 
     def _show_progress(self) -> None:
-        started, delay = time.monotonic(), _SECONDS_BEFORE_PROGRESS
-        while not self._done.wait(delay):
+        """A terminal gets one line that changes, and a log a new line now and then."""
+        started, is_log = time.monotonic(), not _is_terminal(sys.stderr)
+        delay = _SECONDS_BEFORE_PROGRESS
+        while not self._done.wait(_SECONDS_BETWEEN_LOG_LINES if is_log else delay):
             delay = _SECONDS_BETWEEN_UPDATES
             with self._lock:
                 if self._activity and not self.quiet and not self._done.is_set():
                     status = f"{time.monotonic() - started:5.1f} s  {printable(self._activity)}"
-                    _send(sys.stderr, _ERASE_LINE + status[: _columns(sys.stderr) - 1])
-                    self._is_shown = True
+                    status = status[: _columns(sys.stderr) - 1]
+                    _send(sys.stderr, f"{status}\n" if is_log else _ERASE_LINE + status)
+                    self._is_shown = not is_log
 
     def _erase_progress(self) -> None:
         if self._is_shown:
@@ -114,10 +126,14 @@ def _is_terminal(stream: TextIO | None) -> bool:
     return stream is not None and stream.isatty() and os.environ.get("TERM") != "dumb"
 
 
-def _columns(stream: TextIO) -> int:
-    with contextlib.suppress(OSError):
-        return os.get_terminal_size(stream.fileno()).columns or 80
-    return 80
+def _columns(stream: TextIO | None) -> int:
+    """Not shutil's: it asks the process's own stdout, which `own_stdout` has taken away."""
+    with contextlib.suppress(KeyError, ValueError):
+        return max(int(os.environ["COLUMNS"]), 1)
+    if stream is not None and stream.isatty():
+        with contextlib.suppress(OSError):
+            return os.get_terminal_size(stream.fileno()).columns or 80
+    return _COLUMNS_OF_A_LOG
 
 
 def _send(stream: TextIO | None, text: str) -> None:

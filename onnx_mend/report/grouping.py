@@ -12,12 +12,12 @@ MAX_UNGROUPED = 6
 Group = list[Diagnostic]
 
 
-def group_alike(diagnostics: Sequence[Diagnostic], keep_apart: bool = False) -> list[list[Group]]:
+def group_alike(diagnostics: Sequence[Diagnostic]) -> list[list[Group]]:
     """For each kind of finding (code, grade and rule), its groups of equal ones.
 
     A short list is left whole: each finding is a kind and a group of its own.
     """
-    if keep_apart or len(diagnostics) <= MAX_UNGROUPED:
+    if len(diagnostics) <= MAX_UNGROUPED:
         return [[[found]] for found in diagnostics]
     kinds: dict[object, dict[str, Group]] = {}
     for found in diagnostics:

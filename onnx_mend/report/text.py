@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 Tone: TypeAlias = Literal["heading", "good", "bad", "doubtful", "faint"]
+_GAP = " ... "
 
 
 class Toned(NamedTuple):
@@ -23,6 +24,15 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def shortened(text: str, length: int) -> str:
+    """The text, or its two ends: a name starts a message, and its point or its flag ends it."""
+    if len(text) <= length:
+        return text
+    half = (length - len(_GAP)) // 2
+    head, tail = text[:half], text[-half:]
+    return (head.rpartition(" ")[0] or head) + _GAP + (tail.partition(" ")[2] or tail)
 
 
 def counted(count: int, noun: str) -> str:

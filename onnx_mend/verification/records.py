@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from onnx_mend.verification.results import CheckResult, Proof, Sizes, format_sizes
 
+NOT_JUDGED = "not judged"
 _SHOWN = 3
 _STATUS_ORDER = ("failed", "passed", "skipped")
 
@@ -51,7 +52,7 @@ class CheckRecord:
 def not_judged(reasons: Mapping[str, str]) -> str:
     """Names outputs that a check left out, with the reason for the first."""
     names = ", ".join([*list(reasons)[:_SHOWN], *["..."] * (len(reasons) > _SHOWN)])
-    return f"not judged: {names}, as {next(iter(reasons.values()))}"
+    return f"{NOT_JUDGED}: {names}, as {next(iter(reasons.values()))}"
 
 
 def most_telling(results: Iterable[CheckResult]) -> CheckResult:

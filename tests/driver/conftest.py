@@ -16,4 +16,6 @@ def cli(capsys, monkeypatch, tmp_path):
     """Runs the command line in this process, in an empty folder."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv(DEBUG_VARIABLE, raising=False)
+    monkeypatch.delenv("COLUMNS", raising=False)
+    monkeypatch.setattr("onnx_mend.cli.console._SECONDS_BETWEEN_LOG_LINES", 3600)
     return lambda *words: Outcome(main(list(map(str, words))), *capsys.readouterr())

@@ -16,10 +16,10 @@ def static():
 
 
 def test_repair_says_what_was_wrong_and_what_forced_the_answer(cli):
-    status, out, err = cli("repair", YOLOS, "-o", "fixed.onnx")
+    status, out, err = cli("repair", YOLOS, "-o", "fixed.onnx", "-v")
     assert (status, err) == (0, "")
     assert (
-        "  /model/vit/embeddings/interpolation/Resize: sizes[2]: 0 -> height//16, "
+        "] /model/vit/embeddings/interpolation/Resize: sizes[2]: 0 -> height//16, "
         "sizes[3]: 0 -> width//16, forced by /model/vit/embeddings/Add\n"
     ) in out
     assert "passed" in out
@@ -30,7 +30,7 @@ def test_repair_says_what_was_wrong_and_what_forced_the_answer(cli):
 def test_a_refusal_ends_with_the_node_and_writes_nothing(cli):
     status, _, err = cli("repair", saved(unsettled(), "in.onnx"), "-o", "out.onnx")
     assert status == 1
-    assert err.splitlines()[-1].startswith("error: Resize_y: ")
+    assert err.splitlines()[-1].startswith("error: in.onnx: Resize_y: ")
     assert "--set" in err
     assert os.listdir() == ["in.onnx"]
 
@@ -103,7 +103,7 @@ def test_quiet_prints_errors_only(cli):
 
 def test_an_unverified_model_is_called_so(cli):
     outcome = cli("repair", saved(healthy(), "in.onnx"), "-o", "out.onnx", "--no-verify")
-    assert outcome.out.endswith("Wrote out.onnx (unverified)\n")
+    assert outcome.out.startswith("Wrote out.onnx (unverified)\n")
 
 
 def test_check_exits_1_on_a_fault_and_changes_nothing(cli):
@@ -200,7 +200,7 @@ def test_the_models_external_data_is_never_overwritten(cli, command):
     ("error", "status", "message"),
     [
         (KeyboardInterrupt(), 130, "error: interrupted"),
-        (MemoryError(), 1, "error: out of memory"),
+        (MemoryError(), 1, "error: m.onnx: out of memory"),
         (RecursionError("deep\nand wide"), 1, "RecursionError: deep and wide. This is a bug"),
         (onnx_mend.PassError("fold", "no"), 1, "pass fold failed: no (--skip-pass fold"),
     ],

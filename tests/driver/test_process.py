@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import types
@@ -127,6 +128,18 @@ def test_progress_shows_on_a_terminal_and_is_erased(terminal, monkeypatch):
         shown += read()
     assert r"s  fold\nconstants" in shown
     assert shown.rstrip().endswith("\r\x1b[Kend")
+
+
+def test_progress_reaches_a_log_as_plain_lines(monkeypatch):
+    from onnx_mend.cli.console import Console
+
+    reader, writer = os.pipe()
+    monkeypatch.setattr("onnx_mend.cli.console._SECONDS_BETWEEN_LOG_LINES", 0.01)
+    with open(reader) as log, open(writer, "w") as stream:
+        monkeypatch.setattr(sys, "stderr", stream)
+        with Console() as console:
+            console.progress("verify")
+            assert re.fullmatch(r" *[0-9.]+ s  verify\n", log.readline())
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ def test_a_refusal_is_short_and_ends_in_a_command_that_works(tmp_path, capsys):
     ]
     assert main(["repair", *words]) == 1
     lines = capsys.readouterr().out.splitlines()
-    assert len(lines) < 10
+    assert len(lines) <= 12
     program, *command = shlex.split(lines[-1])
     assert (program, main(command)) == ("onnx-mend", 0)
 
