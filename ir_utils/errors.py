@@ -31,8 +31,9 @@ class PassError(MendError):
         return type(self), (self.pass_name, self._reason), vars(self)
 
 
-def suggest(name: str, valid: Collection[str]) -> str:
-    """A sentence that points from a misspelt name to the nearest valid one."""
-    nearest = [other for other in valid if other.casefold() == name.casefold()]
-    nearest = nearest or difflib.get_close_matches(name, valid, n=1, cutoff=0)
-    return f"Did you mean {nearest[0]!r}?" if nearest else "There is none to choose from."
+def suggest(name: str, valid: Collection[str], count: int = 1) -> str:
+    """A sentence that points from a misspelt name to the nearest valid ones."""
+    nearest = [other for other in valid if other.casefold() == name.casefold()][:count]
+    nearest = nearest or difflib.get_close_matches(name, valid, n=count, cutoff=0)
+    listed = " or ".join(map(repr, nearest))
+    return f"Did you mean {listed}?" if nearest else "There is none to choose from."

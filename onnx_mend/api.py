@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal, Unpack
 
 from onnx_mend import contracts
@@ -16,9 +16,11 @@ from onnx_mend.keywords import (
     ContractSource,
     InputRanges,
     Inputs,
+    Names,
     SizeKeywords,
     check_choice,
     read_contract,
+    read_cut,
     size_request,
 )
 from onnx_mend.monitor import Monitor, Progress
@@ -29,7 +31,7 @@ from onnx_mend.passes.pipeline_text import passes_named
 from onnx_mend.provenance import record_repair, stored_provenance
 from onnx_mend.report.data import stored_data
 from onnx_mend.results import Diagnosis, RepairError, Result
-from onnx_mend.running import Run
+from onnx_mend.running import Run, rename_result
 from onnx_mend.task import Stages, Task
 from onnx_mend.verification import Verdict, VerifyOptions
 from onnx_mend.verification.differential import compare_models
@@ -91,7 +93,8 @@ def verify(
 
         reference = load_model(first)
         tested = reference if second is None else load_model(second)
-        checks = verify_with_iree(tested, allowing_for_the_compile(options, time_limit), reference)
+        options = allowing_for_the_compile(options.for_model(reference), time_limit)
+        checks = verify_with_iree(tested, options, reference)
         return Verdict(all(check.status == "passed" for check in checks), checks, options.seed)
     if second is None:
         raise UsageError("verify needs two models, or one model and --source or --backend iree")
@@ -102,6 +105,9 @@ def run_passes(
     model: ModelSource,
     passes: PipelineLike,
     *,
+    outputs: Names | None = None,
+    cut_inputs: Names | None = None,
+    rename: Mapping[str, str] | None = None,
     force: bool = False,
     skip_passes: Collection[str] = (),
     shape_rules: ShapeRules | None = None,
@@ -119,6 +125,8 @@ def run_passes(
         source=model,
         stages=Stages(pipeline, Pipeline()),
         request=size_request(sizes),
+        cut=read_cut(cut_inputs, outputs),
+        renames=dict(rename or {}),
         rules=shape_rules,
         monitor=Monitor(hooks, progress),
     )
@@ -126,6 +134,7 @@ def run_passes(
     run.apply(pipeline)
     run.settle_limits()
     result = run.result()
+    rename_result(result, task.renames)
     record_repair(result)
     if not result.ok and not force:
         raise RepairError(result)

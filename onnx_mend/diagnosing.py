@@ -18,9 +18,11 @@ from onnx_mend.keywords import (
     Examples,
     InputRanges,
     Inputs,
+    Names,
     SizeKeywords,
     check_choice,
     read_contract,
+    read_cut,
     size_request,
 )
 from onnx_mend.monitor import Monitor, Progress
@@ -43,6 +45,8 @@ from onnx_mend.verification.options import Libraries
 def check(
     model: ModelSource,
     *,
+    outputs: Names | None = None,
+    cut_inputs: Names | None = None,
     examples: Examples | None = None,
     source: Callable[..., Any] | None = None,
     contract: ContractSource | None = None,
@@ -66,6 +70,7 @@ def check(
         contract=None if contract is None else read_contract(contract),
         request=size_request(sizes),
         options=VerifyOptions.of(inputs, input_ranges, seed, time_limit, progress, custom_ops),
+        cut=read_cut(cut_inputs, outputs),
         examples=examples,
         verify=verify,
         rules=shape_rules,

@@ -30,6 +30,7 @@ class Judge:
 
     def __init__(self, original: Run, runner: Runner) -> None:
         """Hands the model to onnxruntime, so no pass may have edited it yet."""
+        self._cut_checks = original.check_cut()
         self._task, self._options, self._runner = original.task, original.options, runner
         self._request = original.context.request
         self._verifier = self._verifier_of(original.model) if self._task.verify else None
@@ -50,7 +51,7 @@ class Judge:
         if self._verifier is None:
             return [self._example_check(candidate.dynamic_model)] if self._request.examples else []
         with self._task.monitor.step("verify"):
-            return self._verifier.check(candidate.model, candidate.context)
+            return self._cut_checks + self._verifier.check(candidate.model, candidate.context)
 
     def with_miss_located(self, checks: list[CheckResult], miss: ir.Model) -> list[CheckResult]:
         """Cleanup merges nodes, so an uncleaned miss tells better where a second export differs."""

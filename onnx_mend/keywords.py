@@ -11,6 +11,7 @@ import numpy.typing as npt
 
 from onnx_mend.assumptions import read_assumptions
 from onnx_mend.ir_utils.errors import UsageError, suggest
+from onnx_mend.passes.inputs.cutting import Boundary
 from onnx_mend.passes.request import SizeRequest
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ ContractSource: TypeAlias = "Contract | Mapping[str, Any] | FilePath"
 Inputs: TypeAlias = "Mapping[str, npt.NDArray[Any]] | FilePath"
 Examples: TypeAlias = "ExampleSource | Iterable[ExampleSource]"
 Shapes: TypeAlias = Mapping[str, Sequence[int | str | None]]
+Names: TypeAlias = str | Iterable[str]
 InputRanges: TypeAlias = Mapping[str, tuple[float, float]]
 
 
@@ -55,6 +57,14 @@ def size_request(keywords: SizeKeywords, strict: bool = False) -> SizeRequest:
         explain=(explain,) if isinstance(explain, str) else tuple(explain),
         is_strict=bool(strict),
     )
+
+
+def read_cut(cut_inputs: Names | None, outputs: Names | None) -> Boundary:
+    """The cut that these keywords ask for. Each is one name or several."""
+    sides = [(it,) if isinstance(it, str) else tuple(it or ()) for it in (cut_inputs, outputs)]
+    for name in (it for side in sides for it in side if not isinstance(it, str)):
+        raise UsageError(f"a value to cut at is given by its name, not as {name!r}")
+    return Boundary(*sides)
 
 
 def read_contract(source: ContractSource) -> Contract:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import onnx_ir as ir
@@ -22,9 +22,11 @@ from onnx_mend.keywords import (
     FilePath,
     InputRanges,
     Inputs,
+    Names,
     SizeKeywords,
     check_choice,
     read_contract,
+    read_cut,
     size_request,
 )
 from onnx_mend.monitor import Monitor, Progress
@@ -32,7 +34,7 @@ from onnx_mend.passes.adapters import PipelineLike
 from onnx_mend.passes.hooks import Hook
 from onnx_mend.provenance import record_repair
 from onnx_mend.results import RepairError, Result
-from onnx_mend.running import Run
+from onnx_mend.running import Run, rename_result
 from onnx_mend.solutions import Solutions, likeliest_culprits
 from onnx_mend.task import Stages, Task
 from onnx_mend.verification import CheckResult, VerifyOptions
@@ -51,6 +53,9 @@ MAX_ATTEMPTS = 4
 def repair(
     model: ModelSource,
     *,
+    outputs: Names | None = None,
+    cut_inputs: Names | None = None,
+    rename: Mapping[str, str] | None = None,
     examples: Examples | None = None,
     source: Callable[..., Any] | Source | None = None,
     contract: ContractSource | None = None,
@@ -89,6 +94,8 @@ def repair(
         request=size_request(sizes, strict),
         contract=None if contract is None else read_contract(contract),
         options=VerifyOptions.of(inputs, input_ranges, seed, time_limit, progress, custom_ops),
+        cut=read_cut(cut_inputs, outputs),
+        renames=dict(rename or {}),
         examples=examples,
         opset=opset,
         verify=verify,
@@ -115,6 +122,7 @@ def repair(
             result = mend_with_source(original, as_source(source), perform)
         if backend == "iree" and (result.ok or force):
             result.checks += _iree_checks(result.model, original, time_limit)
+    rename_result(result, task.renames)
     record_repair(result)
     result.timings = task.monitor.timings()
     _write_report(task, result, [*before, *after])

@@ -63,6 +63,8 @@ class Result:
     statistics: Mapping[str, int] = field(default_factory=dict)
     attempts: int = 1
     """How many candidate repairs were tried."""
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    """For each input or output that was renamed: its name in `before`, and that in `after`."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "model": pack(self.model)}

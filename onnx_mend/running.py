@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+import numpy as np
 import onnx_ir as ir
 
 from onnx_mend.assumptions import weigh_finding
@@ -15,6 +16,8 @@ from onnx_mend.ir_utils.files.read.loading import load_malformed, load_model
 from onnx_mend.ir_utils.graph.stored_limits import store_limits, stored_limits
 from onnx_mend.passes import malformed
 from onnx_mend.passes.base import PassContext
+from onnx_mend.passes.inputs.cutting import take_part
+from onnx_mend.passes.inputs.renaming import check_renames, in_old_names, rename
 from onnx_mend.passes.inputs.spelling import plain_request
 from onnx_mend.passes.inputs.values import bind_values, without_bound
 from onnx_mend.passes.manager import PassManager
@@ -28,7 +31,7 @@ class Run:
     """One copy of a task's model on its way. Each candidate repair has a run of its own."""
 
     def __init__(self, task: Task) -> None:
-        """Loads the copy, and makes constants of the inputs that are given values.
+        """Loads the copy, cuts it, and makes constants of the inputs that are given values.
 
         A malformed model is taken only if the task's first passes are those that mend it.
         """
@@ -39,11 +42,18 @@ class Run:
             self.model = load_malformed(task.source) if mends else load_model(task.source)
         self._before, self._applied = Overview.of(self.model), Pipeline()
         self._limits: list[Limit] = []
-        request = plain_request(task.request, self.model.graph)
+        options = task.options.for_model(self.model)
+        graph = self.model.graph
+        if task.cut:
+            with task.monitor.step("cut"):
+                take_part(self.model, task.cut, task.rules)
+            options = options.without(self._before.inputs.keys() - declared_shapes(graph.inputs))
+        request = plain_request(in_old_names(task.request, graph, task.renames), graph)
         notes = load_faults(self.model).notes + bind_values(self.model, request.input_values)
+        check_renames(graph, task.renames)
         self.context = PassContext(request=request, rules=task.rules, diagnostics=notes)
-        inputs = without_bound(task.options.inputs, request.input_values)
-        self.options = dataclasses.replace(task.options, inputs=inputs)
+        inputs = without_bound(options.inputs, request.input_values)
+        self.options = dataclasses.replace(options, inputs=inputs)
         """The task's options, without the test inputs that have become constants."""
         self.first_miss: ir.Model | None = None
         """If no solution matches the examples, the likeliest that was tried, uncleaned."""
@@ -65,8 +75,33 @@ class Run:
         from onnx_mend.verification.examples import load_examples
 
         request = self.context.request
-        examples = load_examples(self.task.examples, self.model, request, self.options)
+        order = list(self._before.inputs), list(self._before.outputs)
+        examples = load_examples(self.task.examples, self.model, request, self.options, order)
         self.context.request = dataclasses.replace(request, examples=examples)
+
+    def check_cut(self) -> list[CheckResult]:
+        """Compares the part with the whole model, if there is a cut to verify.
+
+        Made-up shapes, indices or masks seldom fit, so a part that takes any gets true inputs.
+        """
+        task = self.task
+        if not (task.cut and task.verify):
+            return []
+        from onnx_mend.verification.checks.whole import check_part
+
+        with task.monitor.step("verify the cut"):
+            whole, part = load_malformed(task.source), load_malformed(task.source)
+            check, true = check_part(
+                whole, part, task.cut, task.rules, task.options.for_model(whole)
+            )
+        fed = declared_shapes(self.model.graph.inputs).keys() & true.keys()
+        if any(np.asarray(true[it]).dtype.kind in "iub" for it in fed - self._before.inputs.keys()):
+            unsaid = (
+                fed - self.options.input_ranges.keys() - self.context.request.input_shapes.keys()
+            )
+            inputs = self.options.inputs or {name: true[name] for name in sorted(unsaid)}
+            self.options = dataclasses.replace(self.options, inputs=inputs)
+        return [check]
 
     def apply(self, pipeline: Pipeline) -> None:
         """Runs passes on the copy."""
@@ -99,6 +134,13 @@ class Run:
             timings=self.task.monitor.timings(),
             statistics=dict(+self.context.statistics),
         )
+
+
+def rename_result(result: Result, renames: Mapping[str, str]) -> None:
+    """The last step: rules, checks and examples all go by the names that the file has."""
+    if renames:
+        rename(result.model.graph, renames)
+        result.after, result.renamed = Overview.of(result.model), dict(renames)
 
 
 def _renamed_dims(before: Overview, model: ir.Model) -> dict[str, dims.Dim]:

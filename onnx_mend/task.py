@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -13,6 +13,7 @@ from onnx_mend.ir_utils.shapes.registry import ShapeRules
 from onnx_mend.keywords import Examples, FilePath, check_choice
 from onnx_mend.monitor import Monitor
 from onnx_mend.passes.adapters import PipelineLike, as_pipeline
+from onnx_mend.passes.inputs.cutting import Boundary
 from onnx_mend.passes.pipeline import Pipeline
 from onnx_mend.passes.pipeline_text import parse_pipeline, passes_named
 from onnx_mend.passes.registry import TARGETS
@@ -35,6 +36,8 @@ class Task:
     rules: ShapeRules | None
     monitor: Monitor
     options: VerifyOptions = field(default_factory=VerifyOptions)
+    cut: Boundary = field(default_factory=Boundary)
+    renames: Mapping[str, str] = field(default_factory=dict)
     examples: Examples | None = None
     contract: Contract | None = None
     opset: int | None = None

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -72,6 +74,12 @@ def inherit(new: ir.Value, old: ir.Value, name: str | None) -> None:
     """Gives `new` this name, and the annotation and metadata of `old`."""
     new.name, new.type, new.shape, new.doc_string = name, old.type, old.shape, old.doc_string
     new.metadata_props.update(old.metadata_props)
+
+
+def free_name(stem: str, taken: Container[str | None]) -> str:
+    """The stem, with a number if it is taken."""
+    numbered = (f"{stem}_{number}" for number in itertools.count(1))
+    return next(name for name in itertools.chain([stem], numbered) if name not in taken)
 
 
 def names_in(root: ir.Graph) -> set[str | None]:

@@ -22,6 +22,11 @@ def excess(limit: Limit) -> Dim:
     return dims.maximum(over, -over if limit.relation == "==" else 0)
 
 
+def has_guard(graph: ir.Graph) -> bool:
+    """Whether a guard stands in the graph."""
+    return any(node.op_type == "Expand" and _NEEDS in (node.name or "") for node in graph)
+
+
 def unguarded(graph: ir.Graph, limits: Sequence[Limit]) -> list[Limit]:
     """The limits that no guard in the graph names."""
     names = (node.name or "" for node in graph if node.op_type == "Expand")

@@ -58,6 +58,14 @@ class Fact:
     is_optional: bool = False
 
     @property
+    def declaration(self) -> ir.TypeProtocol | None:
+        """The type that a graph would declare, if it is known."""
+        if self.item is None:
+            return None if self.dtype is None else ir.TensorType(self.dtype)
+        inner = self.item.declaration
+        return inner and (ir.OptionalType if self.is_optional else ir.SequenceType)(inner)
+
+    @property
     def rank(self) -> int | None:
         """The number of axes."""
         return None if self.shape is None else len(self.shape)

@@ -56,7 +56,7 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary, add_flags in (
         ("repair", "mend a model, clean it up, verify it and write it", _repair),
-        ("check", "list a model's faults, and change nothing", _check),
+        ("check", "list the faults of models, and change nothing", _check),
         ("inspect", "show a model's inputs and outputs, or write its contract", _inspect),
         ("verify", "test two models against each other, or one under IREE", _verify),
         ("opt", "run chosen passes, as mlir-opt does", _opt),
@@ -77,7 +77,15 @@ def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
             joined[-1] += f" {word}"
         else:
             joined.append(re.sub(r"^--[\w-]+", lambda flag: flag[0].replace("_", "-"), word))
-    return build_parser().parse_args(joined, argparse.Namespace(words=list(words)))
+    parser = build_parser()
+    arguments, rest = parser.parse_known_args(joined, argparse.Namespace(words=list(words)))
+    if rest and (arguments.command != "check" or any(word.startswith("-") for word in rest)):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if arguments.command == "check":
+        arguments.models += rest  # those that follow a flag
+        first, *others = arguments.models
+        arguments.model = None if others or os.path.isdir(first) else first
+    return arguments
 
 
 def _continues_a_shape(word: str) -> bool:
@@ -88,6 +96,7 @@ def _continues_a_shape(word: str) -> bool:
 def _repair(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL")
     _writing(parser, required=True)
+    _renaming(_cutting(parser))
     _sizes(parser)
     _examples(parser)
     goal = _goal(parser)
@@ -105,7 +114,9 @@ def _repair(parser: argparse.ArgumentParser) -> None:
 
 
 def _check(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL")
+    parser.add_argument("models", metavar="MODEL", nargs="+", help="a model, or a folder of them")
+    parser.add_argument("--jobs", type=_jobs, metavar="N", help="models to check at a time")
+    _cutting(parser)
     _sizes(parser)
     _examples(parser)
     _goal(parser)
@@ -133,6 +144,7 @@ def _opt(parser: argparse.ArgumentParser) -> None:
     passes = _passes(parser)
     passes.add_argument("--passes", metavar="PIPELINE", help="as in 'a,b{option=1},repeat(c,d)'")
     passes.add_argument("--list", action="store_true", help="list the passes and the pipelines")
+    _renaming(_cutting(parser))
     _sizes(parser)
     _output(parser)
 
@@ -145,6 +157,26 @@ def _writing(parser: argparse.ArgumentParser, required: bool) -> None:
     parser.add_argument("-o", "--output", metavar="OUT", required=required, help="file to write")
     parser.add_argument(
         "--force", action="store_true", help="write it even if a fault remains; still exits 1"
+    )
+
+
+def _cutting(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    group = parser.add_argument_group("inputs and outputs")
+    for flag, purpose in (
+        ("--outputs", "return these values instead, and drop what they do not need"),
+        ("--cut-inputs", "make inputs of these values, and drop what computed them"),
+    ):
+        group.add_argument(flag, metavar="NAME", action="extend", nargs="+", help=purpose)
+    return group
+
+
+def _renaming(group: argparse._ArgumentGroup) -> None:
+    group.add_argument(
+        "--rename",
+        metavar="OLD=NEW",
+        action="append",
+        default=[],
+        help="rename an input or an output; can be repeated",
     )
 
 
@@ -178,7 +210,8 @@ def _examples(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         action="append",
         default=[],
-        help="an .npz of inputs and true outputs, or an export at other sizes; can be repeated",
+        help="inputs and true outputs as an .npz or a test_data_set_N folder, "
+        "or an export at other sizes; can be repeated",
     )
 
 
@@ -193,7 +226,9 @@ def _goal(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
 
 def _testing(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     group = parser.add_argument_group("running the model")
-    group.add_argument("--inputs", metavar="FILE.npz", help="your own test inputs")
+    group.add_argument(
+        "--inputs", metavar="FILE", help="your own test inputs: an .npz or a test_data_set_N folder"
+    )
     group.add_argument(
         "--input-range",
         metavar="NAME:LOW,HIGH",
@@ -256,6 +291,12 @@ def _names(text: str) -> list[str]:
 def _seed(text: str) -> int:
     if not (text.isascii() and text.isdigit()):
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 up")
+    return int(text)
+
+
+def _jobs(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and int(text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 up")
     return int(text)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import onnx_mend
 from onnx_mend.cli import flags, outcome
 from onnx_mend.cli.console import Console
+from onnx_mend.cli.failures import Failed
 from onnx_mend.destinations import check_destination, files_of
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.files import write_atomically
@@ -26,7 +27,7 @@ from onnx_mend.results import RepairError, Result
 from onnx_mend.task import Stages
 
 
-def repair(arguments: Namespace, console: Console) -> str | None:
+def repair(arguments: Namespace, console: Console) -> Failed | None:
     """`onnx-mend repair`."""
     given = {"the contract": arguments.contract, "the test inputs": arguments.inputs}
     given |= {f"the example {path}": path for path in arguments.example}
@@ -37,6 +38,8 @@ def repair(arguments: Namespace, console: Console) -> str | None:
     try:
         result = onnx_mend.repair(
             arguments.model,
+            **_cut(arguments),
+            rename=flags.parse_renames(arguments.rename),
             **_sizes(arguments),
             **_testing(arguments),
             examples=arguments.example,
@@ -58,7 +61,7 @@ def repair(arguments: Namespace, console: Console) -> str | None:
     return _deliver(result, arguments, console)
 
 
-def opt(arguments: Namespace, console: Console) -> str | None:
+def opt(arguments: Namespace, console: Console) -> Failed | None:
     """`onnx-mend opt`."""
     if arguments.list:
         catalogue = catalogue_data()
@@ -78,6 +81,8 @@ def opt(arguments: Namespace, console: Console) -> str | None:
     result = onnx_mend.run_passes(
         arguments.model,
         pipeline,
+        **_cut(arguments),
+        rename=flags.parse_renames(arguments.rename),
         **sizes,
         force=True,
         skip_passes=arguments.skip_pass,
@@ -87,24 +92,28 @@ def opt(arguments: Namespace, console: Console) -> str | None:
     return _deliver(result, arguments, console)
 
 
-def check(arguments: Namespace, console: Console) -> str | None:
+def check(arguments: Namespace, console: Console) -> Failed | None:
     """`onnx-mend check`."""
-    diagnosis = onnx_mend.check(
-        arguments.model,
+    keywords = dict(
+        **_cut(arguments),
         **_sizes(arguments),
         **_testing(arguments),
         examples=arguments.example,
         contract=arguments.contract,
         target=arguments.target,
         verify=not arguments.no_verify,
-        progress=console.progress,
     )
+    if arguments.model is None:
+        from onnx_mend.cli.many import check_many
+
+        return check_many(arguments, keywords, console)
+    diagnosis = onnx_mend.check(arguments.model, **keywords, progress=console.progress)
     lines = outcome.diagnosis_lines(diagnosis, arguments.verbose, console.width)
     console.show(lines, data.diagnosis_data(diagnosis))
-    return None if diagnosis.ok else outcome.error_line(arguments.model, diagnosis.faults)
+    return None if diagnosis.ok else outcome.failure(arguments.model, diagnosis.faults)
 
 
-def inspect(arguments: Namespace, console: Console) -> str | None:
+def inspect(arguments: Namespace, console: Console) -> Failed | None:
     """`onnx-mend inspect`."""
     from onnx_mend.contracts import contract_of, describe, manifest_of
 
@@ -133,7 +142,7 @@ def inspect(arguments: Namespace, console: Console) -> str | None:
     return None
 
 
-def verify(arguments: Namespace, console: Console) -> str | None:
+def verify(arguments: Namespace, console: Console) -> Failed | None:
     """`onnx-mend verify`."""
     verdict = onnx_mend.verify(
         arguments.model,
@@ -144,20 +153,26 @@ def verify(arguments: Namespace, console: Console) -> str | None:
     )
     console.show(summary.verdict_lines(verdict), data.verdict_data(verdict))
     if failed := [check for check in verdict.checks if check.status == "failed"]:
-        return outcome.error_line(arguments.other or arguments.model, (), failed)
+        return outcome.failure(arguments.other or arguments.model, (), failed)
     reasons = "; ".join(dict.fromkeys(it.detail for it in verdict.checks if it.status != "passed"))
-    return None if verdict.ok else f"nothing could be compared: {reasons}"
+    return (
+        None if verdict.ok else Failed(f"{arguments.model}: nothing could be compared: {reasons}")
+    )
 
 
-def rules(arguments: Namespace, console: Console) -> str | None:
+def rules(arguments: Namespace, console: Console) -> Failed | None:
     """`onnx-mend rules`."""
     console.show(rule_lines(), rule_data())
     return None
 
 
-COMMANDS: dict[str, Callable[[Namespace, Console], str | None]] = {
+COMMANDS: dict[str, Callable[[Namespace, Console], Failed | None]] = {
     command.__name__: command for command in (repair, opt, check, inspect, verify, rules)
 }
+
+
+def _cut(arguments: Namespace) -> dict[str, Any]:
+    return {"outputs": arguments.outputs, "cut_inputs": arguments.cut_inputs}
 
 
 def _sizes(arguments: Namespace) -> dict[str, Any]:
@@ -194,7 +209,7 @@ def _hooks(arguments: Namespace, console: Console, pipeline: Pipeline) -> list[H
     return hooks
 
 
-def _deliver(result: Result, arguments: Namespace, console: Console) -> str | None:
+def _deliver(result: Result, arguments: Namespace, console: Console) -> Failed | None:
     """Writes the model if it may be written, and says what happened."""
     written = arguments.output if result.ok or arguments.force else None
     if written is not None:
@@ -204,4 +219,4 @@ def _deliver(result: Result, arguments: Namespace, console: Console) -> str | No
     console.show(lines, {**data.result_data(result), "output": written})
     if result.ok:
         return None
-    return outcome.error_line(arguments.model, result.errors, result.failed_checks)
+    return outcome.failure(arguments.model, result.errors, result.failed_checks)

@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import TextIO
 
+from onnx_mend.cli.failures import Failed
 from onnx_mend.ir_utils.errors import WriteError
 from onnx_mend.report import JSON_VERSION
 from onnx_mend.report.text import Line, Tone, Toned, printable
@@ -60,7 +61,11 @@ class Console:
         self._activity = None
         if self.as_json:
             self._print_json(data)
-        elif not self.quiet:
+        self.say(lines)
+
+    def say(self, lines: Iterable[Line]) -> None:
+        """Prints a part of the result, if that is to be text."""
+        if not (self.as_json or self.quiet):
             self.print(lines)
 
     def print(self, lines: Iterable[Line] = ()) -> None:
@@ -75,13 +80,12 @@ class Console:
         """Prints one line to stderr."""
         self._write_lines(sys.stderr, [[Toned("error: ", "bad"), message]])
 
-    def fail(self, kind: str, message: str) -> None:
-        """Reports an error that left no result."""
-        message = " ".join(message.splitlines())
-        if self.as_json:
+    def fail(self, failed: Failed) -> None:
+        """Reports why the command did not succeed. If that left no result, it is the JSON."""
+        if self.as_json and failed.kind:
             with contextlib.suppress(WriteError):  # the first error matters more
-                self._print_json({"ok": False, "error": {"kind": kind, "message": message}})
-        self.error(message)
+                self._print_json(failed.as_data())
+        self.error(failed.message)
 
     def _print_json(self, data: Mapping[str, object]) -> None:
         self._write(sys.stdout, json.dumps({"version": JSON_VERSION, **data}, indent=2) + "\n")

@@ -33,6 +33,7 @@ _FORMS = {
     "--sample": "height=224,width=224",
     "--set": "NODE:2=height//16,3=width//16",
     "--input-range": "NAME:0,255",
+    "--rename": "OLD=NEW",
 }
 
 
@@ -145,6 +146,19 @@ def parse_input_ranges(texts: Iterable[str]) -> dict[str, tuple[float, float]]:
             _fail("--input-range", text, "the bounds must be finite, the lower one first")
         _put(ranges, name, (low, high), "--input-range")
     return ranges
+
+
+def parse_renames(texts: Iterable[str]) -> dict[str, str]:
+    """Reads each `OLD=NEW`, or several with commas between them."""
+    renames: dict[str, str] = {}
+    for text in texts:
+        pairs = text.split(",")
+        for pair in pairs if all("=" in it for it in pairs) else [text]:
+            old, _, new = (part.strip() for part in pair.rpartition("="))
+            if not old or not new:
+                _fail("--rename", text, "it needs a name on each side of '='")
+            _put(renames, old, new, "--rename")
+    return renames
 
 
 def _put(table: dict[Key, Value], key: Key, value: Value, flag: str) -> None:

@@ -6,6 +6,7 @@ import shlex
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 
+from onnx_mend.cli.failures import Failed
 from onnx_mend.ir_utils.diagnostics import Diagnostic
 from onnx_mend.report import brief, summary
 from onnx_mend.report.screen import Block, Entry, Paragraph, fit
@@ -49,7 +50,7 @@ def diagnosis_lines(diagnosis: Diagnosis, verbose: bool, width: int) -> Iterator
         yield from summary.finding_lines("Explanations", brief.explanations(diagnosis.diagnostics))
 
 
-def error_line(file: str, faults: Sequence[Diagnostic], failed: Sequence[CheckResult] = ()) -> str:
+def failure(file: str, faults: Sequence[Diagnostic], failed: Sequence[CheckResult] = ()) -> Failed:
     """The first fault or failed check, with its file and node, and the first way out."""
     advice = None
     if faults:
@@ -63,7 +64,7 @@ def error_line(file: str, faults: Sequence[Diagnostic], failed: Sequence[CheckRe
         )
     line = ": ".join(filter(None, [file, node, shortened(cause, _LONGEST_CAUSE)]))
     others = len(faults) + len(failed) - 1
-    return line + f" (and {others:,} more)" * bool(others) + f"; {advice}" * bool(advice)
+    return Failed(line + f" (and {others:,} more)" * bool(others) + f"; {advice}" * bool(advice))
 
 
 def _short_way(way: str) -> str:

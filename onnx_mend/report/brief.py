@@ -11,7 +11,7 @@ from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Limit, Severity
 from onnx_mend.report import summary
 from onnx_mend.report.grouping import Group, could_change_results, evidence, group_alike
 from onnx_mend.report.screen import Block, Entry, Paragraph
-from onnx_mend.results import DeclaredShape, Diagnosis, Result, describe_check, with_severity
+from onnx_mend.results import Diagnosis, Result, describe_check, with_severity
 from onnx_mend.verification import CheckResult
 from onnx_mend.verification.records import NOT_JUDGED
 
@@ -25,8 +25,8 @@ def result_blocks(result: Result) -> Iterator[Block]:
     if not result.ok:
         yield from _failure(result)
         return
-    yield from _listed("Inputs", _interface(result.before.inputs, result.after.inputs))
-    yield from _listed("Outputs", _interface(result.before.outputs, result.after.outputs))
+    for side, changes in summary.interface_changes(result).items():
+        yield from _listed(f"{side.capitalize()}s", _interface(changes))
     yield from _listed(summary.LIMITS_TITLE, map(_limit, result.limits))
     if risky := [found for found in result.diagnostics if could_change_results(found)]:
         yield from _findings("Assumptions that could change results", risky)
@@ -73,12 +73,10 @@ def _failure(result: Result) -> Iterator[Block]:
     yield from _listed("What would settle it", entries)
 
 
-def _interface(
-    before: Mapping[str, DeclaredShape], after: Mapping[str, DeclaredShape]
-) -> Iterator[Entry]:
-    """Values that fared alike share a line, and those that changed come first."""
+def _interface(changes: Mapping[str, str]) -> Iterator[Entry]:
+    """Values that fared alike share a line."""
     alike: dict[str, list[str]] = {}
-    for name, change in summary.shape_changes(before, after).items():
+    for name, change in changes.items():
         alike.setdefault(change, []).append(name)
     for change, names in alike.items():
         yield Entry([Paragraph(f"{_names(names)}: {change}", depth=1)], len(names))

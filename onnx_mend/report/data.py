@@ -24,6 +24,7 @@ def result_data(result: Result) -> Json:
         "checks": _checks(result.checks),
         "before": vars(result.before),
         "after": vars(result.after),
+        "renamed": dict(result.renamed),
         "pipeline": result.pipeline,
         "attempts": result.attempts,
         "timings": [vars(timing) for timing in result.timings],

@@ -13,7 +13,8 @@ from onnx_mend.report.grouping import Group, could_change_results, evidence, gro
 from onnx_mend.report.markup import element
 from onnx_mend.report.picture import draw
 from onnx_mend.report.sketch import Sketch
-from onnx_mend.report.text import counted, shape_text
+from onnx_mend.report.summary import interface_changes
+from onnx_mend.report.text import counted
 from onnx_mend.results import Result, describe_check, describe_failure, with_severity
 
 MAX_PICTURES = 60
@@ -182,20 +183,11 @@ def _checks(result: Result) -> Iterator[Element]:
 
 def _interface(result: Result) -> Iterator[Element]:
     rows: Rows = (
-        [
-            side,
-            *(
-                element("code", text)
-                for text in (name, shape_text(old.get(name)), shape_text(shape))
-            ),
-        ]
-        for side, old, new in (
-            ("input", result.before.inputs, result.after.inputs),
-            ("output", result.before.outputs, result.after.outputs),
-        )
-        for name, shape in new.items()
+        [side, element("code", name), element("code", change)]
+        for side, changes in interface_changes(result).items()
+        for name, change in changes.items()
     )
-    yield _table(("", "Name", "Declared before", "After"), rows)
+    yield _table(("", "Name", "Declared shape, before and after"), rows)
 
 
 def _timings(result: Result) -> Iterator[Element]:

@@ -94,16 +94,12 @@ def settling_advice(risky: Diagnostic) -> str:
     return f"An --example on which the readings differ settles them; or pick each, as in {accept}"
 
 
-def shape_changes(
-    before: Mapping[str, DeclaredShape], after: Mapping[str, DeclaredShape]
-) -> dict[str, str]:
-    """What became of each input or output, as `[1, 8] -> [batch, 8]`. The unchanged come last."""
-    changes = {}
-    for name in sorted({**after, **before}, key=lambda it: before.get(it) == after.get(it)):
-        old = shape_text(before[name]) if name in before else "new"
-        new = shape_text(after[name]) if name in after else "removed"
-        changes[name] = new if old == new else f"{old} -> {new}"
-    return changes
+def interface_changes(result: Result) -> dict[str, dict[str, str]]:
+    """For `input` and for `output`, what became of each, as `[1, 8] -> [batch, 8]`."""
+    return {
+        "input": _changes(result.before.inputs, result.after.inputs, result.renamed),
+        "output": _changes(result.before.outputs, result.after.outputs, result.renamed),
+    }
 
 
 def provenance_lines(record: Provenance | None) -> Iterator[Line]:
@@ -169,12 +165,29 @@ def _check_rows(checks: Sequence[CheckResult]) -> Iterator[Line]:
 
 def _change_rows(result: Result) -> Iterator[Line]:
     yield ["nodes", f"{result.before.nodes:,} -> {result.after.nodes:,}"]
-    for side, before, after in (
-        ("input", result.before.inputs, result.after.inputs),
-        ("output", result.before.outputs, result.after.outputs),
-    ):
-        for name, change in shape_changes(before, after).items():
-            yield [side, f"{name}: {change}"]
+    for side, changes in interface_changes(result).items():
+        yield from ([side, f"{name}: {change}"] for name, change in changes.items())
+
+
+def _changes(
+    before: Mapping[str, DeclaredShape],
+    after: Mapping[str, DeclaredShape],
+    renamed: Mapping[str, str],
+) -> dict[str, str]:
+    """Those that are unchanged come last."""
+    old_names = {new: old for old, new in renamed.items()}
+    changed, same = {}, {}
+    for name, shape in after.items():
+        was, new = old_names.get(name, name), shape_text(shape)
+        label = name if was == name else f"{name} (was {was})"
+        if was not in before:
+            changed[label] = f"{new}, new"
+        elif before[was] != shape:
+            changed[label] = f"{shape_text(before[was])} -> {new}"
+        else:
+            same[label] = new
+    kept = {old_names.get(name, name) for name in after}
+    return changed | {name: "removed" for name in before if name not in kept} | same
 
 
 def _section(title: str, lines: Iterable[Line]) -> Iterator[Line]:

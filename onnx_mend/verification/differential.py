@@ -38,6 +38,7 @@ def compare_models(
     options = options or VerifyOptions()
     seed = secrets.randbelow(10**6) if options.seed is None else options.seed
     models = [load_model(first), load_model(second)]
+    options = options.for_model(models[0])
     if faults := list(interface_faults(*models)):
         return Verdict(False, [CheckResult(_INTERFACE, "failed", "; ".join(faults))], seed)
     interface = CheckResult(_INTERFACE, "passed", "both have the same inputs and outputs")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import zipfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -22,14 +22,15 @@ from onnx_mend.ir_utils.pairing import Pairing, is_weight
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.inputs.values import bind_values, without_bound
 from onnx_mend.passes.request import Example, SizeRequest
+from onnx_mend.verification.data_sets import WHAT_IS_TAKEN, data_sets, read_tensors
 from onnx_mend.verification.models import ModelUnderTest
-from onnx_mend.verification.options import NPZ_HINT, VerifyOptions, load_arrays
+from onnx_mend.verification.options import VerifyOptions, load_arrays
 from onnx_mend.verification.results import Array, Feeds
 from onnx_mend.verification.session import Session
 
 Arrays: TypeAlias = Mapping[str, npt.ArrayLike]
 ExampleSource: TypeAlias = ModelSource | Arrays | tuple[Arrays, Arrays] | Example
-"""An .npz file, a second export, one dict of inputs and outputs, or a dict of each."""
+"""An .npz file, a data set, a second export, one dict of inputs and outputs, or a dict of each."""
 
 _SAME_CHECKPOINT = "Export the same checkpoint at other sizes."
 _KINDS = {"u": "i", "S": "O", "U": "O"}
@@ -42,19 +43,26 @@ def load_examples(
     model: ir.Model,
     request: SizeRequest,
     options: VerifyOptions,
+    order: tuple[Sequence[str], Sequence[str]],
 ) -> tuple[Example, ...]:
-    """The examples, in the model's own types. Raises UsageError for one that does not fit it."""
+    """The examples, in the model's own types. Raises UsageError for one that does not fit it.
+
+    `order` has the inputs and the outputs as the file lists them, before any was bound or cut.
+    """
     fed = {value.name for value in model.graph.inputs} | request.input_values.keys()
     is_one = _is_model_source(sources) or isinstance(sources, Mapping) or _is_pair(sources, fed)
     listed: Iterable[Any] = [sources] if is_one else sources  # type: ignore[assignment]
     examples = []
-    for number, source in enumerate(listed, 1):
+    cut_off = {*order[0], *order[1]} - fed - _by_name(model.graph.outputs).keys()
+    for number, source in enumerate(_with_each_data_set(listed), 1):
         if isinstance(source, Example):  # one that an earlier step has read, or made
             examples.append(source)
             continue
         is_file = isinstance(source, str | os.PathLike)
         name = os.fspath(source) if is_file else f"example {number}"
-        arrays = load_arrays(source) if is_file and _is_archive(source) else source
+        arrays = _arrays_in(source, order) if is_file else source
+        if isinstance(arrays, Mapping):
+            arrays = {key: array for key, array in arrays.items() if key not in cut_off}
         export = _load_export(source) if _is_model_source(arrays) else None
         try:
             if export is None:
@@ -78,6 +86,20 @@ def as_example(
     return Example(name, fitted, _outputs(outputs, model, _has_rows(fitted, model)), export)
 
 
+def _with_each_data_set(sources: Iterable[Any]) -> Iterator[Any]:
+    for source in sources:
+        is_folder = isinstance(source, str | os.PathLike) and os.path.isdir(source)
+        yield from data_sets(source) if is_folder else [source]
+
+
+def _arrays_in(path: str | os.PathLike[str], order: tuple[Sequence[str], Sequence[str]]) -> Any:
+    """The arrays of a data set or an archive, by name. Any other path is left as it is."""
+    if os.path.isdir(path):
+        inputs = read_tensors(Path(path), "input", order[0])
+        return inputs | read_tensors(Path(path), "output", order[1])
+    return load_arrays(path) if _is_archive(path) else path
+
+
 def _load_export(source: ModelSource) -> ir.Model:
     """What is no model may well be tensors, to which advice about models does not apply."""
     try:
@@ -87,8 +109,8 @@ def _load_export(source: ModelSource) -> ir.Model:
         if path is None or "onnx" in path.suffix.lower() or not os.path.exists(path):
             raise
         raise UsageError(
-            f"{path} is neither an .npz file of inputs and true outputs, nor an export that loads. "
-            f"{NPZ_HINT}"
+            f"{path} holds neither inputs and true outputs, nor an export that loads. "
+            f"{WHAT_IS_TAKEN}"
         ) from error
 
 
@@ -239,14 +261,14 @@ def _run_export(export: ir.Model, model: ir.Model, options: VerifyOptions) -> tu
     with Runner(options.time_limit, options.custom_ops) as runner:
         tested = ModelUnderTest(export, runner, ShapeAnalysis(export).run())
         try:
-            return _telling_run(Session(tested, own_options))
+            return telling_run(Session(tested, own_options))
         except RunError as error:
             raise UsageError(
                 f"this export gives no true outputs, as it does not run: {error}"
             ) from error
 
 
-def _telling_run(session: Session) -> tuple[Feeds, Feeds]:
+def telling_run(session: Session) -> tuple[Feeds, Feeds]:
     """A run at the first sizes that work, on inputs with which the outputs move."""
     outputs: Feeds | RunError = RunError("no sizes meet its conditions")
     for sizes in session.candidates():

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 import numpy.typing as npt
+import onnx_ir as ir
 
 from onnx_mend.ir_utils.errors import UsageError
+from onnx_mend.ir_utils.graph.nodes import required_inputs
+from onnx_mend.verification.data_sets import WHAT_IS_TAKEN, data_sets, read_tensors
 from onnx_mend.verification.results import Array, Feeds
 
 DEFAULT_TIME_LIMIT = 60.0
-NPZ_HINT = "Write it with numpy.savez(path, input_name=array, ...)."
 
 Libraries: TypeAlias = "str | os.PathLike[str] | Iterable[str | os.PathLike[str]]"
 
@@ -25,6 +28,8 @@ class VerifyOptions:
 
     inputs: Mapping[str, Array] = field(default_factory=dict)
     """The user's own inputs. They are used as they are, and repeated or cut for other sizes."""
+    data_set: Path | None = None
+    """A folder of such inputs. `for_model` reads it, as only the model tells their names."""
     input_ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     """The lowest and the highest value to generate for an input, both included."""
     seed: int | None = None
@@ -46,15 +51,32 @@ class VerifyOptions:
         custom_ops: Libraries = (),
     ) -> VerifyOptions:
         """The options for the library's arguments, of which None means the default."""
+        data_set = None
+        if isinstance(inputs, str | os.PathLike) and os.path.isdir(inputs):
+            data_set, inputs = data_sets(inputs)[0], None
         given = load_arrays(inputs) if isinstance(inputs, str | os.PathLike) else inputs or {}
         return cls(
             inputs={name: np.asarray(array) for name, array in given.items()},
+            data_set=data_set,
             input_ranges=input_ranges or {},
             seed=seed,
             time_limit=DEFAULT_TIME_LIMIT if time_limit is None else time_limit,
             progress=progress,
             custom_ops=_library_paths(custom_ops),
         )
+
+    def for_model(self, model: ir.Model) -> VerifyOptions:
+        """The options with the data set's tensors as the inputs."""
+        if self.data_set is None:
+            return self
+        names = [value.name or "" for value in required_inputs(model)]
+        return replace(self, inputs=read_tensors(self.data_set, "input", names), data_set=None)
+
+    def without(self, names: Collection[str]) -> VerifyOptions:
+        """The options with no array and no range for these inputs."""
+        inputs = {name: it for name, it in self.inputs.items() if name not in names}
+        ranges = {name: it for name, it in self.input_ranges.items() if name not in names}
+        return replace(self, inputs=inputs, input_ranges=ranges)
 
     def announce(self, activity: str) -> None:
         """Tells whoever watches what is being done."""
@@ -78,7 +100,9 @@ def load_arrays(path: str | os.PathLike[str]) -> Feeds:
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror or error}") from error
     except Exception as error:  # each decompressor has errors of its own, as has numpy's header
-        raise UsageError(f"{path} is not an .npz file of arrays ({error}). {NPZ_HINT}") from error
+        raise UsageError(
+            f"{path} is not an .npz file of arrays ({error}). {WHAT_IS_TAKEN}"
+        ) from error
     if not arrays or not all(isinstance(array, np.ndarray) for array in arrays.values()):
-        raise UsageError(f"{path} does not hold arrays alone. {NPZ_HINT}")
+        raise UsageError(f"{path} does not hold arrays alone. {WHAT_IS_TAKEN}")
     return arrays

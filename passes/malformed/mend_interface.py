@@ -88,7 +88,7 @@ def _mend_output(value: ir.Value, fact: Fact, context: PassContext, is_pending: 
     """`is_pending`: an input has no rank yet, and the output's may follow from that."""
     fault, node = f"output {value.name!r} declares no {_lack(value)}", value.producer()
     if _lack(value) == "type":
-        value.type = _type_of(fact) or value.type
+        value.type = fact.declaration or value.type
     if value.shape is None and fact.rank is not None:
         value.shape = ir.Shape([None] * fact.rank)
     if _lack(value) is None or (_lack(value) == "rank" and is_pending):
@@ -98,10 +98,3 @@ def _mend_output(value: ir.Value, fact: Fact, context: PassContext, is_pending: 
         context.refuse(
             _CODE, None if node is None else node.name, message, "declare it in the model"
         )
-
-
-def _type_of(fact: Fact) -> ir.TypeProtocol | None:
-    if fact.item is None:
-        return None if fact.dtype is None else ir.TensorType(fact.dtype)
-    inner = _type_of(fact.item)
-    return inner and (ir.OptionalType if fact.is_optional else ir.SequenceType)(inner)

@@ -2,7 +2,8 @@ from typing import NamedTuple
 
 import pytest
 
-from onnx_mend.cli import DEBUG_VARIABLE, main
+from onnx_mend.cli import main
+from onnx_mend.cli.failures import DEBUG_VARIABLE
 
 
 class Outcome(NamedTuple):
