@@ -104,8 +104,9 @@ class Stages(NamedTuple):
         stamp = f"set-ir-version{{version={ir_version or 0}}}" if is_versioned else ""
         conversion = "" if opset is None else f"convert-opset{{version={opset}}}"
         repair = parse_pipeline("repair")
+        annotation = "annotate{for-compiler=true}" if target else "annotate"
         finish = as_pipeline(
-            ["mend-overflows", extra, conversion, "cleanup", target or "", "annotate", stamp]
+            ["mend-overflows", extra, conversion, "cleanup", target or "", annotation, stamp]
         )
         names = passes_named(skipped, repair + finish)
         return cls(repair.without(names), finish.without(names))

@@ -13,7 +13,7 @@ from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.dims.probes import Sample
 from onnx_mend.ir_utils.graph.annotations import claimed_dims
-from onnx_mend.ir_utils.graph.nodes import computed_values, is_standard
+from onnx_mend.ir_utils.graph.nodes import computed_values, is_standard, standard_nodes
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.axes_apart import AxesApart
 from onnx_mend.ir_utils.shapes.doubts import doubts_about
@@ -23,6 +23,7 @@ MAX_EXPRESSION_TEXT = 60
 """The longest formula that is declared. A longer one gets a name."""
 
 _SELECTORS = ("Compress", "NonMaxSuppression", "NonZero", "Unique")  # their lengths follow the data
+_LAYER_NORMS = ({"LayerNormalization"}, {"ReduceMean", "Sub"})  # what reads their input
 _GENERATED = re.compile(
     r".*_dim_\d+|unk__\d+|unknown_\d+|[su]\d+|p2o\..*|DynamicDimension\.\d+|\W*"
 )
@@ -33,23 +34,52 @@ def is_made_up(name: str) -> bool:
     return _GENERATED.fullmatch(name) is not None
 
 
+def _is_named(label: int | ir.SymbolicDim) -> bool:
+    return isinstance(label, ir.SymbolicDim) and label.value is not None
+
+
 @dataclass
 class Annotate(Pass):
     """Writes each value's type, rank and dims, as numbers or expressions that onnx-ir can parse."""
 
     name: ClassVar[str] = "annotate"
     preserves_analysis: ClassVar[bool] = True
+    for_compiler: bool = False
+    """Whether to spell each dim in one way, even where that slows onnxruntime down."""
 
     def run(self, model: ir.Model, context: PassContext) -> bool:
         """A value of which the analysis knows nothing keeps the annotation that it has."""
         analysis = context.analysis(model)
         values = computed_values(model.graph)
         writer = _Writer(analysis, values, context)
+        if not self.for_compiler:
+            writer.respelt = _operands_to_keep_unfused(model.graph, analysis)
         outputs = [value for value in model.graph.outputs if not value.is_graph_input()]
         changes = [writer.annotate(value, is_result=True) for value in outputs]
         results = set(outputs)
         changes += [writer.annotate(v, is_result=False) for v in values if v not in results]
         return any(changes)
+
+
+def _operands_to_keep_unfused(graph: ir.Graph, analysis: ShapeAnalysis) -> set[ir.Value]:
+    """An operand of each Add that our annotations would let onnxruntime fuse with its layer norm.
+
+    The fused CPU kernel is slower than the two nodes. It is chosen if both operands have three
+    axes, with dims that are spelt alike. Where the file already says so, nothing is changed.
+    """
+    operands = set()
+    for add in standard_nodes(graph, ("Add",)):
+        readers = {reader.op_type for reader in add.successors()}
+        shapes = {analysis.fact(value).shape or () for value in add.inputs}
+        given = [value for value in add.inputs if value is not None]
+        if readers not in _LAYER_NORMS or len(given) != 2 or list(map(len, shapes)) != [3]:
+            continue
+        first, second = (value.shape for value in given)
+        if first and first == second and first.is_dynamic() and not first.has_unknown_dim():
+            continue
+        inner = [it for it in given if it.producer() is not None and not it.is_graph_output()]
+        operands.update(sorted(inner, key=lambda value: len(value.uses()))[:1])
+    return operands
 
 
 class _Writer:
@@ -70,6 +100,8 @@ class _Writer:
             *(str(dim) for shape in kept for dim in shape or ()),
         }
         self._unknown_count = 0
+        self.respelt: set[ir.Value] = set()
+        """The values whose first dynamic dim is to be written as `1*(batch)`."""
 
     def annotate(self, value: ir.Value, is_result: bool) -> bool:
         fact, is_modified = self._analysis.fact(value), False
@@ -91,6 +123,9 @@ class _Writer:
         for axis, label in others.items():
             if not is_result or old is None or old[axis] != labels[axis]:
                 labels[axis] = label
+        if value in self.respelt:
+            for axis in [axis for axis, it in enumerate(labels) if _is_named(it)][:1]:
+                labels[axis] = ir.SymbolicDim(f"1*({labels[axis]})")
         if old is not None and list(map(str, old)) == list(map(str, labels)):
             return is_modified
         denotations = None if old is None else [old.get_denotation(a) for a in range(len(old))]
