@@ -104,6 +104,8 @@ def repair(
         rules=shape_rules,
         monitor=Monitor(hooks, progress),
     )
+    if task.cut and source is not None:
+        raise UsageError("a source gives the whole model's outputs; repair with it first, then cut")
     with contextlib.ExitStack() as children:
         if source is None:
             original, judge = _start(task, children)

@@ -32,7 +32,9 @@ Way = Callable[[Workshop], Iterator[Outcome]]
 
 def mend_with_source(original: Run, source: Source, perform: Callable[[Task], Result]) -> Result:
     """The run has the whole request. `perform` does a task that has no source."""
-    task = dataclasses.replace(original.task, request=original.context.request)
+    task = dataclasses.replace(
+        original.task, request=original.context.request, options=original.options
+    )
     with Runner(task.options.time_limit, task.options.custom_ops) as runner:
         workshop = Workshop(task, Oracle(source, original.options, runner), perform)
         search = _Search(workshop, original)

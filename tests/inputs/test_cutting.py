@@ -113,6 +113,7 @@ def test_the_part_of_a_repaired_model_still_fails_outside_its_limits():
         ({"outputs": "skips"}, "no value 'skips' to cut at. Did you mean 'skip' or "),
         ({"cut_inputs": "first"}, "That is a node, which gives 'a'"),
         ({"cut_inputs": "e", "outputs": "d"}, "no output of the part is computed from 'e'"),
+        ({"outputs": "d", "source": abs}, "repair with it first, then cut"),
         ({"outputs": [3]}, "by its name"),
         ({"rename": {"d": "z"}}, "no input or output 'd'"),
         ({"rename": {"x": "y"}}, "two inputs or outputs would be named 'y'"),
