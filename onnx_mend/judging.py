@@ -34,6 +34,8 @@ class Judge:
         self._task, self._options, self._runner = original.task, original.options, runner
         self._request = original.context.request
         self._verifier = self._verifier_of(original.model) if self._task.verify else None
+        if self._verifier is not None and not self._request.examples:  # those need the processes
+            self._verifier.run_static_ahead(original.model, self._task.rules)
 
     def prepare(self, candidate: Run, run_ahead: bool) -> None:
         """For a candidate after the repair stage: finds its overflows, and readies the original."""

@@ -84,6 +84,10 @@ class RunCost:
         known = {**self._learned, **sizes}
         return sum(factor * _bytes(shape, 1, known) for shape, factor in self._work.items())
 
+    def is_slow(self, sizes: Sizes) -> bool:
+        """Whether runs at these sizes are to be spared."""
+        return self.work(sizes) > SLOW_WORK
+
     @functools.cached_property
     def _work(self) -> Counter[tuple[Dim, ...]]:
         """The work for each element of each shape."""

@@ -71,6 +71,11 @@ class Original(Executable):
                 feeds = maker.make(chosen, seed)
                 self._ahead.append((feeds, super().start(feeds)))
 
+    @property
+    def is_running_ahead(self) -> bool:
+        """Whether runs have been started that no check has asked for yet."""
+        return bool(self._ahead)
+
     def stop_running_ahead(self) -> None:
         """Drops the runs that have not begun. A slow model will not be asked for them all."""
         while self._ahead and self._ahead[-1][1].cancel():

@@ -14,6 +14,7 @@ from onnx_mend.execution.runner import Runner
 from onnx_mend.ir_utils.diagnostics import Severity
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.axes_apart import AxesApart
+from onnx_mend.ir_utils.shapes.registry import ShapeRules
 from onnx_mend.passes.base import PassContext
 from onnx_mend.verification.checks import (
     as_typed,
@@ -66,15 +67,26 @@ class Verifier:
                 return not isinstance(original.finish(original.start(None)), RunError)
         return False
 
+    def run_static_ahead(self, model: ir.Model, rules: ShapeRules | None) -> None:
+        """Runs a large static original while the passes work: its sizes cannot change."""
+        if all(it.shape is not None and it.shape.is_static() for it in model.graph.inputs):
+            # It may be malformed as yet. Whatever goes wrong, the checks only lose a head start.
+            with contextlib.suppress(Exception):
+                self._run_ahead(model, PassContext(rules=rules))
+
     def run_ahead(self, uncleaned: ir.Model, context: PassContext) -> None:
         """Keeps the second core busy with a large original while the result is cleaned."""
-        original, restored = self._original, context.restored
-        is_healthy = not (restored.sample or restored.baked)
+        restored = context.restored
+        if not (restored.sample or restored.baked or context.request.input_shapes):
+            self._run_ahead(uncleaned, context)
+
+    def _run_ahead(self, model: ir.Model, context: PassContext) -> None:
+        original = self._original
         if original is None or not original.image.is_large or not original.can_be_compared:
             return
-        if is_healthy and not context.request.input_shapes and not self._options.inputs:
+        if not (self._options.inputs or original.is_running_ahead):
             with contextlib.suppress(RunError, MemoryError):  # the checks meet it again
-                original.run_ahead(context.analysis(uncleaned), context.limits, self._options)
+                original.run_ahead(context.analysis(model), context.limits, self._options)
 
     def check(self, repaired: ir.Model, context: PassContext) -> list[CheckResult]:
         """Runs every check that applies, and returns one result for each. The model is not changed.

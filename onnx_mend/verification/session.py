@@ -11,7 +11,7 @@ from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.graph.stored_limits import stored_limits
 from onnx_mend.verification import taint
 from onnx_mend.verification.caches import Cache, find_cache
-from onnx_mend.verification.cost import SLOW_WORK, RunCost, too_large
+from onnx_mend.verification.cost import RunCost, too_large
 from onnx_mend.verification.feeds import SPANS, FeedMaker
 from onnx_mend.verification.models import ModelUnderTest
 from onnx_mend.verification.options import VerifyOptions
@@ -43,6 +43,7 @@ class Session:
         analysis = tested.analysis
         self.space = SizeSpace(analysis, [*limits, *stored_limits(tested.model)], sample)
         self.maker, self.cost = FeedMaker(analysis, options), RunCost(analysis)
+        self.space.spare_work(self.cost.is_slow)
         self.obstacle = too_large(tested.model) or self.maker.obstacle
         """Why the model cannot be run at any size, if it cannot."""
         self.widening: str | None = None
@@ -92,7 +93,7 @@ class Session:
         if self._watched and self.variation.runs < len(_SPARE_SEEDS):
             self._observe(self.variation, sizes)
         best = before = self.maker.span, self.variation
-        is_slow = self.cost.work(sizes) > SLOW_WORK
+        is_slow = self.cost.is_slow(sizes)
         for span in SPANS[: _SPANS_WHEN_SLOW if is_slow else None]:
             if not best[1].unmoved or not self.maker.spanned:
                 break

@@ -53,3 +53,12 @@ def test_tables_and_limits_bound_a_dim():
     limited = space(model, [Limit(dims.symbol("seq"), "<=", 10)], seq=10)
     assert limited.largest("seq") == 10
     assert all(sizes["seq"] < 10 for sizes in limited.new_sizes())
+
+
+def test_a_slow_model_is_tried_on_both_sides_of_its_sample_at_little_cost():
+    model = parse("g (float[batch,3,h,w] x) => (float[batch,3,h,w] y) { y = Relu(x) }")
+    space = SizeSpace(ShapeAnalysis(model).run(), sample={"batch": 1, "h": 480, "w": 640})
+    space.spare_work(lambda sizes: True)
+    small, large, _ = space.new_sizes()
+    assert small["batch"] > 1 and small["h"] < 240 and small["w"] < 320
+    assert large["batch"] == 1 and 480 < large["h"] < 560 and 640 < large["w"] < 760

@@ -56,9 +56,11 @@ class RunChecks:
         self._failures = Failures(session, self._runs, was_repaired)
         self._seeds = itertools.count()
         self._optimised: list[tuple[GoodRun, Future[Outputs]]] = []
+        self._optimising: list[Sizes] = []
+        """The sizes of the optimised runs that have started, and may yet count."""
         self._uncounted: list[Sizes | None] = []
         self._edges_run = 0
-        self._is_slow = False
+        self._is_slow = session.space.is_thrifty
 
     def run(self) -> list[CheckResult]:
         """The results of `NAMES`, and of the comparison without noise if chance has a part."""
@@ -216,26 +218,27 @@ class RunChecks:
         expected = session.original.start(feeds) if is_comparable else None
         optimises = not is_edge and self._wants_optimised(sizes)
         optimised = session.result.start(feeds, optimise=True) if optimises else None
+        self._optimising += [sizes] * optimises
         return _Started(sizes, feeds, expected, optimised, session.result.start(feeds), is_edge)
 
     def _wants_optimised(self, sizes: Sizes) -> bool:
         session = self._session
-        if not self._is_slow and session.cost.work(sizes) <= SLOW_WORK:
+        if not self._is_slow and not session.cost.is_slow(sizes):
             return True
-        return session.is_new(sizes) and not any(
-            session.is_new(run.sizes) for run, _ in self._optimised
-        )
+        return session.is_new(sizes) and not any(map(session.is_new, self._optimising))
 
     def _finish(self, started: _Started, may_fail: bool = False) -> GoodRun | None:
         session, sizes, feeds = self._session, started.sizes, started.feeds
         expected, outputs = self._wait(started)
         if isinstance(outputs, RunError):
+            if started.optimised is not None:
+                self._optimising.remove(sizes)
             if not may_fail or isinstance(expected, dict):
                 self._failures.judge(outputs, sizes, expected)
             return None
         if not session.runs:
             session.cost.learn(session.result.last_shapes(feeds))
-            self._is_slow = session.cost.work(sizes) > SLOW_WORK
+            self._is_slow = session.space.is_thrifty or session.cost.is_slow(sizes)
         session.result.check_claims(feeds, sizes, self._declared)
         session.variation.observe(outputs)
         run = GoodRun(sizes, feeds, outputs, expected if isinstance(expected, dict) else None)

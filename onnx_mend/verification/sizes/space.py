@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
@@ -20,6 +20,9 @@ from onnx_mend.verification.sizes.search import MAX_SIZE, Conditions, Wish, copr
 # One row for each round of sizes, one column for each dim in turn.
 _FACTORS = ((0.6, 0.8, 0.7), (1.3, 1.6, 1.15), (1.55, 0.65, 1.2))
 _BATCHES = (3, 2, 5)
+# The same where runs are slow: the rows are tried on small inputs, and large ones on few rows.
+_THRIFTY_FACTORS = ((0.35, 0.45, 0.4), (1.1, 1.15, 1.08), _FACTORS[2])
+_THRIFTY_BATCHES = (2, 1, 3)
 _LENGTHS = ((7, 11, 5), (13, 17, 19), (23, 9, 14))
 _LONG = (1024, 4096, 16000, 48000)
 _MAX_SPARE_DIMS = 8
@@ -43,6 +46,8 @@ class SizeSpace:
         self.limits = list(limits)
         self.batches: list[str] = []
         """The dims that are known to be batches, whatever their names."""
+        self.is_thrifty = False
+        """Whether the sizes off the sample are chosen to be cheap."""
         self._tiers = condition_tiers(analysis, self.names, self.limits, self.sample)
 
     @functools.cached_property
@@ -72,6 +77,11 @@ class SizeSpace:
         return list(
             dict.fromkeys([*(it for it in self.batches if it in self.names), *named, *leading])
         )
+
+    def spare_work(self, is_slow: Callable[[Sizes], bool]) -> None:
+        """Takes cheaper sizes if the first one off the sample is slow. Call it before any other."""
+        first = {name: wish.size for name, wish in self._round(0)}
+        self.is_thrifty = bool(self.sample) and is_slow(first)
 
     def allows(self, sizes: Sizes) -> bool:
         """Whether these sizes meet every condition."""
@@ -205,9 +215,9 @@ class SizeSpace:
         wishes = dict(self._round(index))
         for name, size in self.sample.items():
             group = self.conditions.groups[name]
-            if name not in group[:_MAX_SPARE_DIMS]:
-                continue
             wanted = wishes[name].size
+            if name not in group[:_MAX_SPARE_DIMS] or wanted == size:
+                continue
             below, above = Wish(wanted, 1, size - 1), Wish(wanted, size + 1, 4 * size + 64)
             for sided in (below, above) if wanted < size else (above, below):
                 if self.solve({it: wishes[it] for it in group} | {name: sided}) is not None:
@@ -217,16 +227,22 @@ class SizeSpace:
 
     def _round(self, index: int) -> Iterator[tuple[str, Wish]]:
         turns = itertools.cycle(range(3))
+        factors = _THRIFTY_FACTORS if self.is_thrifty else _FACTORS
         for name in self.names:
             known = self.sample.get(name)
             if name in self.row_dims[:1] and (known or 1) <= 8:
-                size = [n for n in (*_BATCHES, 4) if n != known][index]
+                size = self._rows(known)[index]
             elif known is not None:
-                size = round(known * _FACTORS[index][next(turns)])
+                size = round(known * factors[index][next(turns)])
                 size = size if size > 1 and size != known else known + 2 + index
             else:
                 size = (_SIDES if name in self._sides else _LENGTHS)[index][next(turns)]
-            yield name, Wish(size, avoid=known)
+            yield name, Wish(size, avoid=None if size == known else known)
+
+    def _rows(self, known: int | None) -> list[int]:
+        """The batch of each round. It may stay 1 where other dims leave the sample."""
+        batches = (*(_THRIFTY_BATCHES if self.is_thrifty else _BATCHES), 4)
+        return [n for n in batches if n != known or (n == 1 and len(self.sample) > 1)]
 
     @functools.cached_property
     def _sides(self) -> set[str]:

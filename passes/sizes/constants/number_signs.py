@@ -182,7 +182,7 @@ def as_rare_number(walk: Walk, numbers: Numbers) -> Readings:
     entries = [entry for entry, number in enumerate(array.flat) if not is_everyday(float(number))]
     if not context.image_dims or not entries or array.size > _MOST_NUMBERS:
         return {}
-    seen, inputs = _nearby_dims(walk, numbers.node), _input_dims(walk)
+    seen, inputs = _nearby_dims(walk, numbers.node), walk.shared(_input_dims)
     sizes = [dim for dim in (*seen, *inputs) if context.is_image(dim)]
     readings = {}
     for entry in entries:
@@ -207,14 +207,16 @@ def as_logarithm(walk: Walk, numbers: Numbers) -> Readings:
     value, array = numbers.node.inputs[numbers.index], numbers.array
     is_exact = array.size == 1 and array.dtype.name in ("float32", "float64")
     is_exact = is_exact and value is not None and not walk.shared(contents_of).rounding(value)
-    rare = (dim for dim in _input_dims(walk) if _is_rare(walk.sample.at(dim), forms.SIZE))
+    rare = (dim for dim in walk.shared(_input_dims) if _is_rare(walk.sample.at(dim), forms.SIZE))
     found = numbers.explain(walk, 0, rare, forms.LOGS) if is_exact else []
     return {0: found} if found else {}
 
 
 def as_input_size(walk: Walk, numbers: Numbers) -> Readings:
     """Entries that equal an input's dim, or follow plainly from a dim, as they may do by chance."""
-    sizes = [dim for dim in _input_dims(walk) if walk.sample.at(dim) >= SMALLEST_TELLING_SIZE]
+    sizes = [
+        dim for dim in walk.shared(_input_dims) if walk.sample.at(dim) >= SMALLEST_TELLING_SIZE
+    ]
     entries = range(numbers.array.size if numbers.array.size <= _MOST_NUMBERS else 0)
     found = {entry: numbers.explain(walk, entry, sizes, [forms.SIZE]) for entry in entries}
     if numbers.array.size == 1 and not found[0] and not is_everyday(numbers.array.item()):
@@ -265,7 +267,8 @@ def plainest(found: Sequence[tuple[Form, Dim]]) -> list[tuple[Form, Dim]]:
 
 def _input_dims(walk: Walk) -> list[Dim]:
     shapes = (walk.fact(value).shape or () for value in walk.model.graph.inputs)
-    return [dim for shape in shapes for dim in shape[::-1] if not isinstance(dim, int)]
+    found = dict.fromkeys(dim for shape in shapes for dim in shape[::-1])
+    return [dim for dim in found if not isinstance(dim, int)]
 
 
 def _is_rare(count: int, form: Form, is_listed: bool = False) -> bool:
