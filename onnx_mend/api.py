@@ -85,7 +85,8 @@ def verify(
             raise UsageError("verify compares with a source, a second model or a backend: give one")
         from onnx_mend.sources.comparing import compare_with_source
 
-        found = compare_with_source(load_model(first), source, options)
+        model = load_model(first)
+        found = compare_with_source(model, source, options.for_model(model))
         sizes = found.sizes if found.status == "failed" else None
         return Verdict(found.status == "passed", [found], options.seed or 0, sizes)
     if backend == "iree":

@@ -70,7 +70,7 @@ def check(
         contract=None if contract is None else read_contract(contract),
         request=size_request(sizes),
         options=VerifyOptions.of(inputs, input_ranges, seed, time_limit, progress, custom_ops),
-        cut=read_cut(cut_inputs, outputs),
+        cut=read_cut(cut_inputs, outputs, source),
         examples=examples,
         verify=verify,
         rules=shape_rules,

@@ -59,11 +59,13 @@ def size_request(keywords: SizeKeywords, strict: bool = False) -> SizeRequest:
     )
 
 
-def read_cut(cut_inputs: Names | None, outputs: Names | None) -> Boundary:
+def read_cut(cut_inputs: Names | None, outputs: Names | None, source: object = None) -> Boundary:
     """The cut that these keywords ask for. Each is one name or several."""
     sides = [(it,) if isinstance(it, str) else tuple(it or ()) for it in (cut_inputs, outputs)]
     for name in (it for side in sides for it in side if not isinstance(it, str)):
         raise UsageError(f"a value to cut at is given by its name, not as {name!r}")
+    if any(sides) and source is not None:
+        raise UsageError("a source gives the whole model's outputs; repair with it first, then cut")
     return Boundary(*sides)
 
 

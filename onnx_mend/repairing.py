@@ -94,7 +94,7 @@ def repair(
         request=size_request(sizes, strict),
         contract=None if contract is None else read_contract(contract),
         options=VerifyOptions.of(inputs, input_ranges, seed, time_limit, progress, custom_ops),
-        cut=read_cut(cut_inputs, outputs),
+        cut=read_cut(cut_inputs, outputs, source),
         renames=dict(rename or {}),
         examples=examples,
         opset=opset,
@@ -104,8 +104,6 @@ def repair(
         rules=shape_rules,
         monitor=Monitor(hooks, progress),
     )
-    if task.cut and source is not None:
-        raise UsageError("a source gives the whole model's outputs; repair with it first, then cut")
     with contextlib.ExitStack() as children:
         if source is None:
             original, judge = _start(task, children)

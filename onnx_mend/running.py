@@ -91,15 +91,12 @@ class Run:
 
         with task.monitor.step("verify the cut"):
             whole, part = load_malformed(task.source), load_malformed(task.source)
-            check, true = check_part(
-                whole, part, task.cut, task.rules, task.options.for_model(whole)
-            )
+            options = task.options.for_model(whole)
+            check, true = check_part(whole, part, task.cut, task.rules, options)
         fed = declared_shapes(self.model.graph.inputs).keys() & true.keys()
         if any(np.asarray(true[it]).dtype.kind in "iub" for it in fed - self._before.inputs.keys()):
-            unsaid = (
-                fed - self.options.input_ranges.keys() - self.context.request.input_shapes.keys()
-            )
-            inputs = self.options.inputs or {name: true[name] for name in sorted(unsaid)}
+            told = {*self.options.input_ranges, *self.context.request.input_shapes}
+            inputs = self.options.inputs or {name: true[name] for name in sorted(fed - told)}
             self.options = dataclasses.replace(self.options, inputs=inputs)
         return [check]
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import onnx_mend
 from onnx_mend.cli.console import Console
-from onnx_mend.cli.failures import DEBUG_VARIABLE, EXIT_BAD_INPUT, EXIT_FAULT, Failed, explain
+from onnx_mend.cli.failures import DEBUG_VARIABLE, EXIT_BAD_INPUT, Failed, explain
 from onnx_mend.cli.pool import each_file
 from onnx_mend.ir_utils.diagnostics import Severity
 from onnx_mend.ir_utils.errors import UsageError
@@ -39,25 +39,20 @@ class _Checked(NamedTuple):
 
     @property
     def status(self) -> int:
-        return (
-            self.found.status
-            if isinstance(self.found, Failed)
-            else EXIT_FAULT * (not self.found.ok)
-        )
+        return self.found.status if isinstance(self.found, Failed) else int(not self.found.ok)
 
     @property
     def verdict(self) -> str:
-        return (
-            "not checked" if isinstance(self.found, Failed) else "ok" if self.found.ok else "faulty"
-        )
+        if isinstance(self.found, Failed):
+            return "not checked"
+        return "ok" if self.found.ok else "faulty"
 
     @property
     def remark(self) -> str:
         if isinstance(found := self.found, Failed):
             return found.message.removeprefix(f"{self.file}: ")
-        return brief.count_by_code(
-            found.faults or with_severity(found.diagnostics, Severity.WARNING)
-        )
+        warnings = with_severity(found.diagnostics, Severity.WARNING)
+        return brief.count_by_code(found.faults or warnings)
 
     def lines(self, verbose: bool, width: int) -> Iterator[Line]:
         found, remark = self.found, self.remark
@@ -78,20 +73,16 @@ def check_many(
 ) -> Failed | None:
     """Prints a line for each model as soon as it is due, and then the total."""
     files, checked = _model_files(arguments.models), list[_Checked]()
-    work = functools.partial(_check_one, keywords)
-    with contextlib.closing(
-        each_file(work, files, arguments.jobs or os.cpu_count() or 1)
-    ) as answers:
+    work, jobs = functools.partial(_check_one, keywords), arguments.jobs or os.cpu_count() or 1
+    with contextlib.closing(each_file(work, files, jobs)) as answers:
         for number, file in enumerate(files, 1):
             console.progress(f"check {number:,} of {len(files):,}: {file}")
             checked.append(_Checked(file, next(answers) or _DIED))
             console.say(checked[-1].lines(arguments.verbose, console.width))
     counts = collections.Counter(it.verdict for it in checked)
     tally = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in _LABELS if counts[verdict])
-    total, worst = (
-        f"{counted(len(files), 'model')}: {tally}",
-        max(checked, key=lambda it: it.status),
-    )
+    total = f"{counted(len(files), 'model')}: {tally}"
+    worst = max(checked, key=lambda it: it.status)
     results = [it.as_data() for it in checked]
     console.show([[total]], {"ok": not worst.status, "results": results})
     if not worst.status:

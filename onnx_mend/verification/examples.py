@@ -17,7 +17,7 @@ from onnx_mend.execution.errors import RunError
 from onnx_mend.execution.runner import Runner
 from onnx_mend.ir_utils.errors import ModelError, UsageError, suggest
 from onnx_mend.ir_utils.files import ModelSource, load_model
-from onnx_mend.ir_utils.graph.nodes import constant_tensor
+from onnx_mend.ir_utils.graph.nodes import constant_tensor, required_inputs
 from onnx_mend.ir_utils.pairing import Pairing, is_weight
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.inputs.values import bind_values, without_bound
@@ -43,12 +43,13 @@ def load_examples(
     model: ir.Model,
     request: SizeRequest,
     options: VerifyOptions,
-    order: tuple[Sequence[str], Sequence[str]],
+    order: tuple[Sequence[str], Sequence[str]] | None = None,
 ) -> tuple[Example, ...]:
     """The examples, in the model's own types. Raises UsageError for one that does not fit it.
 
-    `order` has the inputs and the outputs as the file lists them, before any was bound or cut.
+    `order` has the inputs and the outputs as the file lists them, if any was since bound or cut.
     """
+    order = order or (list(_by_name(required_inputs(model))), list(_by_name(model.graph.outputs)))
     fed = {value.name for value in model.graph.inputs} | request.input_values.keys()
     is_one = _is_model_source(sources) or isinstance(sources, Mapping) or _is_pair(sources, fed)
     listed: Iterable[Any] = [sources] if is_one else sources  # type: ignore[assignment]

@@ -43,7 +43,6 @@ class Session:
         analysis = tested.analysis
         self.space = SizeSpace(analysis, [*limits, *stored_limits(tested.model)], sample)
         self.maker, self.cost = FeedMaker(analysis, options), RunCost(analysis)
-        self.space.spare_work(self.cost.is_slow)
         self.obstacle = too_large(tested.model) or self.maker.obstacle
         """Why the model cannot be run at any size, if it cannot."""
         self.widening: str | None = None

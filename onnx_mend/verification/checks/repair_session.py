@@ -50,6 +50,7 @@ class RepairSession(Session):
         super().__init__(result, options, limits, context.restored.sample | declared)
         if (held := context.restored.held) is not None:
             self.space.batches = [batch.name for batch in held.batches]
+        self.space.spare_work(self.cost.is_slow)
         result.quantised_in_source = original.quantised_outputs
         result.ranked_in_source = original.ranked_outputs
         result.scaled_in_source = original.scaled_outputs

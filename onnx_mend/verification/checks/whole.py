@@ -38,7 +38,7 @@ def check_part(
     analysis = ShapeAnalysis(whole, rules).run()
     return_values(whole.graph, values_named(whole.graph, [*inner, *outputs], NAME), analysis)
     try:
-        with Runner(options.time_limit) as runner:
+        with Runner(options.time_limit, options.custom_ops) as runner:
             tested = ModelUnderTest(whole, runner, analysis)
             feeds, values = telling_run(Session(tested, options.without(inner)))
     except RunError as error:

@@ -79,7 +79,7 @@ class SizeSpace:
         )
 
     def spare_work(self, is_slow: Callable[[Sizes], bool]) -> None:
-        """Takes cheaper sizes if the first one off the sample is slow. Call it before any other."""
+        """Before any sizes are chosen: takes cheaper ones if the first off the sample is slow."""
         first = {name: wish.size for name, wish in self._round(0)}
         self.is_thrifty = bool(self.sample) and is_slow(first)
 
