@@ -34,9 +34,11 @@ def result_blocks(result: Result) -> Iterator[Block]:
     routine = [found for found in result.diagnostics if not could_change_results(found)]
     yield from _findings("Warnings", with_severity(routine, Severity.WARNING))
     notes = [it for it in with_severity(routine, Severity.NOTE) if it.code != _EXPLANATION]
-    for title, found in (("Repairs", result.repairs), ("Notes", notes)):
-        if found:
-            yield Block(Paragraph(f"{title}: {count_by_code(found)}"))
+    if result.repairs:
+        yield Block(Paragraph(f"Repairs: {count_by_code(result.repairs)}"))
+    if notes:
+        hints = dict.fromkeys(found.hint for found in notes if found.hint)
+        yield Block(Paragraph(f"Notes: {count_by_code(notes)}"), [*map(_advice, hints)])
     yield from _checks(result.checks)
     nodes = f"Nodes: {result.before.nodes:,} -> {result.after.nodes:,}"
     yield Block(Paragraph(f"{nodes}. -v lists each repair and check."))
@@ -69,8 +71,11 @@ def _failure(result: Result) -> Iterator[Block]:
     yield from _listed(title, faults)
     yield from _listed("Failed checks", map(_check, result.failed_checks))
     ways = dict.fromkeys(way for found in result.errors for way in found.ways)
-    entries = (Entry([Paragraph(way, depth=1, rows=_ROWS_OF_ADVICE)]) for way in ways)
-    yield from _listed("What would settle it", entries)
+    yield from _listed("What would settle it", map(_advice, ways))
+
+
+def _advice(text: str) -> Entry:
+    return Entry([Paragraph(text, depth=1, rows=_ROWS_OF_ADVICE)])
 
 
 def _interface(changes: Mapping[str, str]) -> Iterator[Entry]:

@@ -70,7 +70,10 @@ def test_a_step_of_one_token_stays_one(batch):
 
 def test_the_command_names_what_it_took(tmp_path, capsys):
     ir.save(step(), tmp_path / "step.onnx")
-    assert not main(["repair", f"{tmp_path}/step.onnx", "-o", f"{tmp_path}/out.onnx", "--decoder"])
+    words = ["repair", f"{tmp_path}/step.onnx", "-o", f"{tmp_path}/out.onnx", "--decoder"]
+    assert not main(words)
+    assert "--assume causal-mask" in capsys.readouterr().out
+    assert not main([*words, "--no-verify", "-v"])
     printed = "".join(capsys.readouterr())
     assert "d: [batch, 1, past, 4] (cache)" in printed
     assert "c: [batch, 1, 1, enc] (encoder's mask)" in printed
