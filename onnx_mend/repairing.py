@@ -105,21 +105,9 @@ def repair(
         monitor=Monitor(hooks, progress),
     )
     with contextlib.ExitStack() as children:
-        if source is None:
-            original, judge = _start(task, children)
-            before = _sketch(original)
-            result, after = _best_candidate(Solutions(original), judge)
-            if not result.ok and task.has_examples:
-                from onnx_mend.several_exports import learn_from_exports
-
-                result = learn_from_exports(original, result, perform)
-        else:
-            from onnx_mend.sources.loading import as_source
-            from onnx_mend.sources.mending import mend_with_source
-
-            original = _load(task)
-            before, after = _sketch(original), []
-            result = mend_with_source(original, as_source(source), perform)
+        original, judge = _start(task, children) if source is None else (_load(task), None)
+        before = _sketch(task, original.model)
+        result, after = _mend(original, judge, source)
         if backend == "iree" and (result.ok or force):
             result.checks += _iree_checks(result.model, original, time_limit)
     rename_result(result, task.renames)
@@ -129,6 +117,24 @@ def repair(
     if not result.ok and not force:
         raise RepairError(result)
     return result
+
+
+def _mend(original: Run, judge: Judge | None, source: object) -> tuple[Result, list[Sketch]]:
+    """With the source if there is one. If not, other exports may help where the solver refuses."""
+    task = original.task
+    if source is not None:
+        from onnx_mend.sources.loading import as_source
+        from onnx_mend.sources.mending import mend_with_source
+
+        result = mend_with_source(original, as_source(source), perform)
+        return result, _sketch(task, result.model)
+    result, sketch = _best_candidate(Solutions(original), judge)
+    if not result.ok and task.has_examples:
+        from onnx_mend.several_exports import learn_from_exports
+
+        if (learned := learn_from_exports(original, result, perform)) is not result:
+            return learned, _sketch(task, learned.model)
+    return result, sketch
 
 
 def perform(task: Task) -> Result:
@@ -169,7 +175,7 @@ def _best_candidate(solutions: Solutions, judge: Judge | None) -> tuple[Result, 
     """The first candidate that passes, or else the first of all: it had the best evidence."""
     rejections: set[str] = set()
     for candidate in solutions:
-        sketch = _sketch(candidate)
+        sketch = _sketch(candidate.task, candidate.model)
         if judge is not None:
             judge.prepare(candidate, run_ahead=solutions.count == 1 and candidate.may_go_on)
         _finish(candidate)
@@ -225,13 +231,13 @@ def _iree_checks(model: ir.Model, original: Run, time_limit: float | None) -> li
         return verify_with_iree(model, allowing_for_the_compile(original.options, time_limit))
 
 
-def _sketch(run: Run) -> list[Sketch]:
+def _sketch(task: Task, model: ir.Model) -> list[Sketch]:
     """The model as it is now, if there is a report to show it in."""
-    if run.task.report is None:
+    if task.report is None:
         return []
     from onnx_mend.report.sketch import Sketch
 
-    return [Sketch.of(run.model, run.task.rules)]
+    return [Sketch.of(model, task.rules)]
 
 
 def _write_report(task: Task, result: Result, sketches: Sequence[Sketch]) -> None:

@@ -53,12 +53,9 @@ class Task:
 
     def as_draft(self, model: ModelSource, request: SizeRequest, restores: bool = True) -> Task:
         """Repair and cleanup alone, on another model, whose sizes stay unless it `restores`."""
-        stage, finish = (
-            self.stages.repair.without(() if restores else _RESTORING),
-            self.stages.finish,
-        )
+        stage = self.stages.repair.without(() if restores else _RESTORING)
         cleanup = parse_pipeline("cleanup")
-        cleanup = cleanup.without(set(cleanup.names()).difference(finish.names()))
+        cleanup = cleanup.without(set(cleanup.names()).difference(self.stages.finish.names()))
         return Task(
             source=model,
             stages=Stages(stage, cleanup),
@@ -75,7 +72,7 @@ class Task:
         stages = self.stages._replace(repair=self.stages.repair.without(_RESTORING))
         examples = [dataclasses.replace(it, export=None) for it in asked.examples]
         return dataclasses.replace(
-            self, source=model, stages=stages, request=request, examples=examples
+            self, source=model, stages=stages, request=request, examples=examples, cut=Boundary()
         )
 
 

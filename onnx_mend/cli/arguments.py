@@ -133,7 +133,10 @@ def _inspect(parser: argparse.ArgumentParser) -> None:
 
 def _verify(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="A")
-    parser.add_argument("other", metavar="B", nargs="?", help="optional with --backend iree")
+    parser.add_argument(
+        "other", metavar="B", nargs="?", help="optional with --source or --backend iree"
+    )
+    _source(parser)
     _backend(_testing(parser))
     _output(parser, has_findings=False)
 
@@ -212,6 +215,15 @@ def _examples(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="inputs and true outputs as an .npz or a test_data_set_N folder, "
         "or an export at other sizes; can be repeated",
+    )
+    _source(parser)
+
+
+def _source(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--source",
+        metavar="FILE.py:NAME",
+        help="run this file, and compare with the module or function of that name",
     )
 
 

@@ -31,6 +31,7 @@ def repair(arguments: Namespace, console: Console) -> Failed | None:
     """`onnx-mend repair`."""
     given = {"the contract": arguments.contract, "the test inputs": arguments.inputs}
     given |= {f"the example {path}": path for path in arguments.example}
+    given["the source"] = arguments.source and flags.parse_source(arguments.source)[0]
     if arguments.report is not None:
         check_destination(arguments.report, given)
     check_destination(arguments.output, {**given, "the report": arguments.report})
@@ -43,6 +44,7 @@ def repair(arguments: Namespace, console: Console) -> Failed | None:
             **_sizes(arguments),
             **_testing(arguments),
             examples=arguments.example,
+            source=_source(arguments),
             contract=arguments.contract,
             target=arguments.target,
             opset=arguments.opset,
@@ -104,10 +106,14 @@ def check(arguments: Namespace, console: Console) -> Failed | None:
         verify=not arguments.no_verify,
     )
     if arguments.model is None:
+        if arguments.source is not None:
+            raise UsageError("--source is the source of one model, so give one model")
         from onnx_mend.cli.many import check_many
 
         return check_many(arguments, keywords, console)
-    diagnosis = onnx_mend.check(arguments.model, **keywords, progress=console.progress)
+    diagnosis = onnx_mend.check(
+        arguments.model, **keywords, source=_source(arguments), progress=console.progress
+    )
     lines = outcome.diagnosis_lines(diagnosis, arguments.verbose, console.width)
     console.show(lines, data.diagnosis_data(diagnosis))
     return None if diagnosis.ok else outcome.failure(arguments.model, diagnosis.faults)
@@ -147,6 +153,7 @@ def verify(arguments: Namespace, console: Console) -> Failed | None:
     verdict = onnx_mend.verify(
         arguments.model,
         arguments.other,
+        source=_source(arguments),
         **_testing(arguments),
         backend=arguments.backend,
         progress=console.progress,
@@ -187,6 +194,14 @@ def _sizes(arguments: Namespace) -> dict[str, Any]:
         "assume": arguments.assume,
         "explain": arguments.explain,
     }
+
+
+def _source(arguments: Namespace) -> Any:
+    if arguments.source is None:
+        return None
+    from onnx_mend.sources.loading import load_source
+
+    return load_source(*flags.parse_source(arguments.source))
 
 
 def _testing(arguments: Namespace) -> dict[str, Any]:

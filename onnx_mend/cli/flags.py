@@ -6,6 +6,7 @@ import json
 import math
 import re
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 from onnx_mend.ir_utils.errors import UsageError
@@ -168,3 +169,12 @@ def _put(table: dict[Key, Value], key: Key, value: Value, flag: str) -> None:
 
 def _fail(flag: str, text: str, reason: str) -> NoReturn:
     raise UsageError(f"cannot read {flag} {text!r}: {reason}. Write it as {_FORMS[flag]}")
+
+
+def parse_source(text: str) -> tuple[Path, str]:
+    """The file and the name of `FILE.py:NAME`. A name may be written as a call, `NAME()`."""
+    file, _, name = (part.strip() for part in text.rpartition(":"))
+    name = name.removesuffix("()")
+    if not file or not name.replace(".", "_").isidentifier():
+        raise UsageError(f"--source is written FILE.py:NAME, as in model.py:net, not {text!r}")
+    return Path(file).expanduser(), name

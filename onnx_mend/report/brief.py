@@ -13,6 +13,7 @@ from onnx_mend.report.grouping import Group, could_change_results, evidence, gro
 from onnx_mend.report.screen import Block, Entry, Paragraph
 from onnx_mend.results import Diagnosis, Result, describe_check, with_severity
 from onnx_mend.verification import CheckResult
+from onnx_mend.verification.findings import SOURCE_CHECK
 from onnx_mend.verification.records import NOT_JUDGED
 
 _MOST_NAMES = 3
@@ -124,7 +125,7 @@ def _finding(group: Group) -> Entry:
 
 
 def _checks(checks: Sequence[CheckResult]) -> Iterator[Block]:
-    """Most checks are skipped as they do not apply. An output that nothing judged is told."""
+    """Most are only counted. An output that nothing judged is told, as are a source's sizes."""
     if checks:
         counts = collections.Counter(check.status for check in checks)
         title = ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
@@ -132,7 +133,9 @@ def _checks(checks: Sequence[CheckResult]) -> Iterator[Block]:
         doubts = {
             it.detail: it
             for it in reversed(checks)
-            if NOT_JUDGED in it.detail or (it.status == "skipped" and not has_run)
+            if it.name == SOURCE_CHECK
+            or NOT_JUDGED in it.detail
+            or (it.status == "skipped" and not has_run)
         }
         yield Block(Paragraph(f"Checks: {title}"), [*map(_check, reversed(doubts.values()))])
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import inspect
 import sys
@@ -29,17 +30,8 @@ def as_source(given: object, exporter: Callable[..., ModelSource] | None = None)
     return Source(given, exporter)
 
 
-def split_reference(reference: str) -> tuple[Path, str]:
-    """The file and the name of `FILE.py:NAME`."""
-    file, _, name = reference.strip().rpartition(":")
-    if not file or not name.strip().removesuffix("()").replace(".", "_").isidentifier():
-        raise UsageError(f"--source is written FILE.py:NAME, as in model.py:net, not {reference!r}")
-    return Path(file.strip()).expanduser(), name.strip().removesuffix("()")
-
-
-def load_source(reference: str) -> object:
+def load_source(path: Path, name: str) -> object:
     """Runs a Python file, and takes a name from it. One that needs no arguments is called."""
-    path, name = split_reference(reference)
     spec = importlib.util.spec_from_file_location(f"_onnx_mend_source_{path.stem}", path)
     if not path.is_file() or spec is None or spec.loader is None:
         raise UsageError(f"--source: {path} is not a Python file")
@@ -58,6 +50,7 @@ def load_source(reference: str) -> object:
 
 def _guarded(path: Path, function: Callable[..., object], *args: object) -> object:
     try:
-        return function(*args)
+        with contextlib.redirect_stdout(sys.stderr):  # standard output may be JSON
+            return function(*args)
     except (Exception, SystemExit) as error:
         raise UsageError(f"--source: {path} raised {describe(error)}") from error

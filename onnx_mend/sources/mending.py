@@ -145,6 +145,8 @@ class _Search:
 def _asked_outline(run: Run) -> Outline:
     """For `export`, whose model has the module's inputs and outputs, and nothing between."""
     model, request = run.model, run.context.request
+    if request.decoder:
+        raise UsageError("export takes no decoder=True: name the lengths in dynamic_axes")
     if apply_request(model, request).pins:
         raise UsageError("an axis that is not dynamic must have the size of its argument")
     for value in model.graph.inputs if request.dynamic_batch else ():

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import io
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -75,7 +77,8 @@ class Source:
     def call(self, feeds: Feeds) -> Any:
         """What the function returns. Raises NotTaken."""
         try:
-            return self._call(feeds)
+            with contextlib.redirect_stdout(io.StringIO()):  # it is called hundreds of times
+                return self._call(feeds)
         except Exception as error:
             raise NotTaken(describe(error)) from error
 

@@ -27,7 +27,8 @@ class TorchSource(Source):
         self, module: torch.nn.Module, exporter: Callable[..., ModelSource] | None
     ) -> None:
         try:
-            own = copy.deepcopy(module, _computed_tensors(module)).cpu().eval()
+            with torch.no_grad():  # a scripted module copies its parameters with `clone`
+                own = copy.deepcopy(module, _computed_tensors(module)).cpu().eval()
         except Exception as error:
             raise UsageError(f"the module cannot be copied: {describe(error)}") from error
         for parameter in own.parameters():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import hashlib
+import io
 import os
 import sys
 import time
@@ -66,7 +67,7 @@ def record(
     originals = {id(copies[id(it)]): it for it in copies[id(copies)] if torch.is_tensor(it)}
     originals |= {id(it): it for it in source.module.parameters()}
     recorder = _Recorder(source, inputs, originals, allowance)
-    with as_exported(), recorder:
+    with as_exported(), contextlib.redirect_stdout(io.StringIO()), recorder:
         results = module(*inputs.values())
     outputs = [*map(recorder.name_of, results), *recorder.checks]
     steps, outputs = _needed(recorder.steps, outputs)
