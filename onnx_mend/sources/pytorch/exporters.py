@@ -34,6 +34,8 @@ def with_torchscript(
         if is_exact:
             warnings.filterwarnings("error", category=torch.jit.TracerWarning)
             torch.jit.TracerWarning.ignore_lib_warnings()
+        if any(isinstance(it, torch.jit.ScriptModule) for it in module.modules()):
+            module = torch.jit.trace(module, tuple(inputs.values()), check_trace=False)
         path = Path(folder, "model.onnx")
         torch.onnx.export(
             module,

@@ -134,6 +134,9 @@ class _Recorder(torch.overrides.TorchFunctionMode):
         if id(tensor) in self._names:
             return self._names[id(tensor)]
         original = self._originals.get(id(tensor))
+        if original is None and tensor.is_meta:
+            message = "compiled code, such as a scripted function, hides what it does with the data"
+            raise CannotLearn(message, _place_in_code(), "call the plain Python function instead")
         if original is None and tensor.numel() <= _FEW_ENTRIES and not tensor.is_complex():
             call, _, numbers = TorchCall.of(
                 torch.tensor, (tensor.tolist(),), {"dtype": tensor.dtype}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 import operator
 import time
@@ -62,6 +61,9 @@ class RecordingTracer:
         self._count = 0
         self._exports: dict[Hashable, ir.Model] = {}
         """They outlast a change of formula, since those are put in afterwards."""
+        if any(isinstance(it, torch.jit.ScriptModule) for it in source.module.modules()):
+            source.may_be_traced = isinstance(source.module, torch.jit.ScriptModule)
+            raise CannotLearn("the calls of a scripted module cannot be recorded")
         self._allowance = Allowance(_MOST_STEPS, math.inf)
         started = time.thread_time()
         try:
@@ -76,9 +78,12 @@ class RecordingTracer:
         self.usual_traces = min(
             max(_STEPS_OF_ALL // (steps + 1), FEWEST_RECORDINGS), MOST_RECORDINGS
         )
-        self._needs_data = True
-        with contextlib.suppress(Exception):  # the first meta kernels take seconds to import
+        try:  # before there is a time limit: the first meta kernels take seconds to import
             self._needs_data = self._record(self._oracle.sample, False).path != self._first.path
+        except CannotLearn:
+            raise
+        except Exception:
+            self._needs_data = True
         self.far_factor = 4 if self._needs_data or self.usual_traces > FEWEST_RECORDINGS else 8
         self._allowance = Allowance(_LONGER * steps + 1000, seconds)
 
@@ -93,6 +98,8 @@ class RecordingTracer:
             return self._record(sizes, is_light or self._needs_data)
         except (OutOfReach, MemoryError) as error:
             raise OutOfReach from error
+        except CannotLearn:
+            raise
         except Exception:
             return None
 
@@ -212,7 +219,7 @@ class _Replay(torch.nn.Module):
 def _compute(model: ir.Model, formulas: Mapping[str, Formula]) -> None:
     """Puts each formula's nodes in the place of the input that stood for it."""
     graph = model.graph
-    rewriter = Rewriter(model).before(graph[0])
+    rewriter = Rewriter(model).before(next(iter(graph), None))
     for value in [it for it in graph.inputs if it.name in formulas]:
         assert value.name is not None and value.dtype is not None
         rewriter.replace(value, emit(rewriter, formulas[value.name], value.dtype))
