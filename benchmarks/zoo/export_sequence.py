@@ -8,8 +8,9 @@ from pathlib import Path
 import onnxruntime as ort
 import transformers
 from cases import log
+from recording import is_held_out
 from sequence.model_types import model_types
-from sequence.recorded import is_held_out, write_cases
+from sequence.recorded import write_cases
 
 
 def main() -> None:

@@ -1,7 +1,6 @@
 """Writes a model type's static exports as cases whose truth is what PyTorch gave."""
 
 import json
-import zlib
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
@@ -19,10 +18,6 @@ from sequence.precisions import PRECISIONS
 _OPSET = 17
 _SHORT_WINDOW = 8
 _SLACK = 100  # on the tolerance, for 16 bits
-
-
-def is_held_out(model_type: str) -> bool:
-    return zlib.crc32(model_type.encode()) % 3 == 0
 
 
 def write_cases(model_type: str, out: Path) -> Iterator[str]:

@@ -1,0 +1,1 @@
+"""Families that are written in JAX and in Keras, and their exporters."""
