@@ -16,7 +16,7 @@ from onnx_mend.execution.workers import Outputs
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph import nodes
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.verification import grouped_query, taint
+from onnx_mend.verification import grouped_query, quantised_steps, taint
 from onnx_mend.verification.comparison import (
     LOW_PRECISION_SLACK,
     Difference,
@@ -24,7 +24,7 @@ from onnx_mend.verification.comparison import (
     compare_values,
 )
 from onnx_mend.verification.quieting import quieted
-from onnx_mend.verification.results import Feeds
+from onnx_mend.verification.results import Array, Feeds
 from onnx_mend.verification.ties import equal_up_to_ties
 
 # The types that Shape takes in every opset.
@@ -161,6 +161,10 @@ class ModelUnderTest(Executable):
     def slack(self, output: str) -> float:
         """The factor on the tolerances that an output's precision calls for."""
         return LOW_PRECISION_SLACK if output in self.coarse_outputs else 1
+
+    def is_within_steps(self, output: str, actual: Array, expected: Array) -> bool:
+        """Whether a quantised output is off by no more than another runtime's rounding."""
+        return quantised_steps.is_within_steps(self._outputs[output], actual, expected)
 
     def difference(
         self, name: str, actual: object, expected: object, beside: Iterable[object] = ()

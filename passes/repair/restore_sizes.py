@@ -87,14 +87,15 @@ class _Restoration:
             self._leave_as_it_is(export)
             return
         # Most models are healthy, and never pay for importing the solver.
-        from onnx_mend.passes.sizes.constants.unfold import gather_windows
+        from onnx_mend.passes.sizes.lifting import lift
         from onnx_mend.passes.sizes.solver import Solver
 
         if self.model.functions:  # two calls of one function may need different answers
             inline_functions(self.model)
             self._changed()
             export = self._export_sizes(export.sample if export.must_be_restored else {})
-        if requested and gather_windows(self.model, self.context.analysis(self.model)):
+        sample = {name: size for name, size in export.sample.items() if name in requested}
+        if requested and lift(self.model, self.context.analysis(self.model), sample):
             self._changed()
             export = self._export_sizes(export.sample)
         frozen = requested | export.frozen

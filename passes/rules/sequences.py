@@ -46,6 +46,16 @@ FULL_LAST_WINDOW = Rule(
     ),
     example="pads of 4 and 2 before a kernel of 8 and a stride of 4 become 4 and (-time) % 4",
 )
+FRAME_EVERY_HOP = Rule(
+    "frame-every-hop",
+    "a signal is padded at its end so that a frame starts at every hop, at every length",
+    rivals=(
+        common(
+            "a fixed pad, or one that fills the last frame", "literal-stays", "full-last-window"
+        ),
+    ),
+    example="a pad of 4 before frames of 6 at a hop of 2 becomes 4 + time % 2",
+)
 AFTER_CACHE = Rule(
     "after-cache",
     "the positions of the new tokens start at the length of the cache",

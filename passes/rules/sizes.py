@@ -30,6 +30,7 @@ GROWING_K = stepwise("a k that grows with the axis")
 ADAPTIVE_HALVING = rare("an adaptive pool to half of the export's size", "adaptive-pool")
 COMPUTED_SCALE = rare("a target size, which the exporter turned into a scale", "scale-from-sizes")
 COMPUTED_KERNEL = stepwise("a kernel that was computed from the size", is_common=False)
+ANTIALIASED = common("antialiasing, which the export dropped because it enlarged the image")
 DROPPED_SHIFT = common("a branch that skips the shift when a side is one window long, as in Swin")
 
 # The sizes at export
@@ -373,6 +374,12 @@ SCALE_FROM_SIZES = Rule(
     "a Resize's scale was computed by dividing the wanted size by the input size",
     rivals=(rare("a fixed scale", "resize-by-scale"),),
     example="a scale of 2 before an Add with [m] becomes the size m",
+)
+NO_ANTIALIAS = Rule(
+    "no-antialias",
+    "a Resize from JAX that enlarged its input at export shrinks a larger one without antialiasing",
+    rivals=(ANTIALIASED,),
+    example="a linear Resize to 12 works for every n, and not only up to 12",
 )
 LARGEST_SIBLING = Rule(
     "largest-sibling",

@@ -32,6 +32,9 @@ _DATA_INPUTS = {
 }
 
 
+PRODUCTS = ("Einsum", "Gemm", "MatMul")
+
+
 def data_axes(node: ir.Node, index: int, rank: int) -> list[int]:
     """The axes along which an input may be stretched to fit the node's other inputs."""
     axes = list(range(rank))

@@ -12,6 +12,7 @@ from onnx_mend.passes.sizes.idioms.causal_mask import CausalMask
 from onnx_mend.passes.sizes.idioms.codec_padding import CodecPadding
 from onnx_mend.passes.sizes.idioms.distance_lookups import DistanceLookups
 from onnx_mend.passes.sizes.idioms.early_position import EarlyPosition
+from onnx_mend.passes.sizes.idioms.frame_padding import FramePadding
 from onnx_mend.passes.sizes.idioms.new_steps import NewSteps
 from onnx_mend.passes.sizes.idioms.partial_patches import PartialPatches
 from onnx_mend.passes.sizes.idioms.same_padding import SamePadding
@@ -45,7 +46,7 @@ from onnx_mend.passes.sizes.sweep import decide_what_is_left
 
 # Where several could answer a question, the first one here does.
 _IDIOMS = (
-    *(SamePadding(), CodecPadding()),
+    *(SamePadding(), CodecPadding(), FramePadding()),
     *(CausalMask(), SlidingCache(), NewSteps(), UnseenWindow()),
     *(DistanceLookups(), StepPositions(), EarlyPosition()),
     *(WindowSpans(), WindowAttention(), WindowPadding(), WindowShifts(), WindowStages()),

@@ -114,6 +114,8 @@ def _compare(model: ModelUnderTest, example: Example, record: CheckRecord, expla
         if np.shape(outputs[name]) == (1, *np.shape(expected)) and _has_batch_first(model, name):
             expected = np.expand_dims(expected, 0)  # an export of one row, which has no such axis
         found = model.difference(name, outputs[name], expected, example.outputs.values())
+        if found and found.in_values and model.is_within_steps(name, outputs[name], expected):
+            found = None
         off = distance(outputs[name], expected, model.slack(name))
         worst = max(worst, off if found else min(off, 1))  # tied entries may have swapped
         if found is None:

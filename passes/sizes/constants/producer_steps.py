@@ -13,7 +13,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.graph.nodes import is_standard, upstream_values
+from onnx_mend.ir_utils.graph.nodes import is_standard, optional_input, upstream_values
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.passes.sizes.analyses.precision import quantises
 from onnx_mend.passes.sizes.constants.contents import SampleContents
@@ -23,7 +23,7 @@ from onnx_mend.passes.sizes.generators.linear import measure
 from onnx_mend.passes.sizes.generators.nodes import Recomputed
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, combine
 from onnx_mend.passes.sizes.generators.resampling import interpolated
-from onnx_mend.passes.sizes.generators.terms import cast
+from onnx_mend.passes.sizes.generators.terms import Constant, cast
 from onnx_mend.passes.sizes.operand_roles import ELEMENTWISE
 from onnx_mend.passes.sizes.origins import layout
 
@@ -115,6 +115,21 @@ def _same_shape(step: Producer) -> list[Program]:
 def _along_channels(step: Producer) -> list[Program]:
     is_static = all(isinstance(dim, int) for dim in step.shape[step.axis(-1) :])
     return _same_shape(step) if is_static and len(step.node.outputs) == 1 else []
+
+
+def _triangle(step: Producer) -> list[Program]:
+    """A diagonal further out may have been computed from a length."""
+    diagonal = optional_input(step.node, 1)
+    is_main = diagonal is None or step.finder.fact_of(diagonal).ints in ((-1,), (0,), (1,))
+    return _same_shape(step) if is_main else []
+
+
+def _fill(step: Producer) -> list[Program]:
+    """The node shows that it is a fill, where a folded mask may only have seemed one."""
+    array = step.finder.contents.of(step.result)
+    if array is None or array.dtype != bool or not array.size:
+        return []
+    return [Program(Expand(Constant(np.asarray(array.flat[0])), step.shape), Kind.UNIFORM)]
 
 
 def _conv(step: Producer) -> list[Program]:
@@ -331,6 +346,7 @@ _STEPS: dict[str, Step] = {
     **dict.fromkeys(("CumSum", "Gelu"), _same_shape),
     **dict.fromkeys(("Flatten", "Reshape", "Squeeze", "Unsqueeze"), _reshape),
     "Concat": _concat,
+    "ConstantOfShape": _fill,
     "Conv": _conv,
     "Expand": _expand,
     "Gather": _gather,
@@ -341,6 +357,7 @@ _STEPS: dict[str, Step] = {
     "Split": _split,
     "Tile": _tile,
     "Transpose": _transpose,
+    "Trilu": _triangle,
 }
 
 

@@ -95,6 +95,19 @@ class Decider:
         for hole in self._equations.holes_in(dim):
             self._seen[hole.symbol].append((observation, dim, seen))
 
+    def fits_examples(self, hole: Hole, size: Dim) -> bool:
+        """Whether the examples' shapes allow this size, whatever answer the hole has by now."""
+        effect, resolve = hole.slot.effect, self._equations.resolve
+        values = {str(hole.symbol): effect(size) if effect else size}
+
+        def filled(dim: Dim) -> Dim:
+            return resolve(dims.substitute(dim, values))
+
+        return all(
+            observation.allows(filled(filled(dim)), seen)
+            for observation, dim, seen in self._seen.get(hole.symbol, ())
+        )
+
     def settle(self, hole: Hole) -> bool:
         """Gives a hole that no equation fixes one of its candidates. False if it has none."""
         equations = self._equations
@@ -104,8 +117,11 @@ class Decider:
         distinct: dict[Dim, Candidate[Dim]] = {}
         for candidate in sorted(offered, key=lambda it: not self._is_assumed(it, slots)):
             distinct.setdefault(candidate.value, candidate)
-        admitted = [it for it in distinct.values() if equations.admits(hole, it.value)]
-        fitting = [it for it in admitted if self._fits_examples(hole, it.value)]
+        defined = [it for it in distinct.values() if not equations.is_circular(hole, it.value)]
+        admitted = [it for it in defined if equations.admits(hole, it.value)]
+        if self._state.trial:  # a rival that leaves this hole no answer is to meet its conflict
+            admitted = admitted or defined
+        fitting = [it for it in admitted if self.fits_examples(hole, it.value)]
         choice = self._choose(slots, fitting or admitted, None)
         if choice is not None:
             equations.assign(hole, Answer(choice.chosen.value, choice))
@@ -176,14 +192,6 @@ class Decider:
 
     def _is_assumed(self, candidate: Candidate[Any], slots: Sequence[Slot]) -> bool:
         return any(self._evidence.request.assumes(candidate.rule.id, it.node.name) for it in slots)
-
-    def _fits_examples(self, hole: Hole, size: Dim) -> bool:
-        effect, resolve = hole.slot.effect, self._equations.resolve
-        values = {str(hole.symbol): effect(size) if effect else size}
-        return all(
-            observation.allows(resolve(dims.substitute(resolve(dim), values)), seen)
-            for observation, dim, seen in self._seen.get(hole.symbol, ())
-        )
 
     def _record(
         self, slot: Slot, result: str, choice: Choice | None, forced_by: ir.Node | None, *sizes: Dim

@@ -126,10 +126,12 @@ class Equations:
                 if not self.solve(equation.left, equation.right, Answer(0, None, equation.node))
             ]
 
+    def is_circular(self, hole: Hole, dim: Dim) -> bool:
+        """Whether this answer would define the hole by itself."""
+        return hole in self.holes_in(self.resolve(dim))
+
     def admits(self, hole: Hole, dim: Dim) -> bool:
         """Whether the unsolved equations would allow this answer."""
-        if hole in self.holes_in(self.resolve(dim)):
-            return False  # it would be defined by itself
         values = {str(hole.symbol): dim}
         for equation in self.pending:
             sides = [self.resolve(side) for side in (equation.left, equation.right)]

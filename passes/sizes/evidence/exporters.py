@@ -13,6 +13,7 @@ import onnx_ir as ir
 
 from onnx_mend.passes.rules import contents, sizes
 from onnx_mend.passes.rules.rule import Rival, Rule
+from onnx_mend.passes.sizes.evidence.jax_variance import is_in_variance
 
 _POOLS = ("AveragePool", "MaxPool")
 _FIXED = (sizes.FIXED_KERNEL, sizes.HALVING_POOL)
@@ -31,6 +32,9 @@ class Trace:
     shows: tuple[Rule, ...]
     rules_out: tuple[Rule, ...]
     refutes: tuple[Rival, ...] = ()
+
+
+_STATISTIC_TRACE = Trace((contents.MEAN,), (contents.NUMBER_BY_CHANCE,))
 
 
 def is_from_tensorflow(model: ir.Model) -> bool:
@@ -67,6 +71,8 @@ def trace_at(model: ir.Model, node: ir.Node) -> Trace | None:
     """What the exporter left at the node, if it tells readings apart."""
     if model.producer_name == "tf2onnx":
         return _by_tf2onnx(node)
+    if is_from_jax(model):
+        return _STATISTIC_TRACE if is_in_variance(node) else None
     if "pkg.torch.onnx.class_hierarchy" in node.metadata_props:
         return _by_dynamo(node)
     return _by_torchscript(node) if model.producer_name == "pytorch" else None
@@ -85,7 +91,7 @@ def _by_dynamo(node: ir.Node) -> Trace | None:
     """The metadata names the modules around the node, its operator, and the line of source."""
     modules = node.metadata_props["pkg.torch.onnx.class_hierarchy"]
     if _STATISTIC.search(modules):
-        return Trace((contents.MEAN,), (contents.NUMBER_BY_CHANCE,))
+        return _STATISTIC_TRACE
     if node.op_type not in _POOLS:
         return None
     if module := _POOL_MODULE.search(modules):

@@ -95,18 +95,16 @@ def _trip_candidates(
     walk: Walk, node: ir.Node, literal: int, _: Sequence[Hole]
 ) -> list[Candidate[Dim]]:
     counter = node.attributes["body"].as_graph().inputs[0]
-    for user, index in uses_of(counter):
-        shape = walk.fact(user.inputs[0]).shape
-        if is_standard(user, "Gather") and index == 1 and shape:
-            length = shape[user.attributes.get_int("axis", 0)]
-            spare = walk.sample.at(length) - literal
-            if isinstance(length, int) or (walk.is_frozen(length) and spare in (0, 1)):
-                return (
-                    [Candidate(length - spare, rules.STEPS_ALONG)]
-                    if walk.is_frozen(length)
-                    else [out_of_reach(literal)]
-                )
-    if not walk.problem.frozen:
+    lengths = [
+        shape[user.attributes.get_int("axis", 0)]
+        for user, index in uses_of(counter)
+        if is_standard(user, "Gather") and index == 1
+        if (shape := walk.fact(user.inputs[0]).shape)
+    ]
+    for length in filter(walk.is_frozen, lengths):
+        if (spare := walk.sample.at(length) - literal) in (0, 1):
+            return [Candidate(length - spare, rules.STEPS_ALONG)]
+    if not walk.problem.frozen or any(isinstance(length, int) for length in lengths):
         return [out_of_reach(literal)]
     followed = follow_upstream(walk, node, literal)
     return or_stay(followed or derived_upstream(walk, node, literal), literal)

@@ -27,11 +27,13 @@ from onnx_mend.passes.sizes.constants.folded import open_constant
 from onnx_mend.passes.sizes.constants.selections import open_selected_table
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, text_of
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
+from onnx_mend.passes.sizes.evidence.exporters import is_from_jax
 from onnx_mend.passes.sizes.generators.arrangement import Concat, Reshape
 from onnx_mend.passes.sizes.generators.indices import IndexReader, PartialWalkError, TiedWalkError
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, UnrestorableError
 from onnx_mend.passes.sizes.generators.terms import Array, Term, cast
 from onnx_mend.passes.sizes.origins import layout
+from onnx_mend.passes.sizes.sites.nearest import resize_by_gather
 from onnx_mend.passes.sizes.sites.operands import fit_operands, opened_operand
 from onnx_mend.passes.sizes.sites.steps import decide_gathered_step
 from onnx_mend.passes.sizes.sites.upstream import is_margin
@@ -46,7 +48,11 @@ def _gather(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     axis = op.axis(len(shape))
     if table := open_selected_table(walk, op.node, [axis]):
         return walk.general(op, {0: table})
-    mended = _mend_indices(walk, op, [shape[axis]], (), ()) if walk.is_frozen(shape[axis]) else None
+    if not walk.is_frozen(shape[axis]):
+        return None
+    if resized := resize_by_gather(walk, op, axis):
+        return resized
+    mended = _mend_indices(walk, op, [shape[axis]], (), ())
     return None if mended is None else walk.general(op, {1: mended})
 
 
@@ -63,7 +69,18 @@ def _gather_nd(walk: Walk, op: Operation) -> Sequence[Fact] | None:
         return None if data == op.inputs[0] else walk.general(op, {0: data})
     hints = op.input(2).shape or ()
     mended = _mend_indices(walk, op, shape[batch : batch + width], shape[:batch], hints)
+    if mended is None and op.node.op_type == "ScatterND" and is_from_jax(walk.model):
+        _refuse_literal_ranges(walk, op.node, shape)
     return walk.general(op, {0: data, 1: mended or op.inputs[1]})
+
+
+def _refuse_literal_ranges(walk: Walk, node: ir.Node, shape: Sequence[Dim]) -> None:
+    """jax2onnx adds a start that depends on data to the offsets of a block of the sample's size."""
+    ranges = _ranges_above(walk, node.inputs[1])
+    for dim in shape:
+        if walk.is_frozen(dim) and 1 < walk.sample.at(dim) in ranges:
+            message = f"it writes a block that was as long as {dim}, at a place that the data gives"
+            walk.plan.refuse(node, "content-lost", message, dim)
 
 
 def _mend_indices(

@@ -11,7 +11,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.graph.nodes import is_standard
+from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_standard, upstream_values
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation, replaced
@@ -28,7 +28,7 @@ from onnx_mend.passes.sizes.generators.arrangement import repeated
 from onnx_mend.passes.sizes.generators.content import is_uniform
 from onnx_mend.passes.sizes.generators.nodes import Existing
 from onnx_mend.passes.sizes.idiom import idioms_of
-from onnx_mend.passes.sizes.operand_roles import ELEMENTWISE, data_axes
+from onnx_mend.passes.sizes.operand_roles import ELEMENTWISE, PRODUCTS, data_axes
 from onnx_mend.passes.sizes.origins import layout
 from onnx_mend.passes.sizes.sites.upstream import is_batch
 
@@ -111,11 +111,21 @@ def opened_operand(walk: Walk, op: Operation, index: int) -> Fact:
     if is_small and all(operand.elements is not None for operand in op.inputs):
         return fact  # shape arithmetic, whose elements a hole would hide
     axes = data_axes(node, index, len(shape))
+    if is_standard(node, *PRODUCTS) and _is_made_of_positions(value):
+        axes = list(range(len(shape)))  # no weight, so the axis that is summed over may grow too
     axes = [a for a in axes if shape[a] > 1 and not _is_fixed(walk, op, a - len(shape), shape[a])]
     opened = open_constant(walk, node, index, value, axes, input_of(node, index)) if axes else fact
     for idiom in idioms_of(walk) if opened == fact else ():
         opened = idiom.operand(walk, op, index, opened)
     return opened
+
+
+def _is_made_of_positions(value: ir.Value) -> bool:
+    """Whether the graph computes it from a Range and from single numbers alone."""
+    sources = [value, *(upstream_values(node) if (node := value.producer()) else ())]
+    tensors = filter(None, map(constant_tensor, sources))
+    has_weights = any(it.size > 1 and it.dtype.is_floating_point() for it in tensors)
+    return not has_weights and any(is_standard(it.producer(), "Range") for it in sources)
 
 
 def _is_fixed(walk: Walk, op: Operation, offset: int, size: int) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import is_standard, upstream_values
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
@@ -20,7 +21,7 @@ from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.equations import Hole
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
-from onnx_mend.passes.sizes.evidence.exporters import is_from_tensorflow, keeps_scales
+from onnx_mend.passes.sizes.evidence.exporters import is_from_jax, is_from_tensorflow, keeps_scales
 from onnx_mend.passes.sizes.sites.upstream import (
     derived_from,
     follow_upstream,
@@ -57,6 +58,8 @@ def _resize(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     shape = list(source)
     for axis, entry in zip(axes, entries):
         shape[axis] = op.or_fresh(entry)
+    if is_from_jax(walk.model):
+        _doubt_the_filter(walk, op, shape)
     return [Fact(op.inputs[0].dtype, tuple(shape))]
 
 
@@ -101,8 +104,56 @@ def _decide(walk: Walk, slot: Slot, own: Dim, is_spatial: bool) -> Dim | None:
         return decide.pick_size(slot, [Candidate(own, rules.FOLLOW_UPSTREAM), stay(1)])
     if entry == 1 or not walk.problem.sample or (own == entry and not is_spatial):
         return decide.as_set(slot)
-    candidates = functools.partial(_for_a_literal, walk, slot.node, axis, entry)
-    return decide.size(replace(slot, depends_on=[own]), candidates)
+    return decide_resized_side(walk, slot, own)
+
+
+def decide_resized_side(walk: Walk, slot: Slot, own: Dim) -> Dim:
+    """The size that an axis of the node's first input is resized to."""
+    candidates = functools.partial(_like_the_other_side, walk, slot)
+    return walk.decide.size(replace(slot, depends_on=[own]), candidates)
+
+
+def _like_the_other_side(walk: Walk, slot: Slot, _: Sequence[Hole]) -> list[Candidate[Dim]]:
+    """One call sizes all sides. An example that shows how one follows the input shows it of all."""
+    own, ways = _for_a_literal(walk, slot), set()
+    for hole in _other_sides(walk, slot) if walk.problem.evidence.observations else ():
+        offered = [it for it in _for_a_literal(walk, hole.slot) if not isinstance(it.value, int)]
+        fitting = {it.rule for it in offered if walk.decide.fits_examples(hole, it.value)}
+        if not fitting.isdisjoint(it.rule for it in own):
+            ways |= {it.rule.id for it in offered if it.rule not in fitting}
+    left = {it.rule.id for it in own} - ways
+
+    def judged(candidate: Candidate[Dim]) -> Candidate[Dim]:
+        if candidate.rule.id in ways:
+            return replace(candidate, standing=Standing.UNSEEN)
+        rivals = (
+            it for it in candidate.rule.rivals if ways & {*it.rules} and not left & {*it.rules}
+        )
+        return replace(candidate, refuted=(*candidate.refuted, *rivals))
+
+    return list(map(judged, own))
+
+
+def _other_sides(walk: Walk, slot: Slot) -> list[Hole]:
+    """The holes of the node's other axes, or of the Gathers next to it that resize them."""
+    nodes = [slot.node]
+    if slot.node.op_type == "Gather":
+        nodes += [*slot.node.predecessors(), *slot.node.successors()]
+    resized = (it for it in walk.equations.holes.values() if it.slot.code == "baked-resize")
+    return [it for it in resized if it.slot.node in nodes and it.slot.axis != slot.axis]
+
+
+def _doubt_the_filter(walk: Walk, op: Operation, shape: Sequence[Dim]) -> None:
+    """JAX antialiases by default, and jax2onnx writes that only if the sample shrank."""
+    sides = list(zip(op.shape(0), shape))
+    is_smooth = op.attribute("mode", "nearest") != "nearest" and not op.attribute("antialias")
+    if not is_smooth or any(walk.sample.at(own) > walk.sample.at(size) for own, size in sides):
+        return
+    free = [(own, size) for own, size in sides if walk.is_frozen(own) and isinstance(size, int)]
+    if free:
+        doubt = Doubt(rules.ANTIALIASED, tuple(Limit(own, "<=", size) for own, size in free))
+        slot = Slot(op.node, "baked-resize", "antialias", 0, depends_on=[own for own, _ in free])
+        walk.decide.pick(slot, [Candidate(None, rules.NO_ANTIALIAS, doubts=(doubt,))])
 
 
 def _spatial_axes(source: Sequence[Dim], written: dict[int, Dim | None]) -> range:
@@ -123,9 +174,8 @@ def _own_dim(walk: Walk, node: ir.Node, axis: int) -> tuple[Dim, int]:
     return shape[axis], len(shape)
 
 
-def _for_a_literal(
-    walk: Walk, node: ir.Node, axis: int, literal: int, _: Sequence[Hole]
-) -> list[Candidate[Dim]]:
+def _for_a_literal(walk: Walk, slot: Slot) -> list[Candidate[Dim]]:
+    node, axis, literal = slot.node, slot.axis or 0, int(slot.literal)
     own, rank = _own_dim(walk, node, axis)
     if not walk.problem.frozen or own == literal:
         return [out_of_reach(literal)]

@@ -14,8 +14,10 @@ from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.rules.sequences import SHIFTED_VIEWS
+from onnx_mend.passes.rules.sizes import CAP, CUT_TO_THE_END
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
+from onnx_mend.passes.sizes.evidence.exporters import is_from_jax
 from onnx_mend.passes.sizes.sites.cuts import (
     cuts_by_idioms,
     decide_cut,
@@ -87,6 +89,15 @@ def _bounds(walk: Walk, first: Slot, last: Slot, length: Dim, step: int) -> tupl
         )
     start = decide_cut(walk, first, axis, length)
     begin = _position(walk, length, start)
+    if (
+        is_literal
+        and is_free
+        and 0 < first.literal < last.literal == size
+        and is_from_jax(walk.model)
+    ):
+        # This is how JAX writes `x[a:]`. As a hole, the end would give way to a sibling's `[:-a]`.
+        whole = Candidate(length, CUT_TO_THE_END, refuted=(CAP,))
+        return start, walk.decide.pick_size(last, [whole, stay(size, Standing.UNSEEN)])
     last = replace(last, from_output=lambda count: begin + count * step)
     return start, decide_cut(walk, last, axis, length)
 

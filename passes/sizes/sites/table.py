@@ -18,6 +18,7 @@ from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
 from onnx_mend.passes.sizes.engine.equations import Hole
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.origins import layout
+from onnx_mend.passes.sizes.sites.upsampling import without_squares
 from onnx_mend.passes.sizes.sites.upstream import (
     Kinship,
     derived_from,
@@ -69,7 +70,8 @@ def count(walk: Walk, slot: Slot, is_akin: Kinship, least: int = 2) -> Dim:
         if not walk.problem.frozen:
             return [out_of_reach(slot.literal)]
         followed = follow_upstream(walk, slot.node, slot.literal, is_akin)
-        return or_stay(followed or derived_upstream(walk, slot.node, slot.literal), slot.literal)
+        derived = [] if followed else derived_upstream(walk, slot.node, slot.literal)
+        return or_stay([*followed, *without_squares(walk, slot, derived)], slot.literal)
 
     is_open = slot.literal >= least and bool(walk.problem.sample)
     return walk.decide.size(slot, candidates) if is_open else walk.decide.as_set(slot)

@@ -35,12 +35,11 @@ class _Window:
         return self.source, self.order, self.size, *steps
 
 
-def gather_windows(model: ir.Model, analysis: ShapeAnalysis) -> bool:
-    """Rewrites each such stack of windows, and says whether there was any."""
-    edit = Rewriter(model, analysis)
-    for stack in list(standard_nodes(model.graph, ["Concat"])):
+def gather_windows(edit: Rewriter) -> None:
+    """Rewrites each such stack of windows."""
+    for stack in list(standard_nodes(edit.graph, ["Concat"])):
         axis = attribute(stack, "axis", 0)
-        found = [_window(analysis, value, axis) for value in stack.inputs]
+        found = [_window(edit.analysis, value, axis) for value in stack.inputs]
         windows = [window for window in found if window is not None]
         if len(windows) == len(found) > 1 and _slides(windows):
             first = windows[0]
@@ -52,8 +51,6 @@ def gather_windows(model: ir.Model, analysis: ShapeAnalysis) -> bool:
                 cut = edit.insert(ir.Node(node.domain, node.op_type, operands, settings)).outputs[0]
             order = [*range(axis + 1), *(place + 1 for place in first.order[axis:])]
             edit.replace_node(stack, edit.add("Transpose", cut, perm=order))
-    edit.finish()
-    return edit.changes > 0
 
 
 def _slides(windows: list[_Window]) -> bool:

@@ -1,0 +1,36 @@
+"""Puts back the operator that an exporter spelt out in several nodes for one size.
+
+A lift decides nothing. Its result is equal at the sample, and leaves each size in one literal,
+which the solver then decides like any other.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.passes.sizes.evidence.exporters import is_from_jax, is_from_tensorflow
+from onnx_mend.passes.sizes.lifting.at_sample import AtSample
+from onnx_mend.passes.sizes.lifting.frames import gather_frames
+from onnx_mend.passes.sizes.lifting.loops import count_loops
+from onnx_mend.passes.sizes.lifting.pads import join_pads
+from onnx_mend.passes.sizes.lifting.scatters import shape_scatters
+from onnx_mend.passes.sizes.lifting.unfold import gather_windows
+
+
+def lift(model: ir.Model, analysis: ShapeAnalysis, sample: Mapping[str, int]) -> bool:
+    """Makes every lift that applies, and says whether there was any."""
+    edit = Rewriter(model, analysis)
+    gather_windows(edit)
+    count_loops(edit)
+    if is_from_tensorflow(model):
+        gather_frames(edit, AtSample(analysis, sample))
+    if is_from_jax(model):
+        static = AtSample(analysis, sample)
+        join_pads(edit, static)
+        shape_scatters(edit, static)
+    edit.finish()
+    return edit.changes > 0
