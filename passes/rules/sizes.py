@@ -30,7 +30,6 @@ GROWING_K = stepwise("a k that grows with the axis")
 ADAPTIVE_HALVING = rare("an adaptive pool to half of the export's size", "adaptive-pool")
 COMPUTED_SCALE = rare("a target size, which the exporter turned into a scale", "scale-from-sizes")
 COMPUTED_KERNEL = stepwise("a kernel that was computed from the size", is_common=False)
-ANTIALIASED = common("antialiasing, which the export dropped because it enlarged the image")
 DROPPED_SHIFT = common("a branch that skips the shift when a side is one window long, as in Swin")
 
 # The sizes at export
@@ -282,6 +281,13 @@ COUNT_FROM_END = Rule(
     rivals=(SHARE_FROM_END, ANY_FORMULA),
     example="x[-2:] stays",
 )
+CENTRED_CUT = Rule(
+    "centred-cut",
+    "a slice with equal margins keeps its length, and stays in the middle of its axis",
+    rivals=(common("margins of a fixed size", "literal-stays", "cut-from-end"),),
+    example="x[1:5] becomes x[(n - 4)//2:(n - 4)//2 + 4], with the limit n >= 4",
+    is_opt_in=True,
+)
 MIDDLE_STEP = Rule(
     "middle-step",
     "an index in the middle of an axis is in the middle at every size",
@@ -378,8 +384,14 @@ SCALE_FROM_SIZES = Rule(
 NO_ANTIALIAS = Rule(
     "no-antialias",
     "a Resize from JAX that enlarged its input at export shrinks a larger one without antialiasing",
-    rivals=(ANTIALIASED,),
+    rivals=(common("antialiasing, which does nothing where a Resize enlarges", "antialias"),),
     example="a linear Resize to 12 works for every n, and not only up to 12",
+)
+ANTIALIAS = Rule(
+    "antialias",
+    "a Resize from JAX that enlarged its input at export antialiases where it shrinks a larger one",
+    rivals=(common("a Resize that never antialiases", "no-antialias"),),
+    example="a linear Resize to 12 gets antialias=1",
 )
 LARGEST_SIBLING = Rule(
     "largest-sibling",

@@ -13,7 +13,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.graph.nodes import is_standard, optional_input, upstream_values
+from onnx_mend.ir_utils.graph.nodes import attribute, is_standard, optional_input, upstream_values
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.passes.sizes.analyses.precision import quantises
 from onnx_mend.passes.sizes.constants.contents import SampleContents
@@ -211,6 +211,33 @@ def _gemm(step: Producer) -> list[Program]:
     return step.again(step.operand(0, (step.shape[0], step.own(0)[1]))) if is_layer else []
 
 
+def _einsum(step: Producer) -> list[Program]:
+    inputs, arrow, result = attribute(step.node, "equation", "").replace(" ", "").partition("->")
+    if not arrow or "." in inputs:
+        return []
+    sizes = dict(zip(result, step.shape))
+    shapes = (
+        [size if size == 1 else sizes.get(label, size) for label, size in zip(labels, step.own(at))]
+        for at, labels in enumerate(inputs.split(","))
+    )
+    return step.again(*(step.operand(index, shape) for index, shape in enumerate(shapes)))
+
+
+def _scatter(step: Producer) -> list[Program]:
+    """`table[:, 0::2] = sines`: a block of single cells that spans each dynamic axis."""
+    cells, block = step.finder.contents.of(step.value(1)), list[Dim](step.own(2))
+    if cells is None or cells.shape[-1] != len(step.shape):
+        return []
+    places = np.indices(cells.shape[:-1])
+    for axis, dim in ((a, dim) for a, dim in enumerate(step.shape) if not isinstance(dim, int)):
+        along = [at for at, it in enumerate(places) if np.array_equal(it, cells[..., axis])]
+        if len(along) != 1 or block[along[0]] != step.own(0)[axis]:
+            return []
+        block[along[0]] = dim
+    shapes = (step.shape, (*block, len(step.shape)), block)
+    return step.again(*(step.operand(index, shape) for index, shape in enumerate(shapes)))
+
+
 def _gather(step: Producer) -> list[Program]:
     axis, shape = step.axis(), step.shape
     end, rows = axis + len(step.own(1)), step.own(0)[axis]
@@ -348,11 +375,13 @@ _STEPS: dict[str, Step] = {
     "Concat": _concat,
     "ConstantOfShape": _fill,
     "Conv": _conv,
+    "Einsum": _einsum,
     "Expand": _expand,
     "Gather": _gather,
     "Gemm": _gemm,
     "LayerNormalization": _along_channels,
     "MatMul": _matmul,
+    "ScatterND": _scatter,
     "Slice": _slice,
     "Split": _split,
     "Tile": _tile,

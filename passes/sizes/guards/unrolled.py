@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import is_standard
@@ -18,10 +18,16 @@ def _refuse(walk: Walk, op: Operation, what: str, length: Dim) -> None:
     walk.plan.refuse(op.node, "content-lost", f"{what}: a loop was unrolled at one size", length)
 
 
+def _steps(walk: Walk, shape: Sequence[Dim], axis: int) -> Dim:
+    """The axis's length. To read the whole of it as one window is no way round its loop."""
+    whole = walk.equations.origins.unsplit(shape, axis)
+    return whole if walk.sample.at(whole) == walk.sample.at(shape[axis]) else shape[axis]
+
+
 def _slice(walk: Walk, op: Operation) -> None:
     shape, starts = op.shape(0), known_entries(op, "starts", 1)
     for axis, start in zip(op.int_list("axes", 3) or range(len(starts)), starts):
-        length = shape[axis]
+        length = _steps(walk, shape, axis)
         size = walk.sample.at(length)
         if walk.is_frozen(length) and isinstance(start, int) and start >= 0 and size > 1:
             cuts = sibling_cuts(walk, op.node, axis % len(shape))
@@ -41,7 +47,8 @@ def _split(walk: Walk, op: Operation) -> None:
 def _gather(walk: Walk, op: Operation) -> None:
     data, shape, indices = op.node.inputs[0], op.shape(0), op.inputs[1].ints
     axis = op.axis(len(shape))
-    if data is None or indices is None or len(indices) != 1 or not walk.is_frozen(shape[axis]):
+    length = _steps(walk, shape, axis)
+    if data is None or indices is None or len(indices) != 1 or not walk.is_frozen(length):
         return
     siblings = [
         walk.problem.as_written.fact(user.inputs[1]).ints or ()
@@ -50,8 +57,8 @@ def _gather(walk: Walk, op: Operation) -> None:
         if user.attributes.get_int("axis", 0) % len(shape) == axis
     ]
     picks = {ints[0] for ints in siblings if len(ints) == 1 and ints[0] >= 0}
-    if len(picks) > MOST_CUTS or len(picks) == walk.sample.at(shape[axis]) > 1:
-        _refuse(walk, op, f"it takes one of many steps along {shape[axis]}", shape[axis])
+    if len(picks) > MOST_CUTS or len(picks) == walk.sample.at(length) > 1:
+        _refuse(walk, op, f"it takes one of many steps along {length}", length)
 
 
 GUARDS: dict[str, Callable[[Walk, Operation], None]] = {

@@ -18,6 +18,7 @@ from onnx_mend.passes.sizes.lifting.frames import gather_frames
 from onnx_mend.passes.sizes.lifting.loops import count_loops
 from onnx_mend.passes.sizes.lifting.pads import join_pads
 from onnx_mend.passes.sizes.lifting.scatters import shape_scatters
+from onnx_mend.passes.sizes.lifting.steps import roll_steps
 from onnx_mend.passes.sizes.lifting.unfold import gather_windows
 
 
@@ -27,7 +28,9 @@ def lift(model: ir.Model, analysis: ShapeAnalysis, sample: Mapping[str, int]) ->
     gather_windows(edit)
     count_loops(edit)
     if is_from_tensorflow(model):
-        gather_frames(edit, AtSample(analysis, sample))
+        static = AtSample(analysis, sample)
+        gather_frames(edit, static)
+        roll_steps(edit, static)
     if is_from_jax(model):
         static = AtSample(analysis, sample)
         join_pads(edit, static)

@@ -41,6 +41,17 @@ class AtSample(ShapeAnalysis):
         """Empty unless every dim is a number."""
         return self.fact(value).static_shape or ()
 
+    def ranges(self, cut: ir.Node) -> list[range] | None:
+        """The entries that a Slice takes along each axis."""
+        taken = list(map(range, self.shape(cut.inputs[0])))
+        starts, ends, axes, steps = (self.fact(optional_input(cut, at)).ints for at in range(1, 5))
+        is_known = all(it is None or self.fact(it).ints for it in cut.inputs[1:])
+        if not taken or not starts or not ends or not is_known or cut in self.malformed:
+            return None
+        for place, axis in enumerate(axes or range(len(starts))):
+            taken[axis] = taken[axis][starts[place] : ends[place] : steps[place] if steps else 1]
+        return taken
+
     def operand(self, node: ir.Node, index: int) -> Array | None:
         """The content of an input that depends on no data."""
         value = optional_input(node, index)

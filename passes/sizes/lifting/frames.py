@@ -52,10 +52,8 @@ def _uncropped(static: AtSample, split: ir.Node, axis: int, block: int) -> ir.Va
     crop = signal and signal.producer()
     if crop is None or not is_standard(crop, "Slice"):
         return signal
-    starts, steps = static.operand(crop, 1), static.operand(crop, 4)
     kept = [
-        size // block * block if place == axis else size
+        range(size // block * block if place == axis else size)
         for place, size in enumerate(static.shape(crop.inputs[0]))
     ]
-    is_plain = starts is not None and not starts.any() and (steps is None or (steps == 1).all())
-    return crop.inputs[0] if is_plain and tuple(kept) == static.shape(signal) else signal
+    return crop.inputs[0] if static.ranges(crop) == kept else signal

@@ -109,18 +109,13 @@ def _rows(static: AtSample, value: ir.Value | None, source: ir.Value, axis: int)
     return None if rows is None or picked is None else rows[picked]
 
 
-def _picked(static: AtSample, node: ir.Node, axis: int) -> Array | slice | None:
-    """The rows that a Gather or a Slice takes. JAX names every axis of a Slice."""
+def _picked(static: AtSample, node: ir.Node, axis: int) -> Array | None:
+    """The rows that a Gather or a Slice takes."""
     if node.op_type == "Gather":
         return static.operand(node, 1)
-    starts, ends, axes, steps = (static.operand(node, index) for index in range(1, 5))
-    if starts is None or ends is None or axes is None or (steps is not None and (steps != 1).any()):
-        return None
-    return (
-        slice(starts[axis], ends[axis])
-        if axes.tolist() == [*range(len(axes))] and axis < len(axes)
-        else None
-    )
+    ranges = static.ranges(node)
+    is_forward = ranges is not None and all(it.step == 1 for it in ranges)
+    return np.array(ranges[axis]) if ranges and is_forward else None
 
 
 def _before_repeat(static: AtSample, merge: ir.Node, axis: int) -> ir.Value | None:

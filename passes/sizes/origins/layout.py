@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim, Expr
@@ -121,6 +121,11 @@ class Origins:
     def counts_windows(self, dim: Dim) -> bool:
         """Whether any factor of the dim is what a split left dynamic."""
         return any(factor in self._wholes for factor in factors_of(dim))
+
+    def unsplit(self, shape: Sequence[Dim], axis: int) -> Dim:
+        """The dim that an axis is one window of, if the count of windows is beside it."""
+        splits = filter(None, map(self._wholes.get, shape))
+        return next((whole for whole, window in splits if window == shape[axis]), shape[axis])
 
     def rejoin(self, dim: Dim) -> Dim:
         """Turns `(height//2)*2` back into `height`, where a split showed them equal."""

@@ -10,7 +10,6 @@ import numpy as np
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import is_standard, upstream_values
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
@@ -59,7 +58,7 @@ def _resize(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     for axis, entry in zip(axes, entries):
         shape[axis] = op.or_fresh(entry)
     if is_from_jax(walk.model):
-        _doubt_the_filter(walk, op, shape)
+        _decide_antialias(walk, op, shape)
     return [Fact(op.inputs[0].dtype, tuple(shape))]
 
 
@@ -143,17 +142,26 @@ def _other_sides(walk: Walk, slot: Slot) -> list[Hole]:
     return [it for it in resized if it.slot.node in nodes and it.slot.axis != slot.axis]
 
 
-def _doubt_the_filter(walk: Walk, op: Operation, shape: Sequence[Dim]) -> None:
+def _decide_antialias(walk: Walk, op: Operation, shape: Sequence[Dim]) -> None:
     """JAX antialiases by default, and jax2onnx writes that only if the sample shrank."""
     sides = list(zip(op.shape(0), shape))
     is_smooth = op.attribute("mode", "nearest") != "nearest" and not op.attribute("antialias")
     if not is_smooth or any(walk.sample.at(own) > walk.sample.at(size) for own, size in sides):
         return
     free = [(own, size) for own, size in sides if walk.is_frozen(own) and isinstance(size, int)]
-    if free:
-        doubt = Doubt(rules.ANTIALIASED, tuple(Limit(own, "<=", size) for own, size in free))
-        slot = Slot(op.node, "baked-resize", "antialias", 0, depends_on=[own for own, _ in free])
-        walk.decide.pick(slot, [Candidate(None, rules.NO_ANTIALIAS, doubts=(doubt,))])
+    if not free:
+        return
+    readings = [
+        Candidate(None, rules.NO_ANTIALIAS, sizes=tuple(own for own, _ in free)),
+        Candidate(True, rules.ANTIALIAS, label="1", sizes=tuple(dims.minimum(*it) for it in free)),
+    ]
+
+    def apply(_: Rewriter) -> None:
+        for name in ("antialias", "exclude_outside"):
+            op.node.attributes[name] = ir.AttrInt64(name, 1)
+
+    if walk.decide.pick(Slot(op.node, "baked-resize", "antialias", 0), readings):
+        walk.plan.edit(op.node, apply, opset=18)
 
 
 def _spatial_axes(source: Sequence[Dim], written: dict[int, Dim | None]) -> range:

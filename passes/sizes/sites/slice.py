@@ -9,12 +9,13 @@ from dataclasses import replace
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.rules.sequences import SHIFTED_VIEWS
-from onnx_mend.passes.rules.sizes import CAP, CUT_TO_THE_END
+from onnx_mend.passes.rules.sizes import CAP, CENTRED_CUT, CUT_TO_THE_END, LITERAL_STAYS
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.evidence.exporters import is_from_jax
@@ -87,6 +88,8 @@ def _bounds(walk: Walk, first: Slot, last: Slot, length: Dim, step: int) -> tupl
         return start, walk.decide.equate(
             last, last.literal if start == first.literal else start + 1
         )
+    if is_literal and is_free and (centred := _centred(walk, first, last, length)):
+        return centred
     start = decide_cut(walk, first, axis, length)
     begin = _position(walk, length, start)
     if (
@@ -100,6 +103,26 @@ def _bounds(walk: Walk, first: Slot, last: Slot, length: Dim, step: int) -> tupl
         return start, walk.decide.pick_size(last, [whole, stay(size, Standing.UNSEEN)])
     last = replace(last, from_output=lambda count: begin + count * step)
     return start, decide_cut(walk, last, axis, length)
+
+
+def _centred(walk: Walk, first: Slot, last: Slot, length: Dim) -> tuple[Dim, Dim] | None:
+    """The bounds of a centre crop, if `--assume` or an example says that it is one."""
+    width, margin = last.literal - first.literal, first.literal
+    if min(width, margin) < 1 or walk.sample.at(length) - last.literal not in (margin, margin + 1):
+        return None
+    is_assumed = walk.problem.evidence.request.assumes(CENTRED_CUT.id, first.node.name)
+    if not is_assumed and not walk.state.tries_unseen:
+        return None  # each bound has its own rivals, and this one would only repeat them
+    start = (length - width) // 2
+    slot = replace(first, place=f"centre of axis {last.axis}", literal="as cut")
+    readings = [
+        Candidate(None, LITERAL_STAYS, sizes=(margin,), refuted=LITERAL_STAYS.rivals),
+        Candidate(start, CENTRED_CUT),
+    ]
+    if walk.decide.pick(slot, readings) is None:
+        return None
+    walk.plan.guard(Limit(length, ">=", width, first.node.name))
+    return walk.decide.equate(first, start), walk.decide.equate(last, start + width)
 
 
 def _position(walk: Walk, length: Dim, bound: Dim) -> Dim:
