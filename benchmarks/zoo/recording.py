@@ -16,6 +16,17 @@ def is_held_out(name: str) -> bool:
     return zlib.crc32(name.encode()) % 3 == 0
 
 
+def request_of(signature: Signature) -> dict[str, object]:
+    """The keys of a case that say what its inputs are, and which of their axes are asked for."""
+    return {
+        "dynamic": {name: spec.axes for name, spec in signature.inputs.items()},
+        "inputs": {
+            name: {key: value for key, value in asdict(spec).items() if value}
+            for name, spec in signature.inputs.items()
+        },
+    }
+
+
 def record_cases(
     model: onnx.ModelProto, source: Source, signature: Signature, folder: Path, summary: str
 ) -> list[str]:
@@ -51,11 +62,7 @@ def _record(source: Source, signature: Signature, folder: Path, summary: str) ->
         "expect": "repair",
         "model": "../model.onnx",
         "truth": "truth.npz",
-        "dynamic": {name: spec.axes for name, spec in signature.inputs.items()},
-        "inputs": {
-            name: {key: value for key, value in asdict(spec).items() if value}
-            for name, spec in signature.inputs.items()
-        },
+        **request_of(signature),
     }
     folder.mkdir(exist_ok=True)
     np.savez(folder / "truth.npz", allow_pickle=False, **truth)

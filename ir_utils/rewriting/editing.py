@@ -82,6 +82,13 @@ def free_name(stem: str, taken: Container[str | None]) -> str:
     return next(name for name in itertools.chain([stem], numbered) if name not in taken)
 
 
+def named_after(value: ir.Value, replaced: ir.Node) -> ir.Value:
+    """The value, whose producer now has the name by which the user knows the node it replaces."""
+    if (producer := value.producer()) is not None:
+        producer.name = replaced.name
+    return value
+
+
 def names_in(root: ir.Graph) -> set[str | None]:
     """The names of all nodes and values, in bodies too."""
     names = {*root.initializers.data, *(value.name for value in root.inputs)}

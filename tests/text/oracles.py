@@ -62,3 +62,17 @@ def in_two_stages(x):
     windows = x.reshape(-1, 3, 1)
     small = max_pool(softmax(windows @ windows.swapaxes(1, 2)).ravel(), 5, 6).reshape(-1, 3, 1)
     return softmax(small @ small.swapaxes(1, 2))
+
+
+def frames(x, length, hop, pad=0):
+    """Along the last axis, after zeros at its end."""
+    x = np.pad(x, [*[(0, 0)] * (x.ndim - 1), (0, pad)])
+    return np.lib.stride_tricks.sliding_window_view(x, length, -1)[..., ::hop, :]
+
+
+def triangle_filter(x, size, antialias):
+    """JAX's linear resize of the last axis."""
+    ratio = x.shape[-1] / size
+    gaps = abs(np.arange(x.shape[-1])[:, None] + 0.5 - (np.arange(size) + 0.5) * ratio)
+    weights = np.maximum(1 - gaps / (max(ratio, 1) if antialias else 1), 0)
+    return x @ (weights / weights.sum(0))

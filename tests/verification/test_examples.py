@@ -164,3 +164,13 @@ def test_siblings_pair_in_order_when_their_literals_differ():
     pairs = Pairing(halves(2), halves(4)).nodes
     assert [(own.name, twin.name) for own, twin in pairs.items() if own.name != twin.name] == []
     assert len(pairs) == 3
+
+
+@pytest.mark.parametrize(("steps", "is_match"), [(2, True), (3, False)])
+def test_a_quantised_output_may_be_a_step_or_two_off(steps, is_match):
+    body = "q = QuantizeLinear(x, step, zero)  d = DequantizeLinear(q, step, zero)  y = Identity(d)"
+    model, x = unary(body, "3, 7, 4", step=np.float32(0.1), zero=np.int8(0)), noise(3, 7, 4)
+    truth = run(model, x=x)[0]
+    truth.flat[np.abs(truth).argmin()] += 0.1 * steps
+    result = onnx_mend.repair(model, examples=({"x": x}, {"y": truth}), force=True, verify=False)
+    assert result.ok == is_match

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +9,7 @@ import onnx
 import torch
 from architecture import Signature
 from cases import FORMAT_VERSION, log, require_equal
+from recording import request_of
 from torch_source import TorchSource, randomise
 
 from sequence import forms, model_types
@@ -67,11 +67,7 @@ def _write_form(
             "kind": kind,
             "expect": "repair",
             "truth": "truth.npz",
-            "dynamic": {name: spec.axes for name, spec in signature.inputs.items()},
-            "inputs": {
-                name: {key: value for key, value in asdict(spec).items() if value}
-                for name, spec in signature.inputs.items()
-            },
+            **request_of(signature),
             "bindings": signature.bindings,
             "beyond": signature.beyond,
             "slack": slack,

@@ -12,6 +12,7 @@ import numpy as np
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.graph.nodes import attribute, is_standard, nodes_of
+from onnx_mend.ir_utils.rewriting.editing import named_after
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.passes.sizes.analyses.kernels import Frames, frames_of
 from onnx_mend.passes.sizes.lifting.at_sample import AtSample
@@ -37,7 +38,7 @@ def gather_frames(edit: Rewriter, static: AtSample) -> None:
             indices = edit.constant(frames.indices(), np.int64)
             cut = edit.before(node).add("Gather", signal, indices, axis=axis)
             target = edit.constant(static.shape(node.outputs[0]))
-            edit.replace_node(node, edit.add("Reshape", cut, target))
+            edit.replace_node(node, edit.add("Reshape", named_after(cut, node), target))
 
 
 def _is_whole_signal(frames: Frames, samples: int) -> bool:

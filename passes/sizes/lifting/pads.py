@@ -9,6 +9,7 @@ import numpy as np
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.graph.nodes import attribute, is_standard, nodes_of
+from onnx_mend.ir_utils.rewriting.editing import named_after
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.passes.sizes.generators.terms import Array
 from onnx_mend.passes.sizes.lifting.at_sample import AtSample
@@ -31,8 +32,10 @@ def join_pads(edit: Rewriter, static: AtSample) -> None:
     joined: set[ir.Node] = set()
     for node in reversed(nodes_of(edit.graph, "Concat")):
         source, rank = node.outputs[0], len(static.shape(node.outputs[0]))
-        pads, modes = np.zeros((2, rank), np.int64), {*_SINCE_OPSET}
-        modes = {mode for mode in modes if _SINCE_OPSET[mode] <= edit.opset}
+        if not (dtype := static.fact(source).dtype) or not dtype.is_floating_point():
+            continue
+        pads = np.zeros((2, rank), np.int64)
+        modes = {mode for mode, opset in _SINCE_OPSET.items() if opset <= edit.opset}
         while node not in joined and (step := _padding_of(static, source)):
             if modes.isdisjoint(step.modes) or pads[:, step.axis].any():
                 break
@@ -43,7 +46,7 @@ def join_pads(edit: Rewriter, static: AtSample) -> None:
             padded = edit.before(node).add(
                 "Pad", source, edit.constant(pads.ravel()), mode=min(modes)
             )
-            edit.replace_node(node, padded)
+            edit.replace_node(node, named_after(padded, node))
 
 
 def _concats_between(static: AtSample, node: ir.Node | None, source: ir.Value) -> Iterator[ir.Node]:

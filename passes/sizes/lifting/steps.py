@@ -8,6 +8,7 @@ import numpy as np
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.graph.nodes import attribute, is_standard, subgraphs
+from onnx_mend.ir_utils.rewriting.editing import named_after
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.passes.sizes.lifting.at_sample import AtSample
 from onnx_mend.passes.sizes.thresholds import MOST_CUTS
@@ -127,6 +128,7 @@ def _rewrite(edit: Rewriter, stack: ir.Node, step: _Step, axis: int, rank: int) 
     body.outputs.append(edit.squeeze(copies[stack.inputs[0]], axis))
     body.outputs[0].dtype, body.outputs[1].dtype = ir.DataType.BOOL, edit.dtype(stack.outputs[0])
     trips = edit.constant(len(stack.inputs))
-    steps = edit.before(stack).add("Loop", trips, edit.constant(True), body=body)
+    loop = edit.before(stack).add("Loop", trips, edit.constant(True), body=body)
+    steps = named_after(loop, stack)
     order = [*range(1, axis + 1), 0, *range(axis + 1, rank)]
     edit.replace_node(stack, edit.add("Transpose", steps, perm=order) if axis else steps)

@@ -23,7 +23,7 @@ def resize_by_gather(walk: Walk, op: Operation, axis: int) -> Sequence[Fact] | N
     tensor = constant_tensor(indices) if is_from_jax(walk.model) else None
     if tensor is None or len(tensor.shape) != 1 or tensor.size < 2:
         return None
-    # The same float32 steps as in `_rewrite`.
+    # The same float32 steps as in `rewrite`.
     step = np.float32(walk.sample.at(own)) * (1 / np.float32(tensor.size))
     rows = np.floor((np.arange(tensor.size, dtype=np.float32) + 0.5) * step)
     if not np.array_equal(tensor.numpy(), rows):

@@ -88,7 +88,7 @@ def _bounds(walk: Walk, first: Slot, last: Slot, length: Dim, step: int) -> tupl
         return start, walk.decide.equate(
             last, last.literal if start == first.literal else start + 1
         )
-    if is_literal and is_free and (centred := _centred(walk, first, last, length)):
+    if is_literal and is_free and step == 1 and (centred := _centred(walk, first, last, length)):
         return centred
     start = decide_cut(walk, first, axis, length)
     begin = _position(walk, length, start)
