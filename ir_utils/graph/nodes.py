@@ -28,6 +28,12 @@ def is_standard(node: ir.Node | None, *op_types: str) -> bool:
     return node is not None and node.op_type in op_types and node.domain == ""
 
 
+def produced_by(value: ir.Value | None, *op_types: str) -> ir.Node | None:
+    """The value's producer, if it is one of these standard operators."""
+    node = None if value is None else value.producer()
+    return node if is_standard(node, *op_types) else None
+
+
 def attribute(node: ir.Node, name: str, default: Any = None) -> Any:
     """The value of an attribute. One that refers to a function's attribute is None."""
     found = node.attributes.data.get(name)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_standard, optional_input
+from onnx_mend.ir_utils.graph.nodes import constant_tensor, optional_input, produced_by
 from onnx_mend.verification.results import Array
 
 MOST_STEPS = 2
@@ -21,10 +21,10 @@ def is_within_steps(output: ir.Value, actual: Array, expected: Array) -> bool:
 
 
 def _step_of(output: ir.Value) -> float:
-    node = output.producer()
-    while node is not None and is_standard(node, *_MOVING):
-        node = node.inputs[0] and node.inputs[0].producer()
-    if node is None or not is_standard(node, "DequantizeLinear"):
-        return float(is_standard(node, "QuantizeLinear"))
+    value: ir.Value | None = output
+    while node := produced_by(value, *_MOVING):
+        value = node.inputs[0]
+    if (node := produced_by(value, "DequantizeLinear")) is None:
+        return 1 if produced_by(value, "QuantizeLinear") else 0
     scale = constant_tensor(optional_input(node, 1))
     return float(scale.numpy().item()) if scale is not None and scale.size == 1 else 0

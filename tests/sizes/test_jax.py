@@ -116,11 +116,12 @@ def test_a_lone_mean_is_the_same_file_as_a_fixed_divisor():
 def scattered(start, updates, count, **constants):
     """jax2onnx keeps only the starts that are valid, and lists every cell of the block."""
     body = f"""{start}  is_valid = GreaterOrEqual(start, zero)  valid = NonZero(is_valid)
-        kept = Gather(start, valid)  steps = Range(zero, count, one)  column = Reshape(steps, tall)
+        picked = Gather(start, valid)  kept = Reshape(picked, single)
+        steps = Range(zero, count, one)  column = Reshape(steps, tall)
         along = Add(column, kept)  cells = Concat <axis = 1> (blank, along)
         {updates}  flat = Reshape(updates, line)  y = ScatterND(x, cells, flat)"""
     shapes = {"tall": [count, 1], "line": [count], "blank": np.zeros((count, 2), int)}
-    return exported(body, zero=0, one=1, count=count, **shapes, **constants)
+    return exported(body, zero=0, one=1, single=[1], count=count, **shapes, **constants)
 
 
 def test_a_block_that_is_written_follows_its_updates():
@@ -139,7 +140,7 @@ def test_a_fill_of_a_whole_axis_follows_that_axis():
 def test_a_block_of_the_samples_size_at_a_place_from_the_data_is_refused():
     start = "peak = ArgMax(x)  rows = ReduceMax <keepdims = 0> (peak)  start = Mul(rows, at)"
     model = scattered(start, "updates = Identity(ones)", 12, at=[1], ones=np.ones(12, np.float32))
-    assert "a place that the data gives" in refusal(model, SIGNAL, assume="literal-stays").message
+    assert "a place that the data gives" in refusal(model, SIGNAL).message
 
 
 POSITIONS = "steps = Range(zero, count, one)"

@@ -24,6 +24,9 @@ class AtSample(ShapeAnalysis):
         super().__init__(analysis.model, analysis.rules)
         self._sample = sample
         self._contents = SampleContents(self.fact, Sample({}), self.model.opset_imports.get("", 1))
+        known = (dim for dim in analysis.sources if dims.symbols_of(dim) <= sample.keys())
+        self.restored_sizes = set(map(Sample(sample).at, known))
+        """The sizes that follow a frozen dim, as far as the first literal shapes let that show."""
         self.run()
 
     def declared_fact(self, value: ir.Value) -> Fact:

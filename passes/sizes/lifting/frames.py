@@ -11,7 +11,7 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.graph.nodes import attribute, is_standard, nodes_of
+from onnx_mend.ir_utils.graph.nodes import attribute, nodes_of, produced_by
 from onnx_mend.ir_utils.rewriting.editing import named_after
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.passes.sizes.analyses.kernels import Frames, frames_of
@@ -22,8 +22,8 @@ def gather_frames(edit: Rewriter, static: AtSample) -> None:
     """Rewrites each such Gather of blocks."""
     for node in nodes_of(edit.graph, "Gather"):
         blocks, frames = node.inputs[0], frames_of(static.operand(node, 1))
-        split, shape = blocks and blocks.producer(), static.shape(blocks)
-        if frames is None or split is None or not is_standard(split, "Reshape") or not shape:
+        split, shape = produced_by(blocks, "Reshape"), static.shape(blocks)
+        if frames is None or split is None or not shape:
             continue
         axis = attribute(node, "axis", 0) % len(shape)
         if axis + 1 == len(shape) or math.gcd(frames.length, frames.hop) > 1:
@@ -50,8 +50,7 @@ def _is_whole_signal(frames: Frames, samples: int) -> bool:
 def _uncropped(static: AtSample, split: ir.Node, axis: int, block: int) -> ir.Value | None:
     """The signal before the crop, which TFLite drops where it does nothing."""
     signal = split.inputs[0]
-    crop = signal and signal.producer()
-    if crop is None or not is_standard(crop, "Slice"):
+    if (crop := produced_by(signal, "Slice")) is None:
         return signal
     kept = [
         range(size // block * block if place == axis else size)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims.probes import Sample
-from onnx_mend.ir_utils.graph.nodes import attribute, is_standard, is_used, nodes_of
+from onnx_mend.ir_utils.graph.nodes import attribute, is_used, nodes_of, produced_by
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.passes.sizes.constants.contents import SampleContents
 
@@ -118,8 +118,7 @@ class _Loop:
     def _ahead(self, value: ir.Value | None, counters: Sequence[ir.Value]) -> int | None:
         """By how much the value exceeds these counters."""
         value = None if value is None else _behind(value, "Cast", "Identity")
-        node = None if value is None else value.producer()
-        if node is None or not is_standard(node, "Add"):
+        if (node := produced_by(value, "Add")) is None:
             return 0 if value in counters else None
         ahead = self._ahead(node.inputs[0], counters)
         step = None if ahead is None else self._number(node.inputs[1])
@@ -127,8 +126,7 @@ class _Loop:
 
     def _test(self, condition: ir.Value) -> tuple[int, int] | None:
         """The two numbers in `trip + ahead < bound`."""
-        node = condition.producer()
-        if node is None or not is_standard(node, "Less"):
+        if (node := produced_by(condition, "Less")) is None:
             return None
         counters = [self._body.inputs[0], *(state.before for state in self._counters)]
         ahead, bound = self._ahead(node.inputs[0], counters), self._number(node.inputs[1])
@@ -137,8 +135,7 @@ class _Loop:
 
 def _conjuncts(condition: ir.Value) -> Iterator[ir.Value]:
     condition = _behind(condition, "Identity")
-    node = condition.producer()
-    if node is None or not is_standard(node, "And"):
+    if (node := produced_by(condition, "And")) is None:
         yield condition
         return
     for operand in filter(None, node.inputs):
@@ -146,6 +143,6 @@ def _conjuncts(condition: ir.Value) -> Iterator[ir.Value]:
 
 
 def _behind(value: ir.Value, *op_types: str) -> ir.Value:
-    while (node := value.producer()) and is_standard(node, *op_types) and node.inputs[0]:
+    while (node := produced_by(value, *op_types)) and node.inputs[0]:
         value = node.inputs[0]
     return value

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.graph.nodes import attribute, is_standard, nodes_of
+from onnx_mend.ir_utils.graph.nodes import attribute, nodes_of, produced_by
 from onnx_mend.ir_utils.rewriting.editing import named_after
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
+from onnx_mend.ir_utils.shapes.operation import replaced
 from onnx_mend.passes.sizes.generators.terms import Array
 from onnx_mend.passes.sizes.lifting.at_sample import AtSample
 
-_SINCE_OPSET = {"reflect": 11, "edge": 11, "wrap": 19}
+_Mode = Literal["reflect", "edge", "wrap"]
+_SINCE_OPSET: dict[_Mode, int] = {"reflect": 11, "edge": 11, "wrap": 19}
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,7 @@ class _Padding:
     source: ir.Value
     axis: int
     pads: tuple[int, int]
-    modes: frozenset[str]
+    modes: frozenset[_Mode]
 
 
 def join_pads(edit: Rewriter, static: AtSample) -> None:
@@ -43,9 +46,8 @@ def join_pads(edit: Rewriter, static: AtSample) -> None:
             modes &= step.modes
         if pads.any():
             joined |= set(_concats_between(static, node, source))
-            padded = edit.before(node).add(
-                "Pad", source, edit.constant(pads.ravel()), mode=min(modes)
-            )
+            amounts = edit.constant(pads.ravel())
+            padded = edit.before(node).add("Pad", source, amounts, mode=min(modes))
             edit.replace_node(node, named_after(padded, node))
 
 
@@ -61,13 +63,12 @@ def _longest_piece(static: AtSample, concat: ir.Node) -> ir.Value:
 
 def _padding_of(static: AtSample, value: ir.Value) -> _Padding | None:
     """A reflection pads the front first, and takes the back's rows from the result."""
-    node, rank = value.producer(), len(static.shape(value))
-    if node is None or not is_standard(node, "Concat") or not rank:
+    node, rank = produced_by(value, "Concat"), len(static.shape(value))
+    if node is None or not rank:
         return None
-    axis, source, found = attribute(node, "axis") % rank, value, None
-    while (inner := source.producer()) and is_standard(inner, "Concat"):
-        if attribute(inner, "axis") % rank != axis:
-            break
+    axis, source = attribute(node, "axis") % rank, value
+    found: _Padding | None = None
+    while (inner := produced_by(source, "Concat")) and attribute(inner, "axis") % rank == axis:
         source = _longest_piece(static, inner)
         rows = _rows(static, value, source, axis)
         found = found if rows is None else _as_padding(source, axis, rows, static) or found
@@ -88,15 +89,12 @@ def _as_padding(source: ir.Value, axis: int, rows: Array, static: AtSample) -> _
 def _rows(static: AtSample, value: ir.Value | None, source: ir.Value, axis: int) -> Array | None:
     """The row of the source that each row of the value holds, if it holds nothing else."""
     shape, whole = static.shape(value), static.shape(source)
-    if len(shape) != len(whole) or (shape[:axis], shape[axis + 1 :]) != (
-        whole[:axis],
-        whole[axis + 1 :],
-    ):
+    if len(shape) != len(whole) or replaced(shape, axis) != replaced(whole, axis):
         return None
     if value is source or not shape[axis]:
         return np.arange(shape[axis])
-    node = value and value.producer()
-    if node is None or not is_standard(node, "Concat", "Gather", "Reshape", "Slice"):
+    node = produced_by(value, "Concat", "Gather", "Reshape", "Slice")
+    if node is None:
         return None
     if node.op_type == "Reshape":
         row = _rows(static, _before_repeat(static, node, axis), source, axis)
@@ -123,11 +121,9 @@ def _picked(static: AtSample, node: ir.Node, axis: int) -> Array | None:
 
 def _before_repeat(static: AtSample, merge: ir.Node, axis: int) -> ir.Value | None:
     """The one row that an Expand repeats, along a new axis beside this one."""
-    expand = merge.inputs[0] and merge.inputs[0].producer()
-    if expand is None or not is_standard(expand, "Expand"):
-        return None
-    split = expand.inputs[0] and expand.inputs[0].producer()
-    if split is None or not is_standard(split, "Reshape"):
+    expand = produced_by(merge.inputs[0], "Expand")
+    split = None if expand is None else produced_by(expand.inputs[0], "Reshape")
+    if expand is None or split is None:
         return None
     row, count = static.shape(split.inputs[0]), static.shape(merge.outputs[0])[axis]
     shapes = [(*row[: axis + 1], size, *row[axis + 1 :]) for size in (1, count)]

@@ -10,7 +10,7 @@ import math
 import numpy as np
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.graph.nodes import attribute, is_standard, nodes_of
+from onnx_mend.ir_utils.graph.nodes import attribute, nodes_of, produced_by
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.passes.sizes.generators.content import is_uniform
 from onnx_mend.passes.sizes.generators.terms import Array
@@ -53,11 +53,12 @@ def _as_block(cells: Array) -> Array | None:
 
 def _unflattened(static: AtSample, value: ir.Value) -> ir.Value:
     """The updates before they were flattened, and those that lie outside the data were dropped."""
-    while (node := value.producer()) and node.inputs and (source := node.inputs[0]):
-        rows = static.operand(node, 1) if is_standard(node, "Gather") else None
-        keeps_all = rows is not None and not attribute(node, "axis", 0)
-        keeps_all = keeps_all and np.array_equal(rows, np.arange(static.shape(source)[0]))
-        if not keeps_all and not (is_standard(node, "Reshape") and len(static.shape(value)) <= 2):
+    while (node := produced_by(value, "Gather", "Reshape")) and (source := node.inputs[0]):
+        if node.op_type == "Gather":
+            rows, every = static.operand(node, 1), np.arange(math.prod(static.shape(source)[:1]))
+            if rows is None or attribute(node, "axis", 0) or not np.array_equal(rows, every):
+                break
+        elif len(static.shape(value)) > 2:
             break
         value = source
     return value

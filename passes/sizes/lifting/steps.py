@@ -27,8 +27,10 @@ def roll_steps(edit: Rewriter, static: AtSample) -> None:
     """Rewrites each Concat of many steps that are computed alike, each from its own slice."""
     for stack in [node for node in edit.graph if is_standard(node, "Concat")]:
         pieces = [piece for piece in stack.inputs if piece is not None]
+        if len(pieces) <= MOST_CUTS or len(pieces) not in static.restored_sizes:
+            continue
         shape, axis = static.shape(pieces[0]), attribute(stack, "axis", 0)
-        if len(pieces) <= MOST_CUTS or not shape or shape[axis] != 1:
+        if not shape or shape[axis] != 1:
             continue
         step = _common_step(static, pieces, 1)
         others = (_common_step(static, pieces, index) for index in range(2, len(pieces)))
@@ -50,12 +52,9 @@ def _common_step(static: AtSample, pieces: list[ir.Value], index: int) -> _Step 
         node, copy = first.producer(), other.producer()
         if first is other:
             continue
-        if (
-            node is None
-            or copy is None
-            or first.index() != other.index()
-            or not _is_copy(node, copy)
-        ):
+        if node is None or copy is None or first.index() != other.index():
+            return None
+        if _form(node) != _form(copy) or subgraphs(node):
             return None
         step.nodes.add(node)
         if (axis := _axis_of_cut(static, node, copy, index, len(pieces))) is not None:
@@ -68,16 +67,10 @@ def _common_step(static: AtSample, pieces: list[ir.Value], index: int) -> _Step 
     return step
 
 
-def _is_copy(node: ir.Node, copy: ir.Node) -> bool:
-    forms = [
-        (
-            it.op_identifier(),
-            [v is None for v in it.inputs],
-            str(sorted(map(str, it.attributes.values()))),
-        )
-        for it in (node, copy)
-    ]
-    return forms[0] == forms[1] and not subgraphs(node)
+def _form(node: ir.Node) -> object:
+    """Equal for a node and its copy. A tensor in an attribute equals only itself."""
+    settings = {name: it.value for name, it in node.attributes.items()}
+    return node.op_identifier(), [value is None for value in node.inputs], settings
 
 
 def _are_equal(static: AtSample, node: ir.Node, copy: ir.Node, place: int) -> bool:
@@ -92,14 +85,9 @@ def _axis_of_cut(
     if not is_standard(node, "Slice") or node.inputs[0] is not copy.inputs[0]:
         return None
     whole, own, theirs = static.shape(node.inputs[0]), static.ranges(node), static.ranges(copy)
+    every = list(map(range, whole))
     for axis in (axis for axis, size in enumerate(whole) if size == count):
-        wanted = [
-            [
-                range(at, at + 1) if place == axis else range(size)
-                for place, size in enumerate(whole)
-            ]
-            for at in (0, index)
-        ]
+        wanted = [[*every[:axis], range(at, at + 1), *every[axis + 1 :]] for at in (0, index)]
         if [own, theirs] == wanted:
             return axis
     return None
@@ -120,9 +108,8 @@ def _rewrite(edit: Rewriter, stack: ir.Node, step: _Step, axis: int, rank: int) 
             copies[node.outputs[0]] = edit.unsqueeze(row, step.cuts[node])
             continue
         inputs = [copies.get(value, value) for value in node.inputs]
-        copy = edit.make_node(
-            node.op_type, inputs, node.op_type, len(node.outputs), **node.attributes
-        )
+        op_type, count = node.op_type, len(node.outputs)
+        copy = edit.make_node(op_type, inputs, op_type, count, **node.attributes)
         copy.domain = node.domain
         copies.update(zip(node.outputs, edit.insert(copy).outputs))
     body.outputs.append(edit.squeeze(copies[stack.inputs[0]], axis))

@@ -34,14 +34,12 @@ def resize_by_gather(walk: Walk, op: Operation, axis: int) -> Sequence[Fact] | N
     def rewrite(edit: Rewriter) -> None:
         # XLA multiplies by the inverse, which decides the row where a centre lies on an edge.
         real = ir.DataType.FLOAT
-        step = edit.add(
-            "Mul", edit.number(own, real), edit.add("Reciprocal", edit.number(size, real))
-        )
+        inverse = edit.add("Reciprocal", edit.number(size, real))
+        step = edit.add("Mul", edit.number(own, real), inverse)
         centres = edit.add("Add", edit.cast(edit.arange(size), real), edit.number(0.5, real))
         edit.set_input(node, 1, edit.cast(edit.add("Mul", centres, step), ir.DataType.INT64))
 
-    walk.decide.equate(
-        Slot(node, "baked-resize", "indices", "a list", subject=indices), size, f"nearest of {own}"
-    )
+    listed = Slot(node, "baked-resize", "indices", "a list", subject=indices)
+    walk.decide.equate(listed, size, f"the nearest of {own}")
     walk.plan.edit(node, rewrite, opset=9)
     return [Fact(op.inputs[0].dtype, replaced(op.shape(0), axis, size))]
