@@ -182,7 +182,8 @@ def coordinate_conv(x: Any) -> Any:
 
 @family(IMAGE)
 def soft_argmax(x: Any) -> Any:
-    heat = nn.softmax(conv(x, 4, 2), (1, 2))
+    x = conv(x, 4, 2)
+    heat = nn.softmax(x.reshape(x.shape[0], -1, 4), 1).reshape(x.shape)
     rows, columns = (jnp.arange(size, dtype=x.dtype) for size in heat.shape[1:3])
     return jnp.stack([heat.sum(2).mT @ rows, heat.sum(1).mT @ columns], -1)
 
@@ -208,7 +209,14 @@ def non_local(x: Any) -> Any:
 
 @family(FEATURES)
 def gru(x: Any) -> Any:
-    return nn.Dense(5)(nn.RNN(nn.GRUCell(6))(x)[:, -1])
+    weights = nn.Embed(6, 12).embedding
+
+    def step(state: Any, row: Any) -> tuple[Any, Any]:
+        gate, new = jnp.split(row + state @ weights, 2, -1)
+        return (state + nn.sigmoid(gate) * (jnp.tanh(new) - state),) * 2
+
+    steps = nn.Dense(12)(x).swapaxes(0, 1)
+    return nn.Dense(5)(jax.lax.scan(step, jnp.zeros((x.shape[0], 6)), steps)[1][-1])
 
 
 @family(FEATURES)
