@@ -131,5 +131,5 @@ def test_a_hole_is_not_defined_by_one_that_follows_it():
         equations.open(place, Slot(node, "baked-pad", place, 6), lambda _: [])
     first, second = equations.holes.values()
     equations.state(first.symbol, second.symbol, node)
-    assert equations.is_solved(second) and not equations.admits(first, second.symbol)
+    assert equations.is_solved(second) and equations.is_circular(first, second.symbol)
     assert equations.admits(first, dims.symbol("n"))

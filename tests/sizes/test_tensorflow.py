@@ -61,7 +61,7 @@ def test_a_loop_with_a_cap_of_its_own_is_not_read_as_one_count():
 
 def unrolled(step):
     copies = "\n".join(
-        f"cut{i} = Slice(steps, at{i}, at{i + 1})  {step.format(i=i, before=max(i - 1, 0))}"
+        f"cut{i} = Slice(steps, at{i}, at{i + 1}, at0)  {step.format(i=i, before=max(i - 1, 0))}"
         for i in range(6)
     )
     pieces = ", ".join(f"out{i}" for i in range(6))

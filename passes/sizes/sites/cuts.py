@@ -11,7 +11,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.graph.nodes import is_standard, optional_input
+from onnx_mend.ir_utils.graph.nodes import is_standard
 from onnx_mend.ir_utils.shapes.operation import Operation, Undecided
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.rules.sequences import LAST_STEPS
@@ -171,10 +171,8 @@ def sibling_spans(walk: Walk, node: ir.Node, axis: int) -> list[tuple[int, int]]
     assert data is not None
     rank, written = walk.fact(data).rank or 1, walk.problem.as_written.fact
     for user, index in uses_of(data):
-        if is_standard(user, "Slice") and index == 0 and len(user.inputs) > 2:
-            starts, ends = (written(value).ints or () for value in user.inputs[1:3])
-            listed = optional_input(user, 3)
-            axes = range(len(starts)) if listed is None else written(listed).ints or ()
+        if is_standard(user, "Slice") and index == 0 and len(user.inputs) > 3:
+            starts, ends, axes = (written(value).ints or () for value in user.inputs[1:4])
             spans += [(start, end) for start, end, a in zip(starts, ends, axes) if a % rank == axis]
     return spans
 
