@@ -62,6 +62,13 @@ def _of_pairs(pool: Pool, target: Vector) -> Iterator[Formula]:
             yield from _stairs(term, term.at(pool.points), target)
 
 
+def _shifted(pool: Pool, target: Vector) -> Iterator[Formula]:
+    """`1 + round(0.25*(length - 1))`, which no stair gives: a half goes to the even side."""
+    for term in _nearly_linear(pool, pool.terms, target):
+        for shift, offset in itertools.product((0, -1, 1), repeat=2):
+            yield from (it + offset for it in _rounded(term + shift, pool, target - offset))
+
+
 def _curves(pool: Pool, target: Vector) -> Iterator[Formula]:
     """`3*ceil(log(length))`, `isqrt(length)`, or the next power of two."""
     for term, values in pool:
@@ -101,6 +108,7 @@ STAGES: tuple[Callable[[Pool, Vector], Iterator[Formula]], ...] = (
     _plain,
     _products,
     _remainders,
+    _shifted,
     _of_pairs,
     _curves,
     _ratios,

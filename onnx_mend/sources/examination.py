@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -25,7 +24,7 @@ MOST_SIZES, FEWEST_SIZES = 160, 16
 MAX_ROUNDS = 24
 
 _WORK_OF_ALL, _WORK_IF_TRACED = 16 * SLOW_WORK, 2 * SLOW_WORK
-_SIZES_IF_TRACED = 40
+_SIZES_IF_TRACED, _FACTOR_IF_TRACED = 40, 6
 _FRESH_SIZES = 16
 _POINTS_OF_A_LINE = 8192
 _FAR_ABOVE = 8
@@ -51,8 +50,8 @@ class Examination:
         self._run(self._survey.near(min(max(affordable, FEWEST_SIZES), most)))
         self._run(self._survey.take(self._survey.points(telling), len(telling)))
         self._run(self._edges_of_limits())
-        for ray in self._survey.rays(4 if is_traced else 2):
-            self._run(itertools.islice(ray, 1 if is_traced else None))
+        for ray in self._survey.rays(_FACTOR_IF_TRACED if is_traced else 2):
+            self._run(ray)
         self._run(self._empty_caches(), Agreement.DIFFERS)
 
     @property

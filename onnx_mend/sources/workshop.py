@@ -11,6 +11,8 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Severity
 from onnx_mend.ir_utils.files import ModelSource
+from onnx_mend.ir_utils.graph.nodes import nodes_of
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.learning.drafts import CannotLearn, Draft
 from onnx_mend.learning.learner import Learner, Tracer
 from onnx_mend.learning.outline import forget_shapes
@@ -88,6 +90,7 @@ class Workshop:
         """An exporter's dynamic model, with its slips mended and its shapes forgotten."""
         self.name_inputs(model)
         forget_shapes(model)
+        _widen_transforms(model)
         result = self._perform(self.task.as_draft(model, SizeRequest(), restores=False))
         for found in result.errors[:1]:
             raise CannotLearn(f"the exporter's model is faulty: {found.message}", found.node)
@@ -135,3 +138,15 @@ class Workshop:
                 )
             )
         return outcome.draft
+
+
+def _widen_transforms(model: ir.Model) -> None:
+    """In float32, onnxruntime's DFT loses a digit for each tenfold length that is no power of 2."""
+    rewriter = Rewriter(model)
+    for node in nodes_of(model.graph, "DFT"):
+        signal = node.inputs[0]
+        if signal is not None and rewriter.fact(signal).dtype == ir.DataType.FLOAT:
+            wide = rewriter.before(node).cast(signal, ir.DataType.DOUBLE)
+            exact = rewriter.add("DFT", wide, *node.inputs[1:], **node.attributes)
+            rewriter.replace_node(node, rewriter.cast(exact, ir.DataType.FLOAT))
+    rewriter.finish()

@@ -30,6 +30,7 @@ NUMBERS = [
     "3 * (h//2) * ((w + 1)//2)",
     "int(0.7*h)",
     "round(h/4)",
+    "1 + round((h - 1)/4)",
     "3*math.ceil(math.log(h))",
     "math.isqrt(h)",
     "2**math.ceil(math.log2(h))",

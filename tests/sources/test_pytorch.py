@@ -67,7 +67,6 @@ SEQUENCES = {
         x.diff().median(2).values + x.quantile(0.3, 2) + x.kthvalue(n // 4 + 1).values
     ),
     "wrapped": lambda x, n: F.pad(x, (1, int(n / 3)), "circular"),
-    "fourier": lambda x, n: torch.fft.rfft(x).abs() / math.sqrt(n),
 }
 
 
@@ -91,6 +90,23 @@ def test_a_module_that_computes_from_its_sides(name):
     module = Net(IMAGES[name], rank=2)
     result = onnx_mend.export(module, torch.randn(1, 2, 16, 16), dynamic_axes=IMAGE)
     assert_equals_module(result, module, [(2, 2, 13, 29), (1, 2, 41, 26), (1, 2, 16, 16)])
+
+
+def test_a_long_fourier_transform_keeps_its_digits():
+    module = Net(lambda x, n: torch.fft.irfft(torch.fft.rfft(x) * 2, n))
+    result = onnx_mend.export(module, torch.randn(1, 2, 48), dynamic_axes=SEQUENCE)
+    assert_equals_module(result, module, [(2, 2, 7), (1, 2, 4001)])
+
+
+def test_a_recurrent_layer_is_recorded_at_any_length():
+    class Recurrent(torch.nn.LSTM):
+        def forward(self, x):
+            return super().forward(x.permute(2, 0, 1))[0][-1] * math.log(x.shape[2] + 1)
+
+    module = Recurrent(2, 3)
+    result = onnx_mend.export(module, torch.randn(1, 2, 48), dynamic_axes=SEQUENCE)
+    assert result.limits == []
+    assert_equals_module(result, module, [(2, 2, 7), (1, 2, 333)])
 
 
 def test_a_branch_that_is_too_far_to_run_becomes_a_limit():

@@ -37,6 +37,7 @@ _KEEP_SHAPE = frozenset(
     | {"gelu", "silu", "relu", "leaky_relu", "prelu", "mish", "sigmoid", "tanh", "roll", "cpu"}
 )
 """Without data, these need not run. Their meta kernels take milliseconds."""
+_RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 _PLUMBING = tuple(os.path.dirname(it) for it in (torch.__file__, __file__))
 
 
@@ -187,6 +188,8 @@ class _Recorder(torch.overrides.TorchFunctionMode):
         if not self._has_data and call.name not in _READERS:
             if call.name in _KEEP_SHAPE and tensors[0].is_meta:
                 return tensors[0]
+            if call.name in _RECURRENT and tensors[0].is_meta:
+                return _recurrent(call, tensors, numbers)
             is_known = not any(it.is_meta for it in tensors)
             with contextlib.suppress(*[Exception] * is_known), torch.device("meta"):
                 hollow = [it.to("meta") if it.dim() else it for it in tensors]
@@ -212,6 +215,14 @@ class _Recorder(torch.overrides.TorchFunctionMode):
         place, idle = f"{call.name} at {_place_in_code()}", call.idle(numbers)
         self.steps.append(Step(call, None, place, reads, tuple(numbers), shapes, idle))
         return made
+
+
+def _recurrent(call: TorchCall, tensors: list[torch.Tensor], numbers: list[Number]) -> Any:
+    """The meta kernel loops over the steps in Python, so it gets only one."""
+    (steps, *rest), kwargs = call.arguments([it.to("meta") for it in tensors], numbers, "meta")
+    is_batch_first = rest[-1]
+    outputs, *states = call.function(steps.narrow(int(is_batch_first), 0, 1), *rest, **kwargs)
+    return outputs.new_empty(*steps.shape[:2], outputs.shape[2]), *states
 
 
 def _differs(test: torch.Tensor, expected: bool) -> torch.Tensor:
