@@ -88,7 +88,7 @@ def verdicts(
     for binding in (*signature.bindings, *signature.beyond):
         feeds = signature.feeds(binding, seed=1)
         try:
-            expected = source.run(feeds)
+            expected = source.run(signature.feeds(binding, seed=1))  # it may write to its inputs
         except Exception:
             continue
         try:

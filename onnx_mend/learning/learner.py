@@ -13,7 +13,7 @@ from onnx_mend.learning.drafts import CannotLearn, Draft
 from onnx_mend.learning.emitting import join
 from onnx_mend.learning.families import Family, regroup
 from onnx_mend.learning.formulas import Sizes, leaf
-from onnx_mend.learning.plans import BranchPlan, branch_findings
+from onnx_mend.learning.plans import MOST_BRANCHES, BranchPlan, branch_findings, other_steps_at_each_size
 from onnx_mend.learning.regions import Bound, Region, between, enclose, telling_sizes
 from onnx_mend.learning.survey import Survey, distance
 from onnx_mend.learning.traces import ProgramTrace
@@ -126,6 +126,8 @@ class Learner:
         regroup(self._families, self._traces[self._grouped :])
         self._grouped = len(self._traces)
         main = max(self._families, key=lambda it: (len(it.members), len(it.base.steps)))
+        if len(self._families) > max(len(self._traces) // 2, MOST_BRANCHES):
+            raise other_steps_at_each_size()
         if not self._tracer.can_build(main):
             self._tracer.build(main)  # it says why not
         rest = sorted((it for it in self._families if it is not main), key=self._distance)

@@ -60,10 +60,7 @@ class BranchPlan:
         region = separate(inside, outside, terms) if left_out else Region()
         region = region or widest_region(inside, outside, sample)
         if region is None or not region.contains(points_of(names, [sample])).all():
-            raise CannotLearn(
-                "the source runs other steps from size to size, as a Python loop over a size does",
-                hint="write the loop with tensor operations",
-            )
+            raise other_steps_at_each_size()
         return cls(main, branches, region)
 
     def regions(self) -> list[tuple[Region, Family]]:
@@ -87,6 +84,14 @@ def branch_findings(branches: Sequence[tuple[Region, object]]) -> list[Diagnosti
         )
         for number, (region, _) in enumerate(branches, 1)
     ]
+
+
+def other_steps_at_each_size() -> CannotLearn:
+    """The refusal for a source that no few branches can follow."""
+    return CannotLearn(
+        "the source runs other steps from size to size, as with a Python loop or a numpy table",
+        hint="write those with tensor operations",
+    )
 
 
 def no_formula(family: Family, place: NumberPlace, sample: Sizes) -> CannotLearn:

@@ -39,7 +39,7 @@ class Step:
     Model code and exporters leave such a step out where it would do nothing.
     """
 
-    @property
+    @functools.cached_property
     def kind(self) -> Hashable:
         """The same for two steps that differ only in their numbers and what they read."""
         return self.operation, self.form, tuple(map(len, self.shapes))

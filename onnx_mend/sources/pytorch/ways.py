@@ -44,7 +44,9 @@ def _recorded(workshop: Workshop) -> Iterator[Outcome]:
                 raise
             continue
         draft.is_traced = True
-        yield workshop.test(draft)
+        yield (outcome := workshop.test(draft))
+        if not outcome.examination.misses:  # what it lacks is no fault of the exporter
+            return
 
 
 def _by_dynamo(workshop: Workshop) -> Iterator[Outcome]:
