@@ -83,7 +83,7 @@ class _Learning:
     def _solved(self, region: Region, family: Family, is_alone: bool) -> Draft:
         """The settled formulas go into the static base, and the solver does the rest."""
         points, base, request = family.points, family.base, self._task.request
-        formulas, served = {}, Region()
+        formulas, served, family.is_complete = {}, Region(), True
         for place, number in family.numbers.items():
             own = settled_region(number, points)
             if own is not None and base.steps[place.step].operation not in _SOLVED_BY_ORIGIN:

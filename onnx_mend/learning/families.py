@@ -43,6 +43,8 @@ class Family:
 
     def __init__(self, base: ProgramTrace) -> None:
         self.base = base
+        self.is_complete = False
+        """Whether no further member can be asked for, so that every rival formula is wanted."""
         self.members: list[ProgramTrace] = []
         self._rows: list[Vector] = []
         self._places = list(_places(base))
@@ -119,7 +121,7 @@ class Family:
         else:
             is_due = len(target) >= 2 * count or (is_retry and len(target) == count)
         if is_due:
-            survivors = fit(pool, target)
+            survivors = fit(pool, target, self.is_complete)
             if not survivors and target.dtype.kind != "f":
                 survivors = fit(pool, target.astype(np.float64)) if self._is_float[column] else []
             self._fits[column] = survivors, len(target)

@@ -15,7 +15,7 @@ MOST_SURVIVORS = 10
 _BITS_OF_FLOAT = 18
 _CONVINCING = 24
 """By how many bits a formula must be shorter than its values, for the search to stop early."""
-_MOST_PIECES = 3
+_MOST_PIECES, _POINTS_OF_PIECES = 3, 4
 
 
 class Fit(NamedTuple):
@@ -25,8 +25,13 @@ class Fit(NamedTuple):
     bits: float
 
 
-def fit(pool: Pool, target: Vector, pieces: int = _MOST_PIECES) -> list[Fit]:
-    """The formulas that survive, the shortest first. A float target has the type float."""
+def fit(
+    pool: Pool, target: Vector, is_thorough: bool = False, pieces: int = _MOST_PIECES
+) -> list[Fit]:
+    """The formulas that survive, the shortest first. A float target has the type float.
+
+    The search ends at the first kind that fits, unless it `is_thorough` since no more values come.
+    """
     if not varies(target):
         return [Fit(leaf(target[0]), 0)]
     if not np.isfinite(target).all():
@@ -41,7 +46,9 @@ def fit(pool: Pool, target: Vector, pieces: int = _MOST_PIECES) -> list[Fit]:
             for formula in dict.fromkeys(proposals):
                 if gives(formula.at(pool.points), target).all():
                     found[formula] = pool.bits(formula)
-            if found and min(found.values()) + _CONVINCING <= bits_of_values(target):
+            if found and (
+                not is_thorough or min(found.values()) + _CONVINCING <= bits_of_values(target)
+            ):
                 break
     distinct: dict[object, Fit] = {}
     for formula in sorted(found, key=found.__getitem__):
@@ -75,9 +82,10 @@ def _in_pieces(pool: Pool, target: Vector, pieces: int) -> Iterator[Formula]:
     """A number that is constant up to some size, or from some size on: a clip, or a step."""
     values, counts = np.unique(target, return_counts=True)
     commonest = values[np.argmax(counts)]
-    for level in dict.fromkeys([commonest, values[0], values[-1]]) if pieces > 1 else ():
+    may_split = pieces > 1 and len(target) >= _POINTS_OF_PIECES
+    for level in dict.fromkeys([commonest, values[0], values[-1]]) if may_split else ():
         is_level = target == level
-        others = fit(pool.within(~is_level), target[~is_level], pieces - 1)
+        others = fit(pool.within(~is_level), target[~is_level], pieces=pieces - 1)
         for other, _ in others[:3]:
             yield from (apply(clip, other, level) for clip in ("min", "max"))
         for other, _ in others[:1]:

@@ -62,12 +62,23 @@ class Formula:
     def at(self, points: Points) -> Vector:
         """Its value at each of the points."""
         with np.errstate(all="ignore"):
-            return np.broadcast_to(self._at(points), count_of(points))
+            return np.broadcast_to(self._at(points, {}), count_of(points))
 
-    def _at(self, points: Points) -> Any:
+    def _at(self, points: Points, known: dict[int, Any]) -> Any:
+        """Formulas are built from earlier ones, so one may occur many times in another."""
         if self.operation is None:
             return points[self.leaf] if isinstance(self.leaf, str) else self.leaf
-        return _OPERATIONS[self.operation].on_vectors(*(it._at(points) for it in self.operands))
+        if id(self) not in known:
+            operands = [it._at(points, known) for it in self.operands]
+            known[id(self)] = _OPERATIONS[self.operation].on_vectors(*operands)
+        return known[id(self)]
+
+    @functools.cached_property
+    def _hash(self) -> int:
+        return hash((self.operation, self.operands, self.leaf))
+
+    def __hash__(self) -> int:
+        return self._hash
 
     @functools.cached_property
     def dim(self) -> Dim | None:

@@ -13,7 +13,12 @@ from onnx_mend.learning.drafts import CannotLearn, Draft
 from onnx_mend.learning.emitting import join
 from onnx_mend.learning.families import Family, regroup
 from onnx_mend.learning.formulas import Sizes, leaf
-from onnx_mend.learning.plans import MOST_BRANCHES, BranchPlan, branch_findings, other_steps_at_each_size
+from onnx_mend.learning.plans import (
+    MOST_BRANCHES,
+    BranchPlan,
+    branch_findings,
+    other_steps_at_each_size,
+)
 from onnx_mend.learning.regions import Bound, Region, between, enclose, telling_sizes
 from onnx_mend.learning.survey import Survey, distance
 from onnx_mend.learning.traces import ProgramTrace

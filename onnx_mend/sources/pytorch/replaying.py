@@ -105,7 +105,7 @@ class RecordingTracer:
 
     def can_build(self, family: Family) -> bool:
         """A replay needs each number, and sizes at which it can be computed."""
-        return not family.unexplained and self._for_replay(family) is not None
+        return self._for_replay(family) is not None and not family.unexplained
 
     def build(self, family: Family) -> Draft:
         """Raises CannotLearn."""
