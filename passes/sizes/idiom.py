@@ -23,6 +23,12 @@ class Idiom:
     sites: ClassVar[Mapping[str, Site]] = {}
     """For operators that no general site needs."""
 
+    def enter(self, walk: Walk, node: ir.Node) -> None:
+        """May change what a node, and those after it, see of the model's inputs."""
+
+    def leave(self, walk: Walk) -> None:
+        """May change what the model gives of its last values."""
+
     def window(self, walk: Walk, op: Operation) -> Sequence[Fact] | None:
         """The outputs of a convolution or a pool whose pads it has decided."""
         return None

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import onnx_ir as ir
+
 from onnx_mend.passes.sizes.constants.folded import open_output
 from onnx_mend.passes.sizes.constants.numbers import restore_numbers
 from onnx_mend.passes.sizes.engine.walk import Operators, Walk
@@ -13,6 +15,7 @@ from onnx_mend.passes.sizes.idioms.codec_padding import CodecPadding
 from onnx_mend.passes.sizes.idioms.distance_lookups import DistanceLookups
 from onnx_mend.passes.sizes.idioms.early_position import EarlyPosition
 from onnx_mend.passes.sizes.idioms.frame_padding import FramePadding
+from onnx_mend.passes.sizes.idioms.input_padding import InputPadding
 from onnx_mend.passes.sizes.idioms.new_steps import NewSteps
 from onnx_mend.passes.sizes.idioms.partial_patches import PartialPatches
 from onnx_mend.passes.sizes.idioms.same_padding import SamePadding
@@ -46,7 +49,7 @@ from onnx_mend.passes.sizes.sweep import decide_what_is_left
 
 # Where several could answer a question, the first one here does.
 _IDIOMS = (
-    *(SamePadding(), CodecPadding(), FramePadding()),
+    *(InputPadding(), SamePadding(), CodecPadding(), FramePadding()),
     *(CausalMask(), SlidingCache(), NewSteps(), UnseenWindow()),
     *(DistanceLookups(), StepPositions(), EarlyPosition()),
     *(WindowSpans(), WindowAttention(), WindowPadding(), WindowShifts(), WindowStages()),
@@ -60,7 +63,17 @@ _SITES = (
 )
 
 
+def _inputs(walk: Walk, node: ir.Node) -> None:
+    for idiom in idioms_of(walk):
+        idiom.enter(walk, node)
+
+
 def _outputs(walk: Walk) -> None:
+    for idiom in idioms_of(walk):
+        idiom.leave(walk)
+
+
+def _close(walk: Walk) -> None:
     graph = walk.model.graph
     for index, value in enumerate(graph.outputs):
         open_output(walk, graph, index, None)
@@ -77,6 +90,8 @@ OPERATORS = Operators(
     sites={op_type: site for sites in _SITES for op_type, site in sites.items()},
     guards=mixed_rows.GUARDS | unrolled.GUARDS,
     general=fit_operands,
+    inputs=_inputs,
     outputs=_outputs,
+    close=_close,
     idioms=_IDIOMS,
 )

@@ -76,3 +76,22 @@ def triangle_filter(x, size, antialias):
     gaps = abs(np.arange(x.shape[-1])[:, None] + 0.5 - (np.arange(size) + 0.5) * ratio)
     weights = np.maximum(1 - gaps / (max(ratio, 1) if antialias else 1), 0)
     return x @ (weights / weights.sum(0))
+
+
+def with_block_sums(x):
+    """Adds to each step the sum of its block of 4, weighted 1, 2, 3 and 4."""
+    sums = x.reshape(*x.shape[:-1], -1, 4) @ np.arange(1, 5)
+    return x + sums.repeat(4, -1)
+
+
+def padded(network, x, multiple, mode, sides=1):
+    """Pads the last axes to a multiple, and crops what the network gives."""
+    amounts = [(0, -n % multiple * (axis >= x.ndim - sides)) for axis, n in enumerate(x.shape)]
+    whole = np.pad(x, amounts, mode)
+    result = network(whole)
+    return result[tuple(slice(n * k // m) for n, m, k in zip(x.shape, whole.shape, result.shape))]
+
+
+def centred(x):
+    """Less the mean, which every padded entry moves."""
+    return x - x.mean()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from onnx_mend.passes.rules import contents, sequences, sizes
+from onnx_mend.passes.rules import contents, padding, sequences, sizes
 from onnx_mend.passes.rules.rule import Rule
 from onnx_mend.passes.sizes import solver, thresholds
 from tests.text.runner import run_file
@@ -15,6 +15,7 @@ FOLDER = Path(__file__).parent
 FILES = sorted(FOLDER.rglob("*.onnxtxt"))
 # A Resize to 0 does not run, so no source can be shown to match it. Its test checks the refusal.
 WITH_NO_ORIGINAL = {"largest-sibling"}
+RULE_MODULES = [sizes, padding, contents, sequences]
 THRESHOLDS = [name for name, value in vars(thresholds).items() if isinstance(value, int)]
 
 
@@ -23,7 +24,7 @@ def test_text(path, tmp_path):
     run_file(path, tmp_path)
 
 
-@pytest.mark.parametrize("module", [sizes, contents, sequences], ids=lambda module: module.__name__)
+@pytest.mark.parametrize("module", RULE_MODULES, ids=lambda module: module.__name__)
 def test_every_rule_of_the_solver_has_a_case(module):
     texts = (path.read_text(encoding="utf-8") for path in FILES)
     checked = " ".join(line for text in texts for line in re.findall("# CHECK: .*", text))
@@ -31,7 +32,7 @@ def test_every_rule_of_the_solver_has_a_case(module):
     assert [name for name in rules if not re.search(rf"(?<![\w-]){name}(?![\w-])", checked)] == []
 
 
-@pytest.mark.parametrize("module", [sizes, contents, sequences], ids=lambda module: module.__name__)
+@pytest.mark.parametrize("module", RULE_MODULES, ids=lambda module: module.__name__)
 def test_every_rule_with_a_common_rival_is_held_against_it(module):
     texts = " ".join(path.read_text(encoding="utf-8") for path in FILES)
     rules = (rule for rule in vars(module).values() if isinstance(rule, Rule))

@@ -88,7 +88,7 @@ def _plain(limit: Limit) -> Limit:
 
 def _only_grows(dim: Dim) -> bool:
     """Whether it is a sum of sizes and their strided parts, each with a positive factor."""
-    return bool(_period(dim)) and all(
+    return bool(period_of(dim)) and all(
         factor > 0 and (atom.kind == "symbol" or _only_grows(atom.args[0]))
         for monomial, factor in dims.terms_of(dim)
         for atom in monomial
@@ -98,7 +98,7 @@ def _only_grows(dim: Dim) -> bool:
 def _as_remainders(limits: Sequence[Limit]) -> list[Limit] | None:
     """Equalities in one dim as one condition on its remainder, if they come to that."""
     (name,), differences = limits[0].symbols, [limit.left - limit.right for limit in limits]
-    period = math.lcm(*map(_period, differences))
+    period = math.lcm(*map(period_of, differences))
     if not 0 < period <= MAX_PERIOD or any(
         dims.evaluate(it, {name: 0}) != dims.evaluate(it, {name: period}) for it in differences
     ):
@@ -115,7 +115,7 @@ def _as_remainders(limits: Sequence[Limit]) -> list[Limit] | None:
     return [Limit((size - starts[0]) % period, "<=", sum(served) - 1, node)]
 
 
-def _period(dim: Dim) -> int:
+def period_of(dim: Dim) -> int:
     """A step after which a sum of floor divisions has grown by the same amount; else 0."""
     period = 1
     for monomial, _ in dims.terms_of(dim):
@@ -124,7 +124,7 @@ def _period(dim: Dim) -> int:
         for atom in (atom for atom in monomial if atom.kind != "symbol"):
             if atom.kind != "floordiv" or not isinstance(atom.args[1], int):
                 return 0
-            period = math.lcm(period, _period(atom.args[0]) * atom.args[1])
+            period = math.lcm(period, period_of(atom.args[0]) * atom.args[1])
     return period
 
 

@@ -18,7 +18,7 @@ from onnx_mend.passes.sizes.engine.budget import RIVAL_STEPS, STEPS_TO_TEST_A_NO
 from onnx_mend.passes.sizes.engine.decisions import Choice, Decision
 from onnx_mend.passes.sizes.engine.gate import Weighing, weigh
 from onnx_mend.passes.sizes.engine.solve import EXAMPLE_DIFFERS, solve
-from onnx_mend.passes.sizes.engine.state import Picks, pick_keys
+from onnx_mend.passes.sizes.engine.state import Picks, Premise, pick_keys
 from onnx_mend.passes.sizes.engine.walk import Operators, Walk
 from onnx_mend.passes.sizes.problem import Problem
 
@@ -48,7 +48,9 @@ class Search:
 
     def __init__(self, operators: Operators, budget: Budget, most_solves: int = MAX_SOLVES) -> None:
         self._operators, self._budget, self._most_solves = operators, budget, most_solves
-        self._queue: list[tuple[tuple[float, ...], int, Picks]] = [((), 0, {})]
+        self._queues: list[list[tuple[tuple[float, ...], int, Picks]]] = [[((), 0, {})], []]
+        self._turns = itertools.chain([0], itertools.cycle((0, 1)))
+        self._leads: list[Picks] | None = None
         self._serial = itertools.count(1)
         self._seen: set[frozenset[tuple[Hashable, int]]] = set()
         self._found: set[tuple[object, ...]] = set()
@@ -57,7 +59,8 @@ class Search:
     @property
     def has_more(self) -> bool:
         """Whether some choice is left to try."""
-        return bool(self._queue or self._after_last) and not self._budget.is_spent
+        is_left = any(self._queues) or bool(self._after_last)
+        return bool(self._leads) or (is_left and not self._budget.is_spent)
 
     def reject(self, distance: float) -> None:
         """Tells how far the last solution was from the examples. Nearer ones are built on first."""
@@ -72,10 +75,13 @@ class Search:
         likeliest: Walk | None = None
         furthest, idle = -1, 0
         for _ in range(self._most_solves):
-            if not self._queue or idle > MAX_IDLE_SOLVES or (likeliest and self._budget.is_spent):
+            is_spent = idle > MAX_IDLE_SOLVES or (likeliest and self._budget.is_spent)
+            picks = self._take_turn(only_leads=bool(is_spent))
+            if picks is None:
                 break
-            picks = heapq.heappop(self._queue)[2]
             walk = self._solve(problem, picks, tries_unseen)
+            if self._leads is None and walk.state.leads:
+                self._leads = [{**picks, **lead} for lead in walk.state.leads]
             conflicts = walk.plan.conflicts
             if not conflicts and self._is_new(walk):
                 self._after_last = list(_other_readings(walk, picks))
@@ -87,9 +93,17 @@ class Search:
             furthest, idle = (reach, 0) if reach > furthest else (furthest, idle + 1)
             if conflicts:
                 self._enqueue(_ways_round(walk, picks), len(order) - reach, 0)
-        self._queue.clear()
+        self._queues = [[], []]
         walk = likeliest or self._solve(problem, {}, tries_unseen)
         return Solution(walk, Weighing() if walk.plan.conflicts else self._weigh(walk))
+
+    def _take_turn(self, only_leads: bool) -> Picks | None:
+        """Picks without premises and picks with them take turns, so that both get their share."""
+        turn = next(self._turns)
+        if self._leads and (turn or only_leads or not self._queues[0]):
+            return self._leads.pop(0)
+        queue = self._queues[turn] or self._queues[1 - turn]
+        return heapq.heappop(queue)[2] if queue and not only_leads else None
 
     def _solve(self, problem: Problem, picks: Picks, tries_unseen: bool) -> Walk:
         walk = solve(problem, self._operators, picks, tries_unseen)
@@ -129,7 +143,8 @@ class Search:
             if frozenset(picks.items()) not in self._seen:
                 self._seen.add(frozenset(picks.items()))
                 priority = (unreached, distance, len(picks), rank)
-                heapq.heappush(self._queue, (priority, next(self._serial), picks))
+                queue = self._queues[any(isinstance(key, Premise) for key in picks)]
+                heapq.heappush(queue, (priority, next(self._serial), picks))
 
 
 def _outcome(decision: Decision) -> Hashable:

@@ -37,8 +37,9 @@ def solve(
     for _ in range(MAX_WALKS):
         known, walk = len(holes), Walk(problem, state, operators)
         walk.run()
-        _require_output_dims(walk)
         operators.outputs(walk)
+        _require_output_dims(walk)
+        operators.close(walk)
         if known == len(holes):
             tied = state.relations.items()
             walk.plan.limits += [

@@ -16,6 +16,13 @@ Picks: TypeAlias = Mapping[Hashable, int]
 """The option to take where it is not the first, under the keys of `pick_keys` or a rule."""
 
 
+@dataclass(frozen=True)
+class Premise:
+    """The key of a pick that is no option's place: a size that an earlier walk found for a dim."""
+
+    name: str
+
+
 @dataclass
 class SolveState:
     """The equations and the choices of one solve under one set of picks."""
@@ -34,6 +41,8 @@ class SolveState:
     """Whether some candidate was no option, because nothing confirms it."""
     relations: dict[Dim, tuple[Dim, ir.Node]] = field(default_factory=dict)
     """Input dims that the graph ties to others."""
+    leads: list[Picks] = field(default_factory=list)
+    """Further picks with premises, which the search tries whatever is left of its budget."""
 
 
 def pick_keys(node: ir.Node, signature: Hashable) -> tuple[Hashable, Hashable]:

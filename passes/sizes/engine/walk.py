@@ -45,8 +45,12 @@ class Operators:
     guards: Mapping[str, Callable[[Walk, Operation], None]]
     """They run before the site, and can only refuse."""
     general: Callable[[Walk, Operation], Sequence[Fact]]
+    inputs: Callable[[Walk, ir.Node], None]
+    """Runs before each node that reads an input of a graph."""
     outputs: Callable[[Walk], None]
     """Runs after the last node."""
+    close: Callable[[Walk], None]
+    """Runs once the outputs are held to the shapes that are asked of them."""
     idioms: Sequence[Any]
     """The engine only carries them. Sites get them, with their type, from `idiom.idioms_of`."""
 
@@ -115,6 +119,8 @@ class Walk(ShapeAnalysis):
         self.plan.visit(node)
         self.state.steps += 1
         outer, self._node = self._node, node
+        if any(value is not None and value.is_graph_input() for value in node.inputs):
+            self._operators.inputs(self, node)
         op = Operation(self, node, [self.fact(value) for value in node.inputs], self.opset)
         conflicts = self.plan.conflicts
         is_constant, before = self._computes_constant(node), len(conflicts)

@@ -38,6 +38,8 @@ def _pad_to_windows(walk: Walk, node: ir.Node, source: Sequence[Dim], reading: R
     full = [
         dims.ceildiv(dim, windows[dim]) * windows[dim] if dim in windows else dim for dim in source
     ]
+    if full == list(source):  # the input was padded
+        return False
     label = text_of(full)
     candidates: list[Candidate[str | None]] = [
         Candidate(None, rules.WHOLE_WINDOWS, sizes=tuple(source)),

@@ -9,7 +9,7 @@ from __future__ import annotations
 import enum
 import itertools
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from onnx_mend.ir_utils import dims
@@ -65,16 +65,16 @@ def regroup(
     target: Sequence[int],
     inferred_slot: int | None,
     sample: Sample,
-    is_count: Callable[[Dim], bool],
+    origins: layout.Origins,
     firsts: Collection[Dim],
 ) -> list[Grouping]:
     """The readings of `target`, the Reshape's output shape at the sample, likeliest first.
 
-    `is_count` says whether a dim counts windows, and `firsts` are the inputs' first dims.
+    `firsts` are the inputs' first dims.
     """
     if math.prod(map(sample.at, shape)) != math.prod(target) or 0 in target:
         return []
-    choices = list(_Cutter(shape, target, inferred_slot, sample, is_count, firsts).choices())
+    choices = list(_Cutter(shape, target, inferred_slot, sample, origins, firsts).choices())
     found = []
     for picked in itertools.islice(itertools.product(*choices), MAX_COMBINATIONS):
         grouping = Grouping(
@@ -131,11 +131,11 @@ class _Cutter:
         target: Sequence[int],
         inferred_slot: int | None,
         sample: Sample,
-        is_count: Callable[[Dim], bool],
+        origins: layout.Origins,
         firsts: Collection[Dim],
     ) -> None:
         self._shape, self._target, self._inferred_slot = shape, target, inferred_slot
-        self._sample, self._is_count, self._firsts = sample, is_count, firsts
+        self._sample, self._origins, self._firsts = sample, origins, firsts
         self._starts = [math.prod(target[:slot]) for slot in range(len(target) + 1)]
         self._spans = list(enumerate(itertools.pairwise(self._starts)))
 
@@ -198,7 +198,7 @@ class _Cutter:
             for slot, size in sizes.items()
         )
         is_inner = dynamic_slot != min(sizes)
-        if dims.divide_exactly(factor, window) is not None:
+        if self._origins.divides_anyway(factor, window):
             is_written = dynamic_slot != self._inferred_slot
             return Grouping(pieces, cost=is_written * (1 + is_inner) * Cost.SLOT_DISTANCE)
         cut = Division.GRID if is_inner else Division.WINDOWS
@@ -243,8 +243,9 @@ class _Cutter:
         factors = [f for dim in self._shape[axis:] for f in layout.factors_of(dim) or (1,)][index:]
         after = len(list(itertools.takewhile(lambda f: self._sample.at(f) == 1, factors[1:])))
         # Windows are put back together where sizes and counts alternate.
-        is_rejoined = not after and any(map(self._is_count, factors[1:]))
-        joins_batch = self._is_count(factors[0]) and not own[1:] and not is_rejoined
+        is_count = self._origins.counts_windows
+        is_rejoined = not after and any(map(is_count, factors[1:]))
+        joins_batch = is_count(factors[0]) and not own[1:] and not is_rejoined
         free = own[1:] if position == 1 and self._inferred_slot != 0 and not joins_batch else own
         best = max(len(free) - 1 - after, 0)
         costs = {slot: Cost.SLOT_DISTANCE * abs(count - best) for count, slot in enumerate(free)}

@@ -96,6 +96,8 @@ class Origins:
     def __init__(self) -> None:
         self._first_seen: dict[Dim, Dim] = {}
         self._wholes: dict[Dim, tuple[Dim, int]] = {}
+        self._grids: dict[tuple[Dim, ...], Dim] = {}
+        self._padded: dict[Dim, int] = {}
 
     def remember(self, dim: Dim) -> Dim:
         """Notes the dim's origin, and returns the dim."""
@@ -114,9 +116,21 @@ class Origins:
         """The dim with an origin, if it has one or an equal dim had one."""
         return dim if isinstance(dim, int | Merged | Joined) else self._first_seen.get(dim, dim)
 
-    def remember_split(self, dim: Dim, window: int) -> None:
+    def remember_split(self, dim: Dim, window: int, is_grid: bool) -> None:
         """Notes that a Reshape splits the dim into windows, and so leaves no remainder."""
         self._wholes[dim // window] = (dim, window)
+        if is_grid:
+            self._grids[window, dim // window] = dim
+
+    def remember_padding(self, side: Dim, multiple: int) -> None:
+        """Notes that an input's side is filled up to a multiple."""
+        self._padded[dims.ceildiv(side, multiple)] = multiple
+
+    def divides_anyway(self, dim: Dim, window: int) -> bool:
+        """Whether the dim has such a factor of its own, and not just from an input's padding."""
+        padded = self._padded.items()
+        multiples = (it for count, it in padded if dims.divide_exactly(dim, count) is not None)
+        return dims.divide_exactly(dim, window * math.prod(multiples)) is not None
 
     def counts_windows(self, dim: Dim) -> bool:
         """Whether any factor of the dim is what a split left dynamic."""
@@ -134,4 +148,4 @@ class Origins:
             whole, window = self._wholes.get(count, (None, 0))
             if whole is not None and size == window:
                 return self.rejoin(merge([*factors[:index], whole, *factors[index + 2 :]]))
-        return dim
+        return self._grids.get(tuple(factors), dim)

@@ -50,8 +50,8 @@ def readings_of(
     source = areas.with_areas_joined(walk, source, sizes)
     known, key = walk.shared(_groupings), (tuple(map(layout.factors_of, source)), sizes, inferred)
     if key not in known:
-        is_count = walk.equations.origins.counts_windows
-        known[key] = regroup(source, sizes, inferred, walk.sample, is_count, walk.first_dims)
+        origins = walk.equations.origins
+        known[key] = regroup(source, sizes, inferred, walk.sample, origins, walk.first_dims)
     order = order_after(node, len(sizes))
     groupings = sorted(known[key], key=lambda it: -_signs_for(walk, order, it))
     if cut := areas.cut_into_areas(walk, source, sizes):

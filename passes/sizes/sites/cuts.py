@@ -14,8 +14,10 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import is_standard
 from onnx_mend.ir_utils.shapes.operation import Operation, Undecided
 from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.rules.padding import CROP_BACK
 from onnx_mend.passes.rules.sequences import LAST_STEPS
 from onnx_mend.passes.sizes.analyses.precision import uses_of
+from onnx_mend.passes.sizes.analyses.rounding import before_rounding_up
 from onnx_mend.passes.sizes.constants.contents import context_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.equations import Hole
@@ -207,6 +209,9 @@ def _candidates(walk: Walk, node: ir.Node, axis: int, literal: int) -> list[Cand
         return [out_of_reach(literal)]
     size = walk.sample.at(length)
     found = follow_upstream(walk, node, literal, lambda dim, *_: same_origin(dim, length))
+    if node.op_type == "Slice" and (whole := before_rounding_up(walk, length, literal)):
+        ends = [Candidate(length, rules.CUT_TO_THE_END)] * (literal == size)
+        return [Candidate(whole, CROP_BACK), *ends, stay(literal)]
     rule = rules.CUT_FROM_END if literal < size else rules.CUT_TO_THE_END
     if literal == size:  # it is the axis itself, whatever else matched
         refuted = (rules.CAP,) if is_from_jax(walk.model) else ()

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import onnx_ir as ir
 
+from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import attribute, is_standard, upstream_values
 from onnx_mend.ir_utils.shapes.facts import Fact
@@ -168,12 +169,27 @@ def _candidates(
         # A pad in front shifts a sequence, and seldom fills it up.
         earlier = [replace(it, standing=Standing.UNSEEN) if is_in_front else it for it in earlier]
         found += [replace(it, value=it.value - length) for it in earlier]
+    if literal == other == 0 and (whole := _with_remainder(walk, length)):
+        # A Pad that does nothing, on an axis that has lost a remainder, puts that back.
+        found.append(Candidate(whole - length, rules.FOLLOW_UPSTREAM))
     if literal:
         # A fixed margin at the back is seldom longer than what it pads.
         is_long = literal > walk.sample.at(length) and not is_in_front
         standing = Standing.SIGNED if is_long else Standing.UNSEEN
         found.append(Candidate(total - length - other, rules.PAD_TO_SIZE, standing))
     return [*found, kept]
+
+
+def _with_remainder(walk: Walk, length: Dim) -> Dim | None:
+    sides = map(dims.symbol, dims.symbols_of(length) & walk.problem.frozen)
+    return next(
+        (
+            it
+            for it in sides
+            if it != length and walk.sample.agree(it, length) and dims.is_at_most(length, it)
+        ),
+        None,
+    )
 
 
 def _kept(walk: Walk, slot: Slot, other: Dim, is_in_front: bool) -> Candidate[Dim]:

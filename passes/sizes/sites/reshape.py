@@ -227,8 +227,9 @@ def record(walk: Walk, op: Operation, reading: Reading) -> Sequence[Fact]:
     origins = walk.equations.origins
     for idiom in idioms_of(walk):
         idiom.reshaped(walk, op.node, reading)
+    is_grid = reading.grouping is not None and reading.grouping.is_grid
     for dim, window in reading.grouping.windows if reading.grouping else ():
-        origins.remember_split(dim, window)
+        origins.remember_split(dim, window, is_grid)
         if walk.is_suspect(dim):
             walk.note_condition(dim % window, 0, op.node)
     shape = (origins.remember(origins.rejoin(dim)) for dim in reading.shape)

@@ -1,0 +1,30 @@
+"""Rules for a pad up to a multiple, and the crop after it. In the examples, `n` was 6 at export."""
+
+from onnx_mend.passes.rules.rule import Rule, common, rare
+
+_OTHER_PAD = common(
+    "another fill, or a pad up to a greater multiple",
+    *("pad-reflect", "pad-zeros", "pad-edge", "pad-symmetric"),
+)
+
+
+def _padding(fill: str, filled_with: str, example: str) -> Rule:
+    return Rule(
+        f"pad-{fill}",
+        f"the input is padded to a multiple with {filled_with}, and the output is cropped back",
+        rivals=(_OTHER_PAD,),
+        example=f"for a multiple of 6, [1,2,3,4] becomes {example}",
+        is_opt_in=True,
+    )
+
+
+PAD_REFLECT = _padding("reflect", "its reflection", "[1,2,3,4,3,2]")
+PAD_ZEROS = _padding("zeros", "zeros", "[1,2,3,4,0,0]")
+PAD_EDGE = _padding("edge", "copies of its edge", "[1,2,3,4,4,4]")
+PAD_SYMMETRIC = _padding("symmetric", "a flipped copy", "[1,2,3,4,4,3]")
+CROP_BACK = Rule(
+    "crop-back",
+    "a Slice of an axis that was rounded up crops it back to the input's size, or a multiple of it",
+    rivals=(rare("a maximum length that equalled the export length", "literal-stays"),),
+    example="x[:12] of an axis of 4*((n + 1)//2) becomes x[:2*n]",
+)
