@@ -60,6 +60,12 @@ TABLE = Rule(
     rivals=(SCALED_TABLE,),
     example="positions [6,4] become positions[:n], with the limit n <= 6",
 )
+SINUSOID = Rule(
+    "sinusoid",
+    "sinusoids that are added to a sequence follow their formula at every length",
+    rivals=(rare("a table with a last row, past which the source fails or resamples it"),),
+    example="x + table[6,8] becomes x + sin and cos of Range(n) times its frequencies",
+)
 RELATIVE_POSITIONS = Rule(
     "relative-positions",
     "a table of 2n-1 or 2n rows for a sequence of length n holds relative positions",
@@ -191,6 +197,13 @@ INTERPOLATE_POSITIONS = Rule(
     "a learned position table is resampled to the image's grid of patches",
     rivals=(rare("another filter, a crop, or a fixed image size"),),
     example="a table [1 + 6*6,48] becomes its first row and bicubic(the others) at [h,w]",
+    is_opt_in=True,
+)
+FIRST_ROWS = Rule(
+    "first-rows",
+    "the patches of an image take the first rows of a position table, whatever their grid",
+    rivals=(common("a table that is resampled unless it has a row for each patch"),),
+    example="a table [1 + 6*6,48] becomes table[:1 + h*w], with the limit h*w <= 36",
     is_opt_in=True,
 )
 CROP_TO_PATCHES = Rule(

@@ -74,3 +74,9 @@ SHARED_ROW = Rule(
     rivals=(common("a row that was computed from the cache's length, such as a decay"),),
     example="x[3,2] + row[1,2] stays",
 )
+NORM_GAIN = Rule(
+    "norm-gain",
+    "a row that multiplies a norm's result is its gain, and does not encode a position",
+    rivals=(rare("a scale that was computed from the cache's length"),),
+    example="x / norm(x) * row[1,2] stays",
+)

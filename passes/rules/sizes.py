@@ -28,6 +28,7 @@ VARIED_ALONG_UNIT = rare("a tensor that varied along that dim")
 CELLS_FROM_SIZE = stepwise("a number of cells that was computed from the size")
 GROWING_K = stepwise("a k that grows with the axis")
 ADAPTIVE_HALVING = rare("an adaptive pool to half of the export's size", "adaptive-pool")
+SHRINKING_CELLS = rare("an adaptive pool to a share of the size", "shrinking-pool")
 COMPUTED_SCALE = rare("a target size, which the exporter turned into a scale", "scale-from-sizes")
 COMPUTED_KERNEL = stepwise("a kernel that was computed from the size", is_common=False)
 DROPPED_SHIFT = common("a branch that skips the shift when a side is one window long, as in Swin")
@@ -441,9 +442,22 @@ ADAPTIVE_POOL = Rule(
     rivals=(common("a fixed kernel", "fixed-kernel", "halving-pool"), CELLS_FROM_SIZE, ANY_FORMULA),
     example="AveragePool(kernel 3, stride 3) becomes an adaptive pool to 2 cells",
 )
+SHRINKING_POOL = Rule(
+    "shrinking-pool",
+    "a pool is adaptive, and gives as many cells as its kernel would",
+    rivals=(common("a fixed kernel", "fixed-kernel", "halving-pool"),),
+    example="MaxPool(kernel 3, stride 3) becomes an adaptive pool to n//3 cells",
+    is_opt_in=True,
+)
 
 # Counts
 
+COVERED_BY_BLOCKS = Rule(
+    "covered-by-blocks",
+    "the image to which blocks are added up is as large as they cover",
+    rivals=(rare("an image with a remainder that no block covers", "follow-upstream"),),
+    example="Col2Im of n blocks of 4 with a stride of 2, to 14, becomes 2*n + 2",
+)
 WHOLE_SIGNAL = Rule(
     "whole-signal",
     "a Fourier transform covers its whole signal at every length",

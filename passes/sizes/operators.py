@@ -34,6 +34,7 @@ from onnx_mend.passes.sizes.sites import (
     conv_transpose,
     fourier,
     indices,
+    norm,
     pad,
     pool,
     reshape,
@@ -58,7 +59,7 @@ _IDIOMS = (
 _SITES = (
     *(concat.SITES, control_flow.SITES, conv.SITES, conv_transpose.SITES, fourier.SITES),
     *(indices.SITES, pad.SITES, pool.SITES, reshape.SITES, resize.SITES, slice.SITES),
-    *(softmax.SITES, split.SITES, squeeze.SITES, table.SITES),
+    *(norm.SITES, softmax.SITES, split.SITES, squeeze.SITES, table.SITES),
     *(idiom.sites for idiom in _IDIOMS),
 )
 

@@ -34,7 +34,7 @@ def decide_what_is_left(walk: Walk) -> None:
     for decision in walk.plan.decisions:
         decided[decision.slot.node].append(decision)
     for node in all_nodes(walk.model.graph):
-        if node.domain or node.op_type not in PLACES or node not in walk.problem.live:
+        if node.domain or node.op_type not in PLACES or not walk.plan.has_visited(node):
             continue
         op = Operation(walk, node, [walk.fact(value) for value in node.inputs], walk.opset)
         sizes = (it for fact in op.inputs for it in (*(fact.shape or ()), *_dims_in(fact.elements)))

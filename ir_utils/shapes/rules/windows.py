@@ -57,7 +57,7 @@ def _conv_transpose(op: Operation) -> Fact:
         return Fact(op.inputs[0].dtype, (batch, filters, *explicit[-len(image) :]))
     extras = op.attribute("output_padding") or [0] * len(image)
     sizes: list[Dim] = []
-    for dim, (span, stride, padding), extra in zip(image, _windows(op, weight[2:]), extras):
+    for dim, (span, stride, padding), extra in zip(image, windows_of(op, weight[2:]), extras):
         full = stride * (dim - 1) + extra + span
         if not _pads_to_same(op):
             sizes.append(dim if full - sum(padding) == dim else full - sum(padding))
@@ -83,7 +83,7 @@ def _max_unpool(op: Operation) -> Fact:
     batch, channels, *image = op.match(1, *op.shape(0, len(kernel) + 2))
     if op.has_input(2):
         return Fact(op.inputs[0].dtype, tuple(map(op.or_fresh, op.entries(2))))
-    windows = zip(image, _windows(op, kernel))
+    windows = zip(image, windows_of(op, kernel))
     sizes = (stride * (dim - 1) + span - sum(padding) for dim, (span, stride, padding) in windows)
     return Fact(op.inputs[0].dtype, (batch, channels, *sizes))
 
@@ -129,7 +129,7 @@ def convolve(op: Operation, weight_index: int, bias_index: int | None) -> tuple[
 def slide(op: Operation, image: Sequence[Dim], kernel: Sequence[Dim]) -> list[Dim]:
     """How many places a window takes along each axis of an image."""
     sizes: list[Dim] = []
-    for dim, (span, stride, (before, after)) in zip(image, _windows(op, kernel), strict=True):
+    for dim, (span, stride, (before, after)) in zip(image, windows_of(op, kernel), strict=True):
         room = dim + before + after - span
         if _pads_to_same(op):
             size = dims.ceildiv(dim, stride)
@@ -145,7 +145,7 @@ def slide(op: Operation, image: Sequence[Dim], kernel: Sequence[Dim]) -> list[Di
     return sizes
 
 
-def _windows(op: Operation, kernel: Sequence[Dim]) -> list[tuple[Dim, int, tuple[int, int]]]:
+def windows_of(op: Operation, kernel: Sequence[Dim]) -> list[tuple[Dim, int, tuple[int, int]]]:
     """For each axis, the span of the dilated kernel, the stride and the padding."""
     rank = len(kernel)
     kernel = op.attribute("kernel_shape") or kernel

@@ -15,7 +15,7 @@ from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import is_standard, optional_input
 from onnx_mend.ir_utils.shapes.facts import Fact
-from onnx_mend.passes.sizes.analyses.precision import forms_of, uses_of
+from onnx_mend.passes.sizes.analyses.precision import forms_of, producer_of, uses_of
 from onnx_mend.passes.sizes.engine.walk import Walk
 
 _MOVING = ("Expand", "Gather", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze")
@@ -109,7 +109,9 @@ def _steps(walk: Walk, cache: ir.Value, count: Dim) -> Dim:
 def _is_first_part(node: ir.Node, index: int) -> bool:
     if (node.domain, node.op_type) == ("com.microsoft", "QLinearConcat"):
         return index == 2
-    return is_standard(node, "Concat") and index == 0 and len(node.inputs) > 1
+    if not is_standard(node, "Concat") or index != 0 or len(node.inputs) < 2:
+        return False
+    return not is_standard(producer_of(node.inputs[1]), "Constant", "ConstantOfShape")  # a pad
 
 
 def _is_kept(joined: ir.Value, rank: int) -> bool:

@@ -7,6 +7,7 @@ import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import numpy as np
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
@@ -17,11 +18,12 @@ from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.passes.request import assume_flag
 from onnx_mend.passes.rules import contents as rules
 from onnx_mend.passes.rules.doubt import Doubt
-from onnx_mend.passes.rules.rule import Rule
+from onnx_mend.passes.rules.rule import Rival, Rule
 from onnx_mend.passes.rules.sequences import AFTER_CACHE, DISTANCE_LOOKUP, EARLY_POSITION
-from onnx_mend.passes.sizes.constants.contents import context_of
+from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.walk import Walk
+from onnx_mend.passes.sizes.generators.content import is_uniform
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, Variant
 
 Reader = Callable[[], tuple[ir.Node, int]]
@@ -29,6 +31,7 @@ Reader = Callable[[], tuple[ir.Node, int]]
 
 _LONGEST_FORMULA = 100
 _NEARBY_VALUES = 24
+_FEWEST_ROTATED = 4  # two channels are both neighbours and halves
 _ROTATING = ("Mul", "QLinearMul", "RotaryEmbedding")
 
 _BY_KIND = {
@@ -61,6 +64,8 @@ _BY_READING: dict[str, Rule] = {
     Variant.TRANSPOSED: rules.COLUMN_MAJOR,
     Variant.CENTRE_CROP: rules.CENTRE_CROP,
     Variant.LOGITS: rules.ANCHOR_LOGITS,
+    Variant.SINUSOID: rules.SINUSOID,
+    Variant.FIRST_ROWS: rules.FIRST_ROWS,
     Variant.WIDTH_FIRST: rules.WIDTH_FIRST,
     Variant.HEIGHT_FIRST: rules.HEIGHT_FIRST,
 }
@@ -76,12 +81,13 @@ def choose(
 ) -> Program | None:
     """The program that is to replace one use of a constant. None if none may be taken."""
     table = next((program for program in programs if program.kind == Kind.TABLE), None)
+    refuted = (rules.LATER_CHANGE,) if _rotates_neighbours(walk, slot) else ()
     candidates = [
         replace(
-            _candidate(program, result),
+            _candidate(program, result, refuted),
             sizes=_served(program, table),
             content=program.content,
-            doubts=(*program.doubts, *_later_change(walk, slot, program)),
+            doubts=(*program.doubts, *(() if refuted else _later_change(walk, slot, program))),
         )
         for program in programs
     ]
@@ -126,6 +132,17 @@ def _is_rotary(slot: Slot) -> bool:
     return any(is_standard(it.producer(), "Cos", "Sin") for it in (slot.subject, *above))
 
 
+def _rotates_neighbours(walk: Walk, slot: Slot) -> bool:
+    """Models that rescale their angles by the length all pair the two halves of a head instead."""
+    if not isinstance(slot.subject, ir.Value) or slot.node.op_type not in _ROTATING:
+        return False
+    array = walk.shared(contents_of).of(slot.subject)
+    if array is None or not array.ndim or array.shape[-1] < _FEWEST_ROTATED:
+        return False
+    is_paired = np.array_equal(array[..., ::2], array[..., 1::2])
+    return is_paired and not is_uniform(array, array.ndim - 1)
+
+
 def _served(program: Program, table: Program | None) -> tuple[Dim, ...] | None:
     """Only an example that is longer than a table tells it from its continuation."""
     if table is None or program.kind not in (Kind.TABLE, Kind.CONTINUED):
@@ -135,12 +152,14 @@ def _served(program: Program, table: Program | None) -> tuple[Dim, ...] | None:
     return tuple(dims.minimum(end.left, end.right) if is_cut else end.left for end in ends)
 
 
-def _candidate(program: Program, result: str) -> Candidate[Program | None]:
+def _candidate(
+    program: Program, result: str, refuted: tuple[Rival, ...]
+) -> Candidate[Program | None]:
     standing = Standing.POSSIBLE if program.is_evident else Standing.UNSEEN
     rule = _BY_KIND[program.kind]
     if program.kind == Kind.UNCHANGED:
         return Candidate(None, rule, standing)
-    if program.kind not in (Kind.TABLE, Kind.CONTINUED):
+    if program.kind not in (Kind.TABLE, Kind.CONTINUED) or program.reading == Variant.FIRST_ROWS:
         rule = _BY_READING.get(program.reading, rule)
     if program.kind in (Kind.INTERPOLATED, Kind.UPSAMPLED):
         formula = f"resampled ({program.reading})"
@@ -149,5 +168,5 @@ def _candidate(program: Program, result: str) -> Candidate[Program | None]:
     is_plain = program.kind in (Kind.UNIFORM, Kind.TABLE)
     label = result if result and is_plain else " as ".join(filter(None, [result, formula]))
     # A band with an open end says so itself, in a doubt.
-    refuted = (*program.refuted, rules.LONGER_WINDOW)
+    refuted = (*refuted, *program.refuted, rules.LONGER_WINDOW)
     return Candidate(program, rule, standing, label=label, refuted=refuted)

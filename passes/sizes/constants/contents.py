@@ -34,6 +34,7 @@ def context_of(walk: Walk) -> Context:
         walk.shared(cache_lengths),
         next((cache.new for cache in walk.shared(caches)), 0),
         walk.shared(shifted_dims),
+        padded=walk.equations.origins.padded,
     )
 
 

@@ -102,7 +102,8 @@ class ProgramFinder:
         # Arithmetic on a grid's coordinates knows no more than its result, and hides its rivals.
         is_grid = sum(map(self.context.is_image, _factors(shape))) > 1
         is_arithmetic = is_settled and through[0].kind == Kind.LINEAR and not through[0].reach
-        if is_settled and not (is_grid and is_arithmetic):
+        # So does a border, of which a shifted window's mask is made.
+        if is_settled and not (is_grid and (is_arithmetic or through[0].kind == Kind.BORDER)):
             return through
         try:
             fitted = self._from_content(value, shape)
@@ -114,7 +115,7 @@ class ProgramFinder:
             fitted = ranked(
                 replace(it, is_evident=False) if it.kind == Kind.LINEAR else it for it in fitted
             )
-        is_formula = is_grid and fitted[0].kind in (Kind.LINEAR, Kind.WAVE)
+        is_formula = is_grid and fitted[0].kind in (Kind.LINEAR, Kind.SHIFT_MASK, Kind.WAVE)
         return fitted if is_formula else ranked([*through, *fitted])
 
     def _through_producer(self, value: ir.Value, shape: Shape) -> list[Program]:

@@ -10,10 +10,15 @@ from typing import Protocol
 import numpy as np
 import onnx_ir as ir
 
-from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.graph.nodes import attribute, is_standard, optional_input, upstream_values
+from onnx_mend.ir_utils.graph.nodes import (
+    attribute,
+    constant_tensor,
+    is_standard,
+    optional_input,
+    upstream_values,
+)
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.passes.sizes.analyses.precision import quantises
 from onnx_mend.passes.sizes.constants.contents import SampleContents
@@ -121,7 +126,13 @@ def _triangle(step: Producer) -> list[Program]:
     """A diagonal further out may have been computed from a length."""
     diagonal = optional_input(step.node, 1)
     is_main = diagonal is None or step.finder.fact_of(diagonal).ints in ((-1,), (0,), (1,))
-    return _same_shape(step) if is_main else []
+    source = step.value(0)
+    is_fill = constant_tensor(source) or is_standard(source.producer(), "ConstantOfShape", "Expand")
+    fill = step.finder.contents.of(source) if is_main and is_fill else None
+    if fill is None or (fill != fill.flat[0]).any():
+        return _same_shape(step) if is_main else []
+    # A triangle of a fill has no window, where its content alone cannot tell.
+    return step.again([Program(Expand(Constant(fill.flat[0]), step.shape), Kind.BAND)])
 
 
 def _fill(step: Producer) -> list[Program]:
@@ -139,6 +150,17 @@ def _conv(step: Producer) -> list[Program]:
     if not keeps_size or not isinstance(step.shape[1], int) or any(s != 1 for s in strides):
         return []
     return step.again(step.operand(0, with_axis(step.shape, 1, own[1])))
+
+
+def _pad(step: Producer) -> list[Program]:
+    """Along a dynamic axis, it may add only a part that the axis has at every size."""
+    pads = step.finder.contents.of(step.value(1)) if len(step.node.inputs) in (2, 3) else None
+    if pads is None:
+        return []
+    added = [(dim, int(amount)) for dim, amount in zip(step.shape, pads.reshape(2, -1).sum(0))]
+    if not all(isinstance(dim, int) or n in (0, *layout.parts_of(dim)) for dim, n in added):
+        return []
+    return step.again(step.operand(0, [dim - n if n else dim for dim, n in added]))
 
 
 def _transpose(step: Producer) -> list[Program]:
@@ -247,7 +269,9 @@ def _gather(step: Producer) -> list[Program]:
     table = step.finder.programs(step.value(0), (*shape[:axis], rows, *shape[end:]))
     indices = step.operand(1, shape[axis:end])
     limits = _reach(step, shape[axis:end], rows)
-    programs = step.again(table, [replace(p, reach=p.reach + limits) for p in indices])
+    # An index below 0 would not fail, but count from the end.
+    held = [replace(p, reach=p.reach + limits[:1], limits=p.limits + limits[1:]) for p in indices]
+    programs = step.again(table, held)
     return [*programs, *_from_resampled(step, limits, indices[0])]
 
 
@@ -269,7 +293,7 @@ def is_clipped(value: ir.Value) -> bool:
 
 
 def _reach(step: Producer, shape: Shape, rows: int) -> tuple[Limit, ...]:
-    """The limit that a table of `rows` puts on indices that are linear."""
+    """The limits that the last of a table's `rows`, and its first, put on linear indices."""
     array, context = step.finder.contents.of(step.value(1)), step.finder.context
     axes = [axis for axis, dim in enumerate(shape) if not isinstance(dim, int)]
     slopes = None if array is None else measure(array, axes)
@@ -277,13 +301,16 @@ def _reach(step: Producer, shape: Shape, rows: int) -> tuple[Limit, ...]:
         return ()
     if is_clipped(step.value(1)):
         return ()  # they are linear only as far as the sample goes, and then stay in the table
-    growth = sum(
-        int(abs(each).max()) * (shape[axis] - context.at(shape[axis]))
-        for axis, each in slopes.steps.items()
-    )
+    # Distances grow both ways from a row in the middle. From 0 they can only have been moved up.
+    is_centred = len(slopes.steps) == 2 and array.min() > 0 and not context.cache_lengths
+    steps = [each if is_centred else abs(each) for each in slopes.steps.values()]
+    longer = [shape[axis] - context.at(shape[axis]) for axis in slopes.steps]
+    growth = sum(max(int(each.max()), 0) * more for each, more in zip(steps, longer))
+    fall = sum(max(-int(each.min()), 0) * more for each, more in zip(steps, longer))
     past = next((p for p in context.caches_before(*shape) if context.at(p) == array.min()), 0)
     highest = int(array.max()) + growth + past - context.at(past)
-    return (Limit(highest + 1, "<=", rows),) if dims.symbols_of(highest) else ()
+    limits = (Limit(highest + 1, "<=", rows), Limit(fall, "<=", int(array.min())))
+    return tuple(limit for limit in limits if limit.symbols)
 
 
 def _slice(step: Producer) -> list[Program]:
@@ -381,6 +408,7 @@ _STEPS: dict[str, Step] = {
     "Gemm": _gemm,
     "LayerNormalization": _along_channels,
     "MatMul": _matmul,
+    "Pad": _pad,
     "ScatterND": _scatter,
     "Slice": _slice,
     "Split": _split,

@@ -57,6 +57,10 @@ class Plan:
         """Drops what was planned for the node before: a body may be walked more than once."""
         self._visits[node] = len(self._decisions), len(self._edits)
 
+    def has_visited(self, node: ir.Node) -> bool:
+        """False for a node that no output needs, or in a branch that is never taken."""
+        return node in self._visits
+
     def record(self, decision: Decision) -> None:
         """Adds a decision. Only the decider calls this."""
         self._decisions.append(decision)

@@ -48,8 +48,9 @@ class Search:
 
     def __init__(self, operators: Operators, budget: Budget, most_solves: int = MAX_SOLVES) -> None:
         self._operators, self._budget, self._most_solves = operators, budget, most_solves
+        # One for the picks without premises, and one for those with them.
         self._queues: list[list[tuple[tuple[float, ...], int, Picks]]] = [[((), 0, {})], []]
-        self._turns = itertools.chain([0], itertools.cycle((0, 1)))
+        self._turns = itertools.chain([0], itertools.cycle((0, 1)))  # the file's own readings first
         self._leads: list[Picks] | None = None
         self._serial = itertools.count(1)
         self._seen: set[frozenset[tuple[Hashable, int]]] = set()

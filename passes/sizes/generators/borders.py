@@ -46,13 +46,15 @@ def pool_coverage(content: Content) -> Iterator[Program]:
 def shift_mask(content: Content) -> Iterator[Program]:
     """After a cyclic shift, only the last row and the last column of windows mask any pair."""
     array, axes = content.array, list(content.lengths)
-    is_pairs = array.ndim - max(axes) > 2 and array.shape[-1] == array.shape[-2] > 1
+    is_pairs = array.ndim - max(axes) > 2 and 1 < array.shape[-1] <= array.shape[-2]
     if not is_pairs or not content.is_over_image:
         return
     values, first = content.values, first_slice(content.values, axes)
     is_masked = values - first <= _MASKED_SCORE if content.is_real else values != first
-    is_symmetric = (is_masked == np.swapaxes(is_masked, -1, -2)).all()
-    if is_symmetric and (is_masked | (values == first)).all():
+    # With fewer keys than queries, each key stands for a few cells that were merged.
+    is_merged = array.shape[-1] < array.shape[-2] and content.is_real
+    is_mutual = is_merged or np.array_equal(is_masked, np.swapaxes(is_masked, -1, -2))
+    if is_mutual and (is_masked | (values == first)).all():
         yield Program(_stretched(content, dict.fromkeys(axes, (0, 1))), Kind.SHIFT_MASK)
 
 

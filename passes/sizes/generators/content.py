@@ -55,6 +55,8 @@ class Context:
 
     rounding: float = 0
     """How far quantisation may have moved an entry."""
+    padded: Callable[[Dim], Dim] = lambda side: side
+    """An input's side, with what it is padded by before any node reads it."""
 
     def caches_before(self, *lengths: Dim) -> list[Dim]:
         """The lengths after which such axes may start. A 0 is a sign only for the new steps."""
@@ -81,7 +83,7 @@ class Context:
         atoms = (atom for monomial, _ in dims.terms_of(dim) for atom in monomial)
         limits = []
         for numerator, stride in (atom.args for atom in atoms if atom.kind == "floordiv"):
-            size = dims.from_terms(term for term in dims.terms_of(numerator) if term[0])
+            size = self.padded(dims.from_terms(it for it in dims.terms_of(numerator) if it[0]))
             limits.append(Limit(size % stride, "==", self.at(size % stride)))
         return tuple(limits)
 

@@ -63,6 +63,7 @@ FORMULAS: tuple[Family, ...] = (
     borders.shift_mask,
     borders.border,
     waves.waves,
+    waves.fourier_features,
     borders.periodic,
     resampling.upsampled,
 )
@@ -143,8 +144,9 @@ def _varying(content: Content) -> list[Program]:
         is_joined = len(layout.parts_of(dim)) > 1 and not _is_one_sequence(dim, content.context)
         if is_merged or is_joined:
             apart = functools.partial(_unflattened if is_merged else _by_parts, content, axis)
-            return _else(_ask(_ACROSS_PARTS, content), apart)
-    formulas = _ask(FORMULAS, content)
+            found = _else(_ask(_ACROSS_PARTS, content), apart)
+            return _else(found, lambda: _ask([tables.first_rows], content))
+    formulas = _ask(FORMULAS, content) or _after_fixed_steps(content)
     # A table's first rows are right only if the formula behind it ignores the length.
     may_be_cut = all(program.kind == Kind.CONTINUED for program in formulas)
 
@@ -157,6 +159,15 @@ def _varying(content: Content) -> list[Program]:
         return found if may_be_cut else doubted(found)
 
     return _else(formulas, fallbacks)
+
+
+def _after_fixed_steps(content: Content) -> list[Program]:
+    """A bias may follow its formula only after a few learned keys."""
+    for axis, dim in content.lengths.items():
+        first, *others = layout.parts_of(dim)
+        if isinstance(first, int) and len(others) == 1 and content.is_pairwise:
+            return [it for it in _by_parts(content, axis) if it.kind == Kind.CONTINUED]
+    return []
 
 
 def _else(programs: list[Program], others: Callable[[], list[Program]]) -> list[Program]:

@@ -76,6 +76,13 @@ def measure(table: Array, offsets: Sequence[float], noise: float) -> Spectrum | 
     return next((spectrum for spectrum in free if spectrum.gives(table, noise)), None)
 
 
+def measure_each(table: Array, offset: float, noise: float) -> Spectrum | None:
+    """The same for unit waves whose frequencies form no series, and are less than pi."""
+    rough = _rough_frequencies(table[:_MEASURED_ROWS], noise) if len(table) > 2 else None
+    spectrum = None if rough is None else _free(rough, offset, 1, table)
+    return spectrum if spectrum and spectrum.gives(table, noise) else None
+
+
 def measure_biased(table: Array, offsets: Sequence[float], noise: float) -> Spectrum | None:
     """The same for unit waves plus a constant for each column, such as a level's embedding."""
     rises = np.diff(table[:_MEASURED_ROWS], axis=0)  # sinusoids of the same frequencies

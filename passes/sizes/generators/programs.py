@@ -54,6 +54,8 @@ class Variant(enum.StrEnum):
     TRANSPOSED = "transposed"
     CENTRE_CROP = "centre-crop"
     LOGITS = "logits"
+    SINUSOID = "sinusoid"
+    FIRST_ROWS = "first-rows"
     WIDTH_FIRST = "width-first"
     HEIGHT_FIRST = "height-first"
 

@@ -15,7 +15,7 @@ from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.generators.arrangement import Cut
 from onnx_mend.passes.sizes.generators.content import MASK_FILL, Content
 from onnx_mend.passes.sizes.generators.numbers import is_short
-from onnx_mend.passes.sizes.generators.programs import Kind, Program
+from onnx_mend.passes.sizes.generators.programs import Kind, Program, Variant
 from onnx_mend.passes.sizes.generators.terms import Array, Constant
 
 _FEWEST_TELLING_ROWS = 6
@@ -52,6 +52,17 @@ def cut(content: Content) -> Iterator[Program]:
         limits.append(Limit(bounded, "<=", content.context.at(bounded)))
     rows = Cut(Constant(content.array), content.shape, tuple(starts))
     yield Program(rows, Kind.TABLE, reach=tuple(limits))
+
+
+def first_rows(content: Content) -> Iterator[Program]:
+    """A table over a flattened grid, of which some sources take a row for each patch there is."""
+    if content.context.is_source or len(content.lengths) != 1 or not content.is_over_image:
+        return
+    ((axis, length),) = content.lengths.items()
+    if content.is_real and len(dims.symbols_of(length)) > 1:
+        rows = Cut(Constant(content.array), content.shape, ((axis, 0),))
+        reach = (Limit(length, "<=", content.context.at(length)),)
+        yield Program(rows, Kind.TABLE, Variant.FIRST_ROWS, is_evident=False, reach=reach)
 
 
 def signs_of_scaling(content: Content, formulas: Sequence[Program]) -> tuple[Doubt, ...]:

@@ -13,9 +13,10 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.passes.rules.contents import SCALED_TABLE
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.generators import frequencies
-from onnx_mend.passes.sizes.generators.content import Content, first_slice, precision
+from onnx_mend.passes.sizes.generators.content import Content, first_slice, precision, with_axis
 from onnx_mend.passes.sizes.generators.coordinates import Coordinate, origins
 from onnx_mend.passes.sizes.generators.frequencies import Spectrum
+from onnx_mend.passes.sizes.generators.linear import linear
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, Variant, combine, doubted
 from onnx_mend.passes.sizes.generators.terms import Array, Term, apply, total, where
 
@@ -36,6 +37,43 @@ def waves(content: Content) -> list[Program]:
         if len(found) == len(lines):
             return _programs(content, found, owners.reshape(channel_shape))
     return []
+
+
+def fourier_features(content: Content) -> list[Program]:
+    """For each axis, a channel with a normalised coordinate, and others with waves of it."""
+    if not content.is_real or not np.isfinite(content.values).all():
+        return []
+    lines = {axis: _line(content, axis) for axis in content.lengths}
+    owners = next(_owners(lines, noise_of(content)), None)
+    parts = [] if owners is None else [_features(content, a, owners == a) for a in lines]
+    return combine(parts, total) if parts else []
+
+
+def _features(content: Content, axis: int, is_own: Array) -> list[Program]:
+    """The channels that move along one axis, with 0 in all others."""
+    line, shape = _line(content, axis), first_slice(content.array, content.lengths).shape
+    is_ramp = is_own & (abs(np.diff(line, 2, axis=0)) <= 8 * noise_of(content)).all(0)
+    is_wave = is_own & ~is_ramp
+    if is_ramp.sum() != 1 or not is_wave.any():
+        return []
+    ramp = line[:, is_ramp.argmax()]
+    step = (ramp[-1] - ramp[0]) / (len(ramp) - 1)
+    spectrum = frequencies.measure_each(line[:, is_wave], ramp[0] / step, 8 * noise_of(content))
+    if spectrum is None:
+        return []
+    factors, quarters = np.zeros(len(is_own)), np.zeros(len(is_own), np.int64)
+    factors[is_wave], quarters[is_wave] = spectrum.ratios / step, spectrum.quarters
+    factors, quarters, ramps, waved = (
+        it.reshape(shape) for it in (factors, quarters, is_ramp * 1.0, is_wave * 1.0)
+    )
+    alone = with_axis([1] * len(shape), axis, content.shape[axis])
+    array = ramp.reshape([*map(content.context.at, alone)]).astype(content.array.dtype)
+    error = 2 * spectrum.error(len(line)) + 8 * noise_of(content)
+    return [
+        replace(x, term=wave(x.term * factors, quarters, waved) + x.term * ramps, error=error)
+        for x in linear(Content(array, alone, content.context))
+        if x.reading in (Variant.BY_SIZE, Variant.BY_STEPS)
+    ]
 
 
 def noise_of(content: Content) -> float:
@@ -158,7 +196,10 @@ def _on_sequence(
     limits = () if spectrum.is_exact else drift_limits(content, content.shape[axis])
     # Positions that count from the end, or whose step may span the length, move with the length.
     doubts = (Doubt(SCALED_TABLE),) if is_from_end or program.doubts else ()
-    return replace(program, kind=Kind.CONTINUED, is_evident=False, limits=limits, doubts=doubts)
+    continued = replace(
+        program, kind=Kind.CONTINUED, is_evident=False, limits=limits, doubts=doubts
+    )
+    return continued if limits or doubts else replace(continued, reading=Variant.SINUSOID)
 
 
 def drift_limits(content: Content, length: Dim) -> tuple[Limit, ...]:

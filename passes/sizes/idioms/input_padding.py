@@ -24,6 +24,7 @@ from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.request import assume_flag
 from onnx_mend.passes.rules import padding as rules
 from onnx_mend.passes.rules.rule import Rule
+from onnx_mend.passes.rules.sizes import CUT_TO_THE_END
 from onnx_mend.passes.sizes.analyses.rounding import whole_multiple
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, text_of
 from onnx_mend.passes.sizes.engine.limits import period_of
@@ -80,9 +81,10 @@ def _lead_to_padding(walk: Walk) -> None:
     needed = {side: _needed_multiple(walk, side) for side in sides}
     sides = [side for side in sides if needed[side] > 1] or sides
     multiples = _multiples(walk, sides, math.lcm(*needed.values()))
+    has_reason = max(needed.values()) > 1 or _has_idle_ends(walk, sides)
     evidence, reader = walk.problem.evidence, _readers(walk, sides)[0]
     is_assumed = any(evidence.request.assumes(it.rule.id, reader.name) for it in _FILLS)
-    if not multiples or not (is_assumed or _gives_whole_multiples(walk, sides)):
+    if not multiples or not (is_assumed or (has_reason and _gives_whole_multiples(walk, sides))):
         return
     seen = [run.at(side) or 0 for run in evidence.observations for side in sides]
     least = next((it for it in multiples if any(size % it for size in seen)), None)
@@ -136,6 +138,12 @@ def _output_dims(walk: Walk) -> Iterator[Dim]:
 
 def _gives_whole_multiples(walk: Walk, sides: Sequence[Dim]) -> bool:
     return all(any(whole_multiple(walk, dim, it) for dim in _output_dims(walk)) for it in sides)
+
+
+def _has_idle_ends(walk: Walk, sides: Sequence[Dim]) -> bool:
+    """Whether the exporter has kept the pad, or the crop."""
+    chosen = (it.choice.chosen.rule for it in walk.plan.decisions if it.choice)
+    return CUT_TO_THE_END in chosen or any(_is_idle(walk, it) for it in _readers(walk, sides))
 
 
 def _multiples(walk: Walk, sides: Sequence[Dim], least: int) -> list[int]:

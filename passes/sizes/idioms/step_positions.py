@@ -11,8 +11,9 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import is_standard
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
-from onnx_mend.passes.rules.sequences import SHARED_ROW
+from onnx_mend.passes.rules.sequences import NORM_GAIN, SHARED_ROW
 from onnx_mend.passes.sizes.analyses.caches import cache_lengths, caches
+from onnx_mend.passes.sizes.analyses.norms import is_gain
 from onnx_mend.passes.sizes.constants.choosing import choose, input_of
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
@@ -45,7 +46,9 @@ def _restore_position(walk: Walk, op: Operation, index: int, fact: Fact) -> Fact
         return Fact(fact.dtype, shape)
     if not _may_be_position(walk, node, value):
         return fact
-    if _is_same_for_all_steps(walk, op, value):
+    if is_gain(walk, node) and not walk.shared(CachePositions).is_in(value):
+        walk.decide.pick(replace(slot, literal="the row"), [Candidate(None, NORM_GAIN)])
+    elif _is_same_for_all_steps(walk, op, value):
         walk.decide.pick(replace(slot, literal="the row"), [Candidate(None, SHARED_ROW)])
     else:
         message = f"the constant {value.name!r} may hold the position after a cache of one length"

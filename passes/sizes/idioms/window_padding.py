@@ -31,7 +31,11 @@ def _padded(_: Walk) -> dict[Dim, tuple[Dim, bool]]:
 
 def _pad_to_windows(walk: Walk, node: ir.Node, source: Sequence[Dim], reading: Reading) -> bool:
     grouping, rank = reading.grouping, len(reading.shape)
-    windows = {dim: size for dim, size in (grouping.windows if grouping else ()) if dim in source}
+    cuts = dict(grouping.windows if grouping else ())
+    # The sides of a flattened map come apart first.
+    flat = [dim for dim in source if len(cuts.keys() & layout.factors_of(dim)) > 1]
+    source = [it for dim in source for it in (layout.factors_of(dim) if dim in flat else [dim])]
+    windows = {dim: size for dim, size in cuts.items() if dim in source}
     is_open = windows and walk.is_frozen(*windows) and not walk.equations.holes_in(*windows)
     if not is_open or order_after(node, rank) is None or walk.opset < 11:
         return False
@@ -54,6 +58,8 @@ def _pad_to_windows(walk: Walk, node: ir.Node, source: Sequence[Dim], reading: R
         (new, (old, when == "before")) for old, new in zip(source, full) if old != new
     )
     extra = [new - old for old, new in zip(source, full)]
+    if flat:
+        walk.plan.edit(node, functools.partial(_unflatten, node, source))
     walk.plan.edit(node, functools.partial(_pad, node, extra, when == "before"))
     return True
 
@@ -91,6 +97,11 @@ def _sides(dim: Dim, padded: Mapping[Dim, object]) -> list[Dim]:
 def _shift_after(node: ir.Node) -> ir.Node | None:
     later = (after for user in readers_of(node) for after in readers_of(user))
     return next(filter(pieces_of_shift, later), None)
+
+
+def _unflatten(node: ir.Node, shape: Sequence[Dim], edit: Rewriter) -> None:
+    assert node.inputs[0] is not None
+    edit.set_input(node, 0, edit.builder.reshape(node.inputs[0], shape))
 
 
 def _pad(node: ir.Node, extra: Sequence[Dim], is_before_shift: bool, edit: Rewriter) -> None:

@@ -97,7 +97,7 @@ class Origins:
         self._first_seen: dict[Dim, Dim] = {}
         self._wholes: dict[Dim, tuple[Dim, int]] = {}
         self._grids: dict[tuple[Dim, ...], Dim] = {}
-        self._padded: dict[Dim, int] = {}
+        self._multiples: dict[Dim, int] = {}
 
     def remember(self, dim: Dim) -> Dim:
         """Notes the dim's origin, and returns the dim."""
@@ -124,12 +124,16 @@ class Origins:
 
     def remember_padding(self, side: Dim, multiple: int) -> None:
         """Notes that an input's side is filled up to a multiple."""
-        self._padded[dims.ceildiv(side, multiple)] = multiple
+        self._multiples[side] = multiple
+
+    def padded(self, side: Dim) -> Dim:
+        """The input's side as the nodes see it."""
+        return side + -side % self._multiples.get(side, 1)
 
     def divides_anyway(self, dim: Dim, window: int) -> bool:
         """Whether the dim has such a factor of its own, and not just from an input's padding."""
-        padded = self._padded.items()
-        multiples = (it for count, it in padded if dims.divide_exactly(dim, count) is not None)
+        counts = {dims.ceildiv(side, it): it for side, it in self._multiples.items()}
+        multiples = (it for count, it in counts.items() if dims.divide_exactly(dim, count))
         return dims.divide_exactly(dim, window * math.prod(multiples)) is not None
 
     def counts_windows(self, dim: Dim) -> bool:

@@ -11,12 +11,12 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.graph.nodes import is_standard
+from onnx_mend.ir_utils.graph.nodes import is_standard, upstream_values
 from onnx_mend.ir_utils.shapes.operation import Operation, Undecided
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.rules.padding import CROP_BACK
 from onnx_mend.passes.rules.sequences import LAST_STEPS
-from onnx_mend.passes.sizes.analyses.precision import uses_of
+from onnx_mend.passes.sizes.analyses.precision import readers_of, uses_of
 from onnx_mend.passes.sizes.analyses.rounding import before_rounding_up
 from onnx_mend.passes.sizes.constants.contents import context_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
@@ -24,6 +24,7 @@ from onnx_mend.passes.sizes.engine.equations import Hole
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.evidence.exporters import is_from_jax
 from onnx_mend.passes.sizes.idiom import idioms_of
+from onnx_mend.passes.sizes.idioms.window_shifts import pieces_of_shift
 from onnx_mend.passes.sizes.origins import layout
 from onnx_mend.passes.sizes.sites.upstream import (
     LAST_RESORT,
@@ -42,6 +43,7 @@ from onnx_mend.passes.sizes.sites.upstream import (
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
 _LARGEST_BLOCK = 256
+_NEARBY_VALUES = 200
 
 
 def known_entries(op: Operation, name: str, index: int) -> list[Dim]:
@@ -65,6 +67,8 @@ def decide_cut(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
     if not 0 < literal <= size:
         return walk.decide.as_set(slot)
     if walk.is_frozen(length):
+        if literal == size and _takes_the_rest(slot.node):
+            return walk.decide.pick_size(slot, [Candidate(length, rules.CUT_TO_THE_END)])
         joint, fixed = joint_at(walk, length, literal), stay(literal, Standing.UNSEEN)
         if isinstance(joint, int):
             return walk.decide.pick_size(slot, [out_of_reach(literal)])
@@ -84,6 +88,14 @@ def decide_cut(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
         return _candidates(walk, slot.node, axis, literal)
 
     return walk.decide.size(replace(slot, depends_on=[length]), candidates)
+
+
+def _takes_the_rest(node: ir.Node) -> bool:
+    """A roll keeps its length, and a table that was resampled is cut to what reads it."""
+    if any(node in pieces_of_shift(reader) for reader in readers_of(node)):
+        return True
+    above = list(itertools.islice(upstream_values(node), _NEARBY_VALUES))
+    return len(above) < _NEARBY_VALUES and not any(value.is_graph_input() for value in above)
 
 
 def cuts_by_idioms(walk: Walk, slot: Slot, length: Dim) -> list[Candidate[Dim]]:
@@ -209,7 +221,8 @@ def _candidates(walk: Walk, node: ir.Node, axis: int, literal: int) -> list[Cand
         return [out_of_reach(literal)]
     size = walk.sample.at(length)
     found = follow_upstream(walk, node, literal, lambda dim, *_: same_origin(dim, length))
-    if node.op_type == "Slice" and (whole := before_rounding_up(walk, length, literal)):
+    is_crop = sibling_spans(walk, node, axis) == [(0, literal)]
+    if is_crop and (whole := before_rounding_up(walk, length, literal)):
         ends = [Candidate(length, rules.CUT_TO_THE_END)] * (literal == size)
         return [Candidate(whole, CROP_BACK), *ends, stay(literal)]
     rule = rules.CUT_FROM_END if literal < size else rules.CUT_TO_THE_END

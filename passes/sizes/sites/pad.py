@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.graph.nodes import attribute, is_standard, upstream_values
+from onnx_mend.ir_utils.graph.nodes import attribute, is_standard, standard_nodes, upstream_values
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.rules import sizes as rules
@@ -114,11 +114,14 @@ def _telling_fills(walk: Walk, node: ir.Node, axis: int, amount: Dim) -> list[Di
 
 def _is_traced(walk: Walk, node: ir.Node) -> bool:
     """Whether the pads are computed from a dynamic shape: then one that is always 0 is meant so."""
+    measured = (it.inputs[0] for it in _behind_amounts(node) if is_standard(it, "Shape"))
+    return any(walk.is_suspect(*walk.fact(value).shape or ()) for value in measured)
+
+
+def _behind_amounts(node: ir.Node) -> Iterator[ir.Node]:
     source = node.inputs[1].producer() if node.inputs[1] else None
     nearby = itertools.islice(upstream_values(source), _NEARBY_VALUES) if source else ()
-    producers = filter(None, (value.producer() for value in nearby))
-    measured = (it.inputs[0] for it in producers if is_standard(it, "Shape"))
-    return any(walk.is_suspect(*walk.fact(value).shape or ()) for value in measured)
+    return filter(None, (value.producer() for value in nearby))
 
 
 def _less(taken: Dim, size: Dim) -> Dim:
@@ -134,6 +137,8 @@ def _candidates(
         return []  # a dim that was 1 is padded up to something, never by a fixed amount
     if not walk.is_frozen(length):
         return [out_of_reach(literal)]
+    if other == 0 and (fill := _traced_fill(walk, node, length, literal)) is not None:
+        return [Candidate(fill, rules.PAD_TO_WINDOW)]
     kept = _kept(walk, slot, other, is_in_front)
     # Even pads are a convolution's; uneven ones may have been computed from the size.
     if literal and literal == other:
@@ -180,6 +185,19 @@ def _candidates(
     return [*found, kept]
 
 
+def _traced_fill(walk: Walk, node: ir.Node, length: Dim, literal: int) -> Dim | None:
+    """TorchScript folds the size in `(m - size % m) % m`, and keeps the arithmetic on it."""
+    operands = (
+        [walk.fact(value).ints for value in it.inputs]
+        for it in _behind_amounts(node)
+        if is_standard(it, "Mod")
+    )
+    size = walk.sample.at(length)
+    fills = {-length % it[0] for own, it in operands if own == (size,) and it and it[0] > 1}
+    fitting = [fill for fill in fills if walk.sample.at(fill) == literal]
+    return fitting[0] if len(fitting) == 1 else None
+
+
 def _with_remainder(walk: Walk, length: Dim) -> Dim | None:
     sides = map(dims.symbol, dims.symbols_of(length) & walk.problem.frozen)
     return next(
@@ -217,12 +235,19 @@ def _reaches(walk: Walk, node: ir.Node) -> set[int]:
             for user in users
             for it in (readers_of(user) if is_standard(user, *_MOVING) else [user])
         ]
+    if any(is_standard(user, "Gather") for user in users):  # an unfold, which a fold undoes
+        found |= walk.shared(_fold_pads)
     for user in users:
         dilation, stride = (max(attribute(user, name, [1])) for name in ("dilations", "strides"))
         for size in kernel_of(walk, user):
             reach = (size - 1) * dilation
             found |= {reach, reach + reach % 2, reach + 1 - stride} - ({0} if stride > 1 else set())
     return found
+
+
+def _fold_pads(walk: Walk) -> set[int]:
+    pads = (attribute(it, "pads", [0]) for it in standard_nodes(walk.model.graph, ("Col2Im",)))
+    return {2 * amount for amounts in pads for amount in amounts}
 
 
 def _may_fill(walk: Walk, node: ir.Node) -> bool:

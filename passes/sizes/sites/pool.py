@@ -16,7 +16,7 @@ from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.rules.doubt import Doubt
-from onnx_mend.passes.sizes.analyses.precision import readers_of, uses_of
+from onnx_mend.passes.sizes.analyses.precision import producer_of, readers_of, uses_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing, text_of
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.evidence.exporters import is_pool_module, may_be_adaptive_max
@@ -27,8 +27,8 @@ from onnx_mend.passes.sizes.thresholds import (
     MOST_PYRAMID_CELLS,
 )
 
-Cells = Mapping[int, int]
-"""For each axis that is pooled, the number of cells that it gives at every size."""
+Cells = Mapping[int, Dim]
+"""For each axis that is pooled, the number of cells that it gives."""
 
 _REDUCTIONS = {"AveragePool": "ReduceMean", "MaxPool": "ReduceMax"}
 
@@ -48,13 +48,14 @@ def _pool(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     adaptive = Candidate(cells, rules.ADAPTIVE_POOL, label=label, sizes=lengths, refuted=refuted)
     weigh = _whole_map_readings if is_whole else _adaptive_readings
     slot = Slot(node, "baked-pool", "kernel_shape", kernel, depends_on=lengths)
-    if walk.decide.pick(slot, weigh(walk, op, fixed, adaptive), ("pool", *kernel)) is None:
+    readings = _with_shrinking(walk, op, cells, weigh(walk, op, fixed, adaptive))
+    if (chosen := walk.decide.pick(slot, readings, ("pool", *kernel))) is None:
         return decide_window(walk, op)
-    walk.plan.edit(node, functools.partial(_rewrite, node, shape, cells), 1 if is_whole else 11)
-    return [Fact(op.inputs[0].dtype, tuple(cells.get(a, dim) for a, dim in enumerate(shape)))]
+    walk.plan.edit(node, functools.partial(_rewrite, node, shape, chosen), 1 if is_whole else 11)
+    return [Fact(op.inputs[0].dtype, tuple(chosen.get(a, dim) for a, dim in enumerate(shape)))]
 
 
-def _cells(walk: Walk, node: ir.Node, shape: Sequence[Dim]) -> Cells | None:
+def _cells(walk: Walk, node: ir.Node, shape: Sequence[Dim]) -> dict[int, int] | None:
     """What an adaptive pool would have been asked for, if one leaves this kernel and stride."""
     kernel = attribute(node, "kernel_shape", ())
     is_padded = any(attribute(node, "pads", ())) or "SAME" in attribute(node, "auto_pad", "")
@@ -105,13 +106,34 @@ def _adaptive_readings(
         or (adaptive.value in unlike.values() and node.op_type == "AveragePool")
     ):
         return [replace(it, standing=Standing.SIGNED) for it in (fixed, adaptive)]
-    is_pyramid = max(dict(adaptive.value).values()) <= MOST_PYRAMID_CELLS
+    is_pyramid = max(map(walk.sample.at, adaptive.value.values())) <= MOST_PYRAMID_CELLS
     if is_halving:
         doubts = (Doubt(rules.ADAPTIVE_HALVING),) if may_be_adaptive_max(walk.model, node) else ()
         fixed = replace(fixed, rule=rules.HALVING_POOL, doubts=doubts)
     elif is_pyramid and not is_pool_module(walk.model, node):  # as `avg_pool2d(x, h // 4)` is
         fixed = replace(fixed, doubts=(Doubt(rules.COMPUTED_KERNEL),))
     return [fixed, replace(adaptive, standing=Standing.UNSEEN)]
+
+
+def _with_shrinking(
+    walk: Walk, op: Operation, cells: Cells, readings: list[Candidate[Cells | None]]
+) -> list[Candidate[Cells | None]]:
+    """Pools of a map's channel groups at several scales may be adaptive, to `n//kernel` cells."""
+    kernel, split = op.attribute("kernel_shape"), producer_of(op.node.inputs[0])
+    pools = walk.shared(_tiling_pools)
+    levels = [
+        it for it in pools if is_standard(split, "Split") and producer_of(it.inputs[0]) is split
+    ]
+    if op.node not in levels or all(attribute(it, "kernel_shape") == kernel for it in levels):
+        return readings
+    sides = {axis: (op.shape(0)[axis], kernel[axis - 2]) for axis in cells}
+    counts = {axis: side // extent for axis, (side, extent) in sides.items()}
+    # It is the fixed kernel wherever that leaves no remainder.
+    sizes = tuple(walk.sample.at(side) + side % extent for side, extent in sides.values())
+    label = f"{text_of([*counts.values()])} cells"
+    shrinking = Candidate(counts, rules.SHRINKING_POOL, label=label, sizes=sizes)
+    doubt = Doubt(rules.SHRINKING_CELLS)
+    return [*(replace(it, doubts=(*it.doubts, doubt)) for it in readings), shrinking]
 
 
 def _dropped_level(walk: Walk, node: ir.Node) -> list[Candidate[None]]:
@@ -128,7 +150,7 @@ def _dropped_level(walk: Walk, node: ir.Node) -> list[Candidate[None]]:
     return []
 
 
-def _tiling_pools(walk: Walk) -> dict[ir.Node, Cells]:
+def _tiling_pools(walk: Walk) -> dict[ir.Node, dict[int, int]]:
     """Each pool that cuts its map into more than one cell."""
     found = {}
     for node in walk.model.graph:
@@ -163,15 +185,14 @@ def _rewrite(node: ir.Node, shape: Sequence[Dim], cells: Cells, edit: Rewriter) 
 
 
 def _pool_axis(
-    edit: Rewriter, node: ir.Node, value: ir.Value, shape: Sequence[Dim], axis: int, count: int
+    edit: Rewriter, node: ir.Node, value: ir.Value, shape: Sequence[Dim], axis: int, count: Dim
 ) -> ir.Value:
     """Cell i covers `floor(i*n/count)` up to `ceil((i + 1)*n/count)`, as in PyTorch."""
     length, int64 = shape[axis], ir.DataType.INT64
     firsts = edit.add("Mul", edit.positions(count, 0, 2), edit.number(length, int64))
-    starts = edit.add("Div", firsts, edit.constant(count))
-    ends = edit.add(
-        "Div", edit.add("Add", firsts, edit.number(length + count - 1, int64)), edit.constant(count)
-    )
+    divisor = edit.number(count, int64)
+    starts = edit.add("Div", firsts, divisor)
+    ends = edit.add("Div", edit.add("Add", firsts, edit.number(length + count - 1, int64)), divisor)
     taps = edit.add("Add", starts, edit.positions(dims.ceildiv(length, count) + 1, 1, 2))
     is_inside = edit.add("Less", taps, ends)
     cells = edit.add("Gather", value, edit.add("Where", is_inside, taps, starts), axis=axis)

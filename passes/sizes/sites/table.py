@@ -13,6 +13,7 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
+from onnx_mend.ir_utils.shapes.rules.windows import slide, windows_of
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
 from onnx_mend.passes.sizes.engine.equations import Hole
@@ -20,12 +21,14 @@ from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.origins import layout
 from onnx_mend.passes.sizes.sites.upsampling import without_squares
 from onnx_mend.passes.sizes.sites.upstream import (
+    LAST_RESORT,
     Kinship,
     derived_from,
     derived_upstream,
     follow_upstream,
     or_stay,
     out_of_reach,
+    signed,
     stay,
 )
 
@@ -164,8 +167,40 @@ def _like_the_input(walk: Walk, op: Operation, slot: Slot, position: int) -> Dim
 
 
 def _image_side(walk: Walk, op: Operation, slot: Slot, position: int) -> Dim:
-    place = (position + 2, len(op.entries(1)) + 2)
-    return count(walk, slot, lambda _, axis, rank: (axis, rank) == place)
+    """A side of the image to which blocks add up. Their number leaves only a remainder open."""
+    if _blocks_along(walk, op, position) is None:
+        place = (position + 2, len(op.entries(1)) + 2)
+        return count(walk, slot, lambda _, axis, rank: (axis, rank) == place)
+    span, stride, pads = windows_of(op, op.inputs[2].ints or ())[position]
+
+    def candidates(_: Sequence[Hole]) -> list[Candidate[Dim]]:
+        blocks = _blocks_along(walk, op, position) or 0
+        covered = (blocks - 1) * stride + span - sum(pads)
+        if not walk.is_suspect(blocks):
+            return [out_of_reach(slot.literal)]
+
+        def gives_blocks(dim: Dim, *_: int) -> bool:
+            return (dim + sum(pads) - span) // stride + 1 == blocks
+
+        found = follow_upstream(walk, slot.node, slot.literal, gives_blocks)
+        rest = slot.literal - walk.sample.at(covered)
+        if rest == 0 or not found:
+            found.append(Candidate(covered + rest, rules.COVERED_BY_BLOCKS, rank=LAST_RESORT))
+        return signed(found)
+
+    return walk.decide.size(slot, candidates)
+
+
+def _blocks_along(walk: Walk, op: Operation, position: int) -> Dim | None:
+    """The number of a Col2Im's blocks along one side, if their total shows it."""
+    image, kernel = (fact.ints for fact in op.inputs[1:3])
+    total = walk.equations.resolve(op.shape(0, 3)[2])
+    if image is None or kernel is None or not walk.is_suspect(total):
+        return None
+    counts, factors = slide(op, image, kernel), layout.factors_of(total)
+    if counts[position] == 1 or [it for it in counts if it != 1] != [*map(walk.sample.at, factors)]:
+        return None
+    return factors[position - counts[:position].count(1)]
 
 
 ROWS = {
