@@ -63,14 +63,14 @@ def _features(content: Content, axis: int, is_own: Array) -> list[Program]:
         return []
     factors, quarters = np.zeros(len(is_own)), np.zeros(len(is_own), np.int64)
     factors[is_wave], quarters[is_wave] = spectrum.ratios / step, spectrum.quarters
-    factors, quarters, ramps, waved = (
-        it.reshape(shape) for it in (factors, quarters, is_ramp * 1.0, is_wave * 1.0)
+    scales, turns, ramps, waved = (
+        np.asarray(it).reshape(shape) for it in (factors, quarters, is_ramp * 1.0, is_wave * 1.0)
     )
     alone = with_axis([1] * len(shape), axis, content.shape[axis])
     array = ramp.reshape([*map(content.context.at, alone)]).astype(content.array.dtype)
     error = 2 * spectrum.error(len(line)) + 8 * noise_of(content)
     return [
-        replace(x, term=wave(x.term * factors, quarters, waved) + x.term * ramps, error=error)
+        replace(x, term=wave(x.term * scales, turns, waved) + x.term * ramps, error=error)
         for x in linear(Content(array, alone, content.context))
         if x.reading in (Variant.BY_SIZE, Variant.BY_STEPS)
     ]
