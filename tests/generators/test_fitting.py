@@ -165,4 +165,5 @@ def test_no_formula_is_evident_for_a_learned_table(side, dtype):
         return np.random.default_rng(side).normal(size=(h * w, 8))
 
     programs = fitted(learned, (CELLS, 8), {"h": side, "w": side}, dtype)
-    assert {(p.kind, p.is_evident) for p in programs} == {(Kind.INTERPOLATED, False)}
+    assert {p.kind for p in programs} == {Kind.INTERPOLATED, Kind.TABLE}
+    assert not any(p.is_evident for p in programs)
