@@ -20,9 +20,9 @@ import onnx_ir as ir
 from onnxruntime.capi import onnxruntime_pybind11_state as runtime
 
 from onnx_mend.ir_utils.diagnostics import Severity
-from onnx_mend.verification.iree_tools import IreeError
-from tests.iree_target.helpers import apply, assert_right_in_iree, findings
+from onnx_mend.verification.backends.module import BackendError
 from tests.support import noise, parse, run
+from tests.targets.helpers import apply, assert_right_in_iree, findings
 
 NODES_PER_MODEL = 12
 CHANNELS = 4
@@ -116,14 +116,14 @@ def judge(cases: Sequence[Case]) -> Iterator[tuple[Case, str]]:
     try:
         assert_right_in_iree(result.model, model, feeds)
         yield from ((case, "right") for case in cases)
-    except (AssertionError, IreeError) as error:
+    except (AssertionError, BackendError) as error:
         if len(cases) > 1:
             yield from judge(cases[: len(cases) // 2])
             yield from judge(cases[len(cases) // 2 :])
         elif findings(result, Severity.ERROR) or findings(result, Severity.WARNING):
             yield cases[0], "named miss"
         else:
-            yield cases[0], "rejected" if isinstance(error, IreeError) else "wrong values"
+            yield cases[0], "rejected" if isinstance(error, BackendError) else "wrong values"
 
 
 def main() -> int:

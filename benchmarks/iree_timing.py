@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from onnx_mend.verification.iree_tools import IreeModule, runtime_tool
+from onnx_mend.verification.backends.iree import IreeModule, runtime_tool
 
 
 def compiled(model, scratch):

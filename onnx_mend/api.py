@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, Literal, Unpack
+from typing import Any, Unpack
 
 from onnx_mend import contracts
+from onnx_mend.compiling import Compilation
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.files import ModelSource, load_model
 from onnx_mend.ir_utils.files.read.loading import load_malformed
 from onnx_mend.ir_utils.graph.stored_limits import stored_limits
 from onnx_mend.ir_utils.shapes.registry import ShapeRules
 from onnx_mend.keywords import (
-    BACKENDS,
+    BackendName,
     ContractSource,
+    FilePath,
     InputRanges,
     Inputs,
     Names,
     SizeKeywords,
-    check_choice,
     read_contract,
     read_cut,
     size_request,
@@ -66,7 +67,8 @@ def verify(
     second: ModelSource | None = None,
     *,
     source: Callable[..., Any] | None = None,
-    backend: Literal["onnxruntime", "iree"] = "onnxruntime",
+    backend: BackendName = "onnxruntime",
+    reproducer: FilePath | None = None,
     inputs: Inputs | None = None,
     input_ranges: InputRanges | None = None,
     seed: int | None = None,
@@ -76,9 +78,9 @@ def verify(
 ) -> Verdict:
     """Tests two models against each other at many sizes, or one against its source.
 
-    With the IREE backend, IREE runs the last model given and onnxruntime runs the first.
+    With a compiler as the backend, that runs the last model given and onnxruntime runs the first.
     """
-    check_choice("backend", backend, BACKENDS)
+    compilation = Compilation.of(backend, reproducer, time_limit)
     options = VerifyOptions.of(inputs, input_ranges, seed, time_limit, progress, custom_ops)
     if source is not None:
         if second is not None or backend != "onnxruntime":
@@ -89,16 +91,14 @@ def verify(
         found = compare_with_source(model, source, options.for_model(model))
         sizes = found.sizes if found.status == "failed" else None
         return Verdict(found.status == "passed", [found], options.seed or 0, sizes)
-    if backend == "iree":
-        from onnx_mend.verification.iree import allowing_for_the_compile, verify_with_iree
-
+    if compilation is not None:
         reference = load_model(first)
         tested = reference if second is None else load_model(second)
-        options = allowing_for_the_compile(options.for_model(reference), time_limit)
-        checks = verify_with_iree(tested, options, reference)
+        compilation.spare({"the test inputs": inputs}, reference, tested)
+        checks = compilation.checks(tested, options.for_model(reference), reference)
         return Verdict(all(check.status == "passed" for check in checks), checks, options.seed)
     if second is None:
-        raise UsageError("verify needs two models, or one model and --source or --backend iree")
+        raise UsageError("verify needs two models, or one model and --source or --backend")
     return compare_models(first, second, options)
 
 

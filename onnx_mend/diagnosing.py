@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, Literal, Unpack
+from typing import Any, Unpack
 
 from onnx_mend.contracts import check_contract
 from onnx_mend.execution.runner import Runner
@@ -29,7 +29,7 @@ from onnx_mend.monitor import Monitor, Progress
 from onnx_mend.passes import malformed
 from onnx_mend.passes.adapters import as_pipeline
 from onnx_mend.passes.pipeline_text import parse_pipeline
-from onnx_mend.passes.registry import TARGETS
+from onnx_mend.passes.registry import TARGETS, TargetName
 from onnx_mend.provenance import stored_provenance
 from onnx_mend.repairing import perform
 from onnx_mend.results import Diagnosis
@@ -50,7 +50,7 @@ def check(
     examples: Examples | None = None,
     source: Callable[..., Any] | None = None,
     contract: ContractSource | None = None,
-    target: Literal["iree"] | None = None,
+    target: TargetName | None = None,
     verify: bool = True,
     inputs: Inputs | None = None,
     input_ranges: InputRanges | None = None,

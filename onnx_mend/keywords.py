@@ -5,21 +5,23 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict
 
 import numpy.typing as npt
 
 from onnx_mend.assumptions import read_assumptions
 from onnx_mend.ir_utils.errors import UsageError, suggest
 from onnx_mend.passes.inputs.cutting import Boundary
+from onnx_mend.passes.registry import TARGETS, TargetName
 from onnx_mend.passes.request import SizeRequest
 
 if TYPE_CHECKING:
     from onnx_mend.contracts import Contract
     from onnx_mend.verification.examples import ExampleSource
 
-BACKENDS = ("onnxruntime", "iree")
+BACKENDS = ("onnxruntime", *TARGETS)
 
+BackendName: TypeAlias = 'Literal["onnxruntime"] | TargetName'
 FilePath: TypeAlias = "str | os.PathLike[str]"
 ContractSource: TypeAlias = "Contract | Mapping[str, Any] | FilePath"
 Inputs: TypeAlias = "Mapping[str, npt.NDArray[Any]] | FilePath"

@@ -5,18 +5,19 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import onnx_ir as ir
 
 from onnx_mend.assumptions import unused_assumptions
+from onnx_mend.compiling import Compilation
 from onnx_mend.destinations import check_destination, files_of
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Severity
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.files import ModelSource, write_atomically
 from onnx_mend.ir_utils.shapes.registry import ShapeRules
 from onnx_mend.keywords import (
-    BACKENDS,
+    BackendName,
     ContractSource,
     Examples,
     FilePath,
@@ -24,7 +25,6 @@ from onnx_mend.keywords import (
     Inputs,
     Names,
     SizeKeywords,
-    check_choice,
     read_contract,
     read_cut,
     size_request,
@@ -32,12 +32,13 @@ from onnx_mend.keywords import (
 from onnx_mend.monitor import Monitor, Progress
 from onnx_mend.passes.adapters import PipelineLike
 from onnx_mend.passes.hooks import Hook
+from onnx_mend.passes.registry import TARGETS, TargetName
 from onnx_mend.provenance import record_repair
 from onnx_mend.results import RepairError, Result
 from onnx_mend.running import Run, rename_result
 from onnx_mend.solutions import Solutions, likeliest_culprits
 from onnx_mend.task import Stages, Task
-from onnx_mend.verification import CheckResult, VerifyOptions
+from onnx_mend.verification import VerifyOptions
 from onnx_mend.verification.findings import uncompared_examples
 from onnx_mend.verification.options import Libraries
 
@@ -59,13 +60,14 @@ def repair(
     examples: Examples | None = None,
     source: Callable[..., Any] | Source | None = None,
     contract: ContractSource | None = None,
-    target: Literal["iree"] | None = None,
+    target: TargetName | None = None,
     opset: int | None = None,
     ir_version: int | None = None,
     strict: bool = False,
     force: bool = False,
     verify: bool = True,
-    backend: Literal["onnxruntime", "iree"] = "onnxruntime",
+    backend: BackendName = "onnxruntime",
+    reproducer: FilePath | None = None,
     inputs: Inputs | None = None,
     input_ranges: InputRanges | None = None,
     seed: int | None = None,
@@ -85,7 +87,11 @@ def repair(
     The keywords for sizes are input_shapes, output_shapes, input_values, dynamic_axes,
     dynamic_batch, decoder, sample, overrides, assume and explain. See docs/python-api.md for each.
     """
-    _check_backend(backend, verify)
+    if backend in TARGETS and not verify:
+        raise UsageError(
+            f"--backend {backend} is a way to verify, so it cannot go with --no-verify"
+        )
+    compilation = Compilation.of(backend, reproducer, time_limit)
     if report is not None:
         check_destination(report, {"the contract": contract, "the test inputs": inputs})
     task = Task(
@@ -108,8 +114,11 @@ def repair(
         original, judge = _start(task, children) if source is None else (_load(task), None)
         before = _sketch(task, original.model)
         result, after = _mend(original, judge, source)
-        if backend == "iree" and (result.ok or force):
-            result.checks += _iree_checks(result.model, original, time_limit)
+        if compilation is not None and (result.ok or force):
+            given = {"the contract": contract, "the test inputs": inputs, "the report": report}
+            compilation.spare(given, original.model)
+            with task.monitor.step(f"verify with {backend}"):
+                result.checks += compilation.checks(result.model, original.options)
     rename_result(result, task.renames)
     record_repair(result)
     result.timings = task.monitor.timings()
@@ -224,13 +233,6 @@ def _contract_findings(run: Run) -> list[Diagnostic]:
         return check_contract(run.model, run.task.contract, run.options, is_repaired=True)
 
 
-def _iree_checks(model: ir.Model, original: Run, time_limit: float | None) -> list[CheckResult]:
-    from onnx_mend.verification.iree import allowing_for_the_compile, verify_with_iree
-
-    with original.task.monitor.step("verify with IREE"):
-        return verify_with_iree(model, allowing_for_the_compile(original.options, time_limit))
-
-
 def _sketch(task: Task, model: ir.Model) -> list[Sketch]:
     """The model as it is now, if there is a report to show it in."""
     if task.report is None:
@@ -261,13 +263,3 @@ def _opset_findings(model: ir.Model, wanted: int | None) -> list[Diagnostic]:
             hint="a target raises the opset to the one that it needs",
         )
     ]
-
-
-def _check_backend(backend: str, verify: bool) -> None:
-    check_choice("backend", backend, BACKENDS)
-    if backend == "iree":
-        from onnx_mend.verification.iree_tools import require_iree
-
-        if not verify:
-            raise UsageError("--backend iree is a way to verify, so it cannot go with --no-verify")
-        require_iree()

@@ -5,10 +5,15 @@ from __future__ import annotations
 import importlib
 from collections.abc import Iterable, Iterator
 from types import ModuleType
+from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
 from onnx_mend.passes.base import Pass
 
-TARGETS = ("iree",)
+if TYPE_CHECKING:
+    from onnx_mend.passes.targets.target import Target
+
+TargetName: TypeAlias = Literal["iree", "linalg", "tosa", "stablehlo"]
+TARGETS: tuple[str, ...] = get_args(TargetName)
 _FAMILIES = ("malformed", "runnable", "repair", "cleanup", "opsets", *TARGETS)
 PIPELINE_NAMES = ("default", "malformed", "runnable", "repair", "cleanup", *TARGETS)
 
@@ -16,6 +21,12 @@ PIPELINE_NAMES = ("default", "malformed", "runnable", "repair", "cleanup", *TARG
 def pipeline_text(name: str) -> str:
     """What one of `PIPELINE_NAMES` stands for."""
     return "repair,cleanup,annotate" if name == "default" else str(_family(name).PIPELINE)
+
+
+def target_named(name: str) -> Target:
+    """The record of one of `TARGETS`."""
+    target: Target = _family(name).TARGET
+    return target
 
 
 def all_passes(extra: Iterable[type[Pass]] = ()) -> Iterator[type[Pass]]:
@@ -26,4 +37,5 @@ def all_passes(extra: Iterable[type[Pass]] = ()) -> Iterator[type[Pass]]:
 
 
 def _family(name: str) -> ModuleType:
-    return importlib.import_module(f"onnx_mend.passes.{name}")
+    folder = "onnx_mend.passes.targets" if name in TARGETS else "onnx_mend.passes"
+    return importlib.import_module(f"{folder}.{name}")

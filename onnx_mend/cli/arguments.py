@@ -23,6 +23,7 @@ exit status:
   1  a fault remains or a check failed; nothing is written without --force
   2  bad input or usage"""
 
+_TARGETS = ("iree", "linalg", "tosa", "stablehlo")  # the registry takes too long to import
 _SHAPE_FLAGS = ("--input-shape", "--output-shape")
 
 
@@ -49,7 +50,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="onnx-mend",
         description="Repair broken ONNX exports, restore their dynamic dims, "
-        "and prepare them for IREE.",
+        "and prepare them for MLIR and IREE.",
         epilog=_EPILOG,
     )
     parser.add_argument("--version", action=_PrintVersion, nargs=0, help="print the version")
@@ -58,7 +59,7 @@ def build_parser() -> argparse.ArgumentParser:
         ("repair", "mend a model, clean it up, verify it and write it", _repair),
         ("check", "list the faults of models, and change nothing", _check),
         ("inspect", "show a model's inputs and outputs, or write its contract", _inspect),
-        ("verify", "test two models against each other, or one under IREE", _verify),
+        ("verify", "test two models against each other, or one in a compiler", _verify),
         ("opt", "run chosen passes, as mlir-opt does", _opt),
         ("rules", "list the rules on which a repair may be assumed", _rules),
     ):
@@ -133,9 +134,7 @@ def _inspect(parser: argparse.ArgumentParser) -> None:
 
 def _verify(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="A")
-    parser.add_argument(
-        "other", metavar="B", nargs="?", help="optional with --source or --backend iree"
-    )
+    parser.add_argument("other", metavar="B", nargs="?", help="optional with --source or --backend")
     _source(parser)
     _backend(_testing(parser))
     _output(parser, has_findings=False)
@@ -231,7 +230,7 @@ def _goal(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     group = parser.add_argument_group("requirements")
     group.add_argument("--contract", metavar="FILE", help="the axes that must be dynamic")
     group.add_argument(
-        "--target", type=str.lower, choices=["iree"], help="the compiler that will import the model"
+        "--target", type=str.lower, choices=_TARGETS, help="the compiler that will import the model"
     )
     return group
 
@@ -264,9 +263,14 @@ def _backend(group: argparse._ArgumentGroup) -> None:
     group.add_argument(
         "--backend",
         type=str.lower,
-        choices=["onnxruntime", "iree"],
+        choices=["onnxruntime", *_TARGETS],
         default="onnxruntime",
-        help="iree compiles the model, and compares it with onnxruntime",
+        help="compile the model with this, and compare it with onnxruntime",
+    )
+    group.add_argument(
+        "--reproducer",
+        metavar="FILE",
+        help="if the backend fails, write the smallest model that does",
     )
 
 

@@ -35,6 +35,9 @@ def repair(arguments: Namespace, console: Console) -> Failed | None:
     if arguments.report is not None:
         check_destination(arguments.report, given)
     check_destination(arguments.output, {**given, "the report": arguments.report})
+    if arguments.reproducer is not None:
+        for path in (arguments.reproducer, f"{arguments.reproducer}.npz"):
+            check_destination(path, {**given, "the output": arguments.output})
     stages = Stages.plan(arguments.target, arguments.opset, (), (), arguments.ir_version)
     try:
         result = onnx_mend.repair(
@@ -53,6 +56,7 @@ def repair(arguments: Namespace, console: Console) -> Failed | None:
             force=arguments.force,
             verify=not arguments.no_verify,
             backend=arguments.backend,
+            reproducer=arguments.reproducer,
             report=arguments.report,
             skip_passes=arguments.skip_pass,
             hooks=_hooks(arguments, console, stages.repair + stages.finish),
@@ -156,6 +160,7 @@ def verify(arguments: Namespace, console: Console) -> Failed | None:
         source=_source(arguments),
         **_testing(arguments),
         backend=arguments.backend,
+        reproducer=arguments.reproducer,
         progress=console.progress,
     )
     console.show(summary.verdict_lines(verdict), data.verdict_data(verdict))

@@ -93,13 +93,14 @@ def _differences(
     if RunCost(first.analysis).total_bytes(sizes) > MAX_VALUE_BYTES:
         return {}
     try:
-        expected, actual = _values(first, names.values(), feeds), _values(second, names, feeds)
+        expected, actual = values_of(first, names.values(), feeds), values_of(second, names, feeds)
     except RunError:
         return {}
     return {own: compare_values(own, actual[own], expected[twin]) for own, twin in names.items()}
 
 
-def _values(tested: ModelUnderTest, names: Iterable[str], feeds: Feeds) -> Outputs:
+def values_of(tested: ModelUnderTest, names: Iterable[str], feeds: Feeds) -> Outputs:
+    """The outputs of a run, and beside them these inner values."""
     outputs = {value.name for value in tested.model.graph.outputs}
     shown = (onnx.ValueInfoProto(name=it) for it in dict.fromkeys(names) if it not in outputs)
     return Executable(tested.image.extended(onnx.GraphProto(output=shown)), tested.runner).run(

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from tests.batching.support import batched, findings
-from tests.iree_target.helpers import assert_right_in_iree, needs_iree
 from tests.support import noise, parse
+from tests.targets.helpers import assert_right_in_iree, needs_iree
 
 pytestmark = needs_iree
 

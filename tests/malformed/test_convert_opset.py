@@ -8,8 +8,8 @@ import pytest
 from onnx_mend.cli import main
 from onnx_mend.ir_utils.diagnostics import Severity
 from onnx_mend.ir_utils.errors import UsageError
-from tests.iree_target.helpers import apply, findings
 from tests.support import assert_same_results, noise, parse
+from tests.targets.helpers import apply, findings
 
 SCALES = np.float32([1, 1, 1.5, 2])
 

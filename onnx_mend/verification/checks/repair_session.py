@@ -9,6 +9,7 @@ from onnx_mend.execution.errors import RunError
 from onnx_mend.execution.workers import Outputs
 from onnx_mend.ir_utils import dims
 from onnx_mend.passes.base import PassContext
+from onnx_mend.passes.registry import TARGETS
 from onnx_mend.verification.checks.declared import ProbedModel
 from onnx_mend.verification.options import VerifyOptions
 from onnx_mend.verification.original import Original
@@ -57,7 +58,7 @@ class RepairSession(Session):
         original.stacked_outputs = held.stacked_outputs if held else ()
         self.original, self.result = original, result
         self.baked = frozenset(self.space.names) & {*baked, *declared}
-        self.is_for_target = any(it.code.startswith("iree-") for it in context.diagnostics)
+        self.is_for_target = any(it.code.partition("-")[0] in TARGETS for it in context.diagnostics)
         self.original_error: RunError | None = None
         """How the original failed at sizes at which it is believed, and the result runs."""
         self.runs: list[GoodRun] = []

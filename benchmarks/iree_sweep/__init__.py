@@ -1,1 +1,0 @@
-"""ONNX's operator cases through `--target iree`, import, compile and run."""

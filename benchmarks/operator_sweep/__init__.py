@@ -1,0 +1,1 @@
+"""The operator sweep, from which each target learns what it knows."""

@@ -1,1 +1,0 @@
-"""Workarounds for Loop and the recurrent operators."""

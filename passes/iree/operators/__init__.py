@@ -1,1 +1,0 @@
-"""Workarounds for standard operators that IREE lacks or gets wrong."""

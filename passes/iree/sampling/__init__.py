@@ -1,1 +1,0 @@
-"""Workarounds for the operators that read between the pixels of an image."""

@@ -1,1 +1,0 @@
-"""Workarounds for how IREE treats dynamic dims."""

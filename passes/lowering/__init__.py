@@ -1,0 +1,1 @@
+"""Rewrites of ONNX nodes into plainer ONNX, and tests of a node's form. They know no compiler."""

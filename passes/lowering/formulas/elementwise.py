@@ -1,0 +1,39 @@
+"""Elementwise functions, in forms that are right at the edges too."""
+
+from onnxscript import opset17 as op
+from onnxscript import script
+
+
+@script()
+def power(base, exponent, nan):
+    size = op.Pow(op.Abs(base), exponent)
+    is_whole = op.Floor(exponent) == exponent
+    is_even = op.Floor(exponent * 0.5) == exponent * 0.5
+    signed = op.Where(base < 0.0, op.Where(is_even, size, op.Where(is_whole, -size, nan)), size)
+    return op.Where(exponent == 0.0, op.CastLike(1.0, base), signed)
+
+
+@script()
+def expm1(x):
+    series = x * (1.0 + x * (0.5 + x * (0.16666666666666666 + x * 0.041666666666666664)))
+    return op.Where(op.Abs(x) < 0.03, series, op.Exp(x) - 1.0)
+
+
+@script()
+def log1p(x):
+    series = x * (1.0 + x * (-0.5 + x * (0.3333333333333333 + x * (-0.25 + x * 0.2))))
+    return op.Where(op.Abs(x) < 0.03, series, op.Log(1.0 + x))
+
+
+@script()
+def cosh(x):
+    """The halves come first: exp(x) overflows a little before cosh(x) does."""
+    root = op.Exp(op.Abs(x) * 0.5)
+    return 0.5 * root * root + 0.5 / root / root
+
+
+@script()
+def sinh(x):
+    root = op.Exp(op.Abs(x) * 0.5)
+    series = x * (1.0 + x * x * (0.16666666666666666 + x * x * 0.008333333333333333))
+    return op.Where(op.Abs(x) < 0.1, series, op.Sign(x) * (0.5 * root * root - 0.5 / root / root))

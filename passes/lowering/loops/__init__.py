@@ -1,0 +1,1 @@
+"""Lowerings of Loop, Scan and the recurrent operators."""

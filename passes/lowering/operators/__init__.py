@@ -1,0 +1,1 @@
+"""Standard operators, written with simpler ones."""

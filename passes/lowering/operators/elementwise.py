@@ -1,0 +1,114 @@
+"""Elementwise operators, in forms that are right at the edges too."""
+
+from __future__ import annotations
+
+import math
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.graph.nodes import attribute, is_standard
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.passes.lowering.base import (
+    Ops,
+    Outputs,
+    lowering,
+    operands,
+    statistics_type,
+)
+from onnx_mend.passes.lowering.formulas import formula
+
+_EXPONENT_BITS = 6
+"""A 64th power overflows for every base but 0, 1 and -1, for which the lowest bit is enough."""
+
+
+@lowering()
+def by_formula(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    (x,) = operands(node, 1)
+    dtype = rewriter.dtype(x)
+    wide = rewriter.cast(x, statistics_type(dtype))
+    return [rewriter.cast(formula(rewriter, f"elementwise.{node.op_type.lower()}", wide), dtype)]
+
+
+def may_be_negative(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    return not is_standard(operands(node, 1)[0].producer(), "Abs")
+
+
+@lowering()
+def asinh(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    (x,), op = operands(node, 1), Ops(rewriter)
+    return [op.Mul(op.Sign(x), op.Asinh(op.Abs(x)))]
+
+
+@lowering()
+def integer_power(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    """By repeated squaring. Where the exponent is no natural number, floats are exact enough."""
+    base, given = operands(node, 2)
+    op, dtype = Ops(rewriter), rewriter.dtype(base)
+    exponent, known = rewriter.cast(given, ir.DataType.INT64), rewriter.fact(given).elements
+    result, square = rewriter.number(1, base), base
+    for bit in range(_EXPONENT_BITS):
+        is_set = op.Equal(op.Mod(op.Div(exponent, 2**bit), 2), 1)
+        result, square = op.Where(is_set, op.Mul(result, square), result), op.Mul(square, square)
+    wide = rewriter.cast(given, ir.DataType.FLOAT)
+    if known and all(it in range(2**_EXPONENT_BITS) for it in known):
+        return [result]
+    is_small = op.And(op.GreaterOrEqual(wide, 0), op.Less(wide, 2**_EXPONENT_BITS))
+    rough = _float_power(rewriter, rewriter.cast(base, ir.DataType.FLOAT), wide)
+    is_natural = op.And(is_small, op.Equal(op.Floor(wide), wide))
+    return [op.Where(is_natural, result, rewriter.cast(rough, dtype))]
+
+
+def may_lose_the_sign(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    base, exponent = operands(node, 2)
+    known = analysis.fact(exponent).floats or analysis.fact(exponent).ints or ()
+    bases = analysis.fact(base).floats
+    is_positive = bool(bases and min(bases) > 0) or is_standard(base.producer(), "Abs")
+    return not is_positive and len(known) != 1
+
+
+@lowering()
+def power(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    base, exponent = operands(node, 2)
+    dtype = rewriter.dtype(base)
+    wide = (rewriter.cast(value, statistics_type(dtype)) for value in (base, exponent))
+    return [rewriter.cast(_float_power(rewriter, *wide), dtype)]
+
+
+def _float_power(rewriter: Rewriter, base: ir.Value, exponent: ir.Value) -> ir.Value:
+    return formula(rewriter, "elementwise.power", base, exponent, rewriter.number(math.nan, base))
+
+
+def may_shift_out_the_sign(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    dtype, amounts = analysis.fact(node.inputs[0]).dtype, analysis.fact(node.inputs[1]).ints
+    if attribute(node, "direction") != "RIGHT" or dtype is None or not dtype.is_signed():
+        return False
+    is_clamped = is_standard(operands(node, 2)[1].producer(), "Clip")
+    return not is_clamped and not (amounts and all(0 <= n < dtype.bitwidth for n in amounts))
+
+
+@lowering(models="direction")
+def shift_right(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    (x, amount), op = operands(node, 2), Ops(rewriter)
+    most, wide = rewriter.dtype(x).bitwidth - 1, rewriter.cast(amount, ir.DataType.INT64)
+    amount = rewriter.cast(op.Where(op.Less(wide, 0), most, wide), rewriter.dtype(x))
+    return [op.BitShift(x, op.Clip(amount, 0, most), direction="RIGHT")]
+
+
+@lowering(models="saturate")
+def cast_like(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    x, like = operands(node, 2)
+    return [rewriter.add("Cast", x, to=int(rewriter.dtype(like)), **node.attributes)]
+
+
+@lowering(models="bias lambd")
+def shrink(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    (x,) = operands(node, 1)
+    shrunk = rewriter.add("Shrink", rewriter.cast(x, ir.DataType.FLOAT), **node.attributes)
+    return [rewriter.cast(shrunk, rewriter.dtype(x))]
+
+
+@lowering()
+def softsign(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    (x,), op = operands(node, 1), Ops(rewriter)
+    return [op.Div(x, op.Add(op.Abs(x), 1))]

@@ -1,0 +1,58 @@
+"""Pads that copy from the tensor or crop it, with Gather and Slice."""
+
+from __future__ import annotations
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.graph.nodes import attribute, optional_input
+from onnx_mend.ir_utils.rewriting.rewriter import CannotRewrite, Rewriter
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.passes.lowering.base import lowering, operands
+
+
+def has_negative_pads(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    return any(map(_is_negative, analysis.fact(optional_input(node, 1)).elements or ()))
+
+
+@lowering(models="*")
+def pad_by_gather(node: ir.Node, rewriter: Rewriter) -> None:
+    """Writes a Pad that copies with Gather, and negative pads with Slice."""
+    x, pads, _, axes_input = operands(node, 4)
+    amounts, rank = rewriter.analysis.fact(pads).dims, rewriter.rank(x)
+    axes = rewriter.analysis.fact(axes_input).ints if axes_input else range(rank)
+    if axes is None or amounts is None or not all(map(rewriter.builder.can_build, amounts)):
+        raise CannotRewrite("its pads or its axes depend on data")
+    if len(amounts) != 2 * len(axes):
+        raise CannotRewrite("it does not have two pads for each axis")
+    mode = attribute(node, "mode", "constant")
+    added = [0 if _is_negative(amount) else amount for amount in amounts]
+    # A crop may reach into a constant filler. The other modes copy from what the crop leaves.
+    if mode == "constant":
+        x = rewriter.add("Pad", x, rewriter.builder.shape(added), *node.inputs[2:])
+    for place, axis in enumerate(axes):
+        before, after = amounts[place :: len(axes)]
+        if _is_negative(before) or _is_negative(after):
+            end = rewriter.dims(x)[axis] + (after if _is_negative(after) else 0)
+            x = rewriter.slice(x, axis, -before if _is_negative(before) else 0, end)
+        if mode != "constant" and any(added[place :: len(axes)]):
+            indices = _sources(rewriter, mode, rewriter.dims(x)[axis], *added[place :: len(axes)])
+            x = rewriter.add("Gather", x, indices, axis=axis % rank)
+    rewriter.replace_node(node, x)
+
+
+def _is_negative(amount: object) -> bool:
+    return isinstance(amount, int) and amount < 0
+
+
+def _sources(rewriter: Rewriter, mode: str, length: Dim, before: Dim, after: Dim) -> ir.Value:
+    """For each position of the padded axis, the position that it copies."""
+    add, scalar = rewriter.add, rewriter.builder.scalar
+    positions = add("Sub", rewriter.arange(before + length + after), scalar(before))
+    if mode == "edge":
+        return add("Min", add("Max", positions, scalar(0)), scalar(length - 1))
+    if mode == "wrap":
+        return add("Mod", positions, scalar(dims.maximum(length, 1)))
+    phase = add("Mod", positions, scalar(dims.maximum(2 * length - 2, 1)))
+    return add("Min", phase, add("Sub", scalar(2 * length - 2), phase))

@@ -1,0 +1,193 @@
+"""Reductions, running totals and normalisations."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.graph.nodes import attribute
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.passes.lowering.base import (
+    Ops,
+    Outputs,
+    constant_ints,
+    is_dynamic,
+    lowering,
+    operands,
+    statistics_type,
+)
+from onnx_mend.passes.lowering.formulas import formula
+from onnx_mend.passes.lowering.loops.building import add_loop
+
+_ATTRIBUTES = "axes keepdims noop_with_empty_axes"
+
+
+def _axes(node: ir.Node, rewriter: Rewriter) -> list[int]:
+    x, given = operands(node, 2)
+    rank = rewriter.rank(x)
+    axes = constant_ints(rewriter, given) if given else attribute(node, "axes", ())
+    if not axes and not attribute(node, "noop_with_empty_axes"):
+        return list(range(rank))
+    return sorted({axis % rank for axis in axes})
+
+
+def _reduce(rewriter: Rewriter, how: str, x: ir.Value, axes: Sequence[int]) -> ir.Value:
+    return rewriter.add_with_axes(f"Reduce{how}", x, axes) if axes else x
+
+
+def _finish(node: ir.Node, rewriter: Rewriter, kept: ir.Value, axes: Sequence[int]) -> Outputs:
+    """From a result that has kept its dims, in any type."""
+    if axes and not attribute(node, "keepdims", 1):
+        kept = rewriter.add_with_axes("Squeeze", kept, axes)
+    return [rewriter.cast(kept, rewriter.dtype(operands(node, 2)[0]))]
+
+
+@lowering(models=_ATTRIBUTES)
+def log_sum_exp(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    x, axes = operands(node, 2)[0], _axes(node, rewriter)
+    x = rewriter.cast(x, statistics_type(rewriter.dtype(x)))
+    if axes:
+        highest = _reduce(rewriter, "Max", x, axes)
+        x = formula(rewriter, "reductions.log_sum_exp", x, highest, rewriter.constant(axes))
+    return _finish(node, rewriter, x, axes)
+
+
+@lowering(models=_ATTRIBUTES)
+def integer_mean(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    x, axes = operands(node, 2)[0], _axes(node, rewriter)
+    count = dims.product([rewriter.dims(x)[axis] for axis in axes])
+    total = _reduce(rewriter, "Sum", rewriter.cast(x, ir.DataType.INT64), axes)
+    return _finish(node, rewriter, Ops(rewriter).Div(total, dims.maximum(count, 1)), axes)
+
+
+@lowering(models=_ATTRIBUTES)
+def in_floats(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    x, axes, op = operands(node, 2)[0], _axes(node, rewriter), Ops(rewriter)
+    x, is_norm = rewriter.cast(x, ir.DataType.INT64), node.op_type == "ReduceL2"
+    total = _reduce(rewriter, "Sum", op.Mul(x, x) if is_norm else x, axes)
+    result = rewriter.add("Sqrt" if is_norm else "Log", rewriter.cast(total, ir.DataType.FLOAT))
+    return _finish(node, rewriter, result, axes)
+
+
+@lowering(models=_ATTRIBUTES)
+def product(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    x, axes = operands(node, 2)[0], _axes(node, rewriter)
+    for axis in axes:
+        length = rewriter.dims(x)[axis]
+        running = _running(node, rewriter, Ops(rewriter).Mul, _after_a_one(rewriter, x, axis), axis)
+        x = Ops(rewriter).Gather(running, [length], axis=axis)
+    return _finish(node, rewriter, x, axes)
+
+
+def has_many_running_totals(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Whether the tensor is dynamic, and has three axes or more beside the one that is summed."""
+    return (analysis.fact(node.inputs[0]).rank or 0) > 3 and is_dynamic(node, analysis)
+
+
+@lowering(models="exclusive reverse")
+def cumulative_sum(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    x, given = operands(node, 2)
+    shape, axis = rewriter.dims(x), constant_ints(rewriter, given)[0] % rewriter.rank(x)
+    three = [dims.product(shape[:axis]), shape[axis], dims.product(shape[axis + 1 :])]
+    flat, middle = rewriter.builder.reshape(x, three), rewriter.number(1, ir.DataType.INT64)
+    totals = rewriter.add("CumSum", flat, middle, **node.attributes)
+    return [rewriter.builder.reshape(totals, shape)]
+
+
+@lowering(models="exclusive reverse")
+def cumulative_product(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    x, given = operands(node, 2)
+    op, axis = Ops(rewriter), constant_ints(rewriter, given)[0] % rewriter.rank(x)
+    length = rewriter.dims(x)[axis]
+
+    def in_order(value: ir.Value) -> ir.Value:
+        if not attribute(node, "reverse"):
+            return value
+        return op.Gather(value, op.Sub(length - 1, rewriter.arange(length)), axis=axis)
+
+    x = in_order(x)
+    if attribute(node, "exclusive"):
+        x = rewriter.slice(_after_a_one(rewriter, x, axis), axis, 0, length)
+    return [in_order(_running(node, rewriter, Ops(rewriter).Mul, x, axis))]
+
+
+def _after_a_one(rewriter: Rewriter, x: ir.Value, axis: int) -> ir.Value:
+    return Ops(rewriter).Pad(x, [int(at == axis) for at in range(2 * rewriter.rank(x))], 1)
+
+
+@lowering(models="axis")
+def log_cumulative_sum_exp(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    (x,), log_add = (
+        operands(node, 1),
+        functools.partial(formula, rewriter, "reductions.log_add_exp"),
+    )
+    dtype, axis = rewriter.dtype(x), attribute(node, "axis", 0) % rewriter.rank(x)
+    wide = rewriter.cast(x, statistics_type(dtype))
+    return [rewriter.cast(_running(node, rewriter, log_add, wide, axis), dtype)]
+
+
+def _running(
+    node: ir.Node, rewriter: Rewriter, combine: Callable[..., ir.Value], x: ir.Value, axis: int
+) -> ir.Value:
+    """Combines each element with all before it. Each round doubles how far back that reaches."""
+    op, length = Ops(rewriter), rewriter.dims(x)[axis]
+    places, later_axes = rewriter.arange(length), range(1, rewriter.rank(x) - axis)
+
+    def double(totals: ir.Value, reach: ir.Value) -> list[ir.Value]:
+        earlier = op.Gather(totals, op.Max(op.Sub(places, reach), 0), axis=axis)
+        has_earlier = rewriter.unsqueeze(op.GreaterOrEqual(places, reach), *later_axes)
+        return [op.Where(has_earlier, combine(totals, earlier), totals), op.Mul(reach, 2)]
+
+    state = [x, rewriter.constant([1])]
+    if isinstance(length, int):
+        for _ in range(max(length - 1, 0).bit_length()):
+            state = double(*state)
+        return state[0]
+    powers = [2**bit for bit in range(40)]
+    rounds = op.ReduceSum(
+        rewriter.cast(op.Less(rewriter.constant(powers), length), ir.DataType.INT64), keepdims=0
+    )
+    return add_loop(rewriter, node, rounds, state, lambda _, *state: double(*state))[0]
+
+
+def takes_the_last_of_a_dynamic_axis(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    return bool(attribute(node, "select_last_index")) and is_dynamic(node, analysis)
+
+
+@lowering(models="axis keepdims select_last_index")
+def last_extreme(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    (x,), op = operands(node, 1), Ops(rewriter)
+    axis, keepdims = attribute(node, "axis", 0) % rewriter.rank(x), attribute(node, "keepdims", 1)
+    length = rewriter.dims(x)[axis]
+    backwards = op.Gather(x, op.Sub(length - 1, rewriter.arange(length)), axis=axis)
+    return [op.Sub(length - 1, rewriter.add(node.op_type, backwards, axis=axis, keepdims=keepdims))]
+
+
+@lowering(models="axis p")
+def normalize(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    (x,), op, axis = operands(node, 1), Ops(rewriter), attribute(node, "axis", -1)
+    wide = rewriter.cast(x, statistics_type(rewriter.dtype(x)))
+    if attribute(node, "p", 2) == 1:
+        norm = op.ReduceSum(op.Abs(wide), [axis])
+    else:
+        norm = op.Sqrt(op.ReduceSum(op.Mul(wide, wide), [axis]))
+    return [
+        rewriter.cast(formula(rewriter, "reductions.normalized", wide, norm), rewriter.dtype(x))
+    ]
+
+
+@lowering(models="alpha beta bias size")
+def local_response(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    (x,), op, size = operands(node, 1), Ops(rewriter), attribute(node, "size")
+    channels, reach = rewriter.dims(x)[1], (size - 1) // 2
+    places = op.Add(rewriter.positions(channels, 0, 2), list(range(-reach, size - reach)))
+    sources = op.Min(op.Max(places, 0), channels - 1)
+    is_inside = rewriter.unsqueeze(op.Equal(places, sources), *range(2, rewriter.rank(x)))
+    near = op.Where(is_inside, op.Gather(op.Mul(x, x), sources, axis=1), 0)
+    power = op.Mul(op.ReduceSum(near, [2], keepdims=0), attribute(node, "alpha", 1e-4) / size)
+    damping = op.Pow(op.Add(power, attribute(node, "bias", 1.0)), attribute(node, "beta", 0.75))
+    return [op.Div(x, damping)]

@@ -1,0 +1,1 @@
+"""Lowerings of the operators that read between the pixels of an image."""

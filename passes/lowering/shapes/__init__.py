@@ -1,0 +1,1 @@
+"""Lowerings that spell out what dynamic dims leave open."""

@@ -1,0 +1,63 @@
+"""Takes small graphs through the workarounds, onnxruntime and the real IREE."""
+
+import importlib.metadata
+import importlib.util
+import os
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import onnx_mend
+from onnx_mend.ir_utils.diagnostics import Severity
+from onnx_mend.verification.backends.iree import IreeModule
+from tests.support import assert_same_results, run
+
+HAS_IREE = importlib.util.find_spec("iree") is not None
+
+needs_iree = pytest.mark.skipif(
+    not HAS_IREE and not os.environ.get("CI"), reason="the extra onnx-mend[iree] is not installed"
+)
+
+
+def iree_version():
+    """The installed release, such as 3.14."""
+    return ".".join(importlib.metadata.version("iree-base-compiler").split(".")[:2])
+
+
+def apply(model, passes):
+    """The result of the passes, whatever they report."""
+    return onnx_mend.run_passes(model, passes, force=True)
+
+
+def findings(result, severity):
+    """The code and the node of each diagnostic of one severity."""
+    return [(found.code, found.node) for found in result.diagnostics if found.severity is severity]
+
+
+def rewritten(model, passes, *all_feeds):
+    """The model after passes that must mend something and keep onnxruntime's results."""
+    result = apply(model, passes)
+    assert not findings(result, Severity.ERROR)
+    assert findings(result, Severity.REPAIR)
+    for feeds in all_feeds:
+        assert_same_results(result.model, model, **feeds)
+    return result.model
+
+
+def legalized(model):
+    """The model as `repair --target iree` leaves a healthy one."""
+    return onnx_mend.run_passes(model, "cleanup,iree,annotate").model
+
+
+def assert_right_in_iree(model, reference, *all_feeds):
+    """One compiled module gives what onnxruntime gives for the reference, for all the inputs."""
+    with tempfile.TemporaryDirectory() as folder:
+        module = IreeModule(model, Path(folder), 600)
+        module.import_model()
+        module.compile()
+        for feeds in all_feeds:
+            outputs = module.run(feeds).values()
+            for actual, expected in zip(outputs, run(reference, **feeds), strict=True):
+                np.testing.assert_allclose(actual, expected, rtol=1e-3, atol=1e-4, strict=True)
