@@ -27,12 +27,12 @@ from benchmarks.operator_sweep.cases import (
     is_in_sample,
     pinned,
 )
-from benchmarks.operator_sweep.judging import RIGHT, Outcome, judge
+from benchmarks.operator_sweep.judging import REFUSED, RIGHT, Outcome, judge
 from benchmarks.operator_sweep.learning import learn
 from benchmarks.processes import print_header, print_row
 from onnx_mend.passes.registry import TARGETS, target_named
 
-_TOGETHER = 20
+_TOGETHER = 30
 
 
 def main() -> int:
@@ -129,10 +129,10 @@ def _is_due(outcome, again):
 
 def _report(outcomes):
     for it in outcomes:
-        if it.stage != RIGHT:
+        if it.stage not in (RIGHT, REFUSED):
             named = ",".join(it.findings) or "NOT NAMED"
             print(f"{it.variant} {it.name}: {it.stage} [{named}] {it.detail}")
-    print_header("Variant", "Truth", "Cases", "Right", "Wrong values", "Not named", "False alarms")
+    print_header("Variant", "Truth", "Cases", "Right", "Refused", "Wrong values", "Not named")
     for variant in VARIANTS:
         for has_onnxruntime, truth in ((True, "onnxruntime"), (False, "recorded")):
             part = [
@@ -143,9 +143,9 @@ def _report(outcomes):
             right = [it for it in part if it.stage == RIGHT]
             wrong = sum(it.stage == "values" for it in part)
             unnamed = sum(it.stage != RIGHT and not it.findings for it in part)
-            alarms = sum(bool(it.findings) for it in right)
+            refused = sum(it.stage == REFUSED for it in part)
             if part:
-                print_row(variant, truth, len(part), len(right), wrong, unnamed, alarms)
+                print_row(variant, truth, len(part), len(right), refused, wrong, unnamed)
 
 
 if __name__ == "__main__":

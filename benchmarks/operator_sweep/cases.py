@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import zlib
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,7 @@ from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from benchmarks.operator_sweep.comparing import difference
+from benchmarks.operator_sweep.runs import in_a_worker
 from benchmarks.operator_sweep.variations import other_settings, other_types
 from tests.shapes.test_conformance import cases, content_of
 from tests.targets.operator_cases import own_cases
@@ -22,6 +24,8 @@ LARGE = 100
 """exp() of this overflows float32."""
 
 _MOST_FOR_REFERENCE = 20_000
+_TRIES = 4
+"""On how many cases of an operator a value of an attribute is tried, until it fits one."""
 _WEIGHTS = {"W", "w", "weight", "weights", "R", "P"}
 _RANDOM = ("test_bernoulli", "test_training_dropout")
 
@@ -60,7 +64,7 @@ def is_in_sample(name, one_in):
 
 def all_cases():
     """Every variant of the cases whose inputs and outputs are tensors of numpy's number types."""
-    seen_types, seen_settings = set(), set()
+    seen_types, seen_settings = set(), Counter()
     for source in cases():
         is_wanted = "_expanded" not in source.name and not source.name.startswith(_RANDOM)
         static = _static(source) if is_wanted else None
@@ -204,19 +208,22 @@ def _retyped(static, dtype):
 def _varied(static, seen):
     """The case with one attribute changed, where onnxruntime and ONNX's reference agree on it."""
     feeds = static.trials[0].feeds
-    if sum(array.size for array in feeds.values()) > _MOST_FOR_REFERENCE:
+    if not 0 < sum(array.size for array in feeds.values()) <= _MOST_FOR_REFERENCE:
         return
     for label, model in other_settings(static.model):
-        if (static.operator, label) in seen or not (trials := _trials(model, {"recorded": feeds})):
+        if seen[static.operator, label] >= _TRIES:
             continue
+        seen[static.operator, label] += 1
         try:
-            differs = difference(ReferenceEvaluator(model).run(None, feeds), trials[0])
+            outputs = ReferenceEvaluator(model).run(None, feeds)
+            (trial,) = in_a_worker(_trials, model, {"recorded": feeds})  # onnxruntime may abort
+            differs = difference(outputs, trial)
         except Exception:  # whatever numpy raises
             continue
-        if not differs and all(it.size for it in trials[0].expected):
-            seen.add((static.operator, label))
-            _declare(model.graph.output, trials[0].expected)
-            yield Case(f"{static.name}_with_{label}", VARIED, model, trials, True)
+        if not differs and all(it.size for it in trial.expected):
+            seen[static.operator, label] = _TRIES
+            _declare(model.graph.output, trial.expected)
+            yield Case(f"{static.name}_with_{label}", VARIED, model, [trial], True)
 
 
 def pinned(case):

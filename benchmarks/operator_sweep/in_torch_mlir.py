@@ -1,27 +1,24 @@
-"""Takes many small models through torch-mlir, once each.
+"""Takes many small models through torch-mlir, once each, in a worker that may abort.
 
-Each goes through in a fork, which spares the start of Python and survives an abort.
+Nine tenths of a small model's time is the start of the first pipeline. So models go through that
+together, as the functions of one module, and the three dialects share what comes out.
 """
 
+import contextlib
+import functools
 import hashlib
 import importlib.metadata
-import os
 import pickle
 import re
-import resource
-import subprocess
-import tempfile
 from pathlib import Path
 
 import onnx
-from torch_mlir import _mlir_libs
-from torch_mlir.extras import onnx_importer  # noqa: F401  (so that no fork has to import it)
+from torch_mlir import ir, passmanager
 
-from benchmarks.operator_sweep.runs import Miss, key_of
+from benchmarks.operator_sweep.runs import Miss, in_a_worker, key_of
 from onnx_mend.verification.backends import torch_mlir_stages as stages
 
-_CPU_SECONDS = 20
-_OPT = Path(_mlir_libs.__file__).with_name("torch-mlir-opt")
+_context = functools.cache(stages.new_context)
 
 
 class Programs:
@@ -31,11 +28,15 @@ class Programs:
 
     def __init__(self, folder, dialect):
         self._folder, self._dialect = Path(folder), dialect
-        self._folder.mkdir(parents=True, exist_ok=True)
-        self._context = stages.new_context()
+        self._shared = self._folder.parent.with_name(f"torch-{self.version}")
+        for it in (self._folder, self._shared):
+            it.mkdir(parents=True, exist_ok=True)
 
     def compile(self, models):
-        """Nothing is gained by lowering models together."""
+        """Takes those through the first pipeline that have not been there."""
+        files = {self._torch_file(model): model for model in models}
+        pending = [it for it in files.items() if not it[0].exists() and not self._runs_of(it[0])]
+        _to_torch_in_halves(pending)
 
     def run(self, model, all_feeds):
         """The outputs for each of the feeds. Raises Miss."""
@@ -43,10 +44,15 @@ class Programs:
         names = [it.name for it in model.graph.input if it.name not in defaults]
         inputs = [[feeds[name] for name in names] for feeds in all_feeds]
         given = [(it.shape, it.tobytes()) for arrays in inputs for it in arrays]
-        content = repr(given if inputs else None)
-        file = self._folder / f"{key_of(model)}-{hashlib.sha256(content.encode()).hexdigest()[:8]}"
+        digest = hashlib.sha256(repr(given if inputs else None).encode()).hexdigest()[:8]
+        torch = self._torch_file(model)
+        file = self._folder / f"{torch.stem}-{digest}"
         if not file.exists():
-            self._run_in_a_fork(model, inputs, file)
+            try:
+                outcome = in_a_worker(_outcome, model, torch, self._dialect, inputs)
+            except ChildProcessError as error:
+                outcome = "compile", str(error)
+            file.write_bytes(pickle.dumps(outcome))
         stage, result = pickle.loads(file.read_bytes())
         if stage is not None:
             raise Miss(stage, result)
@@ -54,50 +60,95 @@ class Programs:
 
     def is_lowered(self, model, opset=None):
         """Whether the dialect takes the model, or the front end its nodes as of another opset."""
-        if opset is not None:
-            return self._in_front_end(model, opset)
         try:
+            if opset is not None:
+                return in_a_worker(_is_converted, model, opset)
+            if earlier := self._runs_of(self._torch_file(model)):
+                return pickle.loads(earlier[0].read_bytes())[0] is None
             self.run(model, [])
-        except Miss:
+        except (Miss, ChildProcessError):
             return False
         return True
 
-    def _in_front_end(self, model, opset):
-        with self._context:
-            module = stages.imported(onnx.shape_inference.infer_shapes(model, data_prop=True))
-            text = re.sub(r"(onnx_meta.opset_version = )\d+", rf"\g<1>{opset}", str(module))
-        command = [_OPT, "--convert-torch-onnx-to-torch"]
-        done = subprocess.run(command, input=text, capture_output=True, text=True)
-        return not done.returncode and '"onnx.' not in done.stdout  # it leaves what it lacks
+    def _torch_file(self, model):
+        return self._shared / f"{key_of(model)}.mlir"
 
-    def _run_in_a_fork(self, model, inputs, file):
-        with tempfile.TemporaryFile() as log:
-            if not (child := os.fork()):
-                try:
-                    os.dup2(log.fileno(), 1)
-                    os.dup2(log.fileno(), 2)
-                    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-                    resource.setrlimit(resource.RLIMIT_CPU, (_CPU_SECONDS, _CPU_SECONDS))
-                    file.write_bytes(pickle.dumps(self._outcome(model, inputs)))
-                finally:
-                    os._exit(0)
-            status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-            if status:
-                log.seek(0)
-                last_words = log.read().decode(errors="replace")[-150:]
-                file.write_bytes(pickle.dumps(("compile", f"signal {-status}: {last_words}")))
+    def _runs_of(self, torch_file):
+        return list(self._folder.glob(f"{torch_file.stem}-*"))
 
-    def _outcome(self, model, inputs):
-        stage = "import"
+
+def _to_torch_in_halves(pending):
+    """A model that fails is left, for `run` to say why."""
+    if len(pending) > 1:
         try:
-            with self._context:
-                onnx.checker.check_model(model)
-                module = stages.imported(onnx.shape_inference.infer_shapes(model, data_prop=True))
-                stage = "compile"
-                program = stages.Program(module, stages.lower(module, self._dialect))
-                stage = "run"
-                return None, [program(arrays) for arrays in inputs]
-        except Exception as error:  # the importer raises errors of many kinds
-            message, name = stages.complaint_of(error)
-            blamed = (f'"onnx.{it.op_type}" ' for it in model.graph.node if it.name == name)
-            return stage, next(blamed, "") + message
+            left = in_a_worker(_to_torch_together, pending)
+        except ChildProcessError:
+            left = None
+        if left is None:
+            _to_torch_in_halves(pending[::2])
+            _to_torch_in_halves(pending[1::2])
+        elif left:
+            _to_torch_in_halves([it for it in pending if it[0] in left])
+
+
+def _to_torch_together(pending):
+    """Returns the files that are still to do, or None if it is not known which model failed."""
+    with _context(), ir.Location.unknown():
+        joint, files = ir.Module.create(), []
+        for file, model in pending:
+            with contextlib.suppress(Exception):  # the importer raises errors of many kinds
+                module = _imported(model, file.stem)
+                (function,) = module.body.operations  # or else it has functions of its own
+                _move(function, joint, f"m{file.stem}")
+                files.append(file)
+        try:
+            stages.to_torch(joint)
+        except ir.MLIRError as error:
+            others = [file for file in files if file.stem not in str(error)]
+            return others if others != files else None
+        for file in files:
+            alone = ir.Module.create()
+            _move(ir.SymbolTable(joint.operation)[f"m{file.stem}"], alone, stages.FUNCTION)
+            file.write_text(alone.operation.get_asm(enable_debug_info=True))
+    return []
+
+
+def _outcome(model, torch, dialect, inputs):
+    """The stage that failed and why, or None and the outputs."""
+    stage = "import"
+    try:
+        with _context():
+            module = ir.Module.parse(torch.read_text()) if torch.exists() else _imported(model)
+            stage = "compile"
+            if not torch.exists():
+                stages.to_torch(module)
+                torch.write_text(module.operation.get_asm(enable_debug_info=True))
+            program = stages.Program(module, stages.lower(module, dialect))
+            stage = "run"
+            return None, [program(arrays) for arrays in inputs]
+    except Exception as error:  # the importer raises errors of many kinds
+        message, name = stages.complaint_of(error)
+        return stage, f'"onnx.{name.split()[0]}" {message}' if name else message
+
+
+def _is_converted(model, opset):
+    with _context():
+        text = re.sub(r"(onnx_meta.opset_version = )\d+", rf"\g<1>{opset}", str(_imported(model)))
+        module, pipeline = ir.Module.parse(text), "func.func(convert-torch-onnx-to-torch)"
+        with contextlib.suppress(ir.MLIRError):
+            passmanager.PassManager.parse(f"builtin.module({pipeline})").run(module.operation)
+        return '"onnx.' not in str(module)  # it leaves what it lacks
+
+
+def _imported(model, mark=""):
+    """Each node is named so that an error's location tells its operator and its model."""
+    onnx.checker.check_model(model)
+    model = onnx.shape_inference.infer_shapes(model, data_prop=True)
+    for node in model.graph.node:
+        node.name = f"{node.op_type} {mark}"
+    return stages.imported(model)
+
+
+def _move(function, module, name):
+    function.attributes["sym_name"] = ir.StringAttr.get(name)
+    module.body.append(function)

@@ -14,7 +14,7 @@ from onnx_mend.ir_utils.graph.nodes import all_nodes
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.targets.traits import operator_of, traits_of, types_of
 
-RIGHT = "right"
+RIGHT, REFUSED = "right", "refused"
 # The cases are healthy, though a Resize to fixed sizes looks like a frozen export.
 _REPAIRS = ("hold-batch", "restore-sizes", "runnable")
 
@@ -30,12 +30,10 @@ class Outcome:
     is_mended: bool
     """Whether the model went through `--target`, or to the compiler as it is."""
     stage: str = RIGHT
-    """Where it failed: repair, import, compile, run or values."""
+    """Where it failed: repair, refused, import, compile, run or values."""
     detail: str = ""
     findings: list = field(default_factory=list)
     """The codes of the errors and warnings that were given before the compile."""
-    is_refused: bool = False
-    """Whether one of them is an error that does not come from an earlier sweep."""
     forms: list = field(default_factory=list)
     """The operator and the traits of each node that the compiler was given."""
     types: list = field(default_factory=list)
@@ -77,7 +75,9 @@ def _prepare(case, target, outcome):
         return None
     serious = (Severity.ERROR, Severity.WARNING)
     outcome.findings = sorted({it.code for it in result.diagnostics if it.severity in serious})
-    outcome.is_refused = any(not re.search(r"\d cases$", it.message) for it in result.errors)
+    # What an earlier sweep has learnt is tried again, or it could never be unlearnt.
+    if refusals := [it for it in result.errors if not re.search(r"\d cases$", it.message)]:
+        outcome.stage, outcome.detail = REFUSED, refusals[0].message
     _describe(result.model, outcome)
     return to_proto(result.model)
 

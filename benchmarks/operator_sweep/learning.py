@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 import onnx
 
 from benchmarks.operator_sweep.cases import STATIC
-from benchmarks.operator_sweep.judging import RIGHT
+from benchmarks.operator_sweep.judging import REFUSED, RIGHT
 from onnx_mend.passes.lowering.base import MINIMUM_OPSET
 from onnx_mend.passes.targets.measured import ANY_OPERATOR, FORMAT_VERSION, Fault, measured_file
 from onnx_mend.passes.targets.traits import EMPTY
@@ -23,10 +23,10 @@ _PROBES = 8
 
 def learn(target, modules, outcomes, cases):
     """Writes the target's file, and prints how well its faults name unseen misses."""
-    mended = [it for it in outcomes if it.is_mended and it.stage != "repair"]
+    mended = [it for it in outcomes if it.is_mended and it.stage not in ("repair", REFUSED)]
     plain = [it for it in outcomes if not it.is_mended]
     needed = {case.operator for case in cases if case.variant == STATIC}
-    if any(needed - {it.operator for it in part} for part in (mended, plain)):
+    if any(needed - {it.operator for it in outcomes if it.is_mended == side} for side in (0, 1)):
         raise SystemExit("--learn needs a case of each operator, with and without --as-they-are")
     first_opsets = _first_opsets(modules, cases)
     plain = [it for it in plain if it.opset >= first_opsets.get(it.operator, 0)]
@@ -94,7 +94,7 @@ def faults_of(outcomes):
 
     covers = defaultdict(set)
     for index, it in enumerate(outcomes):
-        if it.stage != RIGHT and not it.is_refused:
+        if it.stage != RIGHT:
             for operator, traits in _explanations(it):
                 covers[operator, traits, it.stage].add(index)
     costs = {key: count_passed(*key[:2]) for key in covers}
@@ -132,7 +132,7 @@ def _held_out(outcomes):
         unseen = {it.name for it in outcomes if zlib.crc32(it.name.encode()) % _FOLDS == fold}
         faults = faults_of([it for it in outcomes if it.name not in unseen])
         for it in outcomes:
-            if it.name in unseen and it.stage != RIGHT and not it.is_refused:
+            if it.name in unseen and it.stage != RIGHT:
                 total += 1
                 named += any(f.applies_to(op, set(t)) for f in faults for op, *t in it.forms)
     return named, total

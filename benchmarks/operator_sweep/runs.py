@@ -1,10 +1,18 @@
-"""What the compilers share: how a case fails, and the key under which its run is kept."""
+"""What the compilers share: how a case fails, the key of its run, and a safe place to run."""
 
+import functools
 import hashlib
+import multiprocessing
+import os
+import resource
+import signal
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.graph.nodes import subgraphs
+
+_CPU_SECONDS = 20
 
 
 class Miss(Exception):
@@ -34,3 +42,28 @@ def key_of(proto):
         parts += [describe(it) for body in subgraphs(node) for it in (*body.inputs, *body.outputs)]
     parts += map(describe, model.graph.outputs)
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
+
+
+def in_a_worker(function, *arguments):
+    """The function's result. Raises ChildProcessError if it aborts the worker, or never ends."""
+    try:
+        return _worker().submit(_in_limited_time, function, *arguments).result()
+    except BrokenProcessPool:
+        _worker.cache_clear()
+        raise ChildProcessError("it crashed, or gave no answer") from None
+
+
+@functools.cache
+def _worker():
+    return ProcessPoolExecutor(1, multiprocessing.get_context("fork"), _silence)
+
+
+def _silence():
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    for stream in (1, 2):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+
+
+def _in_limited_time(function, *arguments):
+    signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS)
+    return function(*arguments)

@@ -145,3 +145,10 @@ def require_unused(node: ir.Node, *indices: int) -> None:
     for index in indices:
         if index < len(node.outputs) and is_used(node.outputs[index]):
             raise CannotRewrite(f"its output {index} is not covered")
+
+
+def static_shape(rewriter: Rewriter, value: ir.Value) -> tuple[int, ...]:
+    """The shape of a value that has to be static."""
+    if (shape := rewriter.fact(value).static_shape) is None:
+        raise CannotRewrite(f"the shape of {value.name!r} is not static")
+    return shape

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import onnx_ir as ir
+
 from onnx_mend.passes.lowering.base import Lowering, is_dynamic, is_integer
 from onnx_mend.passes.lowering.fused import attention, math, norms, quantized
 from onnx_mend.passes.lowering.loops import lists, loop_outputs, recurrent, scans
@@ -23,9 +25,11 @@ from onnx_mend.passes.lowering.operators import (
     pools,
     products,
     reductions,
+    sequences,
     suppression,
     unsigned,
 )
+from onnx_mend.passes.lowering.operators.retyping import computed_in
 from onnx_mend.passes.lowering.quantized import qlinear, standard
 from onnx_mend.passes.lowering.sampling import by_gather, grid_sample, resize_axes, resize_by_gather
 from onnx_mend.passes.lowering.shapes import (
@@ -39,6 +43,7 @@ from onnx_mend.passes.lowering.shapes.broadcasts import BROADCASTING
 from onnx_mend.passes.targets.measured import Measured
 from onnx_mend.passes.targets.target import Condition, Gap, has
 
+FLOAT, INT32 = ir.DataType.FLOAT, ir.DataType.INT32
 LACKS = "has no lowering for {op}"
 
 
@@ -114,7 +119,7 @@ QUANTIZED = (
     _of_onnxruntime("QGemm", qlinear.gemm),
 )
 
-_SIGNED = "takes unsigned integers for signed ones in {op}"
+SIGNED = "takes unsigned integers for signed ones in {op}"
 # These come first, so that float16 and uint8 are widened before the others see the node.
 _NARROW_TYPES = (
     Gap(
@@ -133,10 +138,11 @@ _NARROW_TYPES = (
         halves.is_root_of_halves,
         is_silent=True,
     ),
-    Gap("Abs", _SIGNED, unsigned.as_it_is, unsigned.is_unsigned, is_silent=True),
-    Gap("Clip", _SIGNED, unsigned.clip, unsigned.is_unsigned, is_silent=True),
-    Gap("Div MaxPool", _SIGNED, unsigned.in_a_wider_type, unsigned.is_byte, is_silent=True),
-    Gap("Mod", _SIGNED, unsigned.by_division, unsigned.is_unsigned, is_silent=True),
+    Gap("Abs", SIGNED, unsigned.as_it_is, unsigned.is_unsigned, is_silent=True),
+    Gap("Clip", SIGNED, unsigned.clip, unsigned.is_unsigned, is_silent=True),
+    Gap("Div", SIGNED, computed_in(INT32), unsigned.is_byte, is_silent=True),
+    Gap("MaxPool", SIGNED, computed_in(FLOAT), unsigned.is_byte, is_silent=True),
+    Gap("Mod", SIGNED, unsigned.by_division, unsigned.is_unsigned, is_silent=True),
     Gap(
         "Cast",
         "stops at 127 in a Cast from floats to uint8, on some CPUs",
@@ -192,7 +198,7 @@ _INDEXING = (
         lists.join_rows,
         lists.is_built_in_a_loop,
     ),
-    Gap("ConcatFromSequence", LACKS, indexing.concat_from_sequence),
+    Gap("ConcatFromSequence", LACKS, sequences.concat_from_sequence),
     unreliable(
         "ScatterElements", indexing.scatter_elements, has("reduction", "max", "min", "mean")
     ),

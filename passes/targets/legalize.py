@@ -12,6 +12,7 @@ from onnx_mend.ir_utils.graph.nodes import all_nodes, bodies
 from onnx_mend.ir_utils.rewriting.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.base import PassContext
+from onnx_mend.passes.targets.measured import ANY_OPERATOR
 from onnx_mend.passes.targets.target import Gap, Step, Target, TargetPass
 from onnx_mend.passes.targets.traits import operator_of
 
@@ -39,7 +40,8 @@ class Gaps:
 
     def met_by(self, node: ir.Node, analysis: ShapeAnalysis) -> Iterator[Meeting]:
         """Those that apply to the node, in order."""
-        for step, gap in () if node in analysis.malformed else self._rows[operator_of(node)]:
+        rows = self._rows[operator_of(node)] + self._rows[ANY_OPERATOR]
+        for step, gap in () if node in analysis.malformed else rows:
             if form := gap.when is None or gap.when(node, analysis):
                 yield Meeting(node, step, gap, gap.problem.format(op=node.op_type, form=form))
 

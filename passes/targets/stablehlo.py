@@ -2,9 +2,25 @@
 
 from __future__ import annotations
 
+from onnx_mend.passes.lowering.operators import (
+    comparing,
+    indexing,
+    reductions,
+)
+from onnx_mend.passes.targets.common_gaps import (
+    LACKS,
+)
 from onnx_mend.passes.targets.static_gaps import STATIC_GAPS
+from onnx_mend.passes.targets.target import Gap
 from onnx_mend.passes.targets.torch_mlir import assemble_dialect, dialect_target
 
-_GAPS = (*STATIC_GAPS,)
+_NO_LOOPS = "gives a {op} that StableHLO's own lowering to linalg rejects"
+_GAPS = (
+    *STATIC_GAPS,
+    Gap("Hardmax", LACKS, reductions.hardmax),
+    Gap("TopK", _NO_LOOPS, comparing.top_k),
+    Gap("ScatterElements", _NO_LOOPS, indexing.scatter_elements),
+    Gap("ScatterND", _NO_LOOPS, comparing.scatter_nd),
+)
 TARGET = dialect_target("stablehlo", _GAPS, needs_static_shapes=True)
 PASSES, PIPELINE = assemble_dialect(TARGET)

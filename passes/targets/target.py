@@ -14,6 +14,7 @@ from onnx_mend.ir_utils.graph.nodes import attribute
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.lowering.base import Lowering
+from onnx_mend.passes.lowering.operators.retyping import data_type
 from onnx_mend.passes.targets.measured import Measured, read_measured
 
 Condition: TypeAlias = Callable[[ir.Node, ShapeAnalysis], object]
@@ -24,7 +25,7 @@ class Gap:
     """A form of some operators that a compiler fails on, and the lowering that avoids it."""
 
     operators: str
-    """A list of words, such as `Gelu com.microsoft.Gelu`."""
+    """A list of words, such as `Gelu com.microsoft.Gelu`. A `*` is any, after its own gaps."""
     problem: str
     """What the compiler does. `{op}` stands for the operator, and `{form}` for what `when` gave."""
     lowering: Lowering | None
@@ -105,3 +106,8 @@ class TargetPass(Pass):
 def has(name: str, *values: object) -> Condition:
     """The condition that an attribute has one of these values. It gives `name=value`."""
     return lambda node, _: attribute(node, name) in values and f"{name}={attribute(node, name)}"
+
+
+def works_on(*types: ir.DataType) -> Condition:
+    """The condition that a node's data has one of these types. It gives the type's name."""
+    return lambda node, analysis: (it := data_type(node, analysis)) in types and str(it).lower()

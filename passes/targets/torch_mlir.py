@@ -17,8 +17,6 @@ _COMMON = (
     *(*common.BACKWARD_SLICES, *common.GRID_SAMPLE, *common.RECURRENT, *common.LOOPS),
     *(*common.BROADCASTS, *common.RESHAPES),
 )
-_FOLDED_BYTES = 2**26
-"""These pipelines fold little themselves, and many of their patterns need constants."""
 
 
 def dialect_target(name: str, gaps: Sequence[Gap], needs_static_shapes: bool) -> Target:
@@ -36,5 +34,4 @@ def dialect_target(name: str, gaps: Sequence[Gap], needs_static_shapes: bool) ->
 
 def assemble_dialect(target: Target) -> tuple[tuple[type[Pass], ...], str]:
     """What a lowering adds is folded, and what is left of it is legalised in the next round."""
-    fold = f"fold-constants{{max-growth={_FOLDED_BYTES}}}"
-    return assemble(target, f"repeat{{max=16}}(inline-ifs,{fold},{target.name}-legalize)")
+    return assemble(target, f"repeat{{max=16}}(inline-ifs,fold-constants,{target.name}-legalize)")

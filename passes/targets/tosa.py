@@ -2,18 +2,50 @@
 
 from __future__ import annotations
 
-from onnx_mend.passes.lowering.operators import conv_transpose, reductions
+from onnx_mend.passes.lowering.operators import (
+    comparing,
+    conv_transpose,
+    elementwise,
+    indexing,
+    products,
+    reductions,
+)
 from onnx_mend.passes.lowering.sampling import by_gather
-from onnx_mend.passes.targets.common_gaps import LACKS
+from onnx_mend.passes.targets.common_gaps import (
+    LACKS,
+)
 from onnx_mend.passes.targets.static_gaps import STATIC_GAPS
-from onnx_mend.passes.targets.target import Gap
+from onnx_mend.passes.targets.target import Gap, has
 from onnx_mend.passes.targets.torch_mlir import assemble_dialect, dialect_target
 
 _GAPS = (
     *STATIC_GAPS,
-    Gap("ConvTranspose", LACKS, conv_transpose.as_conv),
+    Gap(
+        "ConvTranspose",
+        "gives a {op} that MLIR's own lowering of TOSA rejects",
+        conv_transpose.as_conv,
+    ),
     Gap("GridSample", LACKS, by_gather.grid_sample),
     Gap("LRN", LACKS, reductions.local_response),
+    Gap("Acos Acosh Asin Asinh Atanh", LACKS, elementwise.by_formula),
+    Gap(
+        "Conv",
+        "rejects a {op} with groups in 3-D",
+        products.conv_by_group,
+        products.has_groups_in_3d,
+    ),
+    Gap(
+        "ScatterElements",
+        "rejects {op} with {form}",
+        indexing.scatter_elements,
+        has("reduction", "add", "mul"),
+    ),
+    Gap(
+        "ScatterND",
+        "rejects {op} with {form}",
+        comparing.scatter_nd,
+        has("reduction", "add", "mul", "max", "min"),
+    ),
 )
 TARGET = dialect_target("tosa", _GAPS, needs_static_shapes=True)
 PASSES, PIPELINE = assemble_dialect(TARGET)

@@ -49,7 +49,7 @@ _TO_LLVM = (
     *("convert-scf-to-cf", "func.func(convert-math-to-llvm)", "convert-math-to-libm"),
     *("convert-to-llvm", "reconcile-unrealized-casts"),
 )
-_FUNCTION = "main"
+FUNCTION = "main"
 _MLIR_FILE = Path("model.mlirbc")
 _RESULTS_FILE = Path("results.json")
 
@@ -67,7 +67,7 @@ def imported(model: Any) -> Any:
     """What torch-mlir-import-onnx makes of a ModelProto that has been through shape inference."""
     from torch_mlir.extras import onnx_importer
 
-    model.graph.name = _FUNCTION
+    model.graph.name = FUNCTION
     info = onnx_importer.ModelInfo(model)
     module = info.create_module(context=ir.Context.current)
     onnx_importer.NodeImporter.define_function(info.main_graph, module.operation).import_all()
@@ -75,11 +75,15 @@ def imported(model: Any) -> Any:
     return module
 
 
+def to_torch(module: Any) -> None:
+    """Takes an imported module to the operators from which all three dialects start."""
+    _apply(module, "torch-onnx-to-torch-backend-pipeline")
+
+
 def lower(module: Any, dialect: str) -> list[tuple[int, str]]:
-    """Lowers through the dialect to LLVM. Returns the rank and the element type of each result."""
-    backend = f"torch-backend-to-{_TO_DIALECT[dialect]}-backend-pipeline"
-    _apply(module, "torch-onnx-to-torch-backend-pipeline", backend)
-    results = ir.SymbolTable(module.operation)[_FUNCTION].attributes["function_type"].value.results
+    """Goes on through the dialect to LLVM. Returns the rank and the element type of each result."""
+    _apply(module, f"torch-backend-to-{_TO_DIALECT[dialect]}-backend-pipeline")
+    results = ir.SymbolTable(module.operation)[FUNCTION].attributes["function_type"].value.results
     signature = [(result.rank, _numpy_name(str(result.element_type))) for result in results]
     _apply(module, *_TO_LINALG[dialect], *_TO_BUFFERS, *_TO_LLVM)
     return signature
@@ -108,7 +112,7 @@ class Program:
         results = type("Results", (ctypes.Structure,), {"_fields_": fields})()
         arrays = [array.copy("C") for array in inputs]
         memrefs = [results, *map(runtime.get_ranked_memref_descriptor, arrays)]
-        self._engine.invoke(_FUNCTION, *(ctypes.pointer(ctypes.pointer(it)) for it in memrefs))
+        self._engine.invoke(FUNCTION, *(ctypes.pointer(ctypes.pointer(it)) for it in memrefs))
         return [_read(getattr(results, name), it.dtype) for (name, _), it in zip(fields, blanks)]
 
 
@@ -139,6 +143,7 @@ def _import_stage(source: str) -> None:
 
 def _compile_stage(dialect: str) -> None:
     module = ir.Module.parse(_MLIR_FILE.read_bytes())
+    to_torch(module)
     _RESULTS_FILE.write_text(json.dumps(lower(module, dialect)))
     _save(module)
 

@@ -37,3 +37,33 @@ def sinh(x):
     root = op.Exp(op.Abs(x) * 0.5)
     series = x * (1.0 + x * x * (0.16666666666666666 + x * x * 0.008333333333333333))
     return op.Where(op.Abs(x) < 0.1, series, op.Sign(x) * (0.5 * root * root - 0.5 / root / root))
+
+
+@script()
+def asin(x):
+    return 2.0 * op.Atan(x / (1.0 + op.Sqrt((1.0 - x) * (1.0 + x))))
+
+
+@script()
+def acos(x):
+    return 2.0 * op.Atan(op.Sqrt((1.0 - x) / (1.0 + x)))
+
+
+@script()
+def asinh(x):
+    """Past 1e8 the 1 under the root is lost, and the square would soon overflow."""
+    size = op.Abs(x)
+    far = op.Where(
+        size > 1e8, op.Log(size) + 0.6931471805599453, op.Log(size + op.Sqrt(x * x + 1.0))
+    )
+    return op.Where(size < 0.03, x - x * x * x / 6.0, op.Sign(x) * far)
+
+
+@script()
+def acosh(x):
+    return op.Log(x + op.Sqrt(x - 1.0) * op.Sqrt(x + 1.0))
+
+
+@script()
+def atanh(x):
+    return op.Where(op.Abs(x) < 0.03, x + x * x * x / 3.0, 0.5 * op.Log((1.0 + x) / (1.0 - x)))

@@ -11,7 +11,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import attribute
-from onnx_mend.ir_utils.rewriting.rewriter import CannotRewrite, Rewriter
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.lowering.base import (
     CONV_ATTRIBUTES,
@@ -20,6 +20,7 @@ from onnx_mend.passes.lowering.base import (
     attributes_of,
     lowering,
     operands,
+    static_shape,
 )
 from onnx_mend.passes.lowering.operators.pool_padding import (
     has_uneven_pads,
@@ -39,7 +40,7 @@ def is_grouped_or_uneven(node: ir.Node, analysis: ShapeAnalysis) -> bool:
 def plain_conv_transpose(node: ir.Node, rewriter: Rewriter) -> Outputs:
     """Gives a ConvTranspose one group, and crops its result in place of uneven pads."""
     x, weight, bias = operands(node, 3)
-    shape = _weight_shape(weight, rewriter)
+    shape = static_shape(rewriter, weight)
     dropped = {"group", *(("pads", "auto_pad", "output_shape") if _has_uneven_pads(node) else ())}
     crops = _pads(node, rewriter.dims(x)[2:], shape[2:]) if _has_uneven_pads(node) else []
     if (groups := attribute(node, "group", 1)) > 1:
@@ -62,7 +63,7 @@ def as_conv(node: ir.Node, rewriter: Rewriter) -> Outputs:
     """A Conv with the mirrored kernel, over the image with zeros between its pixels."""
     (x, weight, bias), op, reshape = operands(node, 3), Ops(rewriter), rewriter.builder.reshape
     (inputs, outputs, *kernel), groups = (
-        _weight_shape(weight, rewriter),
+        static_shape(rewriter, weight),
         attribute(node, "group", 1),
     )
     crops, rank = _pads(node, rewriter.dims(x)[2:], kernel), len(kernel)
@@ -84,12 +85,6 @@ def as_conv(node: ir.Node, rewriter: Rewriter) -> Outputs:
     weight = op.Gather(op.Transpose(weight, perm=[0, 2, 1, 3]), [*reversed(range(taps))], axis=3)
     weight = reshape(weight, [groups * outputs, inputs // groups, *kernel])
     return [op.Conv(x, weight, *filter(None, [bias]), **attributes_of(node, "dilations group"))]
-
-
-def _weight_shape(weight: ir.Value, rewriter: Rewriter) -> tuple[int, ...]:
-    if (shape := rewriter.fact(weight).static_shape) is None:
-        raise CannotRewrite("the shape of its weight is not static")
-    return shape
 
 
 def _has_uneven_pads(node: ir.Node) -> bool:

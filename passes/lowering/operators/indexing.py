@@ -13,6 +13,7 @@ from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.lowering.base import (
     Ops,
     Outputs,
+    attributes_of,
     constant_ints,
     is_dynamic,
     lowering,
@@ -122,7 +123,7 @@ def scatter_elements(node: ir.Node, rewriter: Rewriter) -> Outputs:
         builder.reshape(data, [dims.product(shape)]),
         builder.reshape(flat, [dims.product(given), 1]),
         builder.reshape(updates, [dims.product(given)]),
-        reduction=attribute(node, "reduction"),
+        **attributes_of(node, "reduction"),
     )
     return [builder.reshape(result, shape)]
 
@@ -151,21 +152,6 @@ def center_crop_pad(node: ir.Node, rewriter: Rewriter) -> Outputs:
             is_inside = rewriter.unsqueeze(op.Equal(places, sources), *range(1, len(wanted) - axis))
             x = op.Where(is_inside, op.Gather(x, sources, axis=axis), 0)
     return [x]
-
-
-@lowering(models="axis new_axis")
-def concat_from_sequence(node: ir.Node, rewriter: Rewriter) -> Outputs:
-    (sequence,), axis = operands(node, 1), attribute(node, "axis")
-    inserted: list[ir.Value] = []
-    while is_standard(maker := sequence.producer(), "SequenceInsert"):
-        sequence, last = operands(maker, 2)
-        inserted.insert(0, last)
-    if not is_standard(maker, "SequenceConstruct", "SequenceEmpty"):
-        raise CannotRewrite("only a sequence that is put together item by item is covered")
-    items = [*maker.inputs, *inserted]
-    if attribute(node, "new_axis"):
-        items = [rewriter.unsqueeze(item, axis % (rewriter.rank(item) + 1)) for item in items]
-    return [rewriter.add("Concat", *items, axis=axis)]
 
 
 def drops_a_dynamic_axis(node: ir.Node, analysis: ShapeAnalysis) -> bool:

@@ -150,3 +150,18 @@ def max_unpool(node: ir.Node, rewriter: Rewriter) -> Outputs:
     zeros = builder.expand(rewriter.number(0, x), [dims.product(shape)])
     places, values = builder.reshape(indices, [count, 1]), builder.reshape(x, [count])
     return [builder.reshape(rewriter.add("ScatterND", zeros, places, values), shape)]
+
+
+@lowering(models="p")
+def global_pool(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    (x,), op = operands(node, 1), Ops(rewriter)
+    sides, power = range(2, rewriter.rank(x)), attribute(node, "p", 2)
+    if node.op_type == "GlobalLpPool":
+        return [op.Pow(op.ReduceSum(op.Pow(op.Abs(x), power), list(sides)), 1 / power)]
+    how = "Max" if node.op_type == "GlobalMaxPool" else "Mean"
+    return [rewriter.add_with_axes(f"Reduce{how}", x, sides)]
+
+
+def is_no_image(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Whether the first input has another number of sides than two."""
+    return analysis.fact(node.inputs[0]).rank != 4

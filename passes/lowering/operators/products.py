@@ -78,3 +78,25 @@ def determinant(node: ir.Node, rewriter: Rewriter) -> Outputs:
     for row, columns in enumerate(orders.T):
         terms = op.Mul(terms, op.Gather(flat, rewriter.constant(row * size + columns), axis=-1))
     return [op.ReduceSum(terms, [-1], keepdims=0)]
+
+
+def has_groups_in_3d(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    return analysis.fact(node.inputs[1]).rank == 5 and attribute(node, "group", 1) > 1
+
+
+@lowering(models=CONV_ATTRIBUTES)
+def conv_by_group(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    """One Conv for each group."""
+    groups = attribute(node, "group")
+    settings = {name: it for name, it in node.attributes.items() if name != "group"}
+
+    def part(value: ir.Value, axis: int, group: int) -> ir.Value:
+        size = rewriter.dims(value)[axis] // groups
+        return rewriter.slice(value, axis, group * size, (group + 1) * size)
+
+    split = list(zip(filter(None, node.inputs), (1, 0, 0)))
+    results = [
+        rewriter.add("Conv", *(part(*it, group) for it in split), **settings)
+        for group in range(groups)
+    ]
+    return [rewriter.add("Concat", *results, axis=1)]

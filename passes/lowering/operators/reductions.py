@@ -191,3 +191,11 @@ def local_response(node: ir.Node, rewriter: Rewriter) -> Outputs:
     power = op.Mul(op.ReduceSum(near, [2], keepdims=0), attribute(node, "alpha", 1e-4) / size)
     damping = op.Pow(op.Add(power, attribute(node, "bias", 1.0)), attribute(node, "beta", 0.75))
     return [op.Div(x, damping)]
+
+
+@lowering(models="axis")
+def hardmax(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    (x,), op = operands(node, 1), Ops(rewriter)
+    axis = attribute(node, "axis", -1) % rewriter.rank(x)
+    places = rewriter.positions(rewriter.dims(x)[axis], axis, rewriter.rank(x))
+    return [rewriter.cast(op.Equal(places, op.ArgMax(x, axis=axis)), rewriter.dtype(x))]

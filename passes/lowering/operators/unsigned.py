@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
+from onnx_mend.ir_utils.graph.nodes import attribute, constant_tensor
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.lowering.base import Ops, Outputs, lowering, operands
 
-_FLOAT, _INT32, _UINT8 = ir.DataType.FLOAT, ir.DataType.INT32, ir.DataType.UINT8
-_COMPUTED_IN = {"Div": _INT32, "MaxPool": _FLOAT}
+_INT32, _UINT8 = ir.DataType.INT32, ir.DataType.UINT8
 
 
 def is_unsigned(node: ir.Node, analysis: ShapeAnalysis) -> bool:
@@ -33,16 +33,6 @@ def is_byte(node: ir.Node, analysis: ShapeAnalysis) -> bool:
     return analysis.fact(node.inputs[0]).dtype == _UINT8
 
 
-@lowering(models="*")
-def in_a_wider_type(node: ir.Node, rewriter: Rewriter) -> Outputs:
-    wide = _COMPUTED_IN[node.op_type]
-    inputs = [value and rewriter.cast(value, wide) for value in node.inputs]
-    label, count = node.op_type, len(node.outputs)
-    widened = rewriter.make_node(node.op_type, inputs, label, count, **node.attributes)
-    result, *indices = rewriter.insert(widened).outputs
-    return [rewriter.cast(result, _UINT8), *indices]
-
-
 @lowering(models="fmod")
 def by_division(node: ir.Node, rewriter: Rewriter) -> Outputs:
     """So that what is known of a wide Div holds for this too."""
@@ -59,3 +49,22 @@ def is_from_float_to_byte(node: ir.Node, analysis: ShapeAnalysis) -> bool:
 def cast_to_byte(node: ir.Node, rewriter: Rewriter) -> Outputs:
     (x,) = operands(node, 1)
     return [rewriter.cast(rewriter.cast(x, _INT32), _UINT8)]
+
+
+def is_from_byte(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Whether a Cast reads uint8, and does more than take its bits for int8."""
+    return is_byte(node, analysis) and attribute(node, "to") != ir.DataType.INT8
+
+
+@lowering(models="to saturate round_mode")
+def cast_from_byte(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    (x,), op = operands(node, 1), Ops(rewriter)
+    tensor = constant_tensor(x)
+    bits = (
+        rewriter.constant(tensor.numpy().view("i1"))
+        if tensor
+        else rewriter.cast(x, ir.DataType.INT8)
+    )
+    signed = rewriter.cast(bits, _INT32)
+    whole = op.Where(op.Less(signed, 0), op.Add(signed, 256), signed)
+    return [rewriter.cast(whole, rewriter.dtype(node.outputs[0]))]

@@ -1,0 +1,102 @@
+"""Scatters and TopK at static sizes, by comparing every pair, so with no write and no sort."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.graph.nodes import (
+    attribute,
+    constant_tensor,
+)
+from onnx_mend.ir_utils.rewriting.rewriter import CannotRewrite, Rewriter
+from onnx_mend.passes.lowering.base import (
+    Ops,
+    Outputs,
+    constant_ints,
+    lowering,
+    operands,
+    static_shape,
+)
+
+MOST_PAIRS = 2**27
+
+_REDUCTIONS = {
+    "add": ("Sum", "Add"),
+    "mul": ("Prod", "Mul"),
+    "max": ("Max", "Max"),
+    "min": ("Min", "Min"),
+}
+
+
+@lowering(models="reduction")
+def scatter_nd(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    (data, indices, updates), op, reshape = (
+        operands(node, 3),
+        Ops(rewriter),
+        rewriter.builder.reshape,
+    )
+    shape, (*batch, depth) = static_shape(rewriter, data), static_shape(rewriter, indices)
+    rows, width, count = math.prod(shape[:depth]), math.prod(shape[depth:]), math.prod(batch)
+    data, updates = reshape(data, [rows, width]), reshape(updates, [count, width])
+    reduction, known = attribute(node, "reduction", "none"), constant_tensor(indices)
+    if reduction == "none" and known is not None:
+        sources, places = (
+            np.arange(rows).reshape(shape[:depth]),
+            known.numpy().reshape(count, depth),
+        )
+        sources[tuple(places.T)] = rows + np.arange(count)
+        return [
+            reshape(
+                op.Gather(op.Concat(data, updates, axis=0), rewriter.constant(sources.ravel())),
+                shape,
+            )
+        ]
+    _require_room(rows * count * (1 if reduction == "none" else width))
+    given = reshape(rewriter.cast(indices, ir.DataType.INT64), [count, depth])
+    given = op.Where(op.Less(given, 0), op.Add(given, list(shape[:depth])), given)
+    strides = [math.prod(shape[axis + 1 : depth]) for axis in range(depth)]
+    hits = op.Equal(
+        rewriter.positions(rows, 0, 2), op.ReduceSum(op.Mul(given, strides), [1], keepdims=0)
+    )
+    if reduction == "none":
+        last = rewriter.add_with_axes(
+            "ReduceMax", op.Where(hits, rewriter.arange(count), -1), [1], keepdims=0
+        )
+        sources = op.Where(op.Less(last, 0), rewriter.arange(rows), op.Add(last, rows))
+        return [reshape(op.Gather(op.Concat(data, updates, axis=0), sources), shape)]
+    if reduction not in _REDUCTIONS:
+        raise CannotRewrite(f"reduction={reduction} is not covered")
+    over, pairwise = _REDUCTIONS[reduction]
+    neutral = {"add": 0, "mul": 1}.get(reduction, rewriter.unsqueeze(data, 1))
+    terms = op.Where(rewriter.unsqueeze(hits, 2), updates, neutral)
+    totals = rewriter.add_with_axes(f"Reduce{over}", terms, [1], keepdims=0)
+    return [reshape(rewriter.add(pairwise, data, totals), shape)]
+
+
+@lowering(models="axis largest sorted")
+def top_k(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    """An element's place in the result is the number of those that come before it."""
+    (x, k), op = operands(node, 2), Ops(rewriter)
+    shape, (count,) = static_shape(rewriter, x), constant_ints(rewriter, k)
+    axis = attribute(node, "axis", -1) % len(shape)
+    _require_room(math.prod(shape) * shape[axis])
+    own, others = rewriter.unsqueeze(x, axis), rewriter.unsqueeze(x, axis + 1)
+    places, earlier = (
+        rewriter.positions(shape[axis], at, len(shape) + 1) for at in (axis + 1, axis)
+    )
+    is_better = (op.Greater if attribute(node, "largest", 1) else op.Less)(others, own)
+    is_before = op.Or(is_better, op.And(op.Equal(others, own), op.Less(earlier, places)))
+    turns = op.ReduceSum(rewriter.cast(is_before, ir.DataType.INT64), [axis])
+    is_next = op.Equal(turns, rewriter.positions(count, axis, len(shape) + 1))
+    indices = rewriter.add_with_axes(
+        "ReduceMax", op.Where(is_next, places, 0), [axis + 1], keepdims=0
+    )
+    return [op.GatherElements(x, indices, axis=axis), indices]
+
+
+def _require_room(pairs: int) -> None:
+    if pairs > MOST_PAIRS:
+        raise CannotRewrite(f"it would take {pairs} comparisons, and the limit is {MOST_PAIRS}")
