@@ -40,6 +40,8 @@ def other_settings(model):
 
 
 def _values(formal, present, rank):
+    if formal.name == "to":  # ONNX's cases of Cast have numbers that no integer can hold
+        return []
     if formal.type == _KINDS.INT:
         return [(value, value) for value in (-1, 0, 1, 2)]
     if formal.type == _KINDS.FLOAT:

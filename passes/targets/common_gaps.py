@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
+from onnx_mend.ir_utils.graph.nodes import attribute
 from onnx_mend.passes.lowering.base import Lowering, is_dynamic, is_integer
 from onnx_mend.passes.lowering.fused import attention, math, norms, quantized
 from onnx_mend.passes.lowering.loops import lists, loop_outputs, recurrent, scans
@@ -424,8 +425,17 @@ RESHAPES = (
 )
 
 
-def unlowered(measured: Measured) -> Gap:
+def unlowered(measured: Measured) -> tuple[Gap, ...]:
     """The standard operators that compiled in no case of the sweep, and have no gap above."""
     covered = {name for gap in OPERATORS if gap.when is None for name in gap.operators.split()}
     names = sorted(name for name in measured.unlowered - covered if "." not in name)
-    return Gap(" ".join(names), LACKS, definitions.by_definition)
+    return (
+        # ONNX's definition applies such a cap, and runtimes do not.
+        Gap(
+            "Attention",
+            "has no lowering for {op} with a negative softcap",
+            None,
+            lambda node, _: attribute(node, "softcap", 0) < 0,
+        ),
+        Gap(" ".join(names), LACKS, definitions.by_definition),
+    )

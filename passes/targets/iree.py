@@ -110,7 +110,7 @@ _OPERATOR_STEPS = (
         "expand-operators",
         "missing-operator",
         "Replace the standard operators that IREE lacks by ONNX's definitions of them.",
-        [common.unlowered(read_measured("iree"))],
+        common.unlowered(read_measured("iree")),
         revisits=True,
     ),
     Step(

@@ -69,10 +69,10 @@ def legalize(analysis: ShapeAnalysis, gaps: Gaps) -> list[Meeting]:
 def _mend(node: ir.Node, gaps: Gaps, rewriter: _NotingRewriter) -> Meeting | None:
     declined = None
     for meeting in gaps.met_by(node, rewriter.analysis):
+        if meeting.gap.lowering is None:
+            return declined or meeting._replace(obstacle="no rewrite is known")
         added = rewriter.added = []
         try:
-            if meeting.gap.lowering is None:
-                raise CannotRewrite("no rewrite is known")
             meeting.gap.lowering.apply(node, rewriter)
         except CannotRewrite as reason:
             declined = declined or meeting._replace(obstacle=str(reason))

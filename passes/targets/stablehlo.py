@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from onnx_mend.passes.lowering.operators import (
     comparing,
+    elementwise,
+    generators,
     indexing,
     reductions,
 )
@@ -18,6 +20,14 @@ _NO_LOOPS = "gives a {op} that StableHLO's own lowering to linalg rejects"
 _GAPS = (
     *STATIC_GAPS,
     Gap("Hardmax", LACKS, reductions.hardmax),
+    Gap("EyeLike", _NO_LOOPS, generators.eye_like),
+    Gap(
+        "Mod",
+        "gives the remainder the sign of the dividend",
+        elementwise.floored_remainder,
+        elementwise.takes_the_divisors_sign,
+        is_silent=True,
+    ),
     Gap("TopK", _NO_LOOPS, comparing.top_k),
     Gap("ScatterElements", _NO_LOOPS, indexing.scatter_elements),
     Gap("ScatterND", _NO_LOOPS, comparing.scatter_nd),

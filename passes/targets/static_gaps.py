@@ -7,8 +7,10 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.evaluation.evaluator import MOVING_OPERATORS
 from onnx_mend.ir_utils.graph.nodes import constant_tensor
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.passes.lowering.base import is_integer
 from onnx_mend.passes.lowering.loops import recurrent, straightening
 from onnx_mend.passes.lowering.operators import (
+    indexing,
     pad_modes,
     pools,
     sequences,
@@ -19,6 +21,7 @@ from onnx_mend.passes.lowering.quantized import standard
 from onnx_mend.passes.lowering.sampling import resize_by_gather
 from onnx_mend.passes.lowering.shapes import backward_slices
 from onnx_mend.passes.targets.common_gaps import (
+    FLOAT,
     INT32,
     LACKS,
     RESIZE_AXES,
@@ -55,6 +58,14 @@ STATIC_GAPS = (
         "rejects a {op} with a negative step",
         backward_slices.slice_by_gather,
         backward_slices.goes_backwards,
+    ),
+    Gap("CenterCropPad", LACKS, indexing.center_crop_pad),
+    Gap("MaxPool", "fails on {op} of integers", computed_in(FLOAT), is_integer),
+    Gap(
+        "AveragePool",
+        "rejects {op} with dilations or uneven pads",
+        pools.average_pool,
+        pools.is_dilated_or_uneven,
     ),
     Gap("GlobalLpPool", LACKS, pools.global_pool),
     Gap(

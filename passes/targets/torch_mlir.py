@@ -21,7 +21,7 @@ _COMMON = (
 
 def dialect_target(name: str, gaps: Sequence[Gap], needs_static_shapes: bool) -> Target:
     """The dialect's own gaps come first, so that it can lower further than the others."""
-    every = (*gaps, *_COMMON, common.unlowered(read_measured(name)))
+    every = (*gaps, *_COMMON, *common.unlowered(read_measured(name)))
     summary = f"Write the nodes that torch-mlir fails to take to {name} with simpler ones."
     return Target(
         name=name,

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from onnx_mend.passes.lowering.base import is_integer
 from onnx_mend.passes.lowering.operators import (
     comparing,
     conv_transpose,
     elementwise,
     indexing,
+    pools,
     products,
     reductions,
 )
@@ -26,6 +28,23 @@ _GAPS = (
         conv_transpose.as_conv,
     ),
     Gap("GridSample", LACKS, by_gather.grid_sample),
+    Gap("MaxPool", "rejects {op} with dilations", pools.max_pool, pools.is_dilated),
+    Gap(
+        "IsInf",
+        "ignores the sign that {op} detects",
+        elementwise.is_infinite,
+        elementwise.detects_one_sign,
+        is_silent=True,
+    ),
+    Gap(
+        "Div",
+        "multiplies by the reciprocal, so that 41/41 is rounded down to 0",
+        elementwise.exact_quotient,
+        elementwise.is_rounded_next,
+        is_silent=True,
+    ),
+    Gap("Neg", "rejects {op} of int64", elementwise.negate, is_integer),
+    Gap("ArgMin", "rejects {op} of int64", reductions.least_integer, is_integer),
     Gap("LRN", LACKS, reductions.local_response),
     Gap("Acos Acosh Asin Asinh Atanh", LACKS, elementwise.by_formula),
     Gap(

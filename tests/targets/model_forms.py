@@ -8,6 +8,9 @@ _RANDOM = np.random.default_rng(1)
 CONSTANTS = {
     "yes": np.bool_(True),
     "forever": np.int64(2**63 - 1),
+    "trillion": np.int64(10**12 + 1),
+    "awkward": np.float32([41, 47, 55, 61, 82, 83]),
+    "page": np.int64([600, 600]),
     "square": noise(6, 6),
     "line": noise(4, 3, 3),
     "cube": noise(4, 3, 2, 2, 2),
@@ -145,6 +148,16 @@ CASES = {
     ),
     "signed_division": (_WHOLE, "y = Div(x, divisors)"),
     "signed_remainder": (_WHOLE, "y = Mod(x, divisors)"),
+    "large_quotients": (_WHOLE, "l = Mul(x, trillion) y = Div(l, divisors)"),
+    "large_remainders": (_WHOLE, "l = Mul(x, trillion) y = Mod(l, divisors)"),
+    "whole_quotients": (
+        _WHOLE,
+        "f = Cast<to=1>(x) m = Mul(f, awkward) q = Div(m, awkward) y = Floor(q)",
+    ),
+    "large_fill": (
+        _LINE,
+        "f = ConstantOfShape(page) e = Unsqueeze(x, three) s = Slice(f, zero, one) y = Add(e, s)",
+    ),
     "truncation": (_STACK, "l = Div(x, least) y = Cast<to=7>(l)"),
     "truth_of_floats": (_STACK, "r = Relu(x) y = Cast<to=9>(r)"),
     "count_of_truths": (_STACK, "c = Less(x, nothing) i = Cast<to=7>(c) y = CumSum(i, last)"),

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from onnx_mend.ir_utils.diagnostics import Severity
-from onnx_mend.passes import iree
 from onnx_mend.passes.pipeline_text import parse_pipeline
+from onnx_mend.passes.targets import iree
 from onnx_mend.verification.backends.module import BackendError
 from tests.support import noise, parse
 from tests.targets.helpers import (
@@ -195,7 +195,6 @@ CASES = [
     ),
 ]
 each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.workaround)
-PASSES = {kind.name: kind for kind in iree.PASSES}
 
 
 @each_case
@@ -230,8 +229,8 @@ def test_is_right_in_iree(case):
 @needs_iree
 @pytest.mark.skipif(not os.environ.get("CI"), reason="a second compile of every case is left to CI")
 @each_case
-def test_is_needed_by_the_version_that_it_states(case):
-    if iree_version() != PASSES[case.workaround].needed_by:
+def test_is_needed_by_the_version_that_was_measured(case):
+    if not iree.TARGET.measured.version.startswith(iree_version()):
         pytest.skip("another IREE may have mended this")
     with pytest.raises((BackendError, AssertionError)):
         annotated = apply(case.model(), "annotate").model
@@ -249,9 +248,5 @@ def test_halves_that_are_stored_as_numbers_reach_iree(length):
     assert_right_in_iree(legalized(model), model, {"x": noise(2, length).astype(np.float16)})
 
 
-def test_each_workaround_states_its_version_and_is_not_a_default():
-    default = str(parse_pipeline("default"))
-    for name, kind in PASSES.items():
-        assert name not in default
-        if name.startswith("iree-"):
-            assert f"IREE {kind.needed_by}" in kind.__doc__.splitlines()[0]
+def test_no_workaround_is_a_default():
+    assert set(parse_pipeline("default").names()).isdisjoint(kind.name for kind in iree.PASSES)

@@ -144,7 +144,7 @@ class _Direction:
         self._size, self._zero = rewriter.dims(r)[2], rewriter.number(0, x)
         width, count = _GATES[self._kind] * self._size, len(_ACTIVATIONS[self._kind])
         self._activations = _activations(node)[index * count : (index + 1) * count]
-        clip = attribute(node, "clip")
+        clip = max(attribute(node, "clip", 0), 0)
         self._bounds = [rewriter.number(bound, x) for bound in (-clip, clip)] if clip else []
 
         # New zeros are easier to schedule than a captured part of a tensor of zeros.

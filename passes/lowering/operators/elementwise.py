@@ -12,6 +12,7 @@ from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.lowering.base import (
     Ops,
     Outputs,
+    is_integer,
     lowering,
     operands,
     statistics_type,
@@ -112,3 +113,57 @@ def shrink(node: ir.Node, rewriter: Rewriter) -> Outputs:
 def softsign(node: ir.Node, rewriter: Rewriter) -> Outputs:
     (x,), op = operands(node, 1), Ops(rewriter)
     return [op.Div(x, op.Add(op.Abs(x), 1))]
+
+
+def detects_one_sign(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    return not all(attribute(node, f"detect_{sign}", 1) for sign in ("negative", "positive"))
+
+
+@lowering(models="detect_negative detect_positive")
+def is_infinite(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    (x,), op = operands(node, 1), Ops(rewriter)
+    result = op.Less(x, x)
+    for sign, infinity in (("negative", -math.inf), ("positive", math.inf)):
+        if attribute(node, f"detect_{sign}", 1):
+            result = op.Or(result, op.Equal(x, infinity))
+    return [result]
+
+
+@lowering()
+def negate(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    return [Ops(rewriter).Sub(0, *operands(node, 1))]
+
+
+def is_rounded_next(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Whether a result in floats becomes a whole number, so that its last bit can matter."""
+
+    def rounds(reader: ir.Node) -> bool:
+        dtype = analysis.fact(reader.outputs[0]).dtype
+        is_truncated = is_standard(reader, "Cast") and dtype is not None and dtype.is_integer()
+        return is_truncated or is_standard(reader, "Ceil", "Floor", "Round")
+
+    return not is_integer(node, analysis) and any(map(rounds, node.outputs[0].consumers()))
+
+
+@lowering()
+def exact_quotient(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    """A quotient that should be whole or a half is made so, even if Div is off in its last bit."""
+    (x, divisor), op = operands(node, 2), Ops(rewriter)
+    rough = op.Div(x, divisor)
+    nearest = op.Mul(op.Round(op.Mul(rough, 2)), 0.5)
+    return [op.Where(op.Equal(op.Mul(nearest, divisor), x), nearest, rough)]
+
+
+def takes_the_divisors_sign(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    return not attribute(node, "fmod")
+
+
+@lowering(only={"fmod": 0})
+def floored_remainder(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    (x, divisor), op = operands(node, 2), Ops(rewriter)
+    if rewriter.dtype(x).is_integer():
+        rest = op.Sub(x, op.Mul(op.Div(x, divisor), divisor))
+    else:
+        rest = op.Mod(x, divisor, fmod=1)
+    aligned = op.Where(op.Less(divisor, 0), op.Sub(0, rest), rest)
+    return [op.Where(op.Less(aligned, 0), op.Add(rest, divisor), rest)]

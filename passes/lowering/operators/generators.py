@@ -45,3 +45,12 @@ def hamming_window(node: ir.Node, rewriter: Rewriter) -> Outputs:
     wave = op.Mul(op.Cos(op.Mul(turns, math.tau)), attribute(node, "beta", 0.46))
     window = op.Sub(attribute(node, "alpha", 0.54), wave)
     return [rewriter.cast(window, rewriter.dtype(node.outputs[0]))]
+
+
+@lowering(models="dtype k")
+def eye_like(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    op, (rows, columns) = Ops(rewriter), rewriter.dims(operands(node, 1)[0])
+    diagonal = op.Add(rewriter.positions(rows, 0, 2), attribute(node, "k", 0))
+    return [
+        rewriter.cast(op.Equal(diagonal, rewriter.arange(columns)), rewriter.dtype(node.outputs[0]))
+    ]

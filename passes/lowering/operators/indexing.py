@@ -59,6 +59,8 @@ def nonzero(node: ir.Node, rewriter: Rewriter) -> Outputs:
 def reverse_sequence(node: ir.Node, rewriter: Rewriter) -> Outputs:
     (x, lengths), op = operands(node, 2), Ops(rewriter)
     shape, time = rewriter.dims(x), attribute(node, "time_axis", 0)
+    if time not in (0, 1):
+        raise CannotRewrite(f"time_axis={time} is not covered")
     steps, lengths = rewriter.positions(shape[time], time, 2), rewriter.unsqueeze(lengths, time)
     sources = op.Where(op.Less(steps, lengths), op.Sub(op.Sub(lengths, 1), steps), steps)
     spread = rewriter.builder.expand(rewriter.unsqueeze(sources, *range(2, len(shape))), shape)

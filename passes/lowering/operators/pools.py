@@ -46,7 +46,6 @@ def _has_indices(node: ir.Node) -> bool:
 
 
 def is_unusual(node: ir.Node, analysis: ShapeAnalysis) -> bool:
-    is_dilated = max(attribute(node, "dilations", [1])) > 1
     image = analysis.fact(node.inputs[0])
     dtype = image.dtype
     has_dynamic_side = not all(isinstance(side, int) for side in (image.shape or ())[2:])
@@ -55,7 +54,7 @@ def is_unusual(node: ir.Node, analysis: ShapeAnalysis) -> bool:
         or attribute(node, "storage_order")
         or _has_indices(node)
         or (node.op_type == "MaxPool" and has_uneven_pads(node) and has_dynamic_side)
-        or (pads_to_same(node) and (is_dilated or (dtype and dtype.is_integer())))
+        or (pads_to_same(node) and (is_dilated(node, analysis) or (dtype and dtype.is_integer())))
     )
 
 
@@ -165,3 +164,11 @@ def global_pool(node: ir.Node, rewriter: Rewriter) -> Outputs:
 def is_no_image(node: ir.Node, analysis: ShapeAnalysis) -> bool:
     """Whether the first input has another number of sides than two."""
     return analysis.fact(node.inputs[0]).rank != 4
+
+
+def is_dilated(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    return bool(max(attribute(node, "dilations", [1])) > 1)
+
+
+def is_dilated_or_uneven(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    return is_dilated(node, analysis) or pads_to_same(node) or has_uneven_pads(node)

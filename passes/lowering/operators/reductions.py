@@ -199,3 +199,9 @@ def hardmax(node: ir.Node, rewriter: Rewriter) -> Outputs:
     axis = attribute(node, "axis", -1) % rewriter.rank(x)
     places = rewriter.positions(rewriter.dims(x)[axis], axis, rewriter.rank(x))
     return [rewriter.cast(op.Equal(places, op.ArgMax(x, axis=axis)), rewriter.dtype(x))]
+
+
+@lowering(models="axis keepdims select_last_index")
+def least_integer(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    """An ArgMin as the ArgMax of -1 - x, which cannot overflow."""
+    return [rewriter.add("ArgMax", Ops(rewriter).Sub(-1, *operands(node, 1)), **node.attributes)]
