@@ -1,4 +1,4 @@
-"""Repair broken ONNX exports, restore their dynamic dims, and prepare them for IREE.
+"""Repair broken ONNX exports, restore their dynamic dims, and prepare them for MLIR and IREE.
 
 Each name is imported on first use, so that `onnx-mend --help` loads neither numpy nor onnx.
 """

@@ -84,8 +84,15 @@ def test_each_class_name_has_one_meaning():
 
 
 def test_every_pass_is_documented():
-    page = pages("passes", "malformed", "does-not-run", "cleanup", "iree")
-    assert [kind.name for kind in all_passes() if f"`{kind.name}" not in page] == []
+    page = pages("passes", "malformed", "does-not-run", "cleanup", "iree", "targets")
+    names = (re.sub("linalg|tosa|stablehlo", "TARGET", kind.name) for kind in all_passes())
+    assert [name for name in names if f"`{name}" not in page] == []
+
+
+def test_the_lowerings_know_no_compiler():
+    words = re.compile(r"\biree\b|mlir|tosa|stablehlo|passes\.targets", re.IGNORECASE)
+    files = (ROOT / "passes" / "lowering").rglob("*.py")
+    assert [path.name for path in files if words.search(path.read_text(encoding="utf-8"))] == []
 
 
 def test_the_page_of_rules_is_the_catalogue():
@@ -114,7 +121,8 @@ def test_every_code_and_check_is_documented():
     }
     text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
     assert len(names) > 150
-    assert sorted(name for name in names if not re.search(f"(?m)(`|^){name}[`{{ ]", text)) == []
+    start = "(?m)(`|^|`iree-|`TARGET-)"  # a target's name comes before its passes and its codes
+    assert sorted(name for name in names if not re.search(f"{start}{name}[`{{ ]", text)) == []
 
 
 def test_the_readme_installs_every_other_dependency_beside_a_gpu_build():

@@ -213,7 +213,11 @@ _INDEXING = (
     ),
     Gap("TopK", "rejects {op} with {form}", indexing.sorted_top_k, has("sorted", 0)),
 )
+IDLE_PADS = unreliable(
+    "AveragePool LpPool MaxPool", pool_padding.without_pads, pool_padding.has_idle_pads
+)
 _WINDOWS = (
+    IDLE_PADS,
     unreliable("GridSample", by_gather.grid_sample, by_gather.needs_gather),
     _of_onnxruntime("GridSample", by_gather.grid_sample),
     Gap("RoiAlign", LACKS, by_gather.roi_align),

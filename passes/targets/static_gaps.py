@@ -22,6 +22,7 @@ from onnx_mend.passes.lowering.sampling import resize_by_gather
 from onnx_mend.passes.lowering.shapes import backward_slices
 from onnx_mend.passes.targets.common_gaps import (
     FLOAT,
+    IDLE_PADS,
     INT32,
     LACKS,
     RESIZE_AXES,
@@ -59,6 +60,7 @@ STATIC_GAPS = (
         backward_slices.slice_by_gather,
         backward_slices.goes_backwards,
     ),
+    IDLE_PADS,
     Gap("CenterCropPad", LACKS, indexing.center_crop_pad),
     Gap("MaxPool", "fails on {op} of integers", computed_in(FLOAT), is_integer),
     Gap(

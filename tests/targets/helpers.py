@@ -14,11 +14,13 @@ from onnx_mend.ir_utils.diagnostics import Severity
 from onnx_mend.verification.backends.iree import IreeModule
 from tests.support import assert_same_results, run
 
-HAS_IREE = importlib.util.find_spec("iree") is not None
 
-needs_iree = pytest.mark.skipif(
-    not HAS_IREE and not os.environ.get("CI"), reason="the extra onnx-mend[iree] is not installed"
-)
+def _needs(module, extra):
+    is_absent = importlib.util.find_spec(module) is None and not os.environ.get("CI")
+    return pytest.mark.skipif(is_absent, reason=f"the extra onnx-mend[{extra}] is not installed")
+
+
+needs_iree, needs_torch_mlir = _needs("iree", "iree"), _needs("torch_mlir", "torch-mlir")
 
 
 def iree_version():

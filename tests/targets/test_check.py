@@ -42,7 +42,7 @@ def test_a_certain_rejection_stops_the_repair(call):
 def test_an_unknown_rank_is_named_where_it_is_lost():
     model = parse("""g (float[n] x, int64[k] s) => (float[1] y) {
         r = Reshape(x, s) t = Tanh(r) one = Constant<value_ints=[1]>() y = Reshape(t, one) }""")
-    assert findings(check(model), Severity.WARNING) == [("iree-unknown-rank", "Reshape_r")]
+    assert findings(check(model), Severity.ERROR) == [("iree-unknown-rank", "Reshape_r")]
 
 
 def test_a_broadcast_that_is_left_is_a_warning():
@@ -76,3 +76,16 @@ def test_dropping_a_default_is_asked_for_and_reported():
     assert findings(result, Severity.WARNING) == [("iree-input-required", None)]
     assert not ir.to_proto(result.model).graph.initializer
     assert_same_results(result.model, with_default(), x=noise(3), gain=np.float32([5]))
+
+
+def test_a_node_that_its_lowering_declines_is_refused_with_the_reason():
+    model = parse("g (float[6, 6] x) => (float y) { y = Det(x) }")
+    (error,) = check(model).errors
+    assert (error.code, error.node) == ("iree-wrong-values", "Det_y")
+    assert error.message.endswith("only matrices of up to 5 rows are covered")
+
+
+def test_a_new_node_is_named_after_the_one_that_it_stands_for():
+    model = parse("g (float[n] x) => (float[n] y) { y = Softsign(x) }")
+    names = [node.name for node in apply(model, "iree").model.graph]
+    assert names == [f"Softsign_y/{it}" for it in ("Abs", "Add", "Div")]

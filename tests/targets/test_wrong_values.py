@@ -4,8 +4,16 @@ import numpy as np
 import pytest
 
 import onnx_mend
+from onnx_mend.ir_utils.diagnostics import Severity
 from tests.support import noise, parse
-from tests.targets.helpers import assert_right_in_iree, legalized, needs_iree, rewritten
+from tests.targets.helpers import (
+    apply,
+    assert_right_in_iree,
+    findings,
+    legalized,
+    needs_iree,
+    rewritten,
+)
 
 
 def gru(activations):
@@ -22,7 +30,7 @@ def test_each_hard_sigmoid_gate_keeps_its_own_slope():
 
 def test_an_activation_with_no_rewrite_is_refused():
     with pytest.raises(onnx_mend.RepairError, match="iree-wrong-values"):
-        onnx_mend.repair(gru('"Elu", "Tanh", "Elu", "Tanh"'), target="iree", verify=False)
+        onnx_mend.repair(gru(", ".join(['"Affine"'] * 4)), target="iree", verify=False)
 
 
 @needs_iree
@@ -41,9 +49,28 @@ def test_a_norm_in_float16_does_not_overflow(square):
     assert_right_in_iree(legalized(model), model, {"x": np.full((2, 4), 400, np.float16)})
 
 
-def test_float64_between_narrower_inputs_and_outputs_is_named():
-    model = parse(
-        "g (int64[n] t) => (float[n] y) { d = Cast<to=11>(t) s = Sin(d) y = Cast<to=1>(s) }"
+def in_doubles(source, body):
+    return parse(
+        f"g ({source}[n] t) => (float[n] y) {{ d = Cast<to=11>(t) {body} y = Cast<to=1>(s) }}"
     )
-    found = onnx_mend.check(model, target="iree", verify=False).diagnostics
-    assert any("'d' is float64" in it.message for it in found)
+
+
+@pytest.mark.parametrize(
+    ("source", "body", "node"),
+    [("int64", "s = Sin(d)", "Cast_d"), ("float", "q = Mul(d, d) s = Sin(q)", "Mul_q")],
+)
+def test_float64_that_float32_would_change_is_refused(source, body, node):
+    model = in_doubles(source, body)
+    assert findings(apply(model, "iree"), Severity.ERROR) == [("iree-wrong-values", node)]
+    skipped = ["iree-refuse-narrowed-doubles"]
+    assert onnx_mend.repair(model, target="iree", skip_passes=skipped, verify=False).ok
+
+
+def test_one_step_in_float64_between_float32s_is_let_through():
+    assert not apply(in_doubles("float", "a = Abs(d) s = Sqrt(a)"), "iree").diagnostics
+
+
+@needs_iree
+def test_float64_is_right_with_the_flag_that_the_refusal_gives():
+    model = in_doubles("int64", "s = Sin(d)")
+    assert_right_in_iree(apply(model, "iree,annotate").model, model, {"t": np.int64([2**24 + 1])})

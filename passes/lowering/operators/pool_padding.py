@@ -11,7 +11,7 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import attribute
 from onnx_mend.ir_utils.rewriting.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.passes.lowering.base import lowering, operands, require_unused
+from onnx_mend.passes.lowering.base import Outputs, lowering, operands, require_unused
 
 
 def pads_a_dynamic_side(node: ir.Node, analysis: ShapeAnalysis) -> bool:
@@ -40,6 +40,19 @@ def pad_then_pool(node: ir.Node, rewriter: Rewriter) -> None:
         ones = rewriter.builder.expand(rewriter.number(1, x), [1, 1, *sides])
         result = rewriter.add("Div", result, pool(ones, 0))
     rewriter.replace_node(node, result)
+
+
+def has_idle_pads(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Whether it has pads that its `auto_pad` overrules."""
+    return attribute(node, "auto_pad") == "VALID" and any(attribute(node, "pads", ()))
+
+
+@lowering(models="*")
+def without_pads(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    kept = {name: it for name, it in node.attributes.items() if name != "pads"}
+    return rewriter.insert(
+        rewriter.make_node(node.op_type, node.inputs, node.op_type, len(node.outputs), **kept)
+    ).outputs
 
 
 def pads_to_same(node: ir.Node) -> bool:
