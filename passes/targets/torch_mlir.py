@@ -16,6 +16,7 @@ _COMMON = (
     *(*common.RESIZE_MODES, *common.CONV_TRANSPOSE, *common.POOL_PADDING, *common.PADS),
     *(*common.BACKWARD_SLICES, *common.GRID_SAMPLE, *common.RECURRENT, *common.LOOPS),
     *(*common.BROADCASTS, *common.RESHAPES),
+    common.unreliable("TfIdfVectorizer", None),
 )
 
 

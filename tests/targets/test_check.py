@@ -80,7 +80,7 @@ def test_dropping_a_default_is_asked_for_and_reported():
 
 def test_a_node_that_its_lowering_declines_is_refused_with_the_reason():
     model = parse("g (float[6, 6] x) => (float y) { y = Det(x) }")
-    (error,) = check(model).errors
+    (error,) = check(model).faults
     assert (error.code, error.node) == ("iree-wrong-values", "Det_y")
     assert error.message.endswith("only matrices of up to 5 rows are covered")
 

@@ -64,7 +64,7 @@ def test_a_scatter_by_comparing_takes_negative_and_repeated_indices(reduction):
 @pytest.mark.parametrize("target", STATIC)
 def test_a_dynamic_dim_is_refused_with_the_flags_that_fix_it(target, tmp_path):
     model = parse("g (float[n, 3, w] x, float[w] z) => (float[n, 3, w] y) { y = Add(x, z) }")
-    (error,) = onnx_mend.check(model, target=target, verify=False).errors
+    (error,) = onnx_mend.check(model, target=target, verify=False).faults
     assert error.code == f"{target}-dynamic-shape"
     flags = shlex.split(error.hint.partition("such as ")[2])
     assert flags == ["--input-shape", "x:1,3,64", "--input-shape", "z:64"]
@@ -109,3 +109,16 @@ def test_without_the_extra_it_says_so_in_one_line(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch_mlir", None)
     with pytest.raises(onnx_mend.UsageError, match=r"onnx-mend\[torch-mlir\]"):
         onnx_mend.verify(pinned("flip")[0], backend="tosa")
+
+
+def test_the_trips_of_a_long_loop_share_the_weights_of_its_body():
+    weights = ",".join(map(str, noise(100)))
+    model = parse(
+        f"""g (float[100] x) => (float[100] y) {{ y = Loop(most, , x) <body = b (int64 i, bool go,
+            float[100] v) => (bool again, float[100] w) <float[100] k = {{{weights}}}>
+            {{ w = Add(v, k) again = Identity(go) }}> }}""",
+        most=np.int64(400),
+    )
+    result = apply(model, "tosa").model
+    assert [it.shape for it in result.graph.initializers.values()] == [[100]]
+    assert_same_results(result, model, x=noise(100))

@@ -9,6 +9,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.graph.nodes import (
     all_nodes,
     attribute,
+    constant_tensor,
 )
 from onnx_mend.ir_utils.rewriting.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.rewriting.splicing import splice
@@ -31,6 +32,10 @@ def unroll(node: ir.Node, rewriter: Rewriter) -> Outputs:
     most = constant_ints(rewriter, trips)[0] if trips else math.inf
     size, rows = sum(1 for _ in all_nodes(body)) + 1, []
     condition = condition or rewriter.constant(True)
+    for weight in list(body.initializers.values()):  # or each trip would get a copy
+        if (tensor := constant_tensor(weight)) is not None and not weight.is_graph_output():
+            weight.replace_all_uses_with(rewriter.constant(tensor.numpy()))
+            del body.initializers[weight.name or ""]
     while len(rows) < most and _holds(condition, rewriter):
         if len(rows) * size > MOST_UNROLLED_NODES:
             raise CannotRewrite(f"its trips would take more than {MOST_UNROLLED_NODES} nodes")
