@@ -152,3 +152,11 @@ def static_shape(rewriter: Rewriter, value: ir.Value) -> tuple[int, ...]:
     if (shape := rewriter.fact(value).static_shape) is None:
         raise CannotRewrite(f"the shape of {value.name!r} is not static")
     return shape
+
+
+def choose(rewriter: Rewriter, condition: ir.Value, first: ir.Value, second: ir.Value) -> ir.Value:
+    """A Where, also of booleans."""
+    op = Ops(rewriter)
+    if rewriter.dtype(first) == ir.DataType.BOOL:  # onnxruntime has no such Where
+        return op.Or(op.And(condition, first), op.And(op.Not(condition), second))
+    return op.Where(condition, first, second)

@@ -7,7 +7,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.graph.nodes import attribute
 from onnx_mend.passes.lowering.base import Lowering, is_dynamic, is_integer
 from onnx_mend.passes.lowering.fused import attention, math, norms, quantized
-from onnx_mend.passes.lowering.loops import lists, loop_outputs, recurrent, scans
+from onnx_mend.passes.lowering.loops import lists, loop_outputs, recurrent, scans, trip_counts
 from onnx_mend.passes.lowering.operators import (
     conv_transpose,
     definitions,
@@ -392,15 +392,16 @@ RECURRENT = (
 LOOPS = (
     Gap(
         "Loop",
-        "rejects a {op} with scan outputs",
+        "heeds either the trip count or the condition of a {op}, and never both",
         loop_outputs.carry_outputs,
-        loop_outputs.has_scan_outputs,
+        trip_counts.may_stop_early,
+        is_silent=True,
     ),
     Gap(
         "Loop",
-        "rejects a {op} without a trip count or a condition",
+        "rejects a {op} with scan outputs",
         loop_outputs.carry_outputs,
-        loop_outputs.lacks_a_control,
+        loop_outputs.has_scan_outputs,
     ),
 )
 BROADCASTS = (

@@ -212,7 +212,7 @@ _OPERATOR_STEPS = (
     Step(
         "carry-loop-outputs",
         "loop",
-        "Turn the scan outputs of a Loop into carried buffers.",
+        "Count the trips of a Loop beforehand, and turn its scan outputs into carried buffers.",
         common.LOOPS,
     ),
     Step(

@@ -4,6 +4,5 @@ from __future__ import annotations
 
 from onnx_mend.passes.targets.torch_mlir import assemble_dialect, dialect_target
 
-_GAPS = ()
-TARGET = dialect_target("linalg", _GAPS, needs_static_shapes=False)
+TARGET = dialect_target("linalg", (), needs_static_shapes=False)
 PASSES, PIPELINE = assemble_dialect(TARGET)

@@ -13,7 +13,6 @@ from onnx_mend.passes.lowering.operators import (
     indexing,
     pad_modes,
     pools,
-    sequences,
     unsigned,
 )
 from onnx_mend.passes.lowering.operators.retyping import computed_in, data_type
@@ -44,9 +43,9 @@ def _computes_on_bytes(node: ir.Node, analysis: ShapeAnalysis) -> bool:
 
 STATIC_GAPS = (
     Gap("Loop", LACKS, straightening.unroll),
+    Gap("Loop", LACKS, None),  # so that no later gap makes another Loop of it
     Gap("If", LACKS, straightening.select),
     Gap("RNN GRU LSTM", LACKS, recurrent.as_loop),
-    Gap("SequenceAt", LACKS, sequences.item_of_a_split, sequences.reads_a_split),
     unreliable("DequantizeLinear", standard.dequantize),
     unreliable("QuantizeLinear", standard.quantize),
     unreliable("ConvInteger", standard.conv_integer),

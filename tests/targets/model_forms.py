@@ -49,6 +49,9 @@ _COLLECT = """size = Shape(x) count = Gather(size, first) go = Greater(count, fi
     _, y = Loop({}, go, first) <body = b (int64 i, bool going, int64 now) =>
         (bool again, int64 later, float[?, ?] row) {{
             later = Add(now, second) row = Gather(x, now) again = {} }}>"""
+_DOUBLE = """size = Shape(x) count = Gather(size, first) go = Greater(count, first) no = Not(go)
+    y = Loop(hop, {}, x) <body = b (int64 i, bool going, float[?, ?, 6] now) =>
+        (bool again, float[?, ?, 6] later) {{ later = Add(now, now) again = {} }}>"""
 _LIST = """size = Shape(x) count = Gather(size, first) empty = SequenceEmpty()
     items, _ = Loop(count, yes, empty, first) <body = b (int64 i, bool going, list, int64 now) =>
         (bool again, longer, int64 later) {{ row = Gather(x, now) later = Add(now, second)
@@ -60,6 +63,9 @@ _TABLE = "y = ms.GatherBlockQuantized<block_size=16>(nibbles, x, nibble_steps{})
 CASES = {
     "loop_hands_its_condition_on": (_STACK, _COLLECT.format("count", "Identity(going)")),
     "loop_stops_and_collects": (_STACK, _COLLECT.format("forever", "Less(later, count)")),
+    "loop_stops_before_its_count": (_STACK, _DOUBLE.format("yes", "Less(i, second)")),
+    "loop_stops_at_its_count": (_STACK, _DOUBLE.format("go", "Less(i, forever)")),
+    "loop_never_starts": (_STACK, _DOUBLE.format("no", "Identity(going)")),
     "list_joined": (_STACK, _LIST.format("axis=1")),
     "list_stacked": (_STACK, _LIST.format("axis=-1, new_axis=1")),
     "branches": (

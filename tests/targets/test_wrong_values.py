@@ -74,3 +74,26 @@ def test_one_step_in_float64_between_float32s_is_let_through():
 def test_float64_is_right_with_the_flag_that_the_refusal_gives():
     model = in_doubles("int64", "s = Sin(d)")
     assert_right_in_iree(apply(model, "iree,annotate").model, model, {"t": np.int64([2**24 + 1])})
+
+
+def doubling(most):
+    return parse(
+        f"""g (float x) => (float y) {{ y = Loop({most}, yes, x)
+            <body = b (int64 i, bool go, float v)
+            => (bool again, float w) {{ w = Add(v, v) again = Less(w, cap) }}> }}""",
+        nine=np.int64(9),
+        yes=np.bool_(True),
+        cap=np.float32(5),
+    )
+
+
+@needs_iree
+def test_a_loop_stops_when_its_data_says_so():
+    feeds = [{"x": np.array(x, np.float32)} for x in (7, 1, -1)]
+    assert_right_in_iree(legalized(doubling("nine")), doubling("nine"), *feeds)
+
+
+def test_a_loop_that_only_its_data_can_stop_is_refused():
+    assert findings(apply(doubling(""), "iree"), Severity.ERROR) == [
+        ("iree-wrong-values", "Loop_y")
+    ]

@@ -10,6 +10,9 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
 
+MAY_RUN_ON = "onnx_mend.may_run_on"
+"""In the metadata of a Loop whose condition only saves time."""
+
 
 def add_loop(
     rewriter: Rewriter,
@@ -22,7 +25,7 @@ def add_loop(
     """Inserts a Loop before `node`, and returns its outputs.
 
     `step(trip, *states)` gives the next states, of the same shapes, and then any scan outputs.
-    `goes_on(*states)` can end the Loop early.
+    `goes_on(*states)` can end the Loop early, where further trips would change no result.
     """
     count = trips if isinstance(trips, ir.Value) else rewriter.builder.scalar(trips)
     inputs = [count, rewriter.constant(True), *starts]
@@ -43,6 +46,7 @@ def add_loop(
     body.outputs.extend(results)
     if goes_on is not None:
         again.replace_input_with(0, goes_on(*results[: len(starts)]))
+        loop.metadata_props[MAY_RUN_ON] = "true"
     loop.resize_outputs(len(results))
     for index, value in enumerate(loop.outputs):
         value.name = rewriter.unique_name(f"{loop.name}:{index}")

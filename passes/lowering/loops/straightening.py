@@ -14,8 +14,8 @@ from onnx_mend.ir_utils.graph.nodes import (
 from onnx_mend.ir_utils.rewriting.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.rewriting.splicing import splice
 from onnx_mend.passes.lowering.base import (
-    Ops,
     Outputs,
+    choose,
     constant_ints,
     lowering,
     operands,
@@ -65,11 +65,4 @@ def select(node: ir.Node, rewriter: Rewriter) -> Outputs:
             raise CannotRewrite("the results of its branches may differ in shape")
     condition = rewriter.builder.reshape(operands(node, 1)[0], [])
     results = [splice(rewriter, it.clone(allow_outer_scope_values=True), []) for it in branches]
-    return [_choose(rewriter, condition, *pair) for pair in zip(*results)]
-
-
-def _choose(rewriter: Rewriter, condition: ir.Value, first: ir.Value, second: ir.Value) -> ir.Value:
-    op = Ops(rewriter)
-    if rewriter.dtype(first) == ir.DataType.BOOL:  # onnxruntime has no such Where
-        return op.Or(op.And(condition, first), op.And(op.Not(condition), second))
-    return op.Where(condition, first, second)
+    return [choose(rewriter, condition, *pair) for pair in zip(*results)]
