@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import onnx_ir as ir
+
 from onnx_mend.passes.lowering.base import is_integer
 from onnx_mend.passes.lowering.operators import (
     comparing,
@@ -17,9 +19,10 @@ from onnx_mend.passes.targets.common_gaps import (
     LACKS,
 )
 from onnx_mend.passes.targets.static_gaps import STATIC_GAPS
-from onnx_mend.passes.targets.target import Gap, has
+from onnx_mend.passes.targets.target import Gap, has, works_on
 from onnx_mend.passes.targets.torch_mlir import assemble_dialect, dialect_target
 
+_INT64 = ir.DataType.INT64
 _GAPS = (
     *STATIC_GAPS,
     Gap(
@@ -43,8 +46,10 @@ _GAPS = (
         elementwise.is_rounded_next,
         is_silent=True,
     ),
-    Gap("Neg", "rejects {op} of int64", elementwise.negate, is_integer),
-    Gap("ArgMin", "rejects {op} of int64", reductions.least_integer, is_integer),
+    Gap("Neg", "rejects {op} of int64", elementwise.negate, works_on(_INT64)),
+    Gap("ArgMin", "rejects {op} of int64", reductions.least_integer, works_on(_INT64)),
+    Gap("Relu", "rejects {op} of integers", elementwise.relu, is_integer),
+    Gap("TopK", "rejects {op} of integers", comparing.top_k, is_integer),
     Gap("LRN", LACKS, reductions.local_response),
     Gap("Acos Acosh Asin Asinh Atanh", LACKS, elementwise.by_formula),
     Gap(

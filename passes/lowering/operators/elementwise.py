@@ -167,3 +167,8 @@ def floored_remainder(node: ir.Node, rewriter: Rewriter) -> Outputs:
         rest = op.Mod(x, divisor, fmod=1)
     aligned = op.Where(op.Less(divisor, 0), op.Sub(0, rest), rest)
     return [op.Where(op.Less(aligned, 0), op.Add(rest, divisor), rest)]
+
+
+@lowering()
+def relu(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    return [Ops(rewriter).Max(*operands(node, 1), 0)]
