@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.graph.nodes import attribute, is_used
+from onnx_mend.ir_utils.graph.nodes import attribute, is_standard, is_used
 from onnx_mend.ir_utils.rewriting.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 
@@ -160,3 +160,10 @@ def choose(rewriter: Rewriter, condition: ir.Value, first: ir.Value, second: ir.
     if rewriter.dtype(first) == ir.DataType.BOOL:  # onnxruntime has no such Where
         return op.Or(op.And(condition, first), op.And(op.Not(condition), second))
     return op.Where(condition, first, second)
+
+
+def through_identities(value: ir.Value) -> ir.Value:
+    """The value that this one is a plain copy of, or itself."""
+    while is_standard(maker := value.producer(), "Identity"):
+        value = operands(maker, 1)[0]
+    return value

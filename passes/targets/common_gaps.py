@@ -172,6 +172,13 @@ _ELEMENTWISE = (
     ),
     unreliable("BitShift", elementwise.shift_right, elementwise.may_shift_out_the_sign),
     Gap("CastLike", "fails to import some empty operands of {op}", elementwise.cast_like),
+    Gap(
+        "BlackmanWindow HammingWindow HannWindow",
+        "takes `periodic` for a number, and not for a flag",
+        None,
+        lambda node, _: attribute(node, "periodic", 1) not in (0, 1),
+        is_silent=True,
+    ),
     Gap("Shrink", "rejects {op} of integers", elementwise.shrink, is_integer),
     Gap("Softsign", "lowers {op} only from opset 22 on", elementwise.softsign),
     Gap(

@@ -13,12 +13,14 @@ from onnx_mend.ir_utils.graph.nodes import (
 )
 from onnx_mend.ir_utils.rewriting.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.rewriting.splicing import splice
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.lowering.base import (
     Outputs,
     choose,
     constant_ints,
     lowering,
     operands,
+    through_identities,
 )
 
 MOST_UNROLLED_NODES = 50_000
@@ -66,3 +68,16 @@ def select(node: ir.Node, rewriter: Rewriter) -> Outputs:
     condition = rewriter.builder.reshape(operands(node, 1)[0], [])
     results = [splice(rewriter, it.clone(allow_outer_scope_values=True), []) for it in branches]
     return [choose(rewriter, condition, *pair) for pair in zip(*results)]
+
+
+def only_picks(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Whether an If has a result that neither branch computes."""
+
+    def is_computed(value: ir.Value, branch: ir.Graph) -> bool:
+        source = through_identities(value)
+        return source.graph is branch and constant_tensor(source) is None
+
+    branches = [attribute(node, f"{it}_branch") for it in ("then", "else")]
+    return not all(
+        any(map(is_computed, pair, branches)) for pair in zip(*(it.outputs for it in branches))
+    )

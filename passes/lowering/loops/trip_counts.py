@@ -22,6 +22,7 @@ from onnx_mend.passes.lowering.base import (
     Ops,
     choose,
     operands,
+    through_identities,
 )
 from onnx_mend.passes.lowering.loops.building import MAY_RUN_ON, add_loop
 
@@ -51,15 +52,9 @@ def count_trips(node: ir.Node, rewriter: Rewriter) -> ir.Value:
     return count
 
 
-def _source(value: ir.Value) -> ir.Value:
-    while is_standard(maker := value.producer(), "Identity"):
-        value = operands(maker, 1)[0]
-    return value
-
-
 def _hands_its_condition_on(node: ir.Node, analysis: ShapeAnalysis) -> bool:
     body = attribute(node, "body")
-    again = _source(body.outputs[0])
+    again = through_identities(body.outputs[0])
     return again is body.inputs[1] or analysis.fact(again).ints == (1,)
 
 
@@ -81,7 +76,7 @@ def _most_trips(node: ir.Node, rewriter: Rewriter) -> ir.Value:
 
 def _comparisons(condition: ir.Value) -> Iterator[ir.Node]:
     """Those that must all hold for the condition to."""
-    maker = _source(condition).producer()
+    maker = through_identities(condition).producer()
     if is_standard(maker, "And"):
         for part in operands(maker, 2):
             yield from _comparisons(part)
@@ -91,7 +86,7 @@ def _comparisons(condition: ir.Value) -> Iterator[ir.Node]:
 
 def _on_the_first_trip(loop: ir.Node, value: ir.Value, rewriter: Rewriter) -> ir.Value | None:
     """In float32: at most the first value of a counter that gains 1 or more on each trip."""
-    body, value = attribute(loop, "body"), _source(value)
+    body, value = attribute(loop, "body"), through_identities(value)
     if is_standard(maker := value.producer(), "Cast") and attribute(maker, "to") in (
         _FLOAT,
         _INT64,
@@ -102,7 +97,7 @@ def _on_the_first_trip(loop: ir.Node, value: ir.Value, rewriter: Rewriter) -> ir
     if value is body.inputs[0]:
         return rewriter.number(0, _FLOAT)
     for state, update, start in zip(body.inputs[2:], body.outputs[1:], loop.inputs[2:]):
-        if state is value and _increased(_source(update), rewriter) is state:
+        if state is value and _increased(through_identities(update), rewriter) is state:
             return rewriter.cast(rewriter.builder.reshape(start, []), _FLOAT)
     return None
 
@@ -112,12 +107,12 @@ def _increased(value: ir.Value, rewriter: Rewriter) -> ir.Value | None:
     if not is_standard(maker := value.producer(), "Add"):
         return None
     earlier, step = operands(maker, 2)
-    return _source(earlier) if min(rewriter.fact(step).ints or (0,)) > 0 else None
+    return through_identities(earlier) if min(rewriter.fact(step).ints or (0,)) > 0 else None
 
 
 def _outside(loop: ir.Node, value: ir.Value, rewriter: Rewriter) -> ir.Value | None:
     """The same value before the Loop, if no trip changes it."""
-    body, value = attribute(loop, "body"), _source(value)
+    body, value = attribute(loop, "body"), through_identities(value)
     if value.graph is not body:
         return value
     if (tensor := constant_tensor(value)) is not None:
@@ -128,7 +123,9 @@ def _outside(loop: ir.Node, value: ir.Value, rewriter: Rewriter) -> ir.Value | N
     ):
         return _outside(loop, operands(maker, 1)[0], rewriter)
     carried = zip(body.inputs[2:], body.outputs[1:], loop.inputs[2:])
-    return next((start for it, update, start in carried if it is value is _source(update)), None)
+    return next(
+        (start for it, update, start in carried if it is value is through_identities(update)), None
+    )
 
 
 def _counted_by_a_rehearsal(node: ir.Node, rewriter: Rewriter, most: ir.Value) -> ir.Value:
