@@ -196,6 +196,7 @@ _ELEMENTWISE = (
     ),
 )
 _INDEXING = (
+    Gap("ConstantOfShape", "rejects a {op} whose number of axes is dynamic", None, is_dynamic),
     Gap("Compress", LACKS, indexing.compress),
     Gap("ReverseSequence", LACKS, indexing.reverse_sequence),
     Gap("TensorScatter", LACKS, indexing.tensor_scatter),

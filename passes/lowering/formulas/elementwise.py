@@ -67,3 +67,15 @@ def acosh(x):
 @script()
 def atanh(x):
     return op.Where(op.Abs(x) < 0.03, x + x * x * x / 3.0, 0.5 * op.Log((1.0 + x) / (1.0 - x)))
+
+
+@script()
+def quotient(x, y, splitter):
+    """Corrects x / y by what it leaves over. Cut into halves, the factors multiply exactly."""
+    q = x / y
+    q_high = q * splitter - (q * splitter - q)
+    y_high = y * splitter - (y * splitter - y)
+    q_low = q - q_high
+    y_low = y - y_high
+    change = (x - q_high * y_high - q_high * y_low - q_low * y_high - q_low * y_low) / y
+    return op.Where(op.Abs(change) < op.Abs(q), q + change, q)

@@ -147,11 +147,11 @@ def is_rounded_next(node: ir.Node, analysis: ShapeAnalysis) -> bool:
 
 @lowering()
 def exact_quotient(node: ir.Node, rewriter: Rewriter) -> Outputs:
-    """A quotient that should be whole or a half is made so, even if Div is off in its last bit."""
-    (x, divisor), op = operands(node, 2), Ops(rewriter)
-    rough = op.Div(x, divisor)
-    nearest = op.Mul(op.Round(op.Mul(rough, 2)), 0.5)
-    return [op.Where(op.Equal(op.Mul(nearest, divisor), x), nearest, rough)]
+    """Right to the last bit, even where Div is not."""
+    dtype = rewriter.dtype(node.outputs[0])
+    x, divisor = (rewriter.cast(it, statistics_type(dtype)) for it in operands(node, 2))
+    splitter = rewriter.number(2 ** (27 if dtype == ir.DataType.DOUBLE else 12) + 1, x)
+    return [rewriter.cast(formula(rewriter, "elementwise.quotient", x, divisor, splitter), dtype)]
 
 
 def takes_the_divisors_sign(node: ir.Node, analysis: ShapeAnalysis) -> bool:
