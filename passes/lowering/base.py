@@ -162,8 +162,13 @@ def choose(rewriter: Rewriter, condition: ir.Value, first: ir.Value, second: ir.
     return op.Where(condition, first, second)
 
 
+def made_by(value: ir.Value, *op_types: str) -> ir.Node | None:
+    """The value's producer, if that is one of these standard operators."""
+    return value.producer() if is_standard(value.producer(), *op_types) else None
+
+
 def through_identities(value: ir.Value) -> ir.Value:
     """The value that this one is a plain copy of, or itself."""
-    while is_standard(maker := value.producer(), "Identity"):
+    while maker := made_by(value, "Identity"):
         value = operands(maker, 1)[0]
     return value

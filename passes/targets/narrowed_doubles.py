@@ -42,7 +42,7 @@ class RefuseNarrowedDoubles(TargetPass):
             node, hint = inner.producer(), f"{hint}, and pass --skip-pass {self.name}"
             context.report(
                 self.target.finding(
-                    Severity.ERROR, "wrong-values", problem, node and node.name, hint
+                    Severity.ERROR, "wrong-values", problem, node.name if node else None, hint
                 )
             )
         return False

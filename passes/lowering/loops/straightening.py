@@ -32,7 +32,8 @@ def unroll(node: ir.Node, rewriter: Rewriter) -> Outputs:
     trips, condition, *states = operands(node, len(node.inputs))
     body: ir.Graph = attribute(node, "body")
     most = constant_ints(rewriter, trips)[0] if trips else math.inf
-    size, rows = sum(1 for _ in all_nodes(body)) + 1, []
+    size = sum(1 for _ in all_nodes(body)) + 1
+    rows: list[list[ir.Value]] = []
     condition = condition or rewriter.constant(True)
     for weight in list(body.initializers.values()):  # or each trip would get a copy
         if (tensor := constant_tensor(weight)) is not None and not weight.is_graph_output():

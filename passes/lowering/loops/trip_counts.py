@@ -21,6 +21,7 @@ from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.lowering.base import (
     Ops,
     choose,
+    made_by,
     operands,
     through_identities,
 )
@@ -76,56 +77,56 @@ def _most_trips(node: ir.Node, rewriter: Rewriter) -> ir.Value:
 
 def _comparisons(condition: ir.Value) -> Iterator[ir.Node]:
     """Those that must all hold for the condition to."""
-    maker = through_identities(condition).producer()
-    if is_standard(maker, "And"):
-        for part in operands(maker, 2):
+    condition = through_identities(condition)
+    if both := made_by(condition, "And"):
+        for part in operands(both, 2):
             yield from _comparisons(part)
-    elif is_standard(maker, "Less", "LessOrEqual", "Greater", "GreaterOrEqual"):
-        yield maker
+    elif test := made_by(condition, "Less", "LessOrEqual", "Greater", "GreaterOrEqual"):
+        yield test
+
+
+def _as_a_number(value: ir.Value) -> ir.Value:
+    """The value before any copies, and Casts that keep a count."""
+    cast = made_by(value := through_identities(value), "Cast")
+    is_kept = cast is not None and attribute(cast, "to") in (_FLOAT, _INT64)
+    return _as_a_number(operands(cast, 1)[0]) if cast and is_kept else value
 
 
 def _on_the_first_trip(loop: ir.Node, value: ir.Value, rewriter: Rewriter) -> ir.Value | None:
     """In float32: at most the first value of a counter that gains 1 or more on each trip."""
-    body, value = attribute(loop, "body"), through_identities(value)
-    if is_standard(maker := value.producer(), "Cast") and attribute(maker, "to") in (
-        _FLOAT,
-        _INT64,
-    ):
-        return _on_the_first_trip(loop, operands(maker, 1)[0], rewriter)
+    body, value = attribute(loop, "body"), _as_a_number(value)
     if (earlier := _increased(value, rewriter)) is not None:
         return _on_the_first_trip(loop, earlier, rewriter)
     if value is body.inputs[0]:
         return rewriter.number(0, _FLOAT)
-    for state, update, start in zip(body.inputs[2:], body.outputs[1:], loop.inputs[2:]):
-        if state is value and _increased(through_identities(update), rewriter) is state:
+    for state, update, start in _states(loop):
+        if state is value and _increased(update, rewriter) is state:
             return rewriter.cast(rewriter.builder.reshape(start, []), _FLOAT)
     return None
 
 
 def _increased(value: ir.Value, rewriter: Rewriter) -> ir.Value | None:
     """The value to which a positive integer is added, to give this one."""
-    if not is_standard(maker := value.producer(), "Add"):
+    if (maker := made_by(value, "Add")) is None:
         return None
     earlier, step = operands(maker, 2)
     return through_identities(earlier) if min(rewriter.fact(step).ints or (0,)) > 0 else None
 
 
 def _outside(loop: ir.Node, value: ir.Value, rewriter: Rewriter) -> ir.Value | None:
-    """The same value before the Loop, if no trip changes it."""
-    body, value = attribute(loop, "body"), through_identities(value)
-    if value.graph is not body:
+    """The same number before the Loop, if no trip changes it."""
+    value = _as_a_number(value)
+    if value.graph is not attribute(loop, "body"):
         return value
     if (tensor := constant_tensor(value)) is not None:
         return rewriter.constant(tensor.numpy())
-    if is_standard(maker := value.producer(), "Cast") and attribute(maker, "to") in (
-        _FLOAT,
-        _INT64,
-    ):
-        return _outside(loop, operands(maker, 1)[0], rewriter)
-    carried = zip(body.inputs[2:], body.outputs[1:], loop.inputs[2:])
-    return next(
-        (start for it, update, start in carried if it is value is through_identities(update)), None
-    )
+    return next((start for it, update, start in _states(loop) if it is value is update), None)
+
+
+def _states(loop: ir.Node) -> Iterator[tuple[ir.Value, ir.Value, ir.Value]]:
+    """Each as the body gets it, as the body leaves it, and as it starts."""
+    body, starts = attribute(loop, "body"), operands(loop, len(loop.inputs))[2:]
+    return zip(body.inputs[2:], map(through_identities, body.outputs[1:]), starts)
 
 
 def _counted_by_a_rehearsal(node: ir.Node, rewriter: Rewriter, most: ir.Value) -> ir.Value:

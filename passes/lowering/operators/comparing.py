@@ -65,8 +65,8 @@ def scatter_nd(node: ir.Node, rewriter: Rewriter) -> Outputs:
         last = rewriter.add_with_axes(
             "ReduceMax", op.Where(hits, rewriter.arange(count), -1), [1], keepdims=0
         )
-        sources = op.Where(op.Less(last, 0), rewriter.arange(rows), op.Add(last, rows))
-        return [reshape(op.Gather(op.Concat(data, updates, axis=0), sources), shape)]
+        picks = op.Where(op.Less(last, 0), rewriter.arange(rows), op.Add(last, rows))
+        return [reshape(op.Gather(op.Concat(data, updates, axis=0), picks), shape)]
     if reduction not in _REDUCTIONS:
         raise CannotRewrite(f"reduction={reduction} is not covered")
     over, pairwise = _REDUCTIONS[reduction]
