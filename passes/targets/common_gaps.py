@@ -121,17 +121,18 @@ QUANTIZED = (
 )
 
 SIGNED = "takes unsigned integers for signed ones in {op}"
+HALF_SUMS = Gap(
+    "AveragePool CumSum GlobalAveragePool GridSample GroupNormalization LogSoftmax LRN Range"
+    " MeanVarianceNormalization ReduceL1 ReduceL2 ReduceLogSum ReduceMean ReduceSum"
+    " ReduceSumSquare",
+    "rejects {op} in float16, or rounds each partial sum to it",
+    halves.in_float32,
+    halves.is_half,
+    is_silent=True,
+)
 # These come first, so that float16 and uint8 are widened before the others see the node.
 _NARROW_TYPES = (
-    Gap(
-        "AveragePool CumSum GlobalAveragePool GridSample GroupNormalization LogSoftmax LRN Range"
-        " MeanVarianceNormalization ReduceL1 ReduceL2 ReduceLogSum ReduceMean ReduceSum"
-        " ReduceSumSquare",
-        "rejects {op} in float16, or rounds each partial sum to it",
-        halves.in_float32,
-        halves.is_half,
-        is_silent=True,
-    ),
+    HALF_SUMS,
     Gap(
         "Sqrt",
         "squares in float16, which overflows from 256 on",

@@ -21,6 +21,7 @@ from onnx_mend.passes.lowering.sampling import resize_by_gather
 from onnx_mend.passes.lowering.shapes import backward_slices
 from onnx_mend.passes.targets.common_gaps import (
     FLOAT,
+    HALF_SUMS,
     IDLE_PADS,
     INT32,
     LACKS,
@@ -42,6 +43,14 @@ def _computes_on_bytes(node: ir.Node, analysis: ShapeAnalysis) -> bool:
 
 
 STATIC_GAPS = (
+    HALF_SUMS,  # before a lowering below turns such a node into others
+    Gap(
+        "ReduceMax ReduceMin",
+        "takes true for -1 in {op}",
+        computed_in(INT32),
+        works_on(ir.DataType.BOOL),
+        is_silent=True,
+    ),
     Gap("Loop", LACKS, straightening.unroll),
     Gap("Loop", LACKS, None),  # so that no later gap makes another Loop of it
     Gap("If", LACKS, straightening.select),
