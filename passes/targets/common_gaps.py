@@ -144,6 +144,7 @@ _NARROW_TYPES = (
     Gap("Clip", SIGNED, unsigned.clip, unsigned.is_unsigned, is_silent=True),
     Gap("Div TopK", SIGNED, computed_in(INT32), unsigned.is_byte, is_silent=True),
     Gap("MaxPool", SIGNED, computed_in(FLOAT), unsigned.is_byte, is_silent=True),
+    Gap("Div", SIGNED, None, unsigned.is_unsigned, is_silent=True),
     Gap("Mod", SIGNED, unsigned.by_division, unsigned.is_unsigned, is_silent=True),
     Gap(
         "Cast",

@@ -8,6 +8,7 @@ from onnx_mend.passes.lowering.operators import (
     generators,
     indexing,
     reductions,
+    unsigned,
 )
 from onnx_mend.passes.targets.common_gaps import (
     LACKS,
@@ -27,6 +28,12 @@ _GAPS = (
         elementwise.floored_remainder,
         elementwise.takes_the_divisors_sign,
         is_silent=True,
+    ),
+    Gap(
+        "Clip",
+        "rejects a {op} with no bounds",
+        unsigned.clip,
+        lambda node, _: not any(node.inputs[1:]),
     ),
     Gap("TopK", _NO_LOOPS, comparing.top_k),
     Gap("ScatterElements", _NO_LOOPS, indexing.scatter_elements),

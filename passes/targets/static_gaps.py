@@ -5,7 +5,7 @@ from __future__ import annotations
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.evaluation.evaluator import MOVING_OPERATORS
-from onnx_mend.ir_utils.graph.nodes import constant_tensor
+from onnx_mend.ir_utils.graph.nodes import attribute, constant_tensor
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.lowering.base import is_integer
 from onnx_mend.passes.lowering.loops import recurrent, straightening
@@ -42,8 +42,15 @@ def _computes_on_bytes(node: ir.Node, analysis: ShapeAnalysis) -> bool:
     )
 
 
+def _has_no_booleans(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Whether the data is an empty tensor of booleans."""
+    data = analysis.fact(node.inputs[0])
+    return data.dtype == ir.DataType.BOOL and 0 in (data.shape or ())
+
+
 STATIC_GAPS = (
     HALF_SUMS,  # before a lowering below turns such a node into others
+    unreliable("ReduceMax ReduceMin", None, _has_no_booleans),
     Gap(
         "ReduceMax ReduceMin",
         "takes true for -1 in {op}",
@@ -67,6 +74,13 @@ STATIC_GAPS = (
         "rejects a {op} with a negative step",
         backward_slices.slice_by_gather,
         backward_slices.goes_backwards,
+    ),
+    Gap(
+        "Mod",
+        "gives NaN for {op} of floats by infinity",
+        None,
+        lambda node, analysis: not (attribute(node, "fmod") or is_integer(node, analysis)),
+        is_silent=True,
     ),
     IDLE_PADS,
     Gap("CenterCropPad", LACKS, indexing.center_crop_pad),

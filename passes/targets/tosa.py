@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.graph.nodes import attribute
 from onnx_mend.passes.lowering.base import is_integer
 from onnx_mend.passes.lowering.operators import (
     comparing,
@@ -45,13 +44,6 @@ _GAPS = (
         "multiplies by the reciprocal, so that 41/41 is rounded down to 0",
         elementwise.exact_quotient,
         elementwise.is_rounded_next,
-        is_silent=True,
-    ),
-    Gap(
-        "Mod",
-        "gives NaN for {op} of floats by infinity",
-        None,
-        lambda node, analysis: not (attribute(node, "fmod") or is_integer(node, analysis)),
         is_silent=True,
     ),
     Gap("Neg", "rejects {op} of int64", elementwise.negate, works_on(_INT64)),

@@ -155,16 +155,13 @@ def exact_quotient(node: ir.Node, rewriter: Rewriter) -> Outputs:
 
 
 def takes_the_divisors_sign(node: ir.Node, analysis: ShapeAnalysis) -> bool:
-    return not attribute(node, "fmod")
+    return is_integer(node, analysis) and not attribute(node, "fmod")
 
 
 @lowering(only={"fmod": 0})
 def floored_remainder(node: ir.Node, rewriter: Rewriter) -> Outputs:
     (x, divisor), op = operands(node, 2), Ops(rewriter)
-    if rewriter.dtype(x).is_integer():
-        rest = op.Sub(x, op.Mul(op.Div(x, divisor), divisor))
-    else:
-        rest = op.Mod(x, divisor, fmod=1)
+    rest = op.Sub(x, op.Mul(op.Div(x, divisor), divisor))
     aligned = op.Where(op.Less(divisor, 0), op.Sub(0, rest), rest)
     return [op.Where(op.Less(aligned, 0), op.Add(rest, divisor), rest)]
 
