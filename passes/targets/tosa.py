@@ -46,6 +46,12 @@ _GAPS = (
         elementwise.is_rounded_next,
         is_silent=True,
     ),
+    Gap(
+        "Slice",
+        "rejects a {op} whose result is empty",
+        None,
+        lambda node, analysis: 0 in (analysis.fact(node.outputs[0]).shape or ()),
+    ),
     Gap("Neg", "rejects {op} of int64", elementwise.negate, works_on(_INT64)),
     Gap("ArgMin", "rejects {op} of int64", reductions.least_integer, works_on(_INT64)),
     Gap("Relu", "rejects {op} of integers", elementwise.relu, is_integer),
