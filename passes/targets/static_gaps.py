@@ -30,6 +30,7 @@ from onnx_mend.passes.targets.common_gaps import (
     unreliable,
 )
 from onnx_mend.passes.targets.target import Gap, has, works_on
+from onnx_mend.passes.targets.traits import EMPTY, traits_of
 
 
 def _computes_on_bytes(node: ir.Node, analysis: ShapeAnalysis) -> bool:
@@ -44,8 +45,7 @@ def _computes_on_bytes(node: ir.Node, analysis: ShapeAnalysis) -> bool:
 
 def _has_no_booleans(node: ir.Node, analysis: ShapeAnalysis) -> bool:
     """Whether the data is an empty tensor of booleans."""
-    data = analysis.fact(node.inputs[0])
-    return data.dtype == ir.DataType.BOOL and 0 in (data.shape or ())
+    return data_type(node, analysis) == ir.DataType.BOOL and EMPTY in traits_of(node, analysis)
 
 
 STATIC_GAPS = (
