@@ -17,6 +17,7 @@ from tests.source_files import LAYERS, ROOT, modules, source_strings, sources
 
 PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]
 NAMES_OF_READINGS = ("passes/rules/", "passes/sizes/generators/")
+NAMES_OF_MLIR_PASSES = "onnx_mend/verification/backends/torch_mlir_stages.py"
 
 
 def pages(*names):
@@ -117,7 +118,7 @@ def test_every_code_and_check_is_documented():
         text
         for text, files in source_strings().items()
         if re.fullmatch(r"[a-z]+(-[a-z]+)+", text)
-        and not all(file.startswith(NAMES_OF_READINGS) for file in files)
+        and not all(file.startswith((*NAMES_OF_READINGS, NAMES_OF_MLIR_PASSES)) for file in files)
     }
     text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
     assert len(names) > 150

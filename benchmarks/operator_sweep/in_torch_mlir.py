@@ -123,7 +123,7 @@ def _outcome(model, torch, dialect, inputs):
             if not torch.exists():
                 stages.to_torch(module)
                 torch.write_text(module.operation.get_asm(enable_debug_info=True))
-            program = stages.Program(module, stages.lower(module, dialect))
+            program = stages.JitFunction(module, stages.lower(module, dialect))
             stage = "run"
             return None, [program(arrays) for arrays in inputs]
     except Exception as error:  # the importer raises errors of many kinds

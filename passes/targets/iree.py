@@ -21,7 +21,7 @@ from onnx_mend.passes.targets.assembly import assemble
 from onnx_mend.passes.targets.legalize import Legalize
 from onnx_mend.passes.targets.measured import read_measured
 from onnx_mend.passes.targets.narrowed_doubles import RefuseNarrowedDoubles
-from onnx_mend.passes.targets.target import Gap, Step, Target
+from onnx_mend.passes.targets.target import Gap, LegalizeStep, Target
 
 _OPERATORS = (
     *common.OPERATORS,
@@ -85,137 +85,137 @@ _LOOP_STARTS = Gap(
     is_silent=True,
 )
 
-_BRANCH_STEP = Step(
+_BRANCH_STEP = LegalizeStep(
     "drop-failing-branches",
     "branch-ranks",
     "Of two branches that differ in rank, keep the one that later nodes accept.",
     common.BRANCHES,
 )
 _OPERATOR_STEPS = (
-    Step(
+    LegalizeStep(
         "decompose-fused",
         "fused-operator",
         "Write onnxruntime's fused operators with standard ones.",
         common.FUSED,
         revisits=True,
     ),
-    Step(
+    LegalizeStep(
         "decompose-quantized",
         "quantized",
         "Compute quantised operators in float32, and round as they do.",
         common.QUANTIZED,
         revisits=True,
     ),
-    Step(
+    LegalizeStep(
         "expand-operators",
         "missing-operator",
         "Replace the standard operators that IREE lacks by ONNX's definitions of them.",
         common.unlowered(read_measured("iree")),
         revisits=True,
     ),
-    Step(
+    LegalizeStep(
         "decompose-operators",
         "operator",
         "Write the operators that IREE fails on with simpler ones.",
         _OPERATORS,
         revisits=True,
     ),
-    Step(
+    LegalizeStep(
         "decompose-instance-norm",
         "instance-norm",
         "Write an InstanceNormalization over dynamic dims with ReduceMean.",
         common.INSTANCE_NORM,
     ),
-    Step(
+    LegalizeStep(
         "decompose-pixel-shuffle",
         "pixel-shuffle",
         "Write a dynamic DepthToSpace or SpaceToDepth with Reshape and Transpose.",
         common.PIXEL_SHUFFLE,
     ),
-    Step(
+    LegalizeStep(
         "full-rank-expand",
         "expand-rank",
         "Give each Expand a size for every axis of its input.",
         common.EXPAND_RANK,
     ),
-    Step(
+    LegalizeStep(
         "full-rank-resize",
         "resize-axes",
         "Give each Resize one size or one scale for every axis.",
         common.RESIZE_AXES,
     ),
-    Step(
+    LegalizeStep(
         "resize-by-gather",
         "resize-mode",
         "Write the Resize forms that IREE lacks with Gather.",
         _RESIZE_MODES,
     ),
-    Step(
+    LegalizeStep(
         "resize-by-sizes",
         "resize-scales",
         "Give a dynamic Resize by whole scales its sizes instead.",
         [_RESIZE_SCALES],
         is_precaution=True,
     ),
-    Step(
+    LegalizeStep(
         "plain-conv-transpose",
         "conv-transpose",
         "Give a ConvTranspose one group, and crop its result in place of uneven pads.",
         common.CONV_TRANSPOSE,
     ),
-    Step(
+    LegalizeStep(
         "explicit-pool-padding",
         "pool-padding",
         "Pad before a pool that has SAME padding and a dynamic side.",
         common.POOL_PADDING,
     ),
-    Step(
+    LegalizeStep(
         "pad-by-gather",
         "pad",
         "Write a reflecting or wrapping Pad with Gather, and negative pads with Slice.",
         common.PADS,
     ),
-    Step(
+    LegalizeStep(
         "clamp-slice-starts",
         "backward-slice",
         "Keep the start of a Slice with a negative step inside its axis.",
         common.BACKWARD_SLICES,
         is_precaution=True,
     ),
-    Step(
+    LegalizeStep(
         "frame-grid-sample",
         "grid-sample",
         "Keep the points of a GridSample inside a frame of zeros around the image.",
         common.GRID_SAMPLE,
         is_precaution=True,
     ),
-    Step(
+    LegalizeStep(
         "own-scatter-targets",
         "shared-scatter",
         "Give each scatter a tensor of its own to write into.",
         [_SHARED_SCATTER],
         is_precaution=True,
     ),
-    Step(
+    LegalizeStep(
         "read-top-k-values",
         "top-k",
         "Make the indices of a TopK depend on its values, where nothing else does.",
         [_TOP_K],
         is_precaution=True,
     ),
-    Step(
+    LegalizeStep(
         "recurrent-as-loop",
         "recurrent",
         "Write the RNN, GRU and LSTM forms that IREE lacks as a Loop.",
         common.RECURRENT,
     ),
-    Step(
+    LegalizeStep(
         "carry-loop-outputs",
         "loop",
         "Count the trips of a Loop beforehand, and turn its scan outputs into carried buffers.",
         common.LOOPS,
     ),
-    Step(
+    LegalizeStep(
         "capture-loop-starts",
         "loop-start",
         "Make a Loop's body pick its own first values on the first trip.",
@@ -225,14 +225,14 @@ _OPERATOR_STEPS = (
 )
 # These come last, because the others add Reshapes and broadcasts of their own.
 _SHAPE_STEPS = (
-    Step(
+    LegalizeStep(
         "explicit-broadcast",
         "broadcast",
         "Gather an operand to full length where a dynamic dim of it may be 1.",
         common.BROADCASTS,
         is_precaution=True,
     ),
-    Step(
+    LegalizeStep(
         "explicit-reshape",
         "reshape",
         "Spell out the target of each dynamic Reshape that IREE may misread.",
@@ -252,14 +252,14 @@ class ExplicitReshape(Legalize):
     everywhere: bool = False
     """Send every Reshape of several dynamic dims through rank 1. Slower, and a last resort."""
 
-    def steps(self) -> Sequence[Step]:
+    def steps(self) -> Sequence[LegalizeStep]:
         merging, *others = self.step.gaps
         if self.everywhere:
             merging = dataclasses.replace(merging, when=explicit_reshape.regroups_dynamic_dims)
         return [dataclasses.replace(self.step, gaps=[merging, *others])]
 
 
-def _names(*steps: Step) -> str:
+def _names(*steps: LegalizeStep) -> str:
     return ",".join(f"{TARGET.name}-{step.name}" for step in steps)
 
 

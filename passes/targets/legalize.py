@@ -13,7 +13,7 @@ from onnx_mend.ir_utils.rewriting.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.targets.measured import ANY_OPERATOR
-from onnx_mend.passes.targets.target import Gap, Step, Target, TargetPass
+from onnx_mend.passes.targets.target import Gap, LegalizeStep, Target, TargetPass
 from onnx_mend.passes.targets.traits import operator_of
 
 
@@ -21,7 +21,7 @@ class Meeting(NamedTuple):
     """A node that falls into a gap."""
 
     node: ir.Node
-    step: Step
+    step: LegalizeStep
     gap: Gap
     problem: str
     obstacle: str | None = None
@@ -31,8 +31,8 @@ class Meeting(NamedTuple):
 class Gaps:
     """The gaps of some steps, by operator."""
 
-    def __init__(self, steps: Iterable[Step]) -> None:
-        self._rows: dict[str, list[tuple[Step, Gap]]] = defaultdict(list)
+    def __init__(self, steps: Iterable[LegalizeStep]) -> None:
+        self._rows: dict[str, list[tuple[LegalizeStep, Gap]]] = defaultdict(list)
         for step in steps:
             for gap in step.gaps:
                 for operator in gap.operators.split():
@@ -99,14 +99,14 @@ class Legalize(TargetPass):
     """Runs one step of a target."""
 
     name = "{}"
-    step: ClassVar[Step]
+    step: ClassVar[LegalizeStep]
 
     @classmethod
-    def of_step(cls, target: Target, step: Step) -> type[Legalize]:
+    def of_step(cls, target: Target, step: LegalizeStep) -> type[Legalize]:
         """The pass that bears the step's name."""
         return cls.of(target, step=step, name=f"{target.name}-{step.name}", __doc__=step.summary)
 
-    def steps(self) -> Sequence[Step]:
+    def steps(self) -> Sequence[LegalizeStep]:
         """What to run. A subclass with options may choose otherwise."""
         return [self.step]
 

@@ -37,7 +37,7 @@ class Gap:
 
 
 @dataclass(frozen=True)
-class Step:
+class LegalizeStep:
     """The gaps that one pass closes. Its name and its code follow the target's name."""
 
     name: str
@@ -61,7 +61,7 @@ class Target:
     """As the subject of a sentence."""
     opset: int
     """An older model is converted to this."""
-    steps: Sequence[Step]
+    steps: Sequence[LegalizeStep]
     needs_static_shapes: bool = False
 
     @functools.cached_property

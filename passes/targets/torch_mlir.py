@@ -9,7 +9,7 @@ from onnx_mend.passes.lowering.operators import sequences
 from onnx_mend.passes.targets import common_gaps as common
 from onnx_mend.passes.targets.assembly import assemble
 from onnx_mend.passes.targets.measured import read_measured
-from onnx_mend.passes.targets.target import Gap, Step, Target
+from onnx_mend.passes.targets.target import Gap, LegalizeStep, Target
 
 _COMMON = (
     *(*common.BRANCHES, *common.FUSED, *common.QUANTIZED, *common.OPERATORS),
@@ -30,7 +30,7 @@ def dialect_target(name: str, gaps: Sequence[Gap], needs_static_shapes: bool) ->
         name=name,
         compiler=f"torch-mlir ({name})",
         opset=17,
-        steps=[Step("legalize", "operator", summary, every)],
+        steps=[LegalizeStep("legalize", "operator", summary, every)],
         needs_static_shapes=needs_static_shapes,
     )
 

@@ -71,7 +71,9 @@ def test_commands_and_passes_keep_their_options(release, part):
 @releases
 @pytest.mark.parametrize("part", ["checks", "codes"])
 def test_checks_and_codes_keep_their_names(release, part):
-    assert sorted(set(promised(release, part)) - source_strings().keys()) == []
+    written = source_strings().keys()
+    of_iree = {f"iree-{text.removeprefix('-')}" for text in written}  # a target adds its own name
+    assert sorted(set(promised(release, part)) - written - of_iree) == []
 
 
 @releases

@@ -198,8 +198,8 @@ def test_a_loop_that_captures_its_first_values(trips):
     np.testing.assert_array_equal(run(result, **feeds)[0], feeds["x"] * 2**trips)
 
 
-def test_a_loop_that_may_stop_early_is_left_and_named():
+def test_a_loop_that_may_stop_early_keeps_only_the_rows_of_its_trips():
     model = loop_model("two = Constant<value=int64 {2}>() again = Less(i, two)")
     result = apply(model, "iree")
-    assert findings(result, Severity.ERROR) == [("iree-rejected", "Loop_last")]
+    assert not findings(result, Severity.ERROR)
     assert_same_results(result.model, model, x=noise(3), trips=np.array(9))

@@ -72,7 +72,7 @@ def test_one_step_in_float64_between_float32s_is_let_through():
 
 @needs_iree
 def test_float64_is_right_with_the_flag_that_the_refusal_gives():
-    model = in_doubles("int64", "s = Sin(d)")
+    model = in_doubles("int64", "c = Constant<value=double {16777216}>() s = Sub(d, c)")
     assert_right_in_iree(apply(model, "iree,annotate").model, model, {"t": np.int64([2**24 + 1])})
 
 

@@ -98,7 +98,7 @@ def _numpy_name(element: str) -> str:
     return "?" if bits == 1 else f"{kind}{bits // 8}"
 
 
-class Program:
+class JitFunction:
     """A lowered module in the JIT. It checks no shape."""
 
     def __init__(self, module: Any, signature: Sequence[tuple[int, str]]) -> None:
@@ -150,7 +150,7 @@ def _compile_stage(dialect: str) -> None:
 
 def _run_stage(inputs: str, outputs: str) -> None:
     module = ir.Module.parse(_MLIR_FILE.read_bytes())
-    program = Program(module, json.loads(_RESULTS_FILE.read_text()))
+    program = JitFunction(module, json.loads(_RESULTS_FILE.read_text()))
     for file, output in zip(json.loads(outputs), program([*map(np.load, json.loads(inputs))])):
         np.save(file, output)
 
