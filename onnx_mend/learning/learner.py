@@ -175,7 +175,9 @@ class Learner:
         """Random sizes for each program, to test what was learned."""
         regions = plan.regions()
         count = max(self._tracer.usual_traces // 8 // len(regions), 2)
-        found = []
+        others = (it for it in self._families if it is not plan.main)
+        unlike = sorted((m.sizes for it in others for m in it.members[-2:]), key=self._distance_of)
+        found = self._survey.mirrored(unlike[:_SIZES_IN_A_ROUND])
         for region, family in regions:
             members = sorted((it.sizes for it in family.members), key=self._distance_of)
             near = members[: max(len(members) * 3 // 4, 1)]

@@ -90,6 +90,13 @@ class Survey:
             unit = direction @ (self._moves // self._strides[:, None])
             yield self._valid(start + both_ways[:, None] * unit)
 
+    def mirrored(self, listed: Iterable[Sizes]) -> list[Sizes]:
+        """The same sizes with two sides swapped. What happens at one side mostly does at both."""
+        sides = [it for it in self.free if self.sample[it] > SMALL]
+        pairs = list(itertools.combinations(sides, 2))
+        swapped = ({**it, one: it[other], other: it[one]} for it in listed for one, other in pairs)
+        return list(self._new([it[name] for name in self.names] for it in swapped))
+
     def take(self, points: Points, count: int) -> list[Sizes]:
         """The first of these points that are new."""
         rows = (list(sizes_at(points, index).values()) for index in range(count_of(points)))

@@ -130,7 +130,8 @@ class Examination:
 
     def _fresh(self, region: Region) -> list[Sizes]:
         nearest = sorted(self.equal_at, key=lambda it: distance(it, self._oracle.sample))
-        return self._survey.around(nearest[:_FRESH_SIZES], region.contains, _FRESH_SIZES)
+        mirrored = self._survey.mirrored(it for it, _ in self.misses[: _FRESH_SIZES // 2])
+        return mirrored + self._survey.around(nearest[:_FRESH_SIZES], region.contains, _FRESH_SIZES)
 
     def _edges_of_limits(self) -> Iterator[Sizes]:
         """Both sides of the first place at which each limit ends, along each line."""

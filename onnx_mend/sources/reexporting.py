@@ -18,6 +18,8 @@ from onnx_mend.learning.plans import no_formula
 from onnx_mend.learning.survey import distance
 from onnx_mend.learning.traces import ProgramTrace
 from onnx_mend.passes.request import SizeRequest
+from onnx_mend.results import describe_check
+from onnx_mend.sources.examinee import Agreement, Examinee
 from onnx_mend.sources.solving import Solving
 from onnx_mend.sources.source import describe
 from onnx_mend.sources.workshop import Outcome, Workshop
@@ -35,6 +37,9 @@ def from_static_exports(workshop: Workshop) -> Iterator[Outcome]:
     request = SizeRequest(input_shapes=oracle.outline.request())
     solving = Solving(workshop, tracer.export(workshop.plain_sizes), request)
     oracle.meet(solving.last.model)
+    static = Examinee(solving.last.model, oracle).compare(workshop.plain_sizes)
+    if static.check is not None and static.agreement is Agreement.DIFFERS:
+        raise CannotLearn(f"even a static export is not right: {describe_check(static.check)}")
     yield from solving.outcomes()
     yield workshop.test(workshop.learner(tracer).draft())
 

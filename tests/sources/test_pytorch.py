@@ -115,6 +115,16 @@ def test_a_branch_that_is_too_far_to_run_becomes_a_limit():
     assert [str(it) for it in result.limits] == ["min(height, width) <= 30000"]
 
 
+def test_a_branch_on_the_longer_side_is_found_for_both_sides():
+    def body(x, h, w):
+        x = x.unfold(3, int(h) // 40 + 1, 1).unfold(2, int(w) // 40 + 1, 1)[..., 0, 0]
+        return -x if max(int(h), int(w)) > 700 else x
+
+    module = Net(body, rank=2)
+    result = onnx_mend.export(module, torch.randn(1, 2, 16, 16), dynamic_axes=IMAGE)
+    assert_equals_module(result, module, [(1, 2, 701, 50), (1, 2, 50, 701), (1, 2, 50, 700)])
+
+
 def test_the_module_is_left_as_it_is_and_its_cache_misleads_nothing():
     class Cached(torch.nn.Module):
         ramp = None
