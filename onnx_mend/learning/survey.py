@@ -51,7 +51,8 @@ class Survey:
         """Sizes around the sample: odd and unequal, tiny, round, and at every remainder."""
         kinds = (self._remainders(), self._smallest(), self._round(), self._scattered())
         mixed = (row for rows in itertools.zip_longest(*kinds) for row in rows if row is not None)
-        return list(itertools.islice(self._new(mixed), count)) if self.free else []
+        rows = itertools.chain(self._same_area(), mixed if self.free else ())
+        return list(itertools.islice(self._new(rows), count))
 
     def rays(self, factor: int) -> Iterator[Iterator[Sizes]]:
         """For each move, and then for the sides together, sizes that grow by a factor."""
@@ -130,6 +131,15 @@ class Survey:
         pairs = [it for it in map(move_of, itertools.combinations(stuck, 2)) if it is not None]
         together = move_of(stuck) if len(stuck) > 2 and not pairs else None
         yield from pairs if together is None else [together]
+
+    def _same_area(self) -> Iterator[list[int]]:
+        """Two sides that cannot move may still trade factors, as long as the patches are as many."""
+        stuck = [it for it in self.names if it not in self.free and self.sample[it] > SMALL]
+        for (longer, shorter), factor in itertools.product(
+            itertools.permutations(stuck, 2), (2, 4)
+        ):
+            sizes = {longer: self.sample[longer] * factor, shorter: self.sample[shorter] // factor}
+            yield list((self.sample | sizes).values())
 
     def _remainders(self) -> Iterator[Vector]:
         """The sides move at different paces, so that they are unequal."""

@@ -66,6 +66,9 @@ SEQUENCES = {
     "order": lambda x, n: (
         x.diff().median(2).values + x.quantile(0.3, 2) + x.kthvalue(n // 4 + 1).values
     ),
+    "numpy-fill": lambda x, n: torch.cat(
+        [x, torch.from_numpy(np.ones((len(x), 4, n + 5), "f"))], 2
+    ),
     "wrapped": lambda x, n: F.pad(x, (1, int(n / 3)), "circular"),
 }
 

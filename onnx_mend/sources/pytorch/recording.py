@@ -143,6 +143,10 @@ class _Recorder(torch.overrides.TorchFunctionMode):
                 torch.tensor, (tensor.tolist(),), {"dtype": tensor.dtype}
             )
             return self._add(call, (), numbers, [tensor])[0]
+        if original is None and bool((tensor == tensor.flatten()[0]).all()):
+            filling = tuple(tensor.shape), tensor.flatten()[0].item()
+            call, _, numbers = TorchCall.of(torch.full, filling, {"dtype": tensor.dtype})
+            return self._add(call, (), numbers, [tensor])[0]
         if original is None:
             original = tensor.detach().clone()
             content = original.contiguous().view(-1).view(torch.uint8).numpy()
