@@ -39,7 +39,7 @@ FAMILIES = [
     image("esrgan", "spandrel.architectures.ESRGAN.ESRGAN", num_filters=8, num_blocks=1, scale=2,
           in_nc=12, shuffle_factor=2),
     vit("cvt", "CvT", 1, 64, num_classes=5, **STAGES),
-    vit("crossformer", "CrossFormer", 64, 64, dim=(8,) * 4, depth=(1,) * 4, num_classes=5,
+    vit("crossformer", "CrossFormer", 64, 64, dim=(32,) * 4, depth=(1,) * 4, num_classes=5,
         global_window_size=(2, 2, 2, 1), local_window_size=2),
     vit("simple_vit_with_fft", "SimpleViT", 8, image_size=32, patch_size=8, freq_patch_size=8,
         num_classes=5, dim=16, depth=1, heads=2, mlp_dim=16),
