@@ -18,6 +18,7 @@ from onnx_mend.learning.outline import Outline
 from onnx_mend.learning.plans import branch_findings
 from onnx_mend.learning.regions import Region
 from onnx_mend.learning.settling import ordered_regions, settled_region, shown_region
+from onnx_mend.learning.traces import ProgramTrace
 from onnx_mend.passes.request import Example, assume_flag
 from onnx_mend.passes.rules.caution import LIKELIEST
 from onnx_mend.results import Overview, Result
@@ -67,9 +68,11 @@ class _Learning:
 
     def draft(self) -> tuple[Task, Draft]:
         families: list[Family] = []
-        distinct = {tuple(self._sizes(it).values()): it for it in reversed(self._exports)}
-        exports = (functools.partial(_export_of, it) for it in reversed(distinct.values()))
-        regroup(families, map(trace_of, exports, map(self._sizes, reversed(distinct.values()))))
+        distinct: dict[tuple[int, ...], ProgramTrace] = {}
+        for it in self._exports:
+            trace = trace_of(functools.partial(_export_of, it), self._sizes(it))
+            distinct.setdefault(tuple(trace.sizes.values()), trace)
+        regroup(families, distinct.values())
         if len(families) == 1:
             return self._task, self._solved(Region(), families[0], is_alone=True)
         regions = ordered_regions(families)

@@ -14,7 +14,7 @@ from onnx_mend.ir_utils.graph.stored_limits import stored_limits
 from onnx_mend.learning.drafts import CannotLearn
 from onnx_mend.learning.outline import Outline
 from onnx_mend.passes.inputs.interface import apply_request, set_dim
-from onnx_mend.results import Overview, Result
+from onnx_mend.results import Result
 from onnx_mend.running import Run
 from onnx_mend.sources.examination import summarise
 from onnx_mend.sources.examinee import Agreement, Examinee
@@ -44,9 +44,7 @@ def mend_with_source(original: Run, source: Source, perform: Callable[[Task], Re
         draft = workshop.accept(search.best)
         result = perform(task.as_finish(draft.model))
         result.diagnostics[:0] = draft.diagnostics
-        result.before = (
-            original.result().before if source.given is None else Overview.of(draft.model)
-        )
+        result.before = original.result().before if source.given is None else result.before
         if result.ok or task.force:
             result.checks.append(_final_check(result.model, search.best, workshop.oracle))
         return result
@@ -104,9 +102,8 @@ class _Search:
         task = workshop.task
         self._solving = Solving(workshop, task.source, task.request)
         model = self._solving.last.model
-        sample = Outline.of(model).sizes(
-            {k: v or () for k, v in self._solving.last.before.inputs.items()}
-        )
+        declared = {name: it or () for name, it in self._solving.last.before.inputs.items()}
+        sample = Outline.of(model).sizes(declared)
         self._oracle.meet(model, {**task.request.sample, **sample})
         yield from self._solving.outcomes()
 
@@ -121,18 +118,15 @@ class _Search:
         assert self.best is not None and self._solving is not None
         model, file = self.best.draft.model, self._solving.last.model
         at_sample = Examinee(file, self._oracle).compare(self._oracle.sample)
-        was_equal = at_sample.agreement is Agreement.EQUAL or (
-            mended and mended.examination.equal_at
-        )
-        is_static = self._solving.last.before.is_static
-        if not was_equal and (
-            shares_no_weight(file, model)
-            or (is_static and at_sample.agreement is Agreement.DIFFERS)
-        ):
+        was_equal = at_sample.agreement is Agreement.EQUAL
+        was_equal |= mended is not None and bool(mended.examination.equal_at)
+        is_unequal = at_sample.agreement is Agreement.DIFFERS and not self._oracle.is_sample_free
+        if not was_equal and (is_unequal or shares_no_weight(file, model)):
             self.best = mended
             self._obstacles.insert(0, _other_weights(at_sample.check))
             return
-        model.metadata_props.update(self._original.model.metadata_props | model.metadata_props)
+        theirs = self._original.model.metadata_props.items()  # an earlier repair's no longer hold
+        model.metadata_props.update(it for it in theirs if not it[0].startswith("onnx_mend."))
         message = "no repair of the file equals the source at all sizes, so it was exported again"
         self.best.draft.diagnostics.insert(
             0,

@@ -108,6 +108,8 @@ class Oracle:
     def _as_example(self, feeds: Feeds, outputs: Feeds | None) -> Example | None:
         if outputs is None:
             return None
+        if self.source.is_exported_as_typed:
+            return Example(NAME, feeds, outputs)
         converted = {
             name: array.astype(dtype.numpy()) if (dtype := self._types[name]) else array
             for name, array in outputs.items()

@@ -44,6 +44,11 @@ class Source:
         """Whether it can make exports of its own."""
         return self.exporter is not None
 
+    @property
+    def is_exported_as_typed(self) -> bool:
+        """Whether a model must have its very types. numpy widens floats unasked."""
+        return False
+
     def bind(self, feeds: Feeds, outputs: Sequence[str]) -> None:
         """Finds how the function takes the inputs. Raises NotTaken, or UsageError for a misfit."""
         self.outputs, known = outputs, self.convention

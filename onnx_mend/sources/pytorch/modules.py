@@ -51,6 +51,11 @@ class TorchSource(Source):
         """PyTorch has exporters."""
         return True
 
+    @property
+    def is_exported_as_typed(self) -> bool:
+        """A file may have been converted since."""
+        return self.given is not None and self.exporter is None
+
     def fresh(self, copies: dict[int, Any] | None = None) -> Flattened:
         """A copy that shares the parameters. `copies` gets each thing's copy, by the thing's id."""
         copies = {} if copies is None else copies
