@@ -106,11 +106,18 @@ def are_equal(actual: Any, expected: Any) -> bool:
     return is_alike and np.allclose(actual, expected, 1e-3, tolerance, equal_nan=True)
 
 
+def built(architecture: Architecture[nn.Module]) -> TorchSource:
+    try:
+        return with_random_weights(architecture, rows=2)
+    except RuntimeError:  # it takes one row only
+        return with_random_weights(architecture, rows=1)
+
+
 def measure(tool: str, architecture: Architecture[nn.Module], file: Path) -> None:
     """Runs in a process of its own. The time is CPU time, with that of child processes."""
     torch.set_num_threads(1)
     # A module may cache its last sizes, so the truth comes from another instance.
-    source, truth = with_random_weights(architecture, 2), with_random_weights(architecture, 2)
+    source, truth = built(architecture), built(architecture)
     source.script_opset, started = 18, sum(os.times()[:4])
     seconds = None
     try:

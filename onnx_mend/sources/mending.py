@@ -25,7 +25,8 @@ from onnx_mend.sources.source import Source
 from onnx_mend.sources.workshop import Outcome, Workshop
 from onnx_mend.task import Task
 from onnx_mend.verification.examples import shares_no_weight
-from onnx_mend.verification.results import CheckResult
+from onnx_mend.verification.findings import RUN_CHECK
+from onnx_mend.verification.results import CheckResult, format_sizes
 
 Way = Callable[[Workshop], Iterator[Outcome]]
 
@@ -45,6 +46,7 @@ def mend_with_source(original: Run, source: Source, perform: Callable[[Task], Re
         result = perform(task.as_finish(draft.model))
         result.diagnostics[:0] = draft.diagnostics
         result.before = original.result().before if source.given is None else result.before
+        result.checks = [_unless_not_taken(it, workshop.oracle) for it in result.checks]
         if result.ok or task.force:
             result.checks.append(_final_check(result.model, search.best, workshop.oracle))
         return result
@@ -169,6 +171,15 @@ def _other_weights(check: CheckResult | None) -> Diagnostic:
         message="the model is no export of this source" + (f": {check.detail}" if check else ""),
         hint="load the checkpoint from which it was exported",
     )
+
+
+def _unless_not_taken(check: CheckResult, oracle: Oracle) -> CheckResult:
+    """Verification chooses sizes of its own, and it is no fault to fail where the source does."""
+    has_failed = (check.name, check.status) == (RUN_CHECK, "failed")
+    if has_failed and check.sizes.keys() >= oracle.sample.keys() and not oracle.takes(check.sizes):
+        detail = f"neither the model nor its source takes {format_sizes(check.sizes)}"
+        return CheckResult(check.name, "skipped", detail)
+    return check
 
 
 def _final_check(model: ir.Model, outcome: Outcome, oracle: Oracle) -> CheckResult:

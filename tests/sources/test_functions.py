@@ -59,6 +59,20 @@ def test_a_size_that_the_source_rejects_is_outside_the_limits():
     assert [str(it) for it in result.limits] == ["n % 4 == 0"]
 
 
+def test_to_fail_where_the_source_fails_is_no_fault():
+    def source(x):
+        return x[..., :: max(x.shape[2] // 4, 1)].reshape(1, 2, 4)
+
+    model = parse(
+        """g (float[1,2,n] x) => (float[1,2,4] y) {
+          n = Shape <start=2> (x)  quarter = Div(n, four)  step = Max(quarter, one)
+          picked = Slice(x, zero, n, two, step)  y = Reshape(picked, shape)
+        }""",
+        **{"zero": [0], "one": [1], "two": [2], "four": [4], "shape": [1, 2, 4]},
+    )
+    assert_equals_source(onnx_mend.repair(model, source=source), source, [4, 40])
+
+
 def test_a_size_that_a_tracer_baked_into_a_dynamic_export_is_mended():
     def source(x):
         return x.sum(2, keepdims=True) / np.float32(x.shape[2])

@@ -10,7 +10,7 @@ from libraries.family import LibraryFamily, audio, built, image
 STAGES = {
     f"s{n}_{key}": it for n in (1, 2, 3) for key, it in (("emb_dim", 8), ("depth", 1), ("heads", 1))
 }
-DEMUCS = {"sources": ["a", "b"], "audio_channels": 1, "channels": 8, "nfft": 128, "depth": 2}
+DEMUCS = {"sources": ["a", "b"], "audio_channels": 1, "channels": 8, "nfft": 64, "depth": 3}
 DUAL_PATH = {**SEPARATOR, "n_repeats": 1, "chunk_size": 10}
 
 
