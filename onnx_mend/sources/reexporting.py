@@ -29,6 +29,7 @@ USUAL_EXPORTS = 20
 _FARTHEST = 6.5
 """In doublings of the sample. Unlike a trace of the source, an export runs it on real inputs."""
 _RUNS_FOR_THE_SOLVER = 3
+_STEPS_OF_A_BRANCH = 50
 
 
 def from_static_exports(workshop: Workshop) -> Iterator[Outcome]:
@@ -50,7 +51,8 @@ class ExportTracer:
     def __init__(self, workshop: Workshop) -> None:
         self._workshop, self._oracle = workshop, workshop.oracle
         self.usual_traces, self.far_factor = USUAL_EXPORTS, 4
-        self._count = 0
+        self._count = self._first_steps = 0
+        self._farthest = _FARTHEST
 
     def export(self, sizes: Sizes) -> ir.Model:
         """A static export with the outline's names. Raises CannotLearn."""
@@ -80,14 +82,18 @@ class ExportTracer:
     def trace(self, sizes: Sizes) -> ProgramTrace | None:
         """None if the source, or its exporter, does not take these sizes."""
         oracle = self._oracle
-        if oracle.is_too_large(sizes) or distance(sizes, oracle.sample) > _FARTHEST:
+        if oracle.is_too_large(sizes) or (away := distance(sizes, oracle.sample)) > self._farthest:
             raise OutOfReach
         if not oracle.takes(sizes):
             return None
         try:
-            return trace_of(functools.partial(self.export, sizes), sizes)
+            trace = trace_of(functools.partial(self.export, sizes), sizes)
         except CannotLearn:
             return None
+        self._first_steps = self._first_steps or len(trace.steps)
+        if len(trace.steps) > 2 * self._first_steps + _STEPS_OF_A_BRANCH:  # a loop is unrolled
+            self._farthest = away
+        return trace
 
     def can_build(self, family: Family) -> bool:
         """The solver may know what has no formula."""
