@@ -200,4 +200,5 @@ def test_grid_attention_keeps_the_span_of_the_block_attention_before_it():
         near = attended(x.reshape(len(x), -1, 3, 4))
         return attended(near.reshape(len(x), 3, -1, 4).swapaxes(1, 2))
 
-    assert_computes(repaired(model, SEQUENCE), expected, (2, 15, 4))
+    # Three blocks of any length, and then three strided groups, would leave the same file.
+    assert_computes(repaired(model, SEQUENCE, assume="likeliest"), expected, (2, 15, 4))

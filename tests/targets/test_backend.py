@@ -71,7 +71,7 @@ def test_a_run_error_is_reported_with_its_sizes():
     failed = verify("""g (float[batch, seq, 3, 8] x) => (float[?, 24] y) {
         s = Constant<value_ints=[-1, 24]>() r = Reshape(x, s) y = Relu(r) }""")[2]
     assert failed.status == "failed"
-    assert failed.detail.startswith("INVALID_ARGUMENT")
+    assert failed.detail.startswith("Reshape: INVALID_ARGUMENT")
     assert failed.sizes["seq"] > 1
 
 

@@ -20,7 +20,7 @@ from onnx_mend.ir_utils.graph.nodes import (
     upstream_values,
 )
 from onnx_mend.ir_utils.shapes.facts import Fact
-from onnx_mend.passes.sizes.analyses.precision import quantises
+from onnx_mend.passes.sizes.analyses.precision import quantises, source_of
 from onnx_mend.passes.sizes.constants.contents import SampleContents
 from onnx_mend.passes.sizes.generators.arrangement import Cut, Expand, Reshape
 from onnx_mend.passes.sizes.generators.content import Content, Context, with_axis
@@ -127,7 +127,8 @@ def _triangle(step: Producer) -> list[Program]:
     diagonal = optional_input(step.node, 1)
     is_main = diagonal is None or step.finder.fact_of(diagonal).ints in ((-1,), (0,), (1,))
     source = step.value(0)
-    is_fill = constant_tensor(source) or is_standard(source.producer(), "ConstantOfShape", "Expand")
+    origin = source_of(source)
+    is_fill = constant_tensor(origin) or is_standard(origin.producer(), "ConstantOfShape", "Expand")
     fill = step.finder.contents.of(source) if is_main and is_fill else None
     if fill is None or (fill != fill.flat[0]).any():
         return _same_shape(step) if is_main else []
