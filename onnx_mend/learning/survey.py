@@ -133,7 +133,7 @@ class Survey:
         yield from pairs if together is None else [together]
 
     def _same_area(self) -> Iterator[list[int]]:
-        """Two sides that cannot move may still trade factors, as long as the patches are as many."""
+        """Two sides that cannot move may still trade factors, and keep the count of patches."""
         stuck = [it for it in self.names if it not in self.free and self.sample[it] > SMALL]
         for (longer, shorter), factor in itertools.product(
             itertools.permutations(stuck, 2), (2, 4)

@@ -68,7 +68,11 @@ def test_to_fail_where_the_source_fails_is_no_fault():
           n = Shape <start=2> (x)  quarter = Div(n, four)  step = Max(quarter, one)
           picked = Slice(x, zero, n, two, step)  y = Reshape(picked, shape)
         }""",
-        **{"zero": [0], "one": [1], "two": [2], "four": [4], "shape": [1, 2, 4]},
+        zero=[0],
+        one=[1],
+        two=[2],
+        four=[4],
+        shape=[1, 2, 4],
     )
     assert_equals_source(onnx_mend.repair(model, source=source), source, [4, 40])
 
