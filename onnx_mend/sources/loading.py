@@ -7,6 +7,7 @@ import importlib.util
 import inspect
 import sys
 from collections.abc import Callable
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import Any
 
@@ -32,13 +33,15 @@ def as_source(given: object, exporter: Callable[..., ModelSource] | None = None)
 
 def load_source(path: Path, name: str) -> object:
     """Runs a Python file, and takes a name from it. One that needs no arguments is called."""
-    spec = importlib.util.spec_from_file_location(f"_onnx_mend_source_{path.stem}", path)
-    if not path.is_file() or spec is None or spec.loader is None:
+    if not path.is_file() or path.suffix.lower() != ".py":
         raise UsageError(f"--source: {path} is not a Python file")
+    loader = SourceFileLoader(f"_onnx_mend_source_{path.stem}", str(path))
+    spec = importlib.util.spec_from_loader(loader.name, loader)
+    assert spec is not None
     found: Any = importlib.util.module_from_spec(spec)
     sys.modules[spec.name] = found
     sys.path.insert(0, str(path.resolve().parent))  # as for a script, which imports its neighbours
-    _guarded(path, spec.loader.exec_module, found)
+    _guarded(path, loader.exec_module, found)
     for part in name.split("."):
         if not hasattr(found, part):
             public = [it for it in dir(found) if not it.startswith("_")]
