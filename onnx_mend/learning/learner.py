@@ -19,7 +19,7 @@ from onnx_mend.learning.plans import (
     branch_findings,
     other_steps_at_each_size,
 )
-from onnx_mend.learning.regions import Bound, Region, between, enclose, telling_sizes
+from onnx_mend.learning.regions import Region, between, enclose, open_gaps, telling_sizes
 from onnx_mend.learning.survey import Survey, distance
 from onnx_mend.learning.traces import ProgramTrace
 from onnx_mend.passes.request import assume_flag
@@ -103,10 +103,11 @@ class Learner:
             *branch_findings(branches),
         ]
         draft = Draft(join(branches, drafts[-1].model), found, self._telling(plan))
-        gaps = (~bound.gap for it, _ in plan.branches for bound, _ in self._open(it, taken))
+        known = self._survey.points([*(it.sizes for it in self._traces), *self._rejected])
         served = plan.served & taken.loosened()
-        for gap in gaps:
-            served &= gap
+        for region, _ in plan.branches:
+            for gap in open_gaps(region, self._survey, (taken & self._reach).contains, known):
+                served &= ~gap
         draft.limit([*served.limits(), *self._reach.limits(assume_flag(LIKELIEST))])
         return draft
 
@@ -163,12 +164,12 @@ class Learner:
     def _doubts(self, plan: BranchPlan, taken: Region) -> Iterator[Sizes]:
         yield from self._comparisons.crossings(self._traces, [it for it, _ in plan.main.pool])
         for region in (plan.served, *(it for it, _ in plan.branches)):
-            yield from (sizes for _, sizes in self._open(region, taken))
+            yield from self._open(region, taken)
         for region, family in plan.regions():
             yield from where_survivors_part(family, self._survey, (region & taken).contains)
-        yield from (sizes for _, sizes in self._open(taken, Region()))
+        yield from self._open(taken, Region())
 
-    def _open(self, region: Region, taken: Region) -> Iterator[tuple[Bound, Sizes]]:
+    def _open(self, region: Region, taken: Region) -> Iterator[Sizes]:
         return telling_sizes(region, self._survey, (taken & self._reach).contains)
 
     def _fresh(self, plan: BranchPlan, taken: Region) -> list[Sizes]:

@@ -176,21 +176,40 @@ def widest_region(inside: Points, outside: Points, anchor: Sizes) -> Region | No
     return best
 
 
-def telling_sizes(region: Region, survey: Survey, allows: Filter) -> Iterator[tuple[Bound, Sizes]]:
-    """For each bound whose place is still open, new sizes in the middle of its gap."""
-    for hole in region.holes:
-        yield from telling_sizes(hole, survey, allows)
-    for bound in (it for it in region.bounds if it.most < it.loosest):
-        others = Region(tuple(it for it in region.bounds if it is not bound)) & bound.gap
+def telling_sizes(region: Region, survey: Survey, allows: Filter) -> Iterator[Sizes]:
+    """For each bound whose place is still open, new sizes near the middle of its gap."""
+    for bound, lines in _gaps(region, survey, allows):
+        for line in lines:
+            values = bound.values(line)
+            order = np.argsort(np.abs(values - np.median(np.unique(values))), kind="stable")
+            if found := survey.take(chosen(line, order), 1):
+                yield found[0]
+                break
+
+
+def open_gaps(region: Region, survey: Survey, allows: Filter, known: Points) -> Iterator[Region]:
+    """The gaps that have sizes of which nothing is known, and that may be on either side."""
+    answers = set(zip(*known.values()))
+    for bound, lines in _gaps(region, survey, allows):
+        if any(set(zip(*(line[name] for name in known))) - answers for line in lines):
+            yield bound.gap
+
+
+def _gaps(
+    region: Region, survey: Survey, allows: Filter
+) -> Iterator[tuple[Bound, Iterator[Points]]]:
+    """Each bound that may lie further out, with lines of sizes through its gap."""
+
+    def lines_through(bound: Bound) -> Iterator[Points]:
+        others = Region(tuple(it for it in region.bounds if it is not bound))
         for line in survey.lines(bound.edge, is_dense=True):
             line = chosen(line, bound.gap.contains(line))
-            line = chosen(line, others.contains(line) & allows(line))
-            values = bound.values(line)
-            middle = np.median(np.unique(values)) if len(values) else 0
-            order = np.argsort(np.abs(values - middle), kind="stable")
-            if found := survey.take(chosen(line, order[:1]), 1):
-                yield bound, found[0]
-                break
+            if count_of(line := chosen(line, others.contains(line) & allows(line))):
+                yield line
+
+    for hole in region.holes:
+        yield from _gaps(hole, survey, allows)
+    yield from ((it, lines_through(it)) for it in region.bounds if it.most < it.loosest)
 
 
 def _in_step(points: Points, anchor: Sizes, period: int) -> Points:

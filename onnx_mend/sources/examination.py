@@ -92,7 +92,7 @@ class Examination:
             region = self._region()
             if region is None or region == Region():
                 return region
-            wanted = [it for _, it in telling_sizes(region, self._survey, Region().contains)]
+            wanted = list(telling_sizes(region, self._survey, Region().contains))
             wanted = list(filter(self._examinee.affords, wanted))
             if not wanted and is_confirmed:
                 break

@@ -11,7 +11,7 @@ LONGER_WINDOW = Rival(
     denied_by="continue-tables",
 )
 LATER_CHANGE = Rival(
-    "a sliding window or a rotary scaling that begins past the export length",
+    "a sliding window, a rotary scaling or a resampling that begins past the export length",
     is_common=True,
     agrees=Agrees.UP_TO_SAMPLE,
     denied_by="continue-tables",
@@ -59,12 +59,6 @@ TABLE = Rule(
     "a table with one row for each position is cut to the length of the sequence",
     rivals=(SCALED_TABLE,),
     example="positions [6,4] become positions[:n], with the limit n <= 6",
-)
-SINUSOID = Rule(
-    "sinusoid",
-    "sinusoids that are added to a sequence follow their formula at every length",
-    rivals=(rare("a table with a last row, past which the source fails or resamples it"),),
-    example="x + table[6,8] becomes x + sin and cos of Range(n) times its frequencies",
 )
 RELATIVE_POSITIONS = Rule(
     "relative-positions",

@@ -1,6 +1,7 @@
 """Rules for a pad up to a multiple, and the crop after it. In the examples, `n` was 6 at export."""
 
-from onnx_mend.passes.rules.rule import Rule, common, rare
+from onnx_mend.passes.rules.rule import Rule, common
+from onnx_mend.passes.rules.sizes import CAP
 
 _OTHER_PAD = common(
     "another fill, or a pad up to a greater multiple",
@@ -25,6 +26,6 @@ PAD_SYMMETRIC = _padding("symmetric", "a flipped copy", "[1,2,3,4,4,3]")
 CROP_BACK = Rule(
     "crop-back",
     "a Slice of an axis that was rounded up crops it back to the input's size, or a multiple of it",
-    rivals=(rare("a maximum length that equalled the export length", "literal-stays"),),
+    rivals=(CAP,),
     example="x[:12] of an axis of 4*((n + 1)//2) becomes x[:2*n]",
 )

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.shapes.operation import Operation
+from onnx_mend.passes.rules.rule import Rule
+from onnx_mend.passes.rules.sizes import FIXED_KERNEL, LAYER_SETTING
 from onnx_mend.passes.sizes.sites.upstream import is_margin
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
@@ -26,8 +28,8 @@ class Place:
     along: Along
     decided_as: tuple[str, ...] = ()
     """How a site names the slots that cover all its entries, if not by `name`."""
-    is_setting: Callable[[Operation], bool] = lambda _: False
-    """Whether it was set when the layer was built, before any size was known."""
+    stays_by: Callable[[Operation], Rule | None] = lambda _: None
+    """The rule that keeps it whole, if it looks like a setting of the layer."""
     is_usual: Callable[[int, int], bool] = is_margin
     """Whether people write this entry, whatever the size that its axis had."""
 
@@ -61,13 +63,14 @@ def _sides(op: Operation, count: int) -> list[Dim]:
     return [dims.product(op.shape(0)[2:])] * count
 
 
-def _is_plain_pool(op: Operation) -> bool:
+def _plain_pool(op: Operation) -> Rule | None:
     """A pool that stands in for an adaptive one has long windows that hardly overlap."""
     kernel, stride = (max(op.attribute(name, [1])) for name in ("kernel_shape", "strides"))
+    if max(kernel, stride) < SMALLEST_TELLING_SIZE:
+        return LAYER_SETTING
     is_unread = op.node.op_type == "LpPool" and not any(op.attribute("pads", ()))  # by any site
     # A sliding window is centred, so an even one was seldom chosen.
-    is_sliding = kernel > 2 * stride and kernel % 2 == 1 and not is_unread
-    return is_sliding or max(kernel, stride) < SMALLEST_TELLING_SIZE
+    return FIXED_KERNEL if kernel > 2 * stride and kernel % 2 == 1 and not is_unread else None
 
 
 def _is_margin_or_cap(bound: int, size: int) -> bool:
@@ -79,7 +82,7 @@ def _is_few(count: int, _: int) -> bool:
 
 
 def _settings(*names: str) -> tuple[Place, ...]:
-    return tuple(Place(name, _anything, is_setting=lambda _: True) for name in names)
+    return tuple(Place(name, _anything, stays_by=lambda _: LAYER_SETTING) for name in names)
 
 
 def _any(*names: str) -> tuple[Place, ...]:
@@ -88,7 +91,7 @@ def _any(*names: str) -> tuple[Place, ...]:
 
 _WINDOW = ("kernel_shape", "strides", "pads", "dilations")
 _CONVOLUTION = _settings(*_WINDOW, "group")
-_POOL = tuple(Place(name, _sides, ("kernel_shape", "pads"), _is_plain_pool) for name in _WINDOW)
+_POOL = tuple(Place(name, _sides, ("kernel_shape", "pads"), _plain_pool) for name in _WINDOW)
 _RECURRENT = (*_any("sequence_lens"), *_settings("hidden_size"))
 _HEADS = ("q_num_heads", "kv_num_heads")
 _PACKING = _settings("radix", "bits", "group_size")

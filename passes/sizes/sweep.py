@@ -57,9 +57,9 @@ def _decide(walk: Walk, op: Operation, place: Place, decided: Collection[Decisio
     if is_rebuilt or not taken.isdisjoint((place.name, *place.decided_as)):
         return
     entries = _entries(walk, op, place.name, operand)
-    if entries and place.is_setting(op):
+    if entries and (rule := place.stays_by(op)):
         slot = Slot(node, "baked-count", place.name, entries)
-        walk.decide.pick(slot, [Candidate(None, rules.LAYER_SETTING)], "setting")
+        walk.decide.pick(slot, [Candidate(None, rule)], "setting")
         return
     lengths = place.along(op, len(entries)) if entries else ()
     for index, (entry, length) in enumerate(zip(entries, lengths)):

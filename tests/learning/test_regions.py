@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from onnx_mend.learning.formulas import chosen
-from onnx_mend.learning.regions import separate, widest_region
+from onnx_mend.learning.regions import Region, open_gaps, separate, telling_sizes, widest_region
 from onnx_mend.learning.survey import Survey
 
 GRID = dict(zip("hw", np.mgrid[1:65, 1:65].reshape(2, -1)))
@@ -66,3 +66,13 @@ def test_a_survey_moves_dims_together_that_the_source_ties():
     near = survey.near(30)
     assert all(it["past"] + it["seq"] == it["all"] for it in near)
     assert len({(it["past"], it["seq"]) for it in near}) == 30
+
+
+def test_a_gap_stays_open_when_its_sizes_were_asked_for_in_vain():
+    survey, everywhere = Survey({"n": 32}, lambda _: True), Region().contains
+    region = separate({"n": np.array([30, 40])}, {"n": np.array([44, 50])})
+    asked = [it["n"] for _ in range(4) for it in telling_sizes(region, survey, everywhere)]
+    assert sorted(asked) == [41, 42, 43]
+    (gap,) = open_gaps(region, survey, everywhere, {"n": np.array([41, 43])})
+    assert gap.contains({"n": np.arange(40, 45)}).tolist() == [False, True, True, True, False]
+    assert not list(open_gaps(region, survey, everywhere, {"n": np.array(asked)}))

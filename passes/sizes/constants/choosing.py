@@ -64,7 +64,6 @@ _BY_READING: dict[str, Rule] = {
     Variant.TRANSPOSED: rules.COLUMN_MAJOR,
     Variant.CENTRE_CROP: rules.CENTRE_CROP,
     Variant.LOGITS: rules.ANCHOR_LOGITS,
-    Variant.SINUSOID: rules.SINUSOID,
     Variant.FIRST_ROWS: rules.FIRST_ROWS,
     Variant.WIDTH_FIRST: rules.WIDTH_FIRST,
     Variant.HEIGHT_FIRST: rules.HEIGHT_FIRST,
@@ -81,7 +80,7 @@ def choose(
 ) -> Program | None:
     """The program that is to replace one use of a constant. None if none may be taken."""
     table = next((program for program in programs if program.kind == Kind.TABLE), None)
-    refuted = (rules.LATER_CHANGE,) if _rotates_neighbours(walk, slot) else ()
+    refuted = (rules.LATER_CHANGE,) if _keeps_its_angles(walk, slot) else ()
     candidates = [
         replace(
             _candidate(program, result, refuted),
@@ -132,9 +131,15 @@ def _is_rotary(slot: Slot) -> bool:
     return any(is_standard(it.producer(), "Cos", "Sin") for it in (slot.subject, *above))
 
 
-def _rotates_neighbours(walk: Walk, slot: Slot) -> bool:
-    """Models that rescale their angles by the length all pair the two halves of a head instead."""
+def _keeps_its_angles(walk: Walk, slot: Slot) -> bool:
+    """Whether it rotates neighbouring channels, and an example has run it past the sample.
+
+    Published models that rescale their angles by the length pair the two halves of a head.
+    """
     if not isinstance(slot.subject, ir.Value) or slot.node.op_type not in _ROTATING:
+        return False
+    runs, lengths = walk.problem.evidence.observations, filter(walk.is_frozen, slot.depends_on)
+    if not any((run.at(it) or 0) > walk.sample.at(it) for it in lengths for run in runs):
         return False
     array = walk.shared(contents_of).of(slot.subject)
     if array is None or not array.ndim or array.shape[-1] < _FEWEST_ROTATED:

@@ -9,7 +9,6 @@ from dataclasses import replace
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.graph.nodes import is_standard
 from onnx_mend.ir_utils.rewriting.editing import route_through_identity
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.passes.rules.contents import RELATIVE_POSITIONS
@@ -81,7 +80,7 @@ def _rebuild(
 ) -> Sequence[Dim]:
     programs = _as_divisor(walk, node, value, shape)
     programs = programs or walk.shared(ProgramFinder).programs(value, shape)
-    programs = programs_that_agree(walk, value, _as_positions(walk, node, shape, programs))
+    programs = programs_that_agree(walk, value, programs)
     place = "table" if programs[0].kind >= Kind.TABLE else "constant"
     old = walk.fact(value).shape or ()
     slot = Slot(node, "folded-tensor", place, old, depends_on=shape, subject=value)
@@ -107,19 +106,6 @@ def _as_divisor(walk: Walk, node: ir.Node, value: ir.Value, shape: Sequence[Dim]
     context = replace(walk.shared(context_of), windows=windows)
     programs = [] if array is None else fit(array, shape, context)
     return [program for program in programs if program.kind == Kind.COVERAGE]
-
-
-def _as_positions(
-    walk: Walk, node: ir.Node, shape: Sequence[Dim], programs: list[Program]
-) -> list[Program]:
-    """Sinusoids that are added rotate nothing, so no rotary scaling can end their formula."""
-    formulas = [program for program in programs if program.kind != Kind.TABLE]
-    is_sinusoid = [it.name for it in formulas] == [(Kind.CONTINUED, Variant.SINUSOID)]
-    context = walk.shared(context_of)  # a video's frames are often resampled
-    is_plain = not context.cache_lengths and not any(map(context.is_image, shape))
-    if not (is_sinusoid and is_plain and is_standard(node, "Add")):
-        return programs
-    return [replace(formulas[0], kind=Kind.WAVE, is_evident=True)]
 
 
 def _refuse(walk: Walk, node: ir.Node, value: ir.Value, shape: Sequence[Dim], reason: str) -> None:

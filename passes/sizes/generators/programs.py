@@ -54,7 +54,6 @@ class Variant(enum.StrEnum):
     TRANSPOSED = "transposed"
     CENTRE_CROP = "centre-crop"
     LOGITS = "logits"
-    SINUSOID = "sinusoid"
     FIRST_ROWS = "first-rows"
     WIDTH_FIRST = "width-first"
     HEIGHT_FIRST = "height-first"

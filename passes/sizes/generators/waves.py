@@ -196,10 +196,7 @@ def _on_sequence(
     limits = () if spectrum.is_exact else drift_limits(content, content.shape[axis])
     # Positions that count from the end, or whose step may span the length, move with the length.
     doubts = (Doubt(SCALED_TABLE),) if is_from_end or program.doubts else ()
-    continued = replace(
-        program, kind=Kind.CONTINUED, is_evident=False, limits=limits, doubts=doubts
-    )
-    return continued if limits or doubts else replace(continued, reading=Variant.SINUSOID)
+    return replace(program, kind=Kind.CONTINUED, is_evident=False, limits=limits, doubts=doubts)
 
 
 def drift_limits(content: Content, length: Dim) -> tuple[Limit, ...]:
