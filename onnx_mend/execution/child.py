@@ -19,6 +19,7 @@ from typing import Any
 _MAX_OPEN_BYTES = 768 << 20
 # Packed weights are a private copy, which pays only in a small model.
 _MAX_PACKED_BYTES = 128 << 20
+_MAX_THREADS = 4
 _STAND_IN = ".onnx_mend.float32"  # stand_ins.SUFFIX
 
 
@@ -34,7 +35,7 @@ class _Sessions:
         )
         ort.create_and_register_allocator(arena, ort.OrtArenaCfg({"arena_extend_strategy": 1}))
         self._ort, self._memory = ort, memory
-        self._models: dict[int, tuple[bytes, str | None, int, Sequence[str]]] = {}
+        self._models: dict[int, tuple[bytes, str | None, int, Sequence[str], bool]] = {}
         self._open: dict[tuple[int, bool], Any] = {}
 
     def add(
@@ -44,8 +45,9 @@ class _Sessions:
         folder: str | None,
         weight_bytes: int,
         libraries: Sequence[str],
+        spares_a_core: bool,
     ) -> None:
-        self._models[key] = content, folder, weight_bytes, libraries
+        self._models[key] = content, folder, weight_bytes, libraries, spares_a_core
 
     def drop(self, key: int) -> None:
         self._models.pop(key, None)
@@ -55,13 +57,15 @@ class _Sessions:
     def load(self, key: int, optimise: bool) -> None:
         if (key, optimise) in self._open:
             return
-        content, folder, weight_bytes, libraries = self._models[key]
+        content, folder, weight_bytes, libraries, spares_a_core = self._models[key]
         if weight_bytes + sum(self._models[it][2] for it, _ in self._open) > _MAX_OPEN_BYTES:
             self._open.clear()
         _limit_resources(self._memory + weight_bytes)
         if folder is not None:
             os.chdir(folder)  # a model that comes as bytes has its data looked for here
         options = self._options(optimise, weight_bytes)
+        cores = max((os.cpu_count() or 1) - spares_a_core, 1)
+        options.intra_op_num_threads = min(cores, _MAX_THREADS)
         for library in libraries:
             options.register_custom_ops_library(library)
         if folder is not None and optimise:  # some fusions read weights, and need a path for that
@@ -87,7 +91,6 @@ class _Sessions:
     def _options(self, optimise: bool, weight_bytes: int) -> Any:
         options = self._ort.SessionOptions()
         options.log_severity_level = 4
-        options.intra_op_num_threads = min(4, os.cpu_count() or 1)
         options.enable_mem_pattern = False  # it pays only when sizes repeat
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.add_session_config_entry("session.use_env_allocators", "1")

@@ -39,6 +39,8 @@ class Image:
     weight_bytes: int
     libraries: tuple[str, ...] = ()
     """Those with the kernels of its custom operators."""
+    spares_a_core: bool = False
+    """Whether it runs while this process is busy, and has time to spare."""
     key: int = field(default_factory=itertools.count().__next__, init=False)
 
     @property

@@ -145,7 +145,7 @@ class Worker:
                 self._ask("drop", key)
                 del self._sent[key]
             parts = image.content, image.folder, image.weight_bytes, image.libraries
-            self._ask("add", image.key, *parts)
+            self._ask("add", image.key, *parts, image.spares_a_core)
             self._sent[image.key] = weakref.ref(image)
         if (image.key, optimise) not in self._loaded:
             self._ask("load", image.key, optimise)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Collection, Iterable
 from concurrent.futures import Future
 
@@ -53,7 +54,10 @@ class Original(Executable):
         self.cache_limits = list(growing_caches(model))
         self.stacked_outputs: Collection[str] = ()
         """The outputs to which the repair gave a first axis, for the batch."""
-        image = runner.image_of(model)
+        self.is_static = all(
+            it.shape is not None and it.shape.is_static() for it in model.graph.inputs
+        )
+        image = dataclasses.replace(runner.image_of(model), spares_a_core=self.is_static)
         super().__init__(quieted(image) if self.is_quiet else image, runner, aside=True)
         self._ahead: list[tuple[Feeds, Future[Outputs]]] = []
 

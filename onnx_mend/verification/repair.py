@@ -69,7 +69,7 @@ class Verifier:
 
     def run_static_ahead(self, model: ir.Model, rules: ShapeRules | None) -> None:
         """Runs a large static original while the passes work: its sizes cannot change."""
-        if all(it.shape is not None and it.shape.is_static() for it in model.graph.inputs):
+        if self._original is not None and self._original.is_static:
             # It may be malformed as yet. Whatever goes wrong, the checks only lose a head start.
             with contextlib.suppress(Exception):
                 self._run_ahead(model, PassContext(rules=rules))
