@@ -13,6 +13,7 @@ from onnx_mend.execution.runner import Runner
 from onnx_mend.execution.workers import Outputs
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Severity
+from onnx_mend.ir_utils.dims.search import Wish
 from onnx_mend.ir_utils.errors import MendError
 from onnx_mend.ir_utils.files import load_model
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
@@ -22,7 +23,6 @@ from onnx_mend.verification.models import ModelUnderTest
 from onnx_mend.verification.options import VerifyOptions
 from onnx_mend.verification.results import Sizes
 from onnx_mend.verification.session import Session
-from onnx_mend.verification.sizes.search import Wish
 
 REPAIR_HINT = "`onnx-mend repair --contract` repairs a model towards its contract"
 

@@ -15,8 +15,9 @@ from onnx_mend.execution.runner import Runner
 from onnx_mend.execution.workers import Outputs
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph import nodes
+from onnx_mend.ir_utils.shapes import grouped_query
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.verification import grouped_query, quantised_steps, taint
+from onnx_mend.verification import quantised_steps, taint
 from onnx_mend.verification.comparison import (
     LOW_PRECISION_SLACK,
     Difference,

@@ -16,10 +16,10 @@ from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.graph.nodes import model_nodes
 from onnx_mend.ir_utils.graph.stored_limits import stored_limits
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.ir_utils.shapes.grouped_query import growing_caches
 from onnx_mend.verification import taint
 from onnx_mend.verification.cost import RunCost
 from onnx_mend.verification.feeds import FeedMaker
-from onnx_mend.verification.grouped_query import growing_caches
 from onnx_mend.verification.models import Executable
 from onnx_mend.verification.options import VerifyOptions
 from onnx_mend.verification.quieting import quieted, unquietable_node

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.diagnostics import Diagnostic, Severity
+from onnx_mend.ir_utils.diagnostics import Diagnostic, Limit, Severity
 from onnx_mend.ir_utils.graph.forms import schema_at
 from onnx_mend.ir_utils.graph.nodes import all_nodes, is_used
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
@@ -62,7 +62,7 @@ class CheckTarget(TargetPass):
         yield from self._remaining(copy, rehearsal)
 
     def _remaining(self, model: ir.Model, context: PassContext) -> Iterator[Diagnostic]:
-        return _Findings(self.target, context.analysis(model)).all()
+        return _Findings(self.target, context.analysis(model)).all(context.limits)
 
 
 class _Findings:
@@ -71,10 +71,11 @@ class _Findings:
     def __init__(self, target: Target, analysis: ShapeAnalysis) -> None:
         self._target, self._analysis, self._model = target, analysis, analysis.model
 
-    def all(self) -> Iterator[Diagnostic]:
+    def all(self, limits: Iterable[Limit]) -> Iterator[Diagnostic]:
         if self._target.needs_static_shapes and (inputs := dynamic_inputs(self._model)):
             names = ", ".join(repr(value.name) for value in inputs)
-            hint = f"give the sizes that you will run it at, such as {shape_flags(inputs)}"
+            flags = shape_flags(self._analysis, limits)
+            hint = f"give the sizes that you will run it at, such as {flags}"
             yield self._error("dynamic-shape", f"takes static shapes only, unlike {names}", hint)
             return
         yield from self._of_interface()

@@ -13,6 +13,7 @@ from onnx_mend.ir_utils.rewriting.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.targets.measured import ANY_OPERATOR
+from onnx_mend.passes.targets.static_shapes import dynamic_inputs
 from onnx_mend.passes.targets.target import Gap, LegalizeStep, Target, TargetPass
 from onnx_mend.passes.targets.traits import operator_of
 
@@ -111,6 +112,8 @@ class Legalize(TargetPass):
         return [self.step]
 
     def run(self, model: ir.Model, context: PassContext) -> bool:
+        if self.target.needs_static_shapes and dynamic_inputs(model):
+            return False  # it is refused, and rewrites would hide which sizes it takes
         meetings = legalize(context.analysis(model), Gaps(self.steps()))
         mended = [it for it in meetings if it.obstacle is None]
         for it in mended:

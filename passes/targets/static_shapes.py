@@ -7,8 +7,13 @@ from collections.abc import Iterable
 
 import onnx_ir as ir
 
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.diagnostics import Limit
+from onnx_mend.ir_utils.dims.search import Wish
 from onnx_mend.ir_utils.graph.nodes import is_used, required_inputs
+from onnx_mend.ir_utils.graph.stored_limits import stored_limits
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.ir_utils.shapes.conditions import condition_tiers, strictest_met
 
 _USUAL_LENGTH = 64
 
@@ -19,19 +24,20 @@ def dynamic_inputs(model: ir.Model) -> list[ir.Value]:
     return [value for value in shaped if not all(map(_is_size, value.shape or ()))]
 
 
-def shape_flags(inputs: Iterable[ir.Value]) -> str:
-    """The flags that fix every dim: one that first comes on axis 0 at 1, and the others longer."""
-    chosen: dict[str, int] = {}
+def shape_flags(analysis: ShapeAnalysis, limits: Iterable[Limit]) -> str:
+    """Flags that fix every dim at a valid size: near 1 if it first comes on axis 0, else longer."""
+    shapes = {it.name: analysis.fact(it).shape or () for it in dynamic_inputs(analysis.model)}
+    wishes: dict[str, Wish] = {}
+    for shape in shapes.values():
+        for axis, dim in enumerate(shape):
+            for name in sorted(dims.symbols_of(dim)):
+                wishes.setdefault(name, Wish(_USUAL_LENGTH if axis else 1))
+    tiers = condition_tiers(analysis, wishes, [*limits, *stored_limits(analysis.model)], {})
+    sizes = strictest_met(tiers, wishes).solve(wishes) or {}
     words = []
-    for value in inputs:
-        sizes = []
-        for axis, dim in enumerate(value.shape or ()):
-            usual = _USUAL_LENGTH if axis else 1
-            name = getattr(dim, "value", None)
-            sizes.append(
-                dim if _is_size(dim) else chosen.setdefault(name, usual) if name else usual
-            )
-        words += ["--input-shape", f"{value.name}:{','.join(map(str, sizes))}"]
+    for input_name, shape in shapes.items():
+        numbers = (str(dims.evaluate(dim, sizes)) for dim in shape)
+        words += ["--input-shape", f"{input_name}:{','.join(numbers)}"]
     return shlex.join(words)
 
 

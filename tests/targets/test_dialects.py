@@ -74,6 +74,18 @@ def test_a_dynamic_dim_is_refused_with_the_flags_that_fix_it(target, tmp_path):
     assert main([*command, "--target", target, *flags]) == 0
 
 
+def test_the_offered_sizes_are_ones_that_the_model_takes():
+    model = parse(
+        """g (float[n, c, past] old, float[n, c, new] x, float[1, all] mask) => (float[n, 2, ?] y) {
+            joined = Concat<axis=2>(old, x) masked = Mul(joined, mask) y = MatMul(w, masked) }""",
+        w=noise(2, 5),
+    )
+    faults = onnx_mend.check(model, target="tosa", verify=False).faults
+    (error,) = (it for it in faults if it.code == "tosa-dynamic-shape")
+    shapes = shlex.split(error.hint.partition("such as ")[2])[1::2]
+    assert shapes == ["old:1,5,64", "x:1,5,64", "mask:1,128"]
+
+
 def test_a_shape_that_depends_on_data_is_refused_where_it_starts():
     model = parse("g (float[4] x) => (int64[1, ?] y) { found = NonZero(x) y = Add(found, found) }")
     assert [node for _, node in findings(apply(model, "tosa"), Severity.ERROR)] == ["NonZero_found"]

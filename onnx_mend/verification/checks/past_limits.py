@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from onnx_mend.execution.errors import RunError
 from onnx_mend.ir_utils.diagnostics import Limit
+from onnx_mend.ir_utils.dims.search import MAX_SIZE, Conditions, Wish
 from onnx_mend.verification.checks.repair_session import RepairSession
 from onnx_mend.verification.records import CheckRecord
 from onnx_mend.verification.results import CheckResult, Sizes
-from onnx_mend.verification.sizes.search import MAX_SIZE, Conditions, Wish
 
 NAME = "past-limits"
 MAX_LIMITS = 4

@@ -9,10 +9,10 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Atom, Dim
+from onnx_mend.ir_utils.dims.search import Conditions, Wish
 from onnx_mend.ir_utils.graph.nodes import is_standard, optional_input, typed_attribute
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.verification.results import Sizes
-from onnx_mend.verification.sizes.search import Conditions, Wish
 from onnx_mend.verification.sizes.space import SizeSpace
 
 MAX_DIMS = 6

@@ -11,11 +11,11 @@ from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.dims.relations import Relation
+from onnx_mend.ir_utils.dims.search import MAX_SIZE, Conditions, Wish, coprime, distinct
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.ir_utils.shapes.conditions import condition_tiers, strictest_met
 from onnx_mend.passes.batching.held import is_batch_name, is_extent_name
 from onnx_mend.verification.results import Sizes
-from onnx_mend.verification.sizes.conditions import condition_tiers
-from onnx_mend.verification.sizes.search import MAX_SIZE, Conditions, Wish, coprime, distinct
 
 # One row for each round of sizes, one column for each dim in turn.
 _FACTORS = ((0.6, 0.8, 0.7), (1.3, 1.6, 1.15), (1.55, 0.65, 1.2))
@@ -54,9 +54,7 @@ class SizeSpace:
     def conditions(self) -> Conditions:
         """The strictest set of conditions that some sizes meet."""
         wishes = {name: Wish(self.sample.get(name, wish.size)) for name, wish in self._round(0)}
-        tiers = (Conditions(tier, self.names) for tier in self._tiers)
-        found = next((tier for tier in tiers if tier.solve(wishes) is not None), None)
-        return found or Conditions((), self.names)
+        return strictest_met(self._tiers, {name: wishes[name] for name in self.names})
 
     @functools.cached_property
     def at_sample(self) -> Sizes | None:

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims.relations import Relation
+from onnx_mend.ir_utils.dims.search import Conditions, Wish
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import Constraint
-from onnx_mend.verification.grouped_query import growing_caches
-from onnx_mend.verification.results import Sizes
+from onnx_mend.ir_utils.shapes.grouped_query import growing_caches
 
 _FEW_DIMS = 4  # the search finds its way among this many
 _LARGE_SIZES = (5040, 10007)  # one with many divisors, and one with none
 
 
 def condition_tiers(
-    analysis: ShapeAnalysis, names: Collection[str], limits: Iterable[Relation], sample: Sizes
+    analysis: ShapeAnalysis,
+    names: Collection[str],
+    limits: Iterable[Relation],
+    sample: Mapping[str, int],
 ) -> list[list[Relation]]:
     """Sets of conditions on the named dims, from what good test sizes meet to the bare limits.
 
@@ -48,6 +51,13 @@ def condition_tiers(
     if len(names) > _FEW_DIMS:
         tiers[0] = reduced(_with_equal_dims_merged(tiers[0], names))
     return [*(usable(stated + tier) for tier in tiers), stated]
+
+
+def strictest_met(tiers: Sequence[Sequence[Relation]], wishes: Mapping[str, Wish]) -> Conditions:
+    """The first of the tiers that has a solution for the wished dims."""
+    listed = (Conditions(tier, list(wishes)) for tier in tiers)
+    found = next((it for it in listed if it.solve(wishes) is not None), None)
+    return found or Conditions((), list(wishes))
 
 
 def _with_equal_dims_merged(relations: Iterable[Relation], names: Iterable[str]) -> list[Relation]:

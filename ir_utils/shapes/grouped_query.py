@@ -1,4 +1,4 @@
-"""All that verification knows of onnxruntime's GroupQueryAttention.
+"""The lengths that onnxruntime's GroupQueryAttention takes.
 
 Its inputs must agree in ways that no shape shows, and its kernel refuses sizes that the formula
 allows, such as several rows of new tokens after a cache.
