@@ -13,8 +13,8 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import constant_tensor, optional_input, typed_attribute
+from onnx_mend.ir_utils.shapes import grouped_query
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.verification import grouped_query
 
 MAX_TRACE_DEPTH = 24
 _MAX_CLASSES = 1 << 16
@@ -101,6 +101,8 @@ def role_of(value: ir.Value, analysis: ShapeAnalysis) -> Role:
             role.kind = "mask"
         elif tracer.is_discrete and rank <= 1 and re.search(r"len(gth)?s?(_|$)", name):
             role.kind = "lengths"
+    if role.kind != "mask":  # a mask may be a factor of indices too, as in `cumsum(mask) * mask`
+        role.rows += tracer.rows_as_factor
     if role.kind == "data" and tracer.is_discrete and re.search(r"position|pos_ids", name):
         role.kind = "positions"
     return role
@@ -112,18 +114,25 @@ class _Tracer:
     def __init__(self, analysis: ShapeAnalysis, start: ir.Value) -> None:
         self._analysis, self._start, self._role = analysis, start, Role()
         self.is_discrete = not (start.dtype is not None and start.dtype.is_floating_point())
+        self.rows_as_factor: list[Dim] = []
+        """The lengths of the tables that are indexed by its product with another tensor."""
 
     def trace(self) -> Role:
         seen = {self._start}
-        pending = deque([(self._start, 0.0, 1.0, 0)])
+        pending = deque([(self._start, 0.0, 1.0, 0, self._role.rows)])
         while pending:
-            value, zero, one, depth = pending.popleft()
+            value, zero, one, depth, tables = pending.popleft()
             for node, index in value.uses():
-                self._note(node, index, zero, one)
+                if (rows := self._table_rows(node, index)) is not None and one - zero == 1:
+                    tables.append(rows - int(zero))
+                else:
+                    self._note(node, index, zero, one)
+                is_factor = node.op_type == "Mul" and self._scalar(node, 1 - index) is None
+                onwards = self.rows_as_factor if is_factor else tables
                 for reached, *images in self._follow(node, index, zero, one):
                     if reached not in seen and depth < MAX_TRACE_DEPTH:
                         seen.add(reached)
-                        pending.append((reached, images[0], images[1], depth + 1))
+                        pending.append((reached, images[0], images[1], depth + 1, onwards))
         return self._role
 
     def _follow(
@@ -150,11 +159,9 @@ class _Tracer:
 
     def _note(self, node: ir.Node, index: int, zero: float, one: float) -> None:
         role, op_type = self._role, node.op_type
-        if (rows := self._table_rows(node, index)) is not None and one - zero == 1:
-            role.rows.append(rows - int(zero))
-        elif role.kind not in ("data", "positive"):
+        if role.kind not in ("data", "positive"):
             return
-        elif (values := self._mask_values(node, index, zero, one)) is not None:
+        if (values := self._mask_values(node, index, zero, one)) is not None:
             role.kind, (role.live, role.padded) = "mask", values
         elif self.is_discrete and (extent := self._extent(node, index)) is not None:
             role.kind, role.extent = "lengths", extent

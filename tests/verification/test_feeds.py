@@ -54,6 +54,20 @@ def test_a_mask_s_values_follow_from_its_use(kind, name, use, live, padded):
     assert feeds(model)[name][1].tolist() == [live] * 8 + [padded]
 
 
+def test_a_mask_that_is_a_factor_of_indices_stays_a_mask():
+    model = parse(
+        """g (int64[batch, seq] ids, int64[batch, seq] mask) => (float[?, ?] y) {
+            counts = CumSum(mask, one) places = Mul(counts, mask) a = Gather(positions, places)
+            kept = Mul(ids, mask) b = Gather(words, kept) y = Add(a, b) }""",
+        one=np.int64(1),
+        positions=noise(12),
+        words=noise(5),
+    )
+    made = feeds(model)
+    assert made["mask"][1].tolist() == [1] * 8 + [0]
+    assert set(made["ids"].ravel()) == set(range(5))
+
+
 def test_lengths_fit_the_dim_that_they_count():
     model = parse(
         """g (float[batch, seq] x, int64[batch] n) => (bool[?, ?] y) {
