@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.graph.nodes import attribute, is_standard, is_used
+from onnx_mend.ir_utils.rewriting.pooling import pool_windows
 from onnx_mend.ir_utils.rewriting.rewriter import CannotRewrite, Rewriter
 from onnx_mend.learning.emitting import emit
 from onnx_mend.learning.formulas import Formula, leaf
@@ -79,24 +80,18 @@ def _pool_axis(
     size = add("Gather", add("Shape", value), rewriter.constant(axis))
     end = add("Add", size, after)
     past_starts = add("Add", add("Sub", end, kernel), one)
+
+    def least(first: ir.Value, second: ir.Value) -> ir.Value:  # Min takes integers from opset 12
+        return add("Where", add("Less", first, second), first, second)
+
     if attribute(node, "ceil_mode", 0):  # the last window may hang over, if it starts inside
-        past_starts = add("Sub", add("Add", past_starts, stride), one)
-        past_starts = add("Where", add("Less", past_starts, size), past_starts, size)
-    starts = rewriter.unsqueeze(add("Range", add("Neg", before), past_starts, stride), 1)
-    places = add("Add", starts, add("Range", zero, kernel, one))
-    last = add("Sub", size, one)
-    inside = add("Where", add("Less", places, zero), zero, places)
-    inside = add("Where", add("Less", inside, size), inside, last)
-    windows = add("Gather", value, inside, axis=axis)
-    if node.op_type == "MaxPool":  # to repeat the edge changes no maximum
-        return rewriter.add_with_axes("ReduceMax", windows, [axis + 1], keepdims=0)
-
-    def weights(is_counted: ir.Value) -> ir.Value:
-        return rewriter.unsqueeze(rewriter.cast(is_counted, dtype), *range(2, rank - axis + 1))
-
-    def total(terms: ir.Value, along: int) -> ir.Value:
-        return rewriter.add_with_axes("ReduceSum", terms, [along], keepdims=0)
-
-    real = weights(add("Equal", places, inside))
-    counted = weights(add("Less", places, end)) if attribute(node, "count_include_pad", 0) else real
-    return add("Div", total(add("Mul", windows, real), axis + 1), total(counted, 1))
+        past_starts = least(add("Sub", add("Add", past_starts, stride), one), size)
+    firsts = rewriter.unsqueeze(add("Range", add("Neg", before), past_starts, stride), 1)
+    starts, stops = add("Sub", firsts, least(firsts, zero)), add("Add", firsts, kernel)
+    ends, divisors = least(stops, size), None
+    if node.op_type == "AveragePool":
+        counts_pads = attribute(node, "count_include_pad", 0)
+        counted = (least(stops, end), firsts) if counts_pads else (ends, starts)
+        divisors = rewriter.cast(add("Sub", *counted), dtype)
+    windows = starts, ends, add("Range", zero, kernel, one)
+    return pool_windows(rewriter, value, axis, rank, windows, divisors)

@@ -61,6 +61,18 @@ def _is_idle_dropout(node: ir.Node, rewriter: CleanupRewriter) -> bool:
     return not any(map(is_used, node.outputs[1:])) and (training is None or _is_all(training, 0))
 
 
+def _only_filled_part(node: ir.Node, rewriter: CleanupRewriter) -> ir.Value | None:
+    """The others are empty along the axis, as a cache before the first step is."""
+    axis = attribute(node, "axis", 1)
+
+    def is_filled(part: ir.Value | None) -> bool:
+        shape = rewriter.fact(part).shape or ()
+        return not -len(shape) <= axis < len(shape) or shape[axis] != 0
+
+    filled = list(filter(is_filled, node.inputs)) or node.inputs
+    return filled[0] if len(filled) == 1 else None
+
+
 def _is_all(value: ir.Value | None, number: int) -> bool:
     tensor = constant_tensor(value)
     if tensor is None or byte_count(tensor) > MAX_NEUTRAL_BYTES:
@@ -103,9 +115,10 @@ _RULES: dict[str, NoOpRule] = {
     **dict.fromkeys(VIEWS, _first_if(_is_idle_view)),
     **dict.fromkeys(["Cast", "CastLike"], _first_if(_keeps_type)),
     **dict.fromkeys(
-        ["Concat", "Identity", "Max", "Mean", "Min", "Sum"],
+        ["Identity", "Max", "Mean", "Min", "Sum"],
         _first_if(lambda node, _: len(node.inputs) == 1),
     ),
+    "Concat": _only_filled_part,
     "Dropout": _first_if(_is_idle_dropout),
     "Expand": _first_if(_is_idle_expand),
     "Pad": _first_if(_is_idle_pad),

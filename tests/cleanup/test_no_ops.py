@@ -51,6 +51,7 @@ def around(body, rank=2):
         "h = Add(nought, x)",
         "h = Div(x, unit)",
         "h = Where(yes, x, nought)",
+        "e = Slice(x, zero, zero, one)  h = Concat<axis=-1>(x, e)",
     ],
 )
 def test_a_no_op_is_removed(body):
@@ -63,6 +64,7 @@ def test_a_no_op_is_removed(body):
         ("h = Slice(x, zero, two, zero)", 2),
         ("h = Slice(x, back, start, one, back)", 2),
         ("h = Expand(x, deep)", 3),
+        ("e = Slice(x, zero, one, one)  h = Concat<axis=-1>(x, e)", 2),
         ("h = Pad(x, shift)", 2),
         ("h = Mul(x, units)", 3),
         ("h = Sub(nought, x)", 2),

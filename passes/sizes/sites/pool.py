@@ -11,6 +11,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import attribute, is_standard, upstream_values
+from onnx_mend.ir_utils.rewriting.pooling import pool_windows
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
@@ -193,16 +194,10 @@ def _pool_axis(
     divisor = edit.number(count, int64)
     starts = edit.add("Div", firsts, divisor)
     ends = edit.add("Div", edit.add("Add", firsts, edit.number(length + count - 1, int64)), divisor)
-    taps = edit.add("Add", starts, edit.positions(dims.ceildiv(length, count) + 1, 1, 2))
-    is_inside = edit.add("Less", taps, ends)
-    cells = edit.add("Gather", value, edit.add("Where", is_inside, taps, starts), axis=axis)
-    if node.op_type == "MaxPool":
-        return edit.add_with_axes("ReduceMax", cells, [axis + 1], keepdims=0)
+    steps = edit.positions(dims.ceildiv(length, count) + 1, 1, 2)
     dtype = edit.fact(node.inputs[0]).dtype or ir.DataType.FLOAT
-    sizes = edit.cast(edit.add("Sub", ends, starts), dtype)
-    weights = edit.add("Div", edit.cast(is_inside, dtype), sizes)
-    weights = edit.unsqueeze(weights, *range(2, len(shape) - axis + 1))
-    return edit.add_with_axes("ReduceSum", edit.add("Mul", cells, weights), [axis + 1], keepdims=0)
+    sizes = None if node.op_type == "MaxPool" else edit.cast(edit.add("Sub", ends, starts), dtype)
+    return pool_windows(edit, value, axis, len(shape), (starts, ends, steps), sizes)
 
 
 SITES: dict[str, Site] = dict.fromkeys(_REDUCTIONS, _pool)
