@@ -27,6 +27,7 @@ CONSTANTS = {
     "step_back": np.int64([-1]),
     "minus_infinity": np.float32(-np.inf),
     "odd_scales": np.float32([1, 1, 0.7, 1.6]),
+    "pairs": np.int64([[[0, 0]], [[-1, -1]]]),
     "rows": np.int64([[2], [0]]),
     "gates_w": noise(2, 12, 6),
     "gates_r": noise(2, 12, 3),
@@ -149,6 +150,19 @@ CASES = {
     "flip": (_STACK, "y = Slice(x, step_back, far_back, one, step_back)"),
     "every_other": (_STACK, "y = Slice(x, one, all, two, two)"),
     "scatter_rows": (_STACK, "v = Transpose(x) p = Slice(v, zero, two) y = ScatterND(v, rows, p)"),
+    "gather_by_pairs": (_STACK, "y = GatherND(x, pairs)"),
+    "gather_in_each_row": (
+        _STACK,
+        "c = Less(x, nothing) i = Cast<to=7>(c) p = Slice(i, zero, one, two)"
+        " y = GatherND<batch_dims=1>(x, p)",
+    ),
+    "scatter_by_pairs": (_STACK, "v = GatherND(x, pairs) p = Exp(v) y = ScatterND(x, pairs, p)"),
+    "first_channels": (_IMAGE, "r = Relu(x) p = Slice(r, zero, two, one) y = Unsqueeze(p, one)"),
+    "range_to_its_own_length": (
+        _LINE,
+        "size = Shape<start=2>(x) short = Sub(size, three) end = Squeeze(short)"
+        " r = Range(first, end, second) y = Expand(r, short)",
+    ),
     "masked_softmax": (
         _STACK,
         "c = Less(shifts, nothing) m = Where(c, minus_infinity, x) y = Softmax(m)",

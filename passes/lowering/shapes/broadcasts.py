@@ -85,6 +85,9 @@ def _canonical(dim: Dim, equal: dict[Dim, Dim]) -> Dim:
     """One form for equal dims. The builder spells a broadcast `max(a, b)*min(a, b, 1)`."""
     terms = dims.terms_of(dim)
     for atom in terms[0][0] if len(terms) == 1 else ():
+        counts = [it for it in atom.args if it != 0]
+        if atom.kind == "max" and len(counts) == 1 and dim == dims.maximum(counts[0], 0):
+            return _canonical(counts[0], equal)  # a Range's length is `n` where that is a dim too
         if atom.kind in ("broadcast", "max") and dim in _spellings(atom.args):
             return dims.apply_atom("broadcast", (_canonical(arg, equal) for arg in atom.args))
     return equal.get(dim, dim)
