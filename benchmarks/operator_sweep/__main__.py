@@ -50,7 +50,7 @@ def main() -> int:
         (case.name, case.variant, is_mended): case
         for case in (map(pinned, cases) if needs_static_shapes else cases)
         if case.variant in (options.variant or VARIANTS)
-        and not (needs_static_shapes and case.variant == DYNAMIC)
+        and not (needs_static_shapes and case.is_dynamic)
         and re.search(options.only, case.name)
         and is_in_sample(case.name, options.one_in)
     }

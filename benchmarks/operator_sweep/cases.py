@@ -13,17 +13,19 @@ from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from benchmarks.operator_sweep.comparing import difference
+from benchmarks.operator_sweep.drawing import drawn_models
 from benchmarks.operator_sweep.runs import in_a_worker
 from benchmarks.operator_sweep.variations import other_settings, other_types
 from tests.shapes.test_conformance import cases, content_of
 from tests.targets.operator_cases import own_cases
 
-VARIANTS = ("static", "dynamic", "retyped", "varied", "own")
-STATIC, DYNAMIC, RETYPED, VARIED, OWN = VARIANTS
+VARIANTS = ("static", "dynamic", "retyped", "varied", "drawn", "own")
+STATIC, DYNAMIC, RETYPED, VARIED, DRAWN, OWN = VARIANTS
 LARGE = 100
 """exp() of this overflows float32."""
 
 _MOST_FOR_REFERENCE = 20_000
+_DRAWS = 10
 _TRIES = 4
 """On how many cases of an operator a value of an attribute is tried, until it fits one."""
 _WEIGHTS = {"W", "w", "weight", "weights", "R", "P"}
@@ -51,6 +53,11 @@ class Case:
     trials: list
     has_onnxruntime: bool
     """Otherwise the only truth is ONNX's recorded output."""
+
+    @property
+    def is_dynamic(self):
+        shapes = (value.type.tensor_type.shape for value in self.model.graph.input)
+        return any(dim.dim_param for shape in shapes for dim in shape.dim)
 
     @property
     def operator(self):
@@ -81,10 +88,21 @@ def all_cases():
             if key not in seen_types and (retyped := _retyped(static, dtype)):
                 seen_types.add(key)
                 yield retyped
+    yield from drawn_cases()
     for name, model, all_feeds in own_cases():
         trials = _trials(model, {f"feeds {at}": feeds for at, feeds in enumerate(all_feeds)})
         assert len(trials) == len(all_feeds), f"onnxruntime does not run {name}"
         yield Case(name, OWN, model, trials, True)
+
+
+def drawn_cases():
+    """Each draw that onnxruntime runs, as it is and with dynamic dims."""
+    for name, model, feeds in drawn_models(_DRAWS):
+        if trial := _agreed_trial(model, feeds):
+            _declare(model.graph.output, trial.expected)
+            yield (static := Case(name, DRAWN, model, [trial], True))
+            if dynamic := _dynamic(static):
+                yield dataclasses.replace(dynamic, name=f"{name}_dynamic", variant=DRAWN)
 
 
 def _static(source):
@@ -214,16 +232,21 @@ def _varied(static, seen):
         if seen[static.operator, label] >= _TRIES:
             continue
         seen[static.operator, label] += 1
-        try:
-            outputs = ReferenceEvaluator(model).run(None, feeds)
-            (trial,) = in_a_worker(_trials, model, {"recorded": feeds})  # onnxruntime may abort
-            differs = difference(outputs, trial)
-        except Exception:  # whatever numpy raises
-            continue
-        if not differs and all(it.size for it in trial.expected):
+        if trial := _agreed_trial(model, feeds):
             seen[static.operator, label] = _TRIES
             _declare(model.graph.output, trial.expected)
             yield Case(f"{static.name}_with_{label}", VARIED, model, [trial], True)
+
+
+def _agreed_trial(model, feeds):
+    """The trial, if it has elements and onnxruntime and ONNX's reference agree on them."""
+    try:
+        outputs = ReferenceEvaluator(model).run(None, feeds)
+        (trial,) = in_a_worker(_trials, model, {"recorded": feeds})  # onnxruntime may abort
+        differs = difference(outputs, trial)
+    except Exception:  # whatever numpy raises
+        return None
+    return trial if not differs and all(it.size for it in trial.expected) else None
 
 
 def pinned(case):

@@ -295,8 +295,8 @@ INSTANCE_NORM = (
 )
 PIXEL_SHUFFLE = (
     Gap(
-        "SpaceToDepth",
-        "ignores the mode of {op}",
+        "DepthToSpace SpaceToDepth",
+        "puts the channels in the wrong places in {op} with {form}",
         pixel_shuffle.pixel_shuffle,
         has("mode", "CRD"),
         is_silent=True,

@@ -51,6 +51,33 @@ def test_top_k_by_comparing_breaks_ties_by_place(largest):
     assert_same_results(result, model, x=np.float32([[1, 3, 1, 3, 2], [0, 0, 0, -1, 0]]))
 
 
+@pytest.mark.parametrize("target", STATIC)
+def test_a_long_top_k_goes_by_blocks_and_keeps_the_order_of_ties(target):
+    text = "g (float[1, 12010] x) => (float[1, 40] y, int64[1, 40] at) { y, at = TopK(x, k) }"
+    model = parse(text, k=[40])
+    result = apply(model, target)
+    assert not result.errors and "TopK" not in operators(result.model)
+    assert_same_results(result.model, model, x=noise(1, 12010).round(1))
+
+
+@pytest.mark.parametrize(
+    ("name", "gone"),
+    [
+        ("gather_by_pairs", "GatherND"),
+        ("gather_in_each_row", "GatherND"),
+        ("computed_slopes", "PRelu"),
+        ("scatter_by_pairs", "GatherND"),
+        ("range_to_its_own_length", "Gather"),
+    ],
+)
+def test_linalg_keeps_onnxruntimes_results_at_every_size(name, gone):
+    model = model_of(name)
+    result = apply(model, "cleanup,linalg").model
+    assert gone not in operators(result)
+    for feeds in CASES[name][0][1]:
+        assert_same_results(result, model, **feeds)
+
+
 @pytest.mark.parametrize("reduction", ["none", "add", "mul", "max", "min"])
 def test_a_scatter_by_comparing_takes_negative_and_repeated_indices(reduction):
     model = parse(f"""g (float[4, 2] x, int64[3, 1] at, float[3, 2] new) => (float[4, 2] y) {{
@@ -115,6 +142,14 @@ def test_the_backend_lowers_runs_and_compares(target, name):
     assert [(it.name, it.status) for it in checks[-3:]] == [
         (f"{target}-{step}", "passed") for step in ("import", "compile", "equals-onnxruntime")
     ]
+
+
+@needs_torch_mlir
+@pytest.mark.parametrize("name", ["first_channels", "scatter_by_pairs", "pixel_shuffle_by_channel"])
+def test_linalg_computes_what_it_would_get_wrong(name):
+    model, feeds = model_of(name), CASES[name][0][1][-1]
+    checks = onnx_mend.repair(model, target="linalg", backend="linalg", inputs=feeds).checks
+    assert (checks[-1].name, checks[-1].status) == ("linalg-equals-onnxruntime", "passed")
 
 
 def test_without_the_extra_it_says_so_in_one_line(monkeypatch):

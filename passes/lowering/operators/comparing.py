@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import onnx_ir as ir
@@ -12,9 +13,11 @@ from onnx_mend.ir_utils.graph.nodes import (
     constant_tensor,
 )
 from onnx_mend.ir_utils.rewriting.rewriter import CannotRewrite, Rewriter
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.lowering.base import (
     Ops,
     Outputs,
+    attributes_of,
     constant_ints,
     lowering,
     operands,
@@ -22,6 +25,9 @@ from onnx_mend.passes.lowering.base import (
 )
 
 MOST_PAIRS = 2**27
+_FEW_PAIRS = 2**24
+_KEPT_SHARE, _MOST_BLOCKS = 4, 32  # a block of a long TopK keeps one element in four, or fewer
+_MOST_PICKS = 32
 
 _REDUCTIONS = {
     "add": ("Sum", "Add"),
@@ -82,6 +88,9 @@ def top_k(node: ir.Node, rewriter: Rewriter) -> Outputs:
     (x, k), op = operands(node, 2), Ops(rewriter)
     shape, (count,) = static_shape(rewriter, x), constant_ints(rewriter, k)
     axis = attribute(node, "axis", -1) % len(shape)
+    block = max(_KEPT_SHARE * count, -(-shape[axis] // _MOST_BLOCKS))
+    if math.prod(shape) * shape[axis] > _FEW_PAIRS and shape[axis] > block:
+        return _top_k_of_blocks(node, rewriter, axis, count, block)
     _require_room(math.prod(shape) * shape[axis])
     own, others = rewriter.unsqueeze(x, axis), rewriter.unsqueeze(x, axis + 1)
     places, earlier = (
@@ -95,6 +104,32 @@ def top_k(node: ir.Node, rewriter: Rewriter) -> Outputs:
         "ReduceMax", op.Where(is_next, places, 0), [axis + 1], keepdims=0
     )
     return [op.GatherElements(x, indices, axis=axis), indices]
+
+
+def _top_k_of_blocks(
+    node: ir.Node, rewriter: Rewriter, axis: int, count: int, block: int
+) -> Outputs:
+    """The best of each block's best. The blocks stay in order, so ties break as before."""
+    x, op = operands(node, 2)[0], Ops(rewriter)
+    settings = attributes_of(node, "axis largest")
+
+    def best(value: ir.Value, kept: int) -> Sequence[ir.Value]:
+        inputs = [value, rewriter.constant([kept])]
+        return rewriter.insert(rewriter.make_node("TopK", inputs, "TopK", 2, **settings)).outputs
+
+    length, values, places = static_shape(rewriter, x)[axis], [], []
+    for start in range(0, length, block):
+        end = min(start + block, length)
+        own, within = best(rewriter.slice(x, axis, start, end), min(count, end - start))
+        values.append(own)
+        places.append(op.Add(within, start))
+    winners, chosen = best(op.Concat(*values, axis=axis), count)
+    return [winners, op.GatherElements(op.Concat(*places, axis=axis), chosen, axis=axis)]
+
+
+def keeps_many(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Whether a TopK's k is too large to pick one element after the other."""
+    return max(analysis.fact(node.inputs[-1]).ints or [0]) > _MOST_PICKS
 
 
 def _require_room(pairs: int) -> None:
