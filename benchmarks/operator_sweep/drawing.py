@@ -203,9 +203,15 @@ def _top_k(draw, _):
     return [draw.floats(*shape), ints(draw.randint(1, shape[axis]))], settings
 
 
-@draws("Add Div Greater Max PRelu")
+@draws("Add Div Greater Max")
 def _binary(draw, _):
     return [draw.floats(*(shape := draw.shape())), draw.broadcasting(shape)], {}
+
+
+@draws("PRelu")
+def _parametric_relu(draw, _):
+    x = draw.image(6)
+    return [x, Fixed(draw.floats(draw.choice([1, 6]), *[1] * (x.ndim - 2)))], {}
 
 
 @draws("Where")

@@ -23,6 +23,7 @@ from onnx_mend.passes.targets.measured import read_measured
 from onnx_mend.passes.targets.narrowed_doubles import RefuseNarrowedDoubles
 from onnx_mend.passes.targets.target import Gap, LegalizeStep, Target
 
+_DEEP_STACK = "may run out of stack in a dynamic {op} with four axes or more"
 _OPERATORS = (
     *common.OPERATORS,
     # It fuses such a window with its producer, which then computes only the places that are read.
@@ -41,11 +42,12 @@ _OPERATORS = (
         is_silent=True,
     ),
     # It keeps up to 64 totals on the stack for each other axis.
+    Gap("CumSum", _DEEP_STACK, reductions.cumulative_sum, reductions.has_many_other_axes),
     Gap(
-        "CumSum",
-        "may run out of stack in a dynamic {op} with four axes or more",
-        reductions.cumulative_sum,
-        reductions.has_many_running_totals,
+        "ArgMax ArgMin Hardmax",
+        _DEEP_STACK,
+        reductions.search_in_three_axes,
+        reductions.has_many_other_axes,
     ),
 )
 _RESIZE_MODES = (
@@ -129,7 +131,7 @@ _OPERATOR_STEPS = (
     LegalizeStep(
         "decompose-pixel-shuffle",
         "pixel-shuffle",
-        "Write a dynamic DepthToSpace or SpaceToDepth with Reshape and Transpose.",
+        "Write a DepthToSpace or SpaceToDepth with Reshape and Transpose.",
         common.PIXEL_SHUFFLE,
     ),
     LegalizeStep(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from onnx_mend.passes.lowering.loops import straightening
-from onnx_mend.passes.lowering.operators import elementwise, flat_indices
+from onnx_mend.passes.lowering.operators import flat_indices
 from onnx_mend.passes.lowering.shapes import returned_slices
 from onnx_mend.passes.targets.common_gaps import unreliable
 from onnx_mend.passes.targets.target import Gap
@@ -15,12 +15,6 @@ _GAPS = (
         "rejects an {op} that only picks a tensor",
         straightening.select,
         straightening.only_picks,
-    ),
-    Gap(
-        "PRelu",
-        "crashes on some {op}s whose slopes have dynamic dims",
-        elementwise.parametric_relu,
-        elementwise.has_dynamic_slopes,
     ),
     unreliable("GatherND", flat_indices.gather_nd, flat_indices.has_dynamic_dims),
     unreliable("ScatterND", flat_indices.scatter_nd, flat_indices.is_dynamic_and_nested),

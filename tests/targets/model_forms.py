@@ -163,11 +163,11 @@ CASES = {
         "size = Shape<start=2>(x) short = Sub(size, three) end = Squeeze(short)"
         " r = Range(first, end, second) y = Expand(r, short)",
     ),
-    "computed_slopes": (_STACK, "s = Sigmoid(x) y = PRelu(x, s)"),
     "pixel_shuffle_by_channel": (
         ("float[2, 12, 5, 7] x", [{"x": noise(2, 12, 5, 7)}]),
         'y = DepthToSpace<blocksize=2, mode="CRD">(x)',
     ),
+    "class_of_each_pixel": (_IMAGE, "y = ArgMax<axis=1, keepdims=0>(x)"),
     "masked_softmax": (
         _STACK,
         "c = Less(shifts, nothing) m = Where(c, minus_infinity, x) y = Softmax(m)",

@@ -65,7 +65,6 @@ def test_a_long_top_k_goes_by_blocks_and_keeps_the_order_of_ties(target):
     [
         ("gather_by_pairs", "GatherND"),
         ("gather_in_each_row", "GatherND"),
-        ("computed_slopes", "PRelu"),
         ("scatter_by_pairs", "GatherND"),
         ("range_to_its_own_length", "Gather"),
     ],

@@ -166,16 +166,6 @@ def floored_remainder(node: ir.Node, rewriter: Rewriter) -> Outputs:
     return [op.Where(op.Less(aligned, 0), op.Add(rest, divisor), rest)]
 
 
-def has_dynamic_slopes(node: ir.Node, analysis: ShapeAnalysis) -> bool:
-    return analysis.fact(node.inputs[1]).static_shape is None
-
-
-@lowering()
-def parametric_relu(node: ir.Node, rewriter: Rewriter) -> Outputs:
-    (x, slopes), op = operands(node, 2), Ops(rewriter)
-    return [op.Where(op.Less(x, 0), op.Mul(x, slopes), x)]
-
-
 @lowering()
 def relu(node: ir.Node, rewriter: Rewriter) -> Outputs:
     return [Ops(rewriter).Max(*operands(node, 1), 0)]

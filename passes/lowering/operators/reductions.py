@@ -18,6 +18,7 @@ from onnx_mend.passes.lowering.base import (
     is_dynamic,
     lowering,
     operands,
+    result_dims,
     statistics_type,
 )
 from onnx_mend.passes.lowering.formulas import formula
@@ -83,19 +84,26 @@ def product(node: ir.Node, rewriter: Rewriter) -> Outputs:
     return _finish(node, rewriter, x, axes)
 
 
-def has_many_running_totals(node: ir.Node, analysis: ShapeAnalysis) -> bool:
-    """Whether the tensor is dynamic, and has three axes or more beside the one that is summed."""
+def has_many_other_axes(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Whether the tensor is dynamic, and has three axes or more beside the one that is read along."""
     return (analysis.fact(node.inputs[0]).rank or 0) > 3 and is_dynamic(node, analysis)
 
 
 @lowering(models="exclusive reverse")
 def cumulative_sum(node: ir.Node, rewriter: Rewriter) -> Outputs:
     x, given = operands(node, 2)
-    shape, axis = rewriter.dims(x), constant_ints(rewriter, given)[0] % rewriter.rank(x)
+    merged = _in_three_axes(rewriter, x, constant_ints(rewriter, given)[0])
+    totals = rewriter.add(
+        "CumSum", merged, rewriter.number(1, ir.DataType.INT64), **node.attributes
+    )
+    return [rewriter.builder.reshape(totals, rewriter.dims(x))]
+
+
+def _in_three_axes(rewriter: Rewriter, x: ir.Value, axis: int) -> ir.Value:
+    """The tensor with the axes before this one merged, and those after it."""
+    shape, axis = rewriter.dims(x), axis % rewriter.rank(x)
     three = [dims.product(shape[:axis]), shape[axis], dims.product(shape[axis + 1 :])]
-    flat, middle = rewriter.builder.reshape(x, three), rewriter.number(1, ir.DataType.INT64)
-    totals = rewriter.add("CumSum", flat, middle, **node.attributes)
-    return [rewriter.builder.reshape(totals, shape)]
+    return rewriter.builder.reshape(x, three)
 
 
 @lowering(models="exclusive reverse")
@@ -165,6 +173,14 @@ def last_extreme(node: ir.Node, rewriter: Rewriter) -> Outputs:
     length = rewriter.dims(x)[axis]
     backwards = op.Gather(x, op.Sub(length - 1, rewriter.arange(length)), axis=axis)
     return [op.Sub(length - 1, rewriter.add(node.op_type, backwards, axis=axis, keepdims=keepdims))]
+
+
+@lowering(models="axis keepdims select_last_index")
+def search_in_three_axes(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    (x,), axis = operands(node, 1), attribute(node, "axis", -1 if node.op_type == "Hardmax" else 0)
+    merged = _in_three_axes(rewriter, x, axis)
+    found = rewriter.add(node.op_type, merged, **{**node.attributes, "axis": 1})
+    return [rewriter.builder.reshape(found, result_dims(node, rewriter))]
 
 
 @lowering(models="axis p")
