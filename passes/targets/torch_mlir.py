@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from onnx_mend.passes.base import Pass
-from onnx_mend.passes.lowering.operators import sequences
+from onnx_mend.passes.lowering.operators import elementwise, sequences
 from onnx_mend.passes.targets import common_gaps as common
 from onnx_mend.passes.targets.assembly import assemble
 from onnx_mend.passes.targets.measured import read_measured
@@ -18,6 +18,13 @@ _COMMON = (
     *(*common.BACKWARD_SLICES, *common.GRID_SAMPLE, *common.RECURRENT, *common.LOOPS),
     *(*common.BROADCASTS, *common.RESHAPES),
     Gap("SequenceAt", common.LACKS, sequences.item_of_a_split, sequences.reads_a_split),
+    Gap(
+        "BitShift",
+        "takes the amount of a {op} modulo the width of its type",
+        elementwise.shift_left,
+        elementwise.may_shift_left_too_far,
+        is_silent=True,
+    ),
     common.unreliable("TfIdfVectorizer", None),
 )
 

@@ -52,6 +52,13 @@ _GAPS = (
         None,
         lambda node, analysis: 0 in (analysis.fact(node.outputs[0]).shape or ()),
     ),
+    Gap(
+        "ReduceMax ReduceMin",
+        "starts {op} from the largest finite number, and so never gives an infinity",
+        reductions.extreme_or_infinity,
+        reductions.is_tested_for_infinity,
+        is_silent=True,
+    ),
     Gap("Neg", "rejects {op} of int64", elementwise.negate, works_on(_INT64)),
     Gap("ArgMin", "rejects {op} of int64", reductions.least_integer, works_on(_INT64)),
     Gap("Relu", "rejects {op} of integers", elementwise.relu, is_integer),

@@ -168,6 +168,11 @@ CASES = {
         'y = DepthToSpace<blocksize=2, mode="CRD">(x)',
     ),
     "class_of_each_pixel": (_IMAGE, "y = ArgMax<axis=1, keepdims=0>(x)"),
+    "rows_with_no_key": (
+        _STACK,
+        "s = Slice(x, zero, one, two) c = Less(s, nothing) m = Where(c, minus_infinity, x)"
+        " r = ReduceMax(m, two) e = Equal(r, minus_infinity) y = Where(e, least, x)",
+    ),
     "masked_softmax": (
         _STACK,
         "c = Less(shifts, nothing) m = Where(c, minus_infinity, x) y = Softmax(m)",

@@ -77,6 +77,14 @@ def test_linalg_keeps_onnxruntimes_results_at_every_size(name, gone):
         assert_same_results(result, model, **feeds)
 
 
+def test_a_shift_past_the_width_of_its_type_gives_zero_in_tosa():
+    text = 'g (int32[4] x, int32[4] n) => (int32[4] y) { y = BitShift<direction="LEFT">(x, n) }'
+    result = apply(parse(text, opset=28), "tosa").model
+    assert "Where" in operators(result)
+    (y,) = run(result, x=np.int32([1, 1, -8, 3]), n=np.int32([4, 32, 100, -1]))
+    assert y.tolist() == [16, 0, 0, 0]
+
+
 @pytest.mark.parametrize("reduction", ["none", "add", "mul", "max", "min"])
 def test_a_scatter_by_comparing_takes_negative_and_repeated_indices(reduction):
     model = parse(f"""g (float[4, 2] x, int64[3, 1] at, float[3, 2] new) => (float[4, 2] y) {{
@@ -134,7 +142,12 @@ def test_a_loop_that_stops_on_its_data_is_refused_with_the_reason():
 @needs_torch_mlir
 @pytest.mark.parametrize(
     ("target", "name"),
-    [("linalg", "loop_stops_and_collects"), ("tosa", "whole_quotients"), ("stablehlo", "flip")],
+    [
+        ("linalg", "loop_stops_and_collects"),
+        ("tosa", "whole_quotients"),
+        ("tosa", "rows_with_no_key"),
+        ("stablehlo", "flip"),
+    ],
 )
 def test_the_backend_lowers_runs_and_compares(target, name):
     checks = onnx_mend.repair(pinned(name)[0], target=target, backend=target).checks

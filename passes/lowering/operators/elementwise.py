@@ -81,11 +81,27 @@ def _float_power(rewriter: Rewriter, base: ir.Value, exponent: ir.Value) -> ir.V
 
 
 def may_shift_out_the_sign(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    dtype = analysis.fact(node.inputs[0]).dtype
+    return bool(dtype and dtype.is_signed()) and _may_shift_too_far(node, analysis, "RIGHT")
+
+
+def may_shift_left_too_far(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    return _may_shift_too_far(node, analysis, "LEFT")
+
+
+def _may_shift_too_far(node: ir.Node, analysis: ShapeAnalysis, direction: str) -> bool:
     dtype, amounts = analysis.fact(node.inputs[0]).dtype, analysis.fact(node.inputs[1]).ints
-    if attribute(node, "direction") != "RIGHT" or dtype is None or not dtype.is_signed():
+    if attribute(node, "direction") != direction or dtype is None:
         return False
     is_clamped = is_standard(operands(node, 2)[1].producer(), "Clip")
     return not is_clamped and not (amounts and all(0 <= n < dtype.bitwidth for n in amounts))
+
+
+@lowering(models="direction")
+def shift_left(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    (x, amount), op = operands(node, 2), Ops(rewriter)
+    clamped = op.Clip(amount, 0, rewriter.dtype(x).bitwidth - 1)
+    return [op.Where(op.Equal(clamped, amount), op.BitShift(x, clamped, direction="LEFT"), 0)]
 
 
 @lowering(models="direction")

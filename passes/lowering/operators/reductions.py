@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.graph.nodes import attribute
+from onnx_mend.ir_utils.graph.nodes import attribute, is_standard
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.lowering.base import (
@@ -85,7 +86,7 @@ def product(node: ir.Node, rewriter: Rewriter) -> Outputs:
 
 
 def has_many_other_axes(node: ir.Node, analysis: ShapeAnalysis) -> bool:
-    """Whether the tensor is dynamic, and has three axes or more beside the one that is read along."""
+    """Whether the tensor is dynamic, and has three axes or more beside the node's own."""
     return (analysis.fact(node.inputs[0]).rank or 0) > 3 and is_dynamic(node, analysis)
 
 
@@ -181,6 +182,26 @@ def search_in_three_axes(node: ir.Node, rewriter: Rewriter) -> Outputs:
     merged = _in_three_axes(rewriter, x, axis)
     found = rewriter.add(node.op_type, merged, **{**node.attributes, "axis": 1})
     return [rewriter.builder.reshape(found, result_dims(node, rewriter))]
+
+
+def is_tested_for_infinity(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Whether a result in floats is compared, as attention does to find a row with no key."""
+    dtype, readers = analysis.fact(node.inputs[0]).dtype, node.outputs[0].consumers()
+    is_compared = any(is_standard(it, "Equal", "IsInf") for it in readers)
+    return is_compared and dtype is not None and dtype.is_floating_point()
+
+
+@lowering(models=_ATTRIBUTES)
+def extreme_or_infinity(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    """A ReduceMax that is -inf where all its terms are, or a ReduceMin that is inf."""
+    (x, axes), op = operands(node, 2), Ops(rewriter)
+    start = -math.inf if node.op_type == "ReduceMax" else math.inf
+
+    def reduced(op_type: str, terms: ir.Value) -> ir.Value:
+        return rewriter.add(op_type, terms, *filter(None, [axes]), **node.attributes)
+
+    moves = reduced("ReduceMax", rewriter.cast(op.Not(op.Equal(x, start)), ir.DataType.FLOAT))
+    return [op.Where(op.Greater(moves, 0), reduced(node.op_type, x), start)]
 
 
 @lowering(models="axis p")
