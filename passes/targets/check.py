@@ -18,6 +18,7 @@ from onnx_mend.passes.manager import PassManager
 from onnx_mend.passes.targets.input_defaults import inputs_with_defaults
 from onnx_mend.passes.targets.legalize import Gaps, Meeting, legalize
 from onnx_mend.passes.targets.measured import Fault
+from onnx_mend.passes.targets.narrowed_doubles import outer_doubles
 from onnx_mend.passes.targets.raise_opset import too_old
 from onnx_mend.passes.targets.static_shapes import dynamic_inputs, shape_flags, starts_dynamic_dims
 from onnx_mend.passes.targets.target import Target, TargetPass
@@ -143,6 +144,8 @@ class _Findings:
         if operator in known.unlowered or (node.domain and operator not in known.right):
             return self._error("rejected", f"has no lowering for {operator}")
         traits = traits_of(node, self._analysis)
+        if self._target.narrows_doubles and not outer_doubles(self._model):
+            traits -= {"double input", "double output"}
         if faults := [fault for fault in known.faults if fault.applies_to(operator, traits)]:
             return self._of_fault(max(faults, key=_gravity), operator)
         untried = {operator} - known.right or types_of(node, self._analysis) - known.right_types

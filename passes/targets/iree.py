@@ -243,7 +243,11 @@ _SHAPE_STEPS = (
     ),
 )
 TARGET = Target(
-    name="iree", compiler="IREE", opset=17, steps=(_BRANCH_STEP, *_OPERATOR_STEPS, *_SHAPE_STEPS)
+    name="iree",
+    compiler="IREE",
+    opset=17,
+    steps=(_BRANCH_STEP, *_OPERATOR_STEPS, *_SHAPE_STEPS),
+    narrows_doubles=True,
 )
 
 

@@ -32,7 +32,7 @@ class RefuseNarrowedDoubles(TargetPass):
 
     def run(self, model: ir.Model, context: PassContext) -> bool:
         hint, inputs = f"compile with {KEEP_FLOAT64}", required_inputs(model)
-        outer = [value for value in (*inputs, *model.graph.outputs) if value.dtype == _DOUBLE]
+        outer = outer_doubles(model)
         for value in outer:
             problem = f"makes {value.name!r} float32, where it is float64"
             context.report(self.target.finding(Severity.WARNING, "risk", problem, hint=hint))
@@ -46,6 +46,11 @@ class RefuseNarrowedDoubles(TargetPass):
                 )
             )
         return False
+
+
+def outer_doubles(model: ir.Model) -> list[ir.Value]:
+    """The inputs and outputs in float64."""
+    return [it for it in (*required_inputs(model), *model.graph.outputs) if it.dtype == _DOUBLE]
 
 
 def first_narrowed(analysis: ShapeAnalysis) -> ir.Value | None:

@@ -63,6 +63,8 @@ class Target:
     """An older model is converted to this."""
     steps: Sequence[LegalizeStep]
     needs_static_shapes: bool = False
+    narrows_doubles: bool = False
+    """Whether it computes float64 in float32, unless the model's interface has float64."""
 
     @functools.cached_property
     def measured(self) -> Measured:

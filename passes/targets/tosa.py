@@ -63,7 +63,9 @@ _GAPS = (
     Gap("ArgMin", "rejects {op} of int64", reductions.least_integer, works_on(_INT64)),
     Gap("Relu", "rejects {op} of integers", elementwise.relu, is_integer),
     Gap("TopK", "rejects {op} of integers", comparing.top_k, is_integer),
-    Gap("TopK", "rejects a long {op}, or takes minutes", comparing.top_k, comparing.keeps_many),
+    Gap(
+        "TopK", "rejects a long {op}, or takes minutes", comparing.top_k, comparing.takes_many_picks
+    ),
     Gap("LRN", LACKS, reductions.local_response),
     Gap("Acos Acosh Asin Asinh Atanh", LACKS, elementwise.by_formula),
     Gap(

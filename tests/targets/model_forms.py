@@ -157,7 +157,11 @@ CASES = {
         " y = GatherND<batch_dims=1>(x, p)",
     ),
     "scatter_by_pairs": (_STACK, "v = GatherND(x, pairs) p = Exp(v) y = ScatterND(x, pairs, p)"),
-    "first_channels": (_IMAGE, "r = Relu(x) p = Slice(r, zero, two, one) y = Unsqueeze(p, one)"),
+    "first_channels": (
+        _IMAGE,
+        "r = Relu(x) p = Slice(r, zero, two, one) v = Unsqueeze(p, one)"
+        " total = ReduceSum<keepdims=0>(x) c = Less(total, nothing) y = Where(c, v, v)",
+    ),
     "range_to_its_own_length": (
         _LINE,
         "size = Shape<start=2>(x) short = Sub(size, three) end = Squeeze(short)"

@@ -77,6 +77,13 @@ def test_linalg_keeps_onnxruntimes_results_at_every_size(name, gone):
         assert_same_results(result, model, **feeds)
 
 
+def test_a_long_top_k_whose_values_are_unused_is_rewritten_for_tosa():
+    model = parse("g (float[200, 2] x) => (int64[3, 2] at) { y, at = TopK<axis=0>(x, k) }", k=[3])
+    result = apply(model, "tosa").model
+    assert "TopK" not in operators(result)
+    assert_same_results(result, model, x=noise(200, 2))
+
+
 def test_a_shift_past_the_width_of_its_type_gives_zero_in_tosa():
     text = 'g (int32[4] x, int32[4] n) => (int32[4] y) { y = BitShift<direction="LEFT">(x, n) }'
     result = apply(parse(text, opset=28), "tosa").model

@@ -11,6 +11,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.graph.nodes import (
     attribute,
     constant_tensor,
+    is_used,
 )
 from onnx_mend.ir_utils.rewriting.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
@@ -127,9 +128,13 @@ def _top_k_of_blocks(
     return [winners, op.GatherElements(op.Concat(*places, axis=axis), chosen, axis=axis)]
 
 
-def keeps_many(node: ir.Node, analysis: ShapeAnalysis) -> bool:
-    """Whether a TopK's k is too large to pick one element after the other."""
-    return max(analysis.fact(node.inputs[-1]).ints or [0]) > _MOST_PICKS
+def takes_many_picks(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Whether a TopK would pick many elements in turn: its k, or all if an output is unused."""
+    if all(map(is_used, node.outputs)):
+        picks = analysis.fact(node.inputs[-1]).ints or [0]
+    else:
+        picks = (analysis.fact(node.inputs[0]).static_shape or [0])[attribute(node, "axis", -1) :]
+    return bool(picks) and picks[0] > _MOST_PICKS
 
 
 def _require_room(pairs: int) -> None:

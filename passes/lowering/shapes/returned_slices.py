@@ -37,5 +37,11 @@ def _needs_a_copy(value: ir.Value, analysis: ShapeAnalysis) -> bool:
 
 
 def _leaves_graph(value: ir.Value) -> bool:
-    views = (node for node, index in value.uses() if index == 0 and is_standard(node, *_VIEWS))
+    views = (node for node in value.consumers() if _passes_on(node, value))
     return value.is_graph_output() or any(_leaves_graph(view.outputs[0]) for view in views)
+
+
+def _passes_on(node: ir.Node, value: ir.Value) -> bool:
+    if is_standard(node, "Where"):  # the guard of a limit, which a compiler sees through
+        return node.inputs[1] is node.inputs[2] is value
+    return is_standard(node, *_VIEWS) and node.inputs[0] is value
