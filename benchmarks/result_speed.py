@@ -23,6 +23,7 @@ from processes import MODELS, describe_machine, download, print_header, print_ro
 import onnx_mend
 
 TARGET = 1.03
+SESSIONS = 5  # two sessions of one file differ by up to 0.01
 Feeds = dict[str, Any]
 
 
@@ -63,7 +64,7 @@ def main() -> int:
     add = parser.add_argument
     add("--python", default=sys.executable, help="an interpreter that has huggingface_hub")
     add("--trained", type=Path, metavar="FOLDER")
-    add("--runs", type=int, default=100, help="the most runs of each model")
+    add("--runs", type=int, default=200, help="the most runs of each model")
     add("--seconds", type=float, default=20, help="the most CPU time for the runs of each model")
     arguments = parser.parse_args()
     print(f"{describe_machine()}, onnxruntime {onnxruntime.__version__}")
@@ -71,10 +72,13 @@ def main() -> int:
     ratios = []
     for name, path, feeds in cases(arguments.python, arguments.trained):
         repaired = onnx_mend.repair(path, verify=False).to_proto().SerializeToString()
-        old, new = times([path.read_bytes(), repaired], feeds, arguments.runs, arguments.seconds)
-        ratios.append(statistics.median(after / before for before, after in zip(old, new)))
+        old, new, share = [], [], (arguments.runs // SESSIONS, arguments.seconds / SESSIONS)
+        for _ in range(SESSIONS):
+            before, after = times([path.read_bytes(), repaired], feeds, *share)
+            old, new = old + before, new + after
+        ratios.append(statistics.median(second / first for first, second in zip(old, new)))
         medians = (f"{statistics.median(it) * 1e3:.1f}" for it in (old, new))
-        print_row(name, len(old), *medians, f"{ratios[-1]:.2f}")
+        print_row(name, len(old), *medians, f"{ratios[-1]:.3f}")
     return int(max(ratios) > TARGET)
 
 
