@@ -71,6 +71,7 @@ class _Findings:
 
     def __init__(self, target: Target, analysis: ShapeAnalysis) -> None:
         self._target, self._analysis, self._model = target, analysis, analysis.model
+        self._is_narrowed = target.narrows_doubles and not outer_doubles(self._model)
 
     def all(self, limits: Iterable[Limit]) -> Iterator[Diagnostic]:
         if self._target.needs_static_shapes and (inputs := dynamic_inputs(self._model)):
@@ -144,7 +145,7 @@ class _Findings:
         if operator in known.unlowered or (node.domain and operator not in known.right):
             return self._error("rejected", f"has no lowering for {operator}")
         traits = traits_of(node, self._analysis)
-        if self._target.narrows_doubles and not outer_doubles(self._model):
+        if self._is_narrowed:
             traits -= {"double input", "double output"}
         if faults := [fault for fault in known.faults if fault.applies_to(operator, traits)]:
             return self._of_fault(max(faults, key=_gravity), operator)

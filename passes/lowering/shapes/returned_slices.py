@@ -20,9 +20,9 @@ def is_returned(node: ir.Node, analysis: ShapeAnalysis) -> bool:
 @lowering(models="*")
 def copied(node: ir.Node, rewriter: Rewriter) -> Outputs:
     """The same node, and a Gather of every row of each part that is returned."""
-    parts = rewriter.insert(
-        ir.node(node.op_type, node.inputs, node.attributes, num_outputs=len(node.outputs))
-    ).outputs
+    kind, count = node.op_type, len(node.outputs)
+    twin = rewriter.make_node(kind, node.inputs, kind, count, **node.attributes)
+    parts = rewriter.insert(twin).outputs
     return [
         rewriter.add("Gather", new, rewriter.arange(rewriter.dims(new)[0]), axis=0)
         if _needs_a_copy(old, rewriter.analysis)
