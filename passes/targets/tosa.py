@@ -15,9 +15,7 @@ from onnx_mend.passes.lowering.operators import (
     reductions,
 )
 from onnx_mend.passes.lowering.sampling import by_gather
-from onnx_mend.passes.targets.common_gaps import (
-    LACKS,
-)
+from onnx_mend.passes.targets.common_gaps import LACKS
 from onnx_mend.passes.targets.static_gaps import STATIC_GAPS
 from onnx_mend.passes.targets.target import Gap, has, works_on
 from onnx_mend.passes.targets.torch_mlir import assemble_dialect, dialect_target
@@ -56,7 +54,7 @@ _GAPS = (
         "ReduceMax ReduceMin",
         "starts {op} from the largest finite number, and so never gives an infinity",
         reductions.extreme_or_infinity,
-        reductions.is_tested_for_infinity,
+        reductions.may_stay_infinite,
         is_silent=True,
     ),
     Gap("Neg", "rejects {op} of int64", elementwise.negate, works_on(_INT64)),

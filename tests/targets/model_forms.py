@@ -177,6 +177,11 @@ CASES = {
         "s = Slice(x, zero, one, two) c = Less(s, nothing) m = Where(c, minus_infinity, x)"
         " r = ReduceMax(m, two) e = Equal(r, minus_infinity) y = Where(e, least, x)",
     ),
+    "best_of_a_masked_row": (
+        _STACK,
+        "s = Slice(x, zero, one, two) c = Less(s, nothing) m = Where(c, minus_infinity, x)"
+        " y = ReduceMax(m, two)",
+    ),
     "masked_softmax": (
         _STACK,
         "c = Less(shifts, nothing) m = Where(c, minus_infinity, x) y = Softmax(m)",

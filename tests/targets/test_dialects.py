@@ -77,6 +77,15 @@ def test_linalg_keeps_onnxruntimes_results_at_every_size(name, gone):
         assert_same_results(result, model, **feeds)
 
 
+@pytest.mark.parametrize("pair", [[0, 3], [1, -4]])
+def test_an_index_out_of_range_does_not_reach_a_neighbouring_row(pair):
+    model = parse("g (float[n, m] x, int64[1, 2] at) => (float[1] y) { y = GatherND(x, at) }")
+    result = apply(model, "linalg").model
+    assert "GatherND" not in operators(result)
+    with pytest.raises(Exception, match="out of data bounds"):
+        run(result, x=noise(2, 3), at=np.int64([pair]))
+
+
 def test_a_long_top_k_whose_values_are_unused_is_rewritten_for_tosa():
     model = parse("g (float[200, 2] x) => (int64[3, 2] at) { y, at = TopK<axis=0>(x, k) }", k=[3])
     result = apply(model, "tosa").model
@@ -153,6 +162,7 @@ def test_a_loop_that_stops_on_its_data_is_refused_with_the_reason():
         ("linalg", "loop_stops_and_collects"),
         ("tosa", "whole_quotients"),
         ("tosa", "rows_with_no_key"),
+        ("tosa", "best_of_a_masked_row"),
         ("stablehlo", "flip"),
     ],
 )

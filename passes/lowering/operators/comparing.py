@@ -24,6 +24,7 @@ from onnx_mend.passes.lowering.base import (
     operands,
     static_shape,
 )
+from onnx_mend.passes.lowering.operators.flat_indices import flattened
 
 MOST_PAIRS = 2**27
 _FEW_PAIRS = 2**24
@@ -62,12 +63,8 @@ def scatter_nd(node: ir.Node, rewriter: Rewriter) -> Outputs:
             )
         ]
     _require_room(rows * count * (1 if reduction == "none" else width))
-    given = reshape(rewriter.cast(indices, ir.DataType.INT64), [count, depth])
-    given = op.Where(op.Less(given, 0), op.Add(given, list(shape[:depth])), given)
-    strides = [math.prod(shape[axis + 1 : depth]) for axis in range(depth)]
-    hits = op.Equal(
-        rewriter.positions(rows, 0, 2), op.ReduceSum(op.Mul(given, strides), [1], keepdims=0)
-    )
+    flat = flattened(rewriter, operands(node, 3)[0], indices)[1]
+    hits = op.Equal(rewriter.positions(rows, 0, 2), reshape(flat, [count]))
     if reduction == "none":
         last = rewriter.add_with_axes(
             "ReduceMax", op.Where(hits, rewriter.arange(count), -1), [1], keepdims=0

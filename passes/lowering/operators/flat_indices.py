@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Mapping, Sequence
+
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import attribute
 from onnx_mend.ir_utils.rewriting.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
@@ -25,34 +29,51 @@ def is_dynamic_and_nested(node: ir.Node, analysis: ShapeAnalysis) -> bool:
 @lowering(models="batch_dims")
 def gather_nd(node: ir.Node, rewriter: Rewriter) -> Outputs:
     data, indices = operands(node, 2)
-    rows, places = _flattened(rewriter, data, indices, attribute(node, "batch_dims", 0))
+    rows, places = flattened(rewriter, data, indices, attribute(node, "batch_dims", 0))
     return [rewriter.add("Gather", rows, places, axis=0)]
 
 
 @lowering(models="reduction")
 def scatter_nd(node: ir.Node, rewriter: Rewriter) -> Outputs:
     (data, indices, updates), reshape = operands(node, 3), rewriter.builder.reshape
-    rows, places = _flattened(rewriter, data, indices, 0)
+    rows, places = flattened(rewriter, data, indices)
     count = dims.product(rewriter.dims(indices)[:-1])
     listed = reshape(places, [count, 1]), reshape(updates, [count, *rewriter.dims(rows)[1:]])
     result = rewriter.add("ScatterND", rows, *listed, **attributes_of(node, "reduction"))
     return [reshape(result, rewriter.dims(data))]
 
 
-def _flattened(
-    rewriter: Rewriter, data: ir.Value, indices: ir.Value, batch_rank: int
+def flat_places(
+    rewriter: Rewriter, shape: Sequence[Dim], own: Sequence[Dim], given: Mapping[int, ir.Value]
+) -> ir.Value:
+    """Each element's place in the flattened `shape`, for elements that lie in the shape `own`.
+
+    `given` has the indices along some axes. Along the others, an element's own position counts.
+    An index out of range gives the place past the end, and never one in a neighbouring row.
+    """
+    op, places, strays = Ops(rewriter), rewriter.constant(0), []
+    for axis, length in enumerate(shape):
+        if axis in given:
+            place = rewriter.cast(given[axis], ir.DataType.INT64)
+            place = op.Where(op.Less(place, 0), op.Add(place, length), place)
+            strays += [op.Less(place, 0), op.GreaterOrEqual(place, length)]
+        else:
+            place = rewriter.positions(own[axis], axis, len(own))
+        places = op.Add(op.Mul(places, length), place)
+    return op.Where(functools.reduce(op.Or, strays), dims.product(shape), places)
+
+
+def flattened(
+    rewriter: Rewriter, data: ir.Value, indices: ir.Value, batch_rank: int = 0
 ) -> tuple[ir.Value, ir.Value]:
     """The data with its indexed axes merged into the first, and each place along that one."""
     shape, (*counts, depth) = rewriter.dims(data), rewriter.dims(indices)
-    if not isinstance(depth, int):
-        raise CannotRewrite("the number of axes that it indexes is dynamic")
+    if not isinstance(depth, int) or not depth:
+        raise CannotRewrite("the number of axes that it indexes is dynamic or zero")
     op, indexed = Ops(rewriter), shape[: batch_rank + depth]
-    places = rewriter.constant(0)
-    for axis, length in enumerate(indexed):
-        if axis < batch_rank:
-            place = rewriter.positions(length, axis, len(counts))
-        else:
-            given = op.Gather(indices, rewriter.constant(axis - batch_rank), axis=len(counts))
-            place = op.Where(op.Less(given, 0), op.Add(given, length), given)
-        places = op.Add(op.Mul(places, length), place)
-    return rewriter.builder.reshape(data, [dims.product(indexed), *shape[len(indexed) :]]), places
+    given = {
+        batch_rank + axis: op.Gather(indices, rewriter.constant(axis), axis=len(counts))
+        for axis in range(depth)
+    }
+    rows = rewriter.builder.reshape(data, [dims.product(indexed), *shape[len(indexed) :]])
+    return rows, flat_places(rewriter, indexed, counts, given)

@@ -20,6 +20,7 @@ from onnx_mend.passes.lowering.base import (
     operands,
     result_dims,
 )
+from onnx_mend.passes.lowering.operators.flat_indices import flat_places
 
 
 @lowering(models="axis")
@@ -114,13 +115,7 @@ def columns_to_image(node: ir.Node, rewriter: Rewriter) -> Outputs:
 def scatter_elements(node: ir.Node, rewriter: Rewriter) -> Outputs:
     (data, indices, updates), op, builder = operands(node, 3), Ops(rewriter), rewriter.builder
     shape, given = rewriter.dims(data), rewriter.dims(indices)
-    axis, flat = attribute(node, "axis", 0) % len(shape), rewriter.constant(0)
-    for at, length in enumerate(shape):
-        if at == axis:
-            place = op.Mod(rewriter.cast(indices, ir.DataType.INT64), length)
-        else:
-            place = rewriter.positions(given[at], at, len(shape))
-        flat = op.Add(op.Mul(flat, length), place)
+    flat = flat_places(rewriter, shape, given, {attribute(node, "axis", 0) % len(shape): indices})
     result = op.ScatterND(
         builder.reshape(data, [dims.product(shape)]),
         builder.reshape(flat, [dims.product(given), 1]),

@@ -6,10 +6,11 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.graph.nodes import attribute, is_standard
+from onnx_mend.ir_utils.graph.nodes import attribute, constant_tensor
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.lowering.base import (
@@ -18,6 +19,7 @@ from onnx_mend.passes.lowering.base import (
     constant_ints,
     is_dynamic,
     lowering,
+    made_by,
     operands,
     result_dims,
     statistics_type,
@@ -184,24 +186,34 @@ def search_in_three_axes(node: ir.Node, rewriter: Rewriter) -> Outputs:
     return [rewriter.builder.reshape(found, result_dims(node, rewriter))]
 
 
-def is_tested_for_infinity(node: ir.Node, analysis: ShapeAnalysis) -> bool:
-    """Whether a result in floats is compared, as attention does to find a row with no key."""
-    dtype, readers = analysis.fact(node.inputs[0]).dtype, node.outputs[0].consumers()
-    is_compared = any(is_standard(it, "Equal", "IsInf") for it in readers)
-    return is_compared and dtype is not None and dtype.is_floating_point()
+def may_stay_infinite(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Whether all the terms of a ReduceMax can be -inf, or those of a ReduceMin inf."""
+
+    def is_float(value: ir.Value) -> bool:
+        dtype = analysis.fact(value).dtype
+        return dtype is not None and dtype.is_floating_point()
+
+    x = operands(node, 2)[0]
+    if cast := made_by(x, "Cast"):
+        return is_float(x) and is_float(operands(cast, 1)[0])
+    bound = made_by(x, node.op_type.removeprefix("Reduce"))
+    bounds = filter(None, map(constant_tensor, bound.inputs if bound else ()))
+    return is_float(x) and not any(np.isfinite(it.numpy()).all() for it in bounds)
 
 
 @lowering(models=_ATTRIBUTES)
 def extreme_or_infinity(node: ir.Node, rewriter: Rewriter) -> Outputs:
     """A ReduceMax that is -inf where all its terms are, or a ReduceMin that is inf."""
     (x, axes), op = operands(node, 2), Ops(rewriter)
-    start = -math.inf if node.op_type == "ReduceMax" else math.inf
+    sign = -1 if node.op_type == "ReduceMax" else 1
 
     def reduced(op_type: str, terms: ir.Value) -> ir.Value:
         return rewriter.add(op_type, terms, *filter(None, [axes]), **node.attributes)
 
-    moves = reduced("ReduceMax", rewriter.cast(op.Not(op.Equal(x, start)), ir.DataType.FLOAT))
-    return [op.Where(op.Greater(moves, 0), reduced(node.op_type, x), start)]
+    moves = rewriter.cast(op.Not(op.Equal(x, sign * math.inf)), ir.DataType.FLOAT)
+    largest = rewriter.number(sign * float(rewriter.dtype(x).max), x)
+    extreme = reduced(node.op_type, rewriter.add(node.op_type.removeprefix("Reduce"), x, largest))
+    return [op.Where(op.Greater(reduced("ReduceMax", moves), 0), extreme, sign * math.inf)]
 
 
 @lowering(models="axis p")
