@@ -15,7 +15,7 @@ from onnx_mend.ir_utils.graph.nodes import all_nodes, is_used
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.manager import PassManager
-from onnx_mend.passes.targets.input_defaults import inputs_with_defaults
+from onnx_mend.passes.targets.input_defaults import inputs_with_defaults, lists_weights
 from onnx_mend.passes.targets.legalize import Gaps, Meeting, legalize
 from onnx_mend.passes.targets.measured import Fault
 from onnx_mend.passes.targets.narrowed_doubles import outer_doubles
@@ -89,11 +89,14 @@ class _Findings:
 
     def _of_interface(self) -> Iterator[Diagnostic]:
         graph, dropping = self._model.graph, f"{self._target.name}-drop-input-defaults"
-        for value in inputs_with_defaults(self._model):
-            yield self._warning(
+        defaults = inputs_with_defaults(self._model)
+        finding = self._warning if lists_weights(defaults) else self._error
+        for value in defaults:
+            yield finding(
                 "input-default",
                 f"turns the input {value.name!r} into a constant, because it has a default",
-                f"to keep it as a required input, first run `opt --passes {dropping}`",
+                f"first run `opt --passes {dropping}` to make it a required input, "
+                "or `opt --passes drop-initializer-inputs` to keep its default for good",
             )
         for value in graph.inputs:
             if isinstance(value.type, ir.TensorType) and value.shape is None:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Severity
+from onnx_mend.ir_utils.graph.nodes import is_standard
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.targets.target import TargetPass
 
@@ -31,3 +34,9 @@ class DropInputDefaults(TargetPass):
 def inputs_with_defaults(model: ir.Model) -> list[ir.Value]:
     """The overridable initializers."""
     return [value for value in model.graph.inputs if value.is_initializer()]
+
+
+def lists_weights(defaults: Iterable[ir.Value]) -> bool:
+    """Whether a layer's weight is among them: the exporter then listed every initializer."""
+    layers = ("Conv", "ConvTranspose", "Gemm", "MatMul", "BatchNormalization", "Transpose")
+    return any(is_standard(reader, *layers) for value in defaults for reader in value.consumers())

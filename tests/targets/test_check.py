@@ -64,11 +64,20 @@ def with_default():
     return parse(text, gain=np.float32([2]))
 
 
-def test_an_input_with_a_default_is_kept_and_named():
-    result = onnx_mend.repair(with_default(), target="iree", verify=False)
-    assert findings(result, Severity.WARNING) == [("iree-input-default", None)]
+def test_an_input_with_a_default_is_refused_until_it_is_settled():
+    (error,) = check(with_default()).faults
+    assert error.code == "iree-input-default" and "'gain'" in error.message
+    result = apply(with_default(), "drop-initializer-inputs,iree")
+    assert not result.errors
     assert_same_results(result.model, with_default(), x=noise(3))
-    assert_same_results(result.model, with_default(), x=noise(3), gain=np.float32([5]))
+
+
+def test_weights_that_are_listed_as_inputs_are_kept_and_named():
+    text = "g (float[n, 2] x, float[2, 3] w) => (float[n, 3] y) { y = MatMul(x, w) }"
+    model = parse(text, w=noise(2, 3))
+    result = onnx_mend.repair(model, target="iree", verify=False)
+    assert findings(result, Severity.WARNING) == [("iree-input-default", None)]
+    assert_same_results(result.model, model, x=noise(4, 2), w=noise(2, 3, seed=1))
 
 
 def test_dropping_a_default_is_asked_for_and_reported():
