@@ -1,7 +1,7 @@
 """Works out, from the graph and its annotations, at which sizes a dynamic model was exported.
 
-It looks only at a model that has shown a fault. Stale annotations and a dim that broadcasts against
-a number are no faults: a healthy model has them too.
+It looks only at a model that has shown a fault. Stale annotations, or a dim that broadcasts against
+a number, are no fault by themselves: a healthy model has them too.
 """
 
 from __future__ import annotations
@@ -86,7 +86,8 @@ def read_export_sizes(
     literals = [pin for pin in pins if _may_be_baked(pin, analysis, was_static)]
     # A model that runs at one size alone has its dims in name only.
     held_names = pinned_names([*literals, *(pin for pin in pins if pin.kind == "broadcast")])
-    is_pinned = was_static and bool(literals) and len(analysis.input_symbols) == len(held_names)
+    has_sign = bool(claims.stale) or (was_static and bool(literals))
+    is_pinned = has_sign and len(analysis.input_symbols) == len(held_names)
     is_false = is_pinned or _has_false_outputs(claims, pins)
     found = ExportSizes(dict(given), has_zero_sizes, is_requested or is_false or has_zero_sizes)
     is_stale = bool(claims.stale) and (found.must_be_restored or bool(literals))

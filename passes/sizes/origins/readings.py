@@ -41,6 +41,11 @@ class Reading:
         """Whether it takes a Transpose."""
         return self.grouping is not None and self.grouping.moves
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether it holds at every size, and not only at whole windows."""
+        return self.grouping is not None and not self.grouping.windows
+
 
 def readings_of(
     walk: Walk, node: ir.Node, source: Sequence[Dim], target: Sequence[Dim]

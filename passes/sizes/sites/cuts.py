@@ -77,6 +77,8 @@ def decide_cut(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
         )
         taken = literal if joint is None else joint
         found += [it for it in cuts_by_idioms(walk, slot, length) if it.value != taken]
+        if joint is not None and (crops := _crops_of_a_grid(walk, slot, length, joint)):
+            return walk.decide.size(slot, lambda _: [*signed([*found, *crops]), fixed])
         if found:
             return walk.decide.pick_size(slot, [*(signed(found) if found[1:] else found), fixed])
         if size == 1:
@@ -88,6 +90,14 @@ def decide_cut(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
         return _candidates(walk, slot.node, axis, literal)
 
     return walk.decide.size(replace(slot, depends_on=[length]), candidates)
+
+
+def _crops_of_a_grid(walk: Walk, slot: Slot, length: Dim, joint: Dim) -> list[Candidate[Dim]]:
+    """The cells of a grid meet at joints too, and may be cropped to what they were padded from."""
+    if isinstance(walk.equations.origins.recall(length), layout.Joined):
+        return []
+    earlier = follow_upstream(walk, slot.node, slot.literal, lambda it, *_: same_origin(it, length))
+    return [it for it in earlier if not walk.sample.agree(it.value, joint)]
 
 
 def _takes_the_rest(node: ir.Node) -> bool:
