@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Collection
 
 import onnx_ir as ir
@@ -12,6 +13,15 @@ from onnx_mend.ir_utils.dims.text import parse_dim
 from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.graph.nodes import computed_values
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+
+_GENERATED = re.compile(
+    r".*_dim_\d+|unk__\d+|unknown_\d+|[su]\d+|p2o\..*|DynamicDimension\.\d+|\W*"
+)
+
+
+def is_made_up(name: str) -> bool:
+    """Whether a dim's name is one that a tool generates, and so no part of an interface."""
+    return _GENERATED.fullmatch(name) is not None
 
 
 def claimed_dims(value: ir.Value, rank: int, names: Collection[str]) -> list[Dim | None]:

@@ -10,7 +10,7 @@ import onnx_ir as ir
 from onnx_mend.contracts.formats import OPTION_NAMES, SEQUENCE_NAMES, Contract, ManifestDim, Shape
 from onnx_mend.contracts.interface import declared_shapes
 from onnx_mend.ir_utils.errors import UsageError, suggest
-from onnx_mend.passes.repair.annotate import is_made_up
+from onnx_mend.ir_utils.graph.annotations import is_made_up
 
 Axis = tuple[str, int]
 

@@ -12,7 +12,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.dims.probes import Sample
-from onnx_mend.ir_utils.graph.annotations import claimed_dims
+from onnx_mend.ir_utils.graph.annotations import claimed_dims, is_made_up
 from onnx_mend.ir_utils.graph.nodes import computed_values, is_standard, standard_nodes
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.axes_apart import AxesApart
@@ -24,14 +24,6 @@ MAX_EXPRESSION_TEXT = 60
 
 _SELECTORS = ("Compress", "NonMaxSuppression", "NonZero", "Unique")  # their lengths follow the data
 _LAYER_NORMS = ({"LayerNormalization"}, {"ReduceMean", "Sub"})  # what reads their input
-_GENERATED = re.compile(
-    r".*_dim_\d+|unk__\d+|unknown_\d+|[su]\d+|p2o\..*|DynamicDimension\.\d+|\W*"
-)
-
-
-def is_made_up(name: str) -> bool:
-    """Whether a dim's name is one that a tool generates, and so no part of an interface."""
-    return _GENERATED.fullmatch(name) is not None
 
 
 def _is_named(label: int | ir.SymbolicDim) -> bool:

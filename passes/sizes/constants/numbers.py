@@ -21,6 +21,7 @@ from onnx_mend.passes.sizes.constants.grid_numbers import in_grids
 from onnx_mend.passes.sizes.constants.lanes import MOST_NUMBERS
 from onnx_mend.passes.sizes.constants.number_signs import Numbers, Readings
 from onnx_mend.passes.sizes.constants.odd_numbers import is_share_of_positions, may_be_computed
+from onnx_mend.passes.sizes.constants.traced_arithmetic import may_be_a_folded_size
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators.numbers import with_sizes
@@ -49,7 +50,9 @@ def restore_numbers(walk: Walk) -> None:
     ]
     coordinates = in_grids(walk, nodes, uses)
     for numbers in uses:
-        if numbers in coordinates or not walk.is_constant(numbers.node.outputs[0]):
+        if may_be_a_folded_size(walk, numbers.node, numbers.index):
+            _keep_in_doubt(walk, numbers)
+        elif numbers in coordinates or not walk.is_constant(numbers.node.outputs[0]):
             _decide(walk, numbers, coordinates.get(numbers, {}))
         elif is_share_of_positions(walk, numbers):
             _keep_in_doubt(walk, numbers)
@@ -84,7 +87,9 @@ def _numbers_of(walk: Walk, node: ir.Node) -> Iterator[Numbers]:
     listed = [walk.fact(value).elements for _, value in operands]
     is_shape_arithmetic = all(it is not None and len(it) <= _MOST_AXES for it in listed)
     constants = [(index, value) for index, value in operands if walk.is_constant(value)]
-    for index, value in () if is_shape_arithmetic else constants:
+    if is_shape_arithmetic:
+        constants = [it for it in constants if may_be_a_folded_size(walk, node, it[0])]
+    for index, value in constants:
         shape = walk.fact(value).static_shape
         is_small = shape is not None and 0 < math.prod(shape) <= MOST_NUMBERS
         array = walk.shared(contents_of).of(value) if is_small else None

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim, Expr
-from onnx_mend.ir_utils.graph.annotations import claimed_dims
+from onnx_mend.ir_utils.graph.annotations import claimed_dims, is_made_up
 from onnx_mend.ir_utils.graph.nodes import computed_values
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 
@@ -24,7 +24,7 @@ class Disagreements(NamedTuple):
     named_outputs: list[SizeAtExport]
     """Outputs that claim an input dim where the graph gives a number."""
     declared_dynamic: frozenset[str]
-    """The dims that annotations inside the graph know to be dynamic."""
+    """The dims that annotations inside the graph know to be dynamic. A made-up name is none."""
 
 
 def compare_annotations(analysis: ShapeAnalysis) -> Disagreements:
@@ -45,7 +45,7 @@ def compare_annotations(analysis: ShapeAnalysis) -> Disagreements:
                 continue
             if isinstance(claim, int) and claim > 0:
                 inner[dim, claim] = None
-            elif isinstance(claim, int) or claim.value is not None:
+            elif isinstance(claim, int) or not is_made_up(claim.value or ""):
                 declared.add(dim)
     dynamic = dims.symbols_of(*declared)
     return Disagreements(

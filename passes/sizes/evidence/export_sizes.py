@@ -14,6 +14,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.graph.annotations import is_made_up
 from onnx_mend.ir_utils.graph.nodes import (
     is_standard,
     live_nodes,
@@ -89,6 +90,7 @@ def read_export_sizes(
     has_sign = bool(claims.stale) or (was_static and bool(literals))
     is_pinned = has_sign and len(analysis.input_symbols) == len(held_names)
     is_false = is_pinned or _has_false_outputs(claims, pins)
+    is_false = is_false or (bool(claims.stale) and _has_placeholders_for_outputs(analysis))
     found = ExportSizes(dict(given), has_zero_sizes, is_requested or is_false or has_zero_sizes)
     is_stale = bool(claims.stale) and (found.must_be_restored or bool(literals))
     baked = {*given, *(_names(claims.stale) if is_stale else ())}
@@ -156,6 +158,13 @@ def _is_poured(pin: Constraint, analysis: ShapeAnalysis) -> bool:
 def _has_static_outputs(analysis: ShapeAnalysis) -> bool:
     outputs = analysis.model.graph.outputs
     return all(value.shape is not None and value.shape.is_static() for value in outputs)
+
+
+def _has_placeholders_for_outputs(analysis: ShapeAnalysis) -> bool:
+    """TorchScript makes up names where it cannot infer a static size. No author has named one."""
+    claims = (dim for value in analysis.model.graph.outputs for dim in value.shape or ())
+    names = [dim.value for dim in claims if not isinstance(dim, int) and dim.value]
+    return bool(names) and all(map(is_made_up, names))
 
 
 def _has_false_outputs(claims: Disagreements, pins: Iterable[Constraint]) -> bool:
