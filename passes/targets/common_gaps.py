@@ -352,6 +352,12 @@ PADS = (
         has("mode", "reflect", "wrap"),
     ),
     Gap("Pad", "rejects negative pads", pad_modes.pad_by_gather, pad_modes.has_negative_pads),
+    Gap(
+        "Pad",
+        "rejects a {op} in edge mode whose pads are computed",
+        pad_modes.pad_by_gather,
+        pad_modes.repeats_edge_at_run_time,
+    ),
 )
 BACKWARD_SLICES = (
     Gap(

@@ -140,6 +140,11 @@ CASES = {
     "group_norm": (_IMAGE, "y = GroupNormalization<num_groups=1>(x, gamma, gamma)"),
     "layer_norm_without_bias": (_STACK, "y = LayerNormalization(x, shifts)"),
     "pad_edge": (_IMAGE, 'y = Pad<mode="edge">(x, margins)'),
+    "pad_edge_to_even": (
+        _IMAGE,
+        "s = Shape(x) odd = Mod(s, two) none = Sub(s, s) p = Concat<axis=0>(none, odd)"
+        ' y = Pad<mode="edge">(x, p)',
+    ),
     "pad_constant": (_IMAGE, "y = Pad(x, margins, least)"),
     **{
         f"resize_{mode}": (_IMAGE, f'y = Resize<mode="{mode}">(x, , odd_scales)')

@@ -67,6 +67,7 @@ def test_a_long_top_k_goes_by_blocks_and_keeps_the_order_of_ties(target):
         ("gather_in_each_row", "GatherND"),
         ("scatter_by_pairs", "GatherND"),
         ("range_to_its_own_length", "Gather"),
+        ("pad_edge_to_even", "Pad"),
     ],
 )
 def test_linalg_keeps_onnxruntimes_results_at_every_size(name, gone):

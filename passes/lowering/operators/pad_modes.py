@@ -16,6 +16,11 @@ def has_negative_pads(node: ir.Node, analysis: ShapeAnalysis) -> bool:
     return any(map(_is_negative, analysis.fact(optional_input(node, 1)).elements or ()))
 
 
+def repeats_edge_at_run_time(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Whether the mode is `edge`, and the pads are not constants."""
+    return attribute(node, "mode") == "edge" and analysis.fact(optional_input(node, 1)).ints is None
+
+
 @lowering(models="*")
 def pad_by_gather(node: ir.Node, rewriter: Rewriter) -> None:
     """Writes a Pad that copies with Gather, and negative pads with Slice."""
