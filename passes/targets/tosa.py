@@ -73,6 +73,12 @@ _GAPS = (
         products.has_groups_in_3d,
     ),
     Gap(
+        "Conv",
+        "rejects a {op} with 32 groups or more",
+        products.conv_by_group,
+        products.has_many_groups,
+    ),
+    Gap(
         "ScatterElements",
         "rejects {op} with {form}",
         indexing.scatter_elements,

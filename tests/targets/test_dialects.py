@@ -199,3 +199,11 @@ def test_the_trips_of_a_long_loop_share_the_weights_of_its_body():
     result = apply(model, "tosa").model
     assert [it.shape for it in result.graph.initializers.values()] == [[100]]
     assert_same_results(result, model, x=noise(100))
+
+
+def test_a_conv_of_many_groups_is_split_for_tosa():
+    text = "g (float[1, 64, 3, 3] x) => (float[1, 32, 3, 3] y) { y = Conv<group=32>(x, w) }"
+    model = parse(text, w=noise(32, 2, 1, 1))
+    result = apply(model, "tosa").model
+    assert [node.op_type for node in result.graph].count("Conv") == 32
+    assert_same_results(result, model, x=noise(1, 64, 3, 3))

@@ -84,6 +84,13 @@ def has_groups_in_3d(node: ir.Node, analysis: ShapeAnalysis) -> bool:
     return analysis.fact(node.inputs[1]).rank == 5 and attribute(node, "group", 1) > 1
 
 
+def has_many_groups(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Whether it has 32 groups or more, and is not depthwise."""
+    return attribute(node, "group", 1) >= 32 and (analysis.fact(node.inputs[1]).shape or ())[
+        1:2
+    ] != (1,)
+
+
 @lowering(models=CONV_ATTRIBUTES)
 def conv_by_group(node: ir.Node, rewriter: Rewriter) -> Outputs:
     """One Conv for each group."""

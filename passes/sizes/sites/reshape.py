@@ -24,12 +24,11 @@ from onnx_mend.passes.sizes.origins import layout
 from onnx_mend.passes.sizes.origins.groupings import Grouping
 from onnx_mend.passes.sizes.origins.readings import (
     Reading,
-    fits,
     readings_of,
     shape_as_written,
     signature_of,
 )
-from onnx_mend.passes.sizes.origins.traced_targets import cuts_padded_dim, traced_quotients
+from onnx_mend.passes.sizes.origins.traced_targets import TracedTarget
 from onnx_mend.passes.sizes.sites.operands import fit_to_target
 from onnx_mend.passes.sizes.sites.upstream import is_batch
 
@@ -72,20 +71,12 @@ def decide_target(
         else entry
         for axis, entry in enumerate(target)
     ]
-    computed = [a for a, entry in enumerate(target) if a in by_hand or not isinstance(entry, int)]
-    kept = shape_as_written(walk, source, target)
-    is_exact = kept is not None and dims.product(kept) == dims.product(source)
-    quotients = () if is_exact else traced_quotients(walk, node)
-    pinned = [a for a in computed if a in by_hand or target[a] not in quotients]
     readings = readings_of(walk, node, source, target)
     likeliest = [] if by_hand else readings[:1]
     if any(idiom.padded(walk, node, source, it) for it in likeliest for idiom in idioms_of(walk)):
         return _cut_padded(walk, op, written, readings[0])
-    fitting = _that_fit(walk, readings, target, computed)
-    others = [it for it in _that_fit(walk, readings, target, pinned) if it not in fitting]
-    if others and kept is not None and not fitting:  # a target that works gives way only to a pad
-        others = [it for it in others if it.is_exact and cuts_padded_dim(walk, node, source)]
-    fitting += others
+    traced = TracedTarget(walk, node, source, target, by_hand)
+    kept, fitting = traced.kept, traced.fitting(readings)
     if kept is not None or by_hand or fitting:
         readings = fitting
     if not readings and kept is None:
@@ -99,23 +90,12 @@ def decide_target(
     reading = walk.decide.pick(Slot(node, _CODE, "shape", list(written)), candidates, signature)
     assert reading is not None
     is_kept = not by_hand and _is_kept(walk, reading, kept)
-    shape = list(reading.shape)
-    for axis in pinned:
-        shape[axis] = walk.require_equal(shape[axis], target[axis], node)
-    reading = replace(reading, shape=tuple(shape))
+    reading = replace(reading, shape=traced.shape_under(reading, is_kept))
     (output,) = record(walk, op, reading) if is_kept else adopt(walk, op, written, reading)
     result: Sequence[Dim] = output.shape or ()
-    if is_kept and not is_exact and reading.grouping is None and walk.is_frozen(*source):
-        walk.note_condition(dims.product(source), dims.product(result), node)
     for idiom in idioms_of(walk):
         result = idiom.cropped(walk, node, result)
     return [Fact(output.dtype, tuple(result))]
-
-
-def _that_fit(
-    walk: Walk, readings: Sequence[Reading], target: Sequence[Dim], axes: Sequence[int]
-) -> list[Reading]:
-    return [it for it in readings if all(fits(walk, it.shape[a], target[a]) for a in axes)]
 
 
 def _cut_padded(
