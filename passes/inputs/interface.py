@@ -11,7 +11,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim, Expr
 from onnx_mend.ir_utils.errors import UsageError, suggest
-from onnx_mend.ir_utils.graph.nodes import computed_values
+from onnx_mend.ir_utils.graph.nodes import attribute, computed_values, is_standard
 from onnx_mend.ir_utils.shapes.analysis import STATED_DIMS
 from onnx_mend.passes.inputs.relations import context_axes, relation_in
 from onnx_mend.passes.request import SizeRequest
@@ -192,10 +192,16 @@ def _declared(value: ir.Value, axis: int) -> int | str | None:
 
 
 def _is_empty_cache(value: ir.Value, axis: int) -> bool:
-    """Some writers mean "unknown" by 0. Then the outputs have no known size either."""
+    """Some writers mean "unknown" by 0. Then the outputs have no known size either.
+
+    TorchScript leaves those unknown too, so an axis that is appended to counts as empty.
+    """
     shapes = [output.shape for output in value.graph.outputs] if value.graph else []
     are_known = all(shape and shape.is_static() and min(shape.numpy()) > 0 for shape in shapes)
-    return value.is_graph_input() and axis > 0 and are_known
+    joins = (user for user in value.consumers() if is_standard(user, "Concat"))
+    is_joined = any(attribute(it, "axis", 0) % len(value.shape or ()) == axis for it in joins)
+    has_zeros = any(0 in list(shape or ()) for shape in shapes)
+    return value.is_graph_input() and axis > 0 and (are_known or (is_joined and not has_zeros))
 
 
 def _add_once(table: dict[str, int], name: str, size: int, complaint: str) -> None:

@@ -68,6 +68,12 @@ def test_a_slice_to_the_end_settles_its_shorter_sibling():
     assert_computes(result, np.diff, (1, 1, 7), (1, 1, 19))
 
 
+def test_an_end_that_jax_must_write_is_no_maximum_length():
+    constants = {"starts": [0, 0, 0], "ends": [1, 1, 12]}
+    result = repaired(exported("t = Neg(x)  y = Slice(t, starts, ends)", **constants), SIGNAL)
+    assert_computes(result, np.negative, (1, 1, 7), (1, 1, 19))
+
+
 HALVED = 'half = MaxPool <kernel_shape = [2], strides = [2], auto_pad = "SAME_UPPER"> (x)'
 DOUBLED = f"{HALVED}  large = Gather <axis = 2> (half, rows)"
 

@@ -15,6 +15,7 @@ from onnx_mend.passes.sizes.generators.linear import measure
 from onnx_mend.passes.sizes.generators.programs import Kind, UnrestorableError
 from onnx_mend.passes.sizes.generators.terms import Array, Index, Term, term
 from onnx_mend.passes.sizes.origins import layout
+from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
 
 class PartialWalkError(UnrestorableError):
@@ -93,14 +94,15 @@ class IndexReader:
         axis = max(spans, key=lambda axis: abs(spans[axis]))
         step, start = int(slopes.steps[axis].item()), first_slice(digit, [axis])
         start = first_slice(start, [a for a in range(start.ndim) if is_uniform(start, a)])
-        room = size - 1 - int(digit.max()) if step > 0 else int(digit.min())
+        lead, room = (int(digit.min()), size - 1 - int(digit.max()))[:: 1 if step > 0 else -1]
         is_tie = sum(abs(span) == abs(spans[axis]) for span in spans.values()) > 1
         # A few wide windows that overlap look like many places of a short, dilated kernel.
         wide = [a for a in spans if 1 < abs(slopes.steps[a].item()) >= abs(spans[axis]) / 2]
         is_tie |= abs(step) == 1 and any(a < axis for a in wide)
         if self._written is not None and step == 1 and start.size == 1 and not is_tie:
             return self._range(axis, int(start.item()), digit.shape[axis], length)
-        if room > abs(step):
+        is_late = lead > abs(step) and (lead >= SMALLEST_TELLING_SIZE or lead >= abs(spans[axis]))
+        if room > abs(step) or is_late:
             raise PartialWalkError(f"its indices cover a part of {length} that is not known")
         if is_tie:
             raise TiedWalkError(f"either of two axes of its indices may be what follows {length}")

@@ -253,7 +253,6 @@ def _candidates(walk: Walk, node: ir.Node, axis: int, literal: int) -> list[Cand
         return [*signed([*ratios[:1], stay(literal)]), *rivals]
     if not found and 2 * literal > size:
         # Past the middle, a count from the front and one from the back are equally likely.
-        from_end = replace(from_end, standing=Standing.SIGNED)
         return [from_end, stay(literal, Standing.SIGNED), *ratios]
     kept = (margin if is_margin(literal, size) or _is_explained(walk, literal) else stay)(literal)
     return [*found, kept, replace(from_end, standing=Standing.UNSEEN), *ratios]

@@ -121,7 +121,7 @@ def _mend_indices(
             node, "folded-tensor", "indices", array.shape, depends_on=lengths, subject=indices
         )
         signs = {
-            FIXED_COUNT: _may_be_spread(array, shape),
+            FIXED_COUNT: _may_be_spread(array, shape) or _is_short_part(walk, array, lengths),
             GROWING_FRAMES: _has_long_frames(walk, shape, lengths),
         }
         doubts = tuple(Doubt(rival) for rival, is_shown in signs.items() if is_shown)
@@ -140,6 +140,12 @@ def _may_be_spread(indices: Array, shape: Sequence[Dim]) -> bool:
     steps = abs(np.diff(indices, axis=axes[0]))
     moving = steps.any(axis=axes[0])
     return int(moving.sum()) == 1 and (steps.max() > 1 or steps.sum() < steps.shape[axes[0]] * 0.75)
+
+
+def _is_short_part(walk: Walk, indices: Array, lengths: Sequence[Dim]) -> bool:
+    """Whether a few indices leave out some of one axis: `[0, 1, 2]` of 4 ends near it by chance."""
+    is_few = len(lengths) == 1 and 1 < indices.size < SMALLEST_TELLING_SIZE
+    return is_few and indices.size < walk.sample.at(lengths[0]) <= 2 * indices.size
 
 
 def _has_long_frames(walk: Walk, shape: Sequence[Dim], lengths: Sequence[Dim]) -> bool:

@@ -151,7 +151,7 @@ def _candidates(
     if literal == other == 0 and stride > 1 and walk.sample.at(length) % stride == 0:
         # A Pad that does nothing before a stride is a sign that it pads at other sizes.
         filled = Candidate(-length % stride, rules.PAD_TO_WINDOW, Standing.SIGNED, LAST_RESORT + 1)
-        return [stay(literal, Standing.SIGNED), filled]
+        return [stay(literal), filled]
     total = walk.sample.at(length + other) + literal
     fills = [] if other or is_in_front else _telling_fills(walk, node, axis, literal)
     found = [
