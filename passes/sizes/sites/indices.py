@@ -104,7 +104,8 @@ def _mend_indices(
         array = None if is_computed else walk.shared(contents_of).of(indices)
     if array is None:
         return None
-    if len(lengths) == len(layout.factors_of(lengths[0])) == 1 and (array < 0).any():
+    is_plain = len(layout.factors_of(lengths[0])) == 1
+    if len(lengths) == 1 and ((array < 0).any() if is_plain else (array < 0).all()):
         return None
     try:
         shape, computed = _read_indices(walk, op, array, lengths, leading, hints)
@@ -121,7 +122,7 @@ def _mend_indices(
             node, "folded-tensor", "indices", array.shape, depends_on=lengths, subject=indices
         )
         signs = {
-            FIXED_COUNT: _may_be_spread(array, shape) or _is_short_part(walk, array, lengths),
+            FIXED_COUNT: _may_be_spread(array, shape) or _is_part(walk, node, array, lengths),
             GROWING_FRAMES: _has_long_frames(walk, shape, lengths),
         }
         doubts = tuple(Doubt(rival) for rival, is_shown in signs.items() if is_shown)
@@ -142,10 +143,14 @@ def _may_be_spread(indices: Array, shape: Sequence[Dim]) -> bool:
     return int(moving.sum()) == 1 and (steps.max() > 1 or steps.sum() < steps.shape[axes[0]] * 0.75)
 
 
-def _is_short_part(walk: Walk, indices: Array, lengths: Sequence[Dim]) -> bool:
-    """Whether a few indices leave out some of one axis: `[0, 1, 2]` of 4 ends near it by chance."""
-    is_few = len(lengths) == 1 and 1 < indices.size < SMALLEST_TELLING_SIZE
-    return is_few and indices.size < walk.sample.at(lengths[0]) <= 2 * indices.size
+def _is_part(walk: Walk, node: ir.Node, indices: Array, lengths: Sequence[Dim]) -> bool:
+    """Whether a list leaves out some of one axis: `[0, 1, 2]` of 4 may end near its end by chance.
+
+    A longer list for ScatterND or GatherND is how exporters write a slice.
+    """
+    is_list = indices.ndim == 1 and node.op_type == "Gather"
+    is_typed = len(lengths) == 1 and (is_list or indices.size < SMALLEST_TELLING_SIZE)
+    return is_typed and 1 < indices.size < walk.sample.at(lengths[0]) <= 2 * indices.size
 
 
 def _has_long_frames(walk: Walk, shape: Sequence[Dim], lengths: Sequence[Dim]) -> bool:
