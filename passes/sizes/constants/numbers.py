@@ -34,6 +34,7 @@ _ARITHMETIC = (
     *("Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal", "Where", "Pow"),
 )
 _MOST_AXES = 8
+_IN_DOUBT = Candidate(None, NUMBER_BY_CHANCE, doubts=(Doubt(OTHER_FUNCTION),))
 
 
 def restore_numbers(walk: Walk) -> None:
@@ -56,14 +57,13 @@ def restore_numbers(walk: Walk) -> None:
             _decide(walk, numbers, coordinates.get(numbers, {}))
         elif is_share_of_positions(walk, numbers):
             _keep_in_doubt(walk, numbers)
-    if any(coordinates.values()):
-        _refuse_folded_grids(walk, nodes, coordinates)
+    _decide_folded_grids(walk, nodes, coordinates)
 
 
-def _refuse_folded_grids(
+def _decide_folded_grids(
     walk: Walk, nodes: Sequence[ir.Node], coordinates: Mapping[Numbers, Readings]
 ) -> None:
-    """Beside grids that are normalised by their maps, one that is all numbers was so too."""
+    """A grid that is all numbers may have been normalised by its map. Beside such grids, it was."""
     restored = {numbers.node for numbers, readings in coordinates.items() if readings}
     edited = {edit.node for edit in walk.plan.edits}
     for sampler in (node for node in nodes if node.op_type == "GridSample"):
@@ -72,9 +72,14 @@ def _refuse_folded_grids(
         if grid is None or not walk.is_constant(grid) or sampler in edited:
             continue
         above = (value.producer() for value in upstream_values(sampler) if walk.is_constant(value))
-        if walk.is_frozen(*sides) and restored.isdisjoint(above):
+        if not walk.is_frozen(*sides) or not restored.isdisjoint(above):
+            continue
+        if restored:
             message = f"the grid {grid.name!r} was folded with the size of its map in it"
             walk.plan.refuse(sampler, "content-lost", message, *sides)
+        else:
+            slot = Slot(sampler, "folded-tensor", "grid", "fixed coordinates", depends_on=sides)
+            walk.decide.pick(slot, [_IN_DOUBT])
 
 
 def _numbers_of(walk: Walk, node: ir.Node) -> Iterator[Numbers]:
@@ -126,7 +131,7 @@ def _keep_in_doubt(walk: Walk, numbers: Numbers) -> None:
     place, literal = f"input {numbers.index}", Constant(numbers.array)
     seen = [dims.symbol(name) for name, size in walk.problem.sample.items() if size > 1]
     slot = Slot(numbers.node, "baked-count", place, literal, depends_on=seen)
-    walk.decide.pick(slot, [Candidate(None, NUMBER_BY_CHANCE, doubts=(Doubt(OTHER_FUNCTION),))])
+    walk.decide.pick(slot, [_IN_DOUBT])
 
 
 def _computed(array: Array, readings: Readings, kind: Kind) -> list[Program]:
