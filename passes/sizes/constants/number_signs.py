@@ -32,6 +32,7 @@ _SMALLEST_RARE_NUMBER = 11
 _NEARBY_VALUES = 32
 _STEPS_FROM_A_SUM = 3
 _SOFTMAX_DISTANCE = 8
+_SUMS = ("ReduceSum", "ReduceMean", "ReduceSumSquare", "MatMul", "Einsum")
 _SCALING = ("Add", "Div", "Mul", "Neg", "Sqrt")
 _MOVING = ("Expand", "Flatten", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
 _USUAL_NUMBERS = (3, 4, 6, 10, 100, 255, 127.5)  # they and their inverses are in many models
@@ -110,7 +111,7 @@ def _reduction_above(walk: Walk, value: ir.Value | None) -> tuple[ir.Node | None
         while node is not None and is_standard(node, *_MOVING):
             node = producer_of(node.inputs[0])
         if node is None or not is_standard(node, *_SCALING):
-            is_sum = is_standard(node, "ReduceSum", "ReduceMean", "ReduceSumSquare", "MatMul")
+            is_sum = is_standard(node, *_SUMS)
             return (node if is_sum else None), distance
         varying = [it for it in node.inputs if it is not None and not walk.is_constant(it)]
         value = varying[0] if len(varying) == 1 else None
@@ -123,6 +124,8 @@ def _terms(walk: Walk, source: ir.Node) -> tuple[Dim, Sequence[Dim]]:
     others = [1, *(dim for dim in after if isinstance(dim, int))]
     if source.op_type == "MatMul":
         return before[-1], others
+    if source.op_type == "Einsum":
+        return dims.product(it for it in before if it not in after and walk.is_frozen(it)), others
     return dims.divide_exactly(dims.product(before), dims.product(after)) or 1, others
 
 
@@ -254,6 +257,19 @@ def _from_a_nearby_dim(
 def _nearby_dims(walk: Walk, node: ir.Node) -> list[Dim]:
     nearby = itertools.islice(upstream_values(node), _NEARBY_VALUES)
     return [dim for shape in walk.shapes(nearby) for dim in shape[::-1]]
+
+
+def frozen_sizes_near(walk: Walk, node: ir.Node) -> set[int]:
+    """What the frozen dims before a node were at the sample, and the areas of its maps."""
+    shapes = walk.shapes(itertools.islice(upstream_values(node), _NEARBY_VALUES))
+    rows = [[it for it in shape if not isinstance(it, int)] for shape in shapes]
+    sizes = {*walk.shared(_input_dims), *map(dims.product, rows), *itertools.chain(*rows)}
+    return {walk.sample.at(it) for it in sizes if walk.is_frozen(it) and walk.sample.covers(it)}
+
+
+def is_rare_count(count: int) -> bool:
+    """Whether hardly anyone would choose this whole number for itself."""
+    return _is_rare(count, forms.SIZE)
 
 
 def plainest(found: Sequence[tuple[Form, Dim]]) -> list[tuple[Form, Dim]]:

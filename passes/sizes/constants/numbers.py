@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
-from onnx_mend.ir_utils.graph.nodes import all_nodes, is_standard, upstream_values
-from onnx_mend.passes.rules.contents import FIXED_NUMBER, NUMBER_BY_CHANCE, OTHER_FUNCTION
-from onnx_mend.passes.rules.doubt import Doubt
+from onnx_mend.ir_utils.graph.nodes import all_nodes, is_standard
+from onnx_mend.passes.rules.contents import FIXED_NUMBER
 from onnx_mend.passes.sizes.constants import number_signs
 from onnx_mend.passes.sizes.constants.choosing import choose, input_of
 from onnx_mend.passes.sizes.constants.contents import contents_of
 from onnx_mend.passes.sizes.constants.differing_numbers import with_second_exports
 from onnx_mend.passes.sizes.constants.grid_numbers import in_grids
+from onnx_mend.passes.sizes.constants.kept_numbers import (
+    decide_attributes,
+    decide_coordinates,
+    keep_in_doubt,
+)
 from onnx_mend.passes.sizes.constants.lanes import MOST_NUMBERS
 from onnx_mend.passes.sizes.constants.number_signs import Numbers, Readings
 from onnx_mend.passes.sizes.constants.odd_numbers import is_share_of_positions, may_be_computed
 from onnx_mend.passes.sizes.constants.traced_arithmetic import may_be_a_folded_size
-from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
+from onnx_mend.passes.sizes.engine.decisions import Slot
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators.numbers import with_sizes
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, Variant, doubted
@@ -34,7 +37,6 @@ _ARITHMETIC = (
     *("Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal", "Where", "Pow"),
 )
 _MOST_AXES = 8
-_IN_DOUBT = Candidate(None, NUMBER_BY_CHANCE, doubts=(Doubt(OTHER_FUNCTION),))
 
 
 def restore_numbers(walk: Walk) -> None:
@@ -51,35 +53,14 @@ def restore_numbers(walk: Walk) -> None:
     ]
     coordinates = in_grids(walk, nodes, uses)
     for numbers in uses:
-        if may_be_a_folded_size(walk, numbers.node, numbers.index):
+        if numbers not in coordinates and may_be_a_folded_size(walk, numbers.node, numbers.index):
             _keep_in_doubt(walk, numbers)
         elif numbers in coordinates or not walk.is_constant(numbers.node.outputs[0]):
             _decide(walk, numbers, coordinates.get(numbers, {}))
         elif is_share_of_positions(walk, numbers):
             _keep_in_doubt(walk, numbers)
-    _decide_folded_grids(walk, nodes, coordinates)
-
-
-def _decide_folded_grids(
-    walk: Walk, nodes: Sequence[ir.Node], coordinates: Mapping[Numbers, Readings]
-) -> None:
-    """A grid that is all numbers may have been normalised by its map. Beside such grids, it was."""
-    restored = {numbers.node for numbers, readings in coordinates.items() if readings}
-    edited = {edit.node for edit in walk.plan.edits}
-    for sampler in (node for node in nodes if node.op_type == "GridSample"):
-        image, grid = sampler.inputs[:2]
-        sides = (walk.fact(image).shape or ())[2:]
-        if grid is None or not walk.is_constant(grid) or sampler in edited:
-            continue
-        above = (value.producer() for value in upstream_values(sampler) if walk.is_constant(value))
-        if not walk.is_frozen(*sides) or not restored.isdisjoint(above):
-            continue
-        if restored:
-            message = f"the grid {grid.name!r} was folded with the size of its map in it"
-            walk.plan.refuse(sampler, "content-lost", message, *sides)
-        else:
-            slot = Slot(sampler, "folded-tensor", "grid", "fixed coordinates", depends_on=sides)
-            walk.decide.pick(slot, [_IN_DOUBT])
+    decide_coordinates(walk, nodes, {it.node for it, readings in coordinates.items() if readings})
+    decide_attributes(walk, nodes)
 
 
 def _numbers_of(walk: Walk, node: ir.Node) -> Iterator[Numbers]:
@@ -128,10 +109,7 @@ def _decide(walk: Walk, numbers: Numbers, in_grid: Readings) -> None:
 
 
 def _keep_in_doubt(walk: Walk, numbers: Numbers) -> None:
-    place, literal = f"input {numbers.index}", Constant(numbers.array)
-    seen = [dims.symbol(name) for name, size in walk.problem.sample.items() if size > 1]
-    slot = Slot(numbers.node, "baked-count", place, literal, depends_on=seen)
-    walk.decide.pick(slot, [_IN_DOUBT])
+    keep_in_doubt(walk, numbers.node, f"input {numbers.index}", Constant(numbers.array))
 
 
 def _computed(array: Array, readings: Readings, kind: Kind) -> list[Program]:

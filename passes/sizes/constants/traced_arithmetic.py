@@ -11,32 +11,47 @@ import math
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.dims import Expr
 from onnx_mend.ir_utils.graph.nodes import is_standard
+from onnx_mend.ir_utils.shapes.facts import Ratio
+from onnx_mend.passes.sizes.constants.number_signs import frozen_sizes_near, is_rare_count
 from onnx_mend.passes.sizes.engine.walk import Walk
+from onnx_mend.passes.sizes.generators.numbers import is_share
+from onnx_mend.passes.sizes.idiom import idioms_of
 from onnx_mend.passes.sizes.thresholds import LARGEST_DENOMINATOR, SMALLEST_TELLING_SIZE
 
 _STEPS_TO_A_DIVISOR = 3
 
 
 def may_be_a_folded_size(walk: Walk, node: ir.Node, index: int) -> bool:
-    """Whether the operand is added to a frozen size, or bounds it, and is about as large."""
-    if not is_standard(node, "Add", "Sub", "Min", "Max") or len(node.inputs) != 2:
+    """Whether the operand of this node is a literal that a size nearby may have given."""
+    if len(node.inputs) != 2:
         return False
-    literals, sizes = walk.fact(node.inputs[index]).ints, walk.fact(node.inputs[1 - index]).dims
-    if not literals or not sizes or len(literals) not in (1, len(sizes)):
-        return False
+    own, others = (walk.fact(node.inputs[at]).elements or () for at in (index, 1 - index))
+    literals = own * len(others) if len(own) == 1 else own
+    sizes = (it.numerator if isinstance(it, Ratio) else it for it in others)
     return any(
-        walk.is_frozen(dim)
-        and dims.bounds(dim)[1] == math.inf
-        and _are_alike(abs(literal), walk.sample.at(dim))
-        and not _rounds_up(walk, node, literal)
-        for literal, dim in zip(literals * len(sizes), sizes)
-    )
+        isinstance(literal, int | float)
+        and isinstance(size, Expr)
+        and walk.is_frozen(size)
+        and dims.bounds(size)[1] == math.inf
+        and _is_suspect(walk, node, abs(literal), walk.sample.at(size))
+        for literal, size in zip(literals, sizes)
+    ) and not _is_left_to_reshapes(walk, node, node.op_type == "Div")
 
 
-def _are_alike(literal: int, size: int) -> bool:
-    is_near = max(literal, size) <= LARGEST_DENOMINATOR * min(literal, size)
-    return is_near and literal >= SMALLEST_TELLING_SIZE
+def _is_suspect(walk: Walk, node: ir.Node, number: float, size: int) -> bool:
+    if not SMALLEST_TELLING_SIZE <= number < math.inf or number % 1:
+        return False
+    literal, nearby = int(number), frozen_sizes_near(walk, node)
+    if is_standard(node, "Add", "Sub", "Min", "Max"):
+        is_alike = max(literal, size) <= LARGEST_DENOMINATOR * min(literal, size)
+        is_like_a_size = is_alike or any(is_share(literal, it) for it in nearby)
+        return is_like_a_size and not _rounds_up(walk, node, literal)
+    # A stride or a window is a share of most sides, and equals the side of some map.
+    is_odd_share = is_rare_count(literal) and any(is_share(literal, it) for it in nearby)
+    is_window = any(idiom.explains(walk, literal) for idiom in idioms_of(walk))
+    return (literal in nearby or is_odd_share) and not is_window and node.op_type != "Mod"
 
 
 def _rounds_up(walk: Walk, node: ir.Node, literal: int) -> bool:
@@ -48,3 +63,18 @@ def _rounds_up(walk: Walk, node: ir.Node, literal: int) -> bool:
         if any(walk.fact(it.inputs[1]).ints in ((literal,), (literal + 1,)) for it in divisions):
             return True
     return False
+
+
+def _is_left_to_reshapes(walk: Walk, node: ir.Node, is_quotient: bool) -> bool:
+    """Whether the result goes only into targets that were replaced, or that weigh a quotient."""
+    is_a_size = walk.fact(node.outputs[0]).elements is not None
+    if is_standard(node, "Reshape") and not is_a_size:
+        return is_quotient or any(
+            it.slot.node is node and it.is_change for it in walk.plan.decisions
+        )
+    users = [user for user in node.successors() if user in walk.problem.live]
+    return (
+        is_a_size
+        and bool(users)
+        and all(_is_left_to_reshapes(walk, it, is_quotient) for it in users)
+    )

@@ -1,0 +1,85 @@
+"""Coordinates and attributes that a size may have gone into, and that nothing can rebuild.
+
+Each stays, with that source as a common rival.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.graph.nodes import is_standard, upstream_values
+from onnx_mend.passes.rules.contents import NUMBER_BY_CHANCE, OTHER_FUNCTION
+from onnx_mend.passes.rules.doubt import Doubt
+from onnx_mend.passes.sizes.constants.contents import contents_of
+from onnx_mend.passes.sizes.constants.number_signs import frozen_sizes_near, is_rare_count
+from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
+from onnx_mend.passes.sizes.engine.walk import Walk
+from onnx_mend.passes.sizes.generators.numbers import is_everyday
+from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
+
+_TOLERANCE = 1e-6
+
+
+def keep_in_doubt(
+    walk: Walk, node: ir.Node, place: str, literal: object, sizes: Sequence[Dim] = ()
+) -> None:
+    """With no `sizes`, it may depend on any dim that was not 1."""
+    seen = [dims.symbol(name) for name, size in walk.problem.sample.items() if size > 1]
+    slot = Slot(node, "baked-count", place, literal, depends_on=sizes or seen)
+    walk.decide.pick(slot, [Candidate(None, NUMBER_BY_CHANCE, doubts=(Doubt(OTHER_FUNCTION),))])
+
+
+def decide_coordinates(walk: Walk, nodes: Sequence[ir.Node], restored: Collection[ir.Node]) -> None:
+    """`restored` are the nodes at which a number was found to normalise a grid by its map."""
+    edited = {edit.node for edit in walk.plan.edits}
+    for node in nodes:
+        if node in edited or not is_standard(node, "GridSample", "RoiAlign", "MaxRoiPool"):
+            continue
+        sides, places = (walk.fact(node.inputs[0]).shape or ())[2:], node.inputs[1]
+        if places is None or not walk.is_frozen(*sides) or not _is_folded(walk, places):
+            continue
+        above = (value.producer() for value in upstream_values(node) if walk.is_constant(value))
+        if any(it in restored for it in above):
+            continue
+        if restored and node.op_type == "GridSample":  # the model's other grids were normalised
+            message = f"the grid {places.name!r} was folded with the size of its map in it"
+            walk.plan.refuse(node, "content-lost", message, *sides)
+        else:
+            keep_in_doubt(walk, node, "input 1", "fixed coordinates", sides)
+
+
+def _is_folded(walk: Walk, places: ir.Value) -> bool:
+    """A transform of plain numbers, such as a flip, is the same for every size."""
+    maker = places.producer()
+    if maker is None or not is_standard(maker, "AffineGrid") or maker.inputs[0] is None:
+        return walk.is_constant(places)
+    theta = walk.shared(contents_of).of(maker.inputs[0])
+    return theta is not None and not all(is_everyday(float(it)) for it in theta.flat)
+
+
+def decide_attributes(walk: Walk, nodes: Sequence[ir.Node]) -> None:
+    """A fill that equals a size, or a factor such as Gemm's `alpha` that is one or its inverse."""
+    edited = {edit.node for edit in walk.plan.edits}
+    for node in nodes:
+        is_open = node not in edited and not all(map(walk.is_constant, node.outputs))
+        for name, number, count in _counts_in_attributes(node) if is_open else ():
+            if count in frozen_sizes_near(walk, node):
+                keep_in_doubt(walk, node, name, number)
+
+
+def _counts_in_attributes(node: ir.Node) -> Iterator[tuple[str, float, int]]:
+    for name, given in node.attributes.items():
+        is_fill = name == "value" and is_standard(node, "ConstantOfShape")
+        if given.is_ref() or not (is_fill or given.type == ir.AttributeType.FLOAT):
+            continue
+        number = float(given.as_tensor().numpy().flat[0]) if is_fill else given.as_float()
+        whole = abs(number) if is_fill or abs(number) >= 1 else 1 / (abs(number) or math.inf)
+        count = round(whole) if math.isfinite(whole) else 0
+        is_telling = count >= SMALLEST_TELLING_SIZE if is_fill else is_rare_count(count)
+        if is_telling and math.isclose(whole, count, rel_tol=_TOLERANCE):
+            yield name, number, count

@@ -1,0 +1,23 @@
+"""A constant transform before a GridSample may have been normalised by the image's size."""
+
+import numpy as np
+
+from tests.repair.support import assert_computes, refusal, repaired
+from tests.support import parse
+
+IMAGE = {"x": [1, 1, "h", "w"]}
+
+
+def warped(*rows):
+    text = """g (float[1,1,6,9] x) => (float[?,?,?,?] y) {
+        size = Shape(x)  grid = AffineGrid(theta, size)  y = GridSample(x, grid) }"""
+    return parse(text, 20, theta=np.float32([rows]))
+
+
+def test_a_shift_may_be_a_number_of_pixels():
+    assert "fixed coordinates" in refusal(warped([1, 0, 4 / 9], [0, 1, 0]), IMAGE).message
+
+
+def test_a_flip_is_the_same_at_every_size():
+    result = repaired(warped([-1, 0, 0], [0, 1, 0]), IMAGE)
+    assert_computes(result, lambda x: x[..., ::-1], (1, 1, 4, 8))
