@@ -10,6 +10,8 @@ import numpy as np
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.passes.rules.contents import VALUE_FROM_SIZE
+from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.generators.content import (
     Content,
     Context,
@@ -20,6 +22,7 @@ from onnx_mend.passes.sizes.generators.content import (
 from onnx_mend.passes.sizes.generators.coordinates import Coordinate, origins
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, Variant, combine, doubted
 from onnx_mend.passes.sizes.generators.terms import Array, apply, less, term, total, where
+from onnx_mend.passes.sizes.thresholds import LARGEST_DENOMINATOR, SMALLEST_TELLING_SIZE
 
 _VALID_MARGIN = 0.01  # detectors drop the anchors that lie this near to the image's edge
 
@@ -128,9 +131,18 @@ def _ramp(content: Content, axis: int, step: Array, base: Array) -> tuple[list[P
         readings = doubted(readings)
     if not found and (shifted := _after_cache(coordinate)):
         readings = doubted([*shifted, *readings])
+    elif not found and len(content.lengths) == 1 and _starts_far_in(count, step, base):
+        readings = [replace(it, doubts=(*it.doubts, Doubt(VALUE_FROM_SIZE))) for it in readings]
     limits = _agreed_sizes(coordinate, readings[0], found)
     scaled = [replace(p, term=p.term * factors, limits=p.limits + limits) for p in readings]
     return scaled, np.where(step != 0, 0, base) if found else base
+
+
+def _starts_far_in(count: int, step: Array, base: Array) -> bool:
+    """Whether it starts a share of its length away from 0, as `arange(n) - n // 3` does."""
+    offsets = abs(base[step != 0] / step[step != 0])
+    least = max(SMALLEST_TELLING_SIZE, count // LARGEST_DENOMINATOR)
+    return bool(((least <= offsets) & (offsets <= 2 * count)).all())
 
 
 def _after_cache(coordinate: Coordinate) -> list[Program]:
