@@ -15,6 +15,7 @@ from onnx_mend.ir_utils.graph.nodes import attribute, computed_values, is_standa
 from onnx_mend.ir_utils.shapes.analysis import STATED_DIMS
 from onnx_mend.passes.inputs.relations import context_axes, relation_in
 from onnx_mend.passes.request import SizeRequest
+from onnx_mend.passes.sizes.analyses.precision import uses_of
 
 _PLACEHOLDERS = frozenset({"-1", "none", "null", "unk", "unknown", "dyn", "dynamic", "any"})
 
@@ -198,7 +199,7 @@ def _is_empty_cache(value: ir.Value, axis: int) -> bool:
     """
     shapes = [output.shape for output in value.graph.outputs] if value.graph else []
     are_known = all(shape and shape.is_static() and min(shape.numpy()) > 0 for shape in shapes)
-    joins = (user for user in value.consumers() if is_standard(user, "Concat"))
+    joins = (user for user, _ in uses_of(value) if is_standard(user, "Concat"))
     is_joined = any(attribute(it, "axis", 0) % len(value.shape or ()) == axis for it in joins)
     has_zeros = any(0 in list(shape or ()) for shape in shapes)
     return value.is_graph_input() and axis > 0 and (are_known or (is_joined and not has_zeros))

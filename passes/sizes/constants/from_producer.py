@@ -14,13 +14,14 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import constant_tensor
+from onnx_mend.passes.sizes.analyses.precision import quantises
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.constants.producer_steps import Producer, Shape, is_clipped, step_for
 from onnx_mend.passes.sizes.constants.summaries import Summaries
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators import numbers, tables
 from onnx_mend.passes.sizes.generators.arrangement import repeated
-from onnx_mend.passes.sizes.generators.content import Content, precision
+from onnx_mend.passes.sizes.generators.content import Content, is_uniform, precision
 from onnx_mend.passes.sizes.generators.fitting import fit
 from onnx_mend.passes.sizes.generators.nodes import Existing
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, UnrestorableError, ranked
@@ -98,6 +99,12 @@ class ProgramFinder:
             # The nodes say what the content only suggests, such as which length divides it.
             return self._from_summary(value, shape)
         through = self._through_producer(value, shape)
+        if through and not self._depth and self._is_quantised_fill(value, shape):
+            # The levels are a plain fill. Only the number that they stand for can show a size.
+            real = self._from_content(value, shape)[0]
+            doubts = (*through[0].doubts, *real.doubts)
+            is_evident = through[0].is_evident and real.is_evident
+            return [replace(through[0], is_evident=is_evident, doubts=doubts), *through[1:]]
         is_settled = bool(through) and through[0].is_evident and through[0].kind < Kind.TABLE
         # Arithmetic on a grid's coordinates knows no more than its result, and hides its rivals.
         is_grid = sum(map(self.context.is_image, _factors(shape))) > 1
@@ -117,6 +124,11 @@ class ProgramFinder:
             )
         is_formula = is_grid and fitted[0].kind in (Kind.LINEAR, Kind.SHIFT_MASK, Kind.WAVE)
         return fitted if is_formula else ranked([*through, *fitted])
+
+    def _is_quantised_fill(self, value: ir.Value, shape: Shape) -> bool:
+        array = self.contents.of(value) if quantises(value.producer()) else None
+        axes = (axis for axis, dim in enumerate(shape) if not isinstance(dim, int))
+        return array is not None and all(is_uniform(array, axis) for axis in axes)
 
     def _through_producer(self, value: ir.Value, shape: Shape) -> list[Program]:
         node = value.producer()

@@ -215,5 +215,8 @@ def may_be_shares(numbers: Array, context: Context) -> bool:
     """Whether any of the numbers may be pixels over a side of the image, as 16/640 is."""
     shares = numbers[(abs(numbers) < 1) & (4 * numbers % 1 != 0)]
     sides = (context.at(dim) for dim in context.input_dims if context.is_image(dim))
-    pixels = (shares * side for side in sides if side > 1 and shares.size)
-    return any(np.allclose(count, count.round(), rtol=2e-3, atol=0) for count in pixels)
+    return any(
+        np.allclose(shares * side, (shares * side).round(), rtol=2e-3, atol=side * context.rounding)
+        for side in sides
+        if side > 1 and shares.size
+    )
