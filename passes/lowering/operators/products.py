@@ -86,9 +86,8 @@ def has_groups_in_3d(node: ir.Node, analysis: ShapeAnalysis) -> bool:
 
 def has_many_groups(node: ir.Node, analysis: ShapeAnalysis) -> bool:
     """Whether it has 32 groups or more, and is not depthwise."""
-    return attribute(node, "group", 1) >= 32 and (analysis.fact(node.inputs[1]).shape or ())[
-        1:2
-    ] != (1,)
+    is_depthwise = (analysis.fact(node.inputs[1]).shape or ())[1:2] == (1,)
+    return attribute(node, "group", 1) >= 32 and not is_depthwise
 
 
 @lowering(models=CONV_ATTRIBUTES)

@@ -12,7 +12,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.graph.nodes import is_standard, upstream_values
+from onnx_mend.ir_utils.graph.nodes import is_standard, optional_input, upstream_values
 from onnx_mend.passes.rules.contents import NUMBER_BY_CHANCE, OTHER_FUNCTION
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.constants.contents import contents_of
@@ -40,7 +40,7 @@ def decide_coordinates(walk: Walk, nodes: Sequence[ir.Node], restored: Collectio
     for node in nodes:
         if node in edited or not is_standard(node, "GridSample", "RoiAlign", "MaxRoiPool"):
             continue
-        sides, places = (walk.fact(node.inputs[0]).shape or ())[2:], node.inputs[1]
+        sides, places = (walk.fact(node.inputs[0]).shape or ())[2:], optional_input(node, 1)
         if places is None or not walk.is_frozen(*sides) or not _is_folded(walk, places):
             continue
         above = (value.producer() for value in upstream_values(node) if walk.is_constant(value))
@@ -66,7 +66,8 @@ def decide_attributes(walk: Walk, nodes: Sequence[ir.Node]) -> None:
     """A fill that equals a size, or a factor such as Gemm's `alpha` that is one or its inverse."""
     edited = {edit.node for edit in walk.plan.edits}
     for node in nodes:
-        is_open = node not in edited and not all(map(walk.is_constant, node.outputs))
+        is_open = node not in edited and node not in walk.malformed
+        is_open = is_open and not all(map(walk.is_constant, node.outputs))
         for name, number, count in _counts_in_attributes(node) if is_open else ():
             if count in frozen_sizes_near(walk, node):
                 keep_in_doubt(walk, node, name, number)

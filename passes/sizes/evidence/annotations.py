@@ -24,7 +24,7 @@ class Disagreements(NamedTuple):
     named_outputs: list[SizeAtExport]
     """Outputs that claim an input dim where the graph gives a number."""
     declared_dynamic: frozenset[str]
-    """The dims that annotations inside the graph know to be dynamic. A made-up name is none."""
+    """The dims that annotations inside the graph know to be dynamic."""
 
 
 def compare_annotations(analysis: ShapeAnalysis) -> Disagreements:
@@ -45,7 +45,7 @@ def compare_annotations(analysis: ShapeAnalysis) -> Disagreements:
                 continue
             if isinstance(claim, int) and claim > 0:
                 inner[dim, claim] = None
-            elif isinstance(claim, int) or not is_made_up(claim.value or ""):
+            elif isinstance(claim, int) or _shows_a_dynamic_export(claim.value, dim):
                 declared.add(dim)
     dynamic = dims.symbols_of(*declared)
     return Disagreements(
@@ -58,3 +58,8 @@ def compare_annotations(analysis: ShapeAnalysis) -> Disagreements:
         [(d, n) for n, d in at_outputs if isinstance(n, int) and isinstance(d, Expr)],
         dynamic,
     )
+
+
+def _shows_a_dynamic_export(name: str | None, dim: Dim) -> bool:
+    """Inference makes up names in a static export too. Only a tool makes them up for inputs."""
+    return name is not None and (not is_made_up(name) or any(map(is_made_up, dims.symbols_of(dim))))

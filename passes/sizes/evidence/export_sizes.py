@@ -164,7 +164,8 @@ def _has_placeholders_for_outputs(analysis: ShapeAnalysis) -> bool:
     """TorchScript makes up names where it cannot infer a static size. No author has named one."""
     claims = (dim for value in analysis.model.graph.outputs for dim in value.shape or ())
     names = [dim.value for dim in claims if not isinstance(dim, int) and dim.value]
-    return bool(names) and all(map(is_made_up, names))
+    is_typed = not any(map(is_made_up, analysis.input_symbols))
+    return is_typed and bool(names) and all(map(is_made_up, names))
 
 
 def _has_false_outputs(claims: Disagreements, pins: Iterable[Constraint]) -> bool:
