@@ -18,6 +18,10 @@ def test_a_shift_may_be_a_number_of_pixels():
     assert "fixed coordinates" in refusal(warped([1, 0, 4 / 9], [0, 1, 0]), IMAGE).message
 
 
+def test_a_scale_of_a_half_may_be_a_crop_of_fixed_pixels():
+    assert "fixed coordinates" in refusal(warped([1, 0, 0], [0, 0.5, 0]), IMAGE).message
+
+
 def test_a_flip_is_the_same_at_every_size():
     result = repaired(warped([-1, 0, 0], [0, 1, 0]), IMAGE)
     assert_computes(result, lambda x: x[..., ::-1], (1, 1, 4, 8))

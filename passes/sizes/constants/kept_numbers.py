@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterator, Sequence
 
+import numpy as np
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
@@ -19,7 +20,6 @@ from onnx_mend.passes.sizes.constants.contents import contents_of
 from onnx_mend.passes.sizes.constants.number_signs import frozen_sizes_near, is_rare_count
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
 from onnx_mend.passes.sizes.engine.walk import Walk
-from onnx_mend.passes.sizes.generators.numbers import is_everyday
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
 _TOLERANCE = 1e-6
@@ -54,12 +54,12 @@ def decide_coordinates(walk: Walk, nodes: Sequence[ir.Node], restored: Collectio
 
 
 def _is_folded(walk: Walk, places: ir.Value) -> bool:
-    """A transform of plain numbers, such as a flip, is the same for every size."""
+    """Only a flip is the same for every size: a scale of 0.5 may be 16 pixels of 32."""
     maker = places.producer()
     if maker is None or not is_standard(maker, "AffineGrid") or maker.inputs[0] is None:
         return walk.is_constant(places)
     theta = walk.shared(contents_of).of(maker.inputs[0])
-    return theta is not None and not all(is_everyday(float(it)) for it in theta.flat)
+    return theta is not None and bool((abs(theta) != np.eye(*theta.shape[-2:])).any())
 
 
 def decide_attributes(walk: Walk, nodes: Sequence[ir.Node]) -> None:
