@@ -1,6 +1,6 @@
 """Rules for literal sizes in operands and attributes. In the examples, `n` was 6 at export."""
 
-from onnx_mend.passes.rules.rule import Rule, common, rare, stepwise
+from onnx_mend.passes.rules.rule import Agrees, Rival, Rule, common, rare, stepwise
 
 # Rivals that several rules share, or that a site may rule out or find a sign of
 
@@ -24,7 +24,13 @@ SCALE_FACTOR = common(
 )
 FIXED_PAD = common("a fixed pad", "literal-stays")
 MISPLACED_UNIT = rare("a dim of 1 that belongs to another axis", "memory-order")
+IDLE_SQUEEZE = rare("a `squeeze` that leaves the axis in place when it is longer than 1")
 VARIED_ALONG_UNIT = rare("a tensor that varied along that dim")
+INFERRED_COUNT = rare("a fixed size, with a -1 that counts how often it fits")
+MORE_CHUNKS = rare("chunks of a fixed size, whose number grows with the axis")
+LONGER_CHUNKS = Rival(
+    "chunks that are longer than the export length", is_common=False, agrees=Agrees.UP_TO_SAMPLE
+)
 CELLS_FROM_SIZE = stepwise("a number of cells that was computed from the size")
 GROWING_K = stepwise("a k that grows with the axis")
 ADAPTIVE_HALVING = rare("an adaptive pool to half of the export's size", "adaptive-pool")
@@ -307,6 +313,12 @@ EQUAL_PARTS = Rule(
         common("parts that are rounded up", "fraction-up"),
     ),
     example="Split into [3,3] becomes [n//2,n//2], for even n",
+)
+FIXED_PARTS = Rule(
+    "fixed-parts",
+    "a Split has the same number of parts at every size",
+    rivals=(MORE_CHUNKS,),
+    example="Split into [4,2] stays in two parts",
 )
 PAD_TO_WINDOW = Rule(
     "pad-to-window",

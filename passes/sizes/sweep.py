@@ -16,6 +16,7 @@ from onnx_mend.ir_utils.dims import Dim, Expr
 from onnx_mend.ir_utils.graph.nodes import all_nodes, optional_input
 from onnx_mend.ir_utils.shapes.operation import Operation, Undecided
 from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.rules.contents import UNIFORM
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.constants.contents import contents_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Decision, Slot
@@ -52,7 +53,7 @@ def _decide(walk: Walk, op: Operation, place: Place, decided: Collection[Decisio
     node, taken = op.node, {decision.slot.place for decision in decided}
     operand = _operand(node, place.name, walk.opset)
     is_rebuilt = operand is not None and any(
-        it.slot.subject is operand for it in decided if it.is_change
+        it.slot.subject is operand for it in decided if _gives_entries(it)
     )
     if is_rebuilt or not taken.isdisjoint((place.name, *place.decided_as)):
         return
@@ -67,6 +68,13 @@ def _decide(walk: Walk, op: Operation, place: Place, decided: Collection[Decisio
         if isinstance(entry, int) and name not in taken and walk.is_frozen(length):
             slot = Slot(node, "baked-count", name, entry, depends_on=[length])
             walk.decide.pick(slot, [_kept(entry, place.is_usual(entry, walk.sample.at(length)))])
+
+
+def _gives_entries(decision: Decision) -> bool:
+    """An index that is only repeated to a new length keeps its value."""
+    choice = decision.choice
+    is_content = not decision.slot.place.startswith("axis ")
+    return decision.is_change and is_content and not (choice and choice.chosen.rule is UNIFORM)
 
 
 def _kept(literal: int, is_usual: bool) -> Candidate[Dim]:

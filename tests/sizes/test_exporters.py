@@ -68,6 +68,18 @@ def test_a_max_pool_without_a_ceil_mode_may_be_adaptive():
     assert repaired(exported(HALVING.format(", ceil_mode = 0"), "pytorch"), SIGNAL).ok
 
 
+@pytest.mark.parametrize(("more", "metadata"), [("", None), (FILLED_IN, called("interpolate"))])
+def test_a_resize_by_area_to_half_is_neither_a_fixed_kernel_nor_fixed_cells(more, metadata):
+    body = f"y = AveragePool <kernel_shape = [2], strides = [2] {more}> (x)"
+    assert "cells" in refusal(exported(body, "pytorch", metadata), SIGNAL).message
+
+
+def test_dynamo_writes_chunks_of_a_fixed_size_as_a_count():
+    body = "a, b, y = Split <axis = 2, num_outputs = 3> (x)"
+    assert "(literal-stays)" in refusal(exported(body, "pytorch"), SIGNAL).message
+    assert_computes(repaired(exported(body, "tf2onnx"), SIGNAL), lambda x: x[..., 12:], (1, 1, 18))
+
+
 @pytest.mark.parametrize(("more", "producer"), [("", "other"), (FILLED_IN, "pytorch")])
 def test_a_pool_with_no_trace_is_refused(more, producer):
     assert "(adaptive-pool)" in refusal(exported(pool(more), producer), SIGNAL).message

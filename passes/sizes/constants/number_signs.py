@@ -227,7 +227,8 @@ def as_input_size(walk: Walk, numbers: Numbers) -> Readings:
     return {entry: pairs for entry, pairs in found.items() if pairs}
 
 
-def _is_usual(number: float) -> bool:
+def is_usual(number: float) -> bool:
+    """Whether many models have the number, or its inverse."""
     near = (it for usual in _USUAL_NUMBERS for it in (usual, 1 / usual))
     return any(math.isclose(abs(number), it, rel_tol=1e-3) for it in near)
 
@@ -243,7 +244,7 @@ def _from_a_nearby_dim(
     others += [a * a + b * b for a, b in pairs]
     others += [it for n in sizes for it in (n + 1, 2 * n - 1, 2 * n, n * n, n * (n + 1) // 2)]
     found = numbers.explain(walk, 0, sizes, (*forms.STATIC_FORMS, *forms.LOGS))
-    if not _is_usual(float(numbers.array.item())):
+    if not is_usual(float(numbers.array.item())):
         found = found or numbers.explain(walk, 0, sizes, forms.FORMS)
         found = found or numbers.explain(walk, 0, [*maps, *others], forms.GROWTHS)
     if not found:

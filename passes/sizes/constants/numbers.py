@@ -64,7 +64,8 @@ def restore_numbers(walk: Walk) -> None:
 
 
 def _numbers_of(walk: Walk, node: ir.Node) -> Iterator[Numbers]:
-    if not is_standard(node, *_ARITHMETIC):
+    dtype = walk.fact(node.outputs[0]).dtype if is_standard(node, "Concat") else None
+    if not is_standard(node, *_ARITHMETIC) and not (dtype and dtype.is_floating_point()):
         return
     if any(idiom.explains_numbers(walk, node) for idiom in idioms_of(walk)):
         return

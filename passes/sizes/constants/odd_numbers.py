@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
 
@@ -9,13 +10,14 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.graph.nodes import is_standard, upstream_values
 from onnx_mend.passes.sizes.constants.contents import contents_of
-from onnx_mend.passes.sizes.constants.number_signs import Numbers
+from onnx_mend.passes.sizes.constants.number_signs import Numbers, is_usual
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators.content import MASK_FILL, SINGLE_PRECISION
-from onnx_mend.passes.sizes.generators.numbers import is_share, is_short
+from onnx_mend.passes.sizes.generators.numbers import is_everyday, is_share, is_short
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
 _COMPARISONS = ("Less", "LessOrEqual", "Greater", "GreaterOrEqual")
+_MOST_SIDES = 4  # of a box
 _MOST_TYPED_DIGITS = 5
 _SMALLEST_FACTOR = 1e-4  # a smaller number is an epsilon
 _LARGEST_WHOLE = 2**15
@@ -28,7 +30,32 @@ _NAMED_NUMBERS = (
 
 def may_be_computed(walk: Walk, numbers: Numbers) -> bool:
     """Whether the number is too odd to have been typed, or cuts an axis into a few equal parts."""
-    return _is_unexplained(walk, numbers) or is_share_of_positions(walk, numbers)
+    signs = (_is_unexplained, _is_in_proportion, is_share_of_positions)
+    return any(sign(walk, numbers) for sign in signs)
+
+
+def _is_in_proportion(walk: Walk, numbers: Numbers) -> bool:
+    """Whether it is an aspect ratio, a pair in that ratio, or a round factor times a side."""
+    node, array = numbers.node, numbers.array
+    value = node.inputs[numbers.index]
+    is_small = array.dtype.kind == "f" and array.size <= _MOST_SIDES
+    if not is_small or node.op_type == "Pow" or value is None or _is_learned(value):
+        return False
+    entries = {abs(float(it)) for it in array.flat} - {0}
+    if len(entries) == 2:
+        entries = {min(entries) / max(entries)}
+    elif len(entries) != 1:
+        return False
+    (number,), sides = entries, _sizes(walk)
+    ratios = (first / second for first, second in itertools.permutations(set(sides), 2))
+    if not is_everyday(number) and any(_is_close(number, it) for it in ratios):
+        return True
+    is_odd = array.size == 1 and number > 1 and not is_short(number, 2) and not is_usual(number)
+    return is_odd and any(0.1 < number / it < 10 and is_short(number / it, 2) for it in sides)
+
+
+def _is_close(number: float, other: float) -> bool:
+    return math.isclose(number, other, rel_tol=8 * SINGLE_PRECISION)
 
 
 def is_share_of_positions(walk: Walk, numbers: Numbers) -> bool:
@@ -67,9 +94,7 @@ def _is_unexplained(walk: Walk, numbers: Numbers) -> bool:
 
 
 def _is_whole(number: float) -> bool:
-    return number < _LARGEST_WHOLE and math.isclose(
-        number, round(number), rel_tol=8 * SINGLE_PRECISION
-    )
+    return number < _LARGEST_WHOLE and _is_close(number, round(number))
 
 
 def _is_learned(value: ir.Value) -> bool:

@@ -51,7 +51,8 @@ def _is_suspect(walk: Walk, node: ir.Node, number: float, size: int) -> bool:
     # A stride or a window is a share of most sides, and equals the side of some map.
     is_odd_share = is_rare_count(literal) and any(is_share(literal, it) for it in nearby)
     is_window = any(idiom.explains(walk, literal) for idiom in idioms_of(walk))
-    return (literal in nearby or is_odd_share) and not is_window and node.op_type != "Mod"
+    is_window |= node.op_type == "Mod" and literal == size  # nobody writes `h % h`
+    return (literal in nearby or is_odd_share) and not is_window
 
 
 def _rounds_up(walk: Walk, node: ir.Node, literal: int) -> bool:

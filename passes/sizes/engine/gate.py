@@ -15,7 +15,7 @@ from onnx_mend.passes.request import BY_ASSUME, assume_flag
 from onnx_mend.passes.rules.caution import Weight
 from onnx_mend.passes.rules.sizes import LITERAL_STAYS
 from onnx_mend.passes.sizes.engine import rivals
-from onnx_mend.passes.sizes.engine.decisions import Choice, Decision, Standing, reading_of
+from onnx_mend.passes.sizes.engine.decisions import Choice, Decision, Standing, reading_of, text_of
 from onnx_mend.passes.sizes.engine.plan import Conflict
 from onnx_mend.passes.sizes.engine.rivals import Contender, Region
 from onnx_mend.passes.sizes.engine.walk import Walk
@@ -27,8 +27,8 @@ MOST_OPEN_CHOICES = 3
 NEARBY_SIZES = 256
 """How many larger sizes are tried, to find one inside a region."""
 
-Conflicts = Callable[[Choice, int], bool]
-"""Whether the graph contradicts itself with the candidate at this place among a choice's."""
+Conflicts = Callable[[Choice, int], Sequence[Limit]]
+"""The equations that fail at other sizes with the candidate at this place among a choice's."""
 
 
 @dataclass
@@ -58,7 +58,7 @@ class _Gate:
         self.verdict = Weighing()
         self._walk, self._conflicts = walk, conflicts
         self._request = walk.problem.evidence.request
-        self._has_conflicted: dict[Hashable, bool] = {}
+        self._unmet: dict[Hashable, Sequence[Limit]] = {}
         self._has_room: dict[frozenset[Limit], bool] = {}
         self._open_kinds: set[Hashable] = set()
 
@@ -97,9 +97,13 @@ class _Gate:
             return False
         place = next(at for at, it in enumerate(choice.candidates) if it is other)
         key = choice.signature, place
-        if key not in self._has_conflicted and len(self._open_kinds) < MOST_OPEN_CHOICES:
-            self._has_conflicted[key] = self._conflicts(choice, place)
-        return self._has_conflicted.get(key, False)
+        if key not in self._unmet and len(self._open_kinds) < MOST_OPEN_CHOICES:
+            self._unmet[key] = self._conflicts(choice, place)
+        unmet, slot = self._unmet.get(key, ()), contender.decision.slot
+        # Nobody computes sizes in a model for one size. But one with literals is often just that.
+        is_literal = reading_of(slot, other) == text_of(slot.literal)
+        sample = self._walk.problem.sample
+        return bool(unmet) and not (is_literal and _runs_outside(unmet, region, sample))
 
     def _keep_to(self, region: Region, contender: Contender) -> bool:
         """Narrows the limits to a region, unless that would leave a dim no size but the sample."""
@@ -139,6 +143,19 @@ def _is_picked_by_example(walk: Walk, choice: Choice, decision: Decision) -> boo
     if likeliest is not choice.chosen:
         return rivals.may_be_told(walk, choice, likeliest)
     return rivals.is_off_the_sample(walk, choice, decision.names)
+
+
+def _runs_outside(needs: Sequence[Limit], region: Region, sample: Mapping[str, int]) -> bool:
+    """Whether a rival runs at a size where it matters, as a pool of 7 by 7 does on a map of 8."""
+    names = frozenset().union(*(limit.symbols for limit in (*needs, *(region or ()))))
+    if not names <= sample.keys():
+        return True
+    moves = ((name, size) for name in names for size in range(1, 3 * sample[name]))
+    return any(
+        all(it.holds(sizes) for it in needs)
+        and not (region and all(it.holds(sizes) for it in region))
+        for sizes in ({**sample, name: size} for name, size in moves if size != sample[name])
+    )
 
 
 def _leaves_room(limits: Iterable[Limit], sample: Mapping[str, int]) -> bool:

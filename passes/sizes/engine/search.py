@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import onnx_ir as ir
 
+from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.graph.nodes import all_nodes, upstream_values
 from onnx_mend.passes.rules.rule import Risk
 from onnx_mend.passes.sizes.engine import rivals
@@ -20,6 +21,7 @@ from onnx_mend.passes.sizes.engine.gate import Weighing, weigh
 from onnx_mend.passes.sizes.engine.solve import EXAMPLE_DIFFERS, solve
 from onnx_mend.passes.sizes.engine.state import Picks, Premise, pick_keys
 from onnx_mend.passes.sizes.engine.walk import Operators, Walk
+from onnx_mend.passes.sizes.operand_roles import LAYERS
 from onnx_mend.passes.sizes.problem import Problem
 
 MAX_SOLVES = 100
@@ -29,8 +31,6 @@ NEAREST_CHOICES = 8
 """How many choices above a conflict are tried otherwise."""
 WAYS_ROUND_A_RIVAL = 2
 """Other choices that are changed along with a rival, before its conflict is believed."""
-
-_CONTRADICTIONS = ("size-conflict", "content-lost")
 
 
 class Solution(NamedTuple):
@@ -114,24 +114,25 @@ class Search:
     def _weigh(self, walk: Walk) -> Weighing:
         allowed = min(RIVAL_STEPS, self._budget.steps)
         budget = Budget(allowed)
-        verdict = weigh(walk, functools.partial(self._is_contradicted, walk, budget))
+        verdict = weigh(walk, functools.partial(self._needs, walk, budget))
         self._budget.steps -= allowed - budget.steps + STEPS_TO_TEST_A_NODE * len(walk.problem.live)
         return verdict
 
-    def _is_contradicted(self, walk: Walk, budget: Budget, choice: Choice, place: int) -> bool:
-        """Whether the rival conflicts, also when the choices nearest to that conflict give way."""
-        state, pending = walk.state, [walk.state.picks]
+    def _needs(self, walk: Walk, budget: Budget, choice: Choice, place: int) -> list[Limit]:
+        """What weights need of the rival in vain, also when the nearest choices give way."""
+        state, pending, found = walk.state, [walk.state.picks], []
         for picks in pending:
             if budget.is_spent:
-                return False
+                return []
             trial = (choice.signature, place)
             tried = solve(walk.problem, self._operators, picks, state.tries_unseen, trial)
             budget.charge(tried.state.steps)
-            if not any(conflict.code in _CONTRADICTIONS for conflict in tried.plan.conflicts):
-                return False
+            if not (needs := list(_needs_of_weights(tried))):
+                return []
             if picks is state.picks:
+                found = needs
                 pending += itertools.islice(_ways_round(tried, picks), WAYS_ROUND_A_RIVAL)
-        return True
+        return found
 
     def _is_new(self, walk: Walk) -> bool:
         summary = tuple(map(_outcome, walk.plan.decisions))
@@ -146,6 +147,15 @@ class Search:
                 priority = (unreached, distance, len(picks), rank)
                 queue = self._queues[any(isinstance(key, Premise) for key in picks)]
                 heapq.heappush(queue, (priority, next(self._serial), picks))
+
+
+def _needs_of_weights(walk: Walk) -> Iterator[Limit]:
+    """Only weights rule a source out. Any other conflict may show a reading that we lack."""
+    for conflict in walk.plan.conflicts:
+        node, is_equation = conflict.node, conflict.code == "size-conflict"
+        has_weights = any(it is not None and walk.is_constant(it) for it in node.inputs)
+        if is_equation and len(conflict.dims) == 2 and has_weights and node.op_type in LAYERS:
+            yield Limit(conflict.dims[0], "==", conflict.dims[1])
 
 
 def _outcome(decision: Decision) -> Hashable:

@@ -52,19 +52,25 @@ def keeps_scales(model: ir.Model) -> bool:
     return model.producer_name == "pytorch"
 
 
+def counts_equal_parts(model: ir.Model) -> bool:
+    """dynamo writes `split(8)` of 24 as three parts, just as it writes `chunk(3)`."""
+    return model.producer_name == "pytorch"
+
+
 def is_pool_module(model: ir.Model, node: ir.Node) -> bool:
     """Whether the pool was a layer, whose kernel was set before any size was known."""
     modules = node.metadata_props.get("pkg.torch.onnx.class_hierarchy", "")
     return is_from_tensorflow(model) or bool(_POOL_MODULE.search(modules))
 
 
-def may_be_adaptive_max(model: ir.Model, node: ir.Node) -> bool:
-    """From opset 10, TorchScript gives every other MaxPool a `ceil_mode`.
+def may_be_adaptive(model: ir.Model, node: ir.Node) -> bool:
+    """`interpolate(mode="area")` is, and from opset 10 TorchScript's MaxPool with no `ceil_mode`.
 
-    This proves nothing, as a file that was converted from an older opset has none either.
+    The second proves nothing, as a file that was converted from an older opset has none either.
     """
     is_recent = model.producer_name == "pytorch" and model.opset_imports.get("", 0) >= 10
-    return is_recent and node.op_type == "MaxPool" and "ceil_mode" not in node.attributes
+    is_bare = is_recent and node.op_type == "MaxPool" and "ceil_mode" not in node.attributes
+    return is_bare or "interpolate(" in _source_line(node)
 
 
 def trace_at(model: ir.Model, node: ir.Node) -> Trace | None:
@@ -99,11 +105,14 @@ def _by_dynamo(node: ir.Node) -> Trace | None:
         return Trace(_ADAPTIVE, _FIXED, refutes) if module[1] else _fixed_pool(is_module=True)
     if _KERNEL_ALONE.search(node.metadata_props.get("pkg.torch.onnx.fx_node", "")):
         return _fixed_pool(is_module=False)
-    line = node.metadata_props.get("pkg.torch.onnx.stack_trace", "").rpartition("\n")[2]
-    calls = set(_POOL_CALL.findall(line))
+    calls = set(_POOL_CALL.findall(_source_line(node)))
     if len(calls) != 1:
         return None
     return Trace(_ADAPTIVE, _FIXED) if calls.pop() else _fixed_pool(is_module=False)
+
+
+def _source_line(node: ir.Node) -> str:
+    return node.metadata_props.get("pkg.torch.onnx.stack_trace", "").rpartition("\n")[2]
 
 
 def _fixed_pool(is_module: bool) -> Trace:

@@ -1,13 +1,21 @@
-"""A Concat has no literal, but its output remembers the joints, where later cuts fall."""
+"""A Concat's output remembers the joints, where later cuts fall. A fill at an end is a pad."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation, replaced
+from onnx_mend.passes.sizes.constants.contents import contents_of
+from onnx_mend.passes.sizes.engine.decisions import Slot
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.origins import layout
+from onnx_mend.passes.sizes.sites.pad import pad_candidates
 
 
 def _concat(walk: Walk, op: Operation) -> Sequence[Fact] | None:
@@ -20,7 +28,44 @@ def _concat(walk: Walk, op: Operation) -> Sequence[Fact] | None:
         return outputs
     origins = walk.equations.origins
     pieces = [origins.recall(op.shape(index)[axis]) for index in range(len(op.inputs))]
+    if walk.is_frozen(shape[axis]):
+        pieces = _with_pad_decided(walk, op.node, axis, len(shape), pieces)
     return [Fact(outputs[0].dtype, replaced(shape, axis, origins.remember(layout.join(pieces))))]
+
+
+def _with_pad_decided(
+    walk: Walk, node: ir.Node, axis: int, rank: int, pieces: list[Dim]
+) -> list[Dim]:
+    """`cat([x, zeros(3)])` is read as a Pad by 3 is. Of two fills, the last may have grown."""
+    fills = [at for at in (0, len(pieces) - 1) if _is_fill(walk, node.inputs[at], pieces[at])]
+    if not fills:
+        return pieces
+    index, other = fills[-1], sum(pieces[at] for at in fills[:-1])
+    length = sum(pieces) - other - pieces[index]
+    if walk.sample.is_unit(length) or (index == 0 and pieces[0] == 1):
+        return pieces  # a step that joins its cache, or a shift by one
+    rest = length + other
+    slot = Slot(
+        node, "baked-pad", f"input {index}", pieces[index], axis, lambda n: n - rest, [length]
+    )
+    size = walk.decide.size(slot, functools.partial(pad_candidates, walk, slot, other, index == 0))
+
+    def apply(edit: Rewriter) -> None:
+        fill = node.inputs[index]
+        assert fill is not None
+        row = edit.slice_axes(fill, [axis], [0], [1])
+        edit.set_input(node, index, edit.builder.expand(row, replaced([1] * rank, axis, size)))
+
+    if size != pieces[index]:
+        walk.plan.edit(node, apply, opset=9)
+    return list(replaced(pieces, index, size))
+
+
+def _is_fill(walk: Walk, value: ir.Value | None, size: Dim) -> bool:
+    if value is None or not isinstance(size, int) or not size or not walk.is_constant(value):
+        return False
+    array = walk.shared(contents_of).of(value)
+    return array is not None and array.size > 0 and bool((array == array.flat[0]).all())
 
 
 SITES: dict[str, Site] = {"Concat": _concat}

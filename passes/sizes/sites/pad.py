@@ -79,7 +79,7 @@ def _decide_each(walk: Walk, op: Operation, written: list[Dim], axes: Sequence[i
         slot = Slot(op.node, "baked-pad", f"pads[{side}]", literal, axis, less, [length])
         is_open = isinstance(literal, int) and walk.is_suspect(length) and not is_traced
         is_open = is_open and (slot.literal > 0 or (is_filling and not walk.sample.is_unit(length)))
-        candidates = functools.partial(_candidates, walk, slot, other, side < count)
+        candidates = functools.partial(pad_candidates, walk, slot, other, side < count)
         pads[side] = walk.decide.size(slot, candidates) if is_open else walk.decide.as_set(slot)
     return pads
 
@@ -92,7 +92,7 @@ def _decide_centred(
     is_centred = isinstance(front, int) and isinstance(back, int) and back - front in (0, 1)
     if not is_centred or not front or walk.decide.is_set(node):
         return None
-    fills = _telling_fills(walk, node, axis, front + back)
+    fills = _telling_fills(walk, node, length, front + back)
     rivals: list[Candidate[tuple[Dim, Dim] | None]] = [
         Candidate(halves, rules.PAD_TO_WINDOW, Standing.UNSEEN, label=text_of(halves), sizes=halves)
         for halves in ((fill // 2, fill - fill // 2) for fill in fills)
@@ -102,9 +102,8 @@ def _decide_centred(
     return walk.decide.pick(slot, [kept, *rivals]) if rivals else None
 
 
-def _telling_fills(walk: Walk, node: ir.Node, axis: int, amount: Dim) -> list[Dim]:
+def _telling_fills(walk: Walk, node: ir.Node, length: Dim, amount: Dim) -> list[Dim]:
     """Each `(-side) % multiple` that gave this amount, unless a kernel explains it as well."""
-    length = (walk.fact(node.inputs[0]).shape or ())[axis]
     is_side = walk.is_frozen(length) and walk.shared(context_of).is_image(length)
     if not is_side or amount in (0, 1, 2) or amount in _reaches(walk, node):
         return []
@@ -128,11 +127,12 @@ def _less(taken: Dim, size: Dim) -> Dim:
     return size - taken
 
 
-def _candidates(
+def pad_candidates(
     walk: Walk, slot: Slot, other: Dim, is_in_front: bool, equal: Sequence[Hole]
 ) -> list[Candidate[Dim]]:
+    """The readings of one side's amount. The slot depends on the length that is padded."""
     node, literal, axis = slot.node, slot.literal, slot.axis or 0
-    length = (walk.fact(node.inputs[0]).shape or ())[axis]
+    length = walk.equations.resolve(slot.depends_on[0])
     if walk.sample.is_unit(length):
         return []  # a dim that was 1 is padded up to something, never by a fixed amount
     if not walk.is_frozen(length):
@@ -153,7 +153,7 @@ def _candidates(
         filled = Candidate(-length % stride, rules.PAD_TO_WINDOW, Standing.SIGNED, LAST_RESORT + 1)
         return [stay(literal), filled]
     total = walk.sample.at(length + other) + literal
-    fills = [] if other or is_in_front else _telling_fills(walk, node, axis, literal)
+    fills = [] if other or is_in_front else _telling_fills(walk, node, length, literal)
     found = [
         Candidate(fill, rules.PAD_TO_WINDOW, Standing.SIGNED, LAST_RESORT - 1) for fill in fills
     ]

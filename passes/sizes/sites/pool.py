@@ -20,7 +20,7 @@ from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.analyses.precision import producer_of, readers_of, uses_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing, text_of
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
-from onnx_mend.passes.sizes.evidence.exporters import is_pool_module, may_be_adaptive_max
+from onnx_mend.passes.sizes.evidence.exporters import is_pool_module, may_be_adaptive
 from onnx_mend.passes.sizes.sites.conv import decide_window
 from onnx_mend.passes.sizes.thresholds import (
     LARGEST_HALVING_KERNEL,
@@ -109,8 +109,9 @@ def _adaptive_readings(
         return [replace(it, standing=Standing.SIGNED) for it in (fixed, adaptive)]
     is_pyramid = max(map(walk.sample.at, adaptive.value.values())) <= MOST_PYRAMID_CELLS
     if is_halving:
-        doubts = (Doubt(rules.ADAPTIVE_HALVING),) if may_be_adaptive_max(walk.model, node) else ()
+        doubts = (Doubt(rules.ADAPTIVE_HALVING),) if may_be_adaptive(walk.model, node) else ()
         fixed = replace(fixed, rule=rules.HALVING_POOL, doubts=doubts)
+        adaptive = replace(adaptive, refuted=())  # `interpolate(scale_factor=0.5, mode="area")`
     elif is_pyramid and not is_pool_module(walk.model, node):  # as `avg_pool2d(x, h // 4)` is
         fixed = replace(fixed, doubts=(Doubt(rules.COMPUTED_KERNEL),))
     return [fixed, replace(adaptive, standing=Standing.UNSEEN)]

@@ -87,6 +87,8 @@ def decide_target(
     candidates = [
         as_candidate(walk, it, None if by_hand else kept, written, source) for it in readings
     ]
+    if not by_hand:
+        candidates = [_with_doubts(walk, node, it, source, target, kept) for it in candidates]
     reading = walk.decide.pick(Slot(node, _CODE, "shape", list(written)), candidates, signature)
     assert reading is not None
     is_kept = not by_hand and _is_kept(walk, reading, kept)
@@ -128,6 +130,25 @@ def as_candidate(
     # Behind a cache it has one place, as the new steps are joined to the old ones.
     doubts = () if is_placed or walk.shared(caches) else (Doubt(rules.MISPLACED_UNIT),)
     return Candidate(reading, reading.rule, label=label, sizes=reading.shape, doubts=doubts)
+
+
+def _with_doubts(
+    walk: Walk,
+    node: ir.Node,
+    candidate: Candidate[Reading],
+    source: Sequence[Dim],
+    target: Sequence[Dim],
+    kept: Sequence[Dim] | None,
+) -> Candidate[Reading]:
+    """Adds the sources in which the node meant just what it says."""
+    shape, doubts = candidate.value.shape, list(candidate.doubts)
+    if node.op_type == "Squeeze" and not walk.shared(caches):
+        lost = (it for it in source if walk.sample.is_unit(it) and it not in walk.first_dims)
+        doubts += [Doubt(rules.IDLE_SQUEEZE)] * any(it not in shape for it in lost)
+    if kept is not None and -1 in target[1:] and 1 not in source[1:]:
+        axis = target.index(-1)
+        doubts += [Doubt(rules.INFERRED_COUNT)] * (shape[axis] == 1 != kept[axis])
+    return replace(candidate, doubts=tuple(doubts))
 
 
 def _keeps_places(walk: Walk, source: Sequence[Dim], reading: Reading) -> bool:

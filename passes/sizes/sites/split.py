@@ -8,12 +8,16 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
+from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation, replaced
-from onnx_mend.passes.sizes.engine.decisions import Slot, Standing
+from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.rules.doubt import Doubt
+from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
+from onnx_mend.passes.sizes.evidence.exporters import counts_equal_parts
 from onnx_mend.passes.sizes.sites.cuts import decide_cut, equal_parts, joint_at, length_between
 from onnx_mend.passes.sizes.sites.upstream import stay
 
@@ -35,7 +39,8 @@ def _split(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     if literals is None:
         return None
     axis, count = op.axis(len(shape)), len(node.outputs)
-    length, is_written = shape[axis], bool(op.int_list("split", 1))
+    length = shape[axis]
+    is_written = bool(op.int_list("split", 1)) or counts_equal_parts(walk.model)
     is_joined = all(joint_at(walk, length, cut) is not None for cut in literals)
     if not is_written and not is_joined and not walk.decide.is_set(node):
         return None  # equal parts, which the node works out as it runs
@@ -49,12 +54,28 @@ def _split(walk: Walk, op: Operation) -> Sequence[Fact] | None:
             cuts.append(walk.decide.pick_size(slot, [*equal, stay(literal, Standing.UNSEEN)]))
         else:
             cuts.append(decide_cut(walk, slot, axis, length))
+    if cuts == literals and walk.is_frozen(length) and not (literals and is_joined):
+        _doubt_the_count(walk, node, length, literals)
     edges: list[Dim] = [0, *cuts, length]
     lengths = [length_between(walk, length, *pair) for pair in itertools.pairwise(edges)]
     if is_written or len(set(lengths)) > 1:
         walk.decide.equate(Slot(node, "baked-split", "total", walk.sample.at(length)), length)
         walk.plan.edit(node, functools.partial(_rewrite, node, axis, edges), opset=9)
     return [Fact(op.inputs[0].dtype, replaced(shape, axis, part)) for part in lengths]
+
+
+def _doubt_the_count(walk: Walk, node: ir.Node, length: Dim, cuts: Sequence[int]) -> None:
+    """`x.split(16)` leaves the parts 16 and 8 of 24, and has a third part past 32."""
+    count, size = len(cuts) + 1, walk.sample.at(length)
+    if not cuts:
+        doubt = Doubt(rules.LONGER_CHUNKS)
+    elif list(cuts) == list(range(cuts[0], size, max(cuts[0], 1))):
+        within = (Limit(length, ">=", cuts[-1] + 1), Limit(length, "<=", count * cuts[0]))
+        doubt = Doubt(rules.MORE_CHUNKS, within)
+    else:
+        return
+    slot = Slot(node, "baked-split", "number of parts", count, depends_on=[length])
+    walk.decide.pick(slot, [Candidate(None, rules.FIXED_PARTS, doubts=(doubt,))])
 
 
 def _rewrite(node: ir.Node, axis: int, edges: Sequence[Dim], edit: Rewriter) -> None:

@@ -226,6 +226,18 @@ def _tile(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     return [Fact(op.inputs[0].dtype, tuple(shape))]
 
 
+def _one_hot(walk: Walk, op: Operation) -> Sequence[Fact] | None:
+    """Its depth may be the length of an axis that the indices no longer have, as after ArgMax."""
+    node, written, rank = op.node, op.inputs[1], len(op.shape(0)) + 1
+    if not written.ints:
+        return None
+    slot = Slot(node, "baked-fill", "depth", written.ints[0], op.axis(rank, -1))
+    depth = count(walk, slot, _not_in(op.shape(0)))
+    if depth != slot.literal:
+        walk.plan.edit(node, lambda edit: edit.set_input(node, 1, edit.builder.scalar(depth)))
+    return walk.general(op, {1: Fact(ir.DataType.INT64, (), (depth,))})
+
+
 def _range(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     """A Range of literals is a folded tensor like any other, unless its length is set by hand."""
     node, dtype = op.node, op.inputs[0].dtype
@@ -267,6 +279,7 @@ def _random(walk: Walk, op: Operation) -> Sequence[Fact] | None:
 
 SITES: dict[str, Site] = {
     **{op_type: functools.partial(_site, row) for op_type, row in ROWS.items()},
+    "OneHot": _one_hot,
     "RandomNormal": _random,
     "RandomUniform": _random,
     "Range": _range,
