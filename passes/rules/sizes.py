@@ -31,6 +31,9 @@ MORE_CHUNKS = rare("chunks of a fixed size, whose number grows with the axis")
 LONGER_CHUNKS = Rival(
     "chunks that are longer than the export length", is_common=False, agrees=Agrees.UP_TO_SAMPLE
 )
+LONGER_KERNEL = Rival(
+    "a kernel that is as long as the sequence", is_common=False, agrees=Agrees.UP_TO_SAMPLE
+)
 CELLS_FROM_SIZE = stepwise("a number of cells that was computed from the size")
 GROWING_K = stepwise("a k that grows with the axis")
 ADAPTIVE_HALVING = rare("an adaptive pool to half of the export's size", "adaptive-pool")

@@ -71,7 +71,7 @@ def test_a_max_pool_without_a_ceil_mode_may_be_adaptive():
 @pytest.mark.parametrize(("more", "metadata"), [("", None), (FILLED_IN, called("interpolate"))])
 def test_a_resize_by_area_to_half_is_neither_a_fixed_kernel_nor_fixed_cells(more, metadata):
     body = f"y = AveragePool <kernel_shape = [2], strides = [2] {more}> (x)"
-    assert "cells" in refusal(exported(body, "pytorch", metadata), SIGNAL).message
+    assert "[6] cells" in refusal(exported(body, "pytorch", metadata), SIGNAL).message
 
 
 def test_dynamo_writes_chunks_of_a_fixed_size_as_a_count():

@@ -29,7 +29,6 @@ from onnx_mend.passes.sizes.idiom import idioms_of
 from onnx_mend.passes.sizes.origins import layout
 
 MAX_PRODUCER_DEPTH = 40
-_MOST_NUMBERS = 4
 _EPSILON = 2e-5  # sources add such a number to a size before they divide by it
 
 
@@ -177,10 +176,10 @@ class ProgramFinder:
         array = self.contents.of(value) if self._depth else None
         if array is None or array.dtype.kind in "bOSU" or not array.size:
             return
-        if array.size > _MOST_NUMBERS and (array != array.flat[0]).any():
+        if array.size > numbers.MOST_SIDES and (array != array.flat[0]).any():
             return
         sizes = [self.context.at(dim) for dim in _factors(self._goal) if not isinstance(dim, int)]
-        for number in map(float, array.flat[:_MOST_NUMBERS]):
+        for number in map(float, array.flat[: numbers.MOST_SIDES]):
             forms = (
                 numbers.form_of(number, size, max(precision(array), _EPSILON)) for size in sizes
             )

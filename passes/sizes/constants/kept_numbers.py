@@ -1,4 +1,4 @@
-"""Coordinates and attributes that a size may have gone into, and that nothing can rebuild.
+"""Coordinates, attributes and outputs that a size may have gone into, and that nothing can rebuild.
 
 Each stays, with that source as a common rival.
 """
@@ -18,6 +18,7 @@ from onnx_mend.passes.rules.contents import NUMBER_BY_CHANCE, OTHER_FUNCTION
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.constants.contents import contents_of
 from onnx_mend.passes.sizes.constants.number_signs import frozen_sizes_near, is_rare_count
+from onnx_mend.passes.sizes.constants.odd_numbers import is_learned
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
@@ -26,19 +27,24 @@ _TOLERANCE = 1e-6
 
 
 def keep_in_doubt(
-    walk: Walk, node: ir.Node, place: str, literal: object, sizes: Sequence[Dim] = ()
+    walk: Walk,
+    node: ir.Node,
+    place: str,
+    literal: object,
+    sizes: Sequence[Dim] = (),
+    is_common: bool = True,
 ) -> None:
     """With no `sizes`, it may depend on any dim that was not 1."""
     seen = [dims.symbol(name) for name, size in walk.problem.sample.items() if size > 1]
     slot = Slot(node, "baked-count", place, literal, depends_on=sizes or seen)
-    walk.decide.pick(slot, [Candidate(None, NUMBER_BY_CHANCE, doubts=(Doubt(OTHER_FUNCTION),))])
+    doubts = (Doubt(OTHER_FUNCTION),) if is_common else ()
+    walk.decide.pick(slot, [Candidate(None, NUMBER_BY_CHANCE, doubts=doubts)])
 
 
 def decide_coordinates(walk: Walk, nodes: Sequence[ir.Node], restored: Collection[ir.Node]) -> None:
     """`restored` are the nodes at which a number was found to normalise a grid by its map."""
-    edited = {edit.node for edit in walk.plan.edits}
     for node in nodes:
-        if node in edited or not is_standard(node, "GridSample", "RoiAlign", "MaxRoiPool"):
+        if not is_standard(node, "GridSample", "RoiAlign", "MaxRoiPool"):
             continue
         sides, places = (walk.fact(node.inputs[0]).shape or ())[2:], optional_input(node, 1)
         if places is None or not walk.is_frozen(*sides) or not _is_folded(walk, places):
@@ -64,13 +70,24 @@ def _is_folded(walk: Walk, places: ir.Value) -> bool:
 
 def decide_attributes(walk: Walk, nodes: Sequence[ir.Node]) -> None:
     """A fill that equals a size, or a factor such as Gemm's `alpha` that is one or its inverse."""
-    edited = {edit.node for edit in walk.plan.edits}
     for node in nodes:
-        is_open = node not in edited and node not in walk.malformed
-        is_open = is_open and not all(map(walk.is_constant, node.outputs))
+        is_open = node not in walk.malformed and not all(map(walk.is_constant, node.outputs))
         for name, number, count in _counts_in_attributes(node) if is_open else ():
             if count in frozen_sizes_near(walk, node):
                 keep_in_doubt(walk, node, name, number)
+
+
+def decide_outputs(walk: Walk) -> None:
+    """A model has little reason to return a constant, unless that is a size or made from one."""
+    graph = walk.model.graph
+    rebuilt = {it.slot.subject for it in walk.plan.decisions if it.is_change}
+    for value in graph.outputs:
+        node = value.producer() or next(reversed(graph), None)
+        if node is None or not walk.is_constant(value) or value in rebuilt or is_learned(value):
+            continue
+        array = walk.shared(contents_of).of(value)
+        if array is None or array.size > 1 or (array.size and array.item() not in (0, 1)):
+            keep_in_doubt(walk, node, f"output {value.name}", "a constant")
 
 
 def _counts_in_attributes(node: ir.Node) -> Iterator[tuple[str, float, int]]:

@@ -26,7 +26,6 @@ from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 Readings = dict[int, list[tuple[Form, Dim]]]
 """By flat index, each dim from which an entry can have come, the width before the height."""
 
-_MOST_NUMBERS = 4
 _MOST_ROUNDING = 2**-8  # a number that was quantised more coarsely would equal any size
 _SMALLEST_RARE_NUMBER = 11
 _NEARBY_VALUES = 32
@@ -45,6 +44,8 @@ class Numbers:
     node: ir.Node
     index: int
     array: Array
+    is_traced: bool = False
+    """Whether it meets a run-time size, and may be another size that the tracer folded."""
 
     @property
     def is_factor(self) -> bool:
@@ -183,9 +184,9 @@ def as_rare_number(walk: Walk, numbers: Numbers) -> Readings:
     """A side, a side less 1 or an area, where no one would choose such a number for itself."""
     context, array = walk.shared(context_of), numbers.array
     entries = [entry for entry, number in enumerate(array.flat) if not is_everyday(float(number))]
-    if not context.image_dims or not entries or array.size > _MOST_NUMBERS:
+    if not context.image_dims or not entries or array.size > forms.MOST_SIDES:
         return {}
-    seen, inputs = _nearby_dims(walk, numbers.node), walk.shared(_input_dims)
+    seen, inputs = nearby_dims(walk, numbers.node), walk.shared(_input_dims)
     sizes = [dim for dim in (*seen, *inputs) if context.is_image(dim)]
     readings = {}
     for entry in entries:
@@ -220,7 +221,7 @@ def as_input_size(walk: Walk, numbers: Numbers) -> Readings:
     sizes = [
         dim for dim in walk.shared(_input_dims) if walk.sample.at(dim) >= SMALLEST_TELLING_SIZE
     ]
-    entries = range(numbers.array.size if numbers.array.size <= _MOST_NUMBERS else 0)
+    entries = range(numbers.array.size if numbers.array.size <= forms.MOST_SIDES else 0)
     found = {entry: numbers.explain(walk, entry, sizes, [forms.SIZE]) for entry in entries}
     if numbers.array.size == 1 and not found[0] and not is_everyday(numbers.array.item()):
         found[0] = _from_a_nearby_dim(walk, numbers, sizes)
@@ -237,7 +238,7 @@ def _from_a_nearby_dim(
     walk: Walk, numbers: Numbers, sizes: Sequence[Dim]
 ) -> list[tuple[Form, Dim]]:
     """A number that a static dim gives as well, as a head's size does, is no sign."""
-    nearby = dict.fromkeys(_nearby_dims(walk, numbers.node))
+    nearby = dict.fromkeys(nearby_dims(walk, numbers.node))
     maps = [it for it in nearby if walk.sample.at(it) >= _SMALLEST_RARE_NUMBER]
     pairs = list(itertools.combinations(dict.fromkeys(sizes), 2))
     others = [*(a * b for a, b in pairs), *(a + b for a, b in pairs)]
@@ -255,7 +256,8 @@ def _from_a_nearby_dim(
     return [] if is_static else [it for it in found if it[0] is found[0][0]]
 
 
-def _nearby_dims(walk: Walk, node: ir.Node) -> list[Dim]:
+def nearby_dims(walk: Walk, node: ir.Node) -> list[Dim]:
+    """The dims of the values before a node, nearest first."""
     nearby = itertools.islice(upstream_values(node), _NEARBY_VALUES)
     return [dim for shape in walk.shapes(nearby) for dim in shape[::-1]]
 

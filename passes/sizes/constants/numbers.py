@@ -19,11 +19,16 @@ from onnx_mend.passes.sizes.constants.grid_numbers import in_grids
 from onnx_mend.passes.sizes.constants.kept_numbers import (
     decide_attributes,
     decide_coordinates,
+    decide_outputs,
     keep_in_doubt,
 )
 from onnx_mend.passes.sizes.constants.lanes import MOST_NUMBERS
 from onnx_mend.passes.sizes.constants.number_signs import Numbers, Readings
-from onnx_mend.passes.sizes.constants.odd_numbers import is_share_of_positions, may_be_computed
+from onnx_mend.passes.sizes.constants.odd_numbers import (
+    is_share_of_positions,
+    is_unfamiliar,
+    may_be_computed,
+)
 from onnx_mend.passes.sizes.constants.traced_arithmetic import may_be_a_folded_size
 from onnx_mend.passes.sizes.engine.decisions import Slot
 from onnx_mend.passes.sizes.engine.walk import Walk
@@ -37,6 +42,7 @@ _ARITHMETIC = (
     *("Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal", "Where", "Pow"),
 )
 _MOST_AXES = 8
+_FILL_OF_A_PAD = 2
 
 
 def restore_numbers(walk: Walk) -> None:
@@ -53,19 +59,21 @@ def restore_numbers(walk: Walk) -> None:
     ]
     coordinates = in_grids(walk, nodes, uses)
     for numbers in uses:
-        if numbers not in coordinates and may_be_a_folded_size(walk, numbers.node, numbers.index):
+        if numbers.is_traced and numbers not in coordinates:
             _keep_in_doubt(walk, numbers)
         elif numbers in coordinates or not walk.is_constant(numbers.node.outputs[0]):
             _decide(walk, numbers, coordinates.get(numbers, {}))
         elif is_share_of_positions(walk, numbers):
             _keep_in_doubt(walk, numbers)
-    decide_coordinates(walk, nodes, {it.node for it, readings in coordinates.items() if readings})
-    decide_attributes(walk, nodes)
+    edited = {edit.node for edit in walk.plan.edits}
+    kept = [node for node in nodes if node not in edited]
+    decide_coordinates(walk, kept, {it.node for it, readings in coordinates.items() if readings})
+    decide_attributes(walk, kept)
+    decide_outputs(walk)
 
 
 def _numbers_of(walk: Walk, node: ir.Node) -> Iterator[Numbers]:
-    dtype = walk.fact(node.outputs[0]).dtype if is_standard(node, "Concat") else None
-    if not is_standard(node, *_ARITHMETIC) and not (dtype and dtype.is_floating_point()):
+    if not is_standard(node, *_ARITHMETIC, "Concat", "Pad"):
         return
     if any(idiom.explains_numbers(walk, node) for idiom in idioms_of(walk)):
         return
@@ -74,14 +82,18 @@ def _numbers_of(walk: Walk, node: ir.Node) -> Iterator[Numbers]:
     listed = [walk.fact(value).elements for _, value in operands]
     is_shape_arithmetic = all(it is not None and len(it) <= _MOST_AXES for it in listed)
     constants = [(index, value) for index, value in operands if walk.is_constant(value)]
-    if is_shape_arithmetic:
-        constants = [it for it in constants if may_be_a_folded_size(walk, node, it[0])]
+    if node.op_type == "Pad":
+        constants = [it for it in constants if it[0] == _FILL_OF_A_PAD]
+    if is_shape_arithmetic and node.op_type not in _ARITHMETIC:
+        return
     for index, value in constants:
         shape = walk.fact(value).static_shape
-        is_small = shape is not None and 0 < math.prod(shape) <= MOST_NUMBERS
-        array = walk.shared(contents_of).of(value) if is_small else None
+        if shape is None or not 0 < math.prod(shape) <= MOST_NUMBERS:
+            continue
+        is_traced = node.op_type in _ARITHMETIC and may_be_a_folded_size(walk, node, index)
+        array = walk.shared(contents_of).of(value) if is_traced or not is_shape_arithmetic else None
         if array is not None and array.dtype.kind not in "bOSUc":
-            yield Numbers(node, index, array)
+            yield Numbers(node, index, array, is_traced)
 
 
 def _decide(walk: Walk, numbers: Numbers, in_grid: Readings) -> None:
@@ -96,6 +108,8 @@ def _decide(walk: Walk, numbers: Numbers, in_grid: Readings) -> None:
     if not readings:
         if may_be_computed(walk, numbers):
             _keep_in_doubt(walk, numbers)
+        elif is_unfamiliar(walk, numbers):
+            keep_in_doubt(walk, node, f"input {index}", literal, is_common=False)
         return
     computed = _computed(numbers.array, readings, Kind.COUNT if counts else Kind.SIZE)
     if in_grid and not counts:  # with a fixed number, the grid would miss a map of another size

@@ -10,18 +10,20 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.graph.nodes import is_standard, upstream_values
 from onnx_mend.passes.sizes.constants.contents import contents_of
-from onnx_mend.passes.sizes.constants.number_signs import Numbers, is_usual
+from onnx_mend.passes.sizes.constants.number_signs import Numbers, is_usual, nearby_dims
 from onnx_mend.passes.sizes.engine.walk import Walk
-from onnx_mend.passes.sizes.generators.content import MASK_FILL, SINGLE_PRECISION
-from onnx_mend.passes.sizes.generators.numbers import is_everyday, is_share, is_short
+from onnx_mend.passes.sizes.generators.content import MASK_FILL, SINGLE_PRECISION, precision
+from onnx_mend.passes.sizes.generators.numbers import MOST_SIDES, is_everyday, is_share, is_short
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
 _COMPARISONS = ("Less", "LessOrEqual", "Greater", "GreaterOrEqual")
-_MOST_SIDES = 4  # of a box
 _MOST_TYPED_DIGITS = 5
 _SMALLEST_FACTOR = 1e-4  # a smaller number is an epsilon
+_SMALLEST_SHARE = 0.009
 _LARGEST_WHOLE = 2**15
 _PARAMETER = re.compile(r"[A-Za-z_]\w*(\.\w+)+|.*(scale|weight|bias|alpha|beta|gamma)")
+_TYPED_PRECISION = 1e-4
+_IN_LAYERS = (0.044715, 1.702, 0.001)  # of GELU, and Keras's epsilon
 _NAMED_NUMBERS = (
     *(math.pi, math.e, math.log(2), math.log(10), math.log(10_000), math.log(2 * math.pi)),
     *(math.sqrt(math.pi), math.sqrt(2 * math.pi), math.sqrt(math.pi / 2)),
@@ -34,14 +36,31 @@ def may_be_computed(walk: Walk, numbers: Numbers) -> bool:
     return any(sign(walk, numbers) for sign in signs)
 
 
+def is_unfamiliar(walk: Walk, numbers: Numbers) -> bool:
+    """Whether a number or a pair is none that most models have. Any such may follow a size."""
+    array, value = numbers.array, numbers.node.inputs[numbers.index]
+    if array.size > 2 or value is None or is_learned(value) or not _sizes(walk):
+        return False
+    widths = [it for it in nearby_dims(walk, numbers.node) if isinstance(it, int)]
+    roots = (it**power for it in (2, *widths) for power in (1 / 2, 1 / 4))
+    known = [form for it in (*_NAMED_NUMBERS, *_IN_LAYERS, *roots) if it for form in (it, 1 / it)]
+    rounding = max(precision(array), _TYPED_PRECISION)
+    return any(
+        _SMALLEST_FACTOR <= number < MASK_FILL
+        and not (is_everyday(number) or is_usual(number))
+        and not any(math.isclose(number, it, rel_tol=rounding) for it in known)
+        for number in (abs(float(it)) for it in array.flat)
+    )
+
+
 def _is_in_proportion(walk: Walk, numbers: Numbers) -> bool:
     """Whether it is an aspect ratio, a pair in that ratio, or a round factor times a side."""
     node, array = numbers.node, numbers.array
     value = node.inputs[numbers.index]
-    is_small = array.dtype.kind == "f" and array.size <= _MOST_SIDES
-    if not is_small or node.op_type == "Pow" or value is None or _is_learned(value):
+    is_small = array.dtype.kind == "f" and array.size <= MOST_SIDES
+    if not is_small or node.op_type == "Pow" or value is None or is_learned(value):
         return False
-    entries = {abs(float(it)) for it in array.flat} - {0}
+    entries = {abs(float(it)) for it in array.flat if math.isfinite(it)} - {0}
     if len(entries) == 2:
         entries = {min(entries) / max(entries)}
     elif len(entries) != 1:
@@ -50,8 +69,11 @@ def _is_in_proportion(walk: Walk, numbers: Numbers) -> bool:
     ratios = (first / second for first, second in itertools.permutations(set(sides), 2))
     if not is_everyday(number) and any(_is_close(number, it) for it in ratios):
         return True
-    is_odd = array.size == 1 and number > 1 and not is_short(number, 2) and not is_usual(number)
-    return is_odd and any(0.1 < number / it < 10 and is_short(number / it, 2) for it in sides)
+    if array.size > 1 or is_usual(number) or math.log2(number).is_integer():
+        return False
+    # 9.6 is 0.3 of 32, and people type the shorter of the two.
+    factors = [number / it for it in sides if _SMALLEST_SHARE <= number / it < 10]
+    return any(is_short(it, n) and not is_short(number, n) for it in factors for n in (1, 2))
 
 
 def _is_close(number: float, other: float) -> bool:
@@ -82,7 +104,7 @@ def _is_unexplained(walk: Walk, numbers: Numbers) -> bool:
     number = abs(float(array.item()))
     if value is None or not 0 < number < MASK_FILL or walk.shared(contents_of).rounding(value):
         return False
-    if number < _SMALLEST_FACTOR or _is_learned(value) or node.op_type in ("Clip", "Max", "Min"):
+    if number < _SMALLEST_FACTOR or is_learned(value) or node.op_type in ("Clip", "Max", "Min"):
         return False
     bases = (it for named in (1, *_NAMED_NUMBERS) for it in (number / named, number * named))
     if not is_short(number, 3) and any(is_short(number * size, 1) for size in _sizes(walk)):
@@ -97,7 +119,7 @@ def _is_whole(number: float) -> bool:
     return number < _LARGEST_WHOLE and _is_close(number, round(number))
 
 
-def _is_learned(value: ir.Value) -> bool:
+def is_learned(value: ir.Value) -> bool:
     """Exporters keep a parameter's dotted path as its name, and number what they make up."""
     sources = (value, *(upstream_values(node) if (node := value.producer()) else ()))
     return any(it.is_initializer() and _PARAMETER.fullmatch(it.name or "") for it in sources)

@@ -122,7 +122,7 @@ def _with_shape(program: Program, content: Content) -> Program:
 def _uniform(core: Content) -> list[Program]:
     """An integer that equals an input dim, as in a batch of lengths, is taken for that dim."""
     kept = Program(Constant(core.array), Kind.UNIFORM)
-    if core.is_real and core.array.size == 1 and _may_be_size(core):
+    if core.is_real and core.array.size <= numbers.MOST_SIDES and _may_be_size(core):
         return [replace(kept, doubts=(Doubt(VALUE_FROM_SIZE),))]
     if core.array.size != 1 or not core.dtype.is_integer() or core.array.item() <= 2:
         return [kept]
@@ -131,10 +131,13 @@ def _uniform(core: Content) -> list[Program]:
 
 
 def _may_be_size(core: Content) -> bool:
-    number, context = float(core.array.item()), core.context
-    sizes = (size for size in map(context.at, context.input_dims) if size >= SMALLEST_TELLING_SIZE)
-    return not numbers.is_everyday(number) and any(
-        numbers.form_of(number, size, precision(core.array), numbers.GROWTHS) for size in sizes
+    context, forms = core.context, (*numbers.GROWTHS, *numbers.HALVES)
+    sizes = [size for size in map(context.at, context.input_dims) if size >= SMALLEST_TELLING_SIZE]
+    return any(
+        numbers.form_of(number, size, precision(core.array), forms)
+        for number in map(float, core.array.flat)
+        if not numbers.is_everyday(number)
+        for size in sizes
     )
 
 

@@ -16,6 +16,8 @@ from onnx_mend.passes.sizes.generators.content import SINGLE_PRECISION
 from onnx_mend.passes.sizes.generators.terms import Array, Term, apply, cast, term, where
 from onnx_mend.passes.sizes.thresholds import LARGEST_DENOMINATOR, SMALLEST_TELLING_SIZE
 
+MOST_SIDES = 4
+"""A list of sizes is no longer than a box."""
 _EVERYDAY_NUMBERS = (0, 0.5, 1, 2)
 
 
@@ -56,7 +58,7 @@ def _inverse(less: int, factor: float) -> Form:
 SIZE, INVERSE = _scaled(0, 1), _inverse(0, 1)
 _STEPS = (_scaled(1, 1), _inverse(1, 1))
 _RATIOS = (Form(1, lambda steps: steps / (steps + 1)), Form(1, lambda steps: (steps + 1) / steps))
-_HALVES = (_inverse(1, 2), _inverse(0, 2), _scaled(1, 0.5), _scaled(0, 0.5))
+HALVES = (_inverse(1, 2), _inverse(0, 2), _scaled(1, 0.5), _scaled(0, 0.5))
 ROOTS = (
     Form(0, lambda size: apply("Sqrt", size)),
     Form(0, lambda size: term(1) / apply("Sqrt", size)),
@@ -66,7 +68,7 @@ _TRAINING_LENGTHS = (128, 256, 512, 1024, 2048, 4096, 8192)
 LOGS = (_LOG, *(_LOG.times(1 / math.log(length)) for length in _TRAINING_LENGTHS))
 """Attention may be sharpened by the logarithm of the length, to the base of the trained one."""
 
-FORMS = (SIZE, INVERSE, *_STEPS, *_HALVES, *_RATIOS)
+FORMS = (SIZE, INVERSE, *_STEPS, *HALVES, *_RATIOS)
 """Of a side, the plainest first."""
 COUNT_FORMS = (SIZE, INVERSE, *_STEPS, *_RATIOS, *ROOTS, _LOG)
 """Of the number of terms in a sum."""

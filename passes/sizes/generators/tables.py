@@ -21,7 +21,7 @@ from onnx_mend.passes.sizes.generators.terms import Array, Constant
 _FEWEST_TELLING_ROWS = 6
 _LEAST_ROUGHNESS = 1.25  # second differences over first ones, which for noise is the root of 3
 _MOST_REPEATS = 0.1
-_MIRROR_ERROR = 1e-3
+_MIRROR_ERROR = _SUM_ERROR = 1e-3
 
 
 def why_not_cut(content: Content) -> str | None:
@@ -69,9 +69,11 @@ def signs_of_scaling(content: Content, formulas: Sequence[Program]) -> tuple[Dou
     """Learned rows are noise, and know nothing of the table's length. Computed ones may."""
     if content.array.dtype.kind in "OSUc":
         return ()
-    if _numbers_distances(content):  # `n - distance` holds the length itself
-        counts = (content.array.shape[axis] for axis in content.lengths)
-        return (Doubt(SCALED_TABLE),) if content.array.flat[0] in counts else ()
+    if _numbers_distances(content):  # `n - distance` and `distance % n` hold the length itself
+        array, axes = content.array, tuple(content.lengths)
+        wraps = np.array_equal(np.roll(array, 1, axes), array)
+        is_counted = array.flat[0] in (array.shape[axis] for axis in axes)
+        return (Doubt(SCALED_TABLE),) if wraps or is_counted else ()
     values = np.where(abs(content.values) < MASK_FILL, content.values, 0)  # without a mask
     counted = (a for a, length in content.lengths.items() if _half(content, length) is None)
     lines = [np.moveaxis(values, a, 0) for a in counted if values.shape[a] >= _FEWEST_TELLING_ROWS]
@@ -79,7 +81,9 @@ def signs_of_scaling(content: Content, formulas: Sequence[Program]) -> tuple[Dou
         return (Doubt(SCALED_TABLE, is_as_likely=not formulas),)
     doubt = Doubt(SCALED_TABLE)
     if not formulas:
-        return (doubt,) if any(map(_is_smooth, lines)) else ()
+        is_mask = content.is_pairwise and len(np.unique(content.array)) <= 2
+        is_made = is_mask or any(_is_smooth(it) or _is_normalised(it) for it in lines)
+        return (doubt,) if is_made else ()
     is_tied = bool(lines) and any(doubt in it.doubts for it in formulas)
     return (doubt,) if is_tied or _follows_length(content, values, lines) else ()
 
@@ -107,6 +111,13 @@ def _is_smooth(rows: Array) -> bool:
     return repeats.mean() > _MOST_REPEATS or bool(
         abs(np.diff(steps, axis=0)).mean() < _LEAST_ROUGHNESS * abs(steps).mean()
     )
+
+
+def _is_normalised(rows: Array) -> bool:
+    """Whether each column was centred over all its rows, or divided by their norm."""
+    norms = np.sqrt((rows.astype(np.float64) ** 2).sum(axis=0))
+    is_centred = (abs(rows.sum(axis=0)) <= _SUM_ERROR * norms).all()
+    return bool(is_centred or np.allclose(norms, 1, rtol=_SUM_ERROR, atol=0))
 
 
 def _follows_length(content: Content, values: Array, lines: Sequence[Array]) -> bool:

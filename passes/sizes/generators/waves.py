@@ -58,6 +58,8 @@ def _features(content: Content, axis: int, is_own: Array) -> list[Program]:
         return []
     ramp = line[:, is_ramp.argmax()]
     step = (ramp[-1] - ramp[0]) / (len(ramp) - 1)
+    if not step:
+        return []
     spectrum = frequencies.measure_each(line[:, is_wave], ramp[0] / step, 8 * noise_of(content))
     if spectrum is None:
         return []

@@ -6,9 +6,15 @@ from collections.abc import Sequence
 
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
-from onnx_mend.passes.sizes.analyses.kernels import CONVOLUTIONS
+from onnx_mend.passes.rules.doubt import Doubt
+from onnx_mend.passes.rules.sizes import ANY_FORMULA, LAYER_SETTING, LONGER_KERNEL
+from onnx_mend.passes.sizes.analyses.kernels import CONVOLUTIONS, kernel_of
+from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.idiom import idioms_of
+from onnx_mend.passes.sizes.sites.upstream import follow_upstream
+
+_SHORTEST_LONG_KERNEL = 8
 
 
 def decide_window(walk: Walk, op: Operation) -> Sequence[Fact] | None:
@@ -16,4 +22,18 @@ def decide_window(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     return next(filter(None, (idiom.window(walk, op) for idiom in idioms_of(walk))), None)
 
 
-SITES: dict[str, Site] = dict.fromkeys(CONVOLUTIONS, decide_window)
+def _convolution(walk: Walk, op: Operation) -> Sequence[Fact] | None:
+    """A long convolution cuts its kernel to the length of the sequence, as Hyena does."""
+    node, kernel, pads = op.node, kernel_of(walk, op.node), op.attribute("pads", ())
+    is_sliding = len(kernel) == 1 and max(op.attribute("strides", [1])) == 1
+    is_long = is_sliding and kernel[0] >= _SHORTEST_LONG_KERNEL and kernel[0] // 2 not in pads
+    for length in follow_upstream(walk, node, kernel[0])[:1] if is_long else ():
+        # With no pad, it does not run on a shorter sequence either.
+        is_padded = any(pads) or length.value != op.shape(0)[-1]
+        doubt = Doubt(LONGER_KERNEL if is_padded else ANY_FORMULA)
+        slot = Slot(node, "baked-count", "kernel", kernel[0], depends_on=[length.value])
+        walk.decide.pick(slot, [Candidate(None, LAYER_SETTING, doubts=(doubt,))])
+    return decide_window(walk, op)
+
+
+SITES: dict[str, Site] = dict.fromkeys(CONVOLUTIONS, _convolution)

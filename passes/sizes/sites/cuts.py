@@ -11,7 +11,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.graph.nodes import is_standard, upstream_values
+from onnx_mend.ir_utils.graph.nodes import is_standard, optional_input, upstream_values
 from onnx_mend.ir_utils.shapes.operation import Operation, Undecided
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.rules.padding import CROP_BACK
@@ -195,9 +195,11 @@ def sibling_spans(walk: Walk, node: ir.Node, axis: int) -> list[tuple[int, int]]
     assert data is not None
     rank, written = walk.fact(data).rank or 1, walk.problem.as_written.fact
     for user, index in uses_of(data):
-        if is_standard(user, "Slice") and index == 0 and len(user.inputs) > 3:
-            starts, ends, axes = (written(value).ints or () for value in user.inputs[1:4])
-            spans += [(start, end) for start, end, a in zip(starts, ends, axes) if a % rank == axis]
+        if is_standard(user, "Slice") and index == 0:
+            starts, ends, listed = (optional_input(user, at) for at in (1, 2, 3))
+            axes = range(rank) if listed is None else written(listed).ints or ()
+            bounds = zip(written(starts).ints or (), written(ends).ints or (), axes)
+            spans += [(start, end) for start, end, a in bounds if a % rank == axis]
     return spans
 
 
@@ -235,6 +237,8 @@ def _candidates(walk: Walk, node: ir.Node, axis: int, literal: int) -> list[Cand
     if is_crop and (whole := before_rounding_up(walk, length, literal)):
         ends = [Candidate(length, rules.CUT_TO_THE_END)] * (literal == size)
         return [Candidate(whole, CROP_BACK), *ends, stay(literal)]
+    if is_crop and (fills := _wrapping_pads(walk, node, length, literal)):
+        return [stay(literal), *fills]
     rule = rules.CUT_FROM_END if literal < size else rules.CUT_TO_THE_END
     if literal == size:  # it is the axis itself, whatever else matched
         refuted = (rules.CAP,) if is_from_jax(walk.model) else ()
@@ -256,6 +260,16 @@ def _candidates(walk: Walk, node: ir.Node, axis: int, literal: int) -> list[Cand
         return [from_end, stay(literal, Standing.SIGNED), *ratios]
     kept = (margin if is_margin(literal, size) or _is_explained(walk, literal) else stay)(literal)
     return [*found, kept, replace(from_end, standing=Standing.UNSEEN), *ratios]
+
+
+def _wrapping_pads(walk: Walk, node: ir.Node, length: Dim, literal: int) -> list[Candidate[Dim]]:
+    """In `cat([x, x[:3]])`, the first steps may fill the axis up to a multiple."""
+    joins = (it for it in readers_of(node) if is_standard(it, "Concat"))
+    if not any(tuple(it.inputs) == (node.inputs[0], node.outputs[0]) for it in joins):
+        return []
+    total = walk.sample.at(length) + literal
+    multiples = (it for it in range(literal + 1, _LARGEST_BLOCK + 1) if total % it == 0)
+    return [Candidate(-length % it, rules.PAD_TO_WINDOW, Standing.UNSEEN) for it in multiples]
 
 
 def _whole_blocks(walk: Walk, node: ir.Node, axis: int, length: Dim) -> list[Candidate[Dim]]:

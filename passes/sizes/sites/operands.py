@@ -34,6 +34,7 @@ from onnx_mend.passes.sizes.sites.upstream import is_batch
 
 _MAX_DEPTH = 12
 _LONGEST_SHAPE = 5
+_REPEATS = ("Expand", "Tile")
 
 
 @dataclass(frozen=True)
@@ -181,9 +182,9 @@ def is_repeat(walk: Walk, value: ir.Value | None, offset: int, depth: int = 0) -
         array = walk.shared(contents_of).of(value)
         return array is not None and is_uniform(array, array.ndim + offset)
     node = producer_of(value)
-    if node is None or depth > _MAX_DEPTH or not is_standard(node, "Expand", *ELEMENTWISE):
+    if node is None or depth > _MAX_DEPTH or not is_standard(node, *_REPEATS, *ELEMENTWISE):
         return False
-    sources = node.inputs[:1] if node.op_type == "Expand" else node.inputs
+    sources = node.inputs[:1] if node.op_type in _REPEATS else node.inputs
     return all(is_repeat(walk, source, offset, depth + 1) for source in sources)
 
 

@@ -111,7 +111,8 @@ def _adaptive_readings(
     if is_halving:
         doubts = (Doubt(rules.ADAPTIVE_HALVING),) if may_be_adaptive(walk.model, node) else ()
         fixed = replace(fixed, rule=rules.HALVING_POOL, doubts=doubts)
-        adaptive = replace(adaptive, refuted=())  # `interpolate(scale_factor=0.5, mode="area")`
+        # `interpolate(scale_factor=0.5, mode="area")` is exported as an adaptive pool too.
+        adaptive = replace(adaptive, doubts=(Doubt(rules.ANY_FORMULA),))
     elif is_pyramid and not is_pool_module(walk.model, node):  # as `avg_pool2d(x, h // 4)` is
         fixed = replace(fixed, doubts=(Doubt(rules.COMPUTED_KERNEL),))
     return [fixed, replace(adaptive, standing=Standing.UNSEEN)]
