@@ -263,14 +263,20 @@ class Rewriter:
     def set_entries(self, node: ir.Node, index: int, entries: Sequence[Entry | None]) -> None:
         """Gives a node a new shape-like input, and never edits the old one, which may be shared.
 
-        None keeps the old input's entry.
+        None keeps the old input's entry. So does that entry itself, if it has no formula.
         """
         old = optional_input(node, index)
+        entries = [None if self._is_opaque(it, old, at) else it for at, it in enumerate(entries)]
         kept = [
             self.add("Gather", old, self.constant([position])) if entry is None else entry
             for position, entry in enumerate(entries)
         ]
         self.set_input(node, index, self.builder.shape(kept))
+
+    def _is_opaque(self, entry: Entry | None, old: ir.Value | None, position: int) -> bool:
+        if not isinstance(entry, Expr) or self.analysis.is_resolved(entry):
+            return False
+        return (self.analysis.fact(old).elements or ())[position : position + 1] == (entry,)
 
     def replace(self, old: ir.Value, new: ir.Value) -> None:
         """Makes every reader of `old` read `new`. A graph output keeps its name and metadata.

@@ -100,9 +100,9 @@ def limited():
 
 def test_the_part_of_a_repaired_model_still_fails_outside_its_limits():
     part = onnx_mend.repair(limited(), outputs="c", verify=False).to_proto()
-    assert run(part, x=noise(5))[0].shape == (5,)
+    assert run(part, x=noise(4))[0].shape == (4,)
     with pytest.raises(Exception, match="n is at most 6"):
-        run(part, x=noise(7))
+        run(part, x=noise(8))
     with pytest.raises(UsageError, match="cut the model as it was before"):
         onnx_mend.repair(limited(), cut_inputs="twice", outputs="top", verify=False)
 

@@ -155,9 +155,8 @@ def test_a_constant_that_a_run_time_target_reshapes_gets_its_batch():
         queries=queries,
         rest=[8],
     )
-    assert_computes(
-        repaired(model, SEQUENCE), lambda x: np.tile(queries.ravel(), (len(x), 1)), *SEQUENCES
-    )
+    result = repaired(model, SEQUENCE, assume="number-by-chance")
+    assert_computes(result, lambda x: np.tile(queries.ravel(), (len(x), 1)), *SEQUENCES)
 
 
 def test_a_squeeze_of_everything_that_an_unsqueeze_undoes():

@@ -99,6 +99,14 @@ def test_tf2onnx_writes_pads_for_same_alone(pads, back):
     assert_computes(result, lambda x: max_pool(x, 2, 2, 0, back), (1, 1, 7), (1, 1, 13))
 
 
+def test_tflite_writes_same_for_a_fixed_pad_too_and_keeps_its_name():
+    body = "y = Conv <kernel_shape = [3], strides = [2], pads = [0, 1]> (x, w)"
+    same, merged = (exported(body, "tf2onnx", w=np.ones((1, 1, 3), np.float32)) for _ in range(2))
+    merged.graph[0].name = "net/conv/BiasAdd;net/conv/convolution;net/zero_padding/Pad;net/conv/w"
+    assert limits(repaired(same, SIGNAL)) == []
+    assert limits(repaired(merged, SIGNAL)) == ["n % 2 == 0"]
+
+
 def test_jax_may_have_computed_same_pads_of_zero():
     result = repaired(exported(HALVING.format(", pads = [0, 0]"), "jax2onnx"), SIGNAL)
     assert limits(result) == ["n % 2 == 0"]

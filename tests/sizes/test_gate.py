@@ -81,7 +81,7 @@ def test_a_count_that_may_grow_slowly_holds_only_between_runs_that_are_near(size
 
 
 def test_a_limit_names_the_flag_that_lifts_it():
-    model = parse("g (float[6] x) => (float[?] y) { y = Slice(x, start, end) }", start=[0], end=[6])
+    model = parse("g (float[6] x) => (float[?] y) { y = Slice(x, start, end) }", start=[1], end=[6])
     (limit,) = repaired(model, ROWS).limits
     assert limits(repaired(model, ROWS, assume=shlex.split(limit.lifted_by)[1::2])) == []
 

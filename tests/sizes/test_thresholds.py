@@ -6,6 +6,7 @@ import math
 import numpy as np
 import pytest
 
+import onnx_mend
 from onnx_mend.passes.sizes.generators.programs import Kind
 from tests.generators.support import H, N, W, fitted
 from tests.repair.support import repaired
@@ -89,7 +90,7 @@ def a_small_divisor_equals_a_side_by_chance():
     return "->" not in told(on_image(20, 8, "y = Div(x, c)", c=np.float32(7)), IMAGE)
 
 
-@fails_with("constants.number_signs._MOST_NUMBERS", math.inf)
+@fails_with("generators.numbers.MOST_SIDES", math.inf)
 def one_entry_of_a_longer_list_equals_a_length_by_chance():
     numbers = np.float32([0.3, 13, 0.7, 0.1, 0.9])
     model = parse("g (float[13,5] x) => (float[?,?] y) { y = Mul(x, c) }", c=numbers)
@@ -176,7 +177,7 @@ def an_odd_number_that_is_tiny_is_an_epsilon():
 
 @fails_with("constants.odd_numbers._LARGEST_WHOLE", math.inf)
 def a_large_power_of_an_odd_number_is_whole_only_by_rounding():
-    return "stays" in told(times(235.436208), ROWS)
+    return not onnx_mend.repair(times(235.436208), input_shapes=ROWS, verify=False, force=True).ok
 
 
 @pytest.mark.parametrize(("claim", "threshold", "value"), CASES)

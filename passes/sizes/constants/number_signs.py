@@ -259,7 +259,8 @@ def _from_a_nearby_dim(
 def nearby_dims(walk: Walk, node: ir.Node) -> list[Dim]:
     """The dims of the values before a node, nearest first."""
     nearby = itertools.islice(upstream_values(node), _NEARBY_VALUES)
-    return [dim for shape in walk.shapes(nearby) for dim in shape[::-1]]
+    computed = (it for it in nearby if not walk.is_constant(it))  # a folded one has the sample's
+    return [dim for shape in walk.shapes(computed) for dim in shape[::-1]]
 
 
 def frozen_sizes_near(walk: Walk, node: ir.Node) -> set[int]:

@@ -20,6 +20,8 @@ _FIXED = (sizes.FIXED_KERNEL, sizes.HALVING_POOL)
 _ADAPTIVE = (sizes.ADAPTIVE_POOL, sizes.WHOLE_MAP)
 _POOL_MODULE = re.compile(r"torch\.nn\.modules\.pooling\.(Adaptive)?(?:Avg|Max)Pool")
 _POOL_CALL = re.compile(r"(adaptive_)?(?:avg|max)_pool\dd\(")
+# TFLite turns a Pad into SAME where the two agree at the export's size, and joins their names.
+_MERGED_PAD = re.compile(r"(^|[/;])Pad(V2)?_?\d*(;|$)")
 _STATISTIC = re.compile(r"(aten|prims)\.(mean|std|var|std_mean|var_mean)\.")
 # The decomposition of an adaptive pool always passes a stride too.
 _KERNEL_ALONE = re.compile(r"pool\dd\.default\]\(args = \(%\w+, \[[\d, ]+\]\)")
@@ -125,6 +127,8 @@ def _fixed_pool(is_module: bool) -> Trace:
 def _by_tf2onnx(node: ir.Node) -> Trace | None:
     """`add_padding` writes pads for SAME and none for VALID. A merged Pad adds `auto_pad`."""
     if node.op_type not in ("Conv", *_POOLS) or "auto_pad" in node.attributes:
+        return None
+    if _MERGED_PAD.search(node.name or ""):
         return None
     # Keras has no adaptive pool that becomes one node.
     if "pads" in node.attributes:

@@ -264,8 +264,9 @@ def _candidates(walk: Walk, node: ir.Node, axis: int, literal: int) -> list[Cand
 
 def _wrapping_pads(walk: Walk, node: ir.Node, length: Dim, literal: int) -> list[Candidate[Dim]]:
     """In `cat([x, x[:3]])`, the first steps may fill the axis up to a multiple."""
-    joins = (it for it in readers_of(node) if is_standard(it, "Concat"))
-    if not any(tuple(it.inputs) == (node.inputs[0], node.outputs[0]) for it in joins):
+    whole = set(uses_of(node.inputs[0])) if node.inputs[0] else set()
+    joins = (it for it, index in uses_of(node.outputs[0]) if index == 1 and (it, 0) in whole)
+    if not any(is_standard(it, "Concat") and len(it.inputs) == 2 for it in joins):
         return []
     total = walk.sample.at(length) + literal
     multiples = (it for it in range(literal + 1, _LARGEST_BLOCK + 1) if total % it == 0)
