@@ -184,11 +184,9 @@ def _best_candidate(solutions: Solutions, judge: Judge | None) -> tuple[Result, 
     """The first candidate that passes, or else the first of all: it had the best evidence."""
     rejections: set[str] = set()
     for candidate in solutions:
-        sketch = _sketch(candidate.task, candidate.model)
-        if judge is not None:
-            judge.prepare(candidate, run_ahead=solutions.count == 1 and candidate.may_go_on)
-        _finish(candidate)
-        result = _check(candidate, judge)
+        result, sketch = _judged(candidate, judge, is_first=solutions.count == 1)
+        if result.ok and candidate is solutions.ungated:
+            result, sketch = _judged(solutions.without_examples(), judge, is_first=False)
         if not rejections:
             best, rejections = (result, sketch), {check.name for check in result.failed_checks}
         # To skip the check that rejected the first candidate is not to pass it.
@@ -198,6 +196,14 @@ def _best_candidate(solutions: Solutions, judge: Judge | None) -> tuple[Result, 
             break
     best[0].attempts = solutions.count
     return best
+
+
+def _judged(run: Run, judge: Judge | None, is_first: bool) -> tuple[Result, list[Sketch]]:
+    sketch = _sketch(run.task, run.model)
+    if judge is not None:
+        judge.prepare(run, run_ahead=is_first and run.may_go_on)
+    _finish(run)
+    return _check(run, judge), sketch
 
 
 def _finish(run: Run) -> None:

@@ -31,6 +31,8 @@ class Solutions:
         self._original, self._request = original, original.context.request
         self.count = 0
         """How many have been made, with those that missed the examples."""
+        self.ungated: Run | None = None
+        """The likeliest one, if it was made to show where it misses. It must not be served."""
 
     def __iter__(self) -> Iterator[Run]:
         every = self._every()
@@ -64,17 +66,17 @@ class Solutions:
                     break
                 first_miss = first_miss or run.dynamic_model
                 run.context.alternatives.distance = match.distance
-        likeliest = self._likeliest()
-        likeliest.first_miss = first_miss
-        likeliest.context.diagnostics[:] = map(_despite_examples, likeliest.context.diagnostics)
-        return likeliest, False
+        self.ungated = self.without_examples(Assumption(LIKELIEST))
+        self.ungated.first_miss = first_miss
+        return self.ungated, False
 
-    def _likeliest(self) -> Run:
+    def without_examples(self, *assumed: Assumption) -> Run:
         """The solution that would be taken without examples, with nothing confirmed."""
-        assumptions = (*self._request.assumptions, Assumption(LIKELIEST))
+        assumptions = (*self._request.assumptions, *assumed)
         request = dataclasses.replace(self._request, examples=(), assumptions=assumptions)
         run = self._solve(Run(self._original.task), request, Alternatives())
         run.context.request, run.context.alternatives.has_more = self._request, False
+        run.context.diagnostics[:] = map(_despite_examples, run.context.diagnostics)
         return run
 
     def _solve(self, run: Run, request: SizeRequest, alternatives: Alternatives) -> Run:

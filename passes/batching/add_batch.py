@@ -67,7 +67,9 @@ class AddBatch(Pass):
 
 
 def _is_refused(context: PassContext) -> bool:
-    return any(found.severity is Severity.ERROR for found in context.diagnostics)
+    """A reading that is refused for its rivals alone must still run on the examples."""
+    errors = (found for found in context.diagnostics if found.severity is Severity.ERROR)
+    return any(not (found.open_rivals and context.request.examples) for found in errors)
 
 
 def _transform(model: ir.Model, batch: HeldBatch, context: PassContext) -> Batched:

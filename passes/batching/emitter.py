@@ -56,6 +56,9 @@ class Emitter(Rewriter):
 
     def initializer_like(self, old: ir.Value) -> ir.Value:
         """An initializer of the main graph that holds the tensor of a subgraph's."""
+        if old.const_value is not None and not old.const_value.size:
+            # It marks an operand as absent, which ONNX's checker sees only in the same graph.
+            return self.add("Constant", value=old.const_value)
         name = self.unique_name(old.name or "constant")
         new = ir.Value(name=name, type=old.type, shape=old.shape, const_value=old.const_value)
         self.graph.register_initializer(new)

@@ -1,6 +1,7 @@
 """The form of the result: where the batch is, which nodes a Loop runs, and what is refused."""
 
 import numpy as np
+import onnx
 import onnx_ir as ir
 import pytest
 
@@ -141,6 +142,18 @@ def test_branches_that_the_batch_of_one_decided_are_inlined():
     result = batched(model)
     assert "If" not in op_types(result.model)
     assert_rows(result, model)
+
+
+def test_empty_scales_stay_in_the_body_of_their_resize():
+    model = model_of(
+        """y = Loop (once, yes) <body = b (int64 i, bool c) => (bool d, float[1,6,8] wide)
+            <float[0] none = {}, int64[3] to = {1, 6, 8}>
+            { d = Identity(c) wide = Resize(x, "", none, to) }>""",
+        "1,1,6,8",
+        once=1,
+        yes=True,
+    )
+    onnx.checker.check_model(ir.to_proto(batched(model).model), full_check=True)
 
 
 def test_a_sequence_that_a_loop_fills():

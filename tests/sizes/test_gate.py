@@ -97,6 +97,13 @@ def test_a_rival_that_was_not_solved_for_survives(monkeypatch):
     assert refusal(model, ROWS).code == "size-unresolved"
 
 
+def test_the_likeliest_reading_is_not_served_because_the_search_gave_up(monkeypatch):
+    model = parse("g (float[6] x) => (float[?] y) { y = Slice(x, start, end) }", start=[1], end=[6])
+    x = noise(4)
+    monkeypatch.setattr("onnx_mend.solutions.MAX_EXAMPLE_ATTEMPTS", 0)
+    assert limits(repaired(model, ROWS, examples={"x": x, "y": x[1:]})) == ["n <= 6"]
+
+
 def test_an_edit_with_no_decision_is_rejected(monkeypatch):
     monkeypatch.setitem(OPERATORS.sites, "Neg", lambda walk, op: walk.plan.edit(op.node, print))
     with pytest.raises(Exception, match="no decision on record"):
