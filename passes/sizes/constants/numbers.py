@@ -120,6 +120,7 @@ def _decide(walk: Walk, numbers: Numbers, in_grid: Readings) -> None:
     slot = Slot(
         node, "baked-count", "divisor" if counts else f"input {index}", literal, depends_on=sizes
     )
+    slot = replace(slot, may_be_idle=is_standard(node, "Clip", "Max", "Min"))
     choose(walk, slot, programs, input_of(node, index))
 
 

@@ -58,6 +58,8 @@ class Slot:
     """Whether the literal is no size at all, as a Resize to 0."""
     effect: Callable[[Dim], Dim] | None = None
     """What a size comes to, where unequal ones can act alike, as bounds that a Slice clamps."""
+    may_be_idle: bool = False
+    """Whether it acts only on values that reach it, so that a run need not show it at all."""
 
 
 @dataclass(frozen=True)

@@ -94,6 +94,8 @@ def region_of(walk: Walk, contender: Contender) -> Region:
 
 def example_against(walk: Walk, contender: Contender) -> Observation | None:
     """An example that the rival is shown to miss, provided that the chosen reading matches it."""
+    if contender.decision.slot.may_be_idle and not contender.decision.is_change:
+        return None
     if contender.candidate is not None:
         return example_that_tells(walk, contender.choice, contender.candidate)
     runs, lengths = _runs(walk, contender.choice), _lengths(walk, contender.decision)
