@@ -33,8 +33,6 @@ _DATA_INPUTS = {
 
 
 PRODUCTS = ("Einsum", "Gemm", "MatMul")
-LAYERS = ("Conv", "ConvInteger", "ConvTranspose", "Gemm", "MatMul", "MatMulInteger", "QLinearConv")
-"""Their weights fix the size of the axis that they sum over."""
 
 
 def data_axes(node: ir.Node, index: int, rank: int) -> list[int]:

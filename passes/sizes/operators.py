@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
+from onnx_mend.passes.sizes.analyses.kernels import CONVOLUTIONS
 from onnx_mend.passes.sizes.constants.folded import open_output
 from onnx_mend.passes.sizes.constants.numbers import restore_numbers
 from onnx_mend.passes.sizes.engine.walk import Operators, Walk
@@ -94,5 +95,6 @@ OPERATORS = Operators(
     inputs=_inputs,
     outputs=_outputs,
     close=_close,
+    layers=(*CONVOLUTIONS, "ConvTranspose", "Gemm", "MatMul", "MatMulInteger"),
     idioms=_IDIOMS,
 )

@@ -1,6 +1,6 @@
 """Coordinates, attributes and outputs that a size may have gone into, and that nothing can rebuild.
 
-Each stays, with that source as a common rival.
+Each stays, with that source as a rival.
 """
 
 from __future__ import annotations

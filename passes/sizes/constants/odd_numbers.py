@@ -19,7 +19,7 @@ from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 _COMPARISONS = ("Less", "LessOrEqual", "Greater", "GreaterOrEqual")
 _MOST_TYPED_DIGITS = 5
 _SMALLEST_FACTOR = 1e-4  # a smaller number is an epsilon
-_SMALLEST_SHARE = 0.009
+_SMALLEST_SHARE = 0.009  # a hundredth, however it was rounded
 _LARGEST_WHOLE = 2**15
 _PARAMETER = re.compile(r"[A-Za-z_]\w*(\.\w+)+|.*(scale|weight|bias|alpha|beta|gamma)")
 _TYPED_PRECISION = 1e-4

@@ -150,7 +150,11 @@ def _runs_outside(needs: Sequence[Limit], region: Region, sample: Mapping[str, i
     names = frozenset().union(*(limit.symbols for limit in (*needs, *(region or ()))))
     if not names <= sample.keys():
         return True
-    moves = ((name, size) for name in names for size in range(1, 3 * sample[name]))
+    moves = (
+        (name, size)
+        for name in names
+        for size in range(1, 3 * sample[name], max(sample[name] // NEARBY_SIZES, 1))
+    )
     return any(
         all(it.holds(sizes) for it in needs)
         and not (region and all(it.holds(sizes) for it in region))

@@ -6,7 +6,7 @@ import functools
 import heapq
 import itertools
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from typing import NamedTuple
 
 import onnx_ir as ir
@@ -21,7 +21,6 @@ from onnx_mend.passes.sizes.engine.gate import Weighing, weigh
 from onnx_mend.passes.sizes.engine.solve import EXAMPLE_DIFFERS, solve
 from onnx_mend.passes.sizes.engine.state import Picks, Premise, pick_keys
 from onnx_mend.passes.sizes.engine.walk import Operators, Walk
-from onnx_mend.passes.sizes.operand_roles import LAYERS
 from onnx_mend.passes.sizes.problem import Problem
 
 MAX_SOLVES = 100
@@ -127,7 +126,7 @@ class Search:
             trial = (choice.signature, place)
             tried = solve(walk.problem, self._operators, picks, state.tries_unseen, trial)
             budget.charge(tried.state.steps)
-            if not (needs := list(_needs_of_weights(tried))):
+            if not (needs := list(_needs_of_weights(tried, self._operators.layers))):
                 return []
             if picks is state.picks:
                 found = needs
@@ -149,12 +148,12 @@ class Search:
                 heapq.heappush(queue, (priority, next(self._serial), picks))
 
 
-def _needs_of_weights(walk: Walk) -> Iterator[Limit]:
+def _needs_of_weights(walk: Walk, layers: Collection[str]) -> Iterator[Limit]:
     """Only weights rule a source out. Any other conflict may show a reading that we lack."""
     for conflict in walk.plan.conflicts:
         node, is_equation = conflict.node, conflict.code == "size-conflict"
         has_weights = any(it is not None and walk.is_constant(it) for it in node.inputs)
-        if is_equation and len(conflict.dims) == 2 and has_weights and node.op_type in LAYERS:
+        if is_equation and len(conflict.dims) == 2 and has_weights and node.op_type in layers:
             yield Limit(conflict.dims[0], "==", conflict.dims[1])
 
 

@@ -51,6 +51,8 @@ class Operators:
     """Runs after the last node."""
     close: Callable[[Walk], None]
     """Runs once the outputs are held to the shapes that are asked of them."""
+    layers: Sequence[str]
+    """The operators whose weights fix the size of the axis that they sum over."""
     idioms: Sequence[Any]
     """The engine only carries them. Sites get them, with their type, from `idiom.idioms_of`."""
 
