@@ -87,7 +87,10 @@ def decide_cut(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
         return walk.decide.as_set(slot)
 
     def candidates(_: Sequence[Hole]) -> list[Candidate[Dim]]:
-        return _candidates(walk, slot.node, axis, literal)
+        found = _candidates(walk, slot.node, axis, literal)
+        fills = _wrapping_pads(walk, slot.node, axis, literal)
+        # A pad is as small as a margin, so beside one no reading rules out its rivals.
+        return [*(replace(it, refuted=()) for it in found), *fills] if fills else found
 
     return walk.decide.size(replace(slot, depends_on=[length]), candidates)
 
@@ -237,8 +240,6 @@ def _candidates(walk: Walk, node: ir.Node, axis: int, literal: int) -> list[Cand
     if is_crop and (whole := before_rounding_up(walk, length, literal)):
         ends = [Candidate(length, rules.CUT_TO_THE_END)] * (literal == size)
         return [Candidate(whole, CROP_BACK), *ends, stay(literal)]
-    if is_crop and (fills := _wrapping_pads(walk, node, length, literal)):
-        return [stay(literal), *fills]
     rule = rules.CUT_FROM_END if literal < size else rules.CUT_TO_THE_END
     if literal == size:  # it is the axis itself, whatever else matched
         refuted = (rules.CAP,) if is_from_jax(walk.model) else ()
@@ -262,8 +263,11 @@ def _candidates(walk: Walk, node: ir.Node, axis: int, literal: int) -> list[Cand
     return [*found, kept, replace(from_end, standing=Standing.UNSEEN), *ratios]
 
 
-def _wrapping_pads(walk: Walk, node: ir.Node, length: Dim, literal: int) -> list[Candidate[Dim]]:
+def _wrapping_pads(walk: Walk, node: ir.Node, axis: int, literal: int) -> list[Candidate[Dim]]:
     """In `cat([x, x[:3]])`, the first steps may fill the axis up to a multiple."""
+    length = (walk.fact(node.inputs[0]).shape or ())[axis]
+    if not walk.is_frozen(length) or sibling_spans(walk, node, axis) != [(0, literal)]:
+        return []
     whole = set(uses_of(node.inputs[0])) if node.inputs[0] else set()
     joins = (it for it, index in uses_of(node.outputs[0]) if index == 1 and (it, 0) in whole)
     if not any(is_standard(it, "Concat") and len(it.inputs) == 2 for it in joins):

@@ -232,7 +232,11 @@ def _one_hot(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     if not written.ints:
         return None
     slot = Slot(node, "baked-fill", "depth", written.ints[0], op.axis(rank, -1))
-    depth = count(walk, slot, _not_in(op.shape(0)))
+    is_akin = _not_in(op.shape(0))
+    is_open = walk.decide.is_set(node) or follow_upstream(walk, node, slot.literal, is_akin)
+    if walk.is_frozen(*op.shape(0)) and not is_open:
+        return None  # the sweep doubts a depth that equals no dim
+    depth = count(walk, slot, is_akin)
     if depth != slot.literal:
         walk.plan.edit(node, lambda edit: edit.set_input(node, 1, edit.builder.scalar(depth)))
     return walk.general(op, {1: Fact(ir.DataType.INT64, (), (depth,))})
