@@ -17,6 +17,7 @@ ANOTHER_SHARE = common(
     "another fraction of the size, or another rounding", "fraction", "fraction-up"
 )
 SHARE_FROM_END = common("a count that is a fraction of the axis", "fraction", "fraction-up")
+COMPUTED_COUNT = rare("all but the first few steps, or as many as fill whole blocks")
 CAP = common("a maximum length that equalled the export length", "literal-stays", "count-from-end")
 GROWING_WINDOWS = common("a fixed number of windows that grow", "fixed-grid")
 SCALE_FACTOR = common(
@@ -288,7 +289,7 @@ CUT_FROM_END = Rule(
 COUNT_FROM_END = Rule(
     "count-from-end",
     "a negative slice bound keeps its distance from the end of the axis",
-    rivals=(SHARE_FROM_END, ANY_FORMULA),
+    rivals=(SHARE_FROM_END, COMPUTED_COUNT, ANY_FORMULA),
     example="x[-2:] stays",
 )
 CENTRED_CUT = Rule(

@@ -32,6 +32,7 @@ _DATA_INPUTS = {
 }
 
 
+COMPARISONS = ("Less", "LessOrEqual", "Greater", "GreaterOrEqual")
 PRODUCTS = ("Einsum", "Gemm", "MatMul")
 
 

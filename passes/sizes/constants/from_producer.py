@@ -10,12 +10,16 @@ import functools
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.graph.nodes import constant_tensor
-from onnx_mend.passes.sizes.analyses.precision import quantises
+from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_standard
+from onnx_mend.passes.rules.contents import VALUE_FROM_SIZE
+from onnx_mend.passes.rules.doubt import Doubt
+from onnx_mend.passes.sizes.analyses.precision import quantises, uses_of
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
+from onnx_mend.passes.sizes.constants.leftovers import shows_a_size
 from onnx_mend.passes.sizes.constants.producer_steps import Producer, Shape, is_clipped, step_for
 from onnx_mend.passes.sizes.constants.summaries import Summaries
 from onnx_mend.passes.sizes.engine.walk import Walk
@@ -26,10 +30,12 @@ from onnx_mend.passes.sizes.generators.fitting import fit
 from onnx_mend.passes.sizes.generators.nodes import Existing
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, UnrestorableError, ranked
 from onnx_mend.passes.sizes.idiom import idioms_of
+from onnx_mend.passes.sizes.operand_roles import COMPARISONS
 from onnx_mend.passes.sizes.origins import layout
 
 MAX_PRODUCER_DEPTH = 40
 _EPSILON = 2e-5  # sources add such a number to a size before they divide by it
+_TABLES = (Kind.TABLE, Kind.CONTINUED)
 
 
 class ProgramFinder:
@@ -82,7 +88,15 @@ class ProgramFinder:
         if self._summaries.reach(value):
             return self._from_summary(value, shape)
         self._reject_size(value)
-        return [Program(Existing(value, self.fact_of(value).dtype), Kind.UNCHANGED)]
+        kept = Existing(value, self.fact_of(value).dtype)
+        return [Program(kept, Kind.UNCHANGED, doubts=self._doubts_from_nodes(value))]
+
+    def _doubts_from_nodes(self, value: ir.Value) -> tuple[Doubt, ...]:
+        sizes = {*map(self.context.at, self.context.input_dims), *self._growing_sizes()}
+        return (Doubt(VALUE_FROM_SIZE),) if shows_a_size(self._walk, value, sizes) else ()
+
+    def _growing_sizes(self) -> list[int]:
+        return [self.context.at(dim) for dim in _factors(self._goal) if not isinstance(dim, int)]
 
     def _from_summary(self, value: ir.Value, shape: Shape) -> list[Program]:
         through = self._through_producer(value, shape)
@@ -121,6 +135,12 @@ class ProgramFinder:
             fitted = ranked(
                 replace(it, is_evident=False) if it.kind == Kind.LINEAR else it for it in fitted
             )
+        if not through and (doubts := self._doubts_from_nodes(value)):
+            # The other kinds are formulas, which account for the size in them.
+            fitted = [
+                replace(it, doubts=(*it.doubts, *doubts)) if it.kind in _TABLES else it
+                for it in fitted
+            ]
         is_formula = is_grid and fitted[0].kind in (Kind.LINEAR, Kind.SHIFT_MASK, Kind.WAVE)
         return fitted if is_formula else ranked([*through, *fitted])
 
@@ -178,13 +198,24 @@ class ProgramFinder:
             return
         if array.size > numbers.MOST_SIDES and (array != array.flat[0]).any():
             return
-        sizes = [self.context.at(dim) for dim in _factors(self._goal) if not isinstance(dim, int)]
+        sizes = self._growing_sizes()
         for number in map(float, array.flat[: numbers.MOST_SIDES]):
             forms = (
                 numbers.form_of(number, size, max(precision(array), _EPSILON)) for size in sizes
             )
             if not numbers.is_everyday(number) and any(forms):
                 raise UnrestorableError("it holds a size")
+            if any(size / 2 < number < size and self._bounds_steps(value, size) for size in sizes):
+                raise UnrestorableError("it may count from the end, as in `arange(n) < n - 3`")
+
+    def _bounds_steps(self, bound: ir.Value, size: int) -> bool:
+        """Whether it is compared with the positions along one axis, and not with distances."""
+        tests = ((node, at) for node, at in uses_of(bound) if is_standard(node, *COMPARISONS))
+        for other in filter(None, (node.inputs[1 - at] for node, at in tests)):
+            steps = self.contents.of(other)
+            if steps is not None and sum(not is_uniform(steps, a) for a in range(steps.ndim)) == 1:
+                return bool(np.ptp(steps) == size - 1)
+        return False
 
 
 def _factors(shape: Shape) -> list[Dim]:

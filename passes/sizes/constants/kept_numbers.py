@@ -7,20 +7,28 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.graph.nodes import is_standard, optional_input, upstream_values
+from onnx_mend.ir_utils.graph.nodes import (
+    constant_tensor,
+    is_standard,
+    optional_input,
+    upstream_values,
+)
 from onnx_mend.passes.rules.contents import NUMBER_BY_CHANCE, OTHER_FUNCTION
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.constants.contents import contents_of
+from onnx_mend.passes.sizes.constants.leftovers import shows_a_size
 from onnx_mend.passes.sizes.constants.number_signs import frozen_sizes_near, is_rare_count
 from onnx_mend.passes.sizes.constants.odd_numbers import is_learned
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
 from onnx_mend.passes.sizes.engine.walk import Walk
+from onnx_mend.passes.sizes.operand_roles import COMPARISONS
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
 _TOLERANCE = 1e-6
@@ -37,8 +45,41 @@ def keep_in_doubt(
     """With no `sizes`, it may depend on any dim that was not 1."""
     seen = [dims.symbol(name) for name, size in walk.problem.sample.items() if size > 1]
     slot = Slot(node, "baked-count", place, literal, depends_on=sizes or seen)
+    slot = replace(slot, may_be_idle=is_bound(walk, node))
     doubts = (Doubt(OTHER_FUNCTION),) if is_common else ()
     walk.decide.pick(slot, [Candidate(None, NUMBER_BY_CHANCE, doubts=doubts)])
+
+
+def is_bound(walk: Walk, node: ir.Node) -> bool:
+    """Whether its number acts only on data that gets that far, so that a run need not show it."""
+    is_on_data = walk.fact(node.outputs[0]).elements is None and not _is_of_sizes(walk, node)
+    return is_on_data and is_standard(node, "Clip", "Max", "Min", *COMPARISONS)
+
+
+def _is_of_sizes(walk: Walk, node: ir.Node) -> bool:
+    """Whether it is computed from positions, and from no entry of an input."""
+    pending, seen = [node], {node}
+    while pending:
+        for value in filter(None, pending.pop().inputs):
+            source = value.producer()
+            if value.is_graph_input():
+                return False
+            if source and source not in seen and not is_standard(source, "Shape", "Size"):
+                seen.add(source)
+                pending.append(source)
+    return True
+
+
+def decide_computed_operands(walk: Walk, nodes: Sequence[ir.Node]) -> None:
+    """A constant that keeps its shape may still be computed from a size."""
+    for node in (it for it in nodes if not walk.is_constant(it.outputs[0])):
+        for index, value in enumerate(node.inputs):
+            if value is None or constant_tensor(value) is not None or not walk.is_constant(value):
+                continue
+            dtype = walk.fact(value).dtype
+            is_real = dtype is not None and dtype.is_floating_point()
+            if is_real and shows_a_size(walk, value, frozen_sizes_near(walk, node)):
+                keep_in_doubt(walk, node, f"input {index}", "a constant")
 
 
 def decide_coordinates(walk: Walk, nodes: Sequence[ir.Node], restored: Collection[ir.Node]) -> None:

@@ -75,7 +75,7 @@ def as_count(walk: Walk, numbers: Numbers) -> Readings:
     source, distance = _reduction_above(walk, node.inputs[1 - index])
     if source is None:
         return {}
-    terms, row = _terms(walk, source)
+    terms, row = terms_of(walk, source)
     is_next = distance == 0 and source.op_type != "ReduceMean"
     if is_next and not walk.is_frozen(terms) and not _feeds_softmax(node):
         terms, row = _row_of_scores(walk, source), ()
@@ -100,7 +100,7 @@ def as_share_of_count(walk: Walk, numbers: Numbers) -> Readings:
     source, _ = _reduction_above(walk, node.inputs[1 - index])
     if source is None or source.op_type not in ("ReduceSum", "ReduceSumSquare"):
         return {}
-    terms, mean = _terms(walk, source)[0], forms.SIZE if node.op_type == "Div" else forms.INVERSE
+    terms, mean = terms_of(walk, source)[0], forms.SIZE if node.op_type == "Div" else forms.INVERSE
     if not walk.is_frozen(terms) or not walk.is_resolved(terms) or walk.sample.is_unit(terms):
         return {}
     return {0: [(mean.times(abs(array.item()) / mean.at(walk.sample.at(terms))), terms)]}
@@ -119,7 +119,7 @@ def _reduction_above(walk: Walk, value: ir.Value | None) -> tuple[ir.Node | None
     return None, 0
 
 
-def _terms(walk: Walk, source: ir.Node) -> tuple[Dim, Sequence[Dim]]:
+def terms_of(walk: Walk, source: ir.Node) -> tuple[Dim, Sequence[Dim]]:
     """How many terms each sum has, and the static dims by which a source may multiply that."""
     before, after = (walk.fact(v).shape or (1,) for v in (source.inputs[0], source.outputs[0]))
     others = [1, *(dim for dim in after if isinstance(dim, int))]

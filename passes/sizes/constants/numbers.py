@@ -18,8 +18,10 @@ from onnx_mend.passes.sizes.constants.differing_numbers import with_second_expor
 from onnx_mend.passes.sizes.constants.grid_numbers import in_grids
 from onnx_mend.passes.sizes.constants.kept_numbers import (
     decide_attributes,
+    decide_computed_operands,
     decide_coordinates,
     decide_outputs,
+    is_bound,
     keep_in_doubt,
 )
 from onnx_mend.passes.sizes.constants.lanes import MOST_NUMBERS
@@ -36,10 +38,11 @@ from onnx_mend.passes.sizes.generators.numbers import with_sizes
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, Variant, doubted
 from onnx_mend.passes.sizes.generators.terms import Array, Constant
 from onnx_mend.passes.sizes.idiom import idioms_of
+from onnx_mend.passes.sizes.operand_roles import COMPARISONS
 
 _ARITHMETIC = (
     *("Add", "Sub", "Mul", "Div", "Mod", "Min", "Max", "Clip", "MatMul", "Gemm"),
-    *("Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal", "Where", "Pow"),
+    *(*COMPARISONS, "Equal", "Where", "Pow"),
 )
 _MOST_AXES = 8
 _FILL_OF_A_PAD = 2
@@ -69,13 +72,19 @@ def restore_numbers(walk: Walk) -> None:
     kept = [node for node in nodes if node not in edited]
     decide_coordinates(walk, kept, {it.node for it, readings in coordinates.items() if readings})
     decide_attributes(walk, kept)
+    decide_computed_operands(walk, [it for it in kept if _is_arithmetic(walk, it)])
     decide_outputs(walk)
 
 
+def _is_arithmetic(walk: Walk, node: ir.Node) -> bool:
+    """Whether it computes with its constants, or joins them to its data."""
+    return is_standard(node, *_ARITHMETIC, "Concat", "Pad") and not any(
+        idiom.explains_numbers(walk, node) for idiom in idioms_of(walk)
+    )
+
+
 def _numbers_of(walk: Walk, node: ir.Node) -> Iterator[Numbers]:
-    if not is_standard(node, *_ARITHMETIC, "Concat", "Pad"):
-        return
-    if any(idiom.explains_numbers(walk, node) for idiom in idioms_of(walk)):
+    if not _is_arithmetic(walk, node):
         return
     operands = [(index, value) for index, value in enumerate(node.inputs) if value is not None]
     # A shape has a few entries. A longer list of known integers is one of positions.
@@ -120,7 +129,7 @@ def _decide(walk: Walk, numbers: Numbers, in_grid: Readings) -> None:
     slot = Slot(
         node, "baked-count", "divisor" if counts else f"input {index}", literal, depends_on=sizes
     )
-    slot = replace(slot, may_be_idle=is_standard(node, "Clip", "Max", "Min"))
+    slot = replace(slot, may_be_idle=is_bound(walk, node))
     choose(walk, slot, programs, input_of(node, index))
 
 

@@ -8,16 +8,18 @@ import re
 
 import onnx_ir as ir
 
+from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import is_standard, upstream_values
 from onnx_mend.passes.sizes.constants.contents import contents_of
-from onnx_mend.passes.sizes.constants.number_signs import Numbers, is_usual, nearby_dims
+from onnx_mend.passes.sizes.constants.number_signs import Numbers, is_usual, nearby_dims, terms_of
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators.content import MASK_FILL, SINGLE_PRECISION, precision
 from onnx_mend.passes.sizes.generators.numbers import MOST_SIDES, is_everyday, is_share, is_short
+from onnx_mend.passes.sizes.operand_roles import COMPARISONS
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
-_COMPARISONS = ("Less", "LessOrEqual", "Greater", "GreaterOrEqual")
 _MOST_TYPED_DIGITS = 5
+_STEPS_TO_A_COUNT = 8
 _SMALLEST_FACTOR = 1e-4  # a smaller number is an epsilon
 _SMALLEST_SHARE = 0.009  # a hundredth, however it was rounded
 _LARGEST_WHOLE = 2**15
@@ -32,7 +34,7 @@ _NAMED_NUMBERS = (
 
 def may_be_computed(walk: Walk, numbers: Numbers) -> bool:
     """Whether the number is too odd to have been typed, or cuts an axis into a few equal parts."""
-    signs = (_is_unexplained, _is_in_proportion, is_share_of_positions)
+    signs = (_is_unexplained, _is_in_proportion, _bounds_a_count, is_share_of_positions)
     return any(sign(walk, numbers) for sign in signs)
 
 
@@ -80,10 +82,28 @@ def _is_close(number: float, other: float) -> bool:
     return math.isclose(number, other, rel_tol=8 * SINGLE_PRECISION)
 
 
+def _bounds_a_count(walk: Walk, numbers: Numbers) -> bool:
+    """An expert's capacity is a share of the tokens in one source, and a setting in another."""
+    node, array = numbers.node, numbers.array
+    if not is_standard(node, *COMPARISONS) or not (abs(array) >= SMALLEST_TELLING_SIZE).all():
+        return False
+    nearby = (it.producer() for it in itertools.islice(upstream_values(node), _STEPS_TO_A_COUNT))
+    return any(walk.is_frozen(_counted(walk, it)) for it in nearby if it is not None)
+
+
+def _counted(walk: Walk, node: ir.Node) -> Dim:
+    """The number of terms that the node may add up."""
+    if is_standard(node, "ReduceSum"):
+        return terms_of(walk, node)[0]
+    axis = walk.fact(node.inputs[1]).ints if is_standard(node, "CumSum") else None
+    shape = walk.fact(node.outputs[0]).shape
+    return shape[axis[0]] if axis and shape else 1
+
+
 def is_share_of_positions(walk: Walk, numbers: Numbers) -> bool:
     """`distance > 16` over 64 steps is a window of 16, or of a quarter of the steps."""
     node, array = numbers.node, numbers.array
-    if not is_standard(node, *_COMPARISONS) or array.size != 1 or array.dtype.kind != "i":
+    if not is_standard(node, *COMPARISONS) or array.size != 1 or array.dtype.kind != "i":
         return False
     bound, shape = abs(int(array.item())), walk.fact(node.outputs[0]).shape or ()
     # A folded comparison still has the sizes of the sample.
@@ -120,6 +140,11 @@ def _is_whole(number: float) -> bool:
 
 
 def is_learned(value: ir.Value) -> bool:
-    """Exporters keep a parameter's dotted path as its name, and number what they make up."""
+    """Whether it is a parameter, or is computed from one."""
     sources = (value, *(upstream_values(node) if (node := value.producer()) else ()))
-    return any(it.is_initializer() and _PARAMETER.fullmatch(it.name or "") for it in sources)
+    return any(map(is_parameter, sources))
+
+
+def is_parameter(value: ir.Value) -> bool:
+    """Exporters keep a parameter's dotted path as its name, and number what they make up."""
+    return value.is_initializer() and bool(_PARAMETER.fullmatch(value.name or ""))

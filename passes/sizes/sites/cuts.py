@@ -14,6 +14,7 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import is_standard, optional_input, upstream_values
 from onnx_mend.ir_utils.shapes.operation import Operation, Undecided
 from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.rules.padding import CROP_BACK
 from onnx_mend.passes.rules.sequences import LAST_STEPS
 from onnx_mend.passes.sizes.analyses.precision import readers_of, uses_of
@@ -165,6 +166,10 @@ def _counts(walk: Walk, length: Dim, count: int) -> list[Candidate[Dim]]:
     shares = [replace(it, value=-it.value) for it in derived_from(walk, length, count)[:-1]]
     if 2 * count == size and count >= SMALLEST_TELLING_SIZE and not is_one_window:
         return [*signed([shares[0], fixed]), *shares[1:]]
+    if size < 2 * count < 2 * size and not is_explained:
+        # As from the front: past the middle, it may as well keep its distance from the other end.
+        from_front = Candidate(size - count - length, rules.OFFSET, Standing.UNSEEN)
+        return [replace(fixed, doubts=(Doubt(rules.COMPUTED_COUNT),)), from_front, *shares]
     is_part = count >= SMALLEST_TELLING_SIZE and size // (size // count) == count
     is_share = is_simple_ratio(count, size) or is_part or is_exact_share(count, size)
     return [fixed, *shares] if is_share else [fixed]

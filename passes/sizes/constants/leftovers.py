@@ -1,0 +1,90 @@
+"""What the nodes that still compute a constant show, where its content shows nothing.
+
+At a length of 64, `n ** -0.5` is a plain 0.125. But a tracer leaves `Pow(64, -0.5)` in the file.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_standard
+from onnx_mend.passes.sizes.analyses.precision import keeps_content, source_of
+from onnx_mend.passes.sizes.constants.contents import contents_of
+from onnx_mend.passes.sizes.constants.number_signs import is_usual
+from onnx_mend.passes.sizes.constants.odd_numbers import is_parameter
+from onnx_mend.passes.sizes.engine.walk import Walk
+from onnx_mend.passes.sizes.generators.numbers import MOST_SIDES
+from onnx_mend.passes.sizes.operand_roles import ELEMENTWISE
+from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
+
+_CALCULATING = ("Add", "Div", "Gemm", "Log", "MatMul", "Mul", "Pow", "Reciprocal", "Sqrt", "Sub")
+_NORMALISING = ("LogSoftmax", "LpNormalization", "Softmax")
+
+
+def shows_a_size(walk: Walk, value: ir.Value, sizes: Collection[int]) -> bool:
+    """Whether a node behind the constant calculates with one of these sizes, or sums over one."""
+    telling = [size for size in sizes if size >= SMALLEST_TELLING_SIZE]
+    for node in _nodes_behind(walk, value) if telling else ():
+        counts = [*_operands_like(walk, node, telling), *_summed_lengths(walk, node, telling)]
+        if counts and not _static_dims(walk).issuperset(counts):
+            return True
+    return False
+
+
+def _nodes_behind(walk: Walk, value: ir.Value) -> Iterator[ir.Node]:
+    """Those that give its entries, and not those that give its shape."""
+    nodes = list(filter(None, [value.producer()]))
+    for node in nodes:
+        yield node
+        takes_integers = keeps_content(node) or is_standard(node, *ELEMENTWISE)
+        for operand in filter(None, () if is_standard(node, "Range") else node.inputs):
+            dtype, source = walk.fact(operand).dtype, operand.producer()
+            is_entry = takes_integers or (dtype is not None and dtype.is_floating_point())
+            if is_entry and source is not None and source not in nodes:
+                nodes.append(source)
+
+
+def _operands_like(walk: Walk, node: ir.Node, sizes: Collection[int]) -> Iterator[int]:
+    """Python does arithmetic on plain numbers itself, so a node that does got a traced size."""
+    if not is_standard(node, *_CALCULATING):
+        return
+    is_on_numbers = _count(walk, node.outputs[0]) == 1
+    for operand in map(source_of, filter(None, node.inputs)):
+        is_leaf = constant_tensor(operand) is not None and not is_parameter(operand)
+        is_list = is_leaf and _count(walk, operand) <= MOST_SIDES
+        array = walk.shared(contents_of).of(operand) if is_list else None
+        for number in () if array is None else map(float, array.flat):
+            is_count = number >= SMALLEST_TELLING_SIZE and number.is_integer()
+            is_alike = any(number < 2 * it or number % it == 0 for it in sizes)
+            if number in sizes or (
+                is_on_numbers and is_count and is_alike and not is_usual(number)
+            ):
+                yield int(number)
+
+
+def _summed_lengths(walk: Walk, node: ir.Node, sizes: Collection[int]) -> Iterator[int]:
+    """A sum may cover the channels too, and a parameter's own axes are no restored dims."""
+    is_sum = not node.domain and node.op_type.startswith("Reduce")
+    operand = node.inputs[0] if is_sum or is_standard(node, *_NORMALISING) else None
+    if operand is None or is_parameter(source_of(operand)):
+        return
+    if is_sum:
+        terms = _count(walk, operand) // max(_count(walk, node.outputs[0]), 1)
+    else:
+        terms = (walk.fact(operand).static_shape or (1,))[node.attributes.get_int("axis", -1)]
+    for size in sizes:
+        if terms % size == 0 and terms // size in {1, *_static_dims(walk)}:
+            yield size
+
+
+def _count(walk: Walk, value: ir.Value) -> int:
+    return math.prod(walk.fact(value).static_shape or ())
+
+
+def _static_dims(walk: Walk) -> set[int]:
+    """A tracer leaves the same for a width, such as a head's."""
+    shapes = walk.shapes(value for value in walk.facts if not walk.is_constant(value))
+    return {dim for shape in shapes for dim in shape if isinstance(dim, int)}
