@@ -35,6 +35,13 @@ LONGER_CHUNKS = Rival(
 LONGER_KERNEL = Rival(
     "a kernel that is as long as the sequence", is_common=False, agrees=Agrees.UP_TO_SAMPLE
 )
+DROPPED_CAP = Rival(
+    "a cut to a maximum length, which the export did not reach",
+    is_common=True,
+    agrees=Agrees.UP_TO_SAMPLE,
+    denied_by="continue-tables",
+)
+DROPPED_CROP = rare("a crop that does something at other sizes")
 CELLS_FROM_SIZE = stepwise("a number of cells that was computed from the size")
 GROWING_K = stepwise("a k that grows with the axis")
 ADAPTIVE_HALVING = rare("an adaptive pool to half of the export's size", "adaptive-pool")
@@ -272,6 +279,12 @@ CUT_TO_THE_END = Rule(
     "a slice that reached the end of an axis reaches the end at every size",
     rivals=(CAP, common("a crop to a whole number of blocks", "crop-to-blocks")),
     example="x[2:6] becomes x[2:]",
+)
+IDLE_CUT = Rule(
+    "idle-cut",
+    "a cut that the exporter dropped, because it took the whole axis, takes all at every size",
+    rivals=(DROPPED_CAP, DROPPED_CROP),
+    example="x[:, :], of which dynamo leaves only the name `alias`, stays absent",
 )
 CROP_TO_BLOCKS = Rule(
     "crop-to-blocks",

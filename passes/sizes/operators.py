@@ -14,6 +14,7 @@ from onnx_mend.passes.sizes.idiom import idioms_of
 from onnx_mend.passes.sizes.idioms.causal_mask import CausalMask
 from onnx_mend.passes.sizes.idioms.codec_padding import CodecPadding
 from onnx_mend.passes.sizes.idioms.distance_lookups import DistanceLookups
+from onnx_mend.passes.sizes.idioms.dropped_cuts import DroppedCuts
 from onnx_mend.passes.sizes.idioms.early_position import EarlyPosition
 from onnx_mend.passes.sizes.idioms.frame_padding import FramePadding
 from onnx_mend.passes.sizes.idioms.input_padding import InputPadding
@@ -56,6 +57,7 @@ _IDIOMS = (
     *(DistanceLookups(), StepPositions(), EarlyPosition()),
     *(WindowSpans(), WindowAttention(), WindowPadding(), WindowShifts(), WindowStages()),
     PartialPatches(),
+    DroppedCuts(),
 )
 _SITES = (
     *(concat.SITES, control_flow.SITES, conv.SITES, conv_transpose.SITES, fourier.SITES),

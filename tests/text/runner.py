@@ -8,6 +8,7 @@
     # FAILS: x[9,4]                       the result fails loudly there
     # EXAMPLE: x[5,4] -> x[:-2]           a true run, which the command gets as --example
     # RIVAL: rule: x[n] at 6, 4, 9 -> x[:6]   another source of this file: see rivals.py
+    # TRACED: Neg_y: %neg = neg(%alias)   the call that dynamo recorded at a node
     # -----                               another graph follows, with commands of its own
 
 Every flag that a refusal offers is pasted into the command, and must then work.
@@ -31,6 +32,7 @@ from tests.text import oracles, rivals
 _DIRECTIVE = re.compile(
     r"^# (RUN|EXIT|CHECK|CHECK-NOT|GIVES|FAILS|EXAMPLE|RIVAL): (.*)$", re.MULTILINE
 )
+_TRACED = re.compile(r"^# TRACED: (\w+): (.*)$", re.MULTILINE)
 OFFERED_FLAGS = re.compile(r": ((?:--(?:assume|input-shape|output-shape) (?:'[^']*'|[^\s;]+) ?)+)")
 
 
@@ -48,6 +50,8 @@ def run_file(path, folder):
     for section in re.split(r"^# -----\n", path.read_text(encoding="utf-8"), flags=re.MULTILINE):
         graph = "\n".join(line for line in section.splitlines() if not line.startswith("#"))
         model = parse(graph)
+        for name, call in _TRACED.findall(section):
+            model.graph.node(name).metadata_props["pkg.torch.onnx.fx_node"] = call
         onnx.save(ir.to_proto(model), folder / "model.onnx")
         commands = []
         for name, text in _DIRECTIVE.findall(section):

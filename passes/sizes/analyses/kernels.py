@@ -11,6 +11,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import attribute, constant_tensor, is_standard
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators.terms import Array
 
@@ -54,8 +55,13 @@ def kernel_of(walk: Walk, node: ir.Node) -> Sequence[int]:
     """Empty if the node has none, or if it is not known."""
     if frames := frames_cut_by(node):
         return (frames.length,)
+    return written_kernel(walk.problem.as_written, node)
+
+
+def written_kernel(analysis: ShapeAnalysis, node: ir.Node) -> Sequence[int]:
+    """That of a convolution or a pool, by its attribute or else by its weight."""
     kernel: Sequence[int] = attribute(node, "kernel_shape", ())
     if kernel or node.op_type not in _WEIGHT:
         return kernel
-    weight = walk.problem.as_written.fact(node.inputs[_WEIGHT[node.op_type]])
+    weight = analysis.fact(node.inputs[_WEIGHT[node.op_type]])
     return (weight.static_shape or ())[2:]

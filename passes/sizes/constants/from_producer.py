@@ -10,14 +10,13 @@ import functools
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_standard
+from onnx_mend.ir_utils.graph.nodes import constant_tensor
 from onnx_mend.passes.rules.contents import VALUE_FROM_SIZE
 from onnx_mend.passes.rules.doubt import Doubt
-from onnx_mend.passes.sizes.analyses.precision import quantises, uses_of
+from onnx_mend.passes.sizes.analyses.precision import quantises
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.constants.leftovers import shows_a_size
 from onnx_mend.passes.sizes.constants.producer_steps import Producer, Shape, is_clipped, step_for
@@ -30,7 +29,6 @@ from onnx_mend.passes.sizes.generators.fitting import fit
 from onnx_mend.passes.sizes.generators.nodes import Existing
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, UnrestorableError, ranked
 from onnx_mend.passes.sizes.idiom import idioms_of
-from onnx_mend.passes.sizes.operand_roles import COMPARISONS
 from onnx_mend.passes.sizes.origins import layout
 
 MAX_PRODUCER_DEPTH = 40
@@ -205,17 +203,6 @@ class ProgramFinder:
             )
             if not numbers.is_everyday(number) and any(forms):
                 raise UnrestorableError("it holds a size")
-            if any(size / 2 < number < size and self._bounds_steps(value, size) for size in sizes):
-                raise UnrestorableError("it may count from the end, as in `arange(n) < n - 3`")
-
-    def _bounds_steps(self, bound: ir.Value, size: int) -> bool:
-        """Whether it is compared with the positions along one axis, and not with distances."""
-        tests = ((node, at) for node, at in uses_of(bound) if is_standard(node, *COMPARISONS))
-        for other in filter(None, (node.inputs[1 - at] for node, at in tests)):
-            steps = self.contents.of(other)
-            if steps is not None and sum(not is_uniform(steps, a) for a in range(steps.ndim)) == 1:
-                return bool(np.ptp(steps) == size - 1)
-        return False
 
 
 def _factors(shape: Shape) -> list[Dim]:

@@ -6,16 +6,23 @@ import itertools
 import math
 import re
 
+import numpy as np
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import is_standard, upstream_values
-from onnx_mend.passes.sizes.constants.contents import contents_of
+from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.constants.number_signs import Numbers, is_usual, nearby_dims, terms_of
 from onnx_mend.passes.sizes.engine.walk import Walk
-from onnx_mend.passes.sizes.generators.content import MASK_FILL, SINGLE_PRECISION, precision
+from onnx_mend.passes.sizes.generators.content import (
+    MASK_FILL,
+    SINGLE_PRECISION,
+    is_uniform,
+    precision,
+)
 from onnx_mend.passes.sizes.generators.numbers import MOST_SIDES, is_everyday, is_share, is_short
 from onnx_mend.passes.sizes.operand_roles import COMPARISONS
+from onnx_mend.passes.sizes.sites.upstream import is_margin
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
 _MOST_TYPED_DIGITS = 5
@@ -108,7 +115,21 @@ def is_share_of_positions(walk: Walk, numbers: Numbers) -> bool:
     bound, shape = abs(int(array.item())), walk.fact(node.outputs[0]).shape or ()
     # A folded comparison still has the sizes of the sample.
     sizes = (walk.sample.at(dim) for dim in shape if walk.is_frozen(dim) or dim in _sizes(walk))
-    return any(is_share(bound, size) for size in sizes)
+    # Among positions it is a cut, and as open as that of a Slice. A decoder's is its own step.
+    is_cut = not walk.shared(context_of).cache_lengths
+    steps = _steps_along_one_axis(walk, node.inputs[1 - numbers.index]) if is_cut else 0
+    return any(
+        is_share(bound, size) or (size == steps > bound > 1 and not is_margin(bound, size))
+        for size in sizes
+    )
+
+
+def _steps_along_one_axis(walk: Walk, value: ir.Value | None) -> int:
+    """How many positions a constant counts. Distances vary along two axes, and give 0."""
+    array = walk.shared(contents_of).of(value) if value and walk.is_constant(value) else None
+    if array is None or sum(not is_uniform(array, axis) for axis in range(array.ndim)) != 1:
+        return 0
+    return int(np.ptp(array)) + 1
 
 
 def _sizes(walk: Walk) -> list[int]:

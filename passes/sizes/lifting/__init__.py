@@ -16,6 +16,7 @@ from onnx_mend.passes.sizes.evidence.exporters import is_from_jax, is_from_tenso
 from onnx_mend.passes.sizes.lifting.at_sample import AtSample
 from onnx_mend.passes.sizes.lifting.frames import gather_frames
 from onnx_mend.passes.sizes.lifting.loops import count_loops
+from onnx_mend.passes.sizes.lifting.merged_pads import split_pads
 from onnx_mend.passes.sizes.lifting.pads import join_pads
 from onnx_mend.passes.sizes.lifting.scatters import shape_scatters
 from onnx_mend.passes.sizes.lifting.steps import roll_steps
@@ -27,6 +28,8 @@ def lift(model: ir.Model, analysis: ShapeAnalysis, sample: Mapping[str, int]) ->
     edit = Rewriter(model, analysis)
     gather_windows(edit)
     count_loops(edit)
+    if any(size > 1 for size in sample.values()):
+        split_pads(edit)
     if is_from_tensorflow(model):
         static = AtSample(analysis, sample)
         gather_frames(edit, static)

@@ -23,16 +23,18 @@ def decide_window(walk: Walk, op: Operation) -> Sequence[Fact] | None:
 
 
 def _convolution(walk: Walk, op: Operation) -> Sequence[Fact] | None:
-    """A long convolution cuts its kernel to the length of the sequence, as Hyena does."""
+    """A long convolution cuts its kernel to the length of the axis, as Hyena does."""
     node, kernel, pads = op.node, kernel_of(walk, op.node), op.attribute("pads", ())
-    is_sliding = len(kernel) == 1 and max(op.attribute("strides", [1])) == 1
-    is_long = is_sliding and kernel[0] >= _SHORTEST_LONG_KERNEL and kernel[0] // 2 not in pads
-    for length in follow_upstream(walk, node, kernel[0])[:1] if is_long else ():
-        # With no pad, it does not run on a shorter sequence either.
-        is_padded = any(pads) or length.value != op.shape(0)[-1]
-        doubt = Doubt(LONGER_KERNEL if is_padded else ANY_FORMULA)
-        slot = Slot(node, "baked-count", "kernel", kernel[0], depends_on=[length.value])
-        walk.decide.pick(slot, [Candidate(None, LAYER_SETTING, doubts=(doubt,))])
+    is_sliding = max(op.attribute("strides", [1])) == 1
+    for axis, size in enumerate(kernel if is_sliding else ()):
+        is_long = size >= _SHORTEST_LONG_KERNEL and size // 2 not in pads
+        if is_long and walk.is_frozen(side := op.shape(0)[2 + axis]):
+            for length in follow_upstream(walk, node, size)[:1]:
+                # With no pad it fails on a shorter sequence too, and an image's is resampled.
+                is_cut = len(kernel) == 1 and (any(pads) or length.value != side)
+                doubt = Doubt(LONGER_KERNEL if is_cut else ANY_FORMULA)
+                slot = Slot(node, "baked-count", "kernel", size, depends_on=[length.value])
+                walk.decide.pick(slot, [Candidate(None, LAYER_SETTING, doubts=(doubt,))])
     return decide_window(walk, op)
 
 

@@ -166,7 +166,7 @@ def _counts(walk: Walk, length: Dim, count: int) -> list[Candidate[Dim]]:
     shares = [replace(it, value=-it.value) for it in derived_from(walk, length, count)[:-1]]
     if 2 * count == size and count >= SMALLEST_TELLING_SIZE and not is_one_window:
         return [*signed([shares[0], fixed]), *shares[1:]]
-    if size < 2 * count < 2 * size and not is_explained:
+    if size < 2 * count < 2 * size and not is_explained and len(dims.symbols_of(length)) == 1:
         # As from the front: past the middle, it may as well keep its distance from the other end.
         from_front = Candidate(size - count - length, rules.OFFSET, Standing.UNSEEN)
         return [replace(fixed, doubts=(Doubt(rules.COMPUTED_COUNT),)), from_front, *shares]

@@ -239,7 +239,10 @@ def _reaches(walk: Walk, node: ir.Node) -> set[int]:
         found |= walk.shared(_fold_pads)
     for user in users:
         dilation, stride = (max(attribute(user, name, [1])) for name in ("dilations", "strides"))
-        for size in kernel_of(walk, user):
+        own = attribute(user, "pads", ())
+        for axis, size in enumerate(kernel := kernel_of(walk, user)):
+            if any(own[axis :: len(kernel)]):  # it pads for itself
+                continue
             reach = (size - 1) * dilation
             found |= {reach, reach + reach % 2, reach + 1 - stride} - ({0} if stride > 1 else set())
     return found
