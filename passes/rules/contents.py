@@ -18,6 +18,7 @@ LATER_CHANGE = Rival(
 )
 SCALED_TABLE = rare("a table that was stretched or scaled to the length")
 FIXED_SPAN = rare("a ramp that spans the same range at every length")
+FIXED_OFFSET = rare("a fixed offset into a table that was made for the export length")
 FIXED_COUNT = rare("a fixed number of indices that are spread over the axis")
 ONE_SIDE = rare("coordinates that are both divided by the longer side, or by the shorter one")
 GROWING_BAND = rare("a band whose width is a fraction of the length")

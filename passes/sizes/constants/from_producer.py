@@ -13,10 +13,10 @@ from dataclasses import replace
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.graph.nodes import constant_tensor
-from onnx_mend.passes.rules.contents import VALUE_FROM_SIZE
+from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_standard
+from onnx_mend.passes.rules.contents import SCALED_TABLE, VALUE_FROM_SIZE
 from onnx_mend.passes.rules.doubt import Doubt
-from onnx_mend.passes.sizes.analyses.precision import quantises
+from onnx_mend.passes.sizes.analyses.precision import producer_of, quantises
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.constants.leftovers import shows_a_size
 from onnx_mend.passes.sizes.constants.producer_steps import Producer, Shape, is_clipped, step_for
@@ -29,6 +29,7 @@ from onnx_mend.passes.sizes.generators.fitting import fit
 from onnx_mend.passes.sizes.generators.nodes import Existing
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, UnrestorableError, ranked
 from onnx_mend.passes.sizes.idiom import idioms_of
+from onnx_mend.passes.sizes.operand_roles import ELEMENTWISE
 from onnx_mend.passes.sizes.origins import layout
 
 MAX_PRODUCER_DEPTH = 40
@@ -134,11 +135,9 @@ class ProgramFinder:
                 replace(it, is_evident=False) if it.kind == Kind.LINEAR else it for it in fitted
             )
         if not through and (doubts := self._doubts_from_nodes(value)):
-            # The other kinds are formulas, which account for the size in them.
-            fitted = [
-                replace(it, doubts=(*it.doubts, *doubts)) if it.kind in _TABLES else it
-                for it in fitted
-            ]
+            fitted = _with_doubts(fitted, doubts)
+        if not through and _may_mix_rows(value) and all(it.kind != Kind.CONTINUED for it in fitted):
+            fitted = _with_doubts(fitted, (Doubt(SCALED_TABLE),))
         is_formula = is_grid and fitted[0].kind in (Kind.LINEAR, Kind.SHIFT_MASK, Kind.WAVE)
         return fitted if is_formula else ranked([*through, *fitted])
 
@@ -203,6 +202,17 @@ class ProgramFinder:
             )
             if not numbers.is_everyday(number) and any(forms):
                 raise UnrestorableError("it holds a size")
+
+
+def _with_doubts(programs: list[Program], doubts: tuple[Doubt, ...]) -> list[Program]:
+    """Only tables get them. The other kinds are formulas, which account for a size in them."""
+    return [replace(p, doubts=(*p.doubts, *doubts)) if p.kind in _TABLES else p for p in programs]
+
+
+def _may_mix_rows(value: ir.Value) -> bool:
+    """A node that cannot be followed may give each row something of the later ones."""
+    node = producer_of(value)
+    return node is not None and not is_standard(node, "Constant", *ELEMENTWISE)
 
 
 def _factors(shape: Shape) -> list[Dim]:

@@ -28,7 +28,8 @@ def shows_a_size(walk: Walk, value: ir.Value, sizes: Collection[int]) -> bool:
     """Whether a node behind the constant calculates with one of these sizes, or sums over one."""
     telling = [size for size in sizes if size >= SMALLEST_TELLING_SIZE]
     for node in _nodes_behind(walk, value) if telling else ():
-        counts = [*_operands_like(walk, node, telling), *_summed_lengths(walk, node, telling)]
+        signs = (_operands_like, _summed_lengths, _last_rows)
+        counts = [count for sign in signs for count in sign(walk, node, telling)]
         if counts and not _static_dims(walk).issuperset(counts):
             return True
     return False
@@ -78,6 +79,15 @@ def _summed_lengths(walk: Walk, node: ir.Node, sizes: Collection[int]) -> Iterat
     for size in sizes:
         if terms % size == 0 and terms // size in {1, *_static_dims(walk)}:
             yield size
+
+
+def _last_rows(walk: Walk, node: ir.Node, sizes: Collection[int]) -> Iterator[int]:
+    """The last row of a table that has one for each step, and perhaps one more."""
+    if is_standard(node, "Gather") and not is_parameter(source_of(node.inputs[0])):
+        shape, picked = walk.fact(node.inputs[0]).static_shape, walk.fact(node.inputs[1]).ints
+        rows = shape[node.attributes.get_int("axis", 0)] if shape else 0
+        if picked in ((-1,), (rows - 1,)):
+            yield from (size for size in sizes if rows - size in (0, 1))
 
 
 def _count(walk: Walk, value: ir.Value) -> int:

@@ -20,6 +20,8 @@ from onnx_mend.ir_utils.graph.nodes import (
     upstream_values,
 )
 from onnx_mend.ir_utils.shapes.facts import Fact
+from onnx_mend.passes.rules.contents import FIXED_OFFSET
+from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.analyses.precision import quantises, source_of
 from onnx_mend.passes.sizes.constants.contents import SampleContents
 from onnx_mend.passes.sizes.generators.arrangement import Cut, Expand, Reshape
@@ -269,6 +271,8 @@ def _gather(step: Producer) -> list[Program]:
         return []  # a mask that hides nothing has no end, and the result's content says so
     table = step.finder.programs(step.value(0), (*shape[:axis], rows, *shape[end:]))
     indices = step.operand(1, shape[axis:end])
+    if (written := step.finder.contents.of(step.value(1))) is not None and (written < 0).any():
+        return []  # no limit keeps those from the end apart from those from the front
     limits = _reach(step, shape[axis:end], rows)
     # An index below 0 would not fail, but count from the end.
     held = [replace(p, reach=p.reach + limits[:1], limits=p.limits + limits[1:]) for p in indices]
@@ -331,7 +335,7 @@ def _slice(step: Producer) -> list[Program]:
         )
     if any(stride != 1 for stride in strides or ()):
         return []
-    starts, limits = {}, []
+    starts, limits, doubts = {}, [], list[Doubt]()
     for axis, first in cuts.items():
         length, size = shape[axis], own[axis]
         if at(length) != size:
@@ -339,6 +343,8 @@ def _slice(step: Producer) -> list[Program]:
             if start is None:
                 return []
             starts[axis] = start
+            if start == size - length != first and _may_start_fixed(step, first):
+                doubts.append(Doubt(FIXED_OFFSET))
             if not isinstance(length, int):
                 limits.append(Limit(length, "<=", size - start if isinstance(start, int) else size))
     whole = step.operand(0, [own[a] if a in starts else dim for a, dim in enumerate(shape)])
@@ -350,9 +356,16 @@ def _slice(step: Producer) -> list[Program]:
             term=Cut(program.term, shape, tuple(starts.items())),
             kind=max(program.kind, Kind.TABLE) if limits else program.kind,
             reach=(*program.reach, *limits),
+            doubts=(*program.doubts, *doubts),
         )
         for program in whole
     ]
+
+
+def _may_start_fixed(step: Producer, first: int) -> bool:
+    """`table[2:]` reaches the end too, if the table was computed for the length or is used up."""
+    is_stored = constant_tensor(source_of(step.value(0))) is not None
+    return first > 0 and (first <= _LONGEST_FIXED_START or not is_stored)
 
 
 def _last_queries(step: Producer, cuts: Mapping[int, int]) -> list[Program] | None:

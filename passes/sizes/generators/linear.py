@@ -10,7 +10,7 @@ import numpy as np
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.passes.rules.contents import VALUE_FROM_SIZE
+from onnx_mend.passes.rules.contents import FIXED_OFFSET, VALUE_FROM_SIZE
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.generators.content import (
     Content,
@@ -21,6 +21,7 @@ from onnx_mend.passes.sizes.generators.content import (
 )
 from onnx_mend.passes.sizes.generators.coordinates import Coordinate, origins
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, Variant, combine, doubted
+from onnx_mend.passes.sizes.generators.tables import cut
 from onnx_mend.passes.sizes.generators.terms import Array, apply, less, term, total, where
 from onnx_mend.passes.sizes.thresholds import LARGEST_DENOMINATOR, SMALLEST_TELLING_SIZE
 
@@ -67,8 +68,13 @@ def linear(content: Content) -> list[Program]:
     rest = base if base.any() or base.size > 1 else 0
     programs = combine(parts, lambda ramps: total(ramps) + rest)
     programs = [replace(p, limits=p.limits + _same_ratio(content, slopes)) for p in programs]
-    if _may_be_clipped(content, slopes, base):
+    is_tied = bool((base != slopes.base).any()) and abs(slopes.base).max() > 1
+    if not is_tied and _may_be_clipped(content):
         return [replace(program, kind=Kind.CONTINUED) for program in doubted(programs)]
+    if is_tied and _is_pairs(content) and not content.is_real:
+        # `distance + n - 1` looks up a table, whose middle stays where it is unless it is rebuilt.
+        programs = [replace(it, doubts=(*it.doubts, Doubt(FIXED_OFFSET))) for it in programs]
+        programs += doubted(cut(content))
     is_normalised = programs[0].reading != Variant.FIXED_STEP and content.is_real
     if _is_relative_grid(content):
         within = tuple(Limit(n, "<=", content.context.at(n)) for n in content.lengths.values())
@@ -142,7 +148,9 @@ def _starts_far_in(count: int, step: Array, base: Array) -> bool:
     """Whether it starts a share of its length away from 0, as `arange(n) - n // 3` does."""
     offsets = abs(base[step != 0] / step[step != 0])
     least = max(SMALLEST_TELLING_SIZE, count // LARGEST_DENOMINATOR)
-    return bool(((least <= offsets) & (offsets <= 2 * count)).all())
+    is_far = (least <= offsets) & (offsets <= 2 * count)
+    # Where some channels have a phase too, the others still start at a whole step.
+    return bool(is_far.all() or (is_far & np.isclose(offsets, offsets.round(), 1e-5, 0)).any())
 
 
 def _after_cache(coordinate: Coordinate) -> list[Program]:
@@ -198,12 +206,14 @@ def _same_ratio(content: Content, slopes: Slopes) -> tuple[Limit, ...]:
     return (Limit(first, "==", second),) if is_ratio and content.is_over_image else ()
 
 
-def _may_be_clipped(content: Content, slopes: Slopes, rest: Array) -> bool:
+def _is_pairs(content: Content) -> bool:
+    return len(set(content.lengths.values())) < len(content.lengths)
+
+
+def _may_be_clipped(content: Content) -> bool:
     """Relative positions are clipped or bucketed, which a short sample may not show."""
-    lengths, context = list(content.lengths.values()), content.context
-    is_tied = bool((rest != slopes.base).any()) and abs(slopes.base).max() > 1
-    is_pairs = len(set(lengths)) < len(lengths) and all(map(context.is_sequence, lengths))
-    return is_pairs and not is_tied and not context.is_source
+    is_steps = all(map(content.context.is_sequence, content.lengths.values()))
+    return _is_pairs(content) and is_steps and not content.context.is_source
 
 
 def _is_relative_grid(content: Content) -> bool:

@@ -69,11 +69,13 @@ def signs_of_scaling(content: Content, formulas: Sequence[Program]) -> tuple[Dou
     """Learned rows are noise, and know nothing of the table's length. Computed ones may."""
     if content.array.dtype.kind in "OSUc":
         return ()
-    if _numbers_distances(content):  # `n - distance` and `distance % n` hold the length itself
-        array, axes = content.array, tuple(content.lengths)
-        wraps = np.array_equal(np.roll(array, 1, axes), array)
+    array, axes = content.array, tuple(content.lengths)
+    # `distance % n` and `n - distance` hold the length itself.
+    if len(axes) == 2 and np.array_equal(np.roll(array, 1, axes), array):
+        return (Doubt(SCALED_TABLE),)
+    if _numbers_distances(content):
         is_counted = array.flat[0] in (array.shape[axis] for axis in axes)
-        return (Doubt(SCALED_TABLE),) if wraps or is_counted else ()
+        return (Doubt(SCALED_TABLE),) if is_counted else ()
     values = np.where(abs(content.values) < MASK_FILL, content.values, 0)  # without a mask
     counted = (a for a, length in content.lengths.items() if _half(content, length) is None)
     lines = [np.moveaxis(values, a, 0) for a in counted if values.shape[a] >= _FEWEST_TELLING_ROWS]
