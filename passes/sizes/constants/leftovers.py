@@ -83,8 +83,9 @@ def _summed_lengths(walk: Walk, node: ir.Node, sizes: Collection[int]) -> Iterat
 
 def _last_rows(walk: Walk, node: ir.Node, sizes: Collection[int]) -> Iterator[int]:
     """The last row of a table that has one for each step, and perhaps one more."""
-    if is_standard(node, "Gather") and not is_parameter(source_of(node.inputs[0])):
-        shape, picked = walk.fact(node.inputs[0]).static_shape, walk.fact(node.inputs[1]).ints
+    table = node.inputs[0] if is_standard(node, "Gather") else None
+    if table is not None and not is_parameter(source_of(table)):
+        shape, picked = walk.fact(table).static_shape, walk.fact(node.inputs[1]).ints
         rows = shape[node.attributes.get_int("axis", 0)] if shape else 0
         if picked in ((-1,), (rows - 1,)):
             yield from (size for size in sizes if rows - size in (0, 1))
