@@ -23,6 +23,13 @@ PAD_REFLECT = _padding("reflect", "its reflection", "[1,2,3,4,3,2]")
 PAD_ZEROS = _padding("zeros", "zeros", "[1,2,3,4,0,0]")
 PAD_EDGE = _padding("edge", "copies of its edge", "[1,2,3,4,4,4]")
 PAD_SYMMETRIC = _padding("symmetric", "a flipped copy", "[1,2,3,4,4,3]")
+DROPPED_PAD = common("a pad up to a multiple, or a crop back, that did nothing at export")
+ROUNDED_OUTPUT = Rule(
+    "rounded-output",
+    "an output that was as large as the input at export is rounded to whole strides at other sizes",
+    rivals=(DROPPED_PAD,),
+    example="x[n] gives y[2*(n//2)] for every n, and not only for even ones",
+)
 CROP_BACK = Rule(
     "crop-back",
     "a Slice of an axis that was rounded up crops it back to the input's size, or a multiple of it",

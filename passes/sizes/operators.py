@@ -9,7 +9,7 @@ from onnx_mend.passes.sizes.constants.folded import open_output
 from onnx_mend.passes.sizes.constants.numbers import restore_numbers
 from onnx_mend.passes.sizes.engine.walk import Operators, Walk
 from onnx_mend.passes.sizes.guards import mixed_rows, unrolled
-from onnx_mend.passes.sizes.guards.outputs import check_output
+from onnx_mend.passes.sizes.guards.outputs import check_output, decide_rounded_outputs
 from onnx_mend.passes.sizes.idiom import idioms_of
 from onnx_mend.passes.sizes.idioms.causal_mask import CausalMask
 from onnx_mend.passes.sizes.idioms.codec_padding import CodecPadding
@@ -87,6 +87,7 @@ def _close(walk: Walk) -> None:
     restore_numbers(walk)
     for idiom in idioms_of(walk):
         idiom.close(walk)
+    decide_rounded_outputs(walk)
     decide_what_is_left(walk)
 
 

@@ -32,6 +32,7 @@ from onnx_mend.passes.sizes.operand_roles import COMPARISONS
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
 _TOLERANCE = 1e-6
+_OTHER_FUNCTION = Doubt(OTHER_FUNCTION)
 
 
 def keep_in_doubt(
@@ -40,14 +41,13 @@ def keep_in_doubt(
     place: str,
     literal: object,
     sizes: Sequence[Dim] = (),
-    is_common: bool = True,
+    doubt: Doubt | None = _OTHER_FUNCTION,
 ) -> None:
     """With no `sizes`, it may depend on any dim that was not 1."""
     seen = [dims.symbol(name) for name, size in walk.problem.sample.items() if size > 1]
     slot = Slot(node, "baked-count", place, literal, depends_on=sizes or seen)
     slot = replace(slot, may_be_idle=is_bound(walk, node))
-    doubts = (Doubt(OTHER_FUNCTION),) if is_common else ()
-    walk.decide.pick(slot, [Candidate(None, NUMBER_BY_CHANCE, doubts=doubts)])
+    walk.decide.pick(slot, [Candidate(None, NUMBER_BY_CHANCE, doubts=(doubt,) if doubt else ())])
 
 
 def is_bound(walk: Walk, node: ir.Node) -> bool:

@@ -18,7 +18,7 @@ from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators import numbers as forms
 from onnx_mend.passes.sizes.generators.content import precision
-from onnx_mend.passes.sizes.generators.numbers import Form, form_of, is_everyday
+from onnx_mend.passes.sizes.generators.numbers import Form, form_of, is_everyday, is_short
 from onnx_mend.passes.sizes.generators.terms import Array
 from onnx_mend.passes.sizes.origins import layout
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
@@ -103,7 +103,12 @@ def as_share_of_count(walk: Walk, numbers: Numbers) -> Readings:
     terms, mean = terms_of(walk, source)[0], forms.SIZE if node.op_type == "Div" else forms.INVERSE
     if not walk.is_frozen(terms) or not walk.is_resolved(terms) or walk.sample.is_unit(terms):
         return {}
-    return {0: [(mean.times(abs(array.item()) / mean.at(walk.sample.at(terms))), terms)]}
+    # The n - 1 differences of n steps are as often averaged over n, and no example tells the two.
+    counts = (terms, *(it for it in walk.shared(_input_dims) if isinstance(it - terms, int)))
+    factors = {it: abs(array.item()) / mean.at(walk.sample.at(it)) for it in counts}
+    typed = [it for it, factor in factors.items() if is_short(factor, 2) or is_short(1 / factor, 3)]
+    count = next(iter(typed), terms)
+    return {0: [(mean.times(factors[count]), count)]}
 
 
 def _reduction_above(walk: Walk, value: ir.Value | None) -> tuple[ir.Node | None, int]:
@@ -244,6 +249,7 @@ def _from_a_nearby_dim(
     others = [*(a * b for a, b in pairs), *(a + b for a, b in pairs)]
     others += [a * a + b * b for a, b in pairs]
     others += [it for n in sizes for it in (n + 1, 2 * n - 1, 2 * n, n * n, n * (n + 1) // 2)]
+    others += _terms_above(walk, numbers.node)
     found = numbers.explain(walk, 0, sizes, (*forms.STATIC_FORMS, *forms.LOGS))
     if not is_usual(float(numbers.array.item())):
         found = found or numbers.explain(walk, 0, sizes, forms.FORMS)
@@ -254,6 +260,13 @@ def _from_a_nearby_dim(
     statics = (size for it in nearby if isinstance(it, int) for size in (it, math.isqrt(it)))
     is_static = any(form_of(number, it, rounding, forms.STATIC_FORMS) for it in statics)
     return [] if is_static else [it for it in found if it[0] is found[0][0]]
+
+
+def _terms_above(walk: Walk, node: ir.Node) -> list[Dim]:
+    """How many entries each reduction before a node takes, such as `channels*height*width`."""
+    sources = (it.producer() for it in itertools.islice(upstream_values(node), _NEARBY_VALUES))
+    sums = (it for it in sources if it and not it.domain and it.op_type.startswith("Reduce"))
+    return [terms_of(walk, it)[0] for it in sums]
 
 
 def nearby_dims(walk: Walk, node: ir.Node) -> list[Dim]:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.diagnostics import Limit
-from onnx_mend.ir_utils.graph.nodes import all_nodes, is_standard
-from onnx_mend.passes.rules.contents import FIXED_NUMBER
+from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.graph.nodes import all_nodes, is_standard, standard_nodes
+from onnx_mend.passes.rules.contents import FIXED_NUMBER, LONGER_SIDE, RESIZE_RATIO, SHORTER_SIDE
+from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.constants import number_signs
 from onnx_mend.passes.sizes.constants.choosing import choose, input_of
 from onnx_mend.passes.sizes.constants.contents import contents_of
@@ -30,11 +32,12 @@ from onnx_mend.passes.sizes.constants.odd_numbers import (
     is_share_of_positions,
     is_unfamiliar,
     may_be_computed,
+    ratios_of_resizes,
 )
 from onnx_mend.passes.sizes.constants.traced_arithmetic import may_be_a_folded_size
 from onnx_mend.passes.sizes.engine.decisions import Slot
 from onnx_mend.passes.sizes.engine.walk import Walk
-from onnx_mend.passes.sizes.generators.numbers import with_sizes
+from onnx_mend.passes.sizes.generators.numbers import Form, with_sizes
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, Variant, doubted
 from onnx_mend.passes.sizes.generators.terms import Array, Constant
 from onnx_mend.passes.sizes.idiom import idioms_of
@@ -117,12 +120,16 @@ def _decide(walk: Walk, numbers: Numbers, in_grid: Readings) -> None:
     if not readings:
         if may_be_computed(walk, numbers):
             _keep_in_doubt(walk, numbers)
+        elif ratios := ratios_of_resizes(walk, numbers):
+            keep_in_doubt(walk, node, f"input {index}", literal, doubt=Doubt(RESIZE_RATIO, ratios))
         elif is_unfamiliar(walk, numbers):
-            keep_in_doubt(walk, node, f"input {index}", literal, is_common=False)
+            keep_in_doubt(walk, node, f"input {index}", literal, doubt=None)
         return
     computed = _computed(numbers.array, readings, Kind.COUNT if counts else Kind.SIZE)
     if in_grid and not counts:  # with a fixed number, the grid would miss a map of another size
         computed = [replace(it, refuted=(FIXED_NUMBER,)) for it in computed]
+    if not counts and not in_grid and computed[1:] and _is_lone(walk, numbers):
+        computed[1:] = (_or_by_length(it, readings[0]) for it in computed[1:])
     kept = [Program(literal, Kind.UNCHANGED)]
     programs = [*computed, *doubted(kept)] if signs or differs else [*kept, *doubted(computed)]
     sizes = [dim for found in readings.values() for _, dim in found]
@@ -131,6 +138,21 @@ def _decide(walk: Walk, numbers: Numbers, in_grid: Readings) -> None:
     )
     slot = replace(slot, may_be_idle=is_bound(walk, node))
     choose(walk, slot, programs, input_of(node, index))
+
+
+def _is_lone(walk: Walk, numbers: Numbers) -> bool:
+    """A model that scales by one side of a square scales by the other too, in another place."""
+    nodes = (it for it in standard_nodes(walk.model.graph, _ARITHMETIC) if it is not numbers.node)
+    others = (walk.fact(value).floats for node in nodes for value in node.inputs)
+    return numbers.array.size == 1 and (numbers.array.item(),) not in others
+
+
+def _or_by_length(program: Program, found: Sequence[tuple[Form, Dim]]) -> Program:
+    """A wide example does not tell the width from the longer side."""
+    sides = (found[0][1], found[-1][1])
+    own, other = sides if program.reading == Variant.WIDTH_FIRST else sides[::-1]
+    longer = Doubt(LONGER_SIDE, (Limit(other, "<=", own),))
+    return replace(program, doubts=(longer, Doubt(SHORTER_SIDE, (Limit(own, "<=", other),))))
 
 
 def _keep_in_doubt(walk: Walk, numbers: Numbers) -> None:

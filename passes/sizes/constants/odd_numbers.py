@@ -9,8 +9,10 @@ import re
 import numpy as np
 import onnx_ir as ir
 
+from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import is_standard, upstream_values
+from onnx_mend.passes.sizes.analyses.precision import producer_of, readers_of
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.constants.number_signs import Numbers, is_usual, nearby_dims, terms_of
 from onnx_mend.passes.sizes.engine.walk import Walk
@@ -25,8 +27,9 @@ from onnx_mend.passes.sizes.operand_roles import COMPARISONS
 from onnx_mend.passes.sizes.sites.upstream import is_margin
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
-_MOST_TYPED_DIGITS = 5
+_MOST_TYPED_DIGITS = 2
 _STEPS_TO_A_COUNT = 8
+_STEPS_TO_A_RESIZE = 6
 _SMALLEST_FACTOR = 1e-4  # a smaller number is an epsilon
 _SMALLEST_SHARE = 0.009  # a hundredth, however it was rounded
 _LARGEST_WHOLE = 2**15
@@ -60,6 +63,26 @@ def is_unfamiliar(walk: Walk, numbers: Numbers) -> bool:
         and not any(math.isclose(number, it, rel_tol=rounding) for it in known)
         for number in (abs(float(it)) for it in array.flat)
     )
+
+
+def ratios_of_resizes(walk: Walk, numbers: Numbers) -> tuple[Limit, ...]:
+    """Where a factor equals that of a Resize beside it. A flow or a disparity is scaled by both."""
+    node, array = numbers.node, numbers.array
+    if not is_standard(node, "Mul", "Div") or array.size > 2 or not 0 < array.min() < MASK_FILL:
+        return ()
+    above = (it.producer() for it in itertools.islice(upstream_values(node), _STEPS_TO_A_RESIZE))
+    below = [*readers_of(node), *(it for user in readers_of(node) for it in readers_of(user))]
+    factors = {round(max(it, 1 / it), 4) for it in map(float, array.flat)}
+    limits = []
+    for resize in (it for it in (*above, *below) if it and is_standard(it, "Resize")):
+        shapes = (walk.fact(it).shape or () for it in (resize.inputs[0], resize.outputs[0]))
+        for sides in zip(*shapes):
+            if walk.is_frozen(*sides) and walk.sample.covers(*sides):
+                small, large = sorted(sides, key=walk.sample.at)
+                ratio, rest = divmod(walk.sample.at(large), walk.sample.at(small))
+                if ratio > 1 and ratio in factors and not rest and large != small * ratio:
+                    limits.append(Limit(large, "==", small * ratio))
+    return tuple(limits)
 
 
 def _is_in_proportion(walk: Walk, numbers: Numbers) -> bool:
@@ -140,9 +163,10 @@ def _is_unexplained(walk: Walk, numbers: Numbers) -> bool:
     """Whether a lone number was computed and not typed, from no constant that is known."""
     node, array = numbers.node, numbers.array
     value, shape = node.inputs[numbers.index], walk.fact(node.outputs[0]).shape or ()
-    if array.ndim or array.dtype.name not in ("float32", "float64") or not shape:
+    is_lone = array.size <= MOST_SIDES and np.ptp(array) == 0 and not _is_bias(numbers)
+    if array.dtype.name not in ("float32", "float64") or not shape or not is_lone:
         return False
-    number = abs(float(array.item()))
+    number = abs(float(array.flat[0]))
     if value is None or not 0 < number < MASK_FILL or walk.shared(contents_of).rounding(value):
         return False
     if number < _SMALLEST_FACTOR or is_learned(value) or node.op_type in ("Clip", "Max", "Min"):
@@ -150,10 +174,24 @@ def _is_unexplained(walk: Walk, numbers: Numbers) -> bool:
     bases = (it for named in (1, *_NAMED_NUMBERS) for it in (number / named, number * named))
     if not is_short(number, 3) and any(is_short(number * size, 1) for size in _sizes(walk)):
         return True  # 0.0015625 is 0.1 over a length of 64
-    is_typed = is_short(number, _MOST_TYPED_DIGITS) or is_short(1 / number, _MOST_TYPED_DIGITS - 1)
-    wholes = (it**power for it in bases for power in (1, -1))
-    roots = (number**power for power in (2, -2, 4, -4))
-    return not is_typed and not any(map(_is_whole, (*wholes, *roots)))
+    plain = (it**power for it in bases for power in (1, -1))
+    if any(map(_is_typed, plain)) or not is_unfamiliar(walk, numbers):
+        return False
+    is_root = any(_is_whole(number**power) for power in (2, -2, 4, -4))
+    return not is_root or _is_whole(number) or _is_whole(1 / number)
+
+
+def _is_bias(numbers: Numbers) -> bool:
+    """A layer with one output has a bias of one entry, whose name a converter may not keep."""
+    layer = producer_of(numbers.node.inputs[1 - numbers.index]) if numbers.index < 2 else None
+    is_added = numbers.node.op_type == "Add" and is_standard(layer, "Conv", "Gemm", "MatMul")
+    return numbers.array.ndim > 0 and (is_added or numbers.node.op_type in ("Gemm", "MatMul"))
+
+
+def _is_typed(number: float) -> bool:
+    """Whether it has few digits, or is a power of 2 or the largest integer below one."""
+    is_binary = any(_is_close(it, 2 ** round(math.log2(it))) for it in (number, number + 1))
+    return is_short(number, _MOST_TYPED_DIGITS) or is_binary
 
 
 def _is_whole(number: float) -> bool:

@@ -7,9 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.passes.rules.contents import GROWING_BAND, LONGER_WINDOW
+from onnx_mend.passes.rules.contents import GROWING_BAND, LONGER_WINDOW, OTHER_CORNER
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.generators.content import MASK_FILL, Content, first_slice
 from onnx_mend.passes.sizes.generators.linear import linear
@@ -50,7 +51,16 @@ def band(content: Content) -> Iterator[Program]:
     else:
         made = where(mask, inside, others[0])
     doubts = (*_longer_window(content, array == inside), *_growing(content, array == inside))
-    yield Program(made, Kind.BAND, doubts=doubts)
+    yield Program(made, Kind.BAND, doubts=(*doubts, *_other_corner(content)))
+
+
+def _other_corner(content: Content) -> tuple[Doubt, ...]:
+    """Between two sequences, a diagonal may start at their first steps or end at their last."""
+    rows, columns = content.lengths.values()
+    if content.context.cache_lengths or dims.symbols_of(rows) & dims.symbols_of(columns):
+        return ()
+    gap = content.context.at(columns - rows)
+    return (Doubt(OTHER_CORNER, (Limit(columns, "==", rows + gap),)),)
 
 
 def _growing(content: Content, is_inside: Array) -> tuple[Doubt, ...]:

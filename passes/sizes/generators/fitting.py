@@ -25,6 +25,7 @@ from onnx_mend.passes.sizes.generators import (
 )
 from onnx_mend.passes.sizes.generators.arrangement import Concat, Expand, Reshape
 from onnx_mend.passes.sizes.generators.content import (
+    MASK_FILL,
     Content,
     Context,
     first_slice,
@@ -133,11 +134,14 @@ def _uniform(core: Content) -> list[Program]:
 def _may_be_size(core: Content) -> bool:
     context, forms = core.context, (*numbers.GROWTHS, *numbers.HALVES)
     sizes = [size for size in map(context.at, context.input_dims) if size >= SMALLEST_TELLING_SIZE]
-    return any(
-        numbers.form_of(number, size, precision(core.array), forms)
-        for number in map(float, core.array.flat)
-        if not numbers.is_everyday(number)
-        for size in sizes
+    rounding = precision(core.array)
+    entries = [it for it in map(float, core.array.flat) if not numbers.is_everyday(it)]
+    is_odd = any(
+        abs(it) < MASK_FILL and not it.is_integer() and not numbers.is_short(it, 1, rounding)
+        for it in entries
+    )
+    return (is_odd and bool(sizes) and not context.rounding) or any(
+        numbers.form_of(number, size, rounding, forms) for number in entries for size in sizes
     )
 
 

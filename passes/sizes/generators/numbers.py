@@ -109,9 +109,9 @@ def with_sizes(array: Array, entries: Mapping[int, tuple[Form, Dim]]) -> Term:
     return cast(result, ir.DataType.from_numpy(array.dtype))
 
 
-def is_short(number: float, digits: int) -> bool:
-    """Whether a float32 is a number of so few digits, as one that somebody typed is."""
-    return math.isclose(number, float(f"{number:.{digits}g}"), rel_tol=SINGLE_PRECISION)
+def is_short(number: float, digits: int, precision: float = SINGLE_PRECISION) -> bool:
+    """Whether a float is a number of so few digits, as one that somebody typed is."""
+    return math.isclose(number, float(f"{number:.{digits}g}"), rel_tol=precision)
 
 
 def is_share(count: int, size: int) -> bool:

@@ -7,9 +7,14 @@ from collections.abc import Sequence
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.rules.doubt import Doubt
+from onnx_mend.passes.rules.padding import DROPPED_PAD, ROUNDED_OUTPUT
+from onnx_mend.passes.sizes.analyses.rounding import whole_multiple
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
+from onnx_mend.passes.sizes.engine.limits import period_of
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_OUTPUT
 
@@ -40,6 +45,20 @@ def check_output(walk: Walk, output: ir.Value) -> None:
             ((axis, dim),) = stuck.items()
             _keep(walk, node, f"{output.name}, axis {axis}", shape[axis], [dim])
             return
+
+
+def decide_rounded_outputs(walk: Walk) -> None:
+    """A model that gives 96 pixels for 97 is as often one that has lost its pad or its crop."""
+    sides = [dims.symbol(name) for name in sorted(walk.problem.frozen)]
+    for output in walk.model.graph.outputs:
+        node, shape = output.producer(), walk.fact(output).shape or ()
+        strided = (dim for dim in shape if period_of(dim) > 1)
+        wholes = ((dim, whole_multiple(walk, dim, side)) for dim in strided for side in sides)
+        within = tuple(Limit(dim, "==", whole) for dim, whole in wholes if whole is not None)
+        if node is not None and within:
+            slot = Slot(node, "baked-pad", f"output {output.name}", list(shape), depends_on=shape)
+            doubts = (Doubt(DROPPED_PAD, within),)
+            walk.decide.pick(slot, [Candidate(None, ROUNDED_OUTPUT, doubts=doubts)])
 
 
 def _keep(walk: Walk, node: ir.Node, place: str, size: Dim, lost: Sequence[Dim]) -> None:

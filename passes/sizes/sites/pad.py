@@ -30,6 +30,7 @@ from onnx_mend.passes.sizes.sites.upstream import (
     follow_upstream,
     margin,
     out_of_reach,
+    require_order,
     same_origin,
     stay,
 )
@@ -54,6 +55,10 @@ def _pad(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     pads = next(filter(None, answers), None) or _decide_each(walk, op, written, axes)
     if pads != written:
         walk.plan.edit(node, lambda edit: edit.set_entries(node, 1, pads))
+    for place, (amount, literal) in enumerate(zip(pads, written)):
+        if amount != literal and walk.sample.at(amount) >= 0:
+            length = shape[axes[place % len(axes)]]
+            require_order(walk, node, length, length + amount)
     for axis, front, back in zip(axes, pads, pads[len(axes) :]):
         shape[axis] = shape[axis] if front + back == 0 else shape[axis] + front + back
     return [Fact(op.inputs[0].dtype, tuple(shape))]

@@ -27,7 +27,7 @@ from onnx_mend.passes.sizes.sites.cuts import (
     shifted_views,
 )
 from onnx_mend.passes.sizes.sites.steps import decide_step
-from onnx_mend.passes.sizes.sites.upstream import stay
+from onnx_mend.passes.sizes.sites.upstream import require_order, stay
 
 _TO_THE_END = 2**63 - 1
 _LEAST_ENDLESS = 2**31 - 1
@@ -57,6 +57,8 @@ def _slice(walk: Walk, op: Operation) -> Sequence[Fact] | None:
         if end != ends[index]:
             ends[index] = _as_entry(length, end, is_end=True)
         begin, stop = (_position(walk, length, bound) for bound in (start, end))
+        if start != first.literal or end != last.literal:
+            require_order(walk, node, 0, begin, stop, length)
         shape[axis] = length_between(walk, length, begin, stop, step)
     if (starts, ends) != written:
         is_literal = all(isinstance(entry, int) for entry in (*starts, *ends))

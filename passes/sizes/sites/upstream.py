@@ -11,6 +11,7 @@ from fractions import Fraction
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import upstream_values
 from onnx_mend.passes.rules import sizes as rules
@@ -157,3 +158,16 @@ def is_batch(walk: Walk, dim: Dim) -> bool:
     """Whether each input dim in it that was 1 is the first of some input."""
     names = (name for name in dims.symbols_of(dim) if walk.problem.sample.get(name) == 1)
     return all(dims.symbol(name) in walk.first_dims for name in names)
+
+
+def require_order(walk: Walk, node: ir.Node, *positions: Dim) -> None:
+    """Limits a cut or a pad to another input's length to the sizes at which it cuts, or pads.
+
+    Past them, one source trims or pads the other input instead, and another fails.
+    """
+    for first, second in itertools.pairwise(map(walk.equations.resolve, positions)):
+        gap = second - first
+        is_known = walk.is_resolved(gap) and walk.sample.covers(gap)
+        is_of_two = len(dims.symbols_of(gap)) > 1 and not walk.sample.is_related(gap)
+        if is_known and is_of_two and dims.bounds(gap)[0] == -math.inf:
+            walk.plan.guard(Limit(first, "<=", second, node.name))
