@@ -21,6 +21,8 @@ class RestoredDims:
     """The export-time size of each input dim, as far as the passes found it."""
     baked: set[str] = field(default_factory=set)
     """Input dims for which the original is right at the sample only."""
+    is_relabelled: bool = False
+    """Whether the file shows that it was a static export before its input dims were renamed."""
     dynamic_form: ir.Model | None = None
     """For a model moved to another static size: the repair before its dims were fixed again."""
     held: HeldBatches | None = None

@@ -16,6 +16,7 @@ from onnx_mend.passes.batching.traced_loop import TracedLoop
 from onnx_mend.passes.rules.batching import LITERAL_ONE_IS_BATCH
 from onnx_mend.passes.rules.rule import Rule
 from onnx_mend.passes.sizes.evidence.export_sizes import read_export_sizes
+from onnx_mend.passes.sizes.evidence.relabelling import is_relabelled
 
 _ROW_BY_ROW = (*UNARY, *BROADCASTING, "Clip", "Reshape")
 _LAST_AXIS = ("Gemm", "LayerNormalization", "MatMul", "Softmax")
@@ -71,7 +72,8 @@ class DeclaredBatch:
 
     def was_static(self) -> bool:
         """Whether the model has a fault which shows that this dim was a literal 1 at export."""
-        export = read_export_sizes(self._analysis, self._told, is_requested=bool(self._told))
+        analysis, told = self._analysis, self._told
+        export = read_export_sizes(analysis, told, bool(told), is_relabelled(analysis))
         return self._name in export.frozen and export.sample[self._name] == 1
 
     def output_axes(self) -> dict[str, int]:

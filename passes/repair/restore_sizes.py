@@ -20,6 +20,8 @@ from onnx_mend.passes.batching.add_batch import AddBatch
 from onnx_mend.passes.batching.hold_batch import HoldBatch
 from onnx_mend.passes.inputs import interface
 from onnx_mend.passes.inputs.outputs import declare_output_dims
+from onnx_mend.passes.request import assume_flag
+from onnx_mend.passes.rules.caution import LIKELIEST, Weight
 from onnx_mend.passes.sizes.evidence.export_sizes import (
     ExportSizes,
     live_constraints,
@@ -80,9 +82,11 @@ class _Restoration:
         has_missed_example = bool(request.examples) and self.context.alternatives.rejected > 0
         asked = given or request.overrides or request.input_shapes or request.dynamic_axes
         is_requested = bool(asked or self.context.restored.held or has_missed_example)
-        return read_export_sizes(analysis, given, is_requested)
+        return read_export_sizes(analysis, given, is_requested, self.context.restored.is_relabelled)
 
     def _restore(self, export: ExportSizes, requested: set[str]) -> None:
+        if export.untold and self._refuses_untold(export.untold):
+            return
         if not (export.sample or export.has_zero_sizes or self.request.overrides):
             self._leave_as_it_is(export)
             return
@@ -94,8 +98,9 @@ class _Restoration:
             inline_functions(self.model)
             self._changed()
             export = self._export_sizes(export.sample if export.must_be_restored else {})
-        sample = {name: size for name, size in export.sample.items() if name in requested}
-        if requested and lift(self.model, self.context.analysis(self.model), sample):
+        static = requested | export.relabelled
+        sample = {name: size for name, size in export.sample.items() if name in static}
+        if static and lift(self.model, self.context.analysis(self.model), sample):
             self._changed()
             export = self._export_sizes(export.sample)
         frozen = requested | export.frozen
@@ -114,6 +119,24 @@ class _Restoration:
             self.is_modified = True
         self.context.restored.sample.update(export.sample)
         self.context.restored.baked |= requested
+
+    def _refuses_untold(self, names: set[str]) -> bool:
+        """Without its size at export, nothing tells whether a dim went into a literal."""
+        from onnx_mend.passes.sizes.evidence.untold_sizes import open_literals
+
+        for node, number in open_literals(self.context.analysis(self.model), names):
+            if self.request.least_weight(node.name) <= Weight.COMMON:
+                message = (
+                    f"{number:g} may have been computed from {' or '.join(sorted(names))}: "
+                    "the static outputs show that the inputs were relabelled after export"
+                )
+                hint = (
+                    f"tell the export-time sizes: {_sample_flags(names)}; "
+                    f"or if no size is baked in: {assume_flag(LIKELIEST)}"
+                )
+                self.context.refuse("size-unresolved", node.name, message, hint)
+                return True
+        return False
 
     def _leave_as_it_is(self, export: ExportSizes, obstacle: str | None = None) -> None:
         self._report_pins(export.pins, export, obstacle)
@@ -144,7 +167,7 @@ class _Restoration:
             limits = limits_of(pin)
             words = ", and ".join(limit.in_words() for limit in limits)
             message = f"{listed} takes only some values: {words}"
-            flags = " ".join(f"--sample {shlex.quote(f'{name}=SIZE')}" for name in sorted(names))
+            flags = _sample_flags(names)
             hint = obstacle or f"if a size is baked in, tell the export-time sizes: {flags}"
             if (
                 export.must_be_restored
@@ -221,6 +244,10 @@ class _Restoration:
             self.context.refuse(
                 "size-conflict", constraint.node.name, message, hint if is_edited else None
             )
+
+
+def _sample_flags(names: Collection[str]) -> str:
+    return " ".join(f"--sample {shlex.quote(f'{name}=SIZE')}" for name in sorted(names))
 
 
 def _listed(sizes: Mapping[str, int]) -> str:

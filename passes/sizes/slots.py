@@ -5,16 +5,24 @@ A test holds the table against the schemas: each integer is in it, or in `NO_SIZ
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+import onnx
+import onnx_ir as ir
+
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.graph.nodes import optional_input
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.rules.rule import Rule
 from onnx_mend.passes.rules.sizes import FIXED_KERNEL, LAYER_SETTING
 from onnx_mend.passes.sizes.sites.upstream import is_margin
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
+
+ENDLESS = 2**31 - 1
+"""A bound from here on means the end of the axis."""
 
 Along = Callable[[Operation, int], Sequence[Dim]]
 """For a place with so many entries, the dim from which each may have been computed."""
@@ -182,3 +190,16 @@ NO_SIZES = frozenset(
     ngram_counts ngram_indexes num_scan_inputs p pool_int64s sample_rate seed target value_int
     value_ints""".split()  # noqa: SIM905
 )
+
+
+def operand_named(node: ir.Node, name: str, opset: int) -> ir.Value | None:
+    """The node's input for a place. None if it is left out, or is an attribute at this opset."""
+    names = _input_names(node.op_type, opset)
+    return optional_input(node, names.index(name)) if name in names else None
+
+
+@functools.cache
+def _input_names(op_type: str, opset: int) -> list[str]:
+    if not onnx.defs.has(op_type, opset):
+        return []
+    return [it.name for it in onnx.defs.get_schema(op_type, opset).inputs]

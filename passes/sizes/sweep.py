@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
-import onnx
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim, Expr
-from onnx_mend.ir_utils.graph.nodes import all_nodes, optional_input
+from onnx_mend.ir_utils.graph.nodes import all_nodes
 from onnx_mend.ir_utils.shapes.operation import Operation, Undecided
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.rules.contents import UNIFORM
@@ -22,9 +20,7 @@ from onnx_mend.passes.sizes.constants.contents import contents_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Decision, Slot
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.sites.upstream import stay
-from onnx_mend.passes.sizes.slots import PLACES, Place
-
-_ENDLESS = 2**31 - 1
+from onnx_mend.passes.sizes.slots import ENDLESS, PLACES, Place, operand_named
 
 
 def decide_what_is_left(walk: Walk) -> None:
@@ -51,7 +47,7 @@ def _dims_in(elements: Sequence[object] | None) -> list[Dim]:
 
 def _decide(walk: Walk, op: Operation, place: Place, decided: Collection[Decision]) -> None:
     node, taken = op.node, {decision.slot.place for decision in decided}
-    operand = _operand(node, place.name, walk.opset)
+    operand = operand_named(node, place.name, walk.opset)
     is_rebuilt = operand is not None and any(
         it.slot.subject is operand for it in decided if _gives_entries(it)
     )
@@ -78,7 +74,7 @@ def _gives_entries(decision: Decision) -> bool:
 
 
 def _kept(literal: int, is_usual: bool) -> Candidate[Dim]:
-    if abs(literal) <= 1 or abs(literal) >= _ENDLESS:
+    if abs(literal) <= 1 or abs(literal) >= ENDLESS:
         return Candidate(literal, rules.ZERO_AND_ONE)
     return replace(stay(literal), doubts=() if is_usual else (Doubt(rules.ROUNDED_FORMULA),))
 
@@ -95,15 +91,3 @@ def _entries(walk: Walk, op: Operation, name: str, operand: ir.Value | None) -> 
         return []
     columns = array.reshape(-1, array.shape[-1] if op.node.op_type.endswith("ND") else 1)
     return [int(column[np.argmax(abs(column))]) for column in columns.T]
-
-
-def _operand(node: ir.Node, name: str, opset: int) -> ir.Value | None:
-    names = _input_names(node.op_type, opset)
-    return optional_input(node, names.index(name)) if name in names else None
-
-
-@functools.cache
-def _input_names(op_type: str, opset: int) -> list[str]:
-    if not onnx.defs.has(op_type, opset):
-        return []
-    return [it.name for it in onnx.defs.get_schema(op_type, opset).inputs]

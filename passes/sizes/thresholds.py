@@ -3,6 +3,9 @@
 SMALLEST_TELLING_SIZE = 5
 """A smaller number equals some dim by chance too often to be a sign of anything."""
 
+LARGEST_EPSILON = 1e-4
+"""A smaller number guards a division, and is no factor."""
+
 MOST_CUTS = 4
 """More cuts or picks than this along one dynamic axis are the steps of an unrolled loop."""
 

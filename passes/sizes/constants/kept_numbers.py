@@ -25,13 +25,14 @@ from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.constants.contents import contents_of
 from onnx_mend.passes.sizes.constants.leftovers import shows_a_size
 from onnx_mend.passes.sizes.constants.number_signs import frozen_sizes_near, is_rare_count
-from onnx_mend.passes.sizes.constants.odd_numbers import is_learned
+from onnx_mend.passes.sizes.constants.odd_numbers import is_familiar, is_learned
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.operand_roles import COMPARISONS
-from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
+from onnx_mend.passes.sizes.thresholds import LARGEST_EPSILON, SMALLEST_TELLING_SIZE
 
 _TOLERANCE = 1e-6
+_SCALED_PRODUCTS = ("FusedGemm", "FusedMatMul", "Gemm")
 _OTHER_FUNCTION = Doubt(OTHER_FUNCTION)
 
 
@@ -116,6 +117,18 @@ def decide_attributes(walk: Walk, nodes: Sequence[ir.Node]) -> None:
         for name, number, count in _counts_in_attributes(node) if is_open else ():
             if count in frozen_sizes_near(walk, node):
                 keep_in_doubt(walk, node, name, number)
+        if is_open and node.op_type in _SCALED_PRODUCTS and "alpha" in node.attributes:
+            _decide_fused_factor(walk, node)
+
+
+def _decide_fused_factor(walk: Walk, node: ir.Node) -> None:
+    """An optimiser moves the Mul or Div after a product into it."""
+    given = node.attributes["alpha"]
+    number = abs(given.as_float()) if given.type == ir.AttributeType.FLOAT else 1
+    sizes = [it for it in frozen_sizes_near(walk, node) if it >= SMALLEST_TELLING_SIZE]
+    # No product is scaled by an epsilon.
+    if sizes and (0 < number < LARGEST_EPSILON or not is_familiar(walk, node, number)):
+        keep_in_doubt(walk, node, "alpha", given.value)
 
 
 def decide_outputs(walk: Walk) -> None:

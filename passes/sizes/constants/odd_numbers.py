@@ -25,12 +25,11 @@ from onnx_mend.passes.sizes.generators.content import (
 from onnx_mend.passes.sizes.generators.numbers import MOST_SIDES, is_everyday, is_share, is_short
 from onnx_mend.passes.sizes.operand_roles import COMPARISONS
 from onnx_mend.passes.sizes.sites.upstream import is_margin
-from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
+from onnx_mend.passes.sizes.thresholds import LARGEST_EPSILON, SMALLEST_TELLING_SIZE
 
 _MOST_TYPED_DIGITS = 2
 _STEPS_TO_A_COUNT = 8
 _STEPS_TO_A_RESIZE = 6
-_SMALLEST_FACTOR = 1e-4  # a smaller number is an epsilon
 _SMALLEST_SHARE = 0.009  # a hundredth, however it was rounded
 _LARGEST_WHOLE = 2**15
 _PARAMETER = re.compile(r"[A-Za-z_]\w*(\.\w+)+|.*(scale|weight|bias|alpha|beta|gamma)")
@@ -53,16 +52,18 @@ def is_unfamiliar(walk: Walk, numbers: Numbers) -> bool:
     array, value = numbers.array, numbers.node.inputs[numbers.index]
     if array.size > 2 or value is None or is_learned(value) or not _sizes(walk):
         return False
-    widths = [it for it in nearby_dims(walk, numbers.node) if isinstance(it, int)]
+    rounding = precision(array)
+    return not all(is_familiar(walk, numbers.node, abs(float(it)), rounding) for it in array.flat)
+
+
+def is_familiar(walk: Walk, node: ir.Node, number: float, rounding: float = 0) -> bool:
+    """Whether many models have the number, or it is a root of a width before the node."""
+    if not LARGEST_EPSILON <= number < MASK_FILL or is_everyday(number) or is_usual(number):
+        return True
+    widths = [it for it in nearby_dims(walk, node) if isinstance(it, int)]
     roots = (it**power for it in (2, *widths) for power in (1 / 2, 1 / 4))
     known = [form for it in (*_NAMED_NUMBERS, *_IN_LAYERS, *roots) if it for form in (it, 1 / it)]
-    rounding = max(precision(array), _TYPED_PRECISION)
-    return any(
-        _SMALLEST_FACTOR <= number < MASK_FILL
-        and not (is_everyday(number) or is_usual(number))
-        and not any(math.isclose(number, it, rel_tol=rounding) for it in known)
-        for number in (abs(float(it)) for it in array.flat)
-    )
+    return any(math.isclose(number, it, rel_tol=max(rounding, _TYPED_PRECISION)) for it in known)
 
 
 def ratios_of_resizes(walk: Walk, numbers: Numbers) -> tuple[Limit, ...]:
@@ -160,25 +161,26 @@ def _sizes(walk: Walk) -> list[int]:
 
 
 def _is_unexplained(walk: Walk, numbers: Numbers) -> bool:
-    """Whether a lone number was computed and not typed, from no constant that is known."""
+    """Whether a lone number has more digits than people type, and is no constant that is known."""
     node, array = numbers.node, numbers.array
     value, shape = node.inputs[numbers.index], walk.fact(node.outputs[0]).shape or ()
-    is_lone = array.size <= MOST_SIDES and np.ptp(array) == 0 and not _is_bias(numbers)
-    if array.dtype.name not in ("float32", "float64") or not shape or not is_lone:
+    is_lone = array.size <= MOST_SIDES and (array == array.flat[0]).all() and not _is_bias(numbers)
+    if value is None or array.dtype.kind != "f" or not shape or not is_lone:
         return False
-    number = abs(float(array.flat[0]))
-    if value is None or not 0 < number < MASK_FILL or walk.shared(contents_of).rounding(value):
+    number, rounding = abs(float(array.flat[0])), max(precision(array), 8 * SINGLE_PRECISION)
+    if not LARGEST_EPSILON <= number < MASK_FILL or walk.shared(contents_of).rounding(value):
         return False
-    if number < _SMALLEST_FACTOR or is_learned(value) or node.op_type in ("Clip", "Max", "Min"):
+    if is_learned(value) or node.op_type in ("Clip", "Max", "Min"):
         return False
-    bases = (it for named in (1, *_NAMED_NUMBERS) for it in (number / named, number * named))
-    if not is_short(number, 3) and any(is_short(number * size, 1) for size in _sizes(walk)):
+    is_long = not is_short(number, 3, precision(array))
+    if is_long and any(is_short(number * size, 1) for size in _sizes(walk)):
         return True  # 0.0015625 is 0.1 over a length of 64
-    plain = (it**power for it in bases for power in (1, -1))
-    if any(map(_is_typed, plain)) or not is_unfamiliar(walk, numbers):
+    # At half precision, some multiple of a named number is near to any other.
+    named = _NAMED_NUMBERS if array.itemsize > 2 else ()
+    bases = (it for factor in (1, *named) for it in (number / factor, number * factor))
+    if any(_is_typed(it**power, rounding) for it in bases for power in (1, -1)):
         return False
-    is_root = any(_is_whole(number**power) for power in (2, -2, 4, -4))
-    return not is_root or _is_whole(number) or _is_whole(1 / number)
+    return not _is_root(number, rounding) and not is_familiar(walk, node, number, rounding)
 
 
 def _is_bias(numbers: Numbers) -> bool:
@@ -188,14 +190,21 @@ def _is_bias(numbers: Numbers) -> bool:
     return numbers.array.ndim > 0 and (is_added or numbers.node.op_type in ("Gemm", "MatMul"))
 
 
-def _is_typed(number: float) -> bool:
+def _is_typed(number: float, rounding: float) -> bool:
     """Whether it has few digits, or is a power of 2 or the largest integer below one."""
-    is_binary = any(_is_close(it, 2 ** round(math.log2(it))) for it in (number, number + 1))
-    return is_short(number, _MOST_TYPED_DIGITS) or is_binary
+    power = 2 ** round(math.log2(number))
+    is_binary = any(math.isclose(number, it, rel_tol=rounding) for it in (power, power - 1))
+    return is_short(number, _MOST_TYPED_DIGITS, rounding) or is_binary
 
 
-def _is_whole(number: float) -> bool:
-    return number < _LARGEST_WHOLE and _is_close(number, round(number))
+def _is_root(number: float, rounding: float) -> bool:
+    """Whether it is the root of a whole number, as a width's is, and is not whole itself."""
+
+    def is_whole(power: int) -> bool:
+        raised = max(number**power, number**-power)
+        return raised < _LARGEST_WHOLE and math.isclose(raised, round(raised), rel_tol=2 * rounding)
+
+    return not is_whole(1) and (is_whole(2) or is_whole(4))
 
 
 def is_learned(value: ir.Value) -> bool:

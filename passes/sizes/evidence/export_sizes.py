@@ -43,6 +43,7 @@ from onnx_mend.passes.sizes.evidence.pins import (
     solutions,
     with_sizes,
 )
+from onnx_mend.passes.sizes.evidence.relabelling import has_static_outputs, traced_dims
 
 
 @dataclass
@@ -57,6 +58,8 @@ class ExportSizes:
     """Declared dims that are as good as static: the graph holds them at 1, or see `relabelled`."""
     relabelled: set[str] = field(default_factory=set)
     """Dims that were static at export, and were renamed by hand."""
+    untold: set[str] = field(default_factory=set)
+    """Such dims whose size at export the file does not show."""
     held_outputs: set[str] = field(default_factory=set)
     """Dims that an output is declared to follow, and that a literal holds at one size."""
     rule: Rule | None = None
@@ -74,7 +77,7 @@ class ExportSizes:
 
 
 def read_export_sizes(
-    analysis: ShapeAnalysis, given: Mapping[str, int], is_requested: bool
+    analysis: ShapeAnalysis, given: Mapping[str, int], is_requested: bool, is_relabelled: bool
 ) -> ExportSizes:
     """`given` holds the sizes that are known already. With no fault, the sample stays empty."""
     has_zero_sizes, claims = _has_zero_sizes(analysis), compare_annotations(analysis)
@@ -83,13 +86,13 @@ def read_export_sizes(
         claims = claims._replace(static_outputs=[], named_outputs=[])
     held = [] if has_zero_sizes else list(held_outputs(analysis))
     claims = claims._replace(named_outputs=list(dict.fromkeys([*claims.named_outputs, *held])))
-    was_static = bool(claims.stale) or _has_static_outputs(analysis)
+    was_static = bool(claims.stale) or has_static_outputs(analysis.model)
     literals = [pin for pin in pins if _may_be_baked(pin, analysis, was_static)]
     # A model that runs at one size alone has its dims in name only.
     held_names = pinned_names([*literals, *(pin for pin in pins if pin.kind == "broadcast")])
     has_sign = bool(claims.stale) or (was_static and bool(literals))
     is_pinned = has_sign and len(analysis.input_symbols) == len(held_names)
-    is_false = is_pinned or _has_false_outputs(claims, pins)
+    is_false = is_relabelled or is_pinned or _has_false_outputs(claims, pins)
     is_false = is_false or (bool(claims.stale) and _has_placeholders_for_outputs(analysis))
     found = ExportSizes(dict(given), has_zero_sizes, is_requested or is_false or has_zero_sizes)
     is_stale = bool(claims.stale) and (found.must_be_restored or bool(literals))
@@ -101,6 +104,11 @@ def read_export_sizes(
     if found.must_be_restored or literals:
         telling = found.pins if found.must_be_restored or is_stale else literals
         _find_sample(found, telling, claims, analysis)
+    if is_relabelled:
+        static = analysis.input_symbols.keys() - traced_dims(analysis) - fixed.keys()
+        found.relabelled |= static & found.sample.keys()
+        found.frozen |= found.relabelled
+        found.untold = static - found.sample.keys()
     found.held_outputs = set(_names(held) & found.sample.keys() - found.frozen)
     found.frozen |= found.held_outputs
     if found.rule is not None and not found.must_be_restored and not is_stale:
@@ -155,11 +163,6 @@ def _is_poured(pin: Constraint, analysis: ShapeAnalysis) -> bool:
     return False
 
 
-def _has_static_outputs(analysis: ShapeAnalysis) -> bool:
-    outputs = analysis.model.graph.outputs
-    return all(value.shape is not None and value.shape.is_static() for value in outputs)
-
-
 def _has_placeholders_for_outputs(analysis: ShapeAnalysis) -> bool:
     """TorchScript makes up names where it cannot infer a static size. No author has named one."""
     claims = (dim for value in analysis.model.graph.outputs for dim in value.shape or ())
@@ -209,7 +212,7 @@ def _was_static(
     pins: Sequence[Constraint], claims: Disagreements, analysis: ShapeAnalysis
 ) -> set[str]:
     """A literal that pins a dim may be the tracer's. With static claims beside it, it is not."""
-    are_static = _has_static_outputs(analysis)
+    are_static = has_static_outputs(analysis.model)
     has_static_claims = are_static or _names(claims.static_outputs) - claims.declared_dynamic
     if claims.stale or (pins and has_static_claims):
         return set(analysis.input_symbols)

@@ -1,0 +1,47 @@
+"""Signs that a static export's input dims were renamed by hand, while its outputs stayed static."""
+
+from __future__ import annotations
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.graph.nodes import standard_nodes
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.passes.batching.held import is_batch_name
+from onnx_mend.passes.sizes.evidence.annotations import compare_annotations
+from onnx_mend.passes.sizes.evidence.pins import has_literal_target, is_pin, pinned_names
+
+
+def has_static_outputs(model: ir.Model) -> bool:
+    """Whether every output is declared with numbers alone."""
+    return all(value.shape is not None and value.shape.is_static() for value in model.graph.outputs)
+
+
+def is_relabelled(analysis: ShapeAnalysis) -> bool:
+    """Whether a static output is false at other sizes, or a literal keeps it from being so."""
+    if not has_static_outputs(analysis.model):
+        return False
+    claims, names = compare_annotations(analysis), analysis.input_symbols.keys()
+    if claims.declared_dynamic or traced_dims(analysis) >= names:
+        return False
+    false = (dim for dim, _ in claims.static_outputs if analysis.is_resolved(dim))
+    held = pinned_names(it for it in analysis.constraints if is_pin(it, analysis))
+    return bool(dims.symbols_of(*false)) or 1 < len(names) == len(held) or _loses_rows(analysis)
+
+
+def traced_dims(analysis: ShapeAnalysis) -> frozenset[str]:
+    """The dims that the graph reads one by one, as for `x.shape[1]`. A static export folds that."""
+    picks = standard_nodes(analysis.model.graph, ("Gather",))
+    facts = (analysis.fact(node.outputs[0]) for node in picks)
+    return dims.symbols_of(*(dim for it in facts if it.shape == () for dim in it.dims or ()))
+
+
+def _loses_rows(analysis: ShapeAnalysis) -> bool:
+    """`x.view(batch, -1)` with a literal batch pours all rows into one."""
+    for node in standard_nodes(analysis.model.graph, ("Reshape",)):
+        first = (analysis.fact(node.inputs[0]).shape or (1,))[0]
+        if has_literal_target(node, analysis) and is_batch_name(dims.symbol_name(first) or ""):
+            target = analysis.fact(node.inputs[1]).ints or ()
+            if len(target) > 1 and target[0] > 0 and len(analysis.input_symbols) > 1:
+                return True
+    return False

@@ -1,0 +1,61 @@
+"""Literals that cannot be judged, as a relabelled model no longer shows a size at export."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Iterator, Set
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.graph.nodes import all_nodes, constant_tensor, is_standard, live_nodes
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.ir_utils.shapes.operation import Operation, Undecided
+from onnx_mend.passes.sizes.constants.number_signs import is_usual
+from onnx_mend.passes.sizes.constants.odd_numbers import is_parameter
+from onnx_mend.passes.sizes.generators.content import MASK_FILL
+from onnx_mend.passes.sizes.generators.numbers import MOST_SIDES, is_everyday
+from onnx_mend.passes.sizes.operand_roles import ELEMENTWISE
+from onnx_mend.passes.sizes.slots import ENDLESS, PLACES, operand_named
+from onnx_mend.passes.sizes.thresholds import LARGEST_EPSILON
+
+
+def open_literals(analysis: ShapeAnalysis, untold: Set[str]) -> Iterator[tuple[ir.Node, float]]:
+    """Each number that may have been computed from one of these dims, with its node."""
+    graph, opset = analysis.model.graph, analysis.model.opset_imports.get("", 1)
+    live = live_nodes(graph)
+    for node in (it for it in all_nodes(graph) if it in live and it not in analysis.malformed):
+        op = Operation(analysis, node, [analysis.fact(it) for it in node.inputs], opset)
+        with contextlib.suppress(Undecided):
+            yield from ((node, it) for it in (*_numbers(op), *_sizes(op, untold)))
+
+
+def _numbers(op: Operation) -> Iterator[float]:
+    """Any operand of arithmetic may be a count, even where no tensor has the dim any more."""
+    is_on_data = any(fact.elements is None for fact in op.inputs)
+    for value, fact in zip(op.node.inputs, op.inputs):
+        if value is None or not is_on_data or not is_standard(op.node, *ELEMENTWISE):
+            continue
+        tensor = constant_tensor(value)
+        is_list = tensor is not None and tensor.size <= MOST_SIDES and not is_parameter(value)
+        entries = tensor.numpy().ravel().tolist() if tensor and is_list else fact.elements or ()
+        for number in (it for it in entries if isinstance(it, int | float) and math.isfinite(it)):
+            is_extreme = abs(number) < LARGEST_EPSILON or not -MASK_FILL < number < ENDLESS
+            if not (is_extreme or is_everyday(number) or is_usual(number)):
+                yield number
+
+
+def _sizes(op: Operation, untold: Set[str]) -> Iterator[int]:
+    """A Reshape may repeat the static dims of its input."""
+    node = op.node
+    kept = op.shape(0) if is_standard(node, "Reshape") else ()
+    for place in () if node.domain else PLACES.get(node.op_type, ()):
+        operand = operand_named(node, place.name, op.version)
+        written = op.analysis.fact(operand).elements if operand else op.attribute(place.name)
+        entries = [written] if isinstance(written, int) else list(written or ())
+        if entries and not place.stays_by(op):
+            for entry, length in zip(entries, place.along(op, len(entries))):
+                is_size = isinstance(entry, int) and 1 < abs(entry) < ENDLESS and entry not in kept
+                if is_size and dims.symbols_of(length) & untold:
+                    yield entry
