@@ -68,6 +68,9 @@ class DeclaredBatch:
         joining = next(filter(self._joins_rows, self._nodes), None)
         if joining is not None and not self._has_computed_target() and self.was_static():
             return BakedRows(joining, rule=LITERAL_ONE_IS_BATCH)
+        cutting = next(filter(self._cuts_rows, self._nodes), None)
+        if cutting is not None and self.was_static():
+            return BakedRows(cutting, rule=LITERAL_ONE_IS_BATCH)
         return None
 
     def was_static(self) -> bool:
@@ -165,6 +168,16 @@ class DeclaredBatch:
             return False
         source, result = self._shape(node.inputs[0]), self._shape(node.outputs[0])
         return self._batch in source and self._batch not in result
+
+    def _cuts_rows(self, node: ir.Node) -> bool:
+        """`x[:1]` was `x[:batch]` as likely as the first row."""
+        if not is_standard(node, "Slice"):
+            return False
+        source, result = self._shape(node.inputs[0]), self._shape(node.outputs[0])
+        is_literal = all(self._analysis.fact(it).ints is not None for it in node.inputs[1:3])
+        return is_literal and any(
+            old != new and self._name in dims.symbols_of(old) for old, new in zip(source, result)
+        )
 
     def _may_mix_rows(self, node: ir.Node) -> bool:
         """Whether the node reads rows that were joined, and may work across them."""

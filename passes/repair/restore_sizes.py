@@ -20,8 +20,7 @@ from onnx_mend.passes.batching.add_batch import AddBatch
 from onnx_mend.passes.batching.hold_batch import HoldBatch
 from onnx_mend.passes.inputs import interface
 from onnx_mend.passes.inputs.outputs import declare_output_dims
-from onnx_mend.passes.request import assume_flag
-from onnx_mend.passes.rules.caution import LIKELIEST, Weight
+from onnx_mend.passes.rules.caution import Weight
 from onnx_mend.passes.sizes.evidence.export_sizes import (
     ExportSizes,
     live_constraints,
@@ -130,10 +129,7 @@ class _Restoration:
                     f"{number:g} may have been computed from {' or '.join(sorted(names))}: "
                     "the static outputs show that the inputs were relabelled after export"
                 )
-                hint = (
-                    f"tell the export-time sizes: {_sample_flags(names)}; "
-                    f"or if no size is baked in: {assume_flag(LIKELIEST)}"
-                )
+                hint = f"tell the export-time sizes: {_sample_flags(names)}"
                 self.context.refuse("size-unresolved", node.name, message, hint)
                 return True
         return False

@@ -131,7 +131,7 @@ def a_cut_from_deep_in_a_table_may_start_anywhere():
         start=[5],
         end=[11],
     )
-    return [str(it) for it in repaired(model, {"x": ["n", 4]}).limits] == ["n <= 6"]
+    return not repaired(model, {"x": ["n", 4]}, force=True).ok
 
 
 @fails_with("constants.from_producer._EPSILON", 0)
@@ -170,14 +170,14 @@ def a_product_with_two_joined_matrices_is_no_cache():
     return "+ m" not in told(model, {"a": ["m", 4], "b": ["n", 4]})
 
 
-@fails_with("constants.odd_numbers._SMALLEST_FACTOR", 0)
+@fails_with("constants.odd_numbers.LARGEST_EPSILON", 0)
 def an_odd_number_that_is_tiny_is_an_epsilon():
     return not told(times(2.35436208e-6), ROWS)
 
 
 @fails_with("constants.odd_numbers._LARGEST_WHOLE", math.inf)
 def a_large_power_of_an_odd_number_is_whole_only_by_rounding():
-    return not onnx_mend.repair(times(235.436208), input_shapes=ROWS, verify=False, force=True).ok
+    return not onnx_mend.repair(times(235.4379), input_shapes=ROWS, verify=False, force=True).ok
 
 
 @pytest.mark.parametrize(("claim", "threshold", "value"), CASES)

@@ -32,6 +32,7 @@ _STEPS_TO_A_COUNT = 8
 _STEPS_TO_A_RESIZE = 6
 _SMALLEST_SHARE = 0.009  # a hundredth, however it was rounded
 _LARGEST_WHOLE = 2**15
+_LARGEST_ROOT_ERROR = 0.1
 _PARAMETER = re.compile(r"[A-Za-z_]\w*(\.\w+)+|.*(scale|weight|bias|alpha|beta|gamma)")
 _TYPED_PRECISION = 1e-4
 _IN_LAYERS = (0.044715, 1.702, 0.001)  # of GELU, and Keras's epsilon
@@ -202,7 +203,9 @@ def _is_root(number: float, rounding: float) -> bool:
 
     def is_whole(power: int) -> bool:
         raised = max(number**power, number**-power)
-        return raised < _LARGEST_WHOLE and math.isclose(raised, round(raised), rel_tol=2 * rounding)
+        return raised < _LARGEST_WHOLE and abs(raised - round(raised)) < min(
+            2 * rounding * raised, 0.1
+        )
 
     return not is_whole(1) and (is_whole(2) or is_whole(4))
 

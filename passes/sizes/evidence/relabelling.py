@@ -25,8 +25,12 @@ def is_relabelled(analysis: ShapeAnalysis) -> bool:
     if claims.declared_dynamic or traced_dims(analysis) >= names:
         return False
     false = (dim for dim, _ in claims.static_outputs if analysis.is_resolved(dim))
+    if dims.symbols_of(*false):
+        return True
     held = pinned_names(it for it in analysis.constraints if is_pin(it, analysis))
-    return bool(dims.symbols_of(*false)) or 1 < len(names) == len(held) or _loses_rows(analysis)
+    # One dim alone may be meant to broadcast, as a batch of 1 does against several beams.
+    is_held = held >= names or any(map(is_batch_name, held)) or _loses_rows(analysis)
+    return is_held and len(names) > 1
 
 
 def traced_dims(analysis: ShapeAnalysis) -> frozenset[str]:
@@ -42,6 +46,6 @@ def _loses_rows(analysis: ShapeAnalysis) -> bool:
         first = (analysis.fact(node.inputs[0]).shape or (1,))[0]
         if has_literal_target(node, analysis) and is_batch_name(dims.symbol_name(first) or ""):
             target = analysis.fact(node.inputs[1]).ints or ()
-            if len(target) > 1 and target[0] > 0 and len(analysis.input_symbols) > 1:
+            if len(target) > 1 and target[0] > 0:
                 return True
     return False

@@ -33,13 +33,15 @@ def open_literals(analysis: ShapeAnalysis, untold: Set[str]) -> Iterator[tuple[i
 
 def _numbers(op: Operation) -> Iterator[float]:
     """Any operand of arithmetic may be a count, even where no tensor has the dim any more."""
-    is_on_data = any(fact.elements is None for fact in op.inputs)
+    is_of_shapes = all(fact.dims is not None for fact in op.inputs)
+    if is_of_shapes or not is_standard(op.node, *ELEMENTWISE):
+        return
     for value, fact in zip(op.node.inputs, op.inputs):
-        if value is None or not is_on_data or not is_standard(op.node, *ELEMENTWISE):
+        is_list = fact.static_shape is not None and math.prod(fact.static_shape) <= MOST_SIDES
+        if value is None or not is_list or is_parameter(value):
             continue
         tensor = constant_tensor(value)
-        is_list = tensor is not None and tensor.size <= MOST_SIDES and not is_parameter(value)
-        entries = tensor.numpy().ravel().tolist() if tensor and is_list else fact.elements or ()
+        entries = fact.elements or () if tensor is None else tensor.numpy().ravel().tolist()
         for number in (it for it in entries if isinstance(it, int | float) and math.isfinite(it)):
             is_extreme = abs(number) < LARGEST_EPSILON or not -MASK_FILL < number < ENDLESS
             if not (is_extreme or is_everyday(number) or is_usual(number)):

@@ -18,6 +18,8 @@ from onnx_mend.passes.sizes.engine.limits import period_of
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_OUTPUT
 
+_ROUNDING = (rules.COVERED_BY_BLOCKS, rules.CROP_TO_BLOCKS, rules.PAD_TO_WINDOW)
+
 
 def check_output(walk: Walk, output: ir.Value) -> None:
     """Adds the conflicts and assumptions that an output's shape shows."""
@@ -49,10 +51,15 @@ def check_output(walk: Walk, output: ir.Value) -> None:
 
 def decide_rounded_outputs(walk: Walk) -> None:
     """A model that gives 96 pixels for 97 is as often one that has lost its pad or its crop."""
-    sides = [dims.symbol(name) for name in sorted(walk.problem.frozen)]
+    rounding = (
+        it for it in walk.plan.decisions if it.choice and it.choice.chosen.rule in _ROUNDING
+    )
+    explained = frozenset().union(*(it.names for it in rounding))
+    sides = [dims.symbol(name) for name in sorted(walk.problem.frozen - explained)]
     for output in walk.model.graph.outputs:
         node, shape = output.producer(), walk.fact(output).shape or ()
-        strided = (dim for dim in shape if period_of(dim) > 1)
+        told = walk.problem.evidence.output_dims
+        strided = (d for a, d in enumerate(shape) if period_of(d) > 1 and (output, a) not in told)
         wholes = ((dim, whole_multiple(walk, dim, side)) for dim in strided for side in sides)
         within = tuple(Limit(dim, "==", whole) for dim, whole in wholes if whole is not None)
         if node is not None and within:
