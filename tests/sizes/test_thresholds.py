@@ -6,7 +6,6 @@ import math
 import numpy as np
 import pytest
 
-import onnx_mend
 from onnx_mend.passes.sizes.generators.programs import Kind
 from tests.generators.support import H, N, W, fitted
 from tests.repair.support import repaired
@@ -175,9 +174,9 @@ def an_odd_number_that_is_tiny_is_an_epsilon():
     return not told(times(2.35436208e-6), ROWS)
 
 
-@fails_with("constants.odd_numbers._LARGEST_WHOLE", math.inf)
-def a_large_power_of_an_odd_number_is_whole_only_by_rounding():
-    return not onnx_mend.repair(times(235.4379), input_shapes=ROWS, verify=False, force=True).ok
+@fails_with("constants.odd_numbers._MOST_WIDTHS", 10_000)
+def the_diagonal_of_an_image_is_no_root_of_a_width():
+    return not repaired(times(math.hypot(20, 42)), ROWS, force=True).ok
 
 
 @pytest.mark.parametrize(("claim", "threshold", "value"), CASES)

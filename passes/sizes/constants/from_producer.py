@@ -16,7 +16,7 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_standard
 from onnx_mend.passes.rules.contents import SCALED_TABLE, VALUE_FROM_SIZE
 from onnx_mend.passes.rules.doubt import Doubt
-from onnx_mend.passes.sizes.analyses.precision import producer_of, quantises
+from onnx_mend.passes.sizes.analyses.precision import keeps_content, producer_of, quantises
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.constants.leftovers import shows_a_size
 from onnx_mend.passes.sizes.constants.producer_steps import Producer, Shape, is_clipped, step_for
@@ -117,7 +117,10 @@ class ProgramFinder:
             doubts = (*through[0].doubts, *real.doubts)
             is_evident = through[0].is_evident and real.is_evident
             return [replace(through[0], is_evident=is_evident, doubts=doubts), *through[1:]]
-        is_settled = bool(through) and through[0].is_evident and through[0].kind < Kind.TABLE
+        is_followed = bool(through) and through[0].is_evident
+        if through and not is_followed and keeps_content(value.producer()):
+            return through  # rounding would only hide the signs that they rest on
+        is_settled = is_followed and through[0].kind < Kind.TABLE
         # Arithmetic on a grid's coordinates knows no more than its result, and hides its rivals.
         is_grid = sum(map(self.context.is_image, _factors(shape))) > 1
         is_arithmetic = is_settled and through[0].kind == Kind.LINEAR and not through[0].reach
@@ -134,7 +137,7 @@ class ProgramFinder:
             fitted = ranked(
                 replace(it, is_evident=False) if it.kind == Kind.LINEAR else it for it in fitted
             )
-        if not through and (doubts := self._doubts_from_nodes(value)):
+        if not is_followed and (doubts := self._doubts_from_nodes(value)):
             fitted = _with_doubts(fitted, doubts)
         if not through and _may_mix_rows(value) and all(it.kind != Kind.CONTINUED for it in fitted):
             fitted = _with_doubts(fitted, (Doubt(SCALED_TABLE),))

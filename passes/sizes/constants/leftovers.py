@@ -14,7 +14,7 @@ from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_standard
 from onnx_mend.passes.sizes.analyses.precision import keeps_content, source_of
 from onnx_mend.passes.sizes.constants.contents import contents_of
 from onnx_mend.passes.sizes.constants.number_signs import is_usual
-from onnx_mend.passes.sizes.constants.odd_numbers import is_parameter
+from onnx_mend.passes.sizes.constants.odd_numbers import is_parameter, static_dims
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators.numbers import MOST_SIDES
 from onnx_mend.passes.sizes.operand_roles import ELEMENTWISE
@@ -30,7 +30,8 @@ def shows_a_size(walk: Walk, value: ir.Value, sizes: Collection[int]) -> bool:
     for node in _nodes_behind(walk, value) if telling else ():
         signs = (_operands_like, _summed_lengths, _last_rows)
         counts = [count for sign in signs for count in sign(walk, node, telling)]
-        if counts and not _static_dims(walk).issuperset(counts):
+        # A tracer leaves the same for a width, such as a head's.
+        if counts and not static_dims(walk).issuperset(counts):
             return True
     return False
 
@@ -77,7 +78,7 @@ def _summed_lengths(walk: Walk, node: ir.Node, sizes: Collection[int]) -> Iterat
     else:
         terms = (walk.fact(operand).static_shape or (1,))[node.attributes.get_int("axis", -1)]
     for size in sizes:
-        if terms % size == 0 and terms // size in {1, *_static_dims(walk)}:
+        if terms % size == 0 and terms // size in {1, *static_dims(walk)}:
             yield size
 
 
@@ -93,9 +94,3 @@ def _last_rows(walk: Walk, node: ir.Node, sizes: Collection[int]) -> Iterator[in
 
 def _count(walk: Walk, value: ir.Value) -> int:
     return math.prod(walk.fact(value).static_shape or ())
-
-
-def _static_dims(walk: Walk) -> set[int]:
-    """A tracer leaves the same for a width, such as a head's."""
-    shapes = walk.shapes(value for value in walk.facts if not walk.is_constant(value))
-    return {dim for shape in shapes for dim in shape if isinstance(dim, int)}

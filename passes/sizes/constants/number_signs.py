@@ -259,7 +259,12 @@ def _from_a_nearby_dim(
     number, rounding = float(numbers.array.item()), precision(numbers.array)
     statics = (size for it in nearby if isinstance(it, int) for size in (it, math.isqrt(it)))
     is_static = any(form_of(number, it, rounding, forms.STATIC_FORMS) for it in statics)
-    return [] if is_static else [it for it in found if it[0] is found[0][0]]
+    # A detector scales its cells by their stride, and hardly anything by the root of a side.
+    form, side = found[0]
+    cells = (it for it in nearby if dims.symbols_of(it) == dims.symbols_of(side))
+    is_stride = walk.shared(context_of).is_image(side) and form is forms.ROOTS[0]
+    is_stride = is_stride and any(walk.sample.at(it) == number for it in cells)
+    return [] if is_static or is_stride else [it for it in found if it[0] is found[0][0]]
 
 
 def _terms_above(walk: Walk, node: ir.Node) -> list[Dim]:

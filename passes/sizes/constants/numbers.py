@@ -53,7 +53,7 @@ _FILL_OF_A_PAD = 2
 
 def restore_numbers(walk: Walk) -> None:
     """Looks at each small constant in arithmetic, once the walk has found every shape."""
-    if not walk.problem.frozen:
+    if not walk.problem.frozen and (walk.problem.has_zero_sizes or not walk.problem.sample):
         return
     nodes = [node for node in all_nodes(walk.model.graph) if node in walk.problem.live]
     rebuilt = {(it.slot.node, it.slot.subject) for it in walk.plan.decisions if it.is_change}
@@ -63,6 +63,12 @@ def restore_numbers(walk: Walk) -> None:
         for numbers in _numbers_of(walk, node)
         if (node, node.inputs[numbers.index]) not in rebuilt
     ]
+    # Where `int(height)` went into one literal of a dynamic export, it may be in its numbers too.
+    with walk.with_traced_dims_frozen():
+        _decide_all(walk, nodes, uses)
+
+
+def _decide_all(walk: Walk, nodes: Sequence[ir.Node], uses: Sequence[Numbers]) -> None:
     coordinates = in_grids(walk, nodes, uses)
     for numbers in uses:
         if numbers.is_traced and numbers not in coordinates:

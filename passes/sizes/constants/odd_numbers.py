@@ -31,8 +31,7 @@ _MOST_TYPED_DIGITS = 2
 _STEPS_TO_A_COUNT = 8
 _STEPS_TO_A_RESIZE = 6
 _SMALLEST_SHARE = 0.009  # a hundredth, however it was rounded
-_LARGEST_WHOLE = 2**15
-_LARGEST_ROOT_ERROR = 0.1
+_MOST_WIDTHS = 4
 _PARAMETER = re.compile(r"[A-Za-z_]\w*(\.\w+)+|.*(scale|weight|bias|alpha|beta|gamma)")
 _TYPED_PRECISION = 1e-4
 _IN_LAYERS = (0.044715, 1.702, 0.001)  # of GELU, and Keras's epsilon
@@ -181,7 +180,8 @@ def _is_unexplained(walk: Walk, numbers: Numbers) -> bool:
     bases = (it for factor in (1, *named) for it in (number / factor, number * factor))
     if any(_is_typed(it**power, rounding) for it in bases for power in (1, -1)):
         return False
-    return not _is_root(number, rounding) and not is_familiar(walk, node, number, rounding)
+    is_root = _is_root_of_a_width(walk, number, rounding)
+    return not is_root and not is_familiar(walk, node, number, rounding)
 
 
 def _is_bias(numbers: Numbers) -> bool:
@@ -198,16 +198,17 @@ def _is_typed(number: float, rounding: float) -> bool:
     return is_short(number, _MOST_TYPED_DIGITS, rounding) or is_binary
 
 
-def _is_root(number: float, rounding: float) -> bool:
-    """Whether it is the root of a whole number, as a width's is, and is not whole itself."""
+def _is_root_of_a_width(walk: Walk, number: float, rounding: float) -> bool:
+    """DeBERTa scales its scores by the root of three times the size of a head."""
+    widths = (it * k for it in {1, *walk.shared(static_dims)} for k in range(1, _MOST_WIDTHS + 1))
+    roots = (it**power for it in widths if it for power in (1 / 2, 1 / 4, -1 / 2, -1 / 4))
+    return any(math.isclose(number, it, rel_tol=rounding) for it in roots)
 
-    def is_whole(power: int) -> bool:
-        raised = max(number**power, number**-power)
-        return raised < _LARGEST_WHOLE and abs(raised - round(raised)) < min(
-            2 * rounding * raised, 0.1
-        )
 
-    return not is_whole(1) and (is_whole(2) or is_whole(4))
+def static_dims(walk: Walk) -> set[int]:
+    """The static dims of all values that are computed from the inputs."""
+    shapes = walk.shapes(value for value in walk.facts if not walk.is_constant(value))
+    return {dim for shape in shapes for dim in shape if isinstance(dim, int)}
 
 
 def is_learned(value: ir.Value) -> bool:

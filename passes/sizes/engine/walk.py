@@ -72,7 +72,7 @@ class Walk(ShapeAnalysis):
         self._operators, self.idioms = operators, operators.idioms
         self._shared: dict[object, Any] = {}
         self._constants: set[ir.Value] = set()
-        self._is_quiet = False
+        self._is_quiet, self._frozen = False, problem.frozen
         self._node: ir.Node | None = None
         self._fresh_dims: dict[ir.Node | None, list[Dim]] = {}
 
@@ -212,9 +212,18 @@ class Walk(ShapeAnalysis):
 
     def is_frozen(self, *sizes: Dim) -> bool:
         """Whether any of these dims was static at export."""
-        if self.problem.frozen and self.equations.holes_in(*sizes):
+        if self._frozen and self.equations.holes_in(*sizes):
             return True
-        return not self.problem.frozen.isdisjoint(dims.symbols_of(*sizes))
+        return not self._frozen.isdisjoint(dims.symbols_of(*sizes))
+
+    @contextlib.contextmanager
+    def with_traced_dims_frozen(self) -> Iterator[None]:
+        """For what a tracer bakes in just as a static export does: every dim of the sample."""
+        self._frozen = frozenset(self.problem.sample)
+        try:
+            yield
+        finally:
+            self._frozen = self.problem.frozen
 
     def note_condition(self, first: Dim, second: Dim, node: ir.Node) -> None:
         """Notes that the node fails unless two dims, which agree at the sample, are equal."""

@@ -5,11 +5,13 @@ from __future__ import annotations
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.graph.nodes import standard_nodes
+from onnx_mend.ir_utils.graph.nodes import optional_input, standard_nodes
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.batching.held import is_batch_name
 from onnx_mend.passes.sizes.evidence.annotations import compare_annotations
-from onnx_mend.passes.sizes.evidence.pins import has_literal_target, is_pin, pinned_names
+from onnx_mend.passes.sizes.evidence.pins import is_pin, pinned_names
+
+_TARGETS = {"Reshape": 1, "Resize": 3}
 
 
 def has_static_outputs(model: ir.Model) -> bool:
@@ -41,11 +43,11 @@ def traced_dims(analysis: ShapeAnalysis) -> frozenset[str]:
 
 
 def _loses_rows(analysis: ShapeAnalysis) -> bool:
-    """`x.view(batch, -1)` with a literal batch pours all rows into one."""
-    for node in standard_nodes(analysis.model.graph, ("Reshape",)):
+    """Whether a literal shape has a number in the batch's place, as `x.view(1, -1)` has."""
+    for node in standard_nodes(analysis.model.graph, _TARGETS):
         first = (analysis.fact(node.inputs[0]).shape or (1,))[0]
-        if has_literal_target(node, analysis) and is_batch_name(dims.symbol_name(first) or ""):
-            target = analysis.fact(node.inputs[1]).ints or ()
-            if len(target) > 1 and target[0] > 0:
-                return True
+        target = analysis.fact(optional_input(node, _TARGETS[node.op_type])).ints or ()
+        is_whole = len(target) > 1 and "axes" not in node.attributes
+        if is_whole and target[0] > 0 and is_batch_name(dims.symbol_name(first) or ""):
+            return True
     return False

@@ -28,7 +28,7 @@ def open_literals(analysis: ShapeAnalysis, untold: Set[str]) -> Iterator[tuple[i
     for node in (it for it in all_nodes(graph) if it in live and it not in analysis.malformed):
         op = Operation(analysis, node, [analysis.fact(it) for it in node.inputs], opset)
         with contextlib.suppress(Undecided):
-            yield from ((node, it) for it in (*_numbers(op), *_sizes(op, untold)))
+            yield from ((node, it) for it in (*_numbers(op), *_sizes(analysis, op, untold)))
 
 
 def _numbers(op: Operation) -> Iterator[float]:
@@ -48,13 +48,13 @@ def _numbers(op: Operation) -> Iterator[float]:
                 yield number
 
 
-def _sizes(op: Operation, untold: Set[str]) -> Iterator[int]:
+def _sizes(analysis: ShapeAnalysis, op: Operation, untold: Set[str]) -> Iterator[int]:
     """A Reshape may repeat the static dims of its input."""
     node = op.node
     kept = op.shape(0) if is_standard(node, "Reshape") else ()
     for place in () if node.domain else PLACES.get(node.op_type, ()):
         operand = operand_named(node, place.name, op.version)
-        written = op.analysis.fact(operand).elements if operand else op.attribute(place.name)
+        written = analysis.fact(operand).elements if operand else op.attribute(place.name)
         entries = [written] if isinstance(written, int) else list(written or ())
         if entries and not place.stays_by(op):
             for entry, length in zip(entries, place.along(op, len(entries))):

@@ -219,6 +219,8 @@ def shifted_views(walk: Walk, node: ir.Node, axis: int) -> Dim | None:
     widths = {end - start for start, end in spans}
     if len(spans) < 2 or len(widths) > 1 or (spans[0][0], spans[-1][1]) != (0, size):
         return None
+    if spans[1][0] >= spans[0][1]:  # these are the parts of the axis
+        return None
     unpadded = length - spans[-1][0]
     is_upstream = any(dim == unpadded for dim, _, _ in upstream_dims(walk, node))
     return unpadded if is_upstream else None
