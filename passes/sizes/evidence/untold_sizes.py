@@ -58,6 +58,6 @@ def _sizes(analysis: ShapeAnalysis, op: Operation, untold: Set[str]) -> Iterator
         entries = [written] if isinstance(written, int) else list(written or ())
         if entries and not place.stays_by(op):
             for entry, length in zip(entries, place.along(op, len(entries))):
-                is_size = isinstance(entry, int) and 1 < abs(entry) < ENDLESS and entry not in kept
-                if is_size and dims.symbols_of(length) & untold:
+                is_open = dims.symbols_of(length) & untold and entry not in kept
+                if is_open and isinstance(entry, int) and 1 < abs(entry) < ENDLESS:
                     yield entry
