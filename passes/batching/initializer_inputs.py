@@ -10,11 +10,13 @@ from typing import ClassVar
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Severity
-from onnx_mend.ir_utils.graph.nodes import all_nodes, is_standard
+from onnx_mend.ir_utils.graph.nodes import all_nodes, is_standard, live_nodes
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.batching.size_operands import size_operands
 
 _SHOWN = 4
+_MOST_NUMBERS = 32
+_INDEX_TYPES = (ir.DataType.INT32, ir.DataType.INT64)
 
 
 @dataclass
@@ -58,6 +60,36 @@ def sizes_made_constant(model: ir.Model, context: PassContext) -> Iterator[Const
     elif values:
         graph.inputs[:] = inputs
         context.invalidate()
+
+
+@contextlib.contextmanager
+def literals_made_constant(model: ir.Model, context: PassContext) -> Iterator[None]:
+    """Lets the solver judge the defaults that are no weights. Those that it keeps stay inputs."""
+    graph, inputs = model.graph, list(model.graph.inputs)
+    named = {*context.request.input_shapes, *context.request.dynamic_axes}
+    values = [it for it in inputs if it.name not in named and _is_literal(it)]
+    if not values:
+        yield
+        return
+    before = _live_uses(graph, values)
+    _drop(graph, values)
+    context.invalidate()
+    yield
+    after = _live_uses(graph, values)
+    replaced = [it for it in values if after[it] != before[it]]
+    graph.inputs[:] = [it for it in inputs if it not in replaced]
+    context.invalidate()
+    _report(context, replaced, ", as they follow from the sizes")
+
+
+def _is_literal(value: ir.Value) -> bool:
+    tensor = value.const_value if value.is_initializer() else None
+    return tensor is not None and (tensor.size <= _MOST_NUMBERS or tensor.dtype in _INDEX_TYPES)
+
+
+def _live_uses(graph: ir.Graph, values: Sequence[ir.Value]) -> dict[ir.Value, set[ir.Usage]]:
+    live = live_nodes(graph)
+    return {value: {use for use in value.uses() if use.node in live} for value in values}
 
 
 def _deciding_sizes(model: ir.Model) -> set[ir.Value]:

@@ -18,6 +18,7 @@ from onnx_mend.ir_utils.shapes.facts import Constraint
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.batching.add_batch import AddBatch
 from onnx_mend.passes.batching.hold_batch import HoldBatch
+from onnx_mend.passes.batching.initializer_inputs import literals_made_constant
 from onnx_mend.passes.inputs import interface
 from onnx_mend.passes.inputs.outputs import declare_output_dims
 from onnx_mend.passes.rules.caution import Weight
@@ -89,6 +90,10 @@ class _Restoration:
         if not (export.sample or export.has_zero_sizes or self.request.overrides):
             self._leave_as_it_is(export)
             return
+        with literals_made_constant(self.model, self.context):
+            self._solve(export, requested)
+
+    def _solve(self, export: ExportSizes, requested: set[str]) -> None:
         # Most models are healthy, and never pay for importing the solver.
         from onnx_mend.passes.sizes.lifting import lift
         from onnx_mend.passes.sizes.solver import Solver

@@ -32,6 +32,7 @@ from onnx_mend.passes.sizes.operand_roles import COMPARISONS
 from onnx_mend.passes.sizes.thresholds import LARGEST_EPSILON, SMALLEST_TELLING_SIZE
 
 _TOLERANCE = 1e-6
+_QUANTISED_ARITHMETIC = ("QLinearAdd", "QLinearMul")
 _SCALED_PRODUCTS = ("FusedGemm", "FusedMatMul", "Gemm")
 _OTHER_FUNCTION = Doubt(OTHER_FUNCTION)
 
@@ -111,24 +112,34 @@ def _is_folded(walk: Walk, places: ir.Value) -> bool:
 
 
 def decide_attributes(walk: Walk, nodes: Sequence[ir.Node]) -> None:
-    """A fill that equals a size, or a factor such as Gemm's `alpha` that is one or its inverse."""
+    """A fill that equals a size, or a number that is part of a larger operator."""
     for node in nodes:
         is_open = node not in walk.malformed and not all(map(walk.is_constant, node.outputs))
         for name, number, count in _counts_in_attributes(node) if is_open else ():
             if count in frozen_sizes_near(walk, node):
                 keep_in_doubt(walk, node, name, number)
-        if is_open and node.op_type in _SCALED_PRODUCTS and "alpha" in node.attributes:
-            _decide_fused_factor(walk, node)
+        for place, number in _fused_numbers(walk, node) if is_open else ():
+            sizes = frozen_sizes_near(walk, node)
+            is_telling = max(sizes, default=0) >= SMALLEST_TELLING_SIZE
+            is_tiny = 0 < abs(number) < LARGEST_EPSILON  # nothing is scaled by an epsilon
+            if is_telling and (is_tiny or not is_familiar(walk, node, abs(number))):
+                keep_in_doubt(walk, node, place, number)
 
 
-def _decide_fused_factor(walk: Walk, node: ir.Node) -> None:
-    """An optimiser moves the Mul or Div after a product into it."""
-    given = node.attributes["alpha"]
-    number = abs(given.as_float()) if given.type == ir.AttributeType.FLOAT else 1
-    sizes = [it for it in frozen_sizes_near(walk, node) if it >= SMALLEST_TELLING_SIZE]
-    # No product is scaled by an epsilon.
-    if sizes and (0 < number < LARGEST_EPSILON or not is_familiar(walk, node, number)):
-        keep_in_doubt(walk, node, "alpha", given.value)
+def _fused_numbers(walk: Walk, node: ir.Node) -> Iterator[tuple[str, float]]:
+    """What was a Mul or an Add of its own, before an optimiser or a quantiser came."""
+    alpha = node.attributes.get("alpha") if node.op_type in _SCALED_PRODUCTS else None
+    if alpha is not None and alpha.type == ir.AttributeType.FLOAT and not alpha.is_ref():
+        yield "alpha", alpha.as_float()
+    for index in (0, 3) if node.op_type in _QUANTISED_ARITHMETIC else ():
+        value = optional_input(node, index)
+        is_one = value is not None and math.prod(walk.fact(value).static_shape or (1,)) == 1
+        if value is not None and is_one and walk.is_constant(value) and not is_learned(value):
+            operands = (optional_input(node, index + at) for at in range(3))
+            level, step, zero = (it and walk.shared(contents_of).of(it) for it in operands)
+            if level is not None and step is not None and level.size == step.size == 1:
+                offset = 0 if zero is None else zero.item()
+                yield f"input {index}", float(np.float32((level.item() - offset) * step.item()))
 
 
 def decide_outputs(walk: Walk) -> None:

@@ -12,7 +12,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import is_standard, upstream_values
-from onnx_mend.passes.sizes.analyses.precision import producer_of, readers_of
+from onnx_mend.passes.sizes.analyses.precision import producer_of, quantises, readers_of
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.constants.number_signs import Numbers, is_usual, nearby_dims, terms_of
 from onnx_mend.passes.sizes.engine.walk import Walk
@@ -167,16 +167,18 @@ def _is_unexplained(walk: Walk, numbers: Numbers) -> bool:
     is_lone = array.size <= MOST_SIDES and (array == array.flat[0]).all() and not _is_bias(numbers)
     if value is None or array.dtype.kind != "f" or not shape or not is_lone:
         return False
-    number, rounding = abs(float(array.flat[0])), max(precision(array), 8 * SINGLE_PRECISION)
-    if not LARGEST_EPSILON <= number < MASK_FILL or walk.shared(contents_of).rounding(value):
+    number = abs(float(array.flat[0]))
+    if not LARGEST_EPSILON <= number < MASK_FILL or node.op_type in ("Clip", "Max", "Min"):
         return False
-    if is_learned(value) or node.op_type in ("Clip", "Max", "Min"):
+    step = walk.shared(contents_of).rounding(value)
+    rounding = max(precision(array), 8 * SINGLE_PRECISION, step / (2 * number))
+    if is_learned(value):
         return False
-    is_long = not is_short(number, 3, precision(array))
+    is_long = not is_short(number, 3, rounding)
     if is_long and any(is_short(number * size, 1) for size in _sizes(walk)):
         return True  # 0.0015625 is 0.1 over a length of 64
-    # At half precision, some multiple of a named number is near to any other.
-    named = _NAMED_NUMBERS if array.itemsize > 2 else ()
+    # At a low precision, some multiple of a named number is near to any other.
+    named = _NAMED_NUMBERS if rounding < _TYPED_PRECISION else ()
     bases = (it for factor in (1, *named) for it in (number / factor, number * factor))
     if any(_is_typed(it**power, rounding) for it in bases for power in (1, -1)):
         return False
@@ -214,7 +216,9 @@ def static_dims(walk: Walk) -> set[int]:
 def is_learned(value: ir.Value) -> bool:
     """Whether it is a parameter, or is computed from one."""
     sources = (value, *(upstream_values(node) if (node := value.producer()) else ()))
-    return any(map(is_parameter, sources))
+    # The scale of a quantised number is named like a parameter, and is none.
+    scales = {it for v in sources if (n := v.producer()) and quantises(n) for it in n.inputs[1:]}
+    return any(is_parameter(it) for it in sources if it not in scales)
 
 
 def is_parameter(value: ir.Value) -> bool:
