@@ -297,3 +297,16 @@ def test_initializers_stay_inputs_unless_that_is_needed_or_asked():
 
     assert inputs(onnx_mend.repair(listed_as_inputs(), verify=False)) == ["x", "w", "target"]
     assert inputs(onnx_mend.run_passes(listed_as_inputs(), "drop-initializer-inputs")) == ["x"]
+
+
+def test_a_default_that_is_a_size_is_weighed_and_the_others_stay_inputs():
+    text = """g (float[20] x, float count, float[1] shift) => (float[1] y) {
+        total = ReduceSum(x) mean = Div(total, count) y = Add(mean, shift) }"""
+    model = parse(text, count=np.float32(20), shift=np.float32([2]))
+    with pytest.raises(onnx_mend.RepairError, match="number-by-chance"):
+        onnx_mend.repair(model, input_shapes={"x": ["n"]})
+    result = onnx_mend.repair(model, input_shapes={"x": ["n"]}, assume="mean")
+    assert [value.name for value in result.model.graph.inputs] == ["x", "shift"]
+    assert "'count'" in findings(result, "input-made-constant")[0].message
+    x = noise(7)
+    np.testing.assert_allclose(run(result.model, x=x, shift=np.float32([5]))[0], x.mean() + 5, 1e-5)
