@@ -43,7 +43,7 @@ from onnx_mend.passes.sizes.evidence.pins import (
     solutions,
     with_sizes,
 )
-from onnx_mend.passes.sizes.evidence.relabelling import has_static_outputs, traced_dims
+from onnx_mend.passes.sizes.evidence.relabelling import traced_dims
 
 
 @dataclass
@@ -86,7 +86,7 @@ def read_export_sizes(
         claims = claims._replace(static_outputs=[], named_outputs=[])
     held = [] if has_zero_sizes else list(held_outputs(analysis))
     claims = claims._replace(named_outputs=list(dict.fromkeys([*claims.named_outputs, *held])))
-    was_static = bool(claims.stale) or has_static_outputs(analysis.model)
+    was_static = bool(claims.stale) or _has_static_outputs(analysis)
     literals = [pin for pin in pins if _may_be_baked(pin, analysis, was_static)]
     # A model that runs at one size alone has its dims in name only.
     held_names = pinned_names([*literals, *(pin for pin in pins if pin.kind == "broadcast")])
@@ -163,6 +163,11 @@ def _is_poured(pin: Constraint, analysis: ShapeAnalysis) -> bool:
     return False
 
 
+def _has_static_outputs(analysis: ShapeAnalysis) -> bool:
+    outputs = analysis.model.graph.outputs
+    return all(value.shape is not None and value.shape.is_static() for value in outputs)
+
+
 def _has_placeholders_for_outputs(analysis: ShapeAnalysis) -> bool:
     """TorchScript makes up names where it cannot infer a static size. No author has named one."""
     claims = (dim for value in analysis.model.graph.outputs for dim in value.shape or ())
@@ -212,7 +217,7 @@ def _was_static(
     pins: Sequence[Constraint], claims: Disagreements, analysis: ShapeAnalysis
 ) -> set[str]:
     """A literal that pins a dim may be the tracer's. With static claims beside it, it is not."""
-    are_static = has_static_outputs(analysis.model)
+    are_static = _has_static_outputs(analysis)
     has_static_claims = are_static or _names(claims.static_outputs) - claims.declared_dynamic
     if claims.stale or (pins and has_static_claims):
         return set(analysis.input_symbols)

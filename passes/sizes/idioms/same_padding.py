@@ -155,7 +155,8 @@ def _window_after(walk: Walk, pad: ir.Node) -> _Window | None:
 
 def window_of(walk: Walk, node: ir.Node) -> _Window | None:
     """The window of a convolution or a pool that has a stride."""
-    strides = attribute(node, "strides", ()) if is_standard(node, *_WINDOWS) else ()
+    is_window = is_standard(node, *_WINDOWS) or node.op_type == "FusedConv"
+    strides = attribute(node, "strides", ()) if is_window else ()
     if max(strides, default=1) == 1 or max(attribute(node, "dilations", [1])) > 1:
         return None
     kernel = kernel_of(walk, node)

@@ -38,4 +38,4 @@ def _convolution(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     return decide_window(walk, op)
 
 
-SITES: dict[str, Site] = dict.fromkeys(CONVOLUTIONS, _convolution)
+SITES: dict[str, Site] = dict.fromkeys((*CONVOLUTIONS, "com.microsoft.FusedConv"), _convolution)
