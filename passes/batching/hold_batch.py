@@ -19,7 +19,7 @@ from onnx_mend.passes.batching.selection import AxisGroup, Selection
 from onnx_mend.passes.inputs import interface
 from onnx_mend.passes.inputs.interface import Axis
 from onnx_mend.passes.request import SizeRequest
-from onnx_mend.passes.sizes.evidence.relabelling import has_unnamed_outputs, is_relabelled
+from onnx_mend.passes.sizes.evidence.relabelling import has_static_rows, is_relabelled
 
 
 @dataclass
@@ -31,7 +31,7 @@ class HoldBatch(Pass):
     def run(self, model: ir.Model, context: PassContext) -> bool:
         """The passes in between see a request without the batch."""
         # Only the declarations as the user left them show this.
-        if has_unnamed_outputs(model) and interface.dim_names(model.graph):
+        if has_static_rows(model) and interface.dim_names(model.graph):
             context.restored.is_relabelled = is_relabelled(context.analysis(model))
         if context.request.decoder:
             from onnx_mend.passes.inputs.decoder_shapes import with_decoder_shapes

@@ -87,7 +87,7 @@ def _is_literal(value: ir.Value) -> bool:
     return tensor is not None and (tensor.size <= _MOST_NUMBERS or tensor.dtype in _INDEX_TYPES)
 
 
-def _live_uses(graph: ir.Graph, values: Sequence[ir.Value]) -> dict[ir.Value, set[ir.Usage]]:
+def _live_uses(graph: ir.Graph, values: Sequence[ir.Value]) -> dict[ir.Value, object]:
     live = live_nodes(graph)
     return {value: {use for use in value.uses() if use.node in live} for value in values}
 

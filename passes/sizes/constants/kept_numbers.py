@@ -136,7 +136,7 @@ def _fused_numbers(walk: Walk, node: ir.Node) -> Iterator[tuple[str, float]]:
         is_one = value is not None and math.prod(walk.fact(value).static_shape or (1,)) == 1
         if value is not None and is_one and walk.is_constant(value) and not is_learned(value):
             operands = (optional_input(node, index + at) for at in range(3))
-            level, step, zero = (it and walk.shared(contents_of).of(it) for it in operands)
+            level, step, zero = (walk.shared(contents_of).of(it) if it else None for it in operands)
             if level is not None and step is not None and level.size == step.size == 1:
                 offset = 0 if zero is None else zero.item()
                 yield f"input {index}", float(np.float32((level.item() - offset) * step.item()))

@@ -13,10 +13,11 @@ from onnx_mend.passes.sizes.evidence.annotations import compare_annotations
 from onnx_mend.passes.sizes.evidence.pins import is_pin, pinned_names
 
 
-def has_unnamed_outputs(model: ir.Model) -> bool:
-    """Whether the outputs' dims are all numbers, or the placeholders of a failed inference."""
+def has_static_rows(model: ir.Model) -> bool:
+    """Whether each output's first dim is a number, and the others are numbers or placeholders."""
     return all(
         value.shape is not None
+        and all(isinstance(it, int) for it in value.shape[:1])
         and all(isinstance(it, int) or is_made_up(it.value or "unnamed") for it in value.shape)
         for value in model.graph.outputs
     )
@@ -24,7 +25,7 @@ def has_unnamed_outputs(model: ir.Model) -> bool:
 
 def is_relabelled(analysis: ShapeAnalysis) -> bool:
     """Whether a static output is false at other sizes, or a literal keeps it from being so."""
-    if not has_unnamed_outputs(analysis.model) or not _has_static_rows(analysis):
+    if not has_static_rows(analysis.model):
         return False
     claims, names = compare_annotations(analysis), analysis.input_symbols.keys()
     if claims.declared_dynamic or traced_dims(analysis) >= names:
@@ -44,23 +45,18 @@ def traced_dims(analysis: ShapeAnalysis) -> frozenset[str]:
     return dims.symbols_of(*(dim for it in facts if it.shape == () for dim in it.dims or ()))
 
 
-def _has_static_rows(analysis: ShapeAnalysis) -> bool:
-    """A dynamic export has placeholders too, but then its rows follow the inputs'."""
-    outputs = analysis.model.graph.outputs
-    if all(isinstance(dim, int) for value in outputs for dim in list(value.shape or ())[:1]):
-        return True
-    rows = ((analysis.fact(value).shape or (0,))[0] for value in outputs)
-    return all(isinstance(it, int) and it > 0 for it in rows) and not traced_dims(analysis)
-
-
 def _loses_its_batch(analysis: ShapeAnalysis) -> bool:
     """Whether the inputs have a batch, which the outputs lack although nothing sums over it."""
     firsts = (name for name, (_, axis) in analysis.input_symbols.items() if axis == 0)
     batches = set(filter(is_batch_name, firsts))
+    for value in analysis.model.graph.outputs:
+        shape = analysis.fact(value).shape
+        is_static = value.shape is not None and value.shape.is_static()
+        if not is_static and (shape is None or not all(map(analysis.is_resolved, shape))):
+            return False  # a placeholder may be the batch
+        batches -= dims.symbols_of(*shape or ())
     for node in analysis.model.graph:
         if node.op_type.startswith("Reduce") and node not in analysis.malformed:
-            before, after = (analysis.fact(it[0]).shape for it in (node.inputs, node.outputs))
-            batches -= {*map(dims.symbol_name, before or ())} - {
-                *map(dims.symbol_name, after or ())
-            }
+            before, after = (analysis.fact(it[0]).shape or () for it in (node.inputs, node.outputs))
+            batches -= {str(dim) for dim in before if dim not in after}
     return bool(batches)
