@@ -48,6 +48,7 @@ ADAPTIVE_HALVING = rare("an adaptive pool to half of the export's size", "adapti
 SHRINKING_CELLS = rare("an adaptive pool to a share of the size", "shrinking-pool")
 COMPUTED_SCALE = rare("a target size, which the exporter turned into a scale", "scale-from-sizes")
 COMPUTED_KERNEL = stepwise("a kernel that was computed from the size", is_common=False)
+OTHER_SIDE = common("a size that follows the other side, as only another aspect ratio would show")
 DROPPED_SHIFT = common("a branch that skips the shift when a side is one window long, as in Swin")
 
 # The sizes at export

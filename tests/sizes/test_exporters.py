@@ -121,12 +121,11 @@ def test_a_scale_from_tensorflow_was_a_size():
     assert "(follow-upstream)" in refusal(model, SIGNAL).message
 
 
-@pytest.mark.parametrize(("producer", "expected"), [("pytorch", []), ("other", ["n % 2 == 0"])])
-def test_sizes_from_pytorch_were_no_scale_factor(producer, expected):
+def test_sizes_from_pytorch_may_still_be_twice_those_of_the_map():
     x = np.arange(20, dtype=np.float32).reshape(1, 1, 20)
     example = {"x": x}, {"y": nearest(max_pool(x, 2, 2), 20)}
-    model = exported(f'{THERE_AND_BACK} (half, "", "", to)', producer, to=[1, 1, 12])
-    assert limits(repaired(model, SIGNAL, examples=[example])) == expected
+    model = exported(f'{THERE_AND_BACK} (half, "", "", to)', "pytorch", to=[1, 1, 12])
+    assert limits(repaired(model, SIGNAL, examples=[example])) == ["n % 2 == 0"]
 
 
 def test_dynamo_names_the_variance_that_a_divisor_belongs_to():

@@ -91,8 +91,8 @@ def _aligned(own: Sequence[int], shape: Sequence[Dim]) -> list[Dim]:
 
 
 def _elementwise(step: Producer) -> list[Program]:
-    inputs = step.node.inputs
-    return [] if None in inputs else step.again(*map(step.broadcast, range(len(inputs))))
+    given = (index for index, value in enumerate(step.node.inputs) if value is not None)
+    return step.again(*map(step.broadcast, given))
 
 
 def _expand(step: Producer) -> list[Program]:

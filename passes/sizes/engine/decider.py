@@ -122,7 +122,7 @@ class Decider:
         if self._state.trial:  # a rival that leaves this hole no answer is to meet its conflict
             admitted = admitted or defined
         fitting = [it for it in admitted if self.fits_examples(hole, it.value)]
-        choice = self._choose(slots, fitting or admitted, None)
+        choice = self._choose(slots, fitting or admitted, None, 0 < len(fitting) < len(admitted))
         if choice is not None:
             equations.assign(hole, Answer(choice.chosen.value, choice))
             equations.solve_pending()
@@ -138,7 +138,11 @@ class Decider:
         return size
 
     def _choose(
-        self, slots: Sequence[Slot], candidates: Sequence[Candidate[Any]], signature: Hashable
+        self,
+        slots: Sequence[Slot],
+        candidates: Sequence[Candidate[Any]],
+        signature: Hashable,
+        is_narrowed: bool = False,
     ) -> Choice | None:
         state, node = self._state, slots[0].node
         candidates = self._as_traced(node, candidates)
@@ -157,7 +161,9 @@ class Decider:
         if state.trial and state.trial[0] == signature and state.trial[1] < len(candidates):
             options = [chosen := candidates[state.trial[1]]]
         effect = slots[0].effect
-        choice = Choice(node, signature, candidates, options, chosen, bool(assumed), effect)
+        choice = Choice(
+            node, signature, candidates, options, chosen, bool(assumed), effect, is_narrowed
+        )
         if len(options) > 1:
             state.choices.setdefault(node, {})[signature] = choice
         return choice

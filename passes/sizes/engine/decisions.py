@@ -120,6 +120,8 @@ class Choice:
     is_vouched_for: bool
     """Whether `--assume` picked it."""
     effect: Callable[[Dim], Dim] | None = None
+    is_narrowed: bool = False
+    """Whether an example's shapes have already struck out other candidates."""
 
     @property
     def rivals(self) -> list[Candidate[Any]]:

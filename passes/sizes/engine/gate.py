@@ -68,10 +68,12 @@ class _Gate:
             rule = choice.chosen.rule
             self._refuse(decision, f"no example shows that {rule.text}", rule)
         least, examples = self._request.least_weight(name), []
+        is_told = rivals.rests_on_examples(choice)
         for contender in sorted(
             rivals.contenders(walk, choice, decision), key=lambda it: -it.weight
         ):
             examples.append(rivals.example_against(walk, contender))
+            is_told |= examples[-1] is not None and contender.weight >= least
             denial = contender.rival.denied_by
             if examples[-1] or (denial and self._request.assumes(denial, name)):
                 continue
@@ -81,12 +83,18 @@ class _Gate:
             elif not self._is_contradicted(contender, region) and not self._keep_to(
                 region, contender
             ):
-                self.verdict.refused.append(contender)
-                kind = (choice.chosen.rule, contender.rival)
-                self._refuse(decision, _both_readings(contender), kind)
-                return
+                return self._leave_open(contender)
+        if is_told and least <= Weight.COMMON:
+            for contender in rivals.of_another_aspect(walk, choice, decision):
+                if not self._keep_to(contender.within, contender):
+                    return self._leave_open(contender)
         if examples and all(examples) and examples[0]:
             self.verdict.confirmed_by[choice] = examples[0].name
+
+    def _leave_open(self, contender: Contender) -> None:
+        self.verdict.refused.append(contender)
+        kind = (contender.choice.chosen.rule, contender.rival)
+        self._refuse(contender.decision, _both_readings(contender), kind)
 
     def _is_contradicted(self, contender: Contender, region: Region) -> bool:
         """Solves for the rival, unless it cannot change a size by more than a remainder."""

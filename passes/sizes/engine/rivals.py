@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -11,8 +12,10 @@ import numpy as np
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.passes.inputs.interface import image_dims
 from onnx_mend.passes.rules.caution import Weight
 from onnx_mend.passes.rules.rule import Agrees, Rival, rare
+from onnx_mend.passes.rules.sizes import OTHER_SIDE
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Choice, Decision, Standing
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.evidence.examples import Observation
@@ -70,6 +73,32 @@ def contenders(walk: Walk, choice: Choice, decision: Decision) -> Iterator[Conte
     for rival in chosen.hidden_rivals:
         within = doubts[rival].within if rival in doubts else None
         yield Contender(decision, choice, rival, weight_of(rival), within=within)
+
+
+def rests_on_examples(choice: Choice) -> bool:
+    """Whether it would be open, but for what the examples have shown before any gate."""
+    chosen = choice.chosen
+    is_risky = any(it.is_common and it not in chosen.refuted for it in chosen.rule.rivals)
+    return chosen.needs_confirmation or (choice.is_narrowed and is_risky)
+
+
+def of_another_aspect(walk: Walk, choice: Choice, decision: Decision) -> Iterator[Contender]:
+    """An example that only enlarges the image does not show which side a size follows."""
+    ratio = shared_aspect(walk, _runs(walk, choice))
+    names = decision.names | dims.symbols_of(*_lengths(walk, decision))
+    if ratio is not None and ratio.symbols & names:
+        yield Contender(decision, choice, OTHER_SIDE, Weight.COMMON, within=[ratio])
+
+
+def shared_aspect(walk: Walk, runs: Sequence[Observation]) -> Limit | None:
+    """The aspect ratio of the sample's image, if there are runs and all of them have it too."""
+    sample, sides = walk.problem.sample, sorted(image_dims(walk.model.graph) & walk.problem.frozen)
+    if len(sides) != 2 or not runs:
+        return None
+    unit = math.gcd(*(sample[it] for it in sides))
+    first, second = (dims.symbol(a) * (sample[b] // unit) for a, b in (sides, sides[::-1]))
+    ratio = Limit(first, "==", second)
+    return None if any(_breaks(it, [ratio]) for it in runs) else ratio
 
 
 def region_of(walk: Walk, contender: Contender) -> Region:

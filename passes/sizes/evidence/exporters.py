@@ -49,11 +49,6 @@ def is_from_jax(model: ir.Model) -> bool:
     return model.producer_name == "jax2onnx"
 
 
-def keeps_scales(model: ir.Model) -> bool:
-    """PyTorch writes a plain `scale_factor` as scales, so a Resize with sizes had none."""
-    return model.producer_name == "pytorch"
-
-
 def counts_equal_parts(model: ir.Model) -> bool:
     """dynamo writes `split(8)` of 24 as three parts, just as it writes `chunk(3)`."""
     return model.producer_name == "pytorch"

@@ -41,7 +41,7 @@ class Existing(_FromGraph):
 
 @dataclass(frozen=True, eq=False)
 class Recomputed(_FromGraph):
-    """The node that gave `value` once more, with these as its first operands."""
+    """The node that gave `value` once more, with these for the first operands that it has."""
 
     value: ir.Value
     element_type: ir.DataType | None
@@ -58,8 +58,8 @@ class Recomputed(_FromGraph):
         return node
 
     def build(self, rewriter: Rewriter) -> ir.Value:
-        node, operands = self._node, [operand.emit(rewriter) for operand in self.operands]
-        inputs = [*operands, *node.inputs[len(operands) :]]
+        node, operands = self._node, iter([operand.emit(rewriter) for operand in self.operands])
+        inputs = [None if old is None else next(operands, old) for old in node.inputs]
         again = rewriter.make_node(node.op_type, inputs, node.op_type, **node.attributes)
         again.domain = node.domain
         return rewriter.insert(again).outputs[0]

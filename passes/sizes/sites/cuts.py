@@ -72,7 +72,7 @@ def decide_cut(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
             return walk.decide.pick_size(slot, [Candidate(length, rules.CUT_TO_THE_END)])
         joint, fixed = joint_at(walk, length, literal), stay(literal, Standing.UNSEEN)
         if isinstance(joint, int):
-            return walk.decide.pick_size(slot, [out_of_reach(literal)])
+            return walk.decide.pick_size(slot, _at_a_fixed_joint(length, literal, size))
         found: list[Candidate[Dim]] = (
             [] if joint is None else [Candidate(joint, rules.CUT_AT_JOINT)]
         )
@@ -94,6 +94,13 @@ def decide_cut(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
         return [*(replace(it, refuted=()) for it in found), *fills] if fills else found
 
     return walk.decide.size(replace(slot, depends_on=[length]), candidates)
+
+
+def _at_a_fixed_joint(length: Dim, literal: int, size: int) -> list[Candidate[Dim]]:
+    """After a state as long as the new steps, the joint is also where the next state starts."""
+    if literal == 1 or 2 * literal != size:
+        return [out_of_reach(literal)]
+    return [stay(literal), Candidate(length - literal, rules.CUT_FROM_END, Standing.UNSEEN)]
 
 
 def _crops_of_a_grid(walk: Walk, slot: Slot, length: Dim, joint: Dim) -> list[Candidate[Dim]]:

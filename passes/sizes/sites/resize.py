@@ -19,8 +19,9 @@ from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.equations import Hole
+from onnx_mend.passes.sizes.engine.rivals import shared_aspect
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
-from onnx_mend.passes.sizes.evidence.exporters import is_from_jax, is_from_tensorflow, keeps_scales
+from onnx_mend.passes.sizes.evidence.exporters import is_from_jax, is_from_tensorflow
 from onnx_mend.passes.sizes.sites.upstream import (
     derived_from,
     follow_upstream,
@@ -115,7 +116,8 @@ def decide_resized_side(walk: Walk, slot: Slot, own: Dim) -> Dim:
 def _like_the_other_side(walk: Walk, slot: Slot, _: Sequence[Hole]) -> list[Candidate[Dim]]:
     """One call sizes all sides. An example that shows how one follows the input shows it of all."""
     own, ways = _for_a_literal(walk, slot), set()
-    for hole in _other_sides(walk, slot) if walk.problem.evidence.observations else ():
+    runs = walk.problem.evidence.observations
+    for hole in _other_sides(walk, slot) if runs and not shared_aspect(walk, runs) else ():
         offered = [it for it in _for_a_literal(walk, hole.slot) if not isinstance(it.value, int)]
         fitting = {it.rule for it in offered if walk.decide.fits_examples(hole, it.value)}
         if not fitting.isdisjoint(it.rule for it in own):
@@ -194,8 +196,6 @@ def _for_a_literal(walk: Walk, slot: Slot) -> list[Candidate[Dim]]:
         return same_origin(dim, own)
 
     found, derived = follow_upstream(walk, node, literal, is_akin), derived_from(walk, own, literal)
-    if keeps_scales(walk.model):
-        found = [replace(it, refuted=(rules.SCALE_FACTOR,)) for it in found]
     size = walk.sample.at(own)
     # A classifier that first resizes its input may well want one size.
     is_preprocessing = not found and _reads_an_input(node) and _gives_no_map(walk, rank)
