@@ -77,6 +77,7 @@ FOLLOW_UPSTREAM = Rule(
             "another dim of the same size, or windows of that size", "follow-upstream", "one-window"
         ),
         SCALE_FACTOR,
+        common("a size that is rounded to a multiple", "resize-to-multiple"),
         ANY_FORMULA,
     ),
     example="Expand to [6,4] becomes [n,4]",
@@ -411,6 +412,16 @@ SCALE_FROM_SIZES = Rule(
     "a Resize's scale was computed by dividing the wanted size by the input size",
     rivals=(rare("a fixed scale", "resize-by-scale"),),
     example="a scale of 2 before an Add with [m] becomes the size m",
+)
+RESIZE_TO_MULTIPLE = Rule(
+    "resize-to-multiple",
+    "a Resize of an input that did nothing at export rounds its sides to a multiple",
+    rivals=(
+        FIXED_SIZE,
+        common("another multiple or rounding, or none", "resize-to-multiple", "follow-upstream"),
+    ),
+    example="at n = 8, Resize to 8 becomes 4*(n//4), or is rounded up",
+    is_opt_in=True,
 )
 NO_ANTIALIAS = Rule(
     "no-antialias",

@@ -18,7 +18,12 @@ from onnx_mend.passes.sizes.engine.limits import period_of
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_OUTPUT
 
-_ROUNDING = (rules.COVERED_BY_BLOCKS, rules.CROP_TO_BLOCKS, rules.PAD_TO_WINDOW)
+_ROUNDING = (
+    rules.COVERED_BY_BLOCKS,
+    rules.CROP_TO_BLOCKS,
+    rules.PAD_TO_WINDOW,
+    rules.RESIZE_TO_MULTIPLE,
+)
 
 
 def check_output(walk: Walk, output: ir.Value) -> None:

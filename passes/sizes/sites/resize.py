@@ -34,6 +34,7 @@ from onnx_mend.passes.sizes.sites.upstream import (
 )
 
 _SCALES, _SIZES = 2, 3
+_STRIDES = (4, 8, 14, 16, 32, 64)
 
 
 def _resize(walk: Walk, op: Operation) -> Sequence[Fact] | None:
@@ -208,7 +209,19 @@ def _for_a_literal(walk: Walk, slot: Slot) -> list[Candidate[Dim]]:
         derived[0] = replace(
             derived[0], standing=Standing.POSSIBLE if is_halved else Standing.SIGNED
         )
+    if literal == size and walk.is_frozen(own) and _reads_an_input(node):
+        derived += _to_multiples(own, size)
     return or_stay([*found, *derived], literal)
+
+
+def _to_multiples(own: Dim, size: int) -> list[Candidate[Dim]]:
+    """A Resize that did nothing at the sample does something at other sizes."""
+    return [
+        Candidate(count * stride, rules.RESIZE_TO_MULTIPLE, Standing.UNSEEN)
+        for stride in _STRIDES
+        if size % stride == 0
+        for count in (own // stride, dims.ceildiv(own, stride), (own + stride // 2) // stride)
+    ]
 
 
 def _is_plain_share(literal: int, size: int, is_preprocessing: bool) -> bool:
