@@ -11,7 +11,7 @@ FROM_A_DIM = common(
     "a size that was computed from an input dim",
     *("follow-upstream", "whole-factor", "fraction", "fraction-up", "offset", "equal-parts"),
     *("cut-from-end", "cut-to-the-end", "middle-step", "last-steps"),
-    *("pad-to-window", "pad-to-size", "full-last-window"),
+    *("pad-to-window", "pad-to-size", "full-last-window", "resize-to-multiple"),
 )
 ANOTHER_SHARE = common(
     "another fraction of the size, or another rounding", "fraction", "fraction-up"
