@@ -44,7 +44,13 @@ _NAMED_NUMBERS = (
 
 def may_be_computed(walk: Walk, numbers: Numbers) -> bool:
     """Whether the number is too odd to have been typed, or cuts an axis into a few equal parts."""
-    signs = (_is_unexplained, _is_in_proportion, _bounds_a_count, is_share_of_positions)
+    signs = (
+        _is_unexplained,
+        _is_in_proportion,
+        _maps_coordinates,
+        _bounds_a_count,
+        is_share_of_positions,
+    )
     return any(sign(walk, numbers) for sign in signs)
 
 
@@ -112,6 +118,16 @@ def _is_in_proportion(walk: Walk, numbers: Numbers) -> bool:
 
 def _is_close(number: float, other: float) -> bool:
     return math.isclose(number, other, rel_tol=8 * SINGLE_PRECISION)
+
+
+def _maps_coordinates(walk: Walk, numbers: Numbers) -> bool:
+    """A camera matrix is a setting in one source, and is made from the sides in another."""
+    node, array = numbers.node, numbers.array.squeeze()
+    if not is_standard(node, "MatMul", "Gemm") or array.shape not in ((3, 3), (4, 4)):
+        return False
+    last = np.eye(len(array))[-1]
+    is_homogeneous = np.allclose(array[-1], last) or np.allclose(array[:, -1], last)
+    return is_homogeneous and bool(_sizes(walk)) and not np.isin(array, (-1, 0, 1)).all()
 
 
 def _bounds_a_count(walk: Walk, numbers: Numbers) -> bool:
