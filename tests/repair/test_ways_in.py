@@ -134,3 +134,16 @@ def test_a_traced_batch_leaves_a_deliberate_resize_alone():
     )
     result = repaired(source, sample={"batch": 1, "h": 4, "w": 4})
     assert run(result.model, x=noise(3, 1, 6, 9))[0].shape == (3, 16)
+
+
+@pytest.mark.parametrize("assume", [[], ["likeliest"]])
+def test_a_batch_that_is_squeezed_away_is_no_sign_of_relabelling(assume):
+    source = parse(
+        """g (float[batch,n,4] x) => (float[3,4] y) {
+            row = Squeeze(x, first)
+            y, places = TopK <axis = 0> (row, k) }""",
+        first=[0],
+        k=[3],
+    )
+    result = repaired(source, assume=assume)
+    assert_computes(result, lambda x: -np.sort(-x[0], axis=0)[:3], (1, 7, 4))

@@ -46,7 +46,7 @@ def traced_dims(analysis: ShapeAnalysis) -> frozenset[str]:
 
 
 def _loses_its_batch(analysis: ShapeAnalysis) -> bool:
-    """Whether the inputs have a batch, which the outputs lack although nothing sums over it."""
+    """Whether the outputs lack the inputs' batch, although nothing sums or squeezes it away."""
     firsts = (name for name, (_, axis) in analysis.input_symbols.items() if axis == 0)
     batches = set(filter(is_batch_name, firsts))
     for value in analysis.model.graph.outputs:
@@ -56,7 +56,7 @@ def _loses_its_batch(analysis: ShapeAnalysis) -> bool:
             return False  # a placeholder may be the batch
         batches -= dims.symbols_of(*shape or ())
     for node in analysis.model.graph:
-        if node.op_type.startswith("Reduce") and node not in analysis.malformed:
+        if node.op_type.startswith(("Reduce", "Squeeze")) and node not in analysis.malformed:
             before, after = (analysis.fact(it[0]).shape or () for it in (node.inputs, node.outputs))
             batches -= {str(dim) for dim in before if dim not in after}
     return bool(batches)
