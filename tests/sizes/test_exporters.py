@@ -137,12 +137,12 @@ def test_dynamo_names_the_variance_that_a_divisor_belongs_to():
 @pytest.mark.parametrize(
     ("producer", "gain", "is_served"),
     [
-        ("pytorch", [1.1523], True),
+        ("pytorch", [1.1523], False),  # as from torch.tensor([n**0.057])
         ("pytorch", 1.1523, False),
         ("other", [1.1523], False),
         ("other", 0.707, True),
     ],
 )
-def test_an_odd_factor_is_a_weight_or_a_known_number_or_open(producer, gain, is_served):
+def test_an_odd_factor_is_a_known_number_or_open(producer, gain, is_served):
     model = exported("y = Mul(x, c)", producer, c=np.float32(gain))
     assert repaired(model, SIGNAL, force=True).ok == is_served

@@ -16,7 +16,6 @@ from onnx_mend.passes.sizes.analyses.precision import producer_of, quantises, re
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.constants.number_signs import Numbers, is_usual, nearby_dims, terms_of
 from onnx_mend.passes.sizes.engine.walk import Walk
-from onnx_mend.passes.sizes.evidence.exporters import writes_numbers_as_scalars
 from onnx_mend.passes.sizes.generators.content import (
     MASK_FILL,
     SINGLE_PRECISION,
@@ -181,11 +180,7 @@ def _is_unexplained(walk: Walk, numbers: Numbers) -> bool:
     """Whether a lone number has more digits than people type, and is no constant that is known."""
     node, array = numbers.node, numbers.array
     value, shape = node.inputs[numbers.index], walk.fact(node.outputs[0]).shape or ()
-    is_lone = (
-        array.size <= MOST_SIDES
-        and (array == array.flat[0]).all()
-        and not _may_be_weight(walk, numbers)
-    )
+    is_lone = array.size <= MOST_SIDES and (array == array.flat[0]).all() and not _is_bias(numbers)
     if value is None or array.dtype.kind != "f" or not shape or not is_lone:
         return False
     number = abs(float(array.flat[0]))
@@ -207,10 +202,8 @@ def _is_unexplained(walk: Walk, numbers: Numbers) -> bool:
     return not is_root and not is_familiar(walk, node, number, rounding)
 
 
-def _may_be_weight(walk: Walk, numbers: Numbers) -> bool:
-    """A gain, or the bias of a layer with one output, has one entry and may have lost its name."""
-    if numbers.array.size == 1 and writes_numbers_as_scalars(walk.model):
-        return numbers.array.ndim > 0
+def _is_bias(numbers: Numbers) -> bool:
+    """A layer with one output has a bias of one entry, whose name a converter may not keep."""
     layer = producer_of(numbers.node.inputs[1 - numbers.index]) if numbers.index < 2 else None
     is_added = numbers.node.op_type == "Add" and is_standard(layer, "Conv", "Gemm", "MatMul")
     return numbers.array.ndim > 0 and (is_added or numbers.node.op_type in ("Gemm", "MatMul"))

@@ -49,11 +49,6 @@ def is_from_jax(model: ir.Model) -> bool:
     return model.producer_name == "jax2onnx"
 
 
-def writes_numbers_as_scalars(model: ir.Model) -> bool:
-    """PyTorch gives a Python number no axis, so one entry with an axis was a tensor."""
-    return model.producer_name == "pytorch"
-
-
 def counts_equal_parts(model: ir.Model) -> bool:
     """dynamo writes `split(8)` of 24 as three parts, just as it writes `chunk(3)`."""
     return model.producer_name == "pytorch"
