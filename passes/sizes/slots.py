@@ -81,6 +81,12 @@ def _plain_pool(op: Operation) -> Rule | None:
     return FIXED_KERNEL if kernel > 2 * stride and kernel % 2 == 1 and not is_unread else None
 
 
+def _fixed_weight(op: Operation) -> Rule | None:
+    """A correlation of two signals has a kernel that grows, and pads that may grow with it."""
+    kernel = (op.input(3 if op.node.op_type == "QLinearConv" else 1).shape or ())[2:]
+    return LAYER_SETTING if all(isinstance(it, int) for it in kernel) else None
+
+
 def _is_margin_or_cap(bound: int, size: int) -> bool:
     return is_margin(bound, size) or abs(bound) > size + 1
 
@@ -98,7 +104,10 @@ def _any(*names: str) -> tuple[Place, ...]:
 
 
 _WINDOW = ("kernel_shape", "strides", "pads", "dilations")
-_CONVOLUTION = _settings(*_WINDOW, "group")
+_CONVOLUTION = (
+    *_settings("kernel_shape", "strides", "dilations", "group"),
+    Place("pads", _anything, stays_by=_fixed_weight, is_usual=_is_few),
+)
 _POOL = tuple(Place(name, _sides, ("kernel_shape", "pads"), _plain_pool) for name in _WINDOW)
 _RECURRENT = (*_any("sequence_lens"), *_settings("hidden_size"))
 _HEADS = ("q_num_heads", "kv_num_heads")

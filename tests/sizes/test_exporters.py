@@ -107,6 +107,18 @@ def test_tflite_writes_same_for_a_fixed_pad_too_and_keeps_its_name():
     assert limits(repaired(merged, SIGNAL)) == ["n % 2 == 0"]
 
 
+def test_tflite_names_its_last_layer_after_the_output_and_so_hides_a_pad():
+    body = "[y] y = Conv <kernel_shape = [3], strides = [2], pads = [0, 1]> (x, w)"
+    model = exported(body, "tf2onnx", w=np.ones((1, 1, 3), np.float32))
+    assert limits(repaired(model, SIGNAL)) == ["n % 2 == 0"]
+
+
+def test_tensorflow_may_compute_the_kernel_of_a_pyramid_level():
+    assert "computed from the size" in refusal(exported(pool(), "tf2onnx"), SIGNAL).message
+    many_cells = exported(pool(), "tf2onnx", length=48)
+    assert_computes(repaired(many_cells, SIGNAL), by_kernel, (1, 1, 17), (1, 1, 24))
+
+
 def test_jax_may_have_computed_same_pads_of_zero():
     result = repaired(exported(HALVING.format(", pads = [0, 0]"), "jax2onnx"), SIGNAL)
     assert limits(result) == ["n % 2 == 0"]

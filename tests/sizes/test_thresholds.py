@@ -169,12 +169,12 @@ def a_product_with_two_joined_matrices_is_no_cache():
     return "+ m" not in told(model, {"a": ["m", 4], "b": ["n", 4]})
 
 
-@fails_with("constants.odd_numbers.LARGEST_EPSILON", 0)
+@fails_with("constants.known_numbers.LARGEST_EPSILON", 0)
 def an_odd_number_that_is_tiny_is_an_epsilon():
     return not told(times(2.35436208e-6), ROWS)
 
 
-@fails_with("constants.odd_numbers._MOST_WIDTHS", 10_000)
+@fails_with("constants.known_numbers._MOST_WIDTHS", 10_000)
 def the_diagonal_of_an_image_is_no_root_of_a_width():
     return not repaired(times(math.hypot(20, 42)), ROWS, force=True).ok
 

@@ -13,9 +13,10 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_standard
 from onnx_mend.passes.sizes.analyses.precision import keeps_content, source_of
 from onnx_mend.passes.sizes.constants.contents import contents_of
+from onnx_mend.passes.sizes.constants.known_numbers import static_dims
 from onnx_mend.passes.sizes.constants.number_signs import is_usual
-from onnx_mend.passes.sizes.constants.odd_numbers import is_parameter, static_dims
 from onnx_mend.passes.sizes.engine.walk import Walk
+from onnx_mend.passes.sizes.evidence.parameters import is_parameter
 from onnx_mend.passes.sizes.generators.numbers import MOST_SIDES
 from onnx_mend.passes.sizes.operand_roles import ELEMENTWISE
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE

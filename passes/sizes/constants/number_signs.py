@@ -18,7 +18,13 @@ from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators import numbers as forms
 from onnx_mend.passes.sizes.generators.content import precision
-from onnx_mend.passes.sizes.generators.numbers import Form, form_of, is_everyday, is_short
+from onnx_mend.passes.sizes.generators.numbers import (
+    Form,
+    form_of,
+    is_copy_of,
+    is_everyday,
+    is_short,
+)
 from onnx_mend.passes.sizes.generators.terms import Array
 from onnx_mend.passes.sizes.origins import layout
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
@@ -233,10 +239,10 @@ def as_input_size(walk: Walk, numbers: Numbers) -> Readings:
     return {entry: pairs for entry, pairs in found.items() if pairs}
 
 
-def is_usual(number: float) -> bool:
+def is_usual(number: float, rounding: float = 0) -> bool:
     """Whether many models have the number, or its inverse."""
     near = (it for usual in _USUAL_NUMBERS for it in (usual, 1 / usual))
-    return any(math.isclose(abs(number), it, rel_tol=1e-3) for it in near)
+    return any(is_copy_of(abs(number), it, rounding) for it in near)
 
 
 def _from_a_nearby_dim(

@@ -14,12 +14,12 @@ from onnx_mend.ir_utils.graph.nodes import all_nodes, is_standard, standard_node
 from onnx_mend.passes.rules.contents import FIXED_NUMBER, LONGER_SIDE, RESIZE_RATIO, SHORTER_SIDE
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.constants import number_signs
+from onnx_mend.passes.sizes.constants.attributes import decide_attributes
 from onnx_mend.passes.sizes.constants.choosing import choose, input_of
 from onnx_mend.passes.sizes.constants.contents import contents_of
 from onnx_mend.passes.sizes.constants.differing_numbers import with_second_exports
 from onnx_mend.passes.sizes.constants.grid_numbers import in_grids
 from onnx_mend.passes.sizes.constants.kept_numbers import (
-    decide_attributes,
     decide_computed_operands,
     decide_coordinates,
     decide_outputs,
@@ -41,10 +41,10 @@ from onnx_mend.passes.sizes.generators.numbers import Form, with_sizes
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, Variant, doubted
 from onnx_mend.passes.sizes.generators.terms import Array, Constant
 from onnx_mend.passes.sizes.idiom import idioms_of
-from onnx_mend.passes.sizes.operand_roles import COMPARISONS
+from onnx_mend.passes.sizes.operand_roles import COMPARISONS, PRODUCTS
 
 _ARITHMETIC = (
-    *("Add", "Sub", "Mul", "Div", "Mod", "Min", "Max", "Clip", "MatMul", "Gemm"),
+    *("Add", "Sub", "Mul", "Div", "Mod", "Min", "Max", "Clip", "Sum", *PRODUCTS),
     *(*COMPARISONS, "Equal", "Where", "Pow"),
 )
 _MOST_AXES = 8

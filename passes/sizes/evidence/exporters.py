@@ -49,15 +49,15 @@ def is_from_jax(model: ir.Model) -> bool:
     return model.producer_name == "jax2onnx"
 
 
-def counts_equal_parts(model: ir.Model) -> bool:
-    """dynamo writes `split(8)` of 24 as three parts, just as it writes `chunk(3)`."""
+def is_from_pytorch(model: ir.Model) -> bool:
+    """Whether one of its two exporters wrote the file."""
     return model.producer_name == "pytorch"
 
 
-def is_pool_module(model: ir.Model, node: ir.Node) -> bool:
+def is_pool_module(node: ir.Node) -> bool:
     """Whether the pool was a layer, whose kernel was set before any size was known."""
     modules = node.metadata_props.get("pkg.torch.onnx.class_hierarchy", "")
-    return is_from_tensorflow(model) or bool(_POOL_MODULE.search(modules))
+    return bool(_POOL_MODULE.search(modules))
 
 
 def may_be_adaptive(model: ir.Model, node: ir.Node) -> bool:
@@ -65,7 +65,7 @@ def may_be_adaptive(model: ir.Model, node: ir.Node) -> bool:
 
     The second proves nothing, as a file that was converted from an older opset has none either.
     """
-    is_recent = model.producer_name == "pytorch" and model.opset_imports.get("", 0) >= 10
+    is_recent = is_from_pytorch(model) and model.opset_imports.get("", 0) >= 10
     is_bare = is_recent and node.op_type == "MaxPool" and "ceil_mode" not in node.attributes
     return is_bare or "interpolate(" in _source_line(node)
 
@@ -73,12 +73,12 @@ def may_be_adaptive(model: ir.Model, node: ir.Node) -> bool:
 def trace_at(model: ir.Model, node: ir.Node) -> Trace | None:
     """What the exporter left at the node, if it tells readings apart."""
     if model.producer_name == "tf2onnx":
-        return _by_tf2onnx(node)
+        return _by_tf2onnx(model, node)
     if is_from_jax(model):
         return _STATISTIC_TRACE if is_in_variance(node) else None
     if "pkg.torch.onnx.class_hierarchy" in node.metadata_props:
         return _by_dynamo(node)
-    return _by_torchscript(node) if model.producer_name == "pytorch" else None
+    return _by_torchscript(node) if is_from_pytorch(model) else None
 
 
 def _by_torchscript(node: ir.Node) -> Trace | None:
@@ -119,11 +119,12 @@ def _fixed_pool(is_module: bool) -> Trace:
     return Trace((*_FIXED, sizes.WHOLE_MAP), (sizes.ADAPTIVE_POOL,))
 
 
-def _by_tf2onnx(node: ir.Node) -> Trace | None:
+def _by_tf2onnx(model: ir.Model, node: ir.Node) -> Trace | None:
     """`add_padding` writes pads for SAME and none for VALID. A merged Pad adds `auto_pad`."""
     if node.op_type not in ("Conv", *_POOLS) or "auto_pad" in node.attributes:
         return None
-    if _MERGED_PAD.search(node.name or ""):
+    is_renamed = any(node.name == it.name for it in model.graph.outputs)  # as TFLite's last one is
+    if is_renamed or _MERGED_PAD.search(node.name or ""):
         return None
     # Keras has no adaptive pool that becomes one node.
     if "pads" in node.attributes:

@@ -13,8 +13,8 @@ from onnx_mend.ir_utils.graph.nodes import all_nodes, constant_tensor, is_standa
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.operation import Operation, Undecided
 from onnx_mend.passes.sizes.constants.number_signs import is_usual
-from onnx_mend.passes.sizes.constants.odd_numbers import is_parameter
 from onnx_mend.passes.sizes.evidence.exporters import is_from_jax, is_from_tensorflow
+from onnx_mend.passes.sizes.evidence.parameters import is_parameter
 from onnx_mend.passes.sizes.evidence.pins import is_pin, pinned_names
 from onnx_mend.passes.sizes.generators.content import MASK_FILL
 from onnx_mend.passes.sizes.generators.numbers import MOST_SIDES, is_everyday

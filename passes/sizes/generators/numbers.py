@@ -18,7 +18,10 @@ from onnx_mend.passes.sizes.thresholds import LARGEST_DENOMINATOR, SMALLEST_TELL
 
 MOST_SIDES = 4
 """A list of sizes is no longer than a box."""
+LEAST_ROUNDING = 8 * SINGLE_PRECISION
+"""How far a few steps of arithmetic in float32 move a number."""
 _EVERYDAY_NUMBERS = (0, 0.5, 1, 2)
+_COPIED_DIGITS = range(3, 7)  # as of 3.14 and 0.70711
 
 
 @dataclass(frozen=True)
@@ -112,6 +115,17 @@ def with_sizes(array: Array, entries: Mapping[int, tuple[Form, Dim]]) -> Term:
 def is_short(number: float, digits: int, precision: float = SINGLE_PRECISION) -> bool:
     """Whether a float is a number of so few digits, as one that somebody typed is."""
     return math.isclose(number, float(f"{number:.{digits}g}"), rel_tol=precision)
+
+
+def is_copy_of(number: float, constant: float, rounding: float = 0) -> bool:
+    """Whether it is the constant, or its first digits. A number that is merely near is neither."""
+    rounding = max(rounding, LEAST_ROUNDING)
+    if math.isclose(number, constant, rel_tol=rounding) or number == float(np.float16(constant)):
+        return True
+    digits = next((it for it in _COPIED_DIGITS if is_short(number, it, rounding)), None)
+    if digits is None or is_short(constant, digits + 1):  # 128 is no copy of 127.5
+        return False
+    return abs(number - constant) < 10.0 ** (math.floor(math.log10(constant)) + 1 - digits)
 
 
 def is_share(count: int, size: int) -> bool:

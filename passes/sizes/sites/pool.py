@@ -113,7 +113,7 @@ def _adaptive_readings(
         fixed = replace(fixed, rule=rules.HALVING_POOL, doubts=doubts)
         # `interpolate(scale_factor=0.5, mode="area")` is exported as an adaptive pool too.
         adaptive = replace(adaptive, doubts=(Doubt(rules.ANY_FORMULA),))
-    elif is_pyramid and not is_pool_module(walk.model, node):  # as `avg_pool2d(x, h // 4)` is
+    elif is_pyramid and not is_pool_module(node):  # as `avg_pool2d(x, h // 4)` is
         fixed = replace(fixed, doubts=(Doubt(rules.COMPUTED_KERNEL),))
     return [fixed, replace(adaptive, standing=Standing.UNSEEN)]
 

@@ -17,7 +17,7 @@ from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
-from onnx_mend.passes.sizes.evidence.exporters import counts_equal_parts
+from onnx_mend.passes.sizes.evidence.exporters import is_from_pytorch
 from onnx_mend.passes.sizes.sites.cuts import decide_cut, equal_parts, joint_at, length_between
 from onnx_mend.passes.sizes.sites.upstream import stay
 
@@ -40,7 +40,8 @@ def _split(walk: Walk, op: Operation) -> Sequence[Fact] | None:
         return None
     axis, count = op.axis(len(shape)), len(node.outputs)
     length = shape[axis]
-    is_written = bool(op.int_list("split", 1)) or counts_equal_parts(walk.model)
+    # dynamo writes `split(8)` of 24 as three parts, just as it writes `chunk(3)`.
+    is_written = bool(op.int_list("split", 1)) or is_from_pytorch(walk.model)
     is_joined = all(joint_at(walk, length, cut) is not None for cut in literals)
     if not is_written and not is_joined and not walk.decide.is_set(node):
         return None  # equal parts, which the node works out as it runs
