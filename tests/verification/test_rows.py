@@ -68,6 +68,11 @@ def test_mixing_that_the_original_shows_too_is_skipped(original):
     assert "the original mixes" in result.detail
 
 
+def test_mixing_is_seen_in_an_original_whose_last_row_is_always_zero():
+    result = rows("last = Gather(x, at) y = Sub(x, last)", "3, 4", "batch, 4", at=ints(-1))
+    assert "the original mixes" in result.detail
+
+
 def test_a_mean_over_the_batch_is_skipped_even_if_the_export_had_one_row():
     result = rows("m = ReduceMean(x) y = Sub(x, m)", "1, 4", "batch, 4")
     assert result.status == "skipped"

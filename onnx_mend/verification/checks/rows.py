@@ -178,16 +178,19 @@ class _RowCheck:
         return self._moves_with_other_rows(name, feeds, outputs[name], trusted[dim])
 
     def _moves_with_other_rows(self, name: str, feeds: Feeds, base: Array, count: int) -> bool:
-        """Fills the original's batch with its last row, which every row must then give."""
+        """Fills the original's batch with one of its rows, which every row must then give."""
+        return any(self._moves(name, feeds, base, count, row) for row in (count - 1, 0))
+
+    def _moves(self, name: str, feeds: Feeds, base: Array, count: int, row: int) -> bool:
         session = self._session
-        copies = session.original.attempt(session.maker.take(feeds, self._dim, [count - 1] * count))
+        copies = session.original.attempt(session.maker.take(feeds, self._dim, [row] * count))
         if isinstance(copies, RunError) or copies[name].shape != base.shape or not base.size:
             return True
         for axis, size in enumerate(base.shape):
             for outer in (n for n in range(1, size + 1) if size % (n * count) == 0):
                 split = base.reshape(*base.shape[:axis], outer, count, -1)
-                last = np.broadcast_to(split[..., -1:, :], split.shape).reshape(base.shape)
-                if session.result.difference(name, copies[name], last) is None:
+                same = np.broadcast_to(split[..., [row], :], split.shape).reshape(base.shape)
+                if session.result.difference(name, copies[name], same) is None:
                     return False
         return True
 

@@ -9,6 +9,7 @@ import numpy as np
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.dims.probes import Sample
 from onnx_mend.ir_utils.evaluation.evaluator import can_evaluate, evaluate_node
 from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_standard
@@ -20,6 +21,7 @@ from onnx_mend.passes.sizes.analyses.windows import shifted_dims
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators.content import Context
 from onnx_mend.passes.sizes.generators.terms import Array
+from onnx_mend.passes.sizes.origins import layout
 
 MAX_JUDGED_ELEMENTS = 2**26
 
@@ -34,8 +36,16 @@ def context_of(walk: Walk) -> Context:
         walk.shared(cache_lengths),
         next((cache.new for cache in walk.shared(caches)), 0),
         walk.shared(shifted_dims),
+        batches=walk.first_dims,
         padded=walk.equations.origins.padded,
     )
+
+
+def frozen_axes(walk: Walk) -> list[tuple[Dim, ...]]:
+    """The factors of each axis that the walk has met, and that was static at export."""
+    lengths = (dim for shape in walk.shapes(walk.facts) for dim in shape)
+    axes = dict.fromkeys(layout.factors_of(it) for it in lengths if not isinstance(it, int))
+    return [it for it in axes if walk.is_frozen(*it) and all(map(walk.is_resolved, it))]
 
 
 def contents_of(walk: Walk) -> SampleContents:

@@ -17,7 +17,7 @@ from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_standard
 from onnx_mend.passes.rules.contents import SCALED_TABLE, VALUE_FROM_SIZE
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.analyses.precision import keeps_content, producer_of, quantises
-from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
+from onnx_mend.passes.sizes.constants.contents import contents_of, context_of, frozen_axes
 from onnx_mend.passes.sizes.constants.leftovers import shows_a_size
 from onnx_mend.passes.sizes.constants.producer_steps import Producer, Shape, is_clipped, step_for
 from onnx_mend.passes.sizes.constants.summaries import Summaries
@@ -182,8 +182,10 @@ class ProgramFinder:
                 raise UnrestorableError("it tests a distance that the sample is too short to reach")
         is_source = self._depth > 0 and constant_tensor(value) is not None
         context = replace(self.context, is_source=is_source, rounding=self.contents.rounding(value))
+        if array.dtype.kind in "iu":
+            context = replace(context, axes=frozen_axes(self._walk))
         origins = tuple((layout.factors_of(dim), layout.parts_of(dim)) for dim in shape)
-        known = (context.input_dims, context.cache_lengths, context.relative_lengths)
+        known = (context.input_dims, context.cache_lengths, context.relative_lengths, context.axes)
         key = (value, origins, is_source, context.new_steps, *map(frozenset, known))
         programs = self._walk.measured(key, array.size, lambda: fit(array, shape, context))
         if not programs:

@@ -87,6 +87,9 @@ def as_count(walk: Walk, numbers: Numbers) -> Readings:
         terms, row = _row_of_scores(walk, source), ()
     mean = [forms.SIZE if node.op_type == "Div" else forms.INVERSE]
     found = numbers.explain(walk, 0, [terms], mean) if is_next else []
+    if not found and source.op_type == "ReduceMean" and _takes_squares(source):
+        # Bessel's correction is the same few nodes, however small the count.
+        found = numbers.explain(walk, 0, [terms], forms.BESSEL_FORMS[node.op_type])
     if not found and not is_everyday(numbers.array.item()):
         counts = [terms, *(terms * size for size in row)]
         for form, dim in numbers.explain(walk, 0, counts, forms.COUNT_FORMS if row else ()):
@@ -115,6 +118,14 @@ def as_share_of_count(walk: Walk, numbers: Numbers) -> Readings:
     typed = [it for it, factor in factors.items() if is_short(factor, 2) or is_short(1 / factor, 3)]
     count = next(iter(typed), terms)
     return {0: [(mean.times(factors[count]), count)]}
+
+
+def _takes_squares(mean: ir.Node) -> bool:
+    square = producer_of(mean.inputs[0])
+    if square is None or not is_standard(square, "Mul", "Pow"):
+        return False
+    is_square = square.op_type == "Pow" or square.inputs[0] is square.inputs[1]
+    return is_square and is_standard(producer_of(square.inputs[0]), "Sub")
 
 
 def _reduction_above(walk: Walk, value: ir.Value | None) -> tuple[ir.Node | None, int]:

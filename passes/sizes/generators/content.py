@@ -52,7 +52,10 @@ class Context:
     """By axis from the back, the pool whose result the tensor scales."""
     is_source: bool = False
     """Whether the graph still computes the folded tensor from this one."""
-
+    axes: Collection[tuple[Dim, ...]] = ()
+    """For a tensor of integers, the factors of each axis before it that was static at export."""
+    batches: Collection[Dim] = ()
+    """The first dim of each input."""
     rounding: float = 0
     """How far quantisation may have moved an entry."""
     padded: Callable[[Dim], Dim] = lambda side: side

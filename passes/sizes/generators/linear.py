@@ -171,15 +171,22 @@ def _starts_at(content: Content, origin: Dim, step: Array, base: Array) -> bool:
 
 def _as_stride(content: Content, axis: int, origin: Dim, unit: float) -> list[Program]:
     """An integer step that is the length of a row, as in `i*width + j`."""
-    at, own = content.context.at, content.shape[axis]
-    inner = [dim for other, dim in reversed(content.lengths.items()) if other != axis]
-    rows = [*inner, *(dim for dim in content.context.input_dims if at(dim) > 2)]
-    equal = [dim for dim in dict.fromkeys(rows) if dim != own and at(dim) == unit > 1]
-    if content.is_real or not equal:
+    if content.is_real or unit <= 1:
         return []
+    context, own = content.context, content.shape[axis]
+    inner = [dim for other, dim in reversed(content.lengths.items()) if other != axis]
+    flat = (dims.product(it[it.index(own) + 1 :]) for it in context.axes if own in it)
+    others = [it for it in map(dims.product, context.axes) if context.at(it) > 2]
+    # The rows of a batch lie one whole row apart. Elsewhere a step may equal a dim by chance.
+    is_batch = own in context.batches
+    alike = [it for it in others if not is_batch or not dims.symbols_of(own) & dims.symbols_of(it)]
     index = content.index(axis) + origin // 2
     fixed = Program(index * int(unit), Kind.LINEAR, Variant.FIXED_STEP, is_evident=False)
-    return [Program(index * equal[0], Kind.LINEAR, Variant.ROW_LENGTH), fixed]
+    for rows, is_evident in (((*inner, *flat), True), (alike, is_batch)):
+        for row in rows:
+            if not isinstance(row, int) and row != own and context.at(row) == unit:
+                return [Program(index * row, Kind.LINEAR, Variant.ROW_LENGTH, is_evident), fixed]
+    return [fixed] if is_batch and any(unit % context.at(it) == 0 for it in alike) else []
 
 
 def _agreed_sizes(coordinate: Coordinate, best: Program, found: list[Dim]) -> tuple[Limit, ...]:

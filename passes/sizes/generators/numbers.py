@@ -75,6 +75,8 @@ FORMS = (SIZE, INVERSE, *_STEPS, *HALVES, *_RATIOS)
 """Of a side, the plainest first."""
 COUNT_FORMS = (SIZE, INVERSE, *_STEPS, *_RATIOS, *ROOTS, _LOG)
 """Of the number of terms in a sum."""
+BESSEL_FORMS = {"Mul": (SIZE, _STEPS[1], _RATIOS[1]), "Div": (_STEPS[0], INVERSE, _RATIOS[0])}
+"""By operator, what turns a mean of squares into an unbiased variance."""
 STATIC_FORMS = (SIZE, INVERSE, *ROOTS)
 """Of a width, such as a head's."""
 GROWTHS = (SIZE, INVERSE, *_STEPS, *ROOTS, _LOG)

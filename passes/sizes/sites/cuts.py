@@ -27,6 +27,7 @@ from onnx_mend.passes.sizes.evidence.exporters import is_from_jax
 from onnx_mend.passes.sizes.idiom import idioms_of
 from onnx_mend.passes.sizes.idioms.window_shifts import pieces_of_shift
 from onnx_mend.passes.sizes.origins import layout
+from onnx_mend.passes.sizes.sites.steps import counts_from_the_front
 from onnx_mend.passes.sizes.sites.upstream import (
     LAST_RESORT,
     derived_from,
@@ -84,7 +85,8 @@ def decide_cut(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
             return walk.decide.pick_size(slot, [*(signed(found) if found[1:] else found), fixed])
         if size == 1:
             return walk.decide.pick_size(slot, [Candidate(length, rules.CUT_TO_THE_END), fixed])
-    if literal == 1 or isinstance(length, int):
+    may_be_last = size == 2 and walk.is_frozen(length) and counts_from_the_front(walk, slot.node)
+    if (literal == 1 and not may_be_last) or isinstance(length, int):
         return walk.decide.as_set(slot)
 
     def candidates(_: Sequence[Hole]) -> list[Candidate[Dim]]:

@@ -26,7 +26,7 @@ from onnx_mend.passes.sizes.sites.cuts import (
     length_between,
     shifted_views,
 )
-from onnx_mend.passes.sizes.sites.steps import decide_step
+from onnx_mend.passes.sizes.sites.steps import counts_from_the_front, decide_step
 from onnx_mend.passes.sizes.sites.upstream import require_order, stay
 
 _TO_THE_END = 2**63 - 1
@@ -85,7 +85,9 @@ def _bounds(walk: Walk, first: Slot, last: Slot, length: Dim, step: int) -> tupl
         return first.literal, end
     is_one_step = is_literal and first.literal >= 0 and min(last.literal, size) == first.literal + 1
     is_tail = is_one_step and last.literal >= size and cuts_by_idioms(walk, first, length)
-    if is_one_step and size > 1 and is_free and not is_tail:
+    # Of two steps, each is also all but the other.
+    is_half = size == 2 and counts_from_the_front(walk, last.node)
+    if is_one_step and size > 1 and is_free and not is_tail and not is_half:
         start = decide_step(walk, first, length)
         return start, walk.decide.equate(
             last, last.literal if start == first.literal else start + 1

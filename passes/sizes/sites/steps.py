@@ -9,8 +9,11 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.sizes.analyses.precision import readers_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.walk import Walk
+from onnx_mend.passes.sizes.evidence.exporters import is_from_jax
+from onnx_mend.passes.sizes.idioms.window_shifts import pieces_of_shift
 from onnx_mend.passes.sizes.origins import layout
 from onnx_mend.passes.sizes.sites.upstream import is_margin, margin, out_of_reach, signed, stay
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
@@ -18,7 +21,7 @@ from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
 def decide_step(walk: Walk, slot: Slot, length: Dim) -> Dim:
     """The index that the slot's literal stands for, along an axis that was static at export."""
-    return walk.decide.pick_size(slot, _candidates(walk, slot.literal, length))
+    return walk.decide.pick_size(slot, _candidates(walk, slot, length))
 
 
 def decide_gathered_step(walk: Walk, node: ir.Node, literal: int, length: Dim) -> None:
@@ -34,7 +37,13 @@ def decide_gathered_step(walk: Walk, node: ir.Node, literal: int, length: Dim) -
         walk.plan.edit(node, apply)
 
 
-def _candidates(walk: Walk, literal: int, length: Dim) -> list[Candidate[Dim]]:
+def counts_from_the_front(walk: Walk, node: ir.Node) -> bool:
+    """Whether a -1 would have been written as `n - 1`: JAX always does so, and dynamo in a roll."""
+    return is_from_jax(walk.model) or any(node in pieces_of_shift(it) for it in readers_of(node))
+
+
+def _candidates(walk: Walk, slot: Slot, length: Dim) -> list[Candidate[Dim]]:
+    literal = slot.literal
     size, parts = walk.sample.at(length), layout.parts_of(walk.equations.origins.recall(length))
     if literal < (parts[0] if isinstance(parts[0], int) else 1):
         return [out_of_reach(literal)]
@@ -45,5 +54,6 @@ def _candidates(walk: Walk, literal: int, length: Dim) -> list[Candidate[Dim]]:
     rivals = [*(Candidate(it, rules.MIDDLE_STEP) for it in middles), from_end]
     if literal >= SMALLEST_TELLING_SIZE and 2 * literal + 2 >= size:
         return signed([rivals[0], stay(literal)])
-    kept = margin(literal) if literal == 1 or is_margin(literal, size) else stay(literal)
+    is_usual = literal == 1 and not (size == 2 and counts_from_the_front(walk, slot.node))
+    kept = margin(literal) if is_usual or is_margin(literal, size) else stay(literal)
     return [kept, *(replace(it, standing=Standing.UNSEEN) for it in rivals)]
