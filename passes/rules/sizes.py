@@ -25,6 +25,7 @@ SCALE_FACTOR = common(
 )
 FIXED_PAD = common("a fixed pad", "literal-stays")
 MISPLACED_UNIT = rare("a dim of 1 that belongs to another axis", "memory-order")
+SWAPPED_SIZES = rare("sizes that only change places", "reordered-sizes")
 IDLE_SQUEEZE = rare("a `squeeze` that leaves the axis in place when it is longer than 1")
 VARIED_ALONG_UNIT = rare("a tensor that varied along that dim")
 INFERRED_COUNT = rare("a fixed size, with a -1 that counts how often it fits")
@@ -128,6 +129,18 @@ FRACTION_UP = Rule(
     rivals=(FIXED_SIZE, ANOTHER_SHARE, ANY_FORMULA),
     example="Resize to 3 becomes (n + 1)//2",
 )
+FLOORED_QUOTIENT = Rule(
+    "floored-quotient",
+    "PyTorch's integer Div of a negative size was Python's `//`, which rounds down",
+    rivals=(common("a division that truncates, as the export's does", "truncated-quotient"),),
+    example="-Div(-n, 2) becomes (n + 1)//2",
+)
+TRUNCATED_QUOTIENT = Rule(
+    "truncated-quotient",
+    "PyTorch's integer Div of a negative size truncates in the source too",
+    rivals=(common("Python's `//`, which rounds down", "floored-quotient"),),
+    example="-Div(-n, 2) stays n//2",
+)
 OFFSET = Rule(
     "offset",
     "a size that was a dim plus or minus a number keeps that offset at every size",
@@ -140,7 +153,7 @@ OFFSET = Rule(
 MEMORY_ORDER = Rule(
     "memory-order",
     "a Reshape splits or merges dims without changing their order in memory",
-    rivals=(MISPLACED_UNIT,),
+    rivals=(MISPLACED_UNIT, SWAPPED_SIZES),
     example="[n,8] reshaped to [6,2,4] becomes [n,2,4]",
 )
 FIXED_WINDOW = Rule(

@@ -39,6 +39,7 @@ from onnx_mend.passes.sizes.sites import (
     norm,
     pad,
     pool,
+    quotient,
     reshape,
     resize,
     slice,
@@ -62,7 +63,7 @@ _IDIOMS = (
 _SITES = (
     *(concat.SITES, control_flow.SITES, conv.SITES, conv_transpose.SITES, fourier.SITES),
     *(indices.SITES, pad.SITES, pool.SITES, reshape.SITES, resize.SITES, slice.SITES),
-    *(norm.SITES, softmax.SITES, split.SITES, squeeze.SITES, table.SITES),
+    *(norm.SITES, quotient.SITES, softmax.SITES, split.SITES, squeeze.SITES, table.SITES),
     *(idiom.sites for idiom in _IDIOMS),
 )
 

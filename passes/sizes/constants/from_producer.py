@@ -124,6 +124,7 @@ class ProgramFinder:
         # Arithmetic on a grid's coordinates knows no more than its result, and hides its rivals.
         is_grid = sum(map(self.context.is_image, _factors(shape))) > 1
         is_arithmetic = is_settled and through[0].kind == Kind.LINEAR and not through[0].reach
+        is_arithmetic = is_arithmetic and not is_clipped(value)
         # So does a border, of which a shifted window's mask is made.
         if is_settled and not (is_grid and (is_arithmetic or through[0].kind == Kind.BORDER)):
             return through

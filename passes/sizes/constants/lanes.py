@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import onnx_ir as ir
 
+from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.evaluation.evaluator import MOVING_OPERATORS, evaluate_node
 from onnx_mend.ir_utils.graph.nodes import is_standard
 from onnx_mend.passes.sizes.analyses.precision import quantises
@@ -61,11 +62,12 @@ class LaneTracer:
         return None if value is None else self._walk.shared(contents_of).of(value)
 
     def _affordable(self, value: ir.Value) -> tuple[int, ...] | None:
-        """The value's shape at the sample."""
-        shape, sample = self._walk.fact(value).shape, self._walk.sample
-        if shape is None or not sample.covers(*shape):
+        """The value's shape at the sample. A batch that was dynamic then has one row."""
+        shape, walk = self._walk.fact(value).shape, self._walk
+        known = dict.fromkeys(dims.symbols_of(*walk.first_dims), 1) | walk.sample.sizes
+        if shape is None or not dims.symbols_of(*shape) <= known.keys():
             return None
-        sizes = tuple(map(sample.at, shape))
+        sizes = tuple(dims.evaluate(dim, known) for dim in shape)
         return sizes if math.prod(sizes) <= MAX_TRACED_ELEMENTS else None
 
     def _operands(

@@ -32,6 +32,10 @@ def open_selected_table(walk: Walk, node: ir.Node, axes: Sequence[int]) -> Fact 
             rows[axis] = row
     if not rows:
         return None
+    if node.op_type.endswith("Elements"):  # along its other axes, it is as large as the indices
+        for axis, (size, dim) in enumerate(zip(shape, walk.fact(indices).shape or ())):
+            if axis not in axes and walk.is_frozen(dim) and walk.sample.at(dim) == size > 1:
+                rows[axis] = dim
     opened = open_constant(walk, node, 0, table, list(rows), input_of(node, 0))
     for axis, row in rows.items():
         walk.require_equal((opened.shape or ())[axis], row, node)

@@ -47,6 +47,7 @@ def _merged(limits: Sequence[Limit], sample: Mapping[str, int]) -> list[Limit]:
     bounds = sorted((it for it in distinct if it.relation == "<="), key=_tightness, reverse=True)
     kept = sorted({limit.left: limit for limit in bounds}.values(), key=str)
     floors = sorted((it for it in distinct if it.relation == ">="), key=_tightness)
+    floors = [it for it in floors if not dims.is_at_most(it.right, it.left)]
     kept += sorted({limit.left: limit for limit in floors}.values(), key=str)
     by_dims: dict[frozenset[str], list[Limit]] = defaultdict(list)
     for limit in sorted(distinct, key=lambda limit: (len(str(limit)), str(limit))):

@@ -25,6 +25,9 @@ _MERGED_PAD = re.compile(r"(^|[/;])Pad(V2)?_?\d*(;|$)")
 _STATISTIC = re.compile(r"(aten|prims)\.(mean|std|var|std_mean|var_mean)\.")
 # The decomposition of an adaptive pool always passes a stride too.
 _KERNEL_ALONE = re.compile(r"pool\dd\.default\]\(args = \(%\w+, \[[\d, ]+\]\)")
+_AS_DECOMPOSED = re.compile(
+    r"max_pool\dd_with_indices|avg_pool\dd\.default\]\(args = \(%\w+, (\[[\d, ]+\]), \1\)"
+)
 
 
 @dataclass(frozen=True)
@@ -64,10 +67,12 @@ def may_be_adaptive(model: ir.Model, node: ir.Node) -> bool:
     """`interpolate(mode="area")` is, and from opset 10 TorchScript's MaxPool with no `ceil_mode`.
 
     The second proves nothing, as a file that was converted from an older opset has none either.
+    Nor does a call of the form that dynamo decomposes an adaptive pool into.
     """
     is_recent = is_from_pytorch(model) and model.opset_imports.get("", 0) >= 10
     is_bare = is_recent and node.op_type == "MaxPool" and "ceil_mode" not in node.attributes
-    return is_bare or "interpolate(" in _source_line(node)
+    is_decomposed = _AS_DECOMPOSED.search(node.metadata_props.get("pkg.torch.onnx.fx_node", ""))
+    return is_bare or bool(is_decomposed) or "interpolate(" in _source_line(node)
 
 
 def trace_at(model: ir.Model, node: ir.Node) -> Trace | None:

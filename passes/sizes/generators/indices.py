@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.passes.sizes.generators.arrangement import Concat, Expand, Reshape
 from onnx_mend.passes.sizes.generators.content import Context, first_slice, is_uniform
@@ -48,6 +49,9 @@ class IndexReader:
             ]
             for row in digits
         ]
+        for place, array in enumerate(arrays):
+            if array.flat[0] < 0 and (array == array.flat[0]).all():  # counted from the end
+                digits[place], walks[place] = [(array, lengths[place])], [term(int(array.flat[0]))]
         return [self._sum(row, found) for row, found in zip(digits, walks)]
 
     def _digits(self, array: Array, length: Dim) -> list[tuple[Array, Dim]]:
@@ -99,6 +103,8 @@ class IndexReader:
         # A few wide windows that overlap look like many places of a short, dilated kernel.
         wide = [a for a in spans if 1 < abs(slopes.steps[a].item()) >= abs(spans[axis]) / 2]
         is_tie |= abs(step) == 1 and any(a < axis for a in wide)
+        # On a padded axis, the run that is as long as the pads is likelier the kernel.
+        is_tie |= len(spans) > 1 and abs(spans[axis]) == dict(dims.terms_of(length)).get((), 0)
         if self._written is not None and step == 1 and start.size == 1 and not is_tie:
             return self._range(axis, int(start.item()), digit.shape[axis], length)
         is_late = lead > abs(step) and (lead >= SMALLEST_TELLING_SIZE or lead >= abs(spans[axis]))

@@ -69,7 +69,7 @@ def decide_cut(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
     if not 0 < literal <= size:
         return walk.decide.as_set(slot)
     if walk.is_frozen(length):
-        if literal == size and _takes_the_rest(slot.node):
+        if literal == size > 1 and _takes_the_rest(slot.node):
             return walk.decide.pick_size(slot, [Candidate(length, rules.CUT_TO_THE_END)])
         joint, fixed = joint_at(walk, length, literal), stay(literal, Standing.UNSEEN)
         if isinstance(joint, int):
@@ -142,8 +142,10 @@ def _from_the_end(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
         # A fixed count from the end is a window, which is just as usual.
         return walk.decide.pick_size(slot, signed([*known, stay(slot.literal)]))
     is_sequence = walk.shared(context_of).is_sequence
-    found = follow_upstream(walk, slot.node, count, lambda dim, *_: is_sequence(dim))
     is_shared = sibling_cuts(walk, slot.node, axis).count(slot.literal) > 1
+    found = follow_upstream(walk, slot.node, count, lambda dim, *_: is_sequence(dim))
+    if is_shared:  # nothing is rolled by the size of the batch
+        found = [it for it in found if it.value not in walk.first_dims]
     if not found and is_shared and 2 * count == walk.sample.at(length):
         # A roll by half, as in fftshift. Its inverse rounds the other way.
         halves = [
@@ -152,14 +154,14 @@ def _from_the_end(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
         ]
         return walk.decide.pick_size(slot, [*signed(halves), stay(slot.literal)])
     if not found or not is_sequence(length):
-        return walk.decide.pick_size(slot, _counts(walk, length, count))
+        return walk.decide.pick_size(slot, _counts(walk, length, count, is_shared))
     is_telling = count >= SMALLEST_TELLING_SIZE or any(it.value == length for it in found)
     rank = 0 if is_telling else LAST_RESORT + 1
     lengths = [replace(it, value=-it.value, rule=LAST_STEPS, rank=it.rank + rank) for it in found]
     return walk.decide.size(slot, lambda _: [*lengths, stay(slot.literal)])
 
 
-def _counts(walk: Walk, length: Dim, count: int) -> list[Candidate[Dim]]:
+def _counts(walk: Walk, length: Dim, count: int, is_shared: bool) -> list[Candidate[Dim]]:
     """A count from the end may be that of the last tensors joined, or a share of the axis."""
     is_one_window = dims.divide_exactly(length, count) is not None
     is_explained = is_one_window or _is_explained(walk, count)
@@ -181,6 +183,7 @@ def _counts(walk: Walk, length: Dim, count: int) -> list[Candidate[Dim]]:
         return [replace(fixed, doubts=(Doubt(rules.COMPUTED_COUNT),)), from_front, *shares]
     is_part = count >= SMALLEST_TELLING_SIZE and size // (size // count) == count
     is_share = is_simple_ratio(count, size) or is_part or is_exact_share(count, size)
+    is_share |= is_shared and count == size // 2  # a roll by half of an odd length
     return [fixed, *shares] if is_share else [fixed]
 
 

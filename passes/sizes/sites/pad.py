@@ -149,7 +149,7 @@ def pad_candidates(
     if literal and literal == other:
         return [kept]
     window = walk.shared(Windows).of_hole.get(equal[0].symbol, 0)
-    if literal < window and other == 0:
+    if 0 <= literal < window and other == 0:
         # A fixed pad leaves whole windows only where it equals this one.
         return [Candidate(-length % window, rules.PAD_TO_WINDOW, refuted=(rules.FIXED_PAD,)), kept]
     stride = _stride_after(node, axis)
@@ -192,6 +192,8 @@ def pad_candidates(
 
 def _traced_fill(walk: Walk, node: ir.Node, length: Dim, literal: int) -> Dim | None:
     """TorchScript folds the size in `(m - size % m) % m`, and keeps the arithmetic on it."""
+    if length in walk.first_dims and len(walk.fact(node.inputs[0]).shape or ()) > 1:
+        return None  # the batch may equal that size by chance
     operands = (
         [walk.fact(value).ints for value in it.inputs]
         for it in _behind_amounts(node)

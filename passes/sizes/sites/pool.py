@@ -47,6 +47,10 @@ def _pool(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     label = f"all of {text_of(lengths)}" if is_whole else f"{text_of([*cells.values()])} cells"
     refuted = (rules.CELLS_FROM_SIZE,) if max(cells.values()) <= MOST_PYRAMID_CELLS else ()
     adaptive = Candidate(cells, rules.ADAPTIVE_POOL, label=label, sizes=lengths, refuted=refuted)
+    others = (walk.sample.at(it) for axis, it in enumerate(shape[2:], 2) if axis not in cells)
+    if any(size > 1 and size in cells.values() for size in others):
+        # `AdaptiveAvgPool2d(7)` does nothing along a side of 7, just as `(None, 7)` does.
+        adaptive = replace(adaptive, doubts=(Doubt(rules.ANY_FORMULA),))
     weigh = _whole_map_readings if is_whole else _adaptive_readings
     slot = Slot(node, "baked-pool", "kernel_shape", kernel, depends_on=lengths)
     readings = _with_shrinking(walk, op, cells, weigh(walk, op, fixed, adaptive))

@@ -89,6 +89,9 @@ def decide_target(
     ]
     if not by_hand:
         candidates = [_with_doubts(walk, node, it, source, target, kept) for it in candidates]
+    if -1 not in target and any(it.rule is rules.REORDERED_SIZES for it in readings[1:]):
+        first = candidates[0]
+        candidates[0] = replace(first, doubts=(*first.doubts, Doubt(rules.SWAPPED_SIZES)))
     reading = walk.decide.pick(Slot(node, _CODE, "shape", list(written)), candidates, signature)
     assert reading is not None
     is_kept = not by_hand and _is_kept(walk, reading, kept)

@@ -59,6 +59,8 @@ def _slice(walk: Walk, op: Operation) -> Sequence[Fact] | None:
         begin, stop = (_position(walk, length, bound) for bound in (start, end))
         if start != first.literal or end != last.literal:
             require_order(walk, node, 0, begin, stop, length)
+        elif walk.sample.agree(stop, length) and dims.is_at_most(length, stop):
+            stop = length  # the last of TorchScript's chunks is rounded up, and ends with the axis
         shape[axis] = length_between(walk, length, begin, stop, step)
     if (starts, ends) != written:
         is_literal = all(isinstance(entry, int) for entry in (*starts, *ends))

@@ -1,0 +1,118 @@
+"""Sizes that meet at the sample by chance, or that are too small to show what they follow."""
+
+import numpy as np
+import pytest
+
+from tests.repair.support import assert_computes, limits, refusal, repaired
+from tests.support import noise, parse
+
+END = np.iinfo(np.int64).max
+
+
+def exported(shape, body, rank, producer="pytorch", **constants):
+    unknown = ",".join("?" * rank)
+    model = parse(f"g (float[{shape}] x) => (float[{unknown}] y) {{ {body} }}", **constants)
+    model.producer_name = producer
+    return model
+
+
+def test_the_last_chunk_ends_with_the_axis():
+    body = """size = Shape(x)  up = Add(size, one)  half = Div(up, two)  end = Mul(half, two)
+              tail = Slice(x, half, end)  head = Slice(x, zero, half)
+              both = Concat <axis = 0> (tail, head)  y = Reshape(both, row)"""
+    model = exported(8, body, 2, one=[1], two=[2], zero=[0], row=[1, 8])
+    result = repaired(model, {"x": ["n"]})
+    assert_computes(result, lambda x: np.roll(x, len(x) // 2)[None], (11,), (6,))
+
+
+def rolled(shape, count):
+    body = """tail = Slice(x, cut, end, axis)  head = Slice(x, zero, cut, axis)
+              y = Concat <axis = 1> (tail, head)"""
+    return exported(shape, body, 2, cut=[-count], end=[END], zero=[0], axis=[1])
+
+
+def test_a_roll_by_three_of_seven_may_be_by_half():
+    assert "(fraction)" in refusal(rolled("1,7", 3), {"x": [1, "n"]}).message
+
+
+def test_a_roll_is_not_by_the_batch_that_it_equals():
+    result = repaired(rolled("2,9", 2), {"x": ["batch", "n"]})
+    assert_computes(result, lambda x: np.roll(x, 2, 1), (3, 7), (1, 12))
+
+
+def test_a_remainder_that_the_batch_would_leave_too_pads_the_steps_alone():
+    body = "rest = Mod(four, two)  pads = Concat <axis = 0> (none, rest)  y = Pad(x, pads)"
+    model = exported("4,4", body, 2, four=[4], two=[2], none=[0, 0, 0])
+    result = repaired(model, {"x": ["batch", "n"]}, assume="likeliest")
+    assert_computes(result, lambda x: np.pad(x, ((0, 0), (0, x.shape[1] % 2))), (3, 5))
+
+
+def test_a_negative_pad_is_a_choice_and_no_crash():
+    model = exported(12, "y = Pad(x, pads)", 1, pads=[0, -5])
+    assert "the file fits both" in refusal(model, {"x": ["n"]}).message
+
+
+def test_sizes_that_change_places_are_not_read_as_a_split():
+    body = "scores = MatMul(x, w)  y = Reshape(scores, to)"
+    model = exported("1,4,3", body, 3, w=noise(3, 8), to=[1, 8, 4])
+    assert "(reordered-sizes)" in refusal(model, {"x": [1, "n", 3]}).message
+
+
+def test_an_index_from_the_end_of_two_steps_stays_the_last():
+    places = np.array([[row, -1] for row in range(6)])
+    model = exported("6,2", "y = ScatterND(x, at, zeros)", 2, at=places, zeros=np.zeros(6, "f"))
+    result = repaired(model, {"x": ["h", "w"]})
+    assert_computes(result, lambda x: x * (np.arange(5) < 4).astype("f"), (7, 5))
+
+
+def test_a_canvas_has_as_many_rows_as_its_indices():
+    body = """best = ArgMax <axis = 1> (x)  peak = ReduceMax(x, axis)
+              y = ScatterElements <axis = 1> (zeros, best, peak)"""
+    model = exported("2,6", body, 2, zeros=np.zeros((2, 6), "f"), axis=[1])
+    result = repaired(model, {"x": ["batch", "n"]})
+    assert_computes(result, lambda x: np.where(x == x.max(1, keepdims=True), x, 0), (3, 9), (1, 4))
+
+
+def test_a_side_that_had_as_many_cells_as_were_asked_for_may_be_pooled_too():
+    model = exported("1,1,4,16", "y = AveragePool <kernel_shape = [1,4], strides = [1,4]> (x)", 4)
+    assert "other formula" in refusal(model, {"x": [1, 1, "h", "w"]}).message
+
+
+@pytest.mark.parametrize(
+    ("operator", "call"),
+    [
+        ("MaxPool", "max_pool2d_with_indices.default](args = (%x, [2, 2]), kwargs = {})"),
+        ("AveragePool", "avg_pool2d.default](args = (%x, [2, 2], [2, 2]), kwargs = {})"),
+    ],
+)
+def test_dynamo_decomposes_an_adaptive_pool_into_a_halving_one(operator, call):
+    settings = 'kernel_shape = [2,2], strides = [2,2], ceil_mode = 0, auto_pad = "NOTSET"'
+    model = exported("1,1,8,8", f"y = {operator} <{settings}> (x)", 4)
+    assert repaired(model, {"x": [1, 1, "h", "w"]}).ok
+    model.graph[0].metadata_props["pkg.torch.onnx.fx_node"] = call
+    assert "(adaptive-pool)" in refusal(model, {"x": [1, 1, "h", "w"]}).message
+
+
+def test_a_kernel_that_is_longer_than_its_map_is_not_what_grows():
+    body = "padded = Pad(x, pads)  y = Gather(padded, at)"
+    model = exported(2, body, 2, pads=[1, 1], at=[[0, 1], [1, 2], [2, 3]])
+    assert "either of two axes" in refusal(model, {"x": ["n"]}).message
+
+
+def test_a_clip_that_did_nothing_to_a_grid_stays():
+    body = """apart = Sub(rows, columns)  near = Clip(apart, low, high)  moved = Add(near, high)
+              real = Cast <to = 1> (moved)  y = Add(x, real)"""
+    rows, columns = np.ogrid[:4, :5]
+    model = exported("1,1,4,5", body, 4, rows=rows, columns=columns, low=-7, high=7)
+
+    def source(x):
+        apart = np.subtract(*np.ogrid[: x.shape[2], : x.shape[3]])
+        return x + (apart.clip(-7, 7) + 7).astype("f")
+
+    assert_computes(repaired(model, {"x": [1, 1, "h", "w"]}), source, (1, 1, 12, 11))
+
+
+def test_a_limit_that_every_size_meets_is_left_out():
+    body = "joined = Concat <axis = 0> (x, more)  y = Add(joined, ramp)"
+    model = exported(6, body, 1, more=noise(4), ramp=np.linspace(-1, 1, 10, dtype="f"))
+    assert limits(repaired(model, {"x": ["n"]})) == []
