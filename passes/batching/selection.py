@@ -33,6 +33,8 @@ class AxisGroup:
     sizes: set[int] = field(default_factory=set)
     """The sizes that they have in the file."""
     is_requested: bool = False
+    is_behind_batch: bool = False
+    """Whether an earlier axis of the same input may be the batch."""
 
     @property
     def names(self) -> list[str]:
@@ -42,8 +44,9 @@ class AxisGroup:
 
     @property
     def is_named_batch(self) -> bool:
-        """Whether its name says that it is the batch."""
-        return any(map(is_batch_name, self.names))
+        """Whether its name says that it is the batch. The `n` of `[batch, n, 8]` does not."""
+        names = (it for it in self.names if len(it) > 1 or not self.is_behind_batch)
+        return any(map(is_batch_name, names))
 
     @property
     def may_be_batch(self) -> bool:
@@ -93,6 +96,10 @@ class Selection:
             candidate = found.setdefault(_UNNAMED if is_unnamed else key, AxisGroup(label))
             candidate.axes.append(axis)
             candidate.is_requested |= axis in self.wanted
+            earlier = [(axis[0], at) for at in range(axis[1])]
+            candidate.is_behind_batch |= any(
+                old[it] == 1 or is_batch_name(str(self.wanted.get(it, old[it]))) for it in earlier
+            )
             if isinstance(dim, int):
                 candidate.sizes.add(dim)
             elif dim is not None:

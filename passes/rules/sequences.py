@@ -12,6 +12,12 @@ CAUSAL_MASK = Rule(
     example="scores [1,7] become scores [seq,past + seq], masked where key > past + query",
     is_opt_in=True,
 )
+UNIT_LENGTH = Rule(
+    "unit-length",
+    "a length that was 1 at export, with no cache before it, lost nothing in the export",
+    rivals=(common("positions, a mask or an order of steps, which a length of 1 does not show"),),
+    example="x[1,2] + row[1,2] becomes x[seq,2] + row[1,2], and not x + table[:seq]",
+)
 DISTANCE_LOOKUP = Rule(
     "distance-lookup",
     "nodes that take every distance between two steps to a row of a table do so at every length",

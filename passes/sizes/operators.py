@@ -23,6 +23,7 @@ from onnx_mend.passes.sizes.idioms.partial_patches import PartialPatches
 from onnx_mend.passes.sizes.idioms.same_padding import SamePadding
 from onnx_mend.passes.sizes.idioms.sliding_cache import SlidingCache
 from onnx_mend.passes.sizes.idioms.step_positions import StepPositions
+from onnx_mend.passes.sizes.idioms.unit_lengths import UnitLengths
 from onnx_mend.passes.sizes.idioms.unseen_window import UnseenWindow
 from onnx_mend.passes.sizes.idioms.window_attention import WindowAttention
 from onnx_mend.passes.sizes.idioms.window_padding import WindowPadding
@@ -59,6 +60,7 @@ _IDIOMS = (
     *(WindowSpans(), WindowAttention(), WindowPadding(), WindowShifts(), WindowStages()),
     PartialPatches(),
     DroppedCuts(),
+    UnitLengths(),
 )
 _SITES = (
     *(concat.SITES, control_flow.SITES, conv.SITES, conv_transpose.SITES, fourier.SITES),

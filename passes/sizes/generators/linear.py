@@ -175,17 +175,20 @@ def _as_stride(content: Content, axis: int, origin: Dim, unit: float) -> list[Pr
         return []
     context, own = content.context, content.shape[axis]
     inner = [dim for other, dim in reversed(content.lengths.items()) if other != axis]
-    flat = (dims.product(it[it.index(own) + 1 :]) for it in context.axes if own in it)
+    flat = [dims.product(it[it.index(own) + 1 :]) for it in context.axes if own in it][::-1]
     others = [it for it in map(dims.product, context.axes) if context.at(it) > 2]
     # The rows of a batch lie one whole row apart. Elsewhere a step may equal a dim by chance.
     is_batch = own in context.batches
     alike = [it for it in others if not is_batch or not dims.symbols_of(own) & dims.symbols_of(it)]
     index = content.index(axis) + origin // 2
     fixed = Program(index * int(unit), Kind.LINEAR, Variant.FIXED_STEP, is_evident=False)
-    for rows, is_evident in (((*inner, *flat), True), (alike, is_batch)):
-        for row in rows:
-            if not isinstance(row, int) and row != own and context.at(row) == unit:
-                return [Program(index * row, Kind.LINEAR, Variant.ROW_LENGTH, is_evident), fixed]
+    for rows, is_shown in ((inner, True), (flat, True), (alike, is_batch)):
+        equal = [it for it in rows if not isinstance(it, int) and it != own]
+        equal = [it for it in equal if context.at(it) == unit]
+        if equal:
+            is_alone = rows is inner or all(context.agree(it, equal[0]) for it in equal)
+            row = Program(index * equal[0], Kind.LINEAR, Variant.ROW_LENGTH, is_shown and is_alone)
+            return [row, fixed]
     return [fixed] if is_batch and any(unit % context.at(it) == 0 for it in alike) else []
 
 
