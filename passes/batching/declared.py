@@ -16,7 +16,7 @@ from onnx_mend.passes.batching.traced_loop import TracedLoop
 from onnx_mend.passes.rules.batching import LITERAL_ONE_IS_BATCH
 from onnx_mend.passes.rules.rule import Rule
 from onnx_mend.passes.sizes.evidence.export_sizes import read_export_sizes
-from onnx_mend.passes.sizes.evidence.relabelling import is_relabelled
+from onnx_mend.passes.sizes.evidence.relabelling import is_relabelled, traced_dims
 
 _ROW_BY_ROW = (*UNARY, *BROADCASTING, "Clip", "Reshape")
 _LAST_AXIS = ("Gemm", "LayerNormalization", "MatMul", "Softmax")
@@ -66,7 +66,9 @@ class DeclaredBatch:
             if is_static and any(map(self._may_mix_rows, self._nodes)):
                 return BakedRows(literal, rule=LITERAL_ONE_IS_BATCH)
         joining = next(filter(self._joins_rows, self._nodes), None)
-        if joining is not None and not self._has_computed_target() and self.was_static():
+        # A static export copies whole shapes too, as TorchScript's does to index by a tensor.
+        is_traced = self._name in traced_dims(self._analysis) and self._has_computed_target()
+        if joining is not None and not is_traced and self.was_static():
             return BakedRows(joining, rule=LITERAL_ONE_IS_BATCH)
         cutting = next(filter(self._cuts_rows, self._nodes), None)
         if cutting is not None and self.was_static():
@@ -158,7 +160,7 @@ class DeclaredBatch:
         return is_standard(node, "Reshape") and target.ints is not None
 
     def _has_computed_target(self) -> bool:
-        """Whether a Reshape computes its target from the batch, as in no static export."""
+        """Whether a Reshape computes its target from the batch."""
         reshapes = (node for node in self._nodes if is_standard(node, "Reshape"))
         targets = (self._analysis.fact(optional_input(node, 1)).dims or () for node in reshapes)
         return any(self._name in dims.symbols_of(*it) for it in targets)

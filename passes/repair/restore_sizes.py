@@ -14,6 +14,8 @@ from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Limit, Severity
 from onnx_mend.ir_utils.graph.annotations import forget_claims, has_other_size
 from onnx_mend.ir_utils.graph.nodes import computed_values, upstream_values
 from onnx_mend.ir_utils.rewriting.inlining import inline_functions
+from onnx_mend.ir_utils.rewriting.limit_guard import guard_limits, unguarded
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Constraint
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.batching.add_batch import AddBatch
@@ -21,13 +23,16 @@ from onnx_mend.passes.batching.hold_batch import HoldBatch
 from onnx_mend.passes.batching.initializer_inputs import literals_made_constant
 from onnx_mend.passes.inputs import interface
 from onnx_mend.passes.inputs.outputs import declare_output_dims
+from onnx_mend.passes.request import assume_flag
 from onnx_mend.passes.rules.caution import Weight
+from onnx_mend.passes.rules.sizes import FLOORED_QUOTIENT, TRUNCATED_QUOTIENT
 from onnx_mend.passes.sizes.evidence.export_sizes import (
     ExportSizes,
     live_constraints,
     read_export_sizes,
 )
 from onnx_mend.passes.sizes.evidence.pins import limits_of, pinned_names
+from onnx_mend.passes.sizes.evidence.truncation import exact_divisions
 from onnx_mend.passes.sizes.evidence.user import given_sample, node_named
 
 
@@ -65,6 +70,7 @@ class _Restoration:
             export = self._export_sizes({n: size for n, size in given.items() if n not in at_once})
         self._report_fixed_dims(export)
         self._restore(export, set(wanted.sample))
+        self._limit_quotients(export)
         later = {name: size for name, size in wanted.pins.items() if name not in at_once}
         if later:
             self.context.restored.dynamic_form = self.model.clone()
@@ -123,6 +129,31 @@ class _Restoration:
             self.is_modified = True
         self.context.restored.sample.update(export.sample)
         self.context.restored.baked |= requested
+
+    def _limit_quotients(self, export: ExportSizes) -> None:
+        """In a dim that was dynamic all along, `-(-n // 2)` is wrong at odd sizes."""
+        analysis, request = self.context.analysis(self.model), self.request
+        limits = [
+            limit
+            for limit in exact_divisions(analysis, export.sample)
+            if request.least_weight(limit.node) <= Weight.COMMON
+            and not request.assumes(TRUNCATED_QUOTIENT.id, limit.node)
+        ]
+        if not (limits := unguarded(self.model.graph, limits)):
+            return
+        rewriter = Rewriter(self.model, analysis)
+        guard_limits(rewriter, limits)
+        rewriter.finish()
+        self._changed()
+        self.context.limits += limits
+        for limit in limits:
+            flags = f"{_sample_flags(limit.symbols)} {assume_flag(FLOORED_QUOTIENT.id)}"
+            message = (
+                "it rounds a negative size up, unlike Python's `//`, and now fails where they "
+                f"differ; to round down, give {flags}"
+            )
+            node = node_named(self.model, limit.node or "")
+            self.context.report_repair("truncated-division", node, message)
 
     def _refuses_untold(self, names: set[str]) -> bool:
         """Without its size at export, nothing tells whether a dim went into a literal."""

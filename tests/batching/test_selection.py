@@ -240,6 +240,22 @@ def test_rows_that_are_joined_and_mixed_are_parted_by_assumption():
     assert_rows(result, joined_and_parted(middle, 1))
 
 
+def test_a_relabelled_index_into_joined_rows_is_each_row_s_own():
+    def peaks(batch, n):
+        return parse(
+            f"""g (float[{batch},{n},4] x) => (float[1,1,4] y) <float[1,6] first> {{
+            first = Gather <axis = 2> (x, zero)  at = ArgMax <axis = 1> (first)
+            flat = Flatten <axis = 2> (x)  rows = Gather(flat, at)  front = Shape(at)
+            to = Concat <axis = 0> (front, four)  y = Reshape(rows, to) }}""",
+            zero=0,
+            four=[4],
+        )
+
+    assert_rows(
+        onnx_mend.repair(peaks("batch", "steps"), input_shapes={"x": ["batch", 6, 4]}), peaks(1, 6)
+    )
+
+
 def traced(rows, pick="row{0} = Gather(x, i{0})"):
     """`for i in range(len(x)): y[i] = softmax(x[i])`, as a tracer saw it."""
     steps = "".join(

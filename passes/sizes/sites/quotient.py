@@ -5,31 +5,25 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from onnx_mend.ir_utils.dims import Expr
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.rules.sizes import FLOORED_QUOTIENT, TRUNCATED_QUOTIENT
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
-from onnx_mend.passes.sizes.evidence.exporters import is_from_pytorch
+from onnx_mend.passes.sizes.evidence.truncation import inexact_quotient
 
 
 def _quotient(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     """`-(-n // 2)` rounds up in Python, and down in its export. They agree at an even sample."""
-    node, sizes, divisors = op.node, op.inputs[0].dims or (), op.inputs[1].ints or ()
-    dtype = op.inputs[0].dtype
-    if len(sizes) != 1 or len(divisors) != 1 or dtype is None or not dtype.is_integer():
+    node, found = op.node, inexact_quotient(walk, op.node)
+    if found is None:
         return None
-    (size,), (divisor,) = sizes, divisors
-    if not is_from_pytorch(walk.model) or not isinstance(size, Expr) or not walk.is_frozen(size):
-        return None
+    size, divisor = found
     # Where the two differ at the sample, the export shows which one the source gave.
-    if divisor < 2 or walk.sample.at(size) >= 0 or walk.sample.at(size) % divisor:
+    if not walk.is_suspect(size) or walk.sample.at(size) >= 0 or walk.sample.at(size) % divisor:
         return None
     floored, truncated = size // divisor, -(-size // divisor)
-    if floored == truncated:
-        return None
     readings: list[Candidate[bool | None]] = [
         Candidate(True, FLOORED_QUOTIENT, label=str(floored), sizes=(size % divisor,)),
         Candidate(None, TRUNCATED_QUOTIENT, sizes=(0,)),

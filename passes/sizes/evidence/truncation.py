@@ -1,0 +1,40 @@
+"""TorchScript exports Python's `//` as a Div, which rounds a negative size up and not down."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.diagnostics import Limit
+from onnx_mend.ir_utils.dims import Expr
+from onnx_mend.ir_utils.graph.nodes import is_standard, live_nodes, standard_nodes
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.passes.sizes.evidence.exporters import is_from_pytorch
+
+
+def inexact_quotient(analysis: ShapeAnalysis, node: ir.Node) -> tuple[Expr, int] | None:
+    """The size and the divisor of a Div that may leave a remainder, and that nothing corrects."""
+    if not is_from_pytorch(analysis.model) or len(node.inputs) != 2 or node.inputs[0] is None:
+        return None
+    number, by = map(analysis.fact, node.inputs)
+    sizes, divisors = number.dims or (), by.ints or ()
+    if len(sizes) != 1 or len(divisors) != 1 or not (number.dtype and number.dtype.is_integer()):
+        return None
+    (size,), (divisor,) = sizes, divisors
+    if not isinstance(size, Expr) or divisor < 2 or dims.divide_exactly(size, divisor) is not None:
+        return None
+    # This is how both exporters write a division that is asked to round down.
+    is_corrected = any(is_standard(it, "Mod") for it in node.inputs[0].consumers())
+    return None if is_corrected else (size, divisor)
+
+
+def exact_divisions(analysis: ShapeAnalysis, decided: Collection[str]) -> Iterator[Limit]:
+    """For each negated size of other dims than these, where both roundings give the same."""
+    graph = analysis.model.graph
+    for node in standard_nodes(graph, ("Div",)):
+        size, divisor = inexact_quotient(analysis, node) or (0, 1)
+        is_open = size != 0 and analysis.is_resolved(size) and dims.bounds(size)[1] <= 0
+        if is_open and dims.symbols_of(size).isdisjoint(decided) and node in live_nodes(graph):
+            yield Limit(-size % divisor, "==", 0, node.name)
