@@ -32,7 +32,7 @@ ROUNDED_OUTPUT = Rule(
 )
 CROP_BACK = Rule(
     "crop-back",
-    "a Slice of an axis that was rounded up crops it back to the input's size, or a multiple of it",
+    "a Slice of an axis that was rounded up crops it back to the size that it had before",
     rivals=(CAP,),
     example="x[:12] of an axis of 4*((n + 1)//2) becomes x[:2*n]",
 )

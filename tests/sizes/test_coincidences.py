@@ -86,7 +86,8 @@ def test_a_side_that_had_as_many_cells_as_were_asked_for_may_be_pooled_too():
     ],
 )
 def test_dynamo_decomposes_an_adaptive_pool_into_a_halving_one(operator, call):
-    settings = 'kernel_shape = [2,2], strides = [2,2], ceil_mode = 0, auto_pad = "NOTSET"'
+    settings = "kernel_shape = [2,2], strides = [2,2], ceil_mode = 0, pads = [0,0,0,0]"
+    settings += ', auto_pad = "NOTSET"'
     model = exported("1,1,8,8", f"y = {operator} <{settings}> (x)", 4)
     assert repaired(model, {"x": [1, 1, "h", "w"]}).ok
     model.graph[0].metadata_props["pkg.torch.onnx.fx_node"] = call

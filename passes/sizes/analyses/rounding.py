@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.passes.sizes.engine.walk import Walk
@@ -15,17 +17,17 @@ def whole_multiple(walk: Walk, dim: Dim, side: Dim) -> Dim | None:
     return scaled if walk.sample.agree(dim, scaled) else None
 
 
-def before_rounding_up(walk: Walk, length: Dim, size: int) -> Dim | None:
-    """The `k*side` that had this size at the sample, and that the length is rounded up from."""
+def before_rounding_up(walk: Walk, length: Dim, size: int, earlier: Iterable[Dim]) -> Dim | None:
+    """The `k*side` or earlier dim that had this size, and that the length is rounded up from."""
     names = dims.symbols_of(length)
     if len(names) != 1 or not names <= walk.problem.frozen:
         return None
     (name,) = names
     side = walk.problem.sample[name]
-    if not side or size % side:
-        return None
-    scaled = dims.symbol(name) * (size // side)
-    if scaled == length or not dims.is_at_most(scaled, length):
-        return None
-    is_met = any(dims.evaluate(length - scaled, {name: it}) == 0 for it in range(side, 2 * side))
-    return scaled if is_met else None
+    scaled = [dims.symbol(name) * (size // side)] if side else []
+    for dim in dict.fromkeys([*scaled, *earlier]):
+        if dims.symbols_of(dim) == names and walk.sample.at(dim) == size:
+            gaps = {dims.evaluate(length - dim, {name: it}) for it in range(side, 3 * side)}
+            if min(gaps) == 0 < max(gaps):
+                return dim
+    return None

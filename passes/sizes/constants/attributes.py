@@ -36,9 +36,13 @@ def decide_attributes(walk: Walk, nodes: Sequence[ir.Node]) -> None:
         fused, written = dict(_fused_numbers(walk, node)), dict(_written_numbers(node))
         near = frozen_sizes_near(walk, node) if fused or written else ()
         sizes = [it for it in near if it >= SMALLEST_TELLING_SIZE]
-        for place, number in (written | fused).items() if sizes else ():
+        for place, number in (written | fused).items():
             amount = abs(number)
-            if place in fused:  # nothing is scaled by an epsilon
+            if place in fused and _counts_the_terms(walk, node, amount):
+                is_open = True
+            elif not sizes:
+                continue
+            elif place in fused:  # nothing is scaled by an epsilon
                 is_open = 0 < amount < LARGEST_EPSILON or not is_familiar(walk, node, amount)
             else:
                 is_open = _may_follow(walk, node, amount, sizes)
@@ -62,6 +66,17 @@ def _is_count(node: ir.Node, number: float, sizes: Collection[int]) -> bool:
         return number in sizes
     rare = filter(is_rare_count, sizes)
     return any(math.isclose(number, it, rel_tol=1e-6) for n in rare for it in (n, 1 / n))
+
+
+def _counts_the_terms(walk: Walk, node: ir.Node, number: float) -> bool:
+    """Whether a product is scaled by the length that it sums over, as a mean is."""
+    shape = walk.fact(node.inputs[0]).shape or ()
+    if node.op_type not in _SCALED_PRODUCTS or len(shape) < 2:
+        return False
+    terms = shape[-2 if node.attributes.get_int("transA", 0) else -1]
+    if not walk.is_frozen(terms) or not walk.sample.covers(terms) or number == 1:
+        return False
+    return form_of(number, walk.sample.at(terms), LEAST_ROUNDING, GROWTHS) is not None
 
 
 def _may_follow(walk: Walk, node: ir.Node, number: float, sizes: Collection[int]) -> bool:

@@ -48,6 +48,30 @@ def frozen_axes(walk: Walk) -> list[tuple[Dim, ...]]:
     return [it for it in axes if walk.is_frozen(*it) and all(map(walk.is_resolved, it))]
 
 
+def counts_steps(walk: Walk, length: Dim) -> bool:
+    """Whether the data has a length such as `2*n - 1`, other than as the distances of n steps."""
+    if isinstance(length, int) or dims.divide_exactly(length + 1, 2) is None:
+        return False
+    names = dims.symbols_of(length)
+    return any(
+        [dim for dim in shape if dims.symbols_of(dim) & names] == [length] and reads_data(value)
+        for value, shape in zip(walk.facts, walk.shapes(walk.facts))
+    )
+
+
+def reads_data(value: ir.Value) -> bool:
+    """Whether it is computed from some entry of an input, and not just from positions."""
+    pending, seen = [value], {value}
+    while pending:
+        if (value := pending.pop()).is_graph_input():
+            return True
+        source = value.producer()
+        if source and not is_standard(source, "Shape", "Size"):
+            pending += (new := set(filter(None, source.inputs)) - seen)
+            seen |= new
+    return False
+
+
 def contents_of(walk: Walk) -> SampleContents:
     """The contents of one walk's values."""
     return SampleContents(walk.fact, walk.sample, walk.opset)

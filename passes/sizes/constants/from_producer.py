@@ -17,7 +17,12 @@ from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_standard
 from onnx_mend.passes.rules.contents import SCALED_TABLE, VALUE_FROM_SIZE
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.analyses.precision import keeps_content, producer_of, quantises
-from onnx_mend.passes.sizes.constants.contents import contents_of, context_of, frozen_axes
+from onnx_mend.passes.sizes.constants.contents import (
+    contents_of,
+    context_of,
+    counts_steps,
+    frozen_axes,
+)
 from onnx_mend.passes.sizes.constants.leftovers import shows_a_size
 from onnx_mend.passes.sizes.constants.producer_steps import Producer, Shape, is_clipped, step_for
 from onnx_mend.passes.sizes.constants.summaries import Summaries
@@ -185,9 +190,11 @@ class ProgramFinder:
         context = replace(self.context, is_source=is_source, rounding=self.contents.rounding(value))
         if array.dtype.kind in "iu":
             context = replace(context, axes=frozen_axes(self._walk))
+        context = replace(context, step_counts=[it for it in shape if counts_steps(self._walk, it)])
         origins = tuple((layout.factors_of(dim), layout.parts_of(dim)) for dim in shape)
         known = (context.input_dims, context.cache_lengths, context.relative_lengths, context.axes)
-        key = (value, origins, is_source, context.new_steps, *map(frozenset, known))
+        sets = map(frozenset, (*known, context.step_counts))
+        key = (value, origins, is_source, context.new_steps, *sets)
         programs = self._walk.measured(key, array.size, lambda: fit(array, shape, context))
         if not programs:
             reason = tables.why_not_cut(Content(array, shape, context))

@@ -21,7 +21,7 @@ from onnx_mend.ir_utils.graph.nodes import (
 )
 from onnx_mend.passes.rules.contents import NUMBER_BY_CHANCE, OTHER_FUNCTION
 from onnx_mend.passes.rules.doubt import Doubt
-from onnx_mend.passes.sizes.constants.contents import contents_of
+from onnx_mend.passes.sizes.constants.contents import contents_of, reads_data
 from onnx_mend.passes.sizes.constants.leftovers import shows_a_size
 from onnx_mend.passes.sizes.constants.number_signs import frozen_sizes_near
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
@@ -49,22 +49,8 @@ def keep_in_doubt(
 
 def is_bound(walk: Walk, node: ir.Node) -> bool:
     """Whether its number acts only on data that gets that far, so that a run need not show it."""
-    is_on_data = walk.fact(node.outputs[0]).elements is None and not _is_of_sizes(walk, node)
+    is_on_data = walk.fact(node.outputs[0]).elements is None and reads_data(node.outputs[0])
     return is_on_data and is_standard(node, "Clip", "Max", "Min", *COMPARISONS)
-
-
-def _is_of_sizes(walk: Walk, node: ir.Node) -> bool:
-    """Whether it is computed from positions, and from no entry of an input."""
-    pending, seen = [node], {node}
-    while pending:
-        for value in filter(None, pending.pop().inputs):
-            source = value.producer()
-            if value.is_graph_input():
-                return False
-            if source and source not in seen and not is_standard(source, "Shape", "Size"):
-                seen.add(source)
-                pending.append(source)
-    return True
 
 
 def decide_computed_operands(walk: Walk, nodes: Sequence[ir.Node]) -> None:

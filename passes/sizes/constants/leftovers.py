@@ -28,9 +28,12 @@ _NORMALISING = ("LogSoftmax", "LpNormalization", "Softmax")
 def shows_a_size(walk: Walk, value: ir.Value, sizes: Collection[int]) -> bool:
     """Whether a node behind the constant calculates with one of these sizes, or sums over one."""
     telling = [size for size in sizes if size >= SMALLEST_TELLING_SIZE]
-    for node in _nodes_behind(walk, value) if telling else ():
+    few = [size for size in sizes if 2 < size < SMALLEST_TELLING_SIZE]
+    for node in _nodes_behind(walk, value) if telling or few else ():
         signs = (_operands_like, _summed_lengths, _last_rows)
         counts = [count for sign in signs for count in sign(walk, node, telling)]
+        if _count(walk, node.outputs[0]) == 1:
+            counts += (it for it in _operands_like(walk, node, few) if it in few)
         # A tracer leaves the same for a width, such as a head's.
         if counts and not static_dims(walk).issuperset(counts):
             return True

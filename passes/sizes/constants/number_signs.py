@@ -268,9 +268,13 @@ def _from_a_nearby_dim(
     others += [it for n in sizes for it in (n + 1, 2 * n - 1, 2 * n, n * n, n * (n + 1) // 2)]
     others += _terms_above(walk, numbers.node)
     found = numbers.explain(walk, 0, sizes, (*forms.STATIC_FORMS, *forms.LOGS))
-    if not is_usual(float(numbers.array.item())):
+    if is_usual(float(numbers.array.item())):
+        found = found or numbers.explain(walk, 0, maps, (forms.SIZE, forms.INVERSE))
+    else:
         found = found or numbers.explain(walk, 0, sizes, forms.FORMS)
         found = found or numbers.explain(walk, 0, [*maps, *others], forms.GROWTHS)
+        small = (it for it in nearby if walk.sample.at(it) >= SMALLEST_TELLING_SIZE)
+        found = found or numbers.explain(walk, 0, small, (forms.SIZE, forms.INVERSE))
     if not found:
         return []
     number, rounding = float(numbers.array.item()), precision(numbers.array)

@@ -84,6 +84,13 @@ class Equations:
         """Whether the hole has an answer, which may be in terms of other holes."""
         return str(hole.symbol) in self._answers
 
+    def is_forced(self, hole: Hole) -> bool:
+        """Whether an equation gave the answer, to it or to the hole that it equals."""
+        answer = self._answers.get(str(hole.symbol))
+        if answer is not None and (equal := self._by_name.get(str(answer.dim))):
+            return self.is_forced(equal)
+        return answer is not None and answer.choice is None
+
     @property
     def has_open_holes(self) -> bool:
         """Whether any hole has no answer."""

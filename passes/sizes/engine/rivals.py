@@ -12,6 +12,7 @@ import numpy as np
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.graph.nodes import is_standard
 from onnx_mend.passes.inputs.interface import image_dims
 from onnx_mend.passes.rules.caution import Weight
 from onnx_mend.passes.rules.rule import Agrees, Rival, rare
@@ -52,6 +53,21 @@ def own_choices(walk: Walk) -> dict[Choice, Decision]:
         ):
             found[choice] = decision
     return found
+
+
+def erased_choices(walk: Walk) -> list[Choice]:
+    """The choices of earlier walks at Reshapes whose input an equation has since made static.
+
+    Such a choice may be the very reason why a later weight fixes the size, as if by a pad.
+    """
+    equations = walk.equations
+    return [
+        choice
+        for node, choices in walk.state.choices.items()
+        if is_standard(node, "Reshape") and walk.fact(node.inputs[0]).static_shape
+        for choice in choices.values()
+        if any(map(equations.is_forced, equations.holes_in(*choice.chosen.sizes or ())))
+    ]
 
 
 def contenders(walk: Walk, choice: Choice, decision: Decision) -> Iterator[Contender]:

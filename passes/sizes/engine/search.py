@@ -73,9 +73,10 @@ class Search:
         tries_unseen |= bool(problem.evidence.observations)
         order = {node: index for index, node in enumerate(all_nodes(problem.model.graph))}
         likeliest: Walk | None = None
+        pinned: Walk | None = None
         furthest, idle = -1, 0
         for _ in range(self._most_solves):
-            is_spent = idle > MAX_IDLE_SOLVES or (likeliest and self._budget.is_spent)
+            is_spent = idle > MAX_IDLE_SOLVES or ((likeliest or pinned) and self._budget.is_spent)
             picks = self._take_turn(only_leads=bool(is_spent))
             if picks is None:
                 break
@@ -83,6 +84,10 @@ class Search:
             if self._leads is None and walk.state.leads:
                 self._leads = [{**picks, **lead} for lead in walk.state.leads]
             conflicts = walk.plan.conflicts
+            if not conflicts and (erased := rivals.erased_choices(walk)):
+                pinned, idle = pinned or walk, idle + 1
+                self._enqueue((changed for _, _, changed in _changes(walk, picks, erased)), 0, 0)
+                continue
             if not conflicts and self._is_new(walk):
                 self._after_last = list(_other_readings(walk, picks))
                 return Solution(walk, self._weigh(walk))
@@ -94,7 +99,7 @@ class Search:
             if conflicts:
                 self._enqueue(_ways_round(walk, picks), len(order) - reach, 0)
         self._queues = [[], []]
-        walk = likeliest or self._solve(problem, {}, tries_unseen)
+        walk = pinned or likeliest or self._solve(problem, {}, tries_unseen)
         return Solution(walk, Weighing() if walk.plan.conflicts else self._weigh(walk))
 
     def _take_turn(self, only_leads: bool) -> Picks | None:
@@ -126,11 +131,13 @@ class Search:
             trial = (choice.signature, place)
             tried = solve(walk.problem, self._operators, picks, state.tries_unseen, trial)
             budget.charge(tried.state.steps)
-            if not (needs := list(_needs_of_weights(tried, self._operators.layers))):
+            needs = [*_needs_of_weights(tried, self._operators.layers), *_pinned_sizes(walk, tried)]
+            if not needs:
                 return []
             if picks is state.picks:
                 found = needs
-                pending += itertools.islice(_ways_round(tried, picks), WAYS_ROUND_A_RIVAL)
+                ways = _ways_round(tried, picks) if tried.plan.conflicts else ()
+                pending += itertools.islice(ways, WAYS_ROUND_A_RIVAL)
         return found
 
     def _is_new(self, walk: Walk) -> bool:
@@ -155,6 +162,14 @@ def _needs_of_weights(walk: Walk, layers: Collection[str]) -> Iterator[Limit]:
         has_weights = any(it is not None and walk.is_constant(it) for it in node.inputs)
         if is_equation and len(conflict.dims) == 2 and has_weights and node.op_type in layers:
             yield Limit(conflict.dims[0], "==", conflict.dims[1])
+
+
+def _pinned_sizes(walk: Walk, tried: Walk) -> Iterator[Limit]:
+    """The dims that a rival fits the weights with only if something upstream makes them static."""
+    for choice in rivals.erased_choices(tried):
+        for dim in walk.fact(choice.node.inputs[0]).shape or ():
+            if not isinstance(dim, int) and walk.sample.covers(dim):
+                yield Limit(dim, "==", walk.sample.at(dim))
 
 
 def _outcome(decision: Decision) -> Hashable:

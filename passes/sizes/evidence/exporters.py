@@ -64,13 +64,14 @@ def is_pool_module(node: ir.Node) -> bool:
 
 
 def may_be_adaptive(model: ir.Model, node: ir.Node) -> bool:
-    """`interpolate(mode="area")` is, and from opset 10 TorchScript's MaxPool with no `ceil_mode`.
+    """`interpolate(mode="area")` is. So may be a pool that lacks an attribute of a fixed one.
 
-    The second proves nothing, as a file that was converted from an older opset has none either.
-    Nor does a call of the form that dynamo decomposes an adaptive pool into.
+    That proves nothing, as a converter or an optimiser may drop a default. Nor does a call of the
+    form that dynamo decomposes an adaptive pool into.
     """
     is_recent = is_from_pytorch(model) and model.opset_imports.get("", 0) >= 10
-    is_bare = is_recent and node.op_type == "MaxPool" and "ceil_mode" not in node.attributes
+    usual = "ceil_mode" if node.op_type == "MaxPool" else "pads"
+    is_bare = is_recent and usual not in node.attributes
     is_decomposed = _AS_DECOMPOSED.search(node.metadata_props.get("pkg.torch.onnx.fx_node", ""))
     return is_bare or bool(is_decomposed) or "interpolate(" in _source_line(node)
 

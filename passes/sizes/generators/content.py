@@ -48,6 +48,8 @@ class Context:
     """How many steps a cache grows by."""
     relative_lengths: Collection[Dim] = ()
     """Lengths of tables of relative positions, which are centred on the distance 0."""
+    step_counts: Collection[Dim] = ()
+    """Lengths that the data itself has, so that a table of such a length starts at position 0."""
     windows: Mapping[int, Window] = field(default_factory=dict)
     """By axis from the back, the pool whose result the tensor scales."""
     is_source: bool = False

@@ -138,6 +138,8 @@ def _follows_length(content: Content, values: Array, lines: Sequence[Array]) -> 
 
 def _half(content: Content, length: Dim) -> Dim | None:
     """The n of a table of relative positions from 1-n to n-1."""
+    if length in content.context.step_counts:
+        return None
     half = dims.divide_exactly(length + 1, 2)
     if half is None and length in content.context.relative_lengths:
         return dims.divide_exactly(length, 2)

@@ -47,6 +47,8 @@ class TracedTarget:
         """Those that agree with every computed entry, and then those that overrule a quotient."""
         first = [it for it in readings if self._fits(it, self._computed)]
         others = [it for it in readings if self._fits(it, self._pinned) and it not in first]
+        # A hole fits anything, but only by changing a literal that another reading lets be.
+        first = [it for it in first if self._agrees(it)] or first
         if others and self.kept is not None and not first:  # it gives way only to a pad's windows
             others = [it for it in others if it.is_exact and self._cuts_padded_dim()]
         return first + others
@@ -66,6 +68,10 @@ class TracedTarget:
 
     def _fits(self, reading: Reading, axes: Sequence[int]) -> bool:
         return all(fits(self._walk, reading.shape[axis], self._target[axis]) for axis in axes)
+
+    def _agrees(self, reading: Reading) -> bool:
+        agree = self._walk.sample.agree
+        return all(agree(reading.shape[axis], self._target[axis]) for axis in self._computed)
 
     def _cuts_padded_dim(self) -> bool:
         walk = self._walk

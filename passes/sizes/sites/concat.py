@@ -9,11 +9,13 @@ from dataclasses import replace
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.graph.nodes import is_standard
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation, replaced
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.rules.sizes import ANY_FORMULA
+from onnx_mend.passes.sizes.analyses.precision import producer_of
 from onnx_mend.passes.sizes.constants.contents import contents_of
 from onnx_mend.passes.sizes.engine.decisions import Slot
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
@@ -35,7 +37,16 @@ def _concat(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     pieces = [origins.recall(op.shape(index)[axis]) for index in range(len(op.inputs))]
     if walk.is_frozen(shape[axis]):
         pieces = _with_pad_decided(walk, op.node, axis, len(shape), pieces)
-    return [Fact(outputs[0].dtype, replaced(shape, axis, origins.remember(layout.join(pieces))))]
+    length = layout.join(pieces)
+    if not _rejoins(walk, op.node, length):
+        origins.remember(length)
+    return [Fact(outputs[0].dtype, replaced(shape, axis, length))]
+
+
+def _rejoins(walk: Walk, node: ir.Node, length: Dim) -> bool:
+    """Whether the axis had this length before it was cut. Then it had no joints yet."""
+    cuts = (it for it in map(producer_of, node.inputs) if it and is_standard(it, "Slice", "Split"))
+    return any(length in (walk.fact(it.inputs[0]).shape or ()) for it in cuts)
 
 
 def _with_pad_decided(

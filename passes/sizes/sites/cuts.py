@@ -256,7 +256,8 @@ def _candidates(walk: Walk, node: ir.Node, axis: int, literal: int) -> list[Cand
     size = walk.sample.at(length)
     found = follow_upstream(walk, node, literal, lambda dim, *_: same_origin(dim, length))
     is_crop = sibling_spans(walk, node, axis) == [(0, literal)]
-    if is_crop and (whole := before_rounding_up(walk, length, literal)):
+    earlier = (dim for dim, _, _ in upstream_dims(walk, node))
+    if is_crop and (whole := before_rounding_up(walk, length, literal, earlier)):
         ends = [Candidate(length, rules.CUT_TO_THE_END)] * (literal == size)
         return [Candidate(whole, CROP_BACK), *ends, stay(literal)]
     rule = rules.CUT_FROM_END if literal < size else rules.CUT_TO_THE_END

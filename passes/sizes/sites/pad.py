@@ -149,7 +149,7 @@ def pad_candidates(
     if literal and literal == other:
         return [kept]
     window = walk.shared(Windows).of_hole.get(equal[0].symbol, 0)
-    if 0 <= literal < window and other == 0:
+    if window and other == 0 and -walk.sample.at(length) % window == literal:
         # A fixed pad leaves whole windows only where it equals this one.
         return [Candidate(-length % window, rules.PAD_TO_WINDOW, refuted=(rules.FIXED_PAD,)), kept]
     stride = _stride_after(node, axis)

@@ -151,7 +151,15 @@ def _with_doubts(
     if kept is not None and -1 in target[1:] and 1 not in source[1:]:
         axis = target.index(-1)
         doubts += [Doubt(rules.INFERRED_COUNT)] * (shape[axis] == 1 != kept[axis])
-    return replace(candidate, doubts=tuple(doubts))
+    if kept is not None and -1 in target and any(map(_is_whole_windows, shape, target)):
+        doubts.append(Doubt(rules.INFERRED_COUNT))
+    return replace(candidate, doubts=tuple(dict.fromkeys(doubts)))
+
+
+def _is_whole_windows(dim: Dim, entry: Dim) -> bool:
+    """Whether a literal is read as a dim that is a multiple of it at every size."""
+    is_replaced = isinstance(entry, int) and entry > 1 and not isinstance(dim, int)
+    return is_replaced and dims.divide_exactly(dim, entry) is not None
 
 
 def _keeps_places(walk: Walk, source: Sequence[Dim], reading: Reading) -> bool:
@@ -161,8 +169,10 @@ def _keeps_places(walk: Walk, source: Sequence[Dim], reading: Reading) -> bool:
 
 
 def _is_kept(walk: Walk, reading: Reading, kept: Sequence[Dim] | None) -> bool:
-    is_alike = kept is not None and all(map(walk.sample.agree, reading.shape, kept))
-    return is_alike and not reading.moves
+    if kept is None or reading.moves or not all(map(walk.sample.agree, reading.shape, kept)):
+        return False
+    # A -1 that is 1 only within the limits would hide that axis from the batch.
+    return not any(own == 1 and walk.is_frozen(it) for own, it in zip(reading.shape, kept))
 
 
 def _beside_kept(

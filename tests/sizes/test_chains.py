@@ -1,0 +1,110 @@
+"""Readings that are right for one layer, and that the layer before it could lead astray."""
+
+import numpy as np
+import pytest
+
+from tests.repair.support import assert_computes, refusal, repaired
+from tests.sizes.test_coincidences import exported
+from tests.support import noise
+
+N = {"x": [1, "n", 4]}
+
+
+def in_pairs(x):
+    return np.pad(x, ((0, 0), (1, 0), (0, 0)))[:, :-1].reshape(1, -1, 8) @ noise(8, 3)
+
+
+def stacked_after_a_shift(target):
+    body = f"""wide = Pad(x, pads)  late = Slice(wide, zero, last, one)  {target}
+               pairs = Reshape(late, to)  y = MatMul(pairs, w)"""
+    known = {"pads": [0, 1, 0, 0, 0, 0], "zero": [0], "last": [-1], "one": [1], "two": [2]}
+    return exported("1,8,4", body, 3, **known, eight=[8], four=[4], w=noise(8, 3))
+
+
+def test_a_computed_entry_is_not_met_by_changing_a_pad():
+    target = """n = Shape <start = 1, end = 2> (late)  half = Div(n, two)
+                to = Concat <axis = 0> (last, half, eight)"""
+    result = repaired(stacked_after_a_shift(target), N)
+    assert_computes(result, in_pairs, (1, 6, 4), (1, 12, 4))
+
+
+def test_a_weight_does_not_turn_a_shift_into_a_pad_to_the_exports_length():
+    model = stacked_after_a_shift("to = Concat <axis = 0> (one, four, eight)")
+    result = repaired(model, N, assume="likeliest")
+    assert_computes(result, in_pairs, (1, 6, 4), (1, 12, 4))
+
+
+def test_one_block_of_a_padded_axis_may_be_the_first_of_many():
+    body = """n = Shape <start = 1, end = 2> (x)  over = Mod(n, seven)  rest = Sub(seven, over)
+              fill = Mod(rest, seven)  pads = Concat <axis = 0> (front, fill, zero)
+              wide = Pad(x, pads)  blocks = Reshape(wide, to)  y = Softmax <axis = 1> (blocks)"""
+    model = exported("1,5,4", body, 3, seven=[7], front=[0] * 4, zero=[0], to=[-1, 7, 4])
+    assert "counts how often it fits" in refusal(model, N).message
+
+
+def test_a_whole_axis_may_be_cropped_back_to_a_strided_length():
+    body = """low = MaxPool <kernel_shape = [3], strides = [2], pads = [0, 0]> (x)
+              lower = MaxPool <kernel_shape = [3], strides = [2], pads = [1, 1]> (low)
+              up = Resize(lower, , scales)  y = Slice(up, zero, six, two)"""
+    model = exported("1,2,13", body, 3, scales=np.float32([1, 1, 2]), zero=[0], six=[6], two=[2])
+    assert "(n + 1)//2 - 1 (crop-back)" in refusal(model, {"x": [1, 2, "n"]}).message
+
+
+def test_a_roll_that_became_a_split_has_no_joint_yet():
+    body = """head, tail = Split <axis = 1> (x, parts)  both = Concat <axis = 1> (tail, head)
+              y = Add(both, ramp)"""
+    model = exported("1,12", body, 2, parts=[6, 6], ramp=np.arange(12, dtype=np.float32))
+    assert "(equal-parts)" in refusal(model, {"x": [1, "n"]}).message
+
+
+def test_a_table_over_an_odd_number_of_steps_starts_at_its_first_row():
+    table = noise(11, 4)
+    body = """both = Concat <axis = 1> (x, x)  rest = Slice(both, one, end, one)
+              y = Add(rest, table)"""
+    result = repaired(exported("1,6,4", body, 3, one=[1], end=[2**62], table=table), N)
+    assert_computes(result, lambda x: np.tile(x, (1, 2, 1))[:, 1:] + table[:5], (1, 3, 4))
+
+
+def test_windows_after_an_idle_pad_may_have_lost_their_crop():
+    body = """inner = Slice(x, one, last, one)  wide = Pad(inner, pads)  blocks = Reshape(wide, to)
+              mixed = Softmax <axis = 2> (blocks)  y = Reshape(mixed, back)"""
+    shapes = {"to": [1, 3, 5, 4], "back": [1, 15, 4]}
+    model = exported("1,17,4", body, 3, one=[1], last=[-1], pads=[0] * 6, **shapes)
+    result = repaired(model, N, assume="fixed-window")
+    assert [it.lifted_by for it in result.limits] == ["--assume idle-cut"]
+    assert [n for n in range(8, 23) if result.limits[0].holds({"n": n})] == [12, 17, 22]
+
+
+def test_a_pad_that_gives_no_whole_windows_does_not_fill_them():
+    body = """wide = Pad(x, pads)  inner = Slice(wide, three, end, one)  sum = Add(inner, table)
+              y = Reshape(sum, to)"""
+    constants = {"pads": [0, 1, 0, 0, 0, 0], "three": [3], "one": [1], "end": [2**62]}
+    model = exported("1,30,4", body, 3, **constants, table=noise(28, 4), to=[-1, 7, 4])
+    result = repaired(model, N, assume="likeliest")
+    assert_computes(result, lambda x: (x[:, 2:] + noise(28, 4)[:14]).reshape(-1, 7, 4), (1, 16, 4))
+
+
+@pytest.mark.parametrize("length", [4, 6, 10, 100])
+def test_a_fused_product_may_be_a_mean_over_a_usual_length(length):
+    body = f"y = com.microsoft.FusedMatMul <transA = 1, alpha = {1 / length}> (x, x)"
+    assert "alpha" in refusal(exported(f"1,{length},3", body, 3), {"x": [1, "n", 3]}).message
+
+
+@pytest.mark.parametrize("side", [3, 10])
+def test_a_factor_may_be_the_area_of_a_small_map(side):
+    body = """low = MaxPool <kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]> (x)
+              flat = Reshape(low, to)  share = Softmax(flat)  y = Mul(share, area)"""
+    size = 2 * side
+    model = exported(f"1,2,{size},{size}", body, 3, to=[1, 2, -1], area=np.float32(side * side))
+    assert "(size-number)" in refusal(model, {"x": [1, 2, "h", "w"]}).message
+
+
+def test_a_traced_root_shows_a_length_of_four():
+    body = "root = Pow(four, half)  y = Div(x, root)"
+    model = exported("1,4,3", body, 3, four=np.float32(4), half=np.float32(0.5))
+    assert refusal(model, {"x": [1, "n", 3]}).node == "Div_y"
+
+
+def test_an_average_pool_that_lost_its_trace_may_be_adaptive():
+    body = 'y = AveragePool <kernel_shape = [2], strides = [2], auto_pad = "NOTSET"> (x)'
+    assert "(adaptive-pool)" in refusal(exported("1,2,8", body, 3), {"x": [1, 2, "n"]}).message
