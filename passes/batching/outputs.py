@@ -54,7 +54,8 @@ class Outputs:
         ones = [
             axis
             for axis, dim in enumerate(x.shape)
-            if dim == 1 or (not isinstance(dim, int) and dim.symbols and declared[axis] == 1)
+            if dims.bounds(dim)[1] == 1
+            or (not isinstance(dim, int) and dim.symbols and declared[axis] == 1)
         ]
         named = self.batch.outputs.get(old.name or "")
         if named is not None and named < x.rank and (named in ones or named == x.axis):

@@ -23,9 +23,12 @@ GROWING_WINDOWS = common("a fixed number of windows that grow", "fixed-grid")
 SCALE_FACTOR = common(
     "a fixed multiple or fraction of the input size", "whole-factor", "fraction", "fraction-up"
 )
+GROWING_CANVAS = rare("a buffer whose size follows the input")
+LOST_SIZE = rare("a size further on that followed the input, and was folded")
 FIXED_PAD = common("a fixed pad", "literal-stays")
 MISPLACED_UNIT = rare("a dim of 1 that belongs to another axis", "memory-order")
 SWAPPED_SIZES = rare("sizes that only change places", "reordered-sizes")
+SPLIT_OF_SIZES = rare("a split of the same dims", "fixed-window", "fixed-grid")
 IDLE_SQUEEZE = rare("a `squeeze` that leaves the axis in place when it is longer than 1")
 VARIED_ALONG_UNIT = rare("a tensor that varied along that dim")
 INFERRED_COUNT = rare("a fixed size, with a -1 that counts how often it fits")
@@ -265,7 +268,7 @@ ZEROS_IN_ORDER = Rule(
 REORDERED_SIZES = Rule(
     "reordered-sizes",
     "a Reshape that only reorders sizes takes each from the input dim that it equalled",
-    rivals=(rare("a split of the same dims"),),
+    rivals=(SPLIT_OF_SIZES, rare("sizes that are equal by chance")),
     example="[n,n + 1] reshaped to [7,6] becomes [n + 1,n]",
 )
 SQUEEZE_ONES = Rule(
@@ -367,6 +370,12 @@ PAD_TO_SIZE = Rule(
     rivals=(FIXED_PAD, common("a pad up to a multiple", "pad-to-window")),
     example="a pad of 2 becomes 8 - n",
     is_opt_in=True,
+)
+PINNED_AXIS = Rule(
+    "pinned-axis",
+    "an axis is padded, cut or resized to the fixed size that a later node has",
+    rivals=(LOST_SIZE,),
+    example="a pad of 2, before an Add of a static [8], becomes 8 - n",
 )
 SAME_PADDING = Rule(
     "same-padding",

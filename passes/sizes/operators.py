@@ -10,6 +10,7 @@ from onnx_mend.passes.sizes.constants.numbers import restore_numbers
 from onnx_mend.passes.sizes.engine.walk import Operators, Walk
 from onnx_mend.passes.sizes.guards import mixed_rows, unrolled
 from onnx_mend.passes.sizes.guards.outputs import check_output, decide_rounded_outputs
+from onnx_mend.passes.sizes.guards.pinned import doubt_pinned_axes
 from onnx_mend.passes.sizes.idiom import idioms_of
 from onnx_mend.passes.sizes.idioms.causal_mask import CausalMask
 from onnx_mend.passes.sizes.idioms.codec_padding import CodecPadding
@@ -62,6 +63,7 @@ _IDIOMS = (
     DroppedCuts(),
     UnitLengths(),
 )
+_LAYERS = (*CONVOLUTIONS, "ConvTranspose", "Gemm", "MatMul", "MatMulInteger")
 _SITES = (
     *(concat.SITES, control_flow.SITES, conv.SITES, conv_transpose.SITES, fourier.SITES),
     *(indices.SITES, pad.SITES, pool.SITES, reshape.SITES, resize.SITES, slice.SITES),
@@ -91,6 +93,7 @@ def _close(walk: Walk) -> None:
     for idiom in idioms_of(walk):
         idiom.close(walk)
     decide_rounded_outputs(walk)
+    doubt_pinned_axes(walk, _LAYERS)
     decide_what_is_left(walk)
 
 
@@ -101,6 +104,6 @@ OPERATORS = Operators(
     inputs=_inputs,
     outputs=_outputs,
     close=_close,
-    layers=(*CONVOLUTIONS, "ConvTranspose", "Gemm", "MatMul", "MatMulInteger"),
+    layers=_LAYERS,
     idioms=_IDIOMS,
 )

@@ -10,7 +10,6 @@ from dataclasses import replace
 import numpy as np
 import onnx_ir as ir
 
-from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim, Expr
 from onnx_mend.ir_utils.graph.nodes import all_nodes
 from onnx_mend.ir_utils.shapes.operation import Operation, Undecided
@@ -19,7 +18,6 @@ from onnx_mend.passes.rules.contents import UNIFORM
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.constants.contents import contents_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Decision, Slot
-from onnx_mend.passes.sizes.engine.rivals import erased_choices
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.sites.upstream import stay
 from onnx_mend.passes.sizes.slots import ENDLESS, PLACES, Place, operand_named
@@ -29,7 +27,6 @@ def decide_what_is_left(walk: Walk) -> None:
     """Runs once the walk has found every shape."""
     if not walk.problem.frozen:
         return
-    _doubt_erased_choices(walk)
     decided: dict[ir.Node, list[Decision]] = defaultdict(list)
     for decision in walk.plan.decisions:
         decided[decision.slot.node].append(decision)
@@ -42,14 +39,6 @@ def decide_what_is_left(walk: Walk) -> None:
             for place in PLACES[node.op_type]:
                 with contextlib.suppress(Undecided):  # its input's rank is unknown
                     _decide(walk, op, place, decided[node])
-
-
-def _doubt_erased_choices(walk: Walk) -> None:
-    frozen = [dims.symbol(name) for name in sorted(walk.problem.frozen)]
-    kept = Candidate(None, rules.LITERAL_STAYS, doubts=(Doubt(rules.ANY_FORMULA),))
-    for node in dict.fromkeys(choice.node for choice in erased_choices(walk)):
-        shape = list(walk.fact(node.outputs[0]).shape or ())
-        walk.decide.pick(Slot(node, "baked-reshape", "shape", shape, depends_on=frozen), [kept])
 
 
 def _dims_in(elements: Sequence[object] | None) -> list[Dim]:

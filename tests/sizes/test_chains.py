@@ -108,3 +108,23 @@ def test_a_traced_root_shows_a_length_of_four():
 def test_an_average_pool_that_lost_its_trace_may_be_adaptive():
     body = 'y = AveragePool <kernel_shape = [2], strides = [2], auto_pad = "NOTSET"> (x)'
     assert "(adaptive-pool)" in refusal(exported("1,2,8", body, 3), {"x": [1, 2, "n"]}).message
+
+
+def test_a_buffer_for_more_and_more_updates_may_grow_with_them():
+    body = """peaks, places = MaxPool <kernel_shape = [2], strides = [2], pads = [0, 0]> (x)
+              values = Reshape(peaks, flat)  cells = Reshape(places, column)
+              y = ScatterND(zeros, cells, values)"""
+    model = exported("1,2,6", body, 1, flat=[-1], column=[-1, 1], zeros=np.zeros(12, np.float32))
+    assert "a buffer whose size follows" in refusal(model, {"x": [1, 2, "n"]}).message
+
+
+def test_windows_as_long_as_the_batch_are_no_change_of_places():
+    model = exported("2,8,4", "y = Reshape(x, to)", 3, to=[-1, 2, 4])
+    assert "(fixed-window)" in refusal(model, {"x": ["batch", "n", 4]}).message
+
+
+def test_the_last_steps_keep_the_batch_in_their_first_axis():
+    body = "tail = Slice(x, start, end, one)  y = Reshape(tail, to)"
+    model = exported("1,30,3", body, 3, start=[-4], end=[2**62], one=[1], to=[-1, 4, 3])
+    result = repaired(model, {"x": ["batch", "n", 3]})
+    assert_computes(result, lambda x: x[:, -4:], (2, 9, 3))

@@ -190,7 +190,9 @@ class ProgramFinder:
         context = replace(self.context, is_source=is_source, rounding=self.contents.rounding(value))
         if array.dtype.kind in "iu":
             context = replace(context, axes=frozen_axes(self._walk))
-        context = replace(context, step_counts=[it for it in shape if counts_steps(self._walk, it)])
+        factors = (it for dim in shape for it in (dim, *layout.factors_of(dim)))
+        steps = [it for it in dict.fromkeys(factors) if counts_steps(self._walk, it)]
+        context = replace(context, step_counts=steps)
         origins = tuple((layout.factors_of(dim), layout.parts_of(dim)) for dim in shape)
         known = (context.input_dims, context.cache_lengths, context.relative_lengths, context.axes)
         sets = map(frozenset, (*known, context.step_counts))

@@ -84,9 +84,9 @@ class Search:
             if self._leads is None and walk.state.leads:
                 self._leads = [{**picks, **lead} for lead in walk.state.leads]
             conflicts = walk.plan.conflicts
-            if not conflicts and (erased := rivals.erased_choices(walk)):
+            if not conflicts and rivals.erased_choices(walk):
                 pinned, idle = pinned or walk, idle + 1
-                self._enqueue((changed for _, _, changed in _changes(walk, picks, erased)), 0, 0)
+                self._enqueue(_ways_round(walk, picks), 0, 0)
                 continue
             if not conflicts and self._is_new(walk):
                 self._after_last = list(_other_readings(walk, picks))
@@ -136,8 +136,7 @@ class Search:
                 return []
             if picks is state.picks:
                 found = needs
-                ways = _ways_round(tried, picks) if tried.plan.conflicts else ()
-                pending += itertools.islice(ways, WAYS_ROUND_A_RIVAL)
+                pending += itertools.islice(_ways_round(tried, picks), WAYS_ROUND_A_RIVAL)
         return found
 
     def _is_new(self, walk: Walk) -> bool:
@@ -184,7 +183,10 @@ def _differs_only(walk: Walk) -> bool:
 
 
 def _ways_round(walk: Walk, picks: Picks) -> Iterator[Picks]:
-    """The picks with one choice changed, from among those nearest above the first conflict."""
+    """The picks with one choice changed, from among those nearest above what went wrong."""
+    if not walk.plan.conflicts:
+        erased = rivals.erased_choices(walk)[::-1][:NEAREST_CHOICES]
+        return (changed for _, _, changed in _changes(walk, picks, erased))
     node = walk.plan.conflicts[0].node
     above = dict.fromkeys([node, *(value.producer() for value in upstream_values(node))])
     choices = _choices_at(walk, filter(None, above))

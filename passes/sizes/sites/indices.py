@@ -21,6 +21,7 @@ from onnx_mend.passes.rules.contents import (
     TABLE,
 )
 from onnx_mend.passes.rules.doubt import Doubt
+from onnx_mend.passes.rules.sizes import GROWING_CANVAS, LITERAL_STAYS
 from onnx_mend.passes.sizes.constants.choosing import choose, input_of
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.constants.folded import open_constant
@@ -65,6 +66,8 @@ def _gather_nd(walk: Walk, op: Operation) -> Sequence[Fact] | None:
         return walk.general(op, {0: table})
     data = opened_operand(walk, op, 0)
     shape = data.shape or shape
+    if op.node.op_type == "ScatterND":
+        _doubt_a_fixed_buffer(walk, op.node, shape[:width], op.shape(1))
     if not walk.is_frozen(*shape[: batch + width]):
         return None if data == op.inputs[0] else walk.general(op, {0: data})
     hints = op.input(2).shape or ()
@@ -72,6 +75,17 @@ def _gather_nd(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     if mended is None and op.node.op_type == "ScatterND" and is_from_jax(walk.model):
         _refuse_literal_ranges(walk, op.node, shape)
     return walk.general(op, {0: data, 1: mended or op.inputs[1]})
+
+
+def _doubt_a_fixed_buffer(
+    walk: Walk, node: ir.Node, sizes: Sequence[Dim], counts: Sequence[Dim]
+) -> None:
+    """More and more updates may go to a grid of fixed size, or to one that grows with them."""
+    data, is_fixed = node.inputs[0], all(isinstance(it, int) for it in sizes)
+    growing = [it for it in counts if walk.is_frozen(it) and not walk.sample.is_unit(it)]
+    if data is not None and is_fixed and growing and walk.is_constant(data):
+        slot = Slot(node, "baked-count", "size of input 0", list(sizes), depends_on=growing)
+        walk.decide.pick(slot, [Candidate(None, LITERAL_STAYS, doubts=(Doubt(GROWING_CANVAS),))])
 
 
 def _refuse_literal_ranges(walk: Walk, node: ir.Node, shape: Sequence[Dim]) -> None:
@@ -236,6 +250,8 @@ def _elements(walk: Walk, op: Operation) -> Sequence[Fact]:
                 op.equal(*pair)
 
     outputs = fit_operands(walk, op, require if walk.problem.frozen else lambda _: None)
+    if node.op_type == "ScatterElements" and outputs and outputs[0].shape:
+        _doubt_a_fixed_buffer(walk, node, [outputs[0].shape[axis]], [op.shape(1)[axis]])
     is_table = any(
         it.choice and it.choice.chosen.rule is TABLE for it in walk.plan.decisions_at(node)
     )

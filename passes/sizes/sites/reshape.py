@@ -92,6 +92,9 @@ def decide_target(
     if -1 not in target and any(it.rule is rules.REORDERED_SIZES for it in readings[1:]):
         first = candidates[0]
         candidates[0] = replace(first, doubts=(*first.doubts, Doubt(rules.SWAPPED_SIZES)))
+    if readings[0].rule is rules.REORDERED_SIZES and not _swaps_lengths(source, readings[0].shape):
+        first = candidates[0]
+        candidates[0] = replace(first, doubts=(*first.doubts, Doubt(rules.SPLIT_OF_SIZES)))
     reading = walk.decide.pick(Slot(node, _CODE, "shape", list(written)), candidates, signature)
     assert reading is not None
     is_kept = not by_hand and _is_kept(walk, reading, kept)
@@ -101,6 +104,12 @@ def decide_target(
     for idiom in idioms_of(walk):
         result = idiom.cropped(walk, node, result)
     return [Fact(output.dtype, tuple(result))]
+
+
+def _swaps_lengths(source: Sequence[Dim], shape: Sequence[Dim]) -> bool:
+    """Whether only dims of one origin change places, as in the shift of relative attention."""
+    moved = (it for pair in zip(source, shape) if pair[0] != pair[1] for it in pair)
+    return len(set(map(dims.symbols_of, moved))) == 1
 
 
 def _cut_padded(
