@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from tests.repair.support import assert_computes, refusal, repaired
+from tests.repair.support import assert_computes, limits, refusal, repaired
 from tests.sizes.test_coincidences import exported
-from tests.support import noise
+from tests.support import noise, run
 
 N = {"x": [1, "n", 4]}
 
@@ -128,3 +128,25 @@ def test_the_last_steps_keep_the_batch_in_their_first_axis():
     model = exported("1,30,3", body, 3, start=[-4], end=[2**62], one=[1], to=[-1, 4, 3])
     result = repaired(model, {"x": ["batch", "n", 3]})
     assert_computes(result, lambda x: x[:, -4:], (2, 9, 3))
+
+
+def strided(shape, rest, rank, **constants):
+    axes = shape.count(",") - 1
+    settings = f"kernel_shape = {[3] * axes}, strides = {[4] * axes}, pads = {[1] * 2 * axes}"
+    return exported(shape, f"low = MaxPool <{settings}> (x)  {rest}", rank, **constants)
+
+
+def test_the_one_step_that_a_stride_leaves_may_have_had_a_position():
+    model = strided("1,2,4", "y = Add(low, row)", 3, row=noise(1, 2, 1))
+    assert "(unit-length)" in refusal(model, {"x": [1, 2, "n"]}).message
+
+
+def test_a_reshape_of_one_cell_may_have_been_a_transpose():
+    model = strided("1,2,4,4", "y = Reshape(low, to)", 4, to=[1, 1, 1, 2])
+    assert {"h <= 4", "w <= 4"} <= set(limits(repaired(model, {"x": [1, 2, "h", "w"]})))
+
+
+def test_one_cell_is_flattened_into_the_only_axis_that_can_take_it():
+    model = strided("1,2,4,4", "y = Reshape(low, to)", 3, to=[1, 2, 1])
+    result = repaired(model, {"x": [1, 2, "h", "w"]})
+    assert run(result.model, x=noise(1, 2, 8, 12))[0].shape == (1, 2, 6)

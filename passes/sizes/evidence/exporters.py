@@ -22,6 +22,7 @@ _POOL_MODULE = re.compile(r"torch\.nn\.modules\.pooling\.(Adaptive)?(?:Avg|Max)P
 _POOL_CALL = re.compile(r"(adaptive_)?(?:avg|max)_pool\dd\(")
 # TFLite turns a Pad into SAME where the two agree at the export's size, and joins their names.
 _MERGED_PAD = re.compile(r"(^|[/;])Pad(V2)?_?\d*(;|$)")
+_OUTPUT = re.compile(r"(Identity|(Stateful)?PartitionedCall)[_:\d]*")
 _STATISTIC = re.compile(r"(aten|prims)\.(mean|std|var|std_mean|var_mean)\.")
 # The decomposition of an adaptive pool always passes a stride too.
 _KERNEL_ALONE = re.compile(r"pool\dd\.default\]\(args = \(%\w+, \[[\d, ]+\]\)")
@@ -130,7 +131,7 @@ def _by_tf2onnx(model: ir.Model, node: ir.Node) -> Trace | None:
     if node.op_type not in ("Conv", *_POOLS) or "auto_pad" in node.attributes:
         return None
     is_renamed = any(node.name == it.name for it in model.graph.outputs)  # as TFLite's last one is
-    if is_renamed or _MERGED_PAD.search(node.name or ""):
+    if is_renamed or _MERGED_PAD.search(node.name or "") or _OUTPUT.fullmatch(node.name or ""):
         return None
     # Keras has no adaptive pool that becomes one node.
     if "pads" in node.attributes:

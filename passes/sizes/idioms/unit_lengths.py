@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+import onnx_ir as ir
+
 from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.passes.batching.held import is_extent_name
 from onnx_mend.passes.rules.sequences import UNIT_LENGTH
 from onnx_mend.passes.sizes.analyses.caches import caches
+from onnx_mend.passes.sizes.constants.contents import context_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.idiom import Idiom
+from onnx_mend.passes.sizes.origins import layout
 
 
 def _decide_unit_lengths(walk: Walk) -> None:
@@ -22,8 +29,54 @@ def _decide_unit_lengths(walk: Walk) -> None:
         inputs = (it for it in walk.model.graph.inputs if length in (walk.fact(it).shape or ()))
         readers = (node for it in inputs for node in it.consumers() if node in walk.problem.live)
         if (node := next(readers, None)) is not None:
-            slot = Slot(node, "baked-count", f"along {name}", "all", depends_on=[length])
-            walk.decide.pick(slot, [Candidate(None, UNIT_LENGTH)])
+            _decide(walk, node, length)
+    _decide_strided_lengths(walk)
+
+
+def _decide_strided_lengths(walk: Walk) -> None:
+    """Strides may leave one step of many. One cell of an image is usual before a classifier."""
+    is_image, first = walk.shared(context_of).is_image, dict[Dim, ir.Node]()
+    for value, shape in zip(walk.facts, walk.shapes(walk.facts)):
+        for dim in shape:
+            if (node := value.producer()) and _is_one_cell(walk, dim) and not is_image(dim):
+                first.setdefault(dim, node)
+    for length, node in first.items():
+        if node.op_type != "Reshape":  # that one counts blocks, and has rivals of its own
+            _decide(walk, node, length)
+
+
+def _decide(walk: Walk, node: ir.Node, length: Dim) -> None:
+    slot = Slot(node, "baked-count", f"along {length}", "all", depends_on=[length])
+    walk.decide.pick(slot, [Candidate(None, UNIT_LENGTH)])
+
+
+def may_misplace_a_cell(
+    walk: Walk, source: tuple[Dim, ...], target: Sequence[Dim], shape: tuple[Dim, ...]
+) -> bool:
+    """Whether a Reshape's target leaves open where a side goes that strides have reduced to 1.
+
+    It does not if such axes stay as they are, or if they go to the only axis that can take them.
+    """
+    cells = {it for dim in source for it in layout.factors_of(dim) if _is_one_cell(walk, it)}
+    sizes = [walk.sample.at(it) for it in shape]
+    for axis, dim in enumerate(shape):
+        if cells.isdisjoint(layout.factors_of(dim)) or not isinstance(target[axis], int):
+            continue
+        rest = len(shape) - axis
+        if source[: axis + 1] == shape[: axis + 1] or source[-rest:] == shape[-rest:]:
+            continue
+        beside = (*sizes[max(axis - 1, 1) : axis], *sizes[axis + 1 : axis + 2])
+        if not axis or target[0] == -1 or target[axis] not in (-1, 1) or 1 in beside:
+            return True
+    return False
+
+
+def _is_one_cell(walk: Walk, dim: Dim) -> bool:
+    """Whether it is a whole axis that was 1, though no input dim in it was."""
+    if not walk.is_frozen(dim) or not walk.sample.covers(dim) or not walk.sample.is_unit(dim):
+        return False
+    is_strided = all(walk.problem.sample.get(name) != 1 for name in dims.symbols_of(dim))
+    return is_strided and not walk.equations.origins.counts_windows(dim)
 
 
 class UnitLengths(Idiom):

@@ -20,6 +20,7 @@ from onnx_mend.passes.sizes.analyses.caches import caches
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, text_of
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.idiom import idioms_of
+from onnx_mend.passes.sizes.idioms.unit_lengths import may_misplace_a_cell
 from onnx_mend.passes.sizes.origins import layout
 from onnx_mend.passes.sizes.origins.groupings import Grouping
 from onnx_mend.passes.sizes.origins.readings import (
@@ -160,6 +161,8 @@ def _with_doubts(
     if kept is not None and -1 in target[1:] and 1 not in source[1:]:
         axis = target.index(-1)
         doubts += [Doubt(rules.INFERRED_COUNT)] * (shape[axis] == 1 != kept[axis])
+    if may_misplace_a_cell(walk, tuple(source), target, shape):
+        doubts.append(Doubt(rules.MISPLACED_UNIT))
     if kept is not None and -1 in target and any(map(_is_whole_windows, shape, target)):
         doubts.append(Doubt(rules.INFERRED_COUNT))
     return replace(candidate, doubts=tuple(dict.fromkeys(doubts)))

@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
-from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.dims import Dim, Expr
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
@@ -22,6 +22,7 @@ from onnx_mend.passes.sizes.evidence.exporters import is_from_jax
 from onnx_mend.passes.sizes.sites.cuts import (
     cuts_by_idioms,
     decide_cut,
+    joint_at,
     known_entries,
     length_between,
     shifted_views,
@@ -89,7 +90,9 @@ def _bounds(walk: Walk, first: Slot, last: Slot, length: Dim, step: int) -> tupl
     is_tail = is_one_step and last.literal >= size and cuts_by_idioms(walk, first, length)
     # Of two steps, each is also all but the other.
     is_half = size == 2 and counts_from_the_front(walk, last.node)
-    if is_one_step and size > 1 and is_free and not is_tail and not is_half:
+    joints = (joint_at(walk, length, it.literal) for it in (first, last) if is_one_step)
+    is_part = any(isinstance(it, Expr) and not isinstance(length - it, int) for it in joints)
+    if is_one_step and size > 1 and is_free and not (is_tail or is_half or is_part):
         start = decide_step(walk, first, length)
         return start, walk.decide.equate(
             last, last.literal if start == first.literal else start + 1
