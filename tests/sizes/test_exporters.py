@@ -107,8 +107,9 @@ def test_tflite_writes_same_for_a_fixed_pad_too_and_keeps_its_name():
     assert limits(repaired(merged, SIGNAL)) == ["n % 2 == 0"]
 
 
-def test_tflite_names_its_last_layer_after_the_output_and_so_hides_a_pad():
-    body = "[y] y = Conv <kernel_shape = [3], strides = [2], pads = [0, 1]> (x, w)"
+@pytest.mark.parametrize("name", ["y", "Identity", "StatefulPartitionedCall_1"])
+def test_tflite_names_its_last_layer_after_the_output_and_so_hides_a_pad(name):
+    body = f"[{name}] y = Conv <kernel_shape = [3], strides = [2], pads = [0, 1]> (x, w)"
     model = exported(body, "tf2onnx", w=np.ones((1, 1, 3), np.float32))
     assert limits(repaired(model, SIGNAL)) == ["n % 2 == 0"]
 

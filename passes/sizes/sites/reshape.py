@@ -161,7 +161,7 @@ def _with_doubts(
     if kept is not None and -1 in target[1:] and 1 not in source[1:]:
         axis = target.index(-1)
         doubts += [Doubt(rules.INFERRED_COUNT)] * (shape[axis] == 1 != kept[axis])
-    if may_misplace_a_cell(walk, tuple(source), target, shape):
+    if node.op_type != "Squeeze" and may_misplace_a_cell(walk, tuple(source), target, shape):
         doubts.append(Doubt(rules.MISPLACED_UNIT))
     if kept is not None and -1 in target and any(map(_is_whole_windows, shape, target)):
         doubts.append(Doubt(rules.INFERRED_COUNT))
