@@ -150,3 +150,14 @@ def test_one_cell_is_flattened_into_the_only_axis_that_can_take_it():
     model = strided("1,2,4,4", "y = Reshape(low, to)", 3, to=[1, 2, 1])
     result = repaired(model, {"x": [1, 2, "h", "w"]})
     assert run(result.model, x=noise(1, 2, 8, 12))[0].shape == (1, 2, 6)
+
+
+def test_weights_do_not_prove_that_a_cut_of_the_margins_is_a_fixed_crop():
+    body = "inner = Slice(x, one, end, one)  y = MatMul(mixing, inner)"
+    model = exported("1,32,4", body, 3, one=[1], end=[31], mixing=noise(30, 30))
+    assert "(pinned-axis)" in refusal(model, N).message
+
+
+def test_two_overlapping_windows_may_be_four_places_of_a_dilated_kernel():
+    model = exported(6, "y = Gather(x, at)", 2, at=[[0, 2], [1, 3], [2, 4], [3, 5]])
+    assert "either of two axes" in refusal(model, {"x": ["n"]}).message

@@ -102,7 +102,7 @@ class IndexReader:
         is_tie = sum(abs(span) == abs(spans[axis]) for span in spans.values()) > 1
         # A few wide windows that overlap look like many places of a short, dilated kernel.
         wide = [a for a in spans if 1 < abs(slopes.steps[a].item()) >= abs(spans[axis]) / 2]
-        is_tie |= abs(step) == 1 and any(a < axis for a in wide)
+        is_tie |= abs(step) == 1 and bool(wide)
         # On a padded axis, the run that is as long as the pads is likelier the kernel.
         is_tie |= len(spans) > 1 and abs(spans[axis]) == dict(dims.terms_of(length)).get((), 0)
         if self._written is not None and step == 1 and start.size == 1 and not is_tie:

@@ -11,6 +11,7 @@ from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Decision, Slot
 from onnx_mend.passes.sizes.engine.rivals import erased_choices
 from onnx_mend.passes.sizes.engine.walk import Walk
+from onnx_mend.passes.sizes.sites.upstream import is_margin
 
 
 def doubt_pinned_axes(walk: Walk, layers: Collection[str]) -> None:
@@ -18,7 +19,8 @@ def doubt_pinned_axes(walk: Walk, layers: Collection[str]) -> None:
     nodes = [choice.node for choice in erased_choices(walk)]
     for decision in walk.plan.decisions:
         cause = decision.forced_by
-        if cause is not None and cause.op_type not in layers and _pins(walk, decision):
+        is_unsure = cause is not None and cause.op_type not in layers and not decision.choice
+        if (is_unsure or _keeps_nearly_all(walk, decision)) and _pins(walk, decision):
             nodes.append(decision.slot.node)
     frozen = [dims.symbol(name) for name in sorted(walk.problem.frozen)]
     pinned = Candidate(None, rules.PINNED_AXIS, doubts=(Doubt(rules.LOST_SIZE),))
@@ -27,9 +29,21 @@ def doubt_pinned_axes(walk: Walk, layers: Collection[str]) -> None:
         walk.decide.pick(Slot(node, "baked-count", "output", shape, depends_on=frozen), [pinned])
 
 
+def _keeps_nearly_all(walk: Walk, decision: Decision) -> bool:
+    """`x[1:31]` of 32 is seldom a crop for the weights. These may be the first rows of a table."""
+    node, axis, choice = decision.slot.node, decision.slot.axis, decision.choice
+    if axis is None or not is_standard(node, "Slice") or (choice and choice.is_vouched_for):
+        return False
+    before, after = (walk.fact(it).shape or () for it in (node.inputs[0], node.outputs[0]))
+    if not walk.sample.covers(before[axis], after[axis]):
+        return False
+    size = walk.sample.at(before[axis])
+    return is_margin(size - walk.sample.at(after[axis]), size) and decision.slot.literal > 0
+
+
 def _pins(walk: Walk, decision: Decision) -> bool:
     node, axis = decision.slot.node, decision.slot.axis
-    if axis is None or not is_standard(node, "Pad", "Resize", "Slice") or decision.choice:
+    if axis is None or not is_standard(node, "Pad", "Resize", "Slice"):
         return False
     shapes = (walk.fact(it).shape or () for it in (node.inputs[0], node.outputs[0]))
     before, after = (shape[axis] if axis < len(shape) else 0 for shape in shapes)
