@@ -161,3 +161,16 @@ def test_weights_do_not_prove_that_a_cut_of_the_margins_is_a_fixed_crop():
 def test_two_overlapping_windows_may_be_four_places_of_a_dilated_kernel():
     model = exported(6, "y = Gather(x, at)", 2, at=[[0, 2], [1, 3], [2, 4], [3, 5]])
     assert "either of two axes" in refusal(model, {"x": ["n"]}).message
+
+
+def test_weights_do_not_prove_that_a_causal_pad_fills_up_to_them():
+    body = "wide = Pad(x, pads)  y = MatMul(mixing, wide)"
+    model = exported("1,30,4", body, 3, pads=[0, 2, 0, 0, 0, 0], mixing=noise(32, 32))
+    assert "(pinned-axis)" in refusal(model, N).message
+
+
+def test_a_learned_operand_does_not_hide_that_a_resize_may_be_to_a_fixed_size():
+    body = """mean = ReduceMean(x, one)  few = MatMul(rows, mean)
+              low = Resize(x, , , sizes)  y = Add(few, low)"""
+    model = exported("1,24,4", body, 3, one=[1], rows=noise(6, 1), sizes=[1, 6, 4])
+    assert "(fraction)" in refusal(model, N).message

@@ -11,6 +11,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.passes.rules.sizes import LITERAL_STAYS, OUT_OF_REACH
 from onnx_mend.passes.sizes.engine.decisions import (
     Answer,
     Candidate,
@@ -115,6 +116,9 @@ class Decider:
         slots = [hole.slot, *(other.slot for other in equal)]
         offered = _by_rank([it for other in equal for it in other.candidates(equal)])
         distinct: dict[Dim, Candidate[Dim]] = {}
+        # That no dim can have given one hole says nothing for another, which has rivals of its own.
+        weighed = {it.value for it in offered if it.rule is LITERAL_STAYS}
+        offered = [it for it in offered if it.rule is not OUT_OF_REACH or it.value not in weighed]
         for candidate in sorted(offered, key=lambda it: not self._is_assumed(it, slots)):
             distinct.setdefault(candidate.value, candidate)
         defined = [it for it in distinct.values() if not equations.is_circular(hole, it.value)]

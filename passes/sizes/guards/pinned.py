@@ -20,7 +20,7 @@ def doubt_pinned_axes(walk: Walk, layers: Collection[str]) -> None:
     for decision in walk.plan.decisions:
         cause = decision.forced_by
         is_unsure = cause is not None and cause.op_type not in layers and not decision.choice
-        if (is_unsure or _keeps_nearly_all(walk, decision)) and _pins(walk, decision):
+        if (is_unsure or _moves_a_margin(walk, decision)) and _pins(walk, decision):
             nodes.append(decision.slot.node)
     frozen = [dims.symbol(name) for name in sorted(walk.problem.frozen)]
     pinned = Candidate(None, rules.PINNED_AXIS, doubts=(Doubt(rules.LOST_SIZE),))
@@ -29,10 +29,10 @@ def doubt_pinned_axes(walk: Walk, layers: Collection[str]) -> None:
         walk.decide.pick(Slot(node, "baked-count", "output", shape, depends_on=frozen), [pinned])
 
 
-def _keeps_nearly_all(walk: Walk, decision: Decision) -> bool:
-    """`x[1:31]` of 32 is seldom a crop for the weights. These may be the first rows of a table."""
+def _moves_a_margin(walk: Walk, decision: Decision) -> bool:
+    """`x[1:31]` of 32 is seldom a crop for the weights, which may be the first rows of a table."""
     node, axis, choice = decision.slot.node, decision.slot.axis, decision.choice
-    if axis is None or not is_standard(node, "Slice") or (choice and choice.is_vouched_for):
+    if axis is None or not is_standard(node, "Pad", "Slice") or (choice and choice.is_vouched_for):
         return False
     before, after = (walk.fact(it).shape or () for it in (node.inputs[0], node.outputs[0]))
     if not walk.sample.covers(before[axis], after[axis]):
