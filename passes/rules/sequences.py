@@ -15,7 +15,7 @@ CAUSAL_MASK = Rule(
 UNIT_LENGTH = Rule(
     "unit-length",
     "a length that was 1 at export, with no cache before it, lost nothing in the export",
-    rivals=(common("positions, a mask or an order of steps, which a length of 1 does not show"),),
+    rivals=(common("positions, a mask, a mean or an order, which a length of 1 does not show"),),
     example="x[1,2] + row[1,2] becomes x[seq,2] + row[1,2], and not x + table[:seq]",
 )
 DISTANCE_LOOKUP = Rule(

@@ -174,3 +174,15 @@ def test_a_learned_operand_does_not_hide_that_a_resize_may_be_to_a_fixed_size():
               low = Resize(x, , , sizes)  y = Add(few, low)"""
     model = exported("1,24,4", body, 3, one=[1], rows=noise(6, 1), sizes=[1, 6, 4])
     assert "(fraction)" in refusal(model, N).message
+
+
+def test_a_gate_on_one_cell_may_have_lost_its_mean():
+    body = "mixed = Conv(low, w)  gate = Sigmoid(mixed)  y = Mul(low, gate)"
+    model = strided("1,2,4,4", body, 4, w=noise(2, 2, 1, 1))
+    assert refusal(model, {"x": [1, 2, "h", "w"]}).node == "Mul_y"
+
+
+def test_an_activation_of_one_cell_is_no_gate():
+    model = strided("1,2,4,4", "gate = Sigmoid(low)  y = Mul(low, gate)", 4)
+    result = repaired(model, {"x": [1, 2, "h", "w"]})
+    assert run(result.model, x=noise(1, 2, 8, 12))[0].shape == (1, 2, 2, 3)

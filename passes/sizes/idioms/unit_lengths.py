@@ -8,14 +8,19 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_standard, standard_nodes
 from onnx_mend.passes.batching.held import is_extent_name
 from onnx_mend.passes.rules.sequences import UNIT_LENGTH
 from onnx_mend.passes.sizes.analyses.caches import caches
+from onnx_mend.passes.sizes.analyses.precision import quantises, source_of
 from onnx_mend.passes.sizes.constants.contents import context_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.idiom import Idiom
+from onnx_mend.passes.sizes.operand_roles import ELEMENTWISE
 from onnx_mend.passes.sizes.origins import layout
+
+_ACTIVATING = (*ELEMENTWISE, "HardSigmoid", "Softplus")
 
 
 def _decide_unit_lengths(walk: Walk) -> None:
@@ -31,6 +36,7 @@ def _decide_unit_lengths(walk: Walk) -> None:
         if (node := next(readers, None)) is not None:
             _decide(walk, node, length)
     _decide_strided_lengths(walk)
+    _decide_gates(walk)
 
 
 def _decide_strided_lengths(walk: Walk) -> None:
@@ -43,6 +49,30 @@ def _decide_strided_lengths(walk: Walk) -> None:
     for length, node in first.items():
         if node.op_type != "Reshape":  # that one counts blocks, and has rivals of its own
             _decide(walk, node, length)
+
+
+def _decide_gates(walk: Walk) -> None:
+    """A simplifier deletes the mean over one cell, and so makes a gate for the map a local one."""
+    for node in standard_nodes(walk.model.graph, ("Mul", "Sub")):
+        operands = [it for it in node.inputs if it is not None and not walk.is_constant(it)]
+        if len(operands) != 2 or node not in walk.problem.live:
+            continue
+        first, second = walk.shapes(operands)
+        cell = next((it for it in first if it in second and _is_one_cell(walk, it)), None)
+        source = source_of if node.op_type == "Sub" else _before_activation
+        is_shared = cell is not None and source(operands[0]) is source(operands[1])
+        if cell is not None and is_shared == (node.op_type == "Sub"):
+            _decide(walk, node, cell)
+
+
+def _before_activation(value: ir.Value) -> ir.Value:
+    """Both factors of `x * sigmoid(x)` give `x`."""
+    while (node := value.producer()) and (quantises(node) or is_standard(node, *_ACTIVATING)):
+        computed = (it for it in node.inputs if it is not None and constant_tensor(it) is None)
+        if (earlier := next(computed, None)) is None:
+            break
+        value = earlier
+    return value
 
 
 def _decide(walk: Walk, node: ir.Node, length: Dim) -> None:
