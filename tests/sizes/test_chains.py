@@ -186,3 +186,14 @@ def test_an_activation_of_one_cell_is_no_gate():
     model = strided("1,2,4,4", "gate = Sigmoid(low)  y = Mul(low, gate)", 4)
     result = repaired(model, {"x": [1, 2, "h", "w"]})
     assert run(result.model, x=noise(1, 2, 8, 12))[0].shape == (1, 2, 2, 3)
+
+
+def test_padded_windows_lose_their_shift_where_a_side_is_one_window():
+    body = """size = Shape(x)  over = Mod(size, three)  rest = Sub(three, over)
+              fill = Mod(rest, three)  pads = Concat <axis = 0> (none, fill)  wide = Pad(x, pads)
+              tail = Slice(wide, one, end, zero)  head = Slice(wide, zero, one, zero)
+              rolled = Concat <axis = 0> (tail, head)  cells = Reshape(rolled, to)
+              y = Transpose <perm = [0, 2, 1, 3]> (cells)"""
+    known = {"three": [3], "none": [0, 0], "zero": [0], "one": [1], "end": [2**62]}
+    result = repaired(exported("11,14", body, 4, **known, to=[4, 3, 5, 3]), {"x": ["h", "w"]})
+    assert limits(result) == ["h >= 4", "w >= 4"]

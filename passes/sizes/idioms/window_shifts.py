@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import itertools
+
 import onnx_ir as ir
 
+from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
-from onnx_mend.ir_utils.graph.nodes import all_nodes, is_standard
+from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.graph.nodes import all_nodes, is_standard, standard_nodes
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.analyses.precision import producer_of, source_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.idiom import Idiom
-from onnx_mend.passes.sizes.idioms.window_stages import cuts_into_windows
+from onnx_mend.passes.sizes.origins import layout
 from onnx_mend.passes.sizes.origins.readings import order_after
 
 _MOST_STEPS_FROM_A_SHIFT = 4
@@ -21,15 +25,13 @@ _BETWEEN = ("Pad", "Reshape", "Transpose")
 
 def _decide_shifts(walk: Walk) -> None:
     """A shift may go at smaller sizes, and one that the sample lacks may come at larger ones."""
-    cuts = [
-        (choice.node, grouping.windows)
-        for choice, reading, grouping in cuts_into_windows(walk)
-        if len(grouping.windows) > 1 and order_after(choice.node, len(reading.shape))
-    ]
-    if not cuts or not any(map(pieces_of_shift, all_nodes(walk.model.graph))):
+    graph = walk.model.graph
+    found = ((node, _cut_sides(walk, node)) for node in standard_nodes(graph, ["Reshape"]))
+    cuts = [(node, sides) for node, sides in found if sides]
+    has_room = any(walk.sample.at(side) > size for _, sides in cuts for side, size in sides)
+    if not cuts or (has_room and not any(map(pieces_of_shift, all_nodes(graph)))):
         return
-    for node, windows in cuts:
-        sides = [(side, size) for side, size in windows if walk.is_frozen(side)]
+    for node, sides in cuts:
         is_shifted = _follows_a_shift(node)
         if is_shifted:
             within = [
@@ -49,6 +51,20 @@ def _decide_shifts(walk: Walk) -> None:
                 depends_on=[side for side, _ in sides],
             )
             walk.decide.pick(slot, [Candidate(None, rules.ALWAYS_SHIFTED, doubts=(doubt,))])
+
+
+def _cut_sides(walk: Walk, node: ir.Node) -> list[tuple[Dim, int]]:
+    """The frozen sides of a map that the Reshape cuts into windows, each with its window's."""
+    shape = walk.fact(node.outputs[0]).shape or ()
+    sides = [
+        (walk.equations.origins.rejoin(layout.merge([count, size])), size)
+        for count, size in itertools.pairwise(shape)
+        if len(dims.symbols_of(count)) == 1 and count not in walk.first_dims
+        if isinstance(size, int) and size > 1
+    ]
+    if len(sides) < 2 or node not in walk.problem.live or not order_after(node, len(shape)):
+        return []
+    return [it for it in sides if walk.is_frozen(it[0]) and walk.sample.covers(it[0])]
 
 
 def pieces_of_shift(node: ir.Node | None) -> list[ir.Node]:

@@ -14,7 +14,7 @@ from onnx_mend.passes.sizes.origins.groupings import Grouping
 from onnx_mend.passes.sizes.origins.readings import Reading
 
 
-def cuts_into_windows(walk: Walk) -> Iterator[tuple[Choice, Reading, Grouping]]:
+def _cuts_into_windows(walk: Walk) -> Iterator[tuple[Choice, Reading, Grouping]]:
     """Each Reshape that was read as windows of a fixed size."""
     for choice in dict.fromkeys(it.choice for it in walk.plan.decisions if it.choice):
         reading = choice.chosen.value
@@ -25,7 +25,7 @@ def cuts_into_windows(walk: Walk) -> Iterator[tuple[Choice, Reading, Grouping]]:
 
 def _compare_stages(walk: Walk) -> None:
     """Maps of several sizes that are cut into the same window would each need their own count."""
-    cuts = list(cuts_into_windows(walk))
+    cuts = list(_cuts_into_windows(walk))
     lengths: dict[tuple[frozenset[str], int], set[int]] = defaultdict(set)
     for _, _, grouping in cuts:
         for side, window in grouping.windows:
