@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import is_standard
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.rules.doubt import Doubt
@@ -18,9 +19,11 @@ def doubt_pinned_axes(walk: Walk, layers: Collection[str]) -> None:
     """Weights are sure, unless a Reshape that has other readings lies on the way to them."""
     nodes = [choice.node for choice in erased_choices(walk)]
     for decision in walk.plan.decisions:
+        if (lengths := _pinned_lengths(walk, decision)) is None:
+            continue
         cause = decision.forced_by
         is_unsure = cause is not None and cause.op_type not in layers and not decision.choice
-        if (is_unsure or _moves_a_margin(walk, decision)) and _pins(walk, decision):
+        if is_unsure or _moves_a_margin(walk, decision, *lengths):
             nodes.append(decision.slot.node)
     frozen = [dims.symbol(name) for name in sorted(walk.problem.frozen)]
     pinned = Candidate(None, rules.PINNED_AXIS, doubts=(Doubt(rules.LOST_SIZE),))
@@ -29,26 +32,23 @@ def doubt_pinned_axes(walk: Walk, layers: Collection[str]) -> None:
         walk.decide.pick(Slot(node, "baked-count", "output", shape, depends_on=frozen), [pinned])
 
 
-def _moves_a_margin(walk: Walk, decision: Decision) -> bool:
-    """`x[1:31]` of 32 is seldom a crop for the weights, which may be the first rows of a table."""
-    node, axis, choice = decision.slot.node, decision.slot.axis, decision.choice
-    if axis is None or not is_standard(node, "Pad", "Slice") or (choice and choice.is_vouched_for):
-        return False
-    before, after = (walk.fact(it).shape or () for it in (node.inputs[0], node.outputs[0]))
-    if not walk.sample.covers(before[axis], after[axis]):
-        return False
-    size = walk.sample.at(before[axis])
-    return is_margin(size - walk.sample.at(after[axis]), size) and decision.slot.literal > 0
-
-
-def _pins(walk: Walk, decision: Decision) -> bool:
+def _pinned_lengths(walk: Walk, decision: Decision) -> tuple[Dim, Dim] | None:
+    """The axis before and after the node, if that takes it to a size that does not follow it."""
     node, axis = decision.slot.node, decision.slot.axis
     if axis is None or not is_standard(node, "Pad", "Resize", "Slice"):
-        return False
-    shapes = (walk.fact(it).shape or () for it in (node.inputs[0], node.outputs[0]))
-    before, after = (shape[axis] if axis < len(shape) else 0 for shape in shapes)
-    if not walk.is_frozen(before) or decision.forced_by is node:
-        return False
+        return None
+    before, after = (walk.fact(it).shape for it in (node.inputs[0], node.outputs[0]))
+    if not before or not after or decision.forced_by is node or not walk.is_frozen(before[axis]):
+        return None
     inputs = (it for it in walk.shapes(walk.model.graph.inputs) if len(it) > 1)
-    batches = dims.symbols_of(*(it[0] for it in inputs)) - dims.symbols_of(before)
-    return dims.symbols_of(after) <= batches
+    batches = dims.symbols_of(*(it[0] for it in inputs)) - dims.symbols_of(before[axis])
+    return (before[axis], after[axis]) if dims.symbols_of(after[axis]) <= batches else None
+
+
+def _moves_a_margin(walk: Walk, decision: Decision, before: Dim, after: Dim) -> bool:
+    """`x[1:31]` of 32 is seldom a crop for the weights, which may be the first rows of a table."""
+    slot, is_assumed = decision.slot, decision.choice and decision.choice.is_vouched_for
+    if is_assumed or slot.node.op_type == "Resize" or not walk.sample.covers(before, after):
+        return False
+    size, is_positive = walk.sample.at(before), isinstance(slot.literal, int) and slot.literal > 0
+    return is_positive and is_margin(size - walk.sample.at(after), size)
