@@ -175,7 +175,7 @@ def test_several_inputs_in_one_flag_as_trtexec_takes_them():
 
 
 def test_text_whose_parts_name_no_axis_is_a_name():
-    assert inputs_after(image("1,8"), "seq,seq-len") == {"x": ["seq", "seq-len"]}
+    assert inputs_after(image("4,8"), "seq,seq-len") == {"x": ["seq", "seq-len"]}
 
 
 def test_a_relation_that_the_file_declares_is_not_believed():

@@ -13,7 +13,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import is_standard, upstream_values
-from onnx_mend.passes.sizes.analyses.precision import producer_of, readers_of
+from onnx_mend.passes.sizes.analyses.precision import producer_of, readers_of, source_of
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators import numbers as forms
@@ -124,7 +124,7 @@ def _takes_squares(mean: ir.Node) -> bool:
     square = producer_of(mean.inputs[0])
     if square is None or not is_standard(square, "Mul", "Pow"):
         return False
-    is_square = square.op_type == "Pow" or square.inputs[0] is square.inputs[1]
+    is_square = square.op_type == "Pow" or len({it and source_of(it) for it in square.inputs}) == 1
     return is_square and is_standard(producer_of(square.inputs[0]), "Sub")
 
 
