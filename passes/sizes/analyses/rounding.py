@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable
 
 from onnx_mend.ir_utils import dims
@@ -25,7 +26,7 @@ def before_rounding_up(walk: Walk, length: Dim, size: int, earlier: Iterable[Dim
     (name,) = names
     side = walk.problem.sample[name]
     scaled = [dims.symbol(name) * (size // side)] if side else []
-    for dim in dict.fromkeys([*scaled, *earlier]):
+    for dim in itertools.chain(scaled, earlier):
         if dims.symbols_of(dim) == names and walk.sample.at(dim) == size:
             gaps = {dims.evaluate(length - dim, {name: it}) for it in range(side, 3 * side)}
             if min(gaps) == 0 < max(gaps):

@@ -37,16 +37,8 @@ def decide_attributes(walk: Walk, nodes: Sequence[ir.Node]) -> None:
         near = frozen_sizes_near(walk, node) if fused or written else ()
         sizes = [it for it in near if it >= SMALLEST_TELLING_SIZE]
         for place, number in (written | fused).items():
-            amount = abs(number)
-            if place in fused and _counts_the_terms(walk, node, amount):
-                is_open = True
-            elif not sizes:
-                continue
-            elif place in fused:  # nothing is scaled by an epsilon
-                is_open = 0 < amount < LARGEST_EPSILON or not is_familiar(walk, node, amount)
-            else:
-                is_open = _may_follow(walk, node, amount, sizes)
-            if is_open or _is_count(node, amount, sizes):
+            may_follow = _factor_may_follow if place in fused else _may_follow
+            if may_follow(walk, node, abs(number), sizes) or _is_count(node, abs(number), sizes):
                 keep_in_doubt(walk, node, place, number)
 
 
@@ -79,9 +71,16 @@ def _counts_the_terms(walk: Walk, node: ir.Node, number: float) -> bool:
     return form_of(number, walk.sample.at(terms), LEAST_ROUNDING, GROWTHS) is not None
 
 
+def _factor_may_follow(walk: Walk, node: ir.Node, number: float, sizes: Collection[int]) -> bool:
+    """Of a fused number. Nothing is scaled by an epsilon, so a tiny one is not familiar here."""
+    is_tiny = 0 < number < LARGEST_EPSILON
+    is_unexplained = bool(sizes) and (is_tiny or not is_familiar(walk, node, number))
+    return is_unexplained or _counts_the_terms(walk, node, number)
+
+
 def _may_follow(walk: Walk, node: ir.Node, number: float, sizes: Collection[int]) -> bool:
     """Whether only a size explains it, or nothing does."""
-    if is_familiar(walk, node, number) or _is_scale_of_a_head(walk, node, number):
+    if not sizes or is_familiar(walk, node, number) or _is_scale_of_a_head(walk, node, number):
         return False
     return is_odd(walk, node, number, LEAST_ROUNDING) or any(
         form_of(number, size, LEAST_ROUNDING, GROWTHS) for size in sizes

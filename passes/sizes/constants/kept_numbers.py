@@ -24,7 +24,7 @@ from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.constants.contents import contents_of, reads_data
 from onnx_mend.passes.sizes.constants.leftovers import shows_a_size
 from onnx_mend.passes.sizes.constants.number_signs import frozen_sizes_near
-from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
+from onnx_mend.passes.sizes.engine.decisions import Slot
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.evidence.parameters import is_learned
 from onnx_mend.passes.sizes.operand_roles import COMPARISONS
@@ -44,7 +44,7 @@ def keep_in_doubt(
     seen = [dims.symbol(name) for name, size in walk.problem.sample.items() if size > 1]
     slot = Slot(node, "baked-count", place, literal, depends_on=sizes or seen)
     slot = replace(slot, may_be_idle=is_bound(walk, node))
-    walk.decide.pick(slot, [Candidate(None, NUMBER_BY_CHANCE, doubts=(doubt,) if doubt else ())])
+    walk.decide.keep(slot, NUMBER_BY_CHANCE, *filter(None, [doubt]))
 
 
 def is_bound(walk: Walk, node: ir.Node) -> bool:

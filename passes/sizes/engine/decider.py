@@ -11,6 +11,8 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.passes.rules.doubt import Doubt
+from onnx_mend.passes.rules.rule import Rival, Rule
 from onnx_mend.passes.rules.sizes import LITERAL_STAYS, OUT_OF_REACH
 from onnx_mend.passes.sizes.engine.decisions import (
     Answer,
@@ -90,6 +92,10 @@ class Decider:
         self._record(slot, reading_of(slot, choice.chosen), choice, None)
         value: _Value = choice.chosen.value
         return value
+
+    def keep(self, slot: Slot, rule: Rule, *doubts: Doubt, refuted: tuple[Rival, ...] = ()) -> None:
+        """Leaves the slot as it is, under a rule whose rivals the gate then weighs."""
+        self.pick(slot, [Candidate(None, rule, doubts=doubts, refuted=refuted)])
 
     def observe(self, observation: Observation, dim: Dim, seen: int | None) -> None:
         """Notes that an example had `seen` for a dim, which strikes out candidates of its holes."""

@@ -200,6 +200,11 @@ class Walk(ShapeAnalysis):
             dim for value in self.model.graph.inputs for dim in (self.fact(value).shape or ())[:1]
         ]
 
+    @functools.cached_property
+    def batch_dims(self) -> list[Dim]:
+        """The first dims but for those of vectors, which are as likely to be lengths."""
+        return [shape[0] for shape in self.shapes(self.model.graph.inputs) if len(shape) > 1]
+
     def is_constant(self, value: ir.Value) -> bool:
         """Whether the value was folded, or could be."""
         is_initializer = value.is_initializer() and not value.is_graph_input()

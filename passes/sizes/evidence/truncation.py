@@ -33,8 +33,9 @@ def inexact_quotient(analysis: ShapeAnalysis, node: ir.Node) -> tuple[Expr, int]
 def exact_divisions(analysis: ShapeAnalysis, decided: Collection[str]) -> Iterator[Limit]:
     """For each negated size of other dims than these, where both roundings give the same."""
     graph = analysis.model.graph
-    for node in standard_nodes(graph, ("Div",)):
+    live = live_nodes(graph)
+    for node in (it for it in standard_nodes(graph, ("Div",)) if it in live):
         size, divisor = inexact_quotient(analysis, node) or (0, 1)
         is_open = size != 0 and analysis.is_resolved(size) and dims.bounds(size)[1] <= 0
-        if is_open and dims.symbols_of(size).isdisjoint(decided) and node in live_nodes(graph):
+        if is_open and dims.symbols_of(size).isdisjoint(decided):
             yield Limit(-size % divisor, "==", 0, node.name)

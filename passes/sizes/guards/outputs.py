@@ -13,7 +13,7 @@ from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.rules.padding import DROPPED_PAD, ROUNDED_OUTPUT
 from onnx_mend.passes.sizes.analyses.rounding import whole_multiple
-from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
+from onnx_mend.passes.sizes.engine.decisions import Slot
 from onnx_mend.passes.sizes.engine.limits import period_of
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_OUTPUT
@@ -70,9 +70,9 @@ def decide_rounded_outputs(walk: Walk) -> None:
         if node is not None and within:
             slot = Slot(node, "baked-pad", f"output {output.name}", list(shape), depends_on=shape)
             doubts = (Doubt(DROPPED_PAD, within),)
-            walk.decide.pick(slot, [Candidate(None, ROUNDED_OUTPUT, doubts=doubts)])
+            walk.decide.keep(slot, ROUNDED_OUTPUT, *doubts)
 
 
 def _keep(walk: Walk, node: ir.Node, place: str, size: Dim, lost: Sequence[Dim]) -> None:
     slot = Slot(node, "baked-count", place, size, depends_on=lost)
-    walk.decide.pick(slot, [Candidate(None, rules.OUTPUT_BY_CHANCE)])
+    walk.decide.keep(slot, rules.OUTPUT_BY_CHANCE)

@@ -9,7 +9,7 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import is_standard
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.rules.doubt import Doubt
-from onnx_mend.passes.sizes.engine.decisions import Candidate, Decision, Slot
+from onnx_mend.passes.sizes.engine.decisions import Decision, Slot
 from onnx_mend.passes.sizes.engine.rivals import erased_choices
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.sites.upstream import is_margin
@@ -26,10 +26,10 @@ def doubt_pinned_axes(walk: Walk, layers: Collection[str]) -> None:
         if is_unsure or _moves_a_margin(walk, decision, *lengths):
             nodes.append(decision.slot.node)
     frozen = [dims.symbol(name) for name in sorted(walk.problem.frozen)]
-    pinned = Candidate(None, rules.PINNED_AXIS, doubts=(Doubt(rules.LOST_SIZE),))
     for node in dict.fromkeys(nodes):
         shape = list(walk.fact(node.outputs[0]).shape or ())
-        walk.decide.pick(Slot(node, "baked-count", "output", shape, depends_on=frozen), [pinned])
+        slot = Slot(node, "baked-count", "output", shape, depends_on=frozen)
+        walk.decide.keep(slot, rules.PINNED_AXIS, Doubt(rules.LOST_SIZE))
 
 
 def _pinned_lengths(walk: Walk, decision: Decision) -> tuple[Dim, Dim] | None:
@@ -40,8 +40,7 @@ def _pinned_lengths(walk: Walk, decision: Decision) -> tuple[Dim, Dim] | None:
     before, after = (walk.fact(it).shape for it in (node.inputs[0], node.outputs[0]))
     if not before or not after or decision.forced_by is node or not walk.is_frozen(before[axis]):
         return None
-    inputs = (it for it in walk.shapes(walk.model.graph.inputs) if len(it) > 1)
-    batches = dims.symbols_of(*(it[0] for it in inputs)) - dims.symbols_of(before[axis])
+    batches = dims.symbols_of(*walk.batch_dims) - dims.symbols_of(before[axis])
     return (before[axis], after[axis]) if dims.symbols_of(after[axis]) <= batches else None
 
 

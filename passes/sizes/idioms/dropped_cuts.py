@@ -11,7 +11,7 @@ from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.rules.sizes import DROPPED_CAP, DROPPED_CROP, IDLE_CUT, PAD_TO_WINDOW
 from onnx_mend.passes.sizes.analyses.rounding import before_rounding_up
 from onnx_mend.passes.sizes.constants.contents import context_of
-from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
+from onnx_mend.passes.sizes.engine.decisions import Slot
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.evidence.dropped_calls import inputs_after_dropped_cut
 from onnx_mend.passes.sizes.idiom import Idiom
@@ -46,7 +46,7 @@ def _decide_crops_of_idle_pads(walk: Walk) -> None:
     for padded, node in sorted(joins.items(), key=str):
         doubt = Doubt(DROPPED_CROP, (Limit(padded, "==", lengths[padded]),))
         slot = Slot(node, "baked-slice", f"an axis of {padded}", "all of it", depends_on=[padded])
-        walk.decide.pick(slot, [Candidate(None, IDLE_CUT, doubts=(doubt,), refuted=(DROPPED_CAP,))])
+        walk.decide.keep(slot, IDLE_CUT, doubt, refuted=(DROPPED_CAP,))
 
 
 def _decide(walk: Walk, node: ir.Node, length: Dim) -> None:
@@ -56,7 +56,7 @@ def _decide(walk: Walk, node: ir.Node, length: Dim) -> None:
     doubts = () if whole is None else (Doubt(DROPPED_CROP, (Limit(length, "==", whole),)),)
     refuted = () if walk.shared(context_of).is_sequence(length) else (DROPPED_CAP,)
     slot = Slot(node, "baked-slice", f"an index of {length}", "all of it", depends_on=[length])
-    walk.decide.pick(slot, [Candidate(None, IDLE_CUT, doubts=doubts, refuted=refuted)])
+    walk.decide.keep(slot, IDLE_CUT, *doubts, refuted=refuted)
 
 
 class DroppedCuts(Idiom):

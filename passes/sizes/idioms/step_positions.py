@@ -16,7 +16,7 @@ from onnx_mend.passes.sizes.analyses.caches import cache_lengths, caches
 from onnx_mend.passes.sizes.analyses.norms import is_gain
 from onnx_mend.passes.sizes.constants.choosing import choose, input_of
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
-from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
+from onnx_mend.passes.sizes.engine.decisions import Slot
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, UnrestorableError, Variant
 from onnx_mend.passes.sizes.generators.terms import cast, term
@@ -47,9 +47,9 @@ def _restore_position(walk: Walk, op: Operation, index: int, fact: Fact) -> Fact
     if not _may_be_position(walk, node, value):
         return fact
     if is_gain(walk, node) and not walk.shared(CachePositions).is_in(value):
-        walk.decide.pick(replace(slot, literal="the row"), [Candidate(None, NORM_GAIN)])
+        walk.decide.keep(replace(slot, literal="the row"), NORM_GAIN)
     elif _is_same_for_all_steps(walk, op, value):
-        walk.decide.pick(replace(slot, literal="the row"), [Candidate(None, SHARED_ROW)])
+        walk.decide.keep(replace(slot, literal="the row"), SHARED_ROW)
     else:
         message = f"the constant {value.name!r} may hold the position after a cache of one length"
         hint = "an export that takes position_ids as an input has no such constant"

@@ -14,7 +14,7 @@ from onnx_mend.passes.rules.sequences import UNIT_LENGTH
 from onnx_mend.passes.sizes.analyses.caches import caches
 from onnx_mend.passes.sizes.analyses.precision import quantises, source_of
 from onnx_mend.passes.sizes.constants.contents import context_of
-from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
+from onnx_mend.passes.sizes.engine.decisions import Slot
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.idiom import Idiom
 from onnx_mend.passes.sizes.operand_roles import ELEMENTWISE
@@ -59,10 +59,15 @@ def _decide_gates(walk: Walk) -> None:
             continue
         first, second = walk.shapes(operands)
         cell = next((it for it in first if it in second and _is_one_cell(walk, it)), None)
-        source = source_of if node.op_type == "Sub" else _before_activation
-        is_shared = cell is not None and source(operands[0]) is source(operands[1])
-        if cell is not None and is_shared == (node.op_type == "Sub"):
+        if cell is not None and _may_have_lost_a_mean(node, *operands):
             _decide(walk, node, cell)
+
+
+def _may_have_lost_a_mean(node: ir.Node, first: ir.Value, second: ir.Value) -> bool:
+    """True of `x - x`, and of a product that is no activation function."""
+    if node.op_type == "Sub":
+        return source_of(first) is source_of(second)
+    return _before_activation(first) is not _before_activation(second)
 
 
 def _before_activation(value: ir.Value) -> ir.Value:
@@ -77,7 +82,7 @@ def _before_activation(value: ir.Value) -> ir.Value:
 
 def _decide(walk: Walk, node: ir.Node, length: Dim) -> None:
     slot = Slot(node, "baked-count", f"along {length}", "all", depends_on=[length])
-    walk.decide.pick(slot, [Candidate(None, UNIT_LENGTH)])
+    walk.decide.keep(slot, UNIT_LENGTH)
 
 
 def may_misplace_a_cell(

@@ -13,7 +13,7 @@ from onnx_mend.ir_utils.graph.nodes import all_nodes, is_standard, standard_node
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.analyses.precision import producer_of, source_of
-from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
+from onnx_mend.passes.sizes.engine.decisions import Slot
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.idiom import Idiom
 from onnx_mend.passes.sizes.origins import layout
@@ -50,7 +50,7 @@ def _decide_shifts(walk: Walk) -> None:
                 "one" if is_shifted else "none",
                 depends_on=[side for side, _ in sides],
             )
-            walk.decide.pick(slot, [Candidate(None, rules.ALWAYS_SHIFTED, doubts=(doubt,))])
+            walk.decide.keep(slot, rules.ALWAYS_SHIFTED, doubt)
 
 
 def _cut_sides(walk: Walk, node: ir.Node) -> list[tuple[Dim, int]]:

@@ -9,7 +9,7 @@ from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.rules.sizes import ANY_FORMULA, LAYER_SETTING, LONGER_KERNEL
 from onnx_mend.passes.sizes.analyses.kernels import CONVOLUTIONS, kernel_of
-from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
+from onnx_mend.passes.sizes.engine.decisions import Slot
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.idiom import idioms_of
 from onnx_mend.passes.sizes.sites.upstream import follow_upstream
@@ -34,7 +34,7 @@ def _convolution(walk: Walk, op: Operation) -> Sequence[Fact] | None:
                 is_cut = len(kernel) == 1 and (any(pads) or length.value != side)
                 doubt = Doubt(LONGER_KERNEL if is_cut else ANY_FORMULA)
                 slot = Slot(node, "baked-count", "kernel", size, depends_on=[length.value])
-                walk.decide.pick(slot, [Candidate(None, LAYER_SETTING, doubts=(doubt,))])
+                walk.decide.keep(slot, LAYER_SETTING, doubt)
     return decide_window(walk, op)
 
 

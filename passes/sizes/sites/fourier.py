@@ -38,7 +38,7 @@ def _dft(walk: Walk, op: Operation) -> Sequence[Fact] | None:
 
     slot = Slot(node, "baked-count", "dft_length", literal, depends_on=[own])
     if not walk.is_frozen(own):
-        walk.decide.pick(slot, [Candidate(None, rules.OUT_OF_REACH)])
+        walk.decide.keep(slot, rules.OUT_OF_REACH)
         return None
     size = walk.decide.size(slot, candidates)
     if size != literal:

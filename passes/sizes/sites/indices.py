@@ -26,7 +26,7 @@ from onnx_mend.passes.sizes.constants.choosing import choose, input_of
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.constants.folded import open_constant
 from onnx_mend.passes.sizes.constants.selections import open_selected_table
-from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, text_of
+from onnx_mend.passes.sizes.engine.decisions import Slot, text_of
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.evidence.exporters import is_from_jax
 from onnx_mend.passes.sizes.generators.arrangement import Concat, Reshape
@@ -85,7 +85,7 @@ def _doubt_a_fixed_buffer(
     growing = [it for it in counts if walk.is_frozen(it) and not walk.sample.is_unit(it)]
     if data is not None and is_fixed and growing and walk.is_constant(data):
         slot = Slot(node, "baked-count", "size of input 0", list(sizes), depends_on=growing)
-        walk.decide.pick(slot, [Candidate(None, LITERAL_STAYS, doubts=(Doubt(GROWING_CANVAS),))])
+        walk.decide.keep(slot, LITERAL_STAYS, Doubt(GROWING_CANVAS))
 
 
 def _refuse_literal_ranges(walk: Walk, node: ir.Node, shape: Sequence[Dim]) -> None:
@@ -192,7 +192,7 @@ def _count_by_equations(walk: Walk, op: Operation, lengths: Sequence[Dim]) -> Fa
         size = walk.sample.at(lengths[0])
         is_small = array is not None and is_margin(int(abs(array).max()) + 1, size)
         refuted = (COMPUTED_INDICES,) if is_small else ()
-        walk.decide.pick(slot, [Candidate(None, FIXED_INDICES, refuted=refuted)])
+        walk.decide.keep(slot, FIXED_INDICES, refuted=refuted)
     return opened
 
 

@@ -79,7 +79,7 @@ def _decide_each(walk: Walk, op: Operation, written: list[Dim], axes: Sequence[i
         other = pads[index] + pads[count + index] - literal
         if other and walk.is_frozen(length) and {other, other + literal} & _reaches(walk, op.node):
             front_slot = Slot(op.node, "baked-pad", f"pads[{index}]", other)
-            walk.decide.pick(front_slot, [Candidate(None, rules.LAYER_SETTING)])
+            walk.decide.keep(front_slot, rules.LAYER_SETTING)
         less = functools.partial(_less, length + other)
         slot = Slot(op.node, "baked-pad", f"pads[{side}]", literal, axis, less, [length])
         is_open = isinstance(literal, int) and walk.is_suspect(length) and not is_traced
@@ -192,7 +192,7 @@ def pad_candidates(
 
 def _traced_fill(walk: Walk, node: ir.Node, length: Dim, literal: int) -> Dim | None:
     """TorchScript folds the size in `(m - size % m) % m`, and keeps the arithmetic on it."""
-    if length in walk.first_dims and len(walk.fact(node.inputs[0]).shape or ()) > 1:
+    if length in walk.batch_dims:
         return None  # the batch may equal that size by chance
     operands = (
         [walk.fact(value).ints for value in it.inputs]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import onnx_ir as ir
@@ -90,12 +90,8 @@ def decide_target(
     ]
     if not by_hand:
         candidates = [_with_doubts(walk, node, it, source, target, kept) for it in candidates]
-    if -1 not in target and any(it.rule is rules.REORDERED_SIZES for it in readings[1:]):
-        first = candidates[0]
-        candidates[0] = replace(first, doubts=(*first.doubts, Doubt(rules.SWAPPED_SIZES)))
-    if readings[0].rule is rules.REORDERED_SIZES and not _swaps_lengths(source, readings[0].shape):
-        first = candidates[0]
-        candidates[0] = replace(first, doubts=(*first.doubts, Doubt(rules.SPLIT_OF_SIZES)))
+    doubts = (*candidates[0].doubts, *_doubts_of_order(source, target, readings))
+    candidates[0] = replace(candidates[0], doubts=doubts)
     reading = walk.decide.pick(Slot(node, _CODE, "shape", list(written)), candidates, signature)
     assert reading is not None
     is_kept = not by_hand and _is_kept(walk, reading, kept)
@@ -105,6 +101,17 @@ def decide_target(
     for idiom in idioms_of(walk):
         result = idiom.cropped(walk, node, result)
     return [Fact(output.dtype, tuple(result))]
+
+
+def _doubts_of_order(
+    source: Sequence[Dim], target: Sequence[Dim], readings: Sequence[Reading]
+) -> Iterator[Doubt]:
+    """What else the likeliest reading may be, if the target also fits the sizes out of order."""
+    likeliest, *others = readings
+    if -1 not in target and any(it.rule is rules.REORDERED_SIZES for it in others):
+        yield Doubt(rules.SWAPPED_SIZES)
+    if likeliest.rule is rules.REORDERED_SIZES and not _swaps_lengths(source, likeliest.shape):
+        yield Doubt(rules.SPLIT_OF_SIZES)
 
 
 def _swaps_lengths(source: Sequence[Dim], shape: Sequence[Dim]) -> bool:

@@ -83,7 +83,7 @@ def _bounds(walk: Walk, first: Slot, last: Slot, length: Dim, step: int) -> tupl
             stay(last.literal, Standing.UNSEEN),
         ]
         if first.literal > 1:
-            walk.decide.pick(first, [Candidate(None, SHIFTED_VIEWS)])
+            walk.decide.keep(first, SHIFTED_VIEWS)
         end = last.literal if last.literal > size else walk.decide.pick_size(last, views)
         return first.literal, end
     is_one_step = is_literal and first.literal >= 0 and min(last.literal, size) == first.literal + 1

@@ -15,7 +15,7 @@ from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation, replaced
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.rules.doubt import Doubt
-from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
+from onnx_mend.passes.sizes.engine.decisions import Slot, Standing
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.evidence.exporters import is_from_pytorch
 from onnx_mend.passes.sizes.sites.cuts import decide_cut, equal_parts, joint_at, length_between
@@ -76,7 +76,7 @@ def _doubt_the_count(walk: Walk, node: ir.Node, length: Dim, cuts: Sequence[int]
     else:
         return
     slot = Slot(node, "baked-split", "number of parts", count, depends_on=[length])
-    walk.decide.pick(slot, [Candidate(None, rules.FIXED_PARTS, doubts=(doubt,))])
+    walk.decide.keep(slot, rules.FIXED_PARTS, doubt)
 
 
 def _rewrite(node: ir.Node, axis: int, edges: Sequence[Dim], edit: Rewriter) -> None:
