@@ -209,7 +209,7 @@ CROP_TO_PATCHES = Rule(
     "crop-to-patches",
     "the pixels beyond the last whole patch of an image are dropped",
     rivals=(common("a pad up to whole patches, which the export dropped", "pad-to-window"),),
-    example="positions over h//16 rows work for every h, and not only for multiples of 16",
+    example="patches of 16 give h//16 rows for every h, and not only for multiples of 16",
 )
 CONTINUE_TABLES = Rule(
     "continue-tables",

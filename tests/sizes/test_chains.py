@@ -8,6 +8,7 @@ from tests.sizes.test_coincidences import exported
 from tests.support import noise, run
 
 N = {"x": [1, "n", 4]}
+SIDES = {"x": [1, 2, "h", "w"]}
 
 
 def in_pairs(x):
@@ -96,7 +97,7 @@ def test_a_factor_may_be_the_area_of_a_small_map(side):
               flat = Reshape(low, to)  share = Softmax(flat)  y = Mul(share, area)"""
     size = 2 * side
     model = exported(f"1,2,{size},{size}", body, 3, to=[1, 2, -1], area=np.float32(side * side))
-    assert "(size-number)" in refusal(model, {"x": [1, 2, "h", "w"]}).message
+    assert "(size-number)" in refusal(model, SIDES).message
 
 
 def test_a_traced_root_shows_a_length_of_four():
@@ -143,12 +144,12 @@ def test_the_one_step_that_a_stride_leaves_may_have_had_a_position():
 
 def test_a_reshape_of_one_cell_may_have_been_a_transpose():
     model = strided("1,2,4,4", "y = Reshape(low, to)", 4, to=[1, 1, 1, 2])
-    assert {"h <= 4", "w <= 4"} <= set(limits(repaired(model, {"x": [1, 2, "h", "w"]})))
+    assert {"h <= 4", "w <= 4"} <= set(limits(repaired(model, SIDES)))
 
 
 def test_one_cell_is_flattened_into_the_only_axis_that_can_take_it():
     model = strided("1,2,4,4", "y = Reshape(low, to)", 3, to=[1, 2, 1])
-    result = repaired(model, {"x": [1, 2, "h", "w"]})
+    result = repaired(model, SIDES)
     assert run(result.model, x=noise(1, 2, 8, 12))[0].shape == (1, 2, 6)
 
 
@@ -179,12 +180,23 @@ def test_a_learned_operand_does_not_hide_that_a_resize_may_be_to_a_fixed_size():
 def test_a_gate_on_one_cell_may_have_lost_its_mean():
     body = "mixed = Conv(low, w)  gate = Sigmoid(mixed)  y = Mul(low, gate)"
     model = strided("1,2,4,4", body, 4, w=noise(2, 2, 1, 1))
-    assert refusal(model, {"x": [1, 2, "h", "w"]}).node == "Mul_y"
+    assert refusal(model, SIDES).node == "Mul_y"
+
+
+def test_one_flattened_cell_may_have_had_its_channels_last():
+    result = repaired(strided("1,2,4,4", "y = Reshape(low, to)", 2, to=[1, -1]), SIDES)
+    assert limits(result) == ["h <= 4", "w <= 4"]
+
+
+def test_a_transpose_that_is_left_shows_the_order_of_one_cell():
+    body = "last = Transpose <perm = [0, 2, 3, 1]> (low)  y = Reshape(last, to)"
+    result = repaired(strided("1,2,4,4", body, 2, to=[1, -1]), SIDES)
+    assert run(result.model, x=noise(1, 2, 8, 12))[0].shape == (1, 12)
 
 
 def test_an_activation_of_one_cell_is_no_gate():
     model = strided("1,2,4,4", "gate = Sigmoid(low)  y = Mul(low, gate)", 4)
-    result = repaired(model, {"x": [1, 2, "h", "w"]})
+    result = repaired(model, SIDES)
     assert run(result.model, x=noise(1, 2, 8, 12))[0].shape == (1, 2, 2, 3)
 
 

@@ -58,6 +58,16 @@ def test_sizes_that_change_places_are_not_read_as_a_split():
     assert "(reordered-sizes)" in refusal(model, {"x": [1, "n", 3]}).message
 
 
+def test_tokens_that_are_viewed_as_a_map_are_not_cut_into_windows():
+    body = """last = Transpose <perm = [0, 2, 3, 1]> (x)  tokens = Reshape(last, flat)
+              y = Reshape(tokens, to)"""
+    model = exported("1,4,16,16", body, 4, flat=[1, -1, 4], to=[1, -1, 16, 16])
+    shapes = {"x": [1, 4, "h", "w"]}
+    assert "(reordered-sizes)" in refusal(model, shapes).message
+    result = repaired(model, shapes, assume="reordered-sizes")
+    assert_computes(result, lambda x: x.transpose(0, 2, 3, 1).reshape(x.shape), (1, 4, 8, 12))
+
+
 def test_an_index_from_the_end_of_two_steps_stays_the_last():
     places = np.array([[row, -1] for row in range(6)])
     model = exported("6,2", "y = ScatterND(x, at, zeros)", 2, at=places, zeros=np.zeros(6, "f"))

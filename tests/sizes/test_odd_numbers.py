@@ -32,6 +32,24 @@ def test_the_bias_of_a_layer_with_one_output_is_learned(producer, name):
     assert_computes(result, lambda x: x @ COLUMN + np.float32(ODD), (1, 7, 8))
 
 
+@pytest.mark.parametrize(("op", "number"), [("Div", (24 * 8) ** 2), ("Mul", (24 * 8) ** -2)])
+def test_a_count_may_be_as_large_as_the_fill_of_a_mask(op, number):
+    body = f"sum = ReduceSum(x)  square = Pow(sum, two)  y = {op}(square, c)"
+    assert OPEN in refusal(exported(body, two=2, c=number), STEPS).message
+
+
+@pytest.mark.parametrize("number", [32767, 32768, 1e6])
+def test_a_large_divisor_that_people_type_stays(number):
+    result = repaired(exported("y = Div(x, c)", c=number), STEPS)
+    assert_computes(result, lambda x: x / np.float32(number), (1, 7, 8))
+
+
+def test_a_learned_output_may_be_scaled_by_the_length():
+    body = "log = Log(scale)  sum = ReduceSum(log)  y = Mul(sum, c)"
+    model = exported(body, "pytorch", scale=[[[2, 3]]], c=24)
+    assert "output y" in refusal(model, STEPS).message
+
+
 def test_pytorch_would_have_named_a_bias():
     assert OPEN in refusal(after_a_layer("pytorch"), STEPS).message
 

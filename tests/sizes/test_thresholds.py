@@ -171,7 +171,8 @@ def a_product_with_two_joined_matrices_is_no_cache():
 
 @fails_with("constants.known_numbers.LARGEST_EPSILON", 0)
 def an_odd_number_that_is_tiny_is_an_epsilon():
-    return not told(times(2.35436208e-6), ROWS)
+    model = parse("g (float[20] x) => (float[?] y) { y = Add(x, c) }", c=np.float32(2.35436208e-6))
+    return not told(model, ROWS)
 
 
 @fails_with("constants.known_numbers._MOST_WIDTHS", 10_000)

@@ -98,7 +98,9 @@ def decide_outputs(walk: Walk) -> None:
     rebuilt = {it.slot.subject for it in walk.plan.decisions if it.is_change}
     for value in graph.outputs:
         node = value.producer() or next(reversed(graph), None)
-        if node is None or not walk.is_constant(value) or value in rebuilt or is_learned(value):
+        if node is None or not walk.is_constant(value) or value in rebuilt:
+            continue
+        if is_learned(value) and not shows_a_size(walk, value, frozen_sizes_near(walk, node)):
             continue
         array = walk.shared(contents_of).of(value)
         if array is None or array.size > 1 or (array.size and array.item() not in (0, 1)):

@@ -52,6 +52,12 @@ def is_odd(walk: Walk, node: ir.Node, number: float, rounding: float) -> bool:
     return not is_root and not is_familiar(walk, node, number, rounding)
 
 
+def is_odd_divisor(divisor: float, rounding: float) -> bool:
+    """Of one as large as a mask's fill, which is added or multiplied, and never divided by."""
+    is_typed = any(_is_typed(it, rounding) for it in (divisor, 1 / divisor))
+    return divisor >= MASK_FILL and not is_typed
+
+
 def _is_typed(number: float, rounding: float) -> bool:
     """Whether it has few digits, or is a power of 2 or the largest integer below one."""
     power = 2 ** round(math.log2(number))

@@ -13,7 +13,12 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import is_standard, upstream_values
 from onnx_mend.passes.sizes.analyses.precision import producer_of, readers_of
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
-from onnx_mend.passes.sizes.constants.known_numbers import is_familiar, is_odd, telling_sizes
+from onnx_mend.passes.sizes.constants.known_numbers import (
+    is_familiar,
+    is_odd,
+    is_odd_divisor,
+    telling_sizes,
+)
 from onnx_mend.passes.sizes.constants.number_signs import Numbers, is_usual, terms_of
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.evidence.exporters import is_from_pytorch
@@ -170,14 +175,17 @@ def _steps_along_one_axis(walk: Walk, value: ir.Value | None) -> int:
 def _is_unexplained(walk: Walk, numbers: Numbers) -> bool:
     """Whether all entries are one odd number that nobody learned."""
     node, array = numbers.node, numbers.array
-    value, shape = node.inputs[numbers.index], walk.fact(node.outputs[0]).shape or ()
-    if value is None or array.dtype.kind != "f" or not shape or (array != array.flat[0]).any():
+    value = node.inputs[numbers.index]
+    if value is None or array.dtype.kind != "f" or (array != array.flat[0]).any():
         return False
     number = abs(float(array.flat[0]))
     if not 0 < number < math.inf or _may_be_a_weight(walk, numbers) or is_learned(value):
         return False
     step = walk.shared(contents_of).rounding(value)
-    return is_odd(walk, node, number, max(precision(array), LEAST_ROUNDING, step / (2 * number)))
+    rounding = max(precision(array), LEAST_ROUNDING, step / (2 * number))
+    divisor = number if node.op_type == "Div" else 1 / number
+    is_large_count = numbers.is_factor and is_odd_divisor(divisor, rounding)
+    return is_large_count or is_odd(walk, node, number, rounding)
 
 
 def _may_be_a_weight(walk: Walk, numbers: Numbers) -> bool:

@@ -1,14 +1,17 @@
-"""Positions over patches, where the sample does not show what becomes of a partial one."""
+"""Patches of an image, where the sample does not show what becomes of a partial one."""
 
 from __future__ import annotations
 
-from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.graph.nodes import attribute, standard_nodes
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.graph.nodes import attribute
 from onnx_mend.passes.rules.contents import CROP_TO_PATCHES
 from onnx_mend.passes.rules.sizes import PAD_TO_WINDOW
+from onnx_mend.passes.sizes.analyses.kernels import CONVOLUTIONS, kernel_of
 from onnx_mend.passes.sizes.constants.contents import context_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.walk import Walk
+from onnx_mend.passes.sizes.evidence.exporters import is_from_jax, is_from_tensorflow
 from onnx_mend.passes.sizes.generators.programs import Kind, Program
 from onnx_mend.passes.sizes.idiom import Idiom
 
@@ -16,24 +19,30 @@ _POSITIONS = (Kind.WAVE, Kind.UPSAMPLED, Kind.INTERPOLATED)
 
 
 def _decide_partial_patches(walk: Walk) -> None:
-    """Vision transformers pad an image to whole patches as often as they crop it."""
+    """Swin and its kin pad under `if width % patch`, which leaves no node at a multiple."""
     chosen = (it.choice.chosen.value for it in walk.plan.decisions if it.choice)
-    if not any(isinstance(it, Program) and it.kind in _POSITIONS for it in chosen):
-        return
-    image_dims = walk.shared(context_of).image_dims
-    for node in standard_nodes(walk.model.graph, ("Conv", "ConvInteger", "QLinearConv")):
+    has_positions = any(isinstance(it, Program) and it.kind in _POSITIONS for it in chosen)
+    if not has_positions and (is_from_tensorflow(walk.model) or is_from_jax(walk.model)):
+        return  # their layers choose between SAME and VALID, which `same_padding` weighs
+    is_image = walk.shared(context_of).is_image
+    for node in (it for it in walk.model.graph if _cuts_patches(walk, it)):
         image, cells = (walk.fact(v).shape or () for v in (node.inputs[0], node.outputs[0]))
         rests = tuple(
             side % patch
             for side, count, patch in zip(image[2:], cells[2:], attribute(node, "strides", ()))
-            if dims.symbol_name(side) in image_dims and walk.is_frozen(side)
-            if patch > 1 and count == side // patch and walk.sample.at(side) % patch == 0
+            if is_image(side) and walk.is_frozen(side) and walk.sample.covers(side)
+            if count == side // patch and walk.sample.at(side) % patch == 0 != side % patch
         )
         if rests:
             cropped = Candidate(None, CROP_TO_PATCHES, sizes=rests)
             padded = Candidate(None, PAD_TO_WINDOW, Standing.LOST, 0, "padded", (0,) * len(rests))
             slot = Slot(node, "baked-pad", "partial patches", "dropping")
             walk.decide.pick(slot, [cropped, padded])
+
+
+def _cuts_patches(walk: Walk, node: ir.Node) -> bool:
+    is_layer = node.op_type in (*CONVOLUTIONS, "FusedConv") and node in walk.problem.live
+    return is_layer and tuple(kernel_of(walk, node)) == tuple(attribute(node, "strides", ()))
 
 
 class PartialPatches(Idiom):

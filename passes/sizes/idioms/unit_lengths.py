@@ -7,10 +7,13 @@ from collections.abc import Sequence
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_standard, standard_nodes
 from onnx_mend.passes.batching.held import is_extent_name
+from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.rules.sequences import UNIT_LENGTH
+from onnx_mend.passes.rules.sizes import DROPPED_TRANSPOSE
 from onnx_mend.passes.sizes.analyses.caches import caches
 from onnx_mend.passes.sizes.analyses.precision import quantises, source_of
 from onnx_mend.passes.sizes.constants.contents import context_of
@@ -104,6 +107,15 @@ def may_misplace_a_cell(
         if not axis or target[0] == -1 or target[axis] not in (-1, 1) or 1 in beside:
             return True
     return False
+
+
+def doubts_of_joined_cells(walk: Walk, source: Sequence[Dim], shape: Sequence[Dim]) -> list[Doubt]:
+    """A detector's head moves the channels last, which on one cell does nothing, and flattens."""
+    joined = (layout.factors_of(dim) for dim in shape if dim not in source)
+    with_others = (it for it in joined if not all(map(walk.sample.is_unit, it)))
+    cells = dict.fromkeys(dim for it in with_others for dim in it if _is_one_cell(walk, dim))
+    within = tuple(Limit(cell, "<=", 1) for cell in cells)
+    return [Doubt(DROPPED_TRANSPOSE, within)] if within else []
 
 
 def _is_one_cell(walk: Walk, dim: Dim) -> bool:

@@ -64,6 +64,8 @@ def readings_of(
         groupings.insert(0 if is_likelier else len(groupings), cut)
     readings = [Reading(it.shape(len(sizes)), _rule_of(it), it) for it in groupings]
     matched = match_by_size(source, sizes, walk.sample, by_factors=not readings)
+    if matched is None and not any(it.is_exact for it in readings):
+        matched = match_by_size(source, sizes, walk.sample, by_factors=True)
     if matched is not None and all(reading.shape != matched for reading in readings):
         # Sizes that only change places are likelier than a split that needs a divisibility.
         is_likelier = bool(groupings and groupings[0].windows)

@@ -10,6 +10,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.graph.nodes import is_standard
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
@@ -17,10 +18,11 @@ from onnx_mend.passes.request import set_flag
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.analyses.caches import caches
+from onnx_mend.passes.sizes.analyses.precision import producer_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, text_of
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.idiom import idioms_of
-from onnx_mend.passes.sizes.idioms.unit_lengths import may_misplace_a_cell
+from onnx_mend.passes.sizes.idioms.unit_lengths import doubts_of_joined_cells, may_misplace_a_cell
 from onnx_mend.passes.sizes.origins import layout
 from onnx_mend.passes.sizes.origins.groupings import Grouping
 from onnx_mend.passes.sizes.origins.readings import (
@@ -170,6 +172,8 @@ def _with_doubts(
         doubts += [Doubt(rules.INFERRED_COUNT)] * (shape[axis] == 1 != kept[axis])
     if node.op_type != "Squeeze" and may_misplace_a_cell(walk, tuple(source), target, shape):
         doubts.append(Doubt(rules.MISPLACED_UNIT))
+    if not is_standard(producer_of(node.inputs[0]), "Transpose"):
+        doubts += doubts_of_joined_cells(walk, source, shape)
     if kept is not None and -1 in target and any(map(_is_whole_windows, shape, target)):
         doubts.append(Doubt(rules.INFERRED_COUNT))
     return replace(candidate, doubts=tuple(dict.fromkeys(doubts)))
