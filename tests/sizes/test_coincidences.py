@@ -68,6 +68,11 @@ def test_tokens_that_are_viewed_as_a_map_are_not_cut_into_windows():
     assert_computes(result, lambda x: x.transpose(0, 2, 3, 1).reshape(x.shape), (1, 4, 8, 12))
 
 
+def test_an_entry_that_cuts_one_side_and_takes_the_other_may_be_another_product():
+    model = exported("1,4,24,24", "y = Reshape(x, to)", 3, to=[1, -1, 96])
+    assert "multiplies other dims" in refusal(model, {"x": [1, 4, "h", "w"]}).message
+
+
 def test_an_index_from_the_end_of_two_steps_stays_the_last():
     places = np.array([[row, -1] for row in range(6)])
     model = exported("6,2", "y = ScatterND(x, at, zeros)", 2, at=places, zeros=np.zeros(6, "f"))

@@ -5,7 +5,7 @@ Each stays, with that source as a rival.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -23,6 +23,7 @@ from onnx_mend.passes.rules.contents import NUMBER_BY_CHANCE, OTHER_FUNCTION
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.constants.contents import contents_of, reads_data
 from onnx_mend.passes.sizes.constants.leftovers import shows_a_size
+from onnx_mend.passes.sizes.constants.lists import lists_a_size
 from onnx_mend.passes.sizes.constants.number_signs import frozen_sizes_near
 from onnx_mend.passes.sizes.engine.decisions import Slot
 from onnx_mend.passes.sizes.engine.walk import Walk
@@ -53,16 +54,20 @@ def is_bound(walk: Walk, node: ir.Node) -> bool:
     return is_on_data and is_standard(node, "Clip", "Max", "Min", *COMPARISONS)
 
 
-def decide_computed_operands(walk: Walk, nodes: Sequence[ir.Node]) -> None:
+def decide_computed_operands(walk: Walk, node: ir.Node, constants: Mapping[int, ir.Value]) -> None:
     """A constant that keeps its shape may still be computed from a size."""
-    for node in (it for it in nodes if not walk.is_constant(it.outputs[0])):
-        for index, value in enumerate(node.inputs):
-            if value is None or constant_tensor(value) is not None or not walk.is_constant(value):
-                continue
-            dtype = walk.fact(value).dtype
-            is_real = dtype is not None and dtype.is_floating_point()
-            if is_real and shows_a_size(walk, value, frozen_sizes_near(walk, node)):
-                keep_in_doubt(walk, node, f"input {index}", "a constant")
+    if walk.is_constant(node.outputs[0]):
+        return
+    for index, value in constants.items():
+        if _nodes_hold_a_size(walk, node, value) or lists_a_size(walk, node, value):
+            keep_in_doubt(walk, node, f"input {index}", "a constant")
+
+
+def _nodes_hold_a_size(walk: Walk, node: ir.Node, value: ir.Value) -> bool:
+    dtype = walk.fact(value).dtype
+    if constant_tensor(value) is not None or dtype is None or not dtype.is_floating_point():
+        return False
+    return shows_a_size(walk, value, frozen_sizes_near(walk, node))
 
 
 def decide_coordinates(walk: Walk, nodes: Sequence[ir.Node], restored: Collection[ir.Node]) -> None:

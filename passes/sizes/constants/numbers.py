@@ -81,7 +81,8 @@ def _decide_all(walk: Walk, nodes: Sequence[ir.Node], uses: Sequence[Numbers]) -
     kept = [node for node in nodes if node not in edited]
     decide_coordinates(walk, kept, {it.node for it, readings in coordinates.items() if readings})
     decide_attributes(walk, kept)
-    decide_computed_operands(walk, [it for it in kept if _is_arithmetic(walk, it)])
+    for node in (it for it in kept if _is_arithmetic(walk, it)):
+        decide_computed_operands(walk, node, _constant_operands(walk, node))
     decide_outputs(walk)
 
 
@@ -92,19 +93,25 @@ def _is_arithmetic(walk: Walk, node: ir.Node) -> bool:
     )
 
 
+def _constant_operands(walk: Walk, node: ir.Node) -> dict[int, ir.Value]:
+    """By index. The amounts of a Pad have a site of their own."""
+    return {
+        index: value
+        for index, value in enumerate(node.inputs)
+        if value is not None and walk.is_constant(value)
+        if node.op_type != "Pad" or index == _FILL_OF_A_PAD
+    }
+
+
 def _numbers_of(walk: Walk, node: ir.Node) -> Iterator[Numbers]:
     if not _is_arithmetic(walk, node):
         return
-    operands = [(index, value) for index, value in enumerate(node.inputs) if value is not None]
     # A shape has a few entries. A longer list of known integers is one of positions.
-    listed = [walk.fact(value).elements for _, value in operands]
+    listed = [walk.fact(value).elements for value in node.inputs if value is not None]
     is_shape_arithmetic = all(it is not None and len(it) <= _MOST_AXES for it in listed)
-    constants = [(index, value) for index, value in operands if walk.is_constant(value)]
-    if node.op_type == "Pad":
-        constants = [it for it in constants if it[0] == _FILL_OF_A_PAD]
     if is_shape_arithmetic and node.op_type not in _ARITHMETIC:
         return
-    for index, value in constants:
+    for index, value in _constant_operands(walk, node).items():
         shape = walk.fact(value).static_shape
         if shape is None or not 0 < math.prod(shape) <= MOST_NUMBERS:
             continue

@@ -53,6 +53,14 @@ class Grouping:
         """Whether the outer piece of each cut dim is the fixed one."""
         return not self.cuts.isdisjoint({Division.GRID, Division.ONE_CELL})
 
+    @property
+    def joins_a_window(self) -> bool:
+        """Whether a window that it cuts off one dynamic dim shares its slot with a later one."""
+        counts = {dim // window for dim, window in self.windows}
+        slots = {slot + 1 for dim, slot in self.pieces if dim in counts}
+        inner = (dim for dim, slot in self.pieces if slot in slots)
+        return not self.is_grid and not all(isinstance(dim, int) for dim in inner)
+
     def shape(self, rank: int) -> tuple[Dim, ...]:
         """The target's dims."""
         return tuple(

@@ -114,6 +114,8 @@ def _doubts_of_order(
         yield Doubt(rules.SWAPPED_SIZES)
     if likeliest.rule is rules.REORDERED_SIZES and not _swaps_lengths(source, likeliest.shape):
         yield Doubt(rules.SPLIT_OF_SIZES)
+    if likeliest.grouping is not None and likeliest.grouping.joins_a_window:
+        yield Doubt(rules.OTHER_PRODUCT)
 
 
 def _swaps_lengths(source: Sequence[Dim], shape: Sequence[Dim]) -> bool:
