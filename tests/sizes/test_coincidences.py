@@ -132,3 +132,18 @@ def test_a_limit_that_every_size_meets_is_left_out():
     body = "joined = Concat <axis = 0> (x, more)  y = Add(joined, ramp)"
     model = exported(6, body, 1, more=noise(4), ramp=np.linspace(-1, 1, 10, dtype="f"))
     assert limits(repaired(model, {"x": ["n"]})) == []
+
+
+def test_a_target_that_runs_as_it_is_may_still_name_the_sides():
+    body = """map = MaxPool <kernel_shape = [1, 1], strides = [2, 2]> (x)
+              last = Transpose <perm = [0, 2, 3, 1]> (map)  tokens = Reshape(last, flat)
+              y = Reshape(tokens, to)"""
+    model = exported("2,8,16,24", body, 4, flat=[2, -1, 8], to=[2, -1, 8, 12])
+    assert "a -1 that counts" in refusal(model, {"x": ["batch", 8, "h", "w"]}).message
+
+
+def test_a_sort_is_no_fixed_count_just_because_its_weights_cannot_be_rebuilt():
+    body = "sorted, _ = TopK <axis = 1> (x, k)  y = Mul(sorted, shares)"
+    shares = np.cos(np.linspace(0, 1, 37, dtype="f")) ** 3
+    model = exported("2,37,4", body, 3, k=[37], shares=shares[:, None] / shares.sum())
+    assert "(topk-sorts)" in refusal(model, {"x": ["batch", "n", 4]}).message

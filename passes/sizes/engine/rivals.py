@@ -85,6 +85,8 @@ def contenders(walk: Walk, choice: Choice, decision: Decision) -> Iterator[Conte
         declared = (it for it in (*doubts, *chosen.rule.rivals) if other.rule.id in it.rules)
         rival = next(declared, rare(f"a source in which {other.rule.text}", other.rule.id))
         weight = Weight.EQUAL if other.is_signed else weight_of(rival)
+        if choice.passes_over(other):  # its conflict may only show a reading that we lack
+            weight = max(weight, Weight.COMMON)
         yield Contender(decision, choice, rival, weight, other)
     for rival in chosen.hidden_rivals:
         within = doubts[rival].within if rival in doubts else None

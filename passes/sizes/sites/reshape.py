@@ -174,11 +174,20 @@ def _with_doubts(
         doubts += [Doubt(rules.INFERRED_COUNT)] * (shape[axis] == 1 != kept[axis])
     if node.op_type != "Squeeze" and may_misplace_a_cell(walk, tuple(source), target, shape):
         doubts.append(Doubt(rules.MISPLACED_UNIT))
+    if candidate.value == Reading(shape) and _names_a_factor(walk, source, shape):
+        doubts.append(Doubt(rules.INFERRED_COUNT))
     if not is_standard(producer_of(node.inputs[0]), "Transpose"):
         doubts += doubts_of_joined_cells(walk, source, shape)
     if kept is not None and -1 in target and any(map(_is_whole_windows, shape, target)):
         doubts.append(Doubt(rules.INFERRED_COUNT))
     return replace(candidate, doubts=tuple(dict.fromkeys(doubts)))
+
+
+def _names_a_factor(walk: Walk, source: Sequence[Dim], shape: Sequence[Dim]) -> bool:
+    """Whether a target that is no regrouping keeps a number that a frozen dim of its input had."""
+    factors = [it for dim in source for it in layout.factors_of(dim)]
+    sizes = {walk.sample.at(it) for it in factors if walk.is_frozen(it) and it not in shape}
+    return any(size > 1 and size in shape for size in sizes)
 
 
 def _is_whole_windows(dim: Dim, entry: Dim) -> bool:
