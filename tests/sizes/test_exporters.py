@@ -141,6 +141,21 @@ def test_sizes_from_pytorch_may_still_be_twice_those_of_the_map():
     assert limits(repaired(model, SIGNAL, examples=[example])) == ["n % 2 == 0"]
 
 
+VARIANCE = """mean = ReduceMean(x)  centred = Sub(x, mean)  squares = Mul(centred, centred)
+              biased = ReduceMean(squares)  total = Mul(biased, count)  y = Div(total, less)"""
+
+
+def test_torchscript_corrects_a_variance_by_its_count():
+    model = exported(VARIANCE, "pytorch", count=np.float32(12), less=np.float32(11))
+    assert_computes(repaired(model, SIGNAL), lambda x: x.var(ddof=1, keepdims=True), (1, 1, 7))
+
+
+@pytest.mark.parametrize(("producer", "less"), [("pytorch", 5), ("other", 11)])
+def test_another_factor_of_a_variance_may_be_fixed(producer, less):
+    model = exported(VARIANCE, producer, count=np.float32(12), less=np.float32(less))
+    assert "(number-by-chance)" in refusal(model, SIGNAL).message
+
+
 def test_dynamo_names_the_variance_that_a_divisor_belongs_to():
     body, metadata = "total = ReduceSum(x)\n y = Div(total, c)", {MODULES: "['prims.var.default']"}
     result = repaired(exported(body, "pytorch", metadata, c=np.float32(11)), SIGNAL)

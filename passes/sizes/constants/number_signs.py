@@ -13,9 +13,10 @@ import onnx_ir as ir
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import is_standard, upstream_values
-from onnx_mend.passes.sizes.analyses.precision import producer_of, readers_of, source_of
+from onnx_mend.passes.sizes.analyses.precision import producer_of, readers_of
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.engine.walk import Walk
+from onnx_mend.passes.sizes.evidence.variances import takes_squares
 from onnx_mend.passes.sizes.generators import numbers as forms
 from onnx_mend.passes.sizes.generators.content import precision
 from onnx_mend.passes.sizes.generators.numbers import (
@@ -87,7 +88,7 @@ def as_count(walk: Walk, numbers: Numbers) -> Readings:
         terms, row = _row_of_scores(walk, source), ()
     mean = [forms.SIZE if node.op_type == "Div" else forms.INVERSE]
     found = numbers.explain(walk, 0, [terms], mean) if is_next else []
-    if not found and source.op_type == "ReduceMean" and _takes_squares(source):
+    if not found and source.op_type == "ReduceMean" and takes_squares(source):
         # Bessel's correction is the same few nodes, however small the count.
         found = numbers.explain(walk, 0, [terms], forms.BESSEL_FORMS[node.op_type])
     if not found and not is_everyday(numbers.array.item()):
@@ -118,14 +119,6 @@ def as_share_of_count(walk: Walk, numbers: Numbers) -> Readings:
     typed = [it for it, factor in factors.items() if is_short(factor, 2) or is_short(1 / factor, 3)]
     count = next(iter(typed), terms)
     return {0: [(mean.times(factors[count]), count)]}
-
-
-def _takes_squares(mean: ir.Node) -> bool:
-    square = producer_of(mean.inputs[0])
-    if square is None or not is_standard(square, "Mul", "Pow"):
-        return False
-    is_square = square.op_type == "Pow" or len({it and source_of(it) for it in square.inputs}) == 1
-    return is_square and is_standard(producer_of(square.inputs[0]), "Sub")
 
 
 def _reduction_above(walk: Walk, value: ir.Value | None) -> tuple[ir.Node | None, int]:

@@ -13,7 +13,7 @@ import onnx_ir as ir
 
 from onnx_mend.passes.rules import contents, sizes
 from onnx_mend.passes.rules.rule import Rival, Rule
-from onnx_mend.passes.sizes.evidence.jax_variance import is_in_variance
+from onnx_mend.passes.sizes.evidence.variances import is_bessel_correction, is_in_jax_variance
 
 _POOLS = ("AveragePool", "MaxPool")
 _FIXED = (sizes.FIXED_KERNEL, sizes.HALVING_POOL)
@@ -82,7 +82,7 @@ def trace_at(model: ir.Model, node: ir.Node) -> Trace | None:
     if model.producer_name == "tf2onnx":
         return _by_tf2onnx(model, node)
     if is_from_jax(model):
-        return _STATISTIC_TRACE if is_in_variance(node) else None
+        return _STATISTIC_TRACE if is_in_jax_variance(node) else None
     if "pkg.torch.onnx.class_hierarchy" in node.metadata_props:
         return _by_dynamo(node)
     return _by_torchscript(node) if is_from_pytorch(model) else None
@@ -90,6 +90,8 @@ def trace_at(model: ir.Model, node: ir.Node) -> Trace | None:
 
 def _by_torchscript(node: ir.Node) -> Trace | None:
     """`_adaptive_pool` writes a kernel and strides alone. `_avg_pool` always adds pads."""
+    if is_bessel_correction(node):
+        return _STATISTIC_TRACE
     if node.op_type != "AveragePool" or "auto_pad" in node.attributes:
         return None
     if set(node.attributes) == {"kernel_shape", "strides"}:
