@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.passes.sizes.generators.arrangement import Take
 from onnx_mend.passes.sizes.generators.content import Content, first_slice, is_close
 from onnx_mend.passes.sizes.generators.programs import Kind, Program
@@ -19,6 +22,7 @@ from onnx_mend.passes.sizes.generators.terms import (
     minimum,
     term,
 )
+from onnx_mend.passes.sizes.origins import layout
 
 _WIDEST_BORDER = 8
 _SMALLEST_INTERIOR = 3
@@ -84,6 +88,18 @@ def periodic(content: Content) -> Iterator[Program]:
         tiled = Take(tiled, axis, Index(content.shape[axis]) % period)
     repeats = min(content.array.shape[axis] // period for axis, period in periods.items())
     yield Program(tiled, Kind.PERIODIC, is_evident=repeats >= _FEWEST_EVIDENT_PERIODS)
+
+
+def in_phase(program: Program, content: Content, axis: int) -> Program:
+    """A pattern may run on from one part or row of an axis into the next, or start anew in each."""
+    period = _period(content.array, axis) if program.kind == Kind.PERIODIC else 0
+    if not period:
+        return program
+    parts, factors = layout.parts_of(content.shape[axis]), layout.factors_of(content.shape[axis])
+    rows = (dims.product(factors[place:]) for place in range(1, len(factors)))
+    rests = (it % period for it in (*parts[:-1], *rows))
+    limits = (Limit(it, "==", content.context.at(it)) for it in rests if not isinstance(it, int))
+    return replace(program, limits=(*program.limits, *limits))
 
 
 def _border_widths(array: Array, axis: int) -> tuple[int, int]:

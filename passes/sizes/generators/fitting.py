@@ -152,6 +152,7 @@ def _varying(content: Content) -> list[Program]:
         if is_merged or is_joined:
             apart = functools.partial(_unflattened if is_merged else _by_parts, content, axis)
             found = _else(_ask(_ACROSS_PARTS, content), apart)
+            found = [borders.in_phase(it, content, axis) for it in found]
             return _else(found, lambda: _ask([tables.first_rows], content))
     formulas = _ask(FORMULAS, content) or _after_fixed_steps(content)
     # A table's first rows are right only if the formula behind it ignores the length.
