@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -75,6 +76,8 @@ def linear(content: Content) -> list[Program]:
         # `distance + n - 1` looks up a table, whose middle stays where it is unless it is rebuilt.
         programs = [replace(it, doubts=(*it.doubts, Doubt(FIXED_OFFSET))) for it in programs]
         programs += doubted(cut(content))
+    if content.is_real and _runs_on_across_rows(content, slopes):
+        programs = [replace(it, doubts=(*it.doubts, Doubt(VALUE_FROM_SIZE))) for it in programs]
     is_normalised = programs[0].reading != Variant.FIXED_STEP and content.is_real
     if _is_relative_grid(content):
         within = tuple(Limit(n, "<=", content.context.at(n)) for n in content.lengths.values())
@@ -214,6 +217,14 @@ def _same_ratio(content: Content, slopes: Slopes) -> tuple[Limit, ...]:
     )
     is_ratio = first != second and content.context.at(first) == content.context.at(second) > 0
     return (Limit(first, "==", second),) if is_ratio and content.is_over_image else ()
+
+
+def _runs_on_across_rows(content: Content, slopes: Slopes) -> bool:
+    """Whether one step along an axis is a whole row of another, as in `arange(h*w).view(h, w)`."""
+    return any(
+        (np.isclose(outer, inner * content.array.shape[axis], 1e-4, 0) & (inner != 0)).any()
+        for (_, outer), (axis, inner) in itertools.permutations(slopes.steps.items(), 2)
+    )
 
 
 def _is_pairs(content: Content) -> bool:
