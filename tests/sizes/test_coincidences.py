@@ -147,9 +147,3 @@ def test_a_sort_is_no_fixed_count_just_because_its_weights_cannot_be_rebuilt():
     shares = np.cos(np.linspace(0, 1, 37, dtype="f")) ** 3
     model = exported("2,37,4", body, 3, k=[37], shares=shares[:, None] / shares.sum())
     assert "(topk-sorts)" in refusal(model, {"x": ["batch", "n", 4]}).message
-
-
-def test_a_real_step_that_is_one_row_may_follow_the_width():
-    places = np.arange(6 * 10, dtype="f").reshape(6, 10)
-    model = exported("1,2,6,10", "y = Add(x, places)", 4, places=places)
-    assert "computed from the size" in refusal(model, {"x": [1, 2, "h", "w"]}).message

@@ -133,9 +133,9 @@ class Choice:
         """Whether no rival is left: none listed, and none that the rule cannot list."""
         return len(self.candidates) == 1 and not self.chosen.hidden_rivals
 
-    def passes_over(self, candidate: Candidate[Any]) -> bool:
-        """Whether this was the likeliest option, and the search took another."""
-        return candidate is self.options[0] and candidate is not self.chosen
+    def key_of(self, candidate: Candidate[Any]) -> tuple[Hashable, int]:
+        """What names one of its candidates in every walk."""
+        return self.signature, next(at for at, it in enumerate(self.candidates) if it is candidate)
 
 
 @dataclass(frozen=True)

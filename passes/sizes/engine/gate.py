@@ -6,7 +6,7 @@ regions of the others are intersected. That is the limit, or a refusal if only t
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from onnx_mend.ir_utils import dims
@@ -27,8 +27,8 @@ MOST_OPEN_CHOICES = 3
 NEARBY_SIZES = 256
 """How many larger sizes are tried, to find one inside a region."""
 
-Conflicts = Callable[[Choice, int], Sequence[Limit]]
-"""The equations that fail at other sizes with the candidate at this place among a choice's."""
+Conflicts = Callable[[tuple[Hashable, int]], Sequence[Limit]]
+"""The equations that fail at other sizes with the candidate that has this key."""
 
 
 @dataclass
@@ -42,9 +42,12 @@ class Weighing:
     confirmed_by: dict[Choice, str] = field(default_factory=dict)
 
 
-def weigh(walk: Walk, conflicts: Conflicts) -> Weighing:
-    """Adds the limits and the refusals that the surviving rivals call for."""
-    gate = _Gate(walk, conflicts)
+def weigh(walk: Walk, conflicts: Conflicts, unbuilt: Collection[Hashable]) -> Weighing:
+    """Adds the limits and the refusals that the surviving rivals call for.
+
+    `unbuilt` has the keys of likelier candidates, for which a folded tensor could not be rebuilt.
+    """
+    gate = _Gate(walk, conflicts, unbuilt)
     for choice, decision in rivals.own_choices(walk).items():
         if choice.is_vouched_for:
             gate.verdict.confirmed_by[choice] = BY_ASSUME
@@ -54,9 +57,9 @@ def weigh(walk: Walk, conflicts: Conflicts) -> Weighing:
 
 
 class _Gate:
-    def __init__(self, walk: Walk, conflicts: Conflicts) -> None:
+    def __init__(self, walk: Walk, conflicts: Conflicts, unbuilt: Collection[Hashable]) -> None:
         self.verdict = Weighing()
-        self._walk, self._conflicts = walk, conflicts
+        self._walk, self._conflicts, self._unbuilt = walk, conflicts, unbuilt
         self._request = walk.problem.evidence.request
         self._unmet: dict[Hashable, Sequence[Limit]] = {}
         self._has_room: dict[frozenset[Limit], bool] = {}
@@ -69,9 +72,8 @@ class _Gate:
             self._refuse(decision, f"no example shows that {rule.text}", rule)
         least, examples = self._request.least_weight(name), []
         is_told = rivals.rests_on_examples(choice)
-        for contender in sorted(
-            rivals.contenders(walk, choice, decision), key=lambda it: -it.weight
-        ):
+        contenders = rivals.contenders(walk, choice, decision, self._unbuilt)
+        for contender in sorted(contenders, key=lambda it: -it.weight):
             examples.append(rivals.example_against(walk, contender))
             is_told |= examples[-1] is not None and contender.weight >= least
             denial = contender.rival.denied_by
@@ -103,10 +105,9 @@ class _Gate:
             return False
         if region and all(it.relation == "==" and agree(it.left, it.right) for it in region):
             return False
-        place = next(at for at, it in enumerate(choice.candidates) if it is other)
-        key = choice.signature, place
+        key = choice.key_of(other)
         if key not in self._unmet and len(self._open_kinds) < MOST_OPEN_CHOICES:
-            self._unmet[key] = self._conflicts(choice, place)
+            self._unmet[key] = self._conflicts(key)
         unmet, slot = self._unmet.get(key, ()), contender.decision.slot
         # Nobody computes sizes in a model for one size. But one with literals is often just that.
         is_literal = reading_of(slot, other) == text_of(slot.literal)

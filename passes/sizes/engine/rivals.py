@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -70,7 +70,9 @@ def erased_choices(walk: Walk) -> list[Choice]:
     ]
 
 
-def contenders(walk: Walk, choice: Choice, decision: Decision) -> Iterator[Contender]:
+def contenders(
+    walk: Walk, choice: Choice, decision: Decision, unbuilt: Collection[Hashable]
+) -> Iterator[Contender]:
     """The other candidates, and then the rivals that cannot be built."""
     chosen = choice.chosen
     doubts = {doubt.rival: doubt for doubt in chosen.doubts}
@@ -85,7 +87,7 @@ def contenders(walk: Walk, choice: Choice, decision: Decision) -> Iterator[Conte
         declared = (it for it in (*doubts, *chosen.rule.rivals) if other.rule.id in it.rules)
         rival = next(declared, rare(f"a source in which {other.rule.text}", other.rule.id))
         weight = Weight.EQUAL if other.is_signed else weight_of(rival)
-        if choice.passes_over(other):  # its conflict may only show a reading that we lack
+        if choice.key_of(other) in unbuilt:  # a formula that we lack rules no source out
             weight = max(weight, Weight.COMMON)
         yield Contender(decision, choice, rival, weight, other)
     for rival in chosen.hidden_rivals:

@@ -55,6 +55,7 @@ class Search:
         self._seen: set[frozenset[tuple[Hashable, int]]] = set()
         self._found: set[tuple[object, ...]] = set()
         self._after_last: list[Picks] = []
+        self._unbuilt: set[Hashable] = set()
 
     @property
     def has_more(self) -> bool:
@@ -91,6 +92,11 @@ class Search:
             if not conflicts and self._is_new(walk):
                 self._after_last = list(_other_readings(walk, picks))
                 return Solution(walk, self._weigh(walk))
+            if conflicts and conflicts[0].code == "content-lost":
+                choices = _choices_at(walk, walk.state.choices)
+                self._unbuilt |= {
+                    it.key_of(it.chosen) for it in choices if it.chosen is it.options[0]
+                }
             if likeliest is None or (_differs_only(walk) and not _differs_only(likeliest)):
                 likeliest = walk
             # A reading that gets further before its first conflict is built on first.
@@ -118,17 +124,16 @@ class Search:
     def _weigh(self, walk: Walk) -> Weighing:
         allowed = min(RIVAL_STEPS, self._budget.steps)
         budget = Budget(allowed)
-        verdict = weigh(walk, functools.partial(self._needs, walk, budget))
+        verdict = weigh(walk, functools.partial(self._needs, walk, budget), self._unbuilt)
         self._budget.steps -= allowed - budget.steps + STEPS_TO_TEST_A_NODE * len(walk.problem.live)
         return verdict
 
-    def _needs(self, walk: Walk, budget: Budget, choice: Choice, place: int) -> list[Limit]:
+    def _needs(self, walk: Walk, budget: Budget, trial: tuple[Hashable, int]) -> list[Limit]:
         """What weights need of the rival in vain, also when the nearest choices give way."""
         state, pending, found = walk.state, [walk.state.picks], []
         for picks in pending:
             if budget.is_spent:
                 return []
-            trial = (choice.signature, place)
             tried = solve(walk.problem, self._operators, picks, state.tries_unseen, trial)
             budget.charge(tried.state.steps)
             needs = [*_needs_of_weights(tried, self._operators.layers), *_pinned_sizes(walk, tried)]

@@ -10,22 +10,19 @@ import numpy as np
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.passes.rules.contents import VALUE_FROM_SIZE
-from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.generators import (
     borders,
     buckets,
     distances,
     linear,
-    numbers,
     resampling,
     steps,
     tables,
     waves,
 )
 from onnx_mend.passes.sizes.generators.arrangement import Concat, Expand, Reshape
+from onnx_mend.passes.sizes.generators.coefficients import levels_hold_a_size, with_size_in_doubt
 from onnx_mend.passes.sizes.generators.content import (
-    MASK_FILL,
     Content,
     Context,
     first_slice,
@@ -71,6 +68,7 @@ FORMULAS: tuple[Family, ...] = (
 FALLBACKS: tuple[Family, ...] = (tables.cut, steps.latest, resampling.interpolated)
 """For content that no formula evidently explains."""
 _ACROSS_PARTS: tuple[Family, ...] = (linear.linear, waves.waves)
+_MASKS = (Kind.BAND, Kind.BORDER, Kind.PERIODIC)
 
 
 def fit(array: Array, shape: Sequence[Dim], context: Context) -> list[Program]:
@@ -123,26 +121,12 @@ def _with_shape(program: Program, content: Content) -> Program:
 def _uniform(core: Content) -> list[Program]:
     """An integer that equals an input dim, as in a batch of lengths, is taken for that dim."""
     kept = Program(Constant(core.array), Kind.UNIFORM)
-    if core.is_real and core.array.size <= numbers.MOST_SIDES and _may_be_size(core):
-        return [replace(kept, doubts=(Doubt(VALUE_FROM_SIZE),))]
+    if levels_hold_a_size(core):
+        return with_size_in_doubt([kept])
     if core.array.size != 1 or not core.dtype.is_integer() or core.array.item() <= 2:
         return [kept]
     equal = [dim for dim in core.context.input_dims if core.context.at(dim) == core.array.item()]
     return [*(Program(cast(term(dim), core.dtype), Kind.LENGTH, str(dim)) for dim in equal), kept]
-
-
-def _may_be_size(core: Content) -> bool:
-    context, forms = core.context, (*numbers.GROWTHS, *numbers.HALVES)
-    sizes = [size for size in map(context.at, context.input_dims) if size >= SMALLEST_TELLING_SIZE]
-    rounding = precision(core.array)
-    entries = [it for it in map(float, core.array.flat) if not numbers.is_everyday(it)]
-    is_odd = any(
-        abs(it) < MASK_FILL and not it.is_integer() and not numbers.is_short(it, 1, rounding)
-        for it in entries
-    )
-    return (is_odd and bool(sizes) and not context.rounding) or any(
-        numbers.form_of(number, size, rounding, forms) for number in entries for size in sizes
-    )
 
 
 def _varying(content: Content) -> list[Program]:
@@ -155,6 +139,8 @@ def _varying(content: Content) -> list[Program]:
             found = [borders.in_phase(it, content, axis) for it in found]
             return _else(found, lambda: _ask([tables.first_rows], content))
     formulas = _ask(FORMULAS, content) or _after_fixed_steps(content)
+    if formulas and formulas[0].kind in _MASKS and levels_hold_a_size(content):
+        formulas = with_size_in_doubt(formulas)
     # A table's first rows are right only if the formula behind it ignores the length.
     may_be_cut = all(program.kind == Kind.CONTINUED for program in formulas)
 

@@ -11,8 +11,9 @@ import numpy as np
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.passes.rules.contents import FIXED_OFFSET, VALUE_FROM_SIZE
+from onnx_mend.passes.rules.contents import FIXED_OFFSET
 from onnx_mend.passes.rules.doubt import Doubt
+from onnx_mend.passes.sizes.generators.coefficients import ramp_holds_a_size, with_size_in_doubt
 from onnx_mend.passes.sizes.generators.content import (
     Content,
     Context,
@@ -76,9 +77,12 @@ def linear(content: Content) -> list[Program]:
         # `distance + n - 1` looks up a table, whose middle stays where it is unless it is rebuilt.
         programs = [replace(it, doubts=(*it.doubts, Doubt(FIXED_OFFSET))) for it in programs]
         programs += doubted(cut(content))
-    if content.is_real and _runs_on_across_rows(content, slopes):
-        programs = [replace(it, doubts=(*it.doubts, Doubt(VALUE_FROM_SIZE))) for it in programs]
-    is_normalised = programs[0].reading != Variant.FIXED_STEP and content.is_real
+    is_fixed = programs[0].reading == Variant.FIXED_STEP
+    # A normalised step is explained by the length already, so only its channels' ratios count.
+    steps = (it if is_fixed else it / abs(it).max() for it in slopes.steps.values())
+    if ramp_holds_a_size(content, base, steps) or _runs_on_across_rows(content, slopes):
+        programs = with_size_in_doubt(programs)
+    is_normalised = not is_fixed and content.is_real
     if _is_relative_grid(content):
         within = tuple(Limit(n, "<=", content.context.at(n)) for n in content.lengths.values())
         return doubted(replace(program, limits=within) for program in programs[:1])
@@ -141,7 +145,7 @@ def _ramp(content: Content, axis: int, step: Array, base: Array) -> tuple[list[P
     if not found and (shifted := _after_cache(coordinate)):
         readings = doubted([*shifted, *readings])
     elif not found and len(content.lengths) == 1 and _starts_far_in(count, step, base):
-        readings = [replace(it, doubts=(*it.doubts, Doubt(VALUE_FROM_SIZE))) for it in readings]
+        readings = with_size_in_doubt(readings)
     limits = _agreed_sizes(coordinate, readings[0], found)
     scaled = [replace(p, term=p.term * factors, limits=p.limits + limits) for p in readings]
     return scaled, np.where(step != 0, 0, base) if found else base
@@ -221,7 +225,7 @@ def _same_ratio(content: Content, slopes: Slopes) -> tuple[Limit, ...]:
 
 def _runs_on_across_rows(content: Content, slopes: Slopes) -> bool:
     """Whether one step along an axis is a whole row of another, as in `arange(h*w).view(h, w)`."""
-    return any(
+    return content.is_real and any(
         (np.isclose(outer, inner * content.array.shape[axis], 1e-4, 0) & (inner != 0)).any()
         for (_, outer), (axis, inner) in itertools.permutations(slopes.steps.items(), 2)
     )

@@ -70,6 +70,9 @@ def signs_of_scaling(content: Content, formulas: Sequence[Program]) -> tuple[Dou
     if content.array.dtype.kind in "OSUc":
         return ()
     array, axes = content.array, tuple(content.lengths)
+    # Axial attention resamples its rows of positions to each side.
+    if content.is_over_image and not formulas and not content.context.is_source:
+        return (Doubt(SCALED_TABLE),)
     # `distance % n` and `n - distance` hold the length itself.
     if len(axes) == 2 and np.array_equal(np.roll(array, 1, axes), array):
         return (Doubt(SCALED_TABLE),)

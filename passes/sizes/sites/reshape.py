@@ -174,7 +174,7 @@ def _with_doubts(
         doubts += [Doubt(rules.INFERRED_COUNT)] * (shape[axis] == 1 != kept[axis])
     if node.op_type != "Squeeze" and may_misplace_a_cell(walk, tuple(source), target, shape):
         doubts.append(Doubt(rules.MISPLACED_UNIT))
-    if candidate.value == Reading(shape) and _names_a_factor(walk, source, shape):
+    if -1 in target and candidate.value == Reading(shape) and _names_a_factor(walk, source, shape):
         doubts.append(Doubt(rules.INFERRED_COUNT))
     if not is_standard(producer_of(node.inputs[0]), "Transpose"):
         doubts += doubts_of_joined_cells(walk, source, shape)

@@ -1,0 +1,81 @@
+"""A formula keeps the numbers that it measured at the sample, and any of them may hold a size."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.passes.rules.contents import VALUE_FROM_SIZE
+from onnx_mend.passes.rules.doubt import Doubt
+from onnx_mend.passes.sizes.generators.content import MASK_FILL, Content, precision
+from onnx_mend.passes.sizes.generators.numbers import (
+    GROWTHS,
+    HALVES,
+    MOST_SIDES,
+    form_of,
+    is_everyday,
+    is_short,
+)
+from onnx_mend.passes.sizes.generators.programs import Program
+from onnx_mend.passes.sizes.generators.terms import Array
+from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
+
+
+def with_size_in_doubt(programs: Iterable[Program]) -> list[Program]:
+    """The programs, with the rival in which one of their numbers follows a size."""
+    return [replace(it, doubts=(*it.doubts, Doubt(VALUE_FROM_SIZE))) for it in programs]
+
+
+def levels_hold_a_size(content: Content) -> bool:
+    """Whether one of the few values of a fill or a mask is odd, or is explained by a size."""
+    levels = _few(content.array) if content.is_real else []
+    rounding = precision(content.array)
+    is_odd = any(
+        abs(it) < MASK_FILL and not it.is_integer() and not is_short(it, 1, rounding)
+        for it in levels
+    )
+    is_odd = is_odd and bool(_sizes(content)) and not content.context.rounding
+    return is_odd or _is_explained(levels, content)
+
+
+def ramp_holds_a_size(content: Content, offsets: Array, steps: Iterable[Array]) -> bool:
+    """Whether a size explains a channel that stays the same, or an offset or a step of another.
+
+    Strides and half strides are powers of 2, as the sides of a map often are.
+    """
+    rises = [np.broadcast_to(it, offsets.shape) for it in steps]
+    is_still = ~np.any(rises, axis=0)
+    strides = _few(np.array(rises))
+    still = [it for it in _few(offsets[is_still]) if it not in strides]
+    moving = [*_few(offsets[~is_still]), *(strides if content.is_real else ())]
+    telling = (it for it in moving if math.log2(it) % 1 and it not in range(SMALLEST_TELLING_SIZE))
+    return _is_explained([*still, *telling], content)
+
+
+def _few(array: Array) -> list[float]:
+    """The distinct magnitudes that tell something. Among many, one meets a size by chance."""
+    levels = np.unique(abs(array.astype(np.float64)))
+    telling = [it for it in map(float, levels) if math.isfinite(it) and not is_everyday(it)]
+    return telling if len(telling) <= MOST_SIDES else []
+
+
+def _sizes(content: Content) -> set[int]:
+    lengths = set(content.lengths.values())
+    found = map(content.context.at, (*content.context.input_dims, *lengths, dims.product(lengths)))
+    return {size for size in found if size >= SMALLEST_TELLING_SIZE}
+
+
+def _is_explained(numbers: Iterable[float], content: Content) -> bool:
+    rounding, forms, sizes = precision(content.array), (*GROWTHS, *HALVES), _sizes(content)
+    sides = map(content.context.at, content.lengths.values())
+    ratios = [a / b for a, b in itertools.permutations(sides, 2) if b and a % b and b % a]
+    return any(
+        any(form_of(number, size, rounding, forms) for size in sizes)
+        or np.isclose(number, ratios, max(rounding, 1e-6), 0).any()
+        for number in numbers
+    )
