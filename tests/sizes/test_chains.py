@@ -72,7 +72,7 @@ def test_windows_after_an_idle_pad_may_have_lost_their_crop():
     shapes = {"to": [1, 3, 5, 4], "back": [1, 15, 4]}
     model = exported("1,17,4", body, 3, one=[1], last=[-1], pads=[0] * 6, **shapes)
     result = repaired(model, N, assume="fixed-window")
-    assert [it.lifted_by for it in result.limits] == ["--assume idle-cut"]
+    assert [it.lifted_by for it in result.limits] == ["--assume pad-to-window --assume idle-cut"]
     assert [n for n in range(8, 23) if result.limits[0].holds({"n": n})] == [12, 17, 22]
 
 

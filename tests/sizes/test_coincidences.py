@@ -68,8 +68,9 @@ def test_tokens_that_are_viewed_as_a_map_are_not_cut_into_windows():
     assert_computes(result, lambda x: x.transpose(0, 2, 3, 1).reshape(x.shape), (1, 4, 8, 12))
 
 
-def test_an_entry_that_cuts_one_side_and_takes_the_other_may_be_another_product():
-    model = exported("1,4,24,24", "y = Reshape(x, to)", 3, to=[1, -1, 96])
+@pytest.mark.parametrize("to", [[1, -1, 96], [1, 576, -1], [1, 24, -1]])
+def test_an_entry_that_cuts_a_side_may_be_another_product(to):
+    model = exported("1,4,24,24", "y = Reshape(x, to)", 3, to=to)
     assert "multiplies other dims" in refusal(model, {"x": [1, 4, "h", "w"]}).message
 
 
@@ -139,7 +140,7 @@ def test_a_target_that_runs_as_it_is_may_still_name_the_sides():
               last = Transpose <perm = [0, 2, 3, 1]> (map)  tokens = Reshape(last, flat)
               y = Reshape(tokens, to)"""
     model = exported("2,8,16,24", body, 4, flat=[2, -1, 8], to=[2, -1, 8, 12])
-    assert "a -1 that counts" in refusal(model, {"x": ["batch", 8, "h", "w"]}).message
+    assert "multiplies other dims" in refusal(model, {"x": ["batch", 8, "h", "w"]}).message
 
 
 def test_a_sort_is_no_fixed_count_just_because_its_weights_cannot_be_rebuilt():

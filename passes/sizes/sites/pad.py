@@ -10,14 +10,21 @@ from dataclasses import replace
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.graph.nodes import attribute, is_standard, standard_nodes, upstream_values
+from onnx_mend.ir_utils.graph.nodes import (
+    attribute,
+    constant_tensor,
+    is_standard,
+    standard_nodes,
+    upstream_values,
+)
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.analyses.kernels import kernel_of
-from onnx_mend.passes.sizes.analyses.precision import readers_of
+from onnx_mend.passes.sizes.analyses.precision import producer_of, readers_of
 from onnx_mend.passes.sizes.analyses.windows import Windows
 from onnx_mend.passes.sizes.constants.contents import context_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing, text_of
@@ -143,7 +150,7 @@ def pad_candidates(
     if not walk.is_frozen(length):
         return [out_of_reach(literal)]
     if other == 0 and (fill := _traced_fill(walk, node, length, literal)) is not None:
-        return [Candidate(fill, rules.PAD_TO_WINDOW)]
+        return [Candidate(fill, rules.PAD_TO_WINDOW, doubts=_other_ends(walk, slot, fill))]
     kept = _kept(walk, slot, other, is_in_front)
     # Even pads are a convolution's; uneven ones may have been computed from the size.
     if literal and literal == other:
@@ -151,7 +158,8 @@ def pad_candidates(
     window = walk.shared(Windows).of_hole.get(equal[0].symbol, 0)
     if window and other == 0 and -walk.sample.at(length) % window == literal:
         # A fixed pad leaves whole windows only where it equals this one.
-        return [Candidate(-length % window, rules.PAD_TO_WINDOW, refuted=(rules.FIXED_PAD,)), kept]
+        filled = Candidate(-length % window, rules.PAD_TO_WINDOW, refuted=(rules.FIXED_PAD,))
+        return [replace(filled, doubts=_other_ends(walk, slot, filled.value)), kept]
     stride = _stride_after(node, axis)
     if literal == other == 0 and stride > 1 and walk.sample.at(length) % stride == 0:
         # A Pad that does nothing before a stride is a sign that it pads at other sizes.
@@ -203,6 +211,30 @@ def _traced_fill(walk: Walk, node: ir.Node, length: Dim, literal: int) -> Dim | 
     fills = {-length % it[0] for own, it in operands if own == (size,) and it and it[0] > 1}
     fitting = [fill for fill in fills if walk.sample.at(fill) == literal]
     return fitting[0] if len(fitting) == 1 else None
+
+
+def _other_ends(walk: Walk, slot: Slot, fill: Dim) -> tuple[Doubt, ...]:
+    """A fill of 0 shows no end. Round an image, 1 at the back may be the larger of two halves."""
+    pads = walk.fact(slot.node.inputs[1]).ints or (0,)
+    most = max(pads[len(pads) // 2 :])
+    is_image = walk.shared(context_of).is_image(fill)
+    if (
+        most > (1 if is_image else 0)
+        or any(pads[: len(pads) // 2])
+        or _computes_only_backs(walk, slot.node)
+    ):
+        return ()
+    return (Doubt(rules.OTHER_ENDS, (Limit(fill, "<=" if most else "==", most),)),)
+
+
+def _computes_only_backs(walk: Walk, node: ir.Node) -> bool:
+    """TorchScript joins single amounts, each front before its back, and then reorders them."""
+    for join in (it for it in _behind_amounts(node) if is_standard(it, "Concat")):
+        if all(walk.fact(it).static_shape == (1,) for it in join.inputs):
+            is_computed = [constant_tensor(it) is None for it in join.inputs]
+            is_in_pairs = len(is_computed) == 2 or join is not producer_of(node.inputs[1])
+            return is_in_pairs and any(is_computed) and not any(is_computed[::2])
+    return False
 
 
 def _with_remainder(walk: Walk, length: Dim) -> Dim | None:

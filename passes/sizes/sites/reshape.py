@@ -34,6 +34,7 @@ from onnx_mend.passes.sizes.origins.readings import (
 from onnx_mend.passes.sizes.origins.traced_targets import TracedTarget
 from onnx_mend.passes.sizes.sites.operands import fit_to_target
 from onnx_mend.passes.sizes.sites.upstream import is_batch
+from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
 _CODE = "baked-reshape"
 
@@ -174,8 +175,8 @@ def _with_doubts(
         doubts += [Doubt(rules.INFERRED_COUNT)] * (shape[axis] == 1 != kept[axis])
     if node.op_type != "Squeeze" and may_misplace_a_cell(walk, tuple(source), target, shape):
         doubts.append(Doubt(rules.MISPLACED_UNIT))
-    if -1 in target and candidate.value == Reading(shape) and _names_a_factor(walk, source, shape):
-        doubts.append(Doubt(rules.INFERRED_COUNT))
+    if -1 in target and not candidate.value.is_exact and _names_a_side(walk, source, target, shape):
+        doubts.append(Doubt(rules.OTHER_PRODUCT))
     if not is_standard(producer_of(node.inputs[0]), "Transpose"):
         doubts += doubts_of_joined_cells(walk, source, shape)
     if kept is not None and -1 in target and any(map(_is_whole_windows, shape, target)):
@@ -183,11 +184,20 @@ def _with_doubts(
     return replace(candidate, doubts=tuple(dict.fromkeys(doubts)))
 
 
-def _names_a_factor(walk: Walk, source: Sequence[Dim], shape: Sequence[Dim]) -> bool:
-    """Whether a target that is no regrouping keeps a number that a frozen dim of its input had."""
+def _names_a_side(
+    walk: Walk, source: Sequence[Dim], target: Sequence[Dim], shape: Sequence[Dim]
+) -> bool:
+    """Whether a literal equals a side or the area of the input, and is read as neither."""
     factors = [it for dim in source for it in layout.factors_of(dim)]
-    sizes = {walk.sample.at(it) for it in factors if walk.is_frozen(it) and it not in shape}
-    return any(size > 1 and size in shape for size in sizes)
+    sides = [it for it in factors if walk.is_frozen(it) and it not in walk.first_dims]
+    if dims.symbols_of(*sides) <= dims.symbols_of(*target):
+        return False  # the graph computes its entries from those itself
+    named = (*sides, dims.product(sides))
+    sizes = {size for size in map(walk.sample.at, named) if size >= SMALLEST_TELLING_SIZE}
+    return any(
+        entry in sizes and dim not in named and target.count(entry) > factors.count(entry)
+        for entry, dim in zip(target, shape)
+    )
 
 
 def _is_whole_windows(dim: Dim, entry: Dim) -> bool:
