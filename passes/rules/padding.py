@@ -1,7 +1,7 @@
 """Rules for a pad up to a multiple, and the crop after it. In the examples, `n` was 6 at export."""
 
-from onnx_mend.passes.rules.rule import Rule, common
-from onnx_mend.passes.rules.sizes import CAP
+from onnx_mend.passes.rules.rule import Rule, common, rare
+from onnx_mend.passes.rules.sizes import CAP, PAD_TO_WINDOW
 
 _OTHER_PAD = common(
     "another fill, or a pad up to a greater multiple",
@@ -36,3 +36,18 @@ CROP_BACK = Rule(
     rivals=(CAP,),
     example="x[:12] of an axis of 4*((n + 1)//2) becomes x[:2*n]",
 )
+FIXED_FRONT = Rule(
+    "fixed-front",
+    "a crop or a pad that fits a map to another size takes up any remainder at the back",
+    rivals=(common("one that is centred", "centred-fit"),),
+    example="x[:8] of an axis of 4*((n + 3)//4) starts at 0 for every n",
+)
+CENTRED_FIT = Rule(
+    "centred-fit",
+    "a crop or a pad that fits a map to another size is centred",
+    rivals=(common("one that takes up any remainder at the back", "fixed-front"),),
+    example="x[:8] of an axis of 4*((n + 3)//4) starts at (-n) % 4 // 2",
+    is_opt_in=True,
+)
+OTHER_ENDS = rare("a pad that comes first, or is shared between both ends")
+FILLS = (PAD_TO_WINDOW, PAD_REFLECT, PAD_ZEROS, PAD_EDGE, PAD_SYMMETRIC)

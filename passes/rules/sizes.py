@@ -26,7 +26,6 @@ SCALE_FACTOR = common(
 GROWING_CANVAS = rare("a buffer whose size follows the input")
 LOST_SIZE = rare("a size further on that followed the input, and was folded")
 FIXED_PAD = common("a fixed pad", "literal-stays")
-OTHER_ENDS = rare("a pad that comes first, or is shared between both ends")
 MISPLACED_UNIT = rare("a dim of 1 that belongs to another axis", "memory-order")
 DROPPED_TRANSPOSE = rare("a Transpose of a map of one cell, which a simplifier dropped")
 OTHER_PRODUCT = rare("a target that multiplies other dims")

@@ -3,28 +3,24 @@
 from __future__ import annotations
 
 import functools
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import (
     attribute,
-    constant_tensor,
     is_standard,
     standard_nodes,
-    upstream_values,
 )
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.analyses.kernels import kernel_of
-from onnx_mend.passes.sizes.analyses.precision import producer_of, readers_of
+from onnx_mend.passes.sizes.analyses.precision import readers_of
 from onnx_mend.passes.sizes.analyses.windows import Windows
 from onnx_mend.passes.sizes.constants.contents import context_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing, text_of
@@ -32,6 +28,12 @@ from onnx_mend.passes.sizes.engine.equations import Hole
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.idiom import idioms_of
 from onnx_mend.passes.sizes.sites.cuts import known_entries
+from onnx_mend.passes.sizes.sites.ends import (
+    behind_amounts,
+    computes_only_backs,
+    decide_front,
+    doubts_of_a_fill,
+)
 from onnx_mend.passes.sizes.sites.upstream import (
     LAST_RESORT,
     follow_upstream,
@@ -45,7 +47,6 @@ from onnx_mend.passes.sizes.sites.upstream import (
 _COMMON_MULTIPLES = (2, 4, 8, 16, 32, 64, 128)
 _LEAST_MULTIPLE = 8  # every other size is a multiple of less by chance
 _LARGEST_MULTIPLE = 256
-_NEARBY_VALUES = 200
 _MOST_STEPS_TO_A_KERNEL = 3
 _MOVING = ("Reshape", "Slice", "Transpose", "Unsqueeze")
 
@@ -93,6 +94,11 @@ def _decide_each(walk: Walk, op: Operation, written: list[Dim], axes: Sequence[i
         is_open = is_open and (slot.literal > 0 or (is_filling and not walk.sample.is_unit(length)))
         candidates = functools.partial(pad_candidates, walk, slot, other, side < count)
         pads[side] = walk.decide.size(slot, candidates) if is_open else walk.decide.as_set(slot)
+        if side >= count and pads[side] != literal and not computes_only_backs(walk, op.node):
+            total = other + pads[side]
+            first = Slot(op.node, "baked-pad", f"pads[{index}]", other)
+            pads[index] = decide_front(walk, first, total)
+            pads[side] = total - pads[index]
     return pads
 
 
@@ -125,14 +131,8 @@ def _telling_fills(walk: Walk, node: ir.Node, length: Dim, amount: Dim) -> list[
 
 def _is_traced(walk: Walk, node: ir.Node) -> bool:
     """Whether the pads are computed from a dynamic shape: then one that is always 0 is meant so."""
-    measured = (it.inputs[0] for it in _behind_amounts(node) if is_standard(it, "Shape"))
+    measured = (it.inputs[0] for it in behind_amounts(node) if is_standard(it, "Shape"))
     return any(walk.is_suspect(*walk.fact(value).shape or ()) for value in measured)
-
-
-def _behind_amounts(node: ir.Node) -> Iterator[ir.Node]:
-    source = node.inputs[1].producer() if node.inputs[1] else None
-    nearby = itertools.islice(upstream_values(source), _NEARBY_VALUES) if source else ()
-    return filter(None, (value.producer() for value in nearby))
 
 
 def _less(taken: Dim, size: Dim) -> Dim:
@@ -150,7 +150,7 @@ def pad_candidates(
     if not walk.is_frozen(length):
         return [out_of_reach(literal)]
     if other == 0 and (fill := _traced_fill(walk, node, length, literal)) is not None:
-        return [Candidate(fill, rules.PAD_TO_WINDOW, doubts=_other_ends(walk, slot, fill))]
+        return [Candidate(fill, rules.PAD_TO_WINDOW, doubts=doubts_of_a_fill(walk, node, fill))]
     kept = _kept(walk, slot, other, is_in_front)
     # Even pads are a convolution's; uneven ones may have been computed from the size.
     if literal and literal == other:
@@ -159,7 +159,7 @@ def pad_candidates(
     if window and other == 0 and -walk.sample.at(length) % window == literal:
         # A fixed pad leaves whole windows only where it equals this one.
         filled = Candidate(-length % window, rules.PAD_TO_WINDOW, refuted=(rules.FIXED_PAD,))
-        return [replace(filled, doubts=_other_ends(walk, slot, filled.value)), kept]
+        return [replace(filled, doubts=doubts_of_a_fill(walk, node, filled.value)), kept]
     stride = _stride_after(node, axis)
     if literal == other == 0 and stride > 1 and walk.sample.at(length) % stride == 0:
         # A Pad that does nothing before a stride is a sign that it pads at other sizes.
@@ -204,37 +204,13 @@ def _traced_fill(walk: Walk, node: ir.Node, length: Dim, literal: int) -> Dim | 
         return None  # the batch may equal that size by chance
     operands = (
         [walk.fact(value).ints for value in it.inputs]
-        for it in _behind_amounts(node)
+        for it in behind_amounts(node)
         if is_standard(it, "Mod")
     )
     size = walk.sample.at(length)
     fills = {-length % it[0] for own, it in operands if own == (size,) and it and it[0] > 1}
     fitting = [fill for fill in fills if walk.sample.at(fill) == literal]
     return fitting[0] if len(fitting) == 1 else None
-
-
-def _other_ends(walk: Walk, slot: Slot, fill: Dim) -> tuple[Doubt, ...]:
-    """A fill of 0 shows no end. Round an image, 1 at the back may be the larger of two halves."""
-    pads = walk.fact(slot.node.inputs[1]).ints or (0,)
-    most = max(pads[len(pads) // 2 :])
-    is_image = walk.shared(context_of).is_image(fill)
-    if (
-        most > (1 if is_image else 0)
-        or any(pads[: len(pads) // 2])
-        or _computes_only_backs(walk, slot.node)
-    ):
-        return ()
-    return (Doubt(rules.OTHER_ENDS, (Limit(fill, "<=" if most else "==", most),)),)
-
-
-def _computes_only_backs(walk: Walk, node: ir.Node) -> bool:
-    """TorchScript joins single amounts, each front before its back, and then reorders them."""
-    for join in (it for it in _behind_amounts(node) if is_standard(it, "Concat")):
-        if all(walk.fact(it).static_shape == (1,) for it in join.inputs):
-            is_computed = [constant_tensor(it) is None for it in join.inputs]
-            is_in_pairs = len(is_computed) == 2 or join is not producer_of(node.inputs[1])
-            return is_in_pairs and any(is_computed) and not any(is_computed[::2])
-    return False
 
 
 def _with_remainder(walk: Walk, length: Dim) -> Dim | None:

@@ -27,6 +27,7 @@ from onnx_mend.passes.sizes.sites.cuts import (
     length_between,
     shifted_views,
 )
+from onnx_mend.passes.sizes.sites.ends import decide_front
 from onnx_mend.passes.sizes.sites.steps import counts_from_the_front, decide_step
 from onnx_mend.passes.sizes.sites.upstream import require_order, stay
 
@@ -63,6 +64,10 @@ def _slice(walk: Walk, op: Operation) -> Sequence[Fact] | None:
         elif walk.sample.agree(stop, length) and dims.is_at_most(length, stop):
             stop = length  # the last of TorchScript's chunks is rounded up, and ends with the axis
         shape[axis] = length_between(walk, length, begin, stop, step)
+        if step == 1 and begin == start == first.literal and end != last.literal:
+            front = decide_front(walk, first, length - shape[axis])
+            if front != start:
+                starts[index], ends[index] = front, front + shape[axis]
     if (starts, ends) != written:
         is_literal = all(isinstance(entry, int) for entry in (*starts, *ends))
         # Before opset 10 the bounds were attributes.

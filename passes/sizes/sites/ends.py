@@ -1,0 +1,76 @@
+"""The end of an axis at which a pad or a crop makes up for a remainder.
+
+Equations give only the total. At a sample with little or no remainder, all ends look alike.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.diagnostics import Limit
+from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_standard, upstream_values
+from onnx_mend.passes.rules import padding as rules
+from onnx_mend.passes.rules.doubt import Doubt
+from onnx_mend.passes.sizes.constants.contents import context_of
+from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
+from onnx_mend.passes.sizes.engine.walk import Walk
+
+_NEARBY_VALUES = 200
+
+
+def decide_front(walk: Walk, slot: Slot, total: Dim) -> Dim:
+    """The literal amount in front, or half of the total if the pad or the crop is centred."""
+    front: Dim = slot.literal
+    if not walk.is_frozen(total) or not walk.sample.covers(total) or walk.decide.is_set(slot.node):
+        return front
+    # torchvision's centre crop takes Python's `round`, which goes to the even number.
+    rounded = [(total + total // 2 % 2) // 2] if slot.node.op_type == "Slice" else []
+    halves = dict.fromkeys(it for it in (total // 2, *rounded) if it != front)
+    centred = [Candidate(it, rules.CENTRED_FIT) for it in halves if walk.sample.agree(it, front)]
+    if not centred or _is_filled(walk, total):
+        return front
+    kept = Candidate(front, rules.FIXED_FRONT)
+    return walk.decide.pick_size(replace(slot, depends_on=[total]), [kept, *centred])
+
+
+def _is_filled(walk: Walk, total: Dim) -> bool:
+    """A fill up to a multiple has rivals of its own, and the crop after it takes off just that."""
+    return any(
+        it.choice and it.choice.chosen.rule in rules.FILLS and it.names & dims.symbols_of(total)
+        for it in walk.plan.decisions
+    )
+
+
+def doubts_of_a_fill(walk: Walk, node: ir.Node, fill: Dim) -> tuple[Doubt, ...]:
+    """A fill of 0 shows no end. Round an image, 1 at the back may be the larger of two halves."""
+    pads = walk.fact(node.inputs[1]).ints or (0,)
+    fronts, most = pads[: len(pads) // 2], max(pads[len(pads) // 2 :])
+    is_image = walk.shared(context_of).is_image(fill)
+    if most > (1 if is_image else 0) or any(fronts) or computes_only_backs(walk, node):
+        return ()
+    return (Doubt(rules.OTHER_ENDS, (Limit(fill, "<=" if most else "==", most),)),)
+
+
+def computes_only_backs(walk: Walk, pad: ir.Node) -> bool:
+    """TorchScript joins single amounts, each front before its back, and then reorders them."""
+    for place, join in enumerate(behind_amounts(pad)):
+        if is_standard(join, "Concat") and all(
+            walk.fact(it).static_shape == (1,) for it in join.inputs
+        ):
+            is_computed = [constant_tensor(it) is None for it in join.inputs]
+            is_in_pairs = place > 0 or len(is_computed) == 2
+            return is_in_pairs and any(is_computed) and not any(is_computed[::2])
+    return False
+
+
+def behind_amounts(pad: ir.Node) -> Iterator[ir.Node]:
+    """The nodes that compute a Pad's amounts, nearest first."""
+    source = pad.inputs[1].producer() if pad.inputs[1] else None
+    nearby = itertools.islice(upstream_values(source), _NEARBY_VALUES) if source else ()
+    return filter(None, (source, *(value.producer() for value in nearby)))
