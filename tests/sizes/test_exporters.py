@@ -174,3 +174,17 @@ def test_dynamo_names_the_variance_that_a_divisor_belongs_to():
 def test_an_odd_factor_is_a_known_number_or_open(producer, gain, is_served):
     model = exported("y = Mul(x, c)", producer, c=np.float32(gain))
     assert repaired(model, SIGNAL, force=True).ok == is_served
+
+
+@pytest.mark.parametrize(("shape", "pads"), [("1,1,12", [0, 0, 1]), ("1,1,12,6", [0, 0, 1, 1])])
+def test_a_pad_of_its_own_before_a_stride_may_have_been_computed(shape, pads):
+    rank = len(pads)
+    body = f"wide = Pad(x, pads)  y = Conv <strides = {[2] * (rank - 2)}> (wide, w)"
+    weight = np.ones((1, 1, *[4] * (rank - 2)), "f")
+    unknown = ",".join("?" * rank)
+    model = parse(
+        f"g (float[{shape}] x) => (float[{unknown}] y) {{ {body} }}", pads=pads * 2, w=weight
+    )
+    model.producer_name = "pytorch"
+    (limit,) = repaired(model, {"x": [1, 1, "n", 6][:rank]}).limits
+    assert [n for n in range(8, 13) if limit.holds({"n": n})] == [8, 10, 12]

@@ -45,7 +45,8 @@ def _decide_back(walk: Walk, node: ir.Node, length: Dim) -> Dim | None:
         return None
     is_shown = walk.shared(_shows_extra)
     # The most that it can need serves every length, and even pads are the usual convolution's.
-    if padding.front == padding.back and (padding.extra == padding.stride - 1 or not is_shown):
+    is_usual = not is_shown and node.op_type != "Pad"
+    if padding.front == padding.back and (padding.extra == padding.stride - 1 or is_usual):
         return None
     filled = padding.back - padding.extra + -length % padding.stride
     readings = [Candidate(filled, FULL_LAST_WINDOW), stay(padding.back)]

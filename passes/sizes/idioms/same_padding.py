@@ -22,7 +22,11 @@ from onnx_mend.passes.sizes.analyses.kernels import CONVOLUTIONS, kernel_of
 from onnx_mend.passes.sizes.analyses.precision import producer_of, readers_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.walk import Walk
-from onnx_mend.passes.sizes.evidence.exporters import is_from_jax, is_from_tensorflow
+from onnx_mend.passes.sizes.evidence.exporters import (
+    is_from_jax,
+    is_from_pytorch,
+    is_from_tensorflow,
+)
 from onnx_mend.passes.sizes.idiom import Idiom
 
 _WINDOWS = (*CONVOLUTIONS, "MaxPool", "AveragePool")
@@ -75,7 +79,10 @@ def _decide_pad_node(
     if window is None or list(axes) != list(range(len(shape))) or walk.decide.is_set(node):
         return None
     pads = [*written[2:count], *written[count + 2 :]]
-    if not _fits(walk, window, shape[2:], pads) or not walk.shared(_signs).has_uneven_pads:
+    # PyTorch's layers pad evenly by themselves, so a Pad of its own may have computed its amounts.
+    is_apart = is_from_pytorch(walk.model) and any(pads) and len(window.kernel) > 1
+    is_signed = is_apart or walk.shared(_signs).has_uneven_pads
+    if not is_signed or not _fits(walk, window, shape[2:], pads):
         return None
     if not _is_same(walk, node, window, shape[2:], pads):
         return list(written)
@@ -96,7 +103,8 @@ def _is_same(
         return False
     signs = walk.shared(_signs)
     # Even pads are the usual convolution's, and no pads are the usual pool's.
-    if not (signs.has_uneven_pads or signs.is_from_tensorflow or is_from_jax(walk.model)):
+    is_signed = signs.has_uneven_pads or node.op_type == "Pad"
+    if not (is_signed or signs.is_from_tensorflow or is_from_jax(walk.model)):
         return False
     remainders = tuple(size % stride for size, stride in zip(sizes, window.strides))
     is_likely = signs.is_from_tensorflow or signs.is_on_the_input_only

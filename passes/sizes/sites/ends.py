@@ -25,7 +25,7 @@ _NEARBY_VALUES = 200
 
 
 def decide_front(walk: Walk, slot: Slot, total: Dim) -> Dim:
-    """The literal amount in front, or half of the total if the pad or the crop is centred."""
+    """The slot's amount in front, or half of the total if the pad or the crop is centred."""
     front: Dim = slot.literal
     if not walk.is_frozen(total) or not walk.sample.covers(total) or walk.decide.is_set(slot.node):
         return front

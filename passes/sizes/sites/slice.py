@@ -64,9 +64,9 @@ def _slice(walk: Walk, op: Operation) -> Sequence[Fact] | None:
         elif walk.sample.agree(stop, length) and dims.is_at_most(length, stop):
             stop = length  # the last of TorchScript's chunks is rounded up, and ends with the axis
         shape[axis] = length_between(walk, length, begin, stop, step)
-        if step == 1 and begin == start == first.literal and end != last.literal:
-            front = decide_front(walk, first, length - shape[axis])
-            if front != start:
+        if step == 1 and (start, end) != (first.literal, last.literal):
+            front = decide_front(walk, replace(first, literal=begin), length - shape[axis])
+            if front != begin:
                 starts[index], ends[index] = front, front + shape[axis]
     if (starts, ends) != written:
         is_literal = all(isinstance(entry, int) for entry in (*starts, *ends))
