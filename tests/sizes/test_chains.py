@@ -156,7 +156,7 @@ def test_one_cell_is_flattened_into_the_only_axis_that_can_take_it():
 def test_weights_do_not_prove_that_a_cut_of_the_margins_is_a_fixed_crop():
     body = "inner = Slice(x, one, end, one)  y = MatMul(mixing, inner)"
     model = exported("1,32,4", body, 3, one=[1], end=[31], mixing=noise(30, 30))
-    assert "(pinned-axis)" in refusal(model, N).message
+    assert "pinned-axis:Slice_inner" in refusal(model, N).flags
 
 
 def test_two_overlapping_windows_may_be_four_places_of_a_dilated_kernel():

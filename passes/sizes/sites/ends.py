@@ -1,6 +1,6 @@
-"""The end of an axis at which a pad or a crop makes up for a remainder.
+"""The end of an axis at which a pad or a crop makes up a difference.
 
-Equations give only the total. At a sample with little or no remainder, all ends look alike.
+Equations give only the total. How it is shared out shows at the sample only if it is lopsided.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_standard, upstream_values
 from onnx_mend.passes.rules import padding as rules
 from onnx_mend.passes.rules.doubt import Doubt
+from onnx_mend.passes.rules.sizes import LITERAL_STAYS
 from onnx_mend.passes.sizes.constants.contents import context_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
 from onnx_mend.passes.sizes.engine.walk import Walk
@@ -32,11 +33,16 @@ def decide_front(walk: Walk, slot: Slot, total: Dim) -> Dim:
     # torchvision's centre crop takes Python's `round`, which goes to the even number.
     rounded = [(total + total // 2 % 2) // 2] if slot.node.op_type == "Slice" else []
     halves = dict.fromkeys(it for it in (total // 2, *rounded) if it != front)
-    centred = [Candidate(it, rules.CENTRED_FIT) for it in halves if walk.sample.agree(it, front)]
+    # A front of 0 is no sign of a centre, unless there is only a remainder to share out.
+    at, agree = walk.sample.at, walk.sample.agree
+    fitting = (it for it in halves if agree(it, front) or at(it) == at(front) > 0)
+    centred = [Candidate(it, rules.CENTRED_FIT) for it in fitting]
     if not centred or _is_filled(walk, total):
         return front
-    kept = Candidate(front, rules.FIXED_FRONT)
-    return walk.decide.pick_size(replace(slot, depends_on=[total]), [kept, *centred])
+    kept = [Candidate(front, rules.FIXED_FRONT)]
+    if walk.problem.evidence.request.assumes(LITERAL_STAYS.id, slot.node.name):
+        kept.append(Candidate(front, LITERAL_STAYS))
+    return walk.decide.pick_size(replace(slot, depends_on=[total]), [*kept, *centred])
 
 
 def _is_filled(walk: Walk, total: Dim) -> bool:
