@@ -48,7 +48,8 @@ def op_types(model):
 def assert_close(actual, expected, rtol=1e-4, atol=1e-5):
     """The same shape and type, and close values. numpy 1 has no `strict` for that."""
     actual, expected = np.asarray(actual), np.asarray(expected)
-    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    types = [(it.shape, it.dtype) for it in (actual, expected)]
+    assert types[0] == types[1], f"Not equal in shape or type: {types}"
     np.testing.assert_allclose(actual, expected, rtol=rtol, atol=atol)
 
 

@@ -39,15 +39,8 @@ CROP_BACK = Rule(
 FIXED_FRONT = Rule(
     "fixed-front",
     "a crop or a pad that fits an axis to another size takes up the difference at one end",
-    rivals=(common("one that is centred", "centred-fit"),),
+    rivals=(common("one that is centred", "centred-cut"),),
     example="x[:8] of an axis of 4*((n + 3)//4) starts at 0 for every n",
-)
-CENTRED_FIT = Rule(
-    "centred-fit",
-    "a crop or a pad that fits an axis to another size is centred",
-    rivals=(common("one that takes up the difference at one end", "fixed-front"),),
-    example="x[:8] of an axis of 4*((n + 3)//4) starts at (-n) % 4 // 2",
-    is_opt_in=True,
 )
 OTHER_ENDS = rare("a pad that comes first, or is shared between both ends")
 FILLS = (PAD_TO_WINDOW, PAD_REFLECT, PAD_ZEROS, PAD_EDGE, PAD_SYMMETRIC)

@@ -327,8 +327,8 @@ COUNT_FROM_END = Rule(
 )
 CENTRED_CUT = Rule(
     "centred-cut",
-    "a slice with equal margins keeps its length, and stays in the middle of its axis",
-    rivals=(common("margins of a fixed size", "literal-stays", "cut-from-end"),),
+    "a slice or a pad with equal margins is centred at every size",
+    rivals=(common("margins of a fixed size", "literal-stays", "cut-from-end", "fixed-front"),),
     example="x[1:5] becomes x[(n - 4)//2:(n - 4)//2 + 4], with the limit n >= 4",
     is_opt_in=True,
 )

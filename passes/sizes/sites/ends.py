@@ -17,7 +17,7 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_standard, upstream_values
 from onnx_mend.passes.rules import padding as rules
 from onnx_mend.passes.rules.doubt import Doubt
-from onnx_mend.passes.rules.sizes import LITERAL_STAYS
+from onnx_mend.passes.rules.sizes import CENTRED_CUT, LITERAL_STAYS
 from onnx_mend.passes.sizes.constants.contents import context_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
 from onnx_mend.passes.sizes.engine.walk import Walk
@@ -30,13 +30,15 @@ def decide_front(walk: Walk, slot: Slot, total: Dim) -> Dim:
     front: Dim = slot.literal
     if not walk.is_frozen(total) or not walk.sample.covers(total) or walk.decide.is_set(slot.node):
         return front
+    if front == total // 2 and not isinstance(front, int):
+        return front  # it is centred already
     # torchvision's centre crop takes Python's `round`, which goes to the even number.
     rounded = [(total + total // 2 % 2) // 2] if slot.node.op_type == "Slice" else []
     halves = dict.fromkeys(it for it in (total // 2, *rounded) if it != front)
     # A front of 0 is no sign of a centre, unless there is only a remainder to share out.
     at, agree = walk.sample.at, walk.sample.agree
     fitting = (it for it in halves if agree(it, front) or at(it) == at(front) > 0)
-    centred = [Candidate(it, rules.CENTRED_FIT) for it in fitting]
+    centred = [Candidate(it, CENTRED_CUT) for it in fitting]
     if not centred or _is_filled(walk, total):
         return front
     kept = [Candidate(front, rules.FIXED_FRONT)]

@@ -66,9 +66,11 @@ def _slice(walk: Walk, op: Operation) -> Sequence[Fact] | None:
         shape[axis] = length_between(walk, length, begin, stop, step)
         is_moved = (start, end) != (first.literal, last.literal)
         if step == 1 and (is_moved or isinstance(shape[axis], int)):
-            front = _front_of_a_crop(walk, replace(first, literal=begin), length, shape[axis])
+            front = decide_front(walk, replace(first, literal=begin), length - shape[axis])
             if front != begin:
                 starts[index], ends[index] = front, front + shape[axis]
+            if front != begin and isinstance(shape[axis], int):
+                walk.plan.guard(Limit(length, ">=", shape[axis], node.name))
     if (starts, ends) != written:
         is_literal = all(isinstance(entry, int) for entry in (*starts, *ends))
         # Before opset 10 the bounds were attributes.
@@ -76,16 +78,6 @@ def _slice(walk: Walk, op: Operation) -> Sequence[Fact] | None:
             node, functools.partial(_rewrite, node, starts, ends), 1 if is_literal else 10
         )
     return [Fact(op.inputs[0].dtype, tuple(shape))]
-
-
-def _front_of_a_crop(walk: Walk, slot: Slot, length: Dim, width: Dim) -> Dim:
-    """Where a cut of a known width starts, unless the user has said where it lies."""
-    name = slot.node.name
-    is_placed = walk.problem.evidence.request.assumes(CENTRED_CUT.id, name)
-    front: Dim = slot.literal if is_placed else decide_front(walk, slot, length - width)
-    if front != slot.literal and isinstance(width, int):
-        walk.plan.guard(Limit(length, ">=", width, name))
-    return front
 
 
 def _bounds(walk: Walk, first: Slot, last: Slot, length: Dim, step: int) -> tuple[Dim, Dim]:
