@@ -27,6 +27,7 @@ from onnx_mend.passes.sizes.evidence.exporters import is_from_jax
 from onnx_mend.passes.sizes.idiom import idioms_of
 from onnx_mend.passes.sizes.idioms.window_shifts import pieces_of_shift
 from onnx_mend.passes.sizes.origins import layout
+from onnx_mend.passes.sizes.sites.ends import cuts_of_a_fill
 from onnx_mend.passes.sizes.sites.steps import counts_from_the_front
 from onnx_mend.passes.sizes.sites.upstream import (
     LAST_RESORT,
@@ -78,7 +79,8 @@ def decide_cut(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
             [] if joint is None else [Candidate(joint, rules.CUT_AT_JOINT)]
         )
         taken = literal if joint is None else joint
-        found += [it for it in cuts_by_idioms(walk, slot, length) if it.value != taken]
+        others = cuts_by_idioms(walk, slot, length) or cuts_of_a_fill(walk, length, literal)
+        found += [it for it in others if it.value != taken]
         if joint is not None and (crops := _crops_of_a_grid(walk, slot, length, joint)):
             return walk.decide.size(slot, lambda _: [*signed([*found, *crops]), fixed])
         if found:

@@ -55,6 +55,18 @@ def _is_filled(walk: Walk, total: Dim) -> bool:
     )
 
 
+def front_fills(_: Walk) -> dict[Dim, Dim]:
+    """For each padded length, the amount in front, if that follows a size."""
+    return {}
+
+
+def cuts_of_a_fill(walk: Walk, length: Dim, literal: int) -> list[Candidate[Dim]]:
+    """A cut at the end of a fill in front takes that fill off again."""
+    fill = walk.shared(front_fills).get(length, 0)
+    is_its_end = walk.sample.covers(fill) and walk.sample.at(fill) == literal
+    return [Candidate(fill, rules.CROP_BACK)] if is_its_end else []
+
+
 def doubts_of_a_fill(walk: Walk, node: ir.Node, fill: Dim) -> tuple[Doubt, ...]:
     """A fill of 0 shows no end. Round an image, 1 at the back may be the larger of two halves."""
     pads = walk.fact(node.inputs[1]).ints or (0,)

@@ -33,6 +33,7 @@ from onnx_mend.passes.sizes.sites.ends import (
     computes_only_backs,
     decide_front,
     doubts_of_a_fill,
+    front_fills,
 )
 from onnx_mend.passes.sizes.sites.upstream import (
     LAST_RESORT,
@@ -99,6 +100,8 @@ def _decide_each(walk: Walk, op: Operation, written: list[Dim], axes: Sequence[i
             first = Slot(op.node, "baked-pad", f"pads[{index}]", other)
             pads[index] = decide_front(walk, first, total)
             pads[side] = total - pads[index]
+        if not isinstance(pads[index], int):
+            walk.shared(front_fills)[length + pads[index] + pads[count + index]] = pads[index]
     return pads
 
 
@@ -159,7 +162,8 @@ def pad_candidates(
     if window and other == 0 and -walk.sample.at(length) % window == literal:
         # A fixed pad leaves whole windows only where it equals this one.
         filled = Candidate(-length % window, rules.PAD_TO_WINDOW, refuted=(rules.FIXED_PAD,))
-        return [replace(filled, doubts=doubts_of_a_fill(walk, node, filled.value)), kept]
+        filled = replace(filled, doubts=doubts_of_a_fill(walk, node, filled.value))
+        return [filled, *_greater_fills(walk, length, window, literal), kept]
     stride = _stride_after(node, axis)
     if literal == other == 0 and stride > 1 and walk.sample.at(length) % stride == 0:
         # A Pad that does nothing before a stride is a sign that it pads at other sizes.
@@ -196,6 +200,15 @@ def pad_candidates(
         standing = Standing.SIGNED if is_long else Standing.UNSEEN
         found.append(Candidate(total - length - other, rules.PAD_TO_SIZE, standing))
     return [*found, kept]
+
+
+def _greater_fills(walk: Walk, length: Dim, window: int, literal: int) -> list[Candidate[Dim]]:
+    """An image is often padded to a round multiple, which is more than its first windows need."""
+    context = walk.shared(context_of)
+    is_input = length in context.input_dims and context.is_image(length)
+    fills = (-length % it for it in _COMMON_MULTIPLES if it > window and it % window == 0)
+    fitting = (it for it in fills if is_input and walk.sample.at(it) == literal)
+    return [Candidate(it, rules.PAD_TO_WINDOW, Standing.UNSEEN) for it in fitting]
 
 
 def _traced_fill(walk: Walk, node: ir.Node, length: Dim, literal: int) -> Dim | None:
