@@ -108,6 +108,8 @@ class _Restoration:
             inline_functions(self.model)
             self._changed()
             export = self._export_sizes(export.sample if export.must_be_restored else {})
+        if not len(self.model.graph) and _outputs_as_nodes(self.model.graph):
+            self._changed()
         static = requested | export.relabelled
         sample = {name: size for name, size in export.sample.items() if name in static}
         if static and lift(self.model, self.context.analysis(self.model), sample):
@@ -284,3 +286,16 @@ def _sample_flags(names: Collection[str]) -> str:
 
 def _listed(sizes: Mapping[str, int]) -> str:
     return ", ".join(f"{name}={size}" for name, size in sizes.items())
+
+
+def _outputs_as_nodes(graph: ir.Graph) -> bool:
+    """dynamo may fold a whole model into its outputs, and a decision needs a node to stand at."""
+    folded = [
+        it for it in dict.fromkeys(graph.outputs) if it.is_initializer() and not it.is_graph_input()
+    ]
+    for value in folded:
+        graph.initializers.pop(value.name or "")
+        constant = ir.node("Constant", [], {"value": value.const_value}, outputs=[value])
+        constant.name = f"Constant_{value.name}"
+        graph.append(constant)
+    return bool(folded)

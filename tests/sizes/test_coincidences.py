@@ -148,3 +148,8 @@ def test_a_sort_is_no_fixed_count_just_because_its_weights_cannot_be_rebuilt():
     shares = np.cos(np.linspace(0, 1, 37, dtype="f")) ** 3
     model = exported("2,37,4", body, 3, k=[37], shares=shares[:, None] / shares.sum())
     assert "(topk-sorts)" in refusal(model, {"x": ["batch", "n", 4]}).message
+
+
+def test_a_model_that_was_folded_into_its_output_has_lost_its_sizes():
+    model = exported("1,3,16,24", "", 2, y=np.arange(24, dtype="f").reshape(6, 4))
+    assert refusal(model, {"x": [1, 3, "h", "w"]}).node == "Constant_y"
