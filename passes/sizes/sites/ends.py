@@ -19,32 +19,39 @@ from onnx_mend.passes.rules import padding as rules
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.rules.sizes import CENTRED_CUT, LITERAL_STAYS
 from onnx_mend.passes.sizes.constants.contents import context_of
-from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
+from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.walk import Walk
 
 _NEARBY_VALUES = 200
 
 
 def decide_front(walk: Walk, slot: Slot, total: Dim) -> Dim:
-    """The slot's amount in front, or half of the total if the pad or the crop is centred."""
+    """How much of the total a pad or a crop takes in front. The slot holds the likeliest amount."""
     front: Dim = slot.literal
     if not walk.is_frozen(total) or not walk.sample.covers(total) or walk.decide.is_set(slot.node):
         return front
-    if front == total // 2 and not isinstance(front, int):
-        return front  # it is centred already
-    # torchvision's centre crop takes Python's `round`, which goes to the even number.
-    rounded = [(total + total // 2 % 2) // 2] if slot.node.op_type == "Slice" else []
-    halves = dict.fromkeys(it for it in (total // 2, *rounded) if it != front)
-    # A front of 0 is no sign of a centre, unless there is only a remainder to share out.
-    at, agree = walk.sample.at, walk.sample.agree
-    fitting = (it for it in halves if agree(it, front) or at(it) == at(front) > 0)
-    centred = [Candidate(it, CENTRED_CUT) for it in fitting]
-    if not centred or _is_filled(walk, total):
+    is_centred = front == total // 2 and not isinstance(front, int)
+    others = [] if is_centred else [it for it in _fronts(walk, slot, total) if it.value != front]
+    if not others or _is_filled(walk, total):
         return front
     kept = [Candidate(front, rules.FIXED_FRONT)]
     if walk.problem.evidence.request.assumes(LITERAL_STAYS.id, slot.node.name):
         kept.append(Candidate(front, LITERAL_STAYS))
-    return walk.decide.pick_size(replace(slot, depends_on=[total]), [*kept, *centred])
+    return walk.decide.pick_size(replace(slot, depends_on=[total]), [*kept, *others])
+
+
+def _fronts(walk: Walk, slot: Slot, total: Dim) -> Iterator[Candidate[Dim]]:
+    """Each way to share the total out that gave the slot's amount at the sample."""
+    at, agree, front = walk.sample.at, walk.sample.agree, slot.literal
+    # torchvision's centre crop takes Python's `round`, which goes to the even number.
+    rounded = [(total + total // 2 % 2) // 2] if slot.node.op_type == "Slice" else []
+    for half in dict.fromkeys([total // 2, *rounded]):
+        # A front of 0 is no sign of a centre, unless there is only a remainder to share out.
+        if agree(half, front) or at(half) == at(front) > 0:
+            yield Candidate(half, CENTRED_CUT)
+    if agree(total, at(total)):
+        for amount in (at(front), total - at(total - front)):
+            yield Candidate(amount, rules.FIXED_FRONT, Standing.UNSEEN)
 
 
 def _is_filled(walk: Walk, total: Dim) -> bool:
