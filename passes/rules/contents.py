@@ -31,6 +31,7 @@ OTHER_FILTER = rare("the same filter with antialiasing, or without")
 VALUE_FROM_SIZE = rare("a value that was computed from the size")
 OTHER_FUNCTION = rare("a number that is some other function of the size")
 COMPUTED_INDICES = stepwise("indices that were computed from the length")
+PADDED_PATCHES = common("a pad up to whole patches, which the export dropped")
 FIXED_NUMBER = common("a fixed number that matched the size", "number-by-chance")
 
 UNIFORM = Rule(
@@ -208,7 +209,7 @@ FIRST_ROWS = Rule(
 CROP_TO_PATCHES = Rule(
     "crop-to-patches",
     "the pixels beyond the last whole patch of an image are dropped",
-    rivals=(common("a pad up to whole patches, which the export dropped", "pad-to-window"),),
+    rivals=(PADDED_PATCHES,),
     example="patches of 16 give h//16 rows for every h, and not only for multiples of 16",
 )
 CONTINUE_TABLES = Rule(

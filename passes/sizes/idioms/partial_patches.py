@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
+from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.graph.nodes import attribute
-from onnx_mend.passes.rules.contents import CROP_TO_PATCHES
-from onnx_mend.passes.rules.sizes import PAD_TO_WINDOW
+from onnx_mend.passes.rules.contents import CROP_TO_PATCHES, PADDED_PATCHES
+from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.analyses.kernels import CONVOLUTIONS, kernel_of
 from onnx_mend.passes.sizes.constants.contents import context_of
-from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
+from onnx_mend.passes.sizes.engine.decisions import Slot
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.evidence.exporters import is_from_jax, is_from_tensorflow
 from onnx_mend.passes.sizes.generators.programs import Kind, Program
@@ -34,10 +35,11 @@ def _decide_partial_patches(walk: Walk) -> None:
             if count == side // patch and walk.sample.at(side) % patch == 0 != side % patch
         )
         if rests:
-            cropped = Candidate(None, CROP_TO_PATCHES, sizes=rests)
-            padded = Candidate(None, PAD_TO_WINDOW, Standing.LOST, 0, "padded", (0,) * len(rests))
-            slot = Slot(node, "baked-pad", "partial patches", "dropping")
-            walk.decide.pick(slot, [cropped, padded])
+            # Sources that compute their positions pad an image as often as they crop it.
+            whole = tuple(Limit(rest, "==", 0) for rest in rests)
+            doubt = Doubt(PADDED_PATCHES, whole, is_as_likely=has_positions)
+            slot = Slot(node, "baked-pad", "partial patches", "dropping", depends_on=rests)
+            walk.decide.keep(slot, CROP_TO_PATCHES, doubt)
 
 
 def _cuts_patches(walk: Walk, node: ir.Node) -> bool:
