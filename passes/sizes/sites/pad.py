@@ -10,11 +10,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.graph.nodes import (
-    attribute,
-    is_standard,
-    standard_nodes,
-)
+from onnx_mend.ir_utils.graph.nodes import attribute, is_standard, standard_nodes
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.rules import sizes as rules
@@ -161,8 +157,9 @@ def pad_candidates(
     window = walk.shared(Windows).of_hole.get(equal[0].symbol, 0)
     if window and other == 0 and -walk.sample.at(length) % window == literal:
         # A fixed pad leaves whole windows only where it equals this one.
-        filled = Candidate(-length % window, rules.PAD_TO_WINDOW, refuted=(rules.FIXED_PAD,))
-        filled = replace(filled, doubts=doubts_of_a_fill(walk, node, filled.value))
+        fill = -length % window
+        doubts = doubts_of_a_fill(walk, node, fill)
+        filled = Candidate(fill, rules.PAD_TO_WINDOW, doubts=doubts, refuted=(rules.FIXED_PAD,))
         return [filled, *_greater_fills(walk, length, window, literal), kept]
     stride = _stride_after(node, axis)
     if literal == other == 0 and stride > 1 and walk.sample.at(length) % stride == 0:
@@ -205,9 +202,10 @@ def pad_candidates(
 def _greater_fills(walk: Walk, length: Dim, window: int, literal: int) -> list[Candidate[Dim]]:
     """An image is often padded to a round multiple, which is more than its first windows need."""
     context = walk.shared(context_of)
-    is_input = length in context.input_dims and context.is_image(length)
+    if length not in context.input_dims or not context.is_image(length):
+        return []
     fills = (-length % it for it in _COMMON_MULTIPLES if it > window and it % window == 0)
-    fitting = (it for it in fills if is_input and walk.sample.at(it) == literal)
+    fitting = (it for it in fills if walk.sample.at(it) == literal)
     return [Candidate(it, rules.PAD_TO_WINDOW, Standing.UNSEEN) for it in fitting]
 
 

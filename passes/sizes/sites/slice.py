@@ -69,8 +69,8 @@ def _slice(walk: Walk, op: Operation) -> Sequence[Fact] | None:
             front = decide_front(walk, replace(first, literal=begin), length - shape[axis])
             if front != begin:
                 starts[index], ends[index] = front, front + shape[axis]
-            if front != begin and isinstance(shape[axis], int):
-                walk.plan.guard(Limit(length, ">=", shape[axis], node.name))
+                if isinstance(shape[axis], int):
+                    walk.plan.guard(Limit(length, ">=", shape[axis], node.name))
     if (starts, ends) != written:
         is_literal = all(isinstance(entry, int) for entry in (*starts, *ends))
         # Before opset 10 the bounds were attributes.
