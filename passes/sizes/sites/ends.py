@@ -13,12 +13,11 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
-from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.dims import Dim, Expr
 from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_standard, upstream_values
 from onnx_mend.passes.rules import padding as rules
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.rules.sizes import CENTRED_CUT, LITERAL_STAYS
-from onnx_mend.passes.sizes.constants.contents import context_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.walk import Walk
 
@@ -56,10 +55,17 @@ def _fronts(walk: Walk, slot: Slot, total: Dim) -> Iterator[Candidate[Dim]]:
 
 def _is_filled(walk: Walk, total: Dim) -> bool:
     """A fill up to a multiple has rivals of its own, and the crop after it takes off just that."""
-    return any(
-        it.choice and it.choice.chosen.rule in rules.FILLS and it.names & dims.symbols_of(total)
-        for it in walk.plan.decisions
-    )
+    related = (it for it in walk.plan.decisions if it.names & dims.symbols_of(total))
+    chosen = (it.choice.chosen for it in related if it.choice)
+    return any(it.rule in rules.FILLS and _follows(walk, total, it.value) for it in chosen)
+
+
+def _follows(walk: Walk, total: Dim, fill: object) -> bool:
+    """Whether the total varies as a whole multiple of the fill. An idiom crops its own fill."""
+    if not isinstance(fill, int | Expr):
+        return True
+    own, other = (it - walk.sample.at(it) for it in (total, walk.equations.resolve(fill)))
+    return other != 0 and isinstance(dims.divide_exactly(own, other), int)
 
 
 def front_fills(_: Walk) -> dict[Dim, Dim]:
@@ -75,11 +81,10 @@ def cuts_of_a_fill(walk: Walk, length: Dim, literal: int) -> list[Candidate[Dim]
 
 
 def doubts_of_a_fill(walk: Walk, node: ir.Node, fill: Dim) -> tuple[Doubt, ...]:
-    """A fill of 0 shows no end. Round an image, 1 at the back may be the larger of two halves."""
+    """A fill of 0 shows no end. One of 1 at the back may be the larger of two halves."""
     pads = walk.fact(node.inputs[1]).ints or (0,)
     fronts, most = pads[: len(pads) // 2], max(pads[len(pads) // 2 :])
-    is_image = walk.shared(context_of).is_image(fill)
-    if most > (1 if is_image else 0) or any(fronts) or computes_only_backs(walk, node):
+    if most > 1 or any(fronts) or computes_only_backs(walk, node):
         return ()
     return (Doubt(rules.OTHER_ENDS, (Limit(fill, "<=" if most else "==", most),)),)
 
