@@ -16,7 +16,7 @@ LATER_CHANGE = Rival(
     agrees=Agrees.UP_TO_SAMPLE,
     denied_by="continue-tables",
 )
-SCALED_TABLE = rare("a table that was stretched or scaled to the length")
+SCALED_TABLE = rare("a table that was stretched or scaled to the length, or starts at a length")
 FIXED_SPAN = rare("a ramp that spans the same range at every length")
 FIXED_OFFSET = rare("a fixed offset into a table that was made for the export length")
 FIXED_COUNT = rare("a fixed number of indices that are spread over the axis")
@@ -25,7 +25,7 @@ GROWING_BAND = rare("a band whose width is a fraction of the length")
 OTHER_CORNER = rare("a diagonal that follows the other ends of two sequences")
 LONGER_SIDE = rare("whichever side is longer")
 SHORTER_SIDE = rare("whichever side is shorter")
-RESIZE_RATIO = rare("the ratio of a Resize's sizes, which is not whole at every size")
+RESIZE_RATIO = rare("the ratio of a Resize's sizes, which is another at other sizes")
 GROWING_FRAMES = rare("frames whose length is a share of the axis")
 OTHER_FILTER = rare("the same filter with antialiasing, or without")
 VALUE_FROM_SIZE = rare("a value that was computed from the size")

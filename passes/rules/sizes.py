@@ -389,6 +389,7 @@ SAME_PADDING = Rule(
     ),
     example="pads=[0,1] before a stride of 2 become SAME_UPPER",
 )
+OTHER_SAME = rare("SAME padding with its odd step in front, or around a dilated kernel")
 FIXED_PADDING = Rule(
     "fixed-padding",
     "the pads of a strided operator are the same at every size",

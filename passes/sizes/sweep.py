@@ -11,7 +11,7 @@ import numpy as np
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim, Expr
-from onnx_mend.ir_utils.graph.nodes import all_nodes
+from onnx_mend.ir_utils.graph.nodes import all_nodes, produced_by
 from onnx_mend.ir_utils.shapes.operation import Operation, Undecided
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.rules.contents import UNIFORM
@@ -21,6 +21,8 @@ from onnx_mend.passes.sizes.engine.decisions import Candidate, Decision, Slot
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.sites.upstream import stay
 from onnx_mend.passes.sizes.slots import ENDLESS, PLACES, Place, operand_named
+
+_REPEATING = ("Cast", "Expand", "Reshape", "Tile", "Unsqueeze")
 
 
 def decide_what_is_left(walk: Walk) -> None:
@@ -86,6 +88,10 @@ def _entries(walk: Walk, op: Operation, name: str, operand: ir.Value | None) -> 
         return [written] if isinstance(written, int) else list(written)
     if name != "indices" and (elements := walk.fact(operand).elements) is not None:
         return [int(it) if isinstance(it, float) and it.is_integer() else it for it in elements]
+    while (step := produced_by(operand, *_REPEATING)) and step.inputs[0]:
+        if walk.is_constant(operand) or op.node.op_type.endswith("ND"):
+            break
+        operand = step.inputs[0]
     array = walk.shared(contents_of).of(operand) if walk.is_constant(operand) else None
     if array is None or not array.size:
         return []

@@ -10,8 +10,8 @@ from onnx_mend.passes.sizes.origins.layout import merge
 from tests.generators.support import H, N, W, size_of
 
 
-def read(array, length, sample, written=None):
-    reader = IndexReader(Context(size_of(sample)), array.shape, written)
+def read(array, length, sample):
+    reader = IndexReader(Context(size_of(sample)), array.shape, lambda index, _: index)
     return reader.read([array], [length])[0]
 
 
@@ -30,19 +30,6 @@ GATHERED = {
 def test_gathered_indices_walk_on(name):
     found = read(GATHERED[name](np.arange(16)), N, {"n": 16})
     np.testing.assert_array_equal(found.evaluate(size_of({"n": 23})), GATHERED[name](np.arange(23)))
-
-
-@pytest.mark.parametrize(
-    "cut", [slice(None), slice(0, -7), slice(-7, -3), slice(-3, None), slice(1, -1), slice(2, 5)]
-)
-def test_the_longest_piece_of_an_assigned_axis_is_the_one_that_grows(cut):
-    found = read(np.arange(28)[cut], N, {"n": 28}, written=())
-    np.testing.assert_array_equal(found.evaluate(size_of({"n": 41})), np.arange(41)[cut])
-
-
-def test_the_updates_tell_which_half_is_assigned():
-    found = read(np.arange(8, 16), N, {"n": 16}, written=[N // 2])
-    np.testing.assert_array_equal(found.evaluate(size_of({"n": 10})), np.arange(5, 10))
 
 
 def test_indices_run_straight_through_a_flattened_grid():

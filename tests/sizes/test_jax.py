@@ -181,3 +181,13 @@ def test_a_triangle_that_the_graph_cuts_has_no_window():
     assert limits(result) == []
     masked = lambda x: np.where(np.tri(x.shape[2], dtype=bool), x, x.swapaxes(1, 2))  # noqa: E731
     assert_computes(result, masked, (1, 1, 7), (1, 1, 19))
+
+
+@pytest.mark.parametrize(
+    "window", ["pads = [1, 1, 0, 0]", "pads = [1, 1, 2, 2], dilations = [2, 2]"]
+)
+def test_a_same_padding_that_cannot_be_written_is_limited_to_the_remainder(window):
+    text = f"""g (float[1,1,8,12] x) => (float[?,?,?,?] y) {{
+        y = Conv <strides = [2, 2], {window}> (x, kernel) }}"""
+    result = repaired(parse(text, kernel=noise(1, 1, 3, 3)), {"x": [1, 1, "h", "w"]})
+    assert limits(result) == ["h % 2 == 0", "w % 2 == 0"]

@@ -94,7 +94,18 @@ def _extensions(walk: Walk, cache: ir.Value) -> Iterator[CacheSpan]:
     written = walk.problem.as_written.fact
     for append in appends_to(cache, written):
         past = dims.substitute((written(append.old).shape or ())[append.axis], walk.problem.fixed)
-        yield CacheSpan(past, _steps(walk, cache, append.count))
+        if (length := _as_own_dim(walk, cache, past)) is not None:
+            yield CacheSpan(length, _steps(walk, cache, append.count))
+
+
+def _as_own_dim(walk: Walk, cache: ir.Value, past: Dim) -> Dim | None:
+    """A Reshape on the way may hide the length in a literal. A flattened image is no cache."""
+    own = walk.fact(cache).shape or ()
+    frozen = [it for it in own[1:] if walk.is_frozen(it) and not walk.sample.is_unit(it)]
+    if not isinstance(past, int) or not frozen:
+        return past
+    equal = (it for it in frozen if walk.sample.at(it) == past)
+    return next(equal, past if past in own else None)
 
 
 def _steps(walk: Walk, cache: ir.Value, count: Dim) -> Dim:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from fractions import Fraction
 
 import numpy as np
 import onnx_ir as ir
@@ -80,9 +81,10 @@ def ratios_of_resizes(walk: Walk, numbers: Numbers) -> tuple[Limit, ...]:
         for sides in zip(*shapes):
             if walk.is_frozen(*sides) and walk.sample.covers(*sides):
                 small, large = sorted(sides, key=walk.sample.at)
-                ratio, rest = divmod(walk.sample.at(large), walk.sample.at(small))
-                if ratio > 1 and ratio in factors and not rest and large != small * ratio:
-                    limits.append(Limit(large, "==", small * ratio))
+                ratio = Fraction(walk.sample.at(large), walk.sample.at(small))
+                left, right = large * ratio.denominator, small * ratio.numerator
+                if ratio > 1 and round(float(ratio), 4) in factors and left != right:
+                    limits.append(Limit(left, "==", right))
     return tuple(limits)
 
 

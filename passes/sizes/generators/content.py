@@ -83,6 +83,11 @@ class Context:
         parts = layout.parts_of(dim)
         return not self.is_image(dim) and all(len(layout.factors_of(part)) <= 1 for part in parts)
 
+    def may_follow_another(self, dim: Dim) -> bool:
+        """Whether it is a sequence, and the model has other steps or cells to put before it."""
+        others = (it for it in self.input_dims if it not in self.batches and self.at(it) > 1)
+        return self.is_sequence(dim) and not dims.symbols_of(*others) <= dims.symbols_of(dim)
+
     def same_remainders(self, dim: Dim) -> tuple[Limit, ...]:
         """Limits under which each stride in the dim leaves over what it left at the sample."""
         atoms = (atom for monomial, _ in dims.terms_of(dim) for atom in monomial)

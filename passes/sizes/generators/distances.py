@@ -12,7 +12,7 @@ from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.passes.rules.contents import GROWING_BAND, LONGER_WINDOW, OTHER_CORNER
 from onnx_mend.passes.rules.doubt import Doubt
-from onnx_mend.passes.sizes.generators.content import MASK_FILL, Content, first_slice
+from onnx_mend.passes.sizes.generators.content import MASK_FILL, Content, first_slice, is_close
 from onnx_mend.passes.sizes.generators.linear import linear
 from onnx_mend.passes.sizes.generators.numbers import is_share
 from onnx_mend.passes.sizes.generators.programs import Kind, Program
@@ -52,6 +52,15 @@ def band(content: Content) -> Iterator[Program]:
         made = where(mask, inside, others[0])
     doubts = (*_longer_window(content, array == inside), *_growing(content, array == inside))
     yield Program(made, Kind.BAND, doubts=(*doubts, *_other_corner(content)))
+
+
+def table_corner(content: Content) -> tuple[Doubt, ...]:
+    """The same doubt as a band's, for any table that is alike along each diagonal."""
+    if len(content.lengths) != 2 or content.array.dtype.kind in "OSUc":
+        return ()
+    pairs = np.moveaxis(content.array, list(content.lengths), (0, 1))
+    is_by_distance = min(pairs.shape[:2]) > 1 and is_close(pairs[1:, 1:], pairs[:-1, :-1])
+    return _other_corner(content) if is_by_distance else ()
 
 
 def _other_corner(content: Content) -> tuple[Doubt, ...]:

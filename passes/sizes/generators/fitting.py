@@ -148,7 +148,7 @@ def _varying(content: Content) -> list[Program]:
         context = content.context
         totals = [past + context.new_steps for past in context.cache_lengths]
         found = [*_ask(FALLBACKS, content), *steps.within_the_sample(formulas, totals, context)]
-        doubts = tables.signs_of_scaling(content, formulas)
+        doubts = (*tables.signs_of_scaling(content, formulas), *distances.table_corner(content))
         found = [replace(it, doubts=doubts) if it.kind == Kind.TABLE else it for it in found]
         return found if may_be_cut else doubted(found)
 

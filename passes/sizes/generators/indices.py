@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -27,14 +28,27 @@ class TiedWalkError(PartialWalkError):
     """The same for indices that reach the axis's end, so that they cannot be a fixed list."""
 
 
+@dataclass(frozen=True)
+class Scatter:
+    """What a scatter adds to its indices."""
+
+    updates: Sequence[Dim]
+    block: Callable[[int, range, Dim], tuple[Dim, Dim]]
+    """The start and the count of a run along an axis of the updates, into a length."""
+
+
 class IndexReader:
     """Reads arrays of one shape, each of which indexes its own axis."""
 
     def __init__(
-        self, context: Context, shape: Sequence[Dim], written: Sequence[Dim] | None = None
+        self,
+        context: Context,
+        shape: Sequence[Dim],
+        step: Callable[[int, Dim], Dim],
+        scatter: Scatter | None = None,
     ) -> None:
-        """`shape` is the indices', as far as it is known, and `written` a scatter's updates'."""
-        self._context, self._at, self._written = context, context.at, written
+        """`shape` is the indices', as far as it is known. `step` decides a lone position."""
+        self._context, self._at, self._step, self._scatter = context, context.at, step, scatter
         self.shape = list(shape)
         self.is_changed = not all(isinstance(dim, int) for dim in shape)
 
@@ -87,10 +101,9 @@ class IndexReader:
         if size == 1:
             return self._index(self._unit_axis(length), length)
         if (digit == digit.flat[0]).all():
-            index = int(digit.flat[0])
-            is_last = index == size - 1 and size > 2
-            self.is_changed |= is_last
-            return term(length - 1 if is_last else index)
+            index = self._step(int(digit.flat[0]), length)
+            self.is_changed |= not isinstance(index, int)
+            return term(index)
         slopes = measure(digit, list(range(digit.ndim)))
         if slopes is None:
             return self._piecewise(digit, length)
@@ -105,8 +118,11 @@ class IndexReader:
         is_tie |= abs(step) == 1 and bool(wide)
         # On a padded axis, the run that is as long as the pads is likelier the kernel.
         is_tie |= len(spans) > 1 and abs(spans[axis]) == dict(dims.terms_of(length)).get((), 0)
-        if self._written is not None and step == 1 and start.size == 1 and not is_tie:
-            return self._range(axis, int(start.item()), digit.shape[axis], length)
+        if self._scatter and step == 1 and start.size == 1 and not is_tie:
+            written = range(int(start.item()), int(start.item()) + digit.shape[axis])
+            first, count = self._scatter.block(axis, written, length)
+            self.is_changed |= not isinstance(first, int)
+            return self._index(axis, count) + first
         is_late = lead > abs(step) and (lead >= SMALLEST_TELLING_SIZE or lead >= abs(spans[axis]))
         if room > abs(step) or is_late:
             raise PartialWalkError(f"its indices cover a part of {length} that is not known")
@@ -114,21 +130,6 @@ class IndexReader:
             raise TiedWalkError(f"either of two axes of its indices may be what follows {length}")
         count = digit.shape[axis] + (length - size + room % abs(step)) // abs(step)
         return self._index(axis, count) * step + start + (0 if step > 0 else length - size)
-
-    def _range(self, axis: int, before: int, count: int, length: Dim) -> Term:
-        """`x[a:b] = ...`: of the three pieces of the axis, the one that grows is the longest."""
-        size, written = self._at(length), self._written or ()
-        after = size - before - count
-        told = written[axis] if axis < len(written) and self._at(written[axis]) == count else None
-        if told is not None and not isinstance(told, int) and not (before and after):
-            return self._index(axis, told) + (length - told if before else 0)
-        pieces = [before, 0 if isinstance(told, int) else count, after]
-        if sorted(pieces)[-2] == max(pieces) > 0:
-            raise UnrestorableError(f"its indices cover a part of {length} that is not known")
-        grows = pieces.index(max(pieces)) if any(pieces) else 1
-        self.is_changed |= grows == 0
-        index = self._index(axis, count + (length - size if grows == 1 else 0))
-        return index + (before + (length - size if grows == 0 else 0))
 
     def _piecewise(self, digit: Array, length: Dim) -> Term:
         """Each index several times, as in upsampling; or a long run between short ones."""
@@ -160,7 +161,7 @@ class IndexReader:
             raise UnrestorableError(
                 f"it takes one entry of {length}, which was 1, and drops the rest"
             )
-        written = self._written or ()
+        written = self._scatter.updates if self._scatter else ()
         return next((a for a in free if a < len(written) and written[a] == length), free[0])
 
     def _index(self, axis: int, count: Dim) -> Index:

@@ -144,20 +144,24 @@ def _ramp(content: Content, axis: int, step: Array, base: Array) -> tuple[list[P
         readings = doubted(readings)
     if not found and (shifted := _after_cache(coordinate)):
         readings = doubted([*shifted, *readings])
-    elif not found and len(content.lengths) == 1 and _starts_far_in(count, step, base):
+    elif not found and len(content.lengths) == 1 and _starts_far_in(content, axis, step, base):
         readings = with_size_in_doubt(readings)
     limits = _agreed_sizes(coordinate, readings[0], found)
     scaled = [replace(p, term=p.term * factors, limits=p.limits + limits) for p in readings]
     return scaled, np.where(step != 0, 0, base) if found else base
 
 
-def _starts_far_in(count: int, step: Array, base: Array) -> bool:
-    """Whether it starts a share of its length away from 0, as `arange(n) - n // 3` does."""
-    offsets = abs(base[step != 0] / step[step != 0])
+def _starts_far_in(content: Content, axis: int, step: Array, base: Array) -> bool:
+    """Whether it may start at a length, as `arange(n) - n // 3` and `arange(m, m + n)` do."""
+    offsets, count = abs(base[step != 0] / step[step != 0]), content.array.shape[axis]
+    is_whole = np.isclose(offsets, offsets.round(), 1e-5, 0)
+    is_late = (is_whole & (offsets >= SMALLEST_TELLING_SIZE)).all()
+    if is_late and content.context.may_follow_another(content.shape[axis]):
+        return True
     least = max(SMALLEST_TELLING_SIZE, count // LARGEST_DENOMINATOR)
     is_far = (least <= offsets) & (offsets <= 2 * count)
     # Where some channels have a phase too, the others still start at a whole step.
-    return bool(is_far.all() or (is_far & np.isclose(offsets, offsets.round(), 1e-5, 0)).any())
+    return bool(is_far.all() or (is_far & is_whole).any())
 
 
 def _after_cache(coordinate: Coordinate) -> list[Program]:

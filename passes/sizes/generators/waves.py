@@ -19,6 +19,7 @@ from onnx_mend.passes.sizes.generators.frequencies import Spectrum
 from onnx_mend.passes.sizes.generators.linear import linear
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, Variant, combine, doubted
 from onnx_mend.passes.sizes.generators.terms import Array, Term, apply, total, where
+from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
 # Frequencies that are only measured drift. They serve so many times the sample's length.
 _REACH_IN_SINGLES, _REACH_IN_HALVES = 32, 3
@@ -169,7 +170,8 @@ def _coordinates(content: Content, axis: int, spectrum: Spectrum) -> list[Progra
     if is_grid:
         return _on_grid(content, spectrum, readings)
     is_from_end = starts[0] in (2 - 2 * length, 1 - 2 * length, -2 * length)
-    return [_on_sequence(content, axis, spectrum, it, is_from_end) for it in readings]
+    is_late = not known and abs(spectrum.offset) >= SMALLEST_TELLING_SIZE
+    return [_on_sequence(content, axis, spectrum, it, is_from_end or is_late) for it in readings]
 
 
 def _named(program: Program, reading: str) -> Program:
@@ -190,14 +192,14 @@ def _on_grid(content: Content, spectrum: Spectrum, readings: list[Program]) -> l
 
 
 def _on_sequence(
-    content: Content, axis: int, spectrum: Spectrum, program: Program, is_from_end: bool
+    content: Content, axis: int, spectrum: Spectrum, program: Program, may_start_elsewhere: bool
 ) -> Program:
     """Past the sample, a sliding window or another rotary scale may have left no trace."""
     if program.reading != Variant.FIXED_STEP:
         return replace(program, kind=Kind.WAVE, is_evident=program.is_evident and spectrum.is_exact)
     limits = () if spectrum.is_exact else drift_limits(content, content.shape[axis])
-    # Positions that count from the end, or whose step may span the length, move with the length.
-    doubts = (Doubt(SCALED_TABLE),) if is_from_end or program.doubts else ()
+    # Positions may count from the end, go on from another sequence, or span the length.
+    doubts = (Doubt(SCALED_TABLE),) if may_start_elsewhere or program.doubts else ()
     return replace(program, kind=Kind.CONTINUED, is_evident=False, limits=limits, doubts=doubts)
 
 

@@ -12,12 +12,14 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import attribute, is_standard
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.analyses.kernels import CONVOLUTIONS, kernel_of
 from onnx_mend.passes.sizes.analyses.precision import producer_of, readers_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
@@ -37,6 +39,7 @@ class _Window:
     """A strided window along the spatial axes."""
 
     kernel: Sequence[int]
+    """With the gaps of its dilation."""
     strides: Sequence[int]
 
     def same_pads(self, sizes: Sequence[Dim]) -> list[Dim]:
@@ -56,7 +59,9 @@ def _decide_window(walk: Walk, op: Operation) -> Sequence[Fact] | None:
         return None
     pads = list(op.attribute("pads", [0] * 2 * len(sizes)))
     is_padded_before = is_standard(producer, "Pad") and not any(pads)
-    if is_padded_before or not _is_same(walk, node, window, sizes, pads):
+    if is_padded_before or _is_limited(walk, node, window, sizes, pads):
+        return None
+    if not _is_same(walk, node, window, sizes, pads):
         return None
 
     def apply(_: Rewriter) -> None:
@@ -79,6 +84,8 @@ def _decide_pad_node(
     if window is None or list(axes) != list(range(len(shape))) or walk.decide.is_set(node):
         return None
     pads = [*written[2:count], *written[count + 2 :]]
+    if _is_limited(walk, node, window, shape[2:], pads):
+        return list(written)
     # PyTorch's layers pad evenly by themselves, so a Pad of its own may have computed its amounts.
     is_apart = is_from_pytorch(walk.model) and any(pads) and len(window.kernel) > 1
     is_signed = is_apart or walk.shared(_signs).has_uneven_pads
@@ -95,17 +102,39 @@ def _fits(walk: Walk, window: _Window, sizes: Sequence[Dim], pads: Sequence[Dim]
     return walk.is_frozen(*sizes) and list(pads) == window.same_pads(at_sample)
 
 
+def _is_limited(
+    walk: Walk, node: ir.Node, window: _Window, sizes: Sequence[Dim], pads: Sequence[Dim]
+) -> bool:
+    """Keeps the pads of a SAME that `auto_pad` is not written for, where it gives the same.
+
+    onnxruntime takes no dilation with it. An odd step in front is usual along one causal axis only.
+    """
+    count, is_dilated = len(sizes), max(attribute(node, "dilations", [1])) > 1
+    mirrored = [*pads[count:], *pads[:count]]
+    is_lower = count > 1 and pads != mirrored and _fits(walk, window, sizes, mirrored)
+    is_upper = is_dilated and _fits(walk, window, sizes, pads) and _may_be_same(walk, node)
+    if is_lower or is_upper:
+        remainders = (size % stride for size, stride in zip(sizes, window.strides))
+        within = tuple(Limit(it, "==", walk.sample.at(it)) for it in remainders if it != 0)
+        slot = Slot(node, "baked-pad", "pads", list(pads), depends_on=sizes)
+        walk.decide.keep(slot, rules.FIXED_PADDING, Doubt(rules.OTHER_SAME, within))
+    return is_lower or is_upper
+
+
+def _may_be_same(walk: Walk, node: ir.Node) -> bool:
+    """Even pads are the usual convolution's, and no pads are the usual pool's."""
+    signs = walk.shared(_signs)
+    is_signed = signs.has_uneven_pads or node.op_type == "Pad"
+    return is_signed or signs.is_from_tensorflow or is_from_jax(walk.model)
+
+
 def _is_same(
     walk: Walk, node: ir.Node, window: _Window, sizes: Sequence[Dim], pads: Sequence[Dim]
 ) -> bool:
     """Decides between SAME and the pads as they are, if they are what SAME gave at the sample."""
-    if not _fits(walk, window, sizes, pads):
+    if not _fits(walk, window, sizes, pads) or not _may_be_same(walk, node):
         return False
     signs = walk.shared(_signs)
-    # Even pads are the usual convolution's, and no pads are the usual pool's.
-    is_signed = signs.has_uneven_pads or node.op_type == "Pad"
-    if not (is_signed or signs.is_from_tensorflow or is_from_jax(walk.model)):
-        return False
     remainders = tuple(size % stride for size, stride in zip(sizes, window.strides))
     is_likely = signs.is_from_tensorflow or signs.is_on_the_input_only
     standing = Standing.POSSIBLE if is_likely else Standing.SIGNED
@@ -165,9 +194,10 @@ def window_of(walk: Walk, node: ir.Node) -> _Window | None:
     """The window of a convolution or a pool that has a stride."""
     is_window = is_standard(node, *_WINDOWS) or node.op_type == "FusedConv"
     strides = attribute(node, "strides", ()) if is_window else ()
-    if max(strides, default=1) == 1 or max(attribute(node, "dilations", [1])) > 1:
+    if max(strides, default=1) == 1:
         return None
-    kernel = kernel_of(walk, node)
+    dilations = attribute(node, "dilations", [1] * len(strides))
+    kernel = [(size - 1) * gap + 1 for size, gap in zip(kernel_of(walk, node), dilations)]
     return _Window(kernel, strides) if max(kernel, default=1) > 1 else None
 
 

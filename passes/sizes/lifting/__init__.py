@@ -16,9 +16,10 @@ from onnx_mend.passes.sizes.evidence.exporters import is_from_jax, is_from_tenso
 from onnx_mend.passes.sizes.lifting.at_sample import AtSample
 from onnx_mend.passes.sizes.lifting.frames import gather_frames
 from onnx_mend.passes.sizes.lifting.loops import count_loops
+from onnx_mend.passes.sizes.lifting.masks import constant_masks, list_masks
 from onnx_mend.passes.sizes.lifting.merged_pads import split_pads
 from onnx_mend.passes.sizes.lifting.pads import join_pads
-from onnx_mend.passes.sizes.lifting.scatters import shape_scatters
+from onnx_mend.passes.sizes.lifting.scatters import baked_scatters, pad_blocks, shape_scatters
 from onnx_mend.passes.sizes.lifting.steps import roll_steps
 from onnx_mend.passes.sizes.lifting.unfold import gather_windows
 
@@ -28,7 +29,8 @@ def lift(model: ir.Model, analysis: ShapeAnalysis, sample: Mapping[str, int]) ->
     edit = Rewriter(model, analysis)
     gather_windows(edit)
     count_loops(edit)
-    if any(size > 1 for size in sample.values()):
+    has_lengths = any(size > 1 for size in sample.values())
+    if has_lengths:
         split_pads(edit)
     if is_from_tensorflow(model):
         static = AtSample(analysis, sample)
@@ -38,5 +40,9 @@ def lift(model: ir.Model, analysis: ShapeAnalysis, sample: Mapping[str, int]) ->
         static = AtSample(analysis, sample)
         join_pads(edit, static)
         shape_scatters(edit, static)
+    if has_lengths and (scatters := baked_scatters(analysis)):
+        pad_blocks(edit, AtSample(analysis, sample), scatters)
+    if has_lengths and (masks := constant_masks(edit.graph)):
+        list_masks(edit, AtSample(analysis, sample), masks)
     edit.finish()
     return edit.changes > 0

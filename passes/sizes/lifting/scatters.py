@@ -1,24 +1,26 @@
-"""Gives the indices of JAX's `x.at[...]` the shape of the block that they write.
-
-jax2onnx computes them from literal ranges, as a flat list, and flattens the updates too.
-"""
+"""Slice assignments, which exporters write as a ScatterND with a list of every cell."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.graph.nodes import attribute, nodes_of, produced_by
+from onnx_mend.ir_utils.graph.nodes import attribute, is_standard, nodes_of, produced_by
+from onnx_mend.ir_utils.rewriting.editing import named_after
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.sizes.generators.content import is_uniform
 from onnx_mend.passes.sizes.generators.terms import Array
 from onnx_mend.passes.sizes.lifting.at_sample import AtSample
 
+_PADDED = (np.float16, np.float32, np.float64, np.int32, np.int64)  # what onnxruntime's Pad takes
+
 
 def shape_scatters(edit: Rewriter, static: AtSample) -> None:
-    """Rewrites each ScatterND whose list of cells is a block, and depends on no data."""
+    """Gives the flat indices and updates of JAX's `x.at[...]` the shape of their block."""
     for node in nodes_of(edit.graph, "ScatterND"):
         cells, updates = static.operand(node, 1), node.inputs[2]
         rank = len(static.shape(node.inputs[0]))
@@ -30,6 +32,53 @@ def shape_scatters(edit: Rewriter, static: AtSample) -> None:
             updates = edit.before(node).add("Reshape", updates, edit.constant(block.shape[:-1]))
         edit.set_input(node, 1, edit.constant(block, np.int64))
         edit.set_input(node, 2, updates)
+
+
+def baked_scatters(analysis: ShapeAnalysis) -> list[ir.Node]:
+    """Those whose data and indices follow no run-time shape."""
+    return [
+        node
+        for node in nodes_of(analysis.model.graph, "ScatterND")
+        if all(analysis.fact(it).static_shape for it in node.inputs[:2])
+    ]
+
+
+def pad_blocks(edit: Rewriter, static: AtSample, scatters: Iterable[ir.Node]) -> None:
+    """A block that is written into a tensor of one value is padded with that value."""
+    for node in scatters:
+        buffer, updates = static.operand(node, 0), node.inputs[2]
+        if buffer is None or not buffer.size or (buffer != buffer.flat[0]).any():
+            continue
+        is_data = updates is not None and static.operand(node, 2) is None
+        is_plain = attribute(node, "reduction", "none") == "none" and buffer.dtype in _PADDED
+        cells = static.operand(node, 1) if is_data and is_plain else None
+        fronts = None if cells is None else _corner(cells, buffer.ndim)
+        if fronts is None or len(shape := static.shape(updates)) != buffer.ndim:
+            continue
+        backs = np.subtract(buffer.shape, shape) - fronts
+        # What is written piece by piece gets its size from all the pieces.
+        if _is_written_again(node.outputs[0]) and 2 * math.prod(shape) <= buffer.size:
+            continue
+        amounts, fill = edit.constant([*fronts, *backs], np.int64), buffer.flat[0]
+        padded = edit.before(node).add("Pad", updates, amounts, edit.constant(fill, buffer.dtype))
+        edit.replace_node(node, named_after(padded, node))
+
+
+def _corner(cells: Array, rank: int) -> Array | None:
+    """The first cell along each axis of the data, if the cells count up from it along theirs."""
+    if not cells.size or cells.ndim - 1 != cells.shape[-1] or cells.min() < 0:
+        return None
+    first = cells.reshape(-1, cells.shape[-1])[0]
+    is_block = np.array_equal(np.moveaxis(cells - first, -1, 0), np.indices(cells.shape[:-1]))
+    return np.pad(first, (0, rank - len(first))) if is_block else None
+
+
+def _is_written_again(value: ir.Value) -> bool:
+    return any(
+        (is_standard(user, "ScatterND") and index == 0)
+        or (is_standard(user, "Transpose") and _is_written_again(user.outputs[0]))
+        for user, index in value.uses()
+    )
 
 
 def _as_block(cells: Array) -> Array | None:

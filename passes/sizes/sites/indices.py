@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Sequence
 
@@ -21,7 +22,7 @@ from onnx_mend.passes.rules.contents import (
     TABLE,
 )
 from onnx_mend.passes.rules.doubt import Doubt
-from onnx_mend.passes.rules.sizes import GROWING_CANVAS, LITERAL_STAYS
+from onnx_mend.passes.rules.sizes import GROWING_CANVAS, LITERAL_STAYS, OUT_OF_REACH
 from onnx_mend.passes.sizes.constants.choosing import choose, input_of
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.constants.folded import open_constant
@@ -30,13 +31,19 @@ from onnx_mend.passes.sizes.engine.decisions import Slot, text_of
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.evidence.exporters import is_from_jax
 from onnx_mend.passes.sizes.generators.arrangement import Concat, Reshape
-from onnx_mend.passes.sizes.generators.indices import IndexReader, PartialWalkError, TiedWalkError
+from onnx_mend.passes.sizes.generators.indices import (
+    IndexReader,
+    PartialWalkError,
+    Scatter,
+    TiedWalkError,
+)
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, UnrestorableError
 from onnx_mend.passes.sizes.generators.terms import Array, Term, cast
 from onnx_mend.passes.sizes.origins import layout
+from onnx_mend.passes.sizes.sites.blocks import decide_block
 from onnx_mend.passes.sizes.sites.nearest import resize_by_gather
 from onnx_mend.passes.sizes.sites.operands import fit_operands, opened_operand
-from onnx_mend.passes.sizes.sites.steps import decide_gathered_step
+from onnx_mend.passes.sizes.sites.steps import decide_gathered_step, decide_step
 from onnx_mend.passes.sizes.sites.upstream import is_margin
 from onnx_mend.passes.sizes.thresholds import LARGEST_DENOMINATOR, SMALLEST_TELLING_SIZE
 
@@ -144,6 +151,8 @@ def _mend_indices(
         choose(walk, slot, [program], input_of(node, 1), text_of(shape))
     elif node.op_type == "Gather" and array.size == 1 and walk.is_resolved(lengths[0]):
         decide_gathered_step(walk, node, int(array.item()), lengths[0])
+    else:  # each position in them has a decision of its own
+        walk.decide.keep(Slot(node, "folded-tensor", "indices", array.shape), OUT_OF_REACH)
     return Fact(fact.dtype, shape)
 
 
@@ -210,9 +219,12 @@ def _read_indices(
     # A flat list of indices has no axis for the rows, so it gets one and loses it again.
     lacks_axis = has_unit and columns[0].ndim > 0 and 1 not in columns[0].shape
     columns = [column[None] if lacks_axis else np.asarray(column) for column in columns]
-    written = hints if op.node.op_type == "ScatterND" else None
+    block = functools.partial(decide_block, walk, op.node, (1, *hints) if lacks_axis else hints)
     reader = IndexReader(
-        walk.shared(context_of), [*leading, *columns[0].shape[len(leading) :]], written
+        walk.shared(context_of),
+        [*leading, *columns[0].shape[len(leading) :]],
+        functools.partial(_lone_position, walk, op.node, array.size),
+        Scatter(hints, block) if op.node.op_type == "ScatterND" else None,
     )
     parts = reader.read(columns, lengths)
     if not reader.is_changed:
@@ -225,6 +237,15 @@ def _read_indices(
         stacked = tuple(Reshape(part, (*reader.shape, 1)) for part in parts)
         result = Concat(stacked, len(reader.shape))
     return tuple(shape), cast(Reshape(result, tuple(shape)) if lacks_axis else result, dtype)
+
+
+def _lone_position(walk: Walk, node: ir.Node, count: int, index: int, length: Dim) -> Dim:
+    """What an index stands for that is the same in all `count` entries. -1 is written as n - 1."""
+    if index == walk.sample.at(length) - 1 > 1:
+        return length - 1
+    if (node.op_type == "Gather" and count == 1) or not walk.is_resolved(length):
+        return index
+    return decide_step(walk, Slot(node, "baked-slice", f"index into {length}", index), length)
 
 
 def _ranges_above(walk: Walk, indices: ir.Value | None) -> list[Dim]:

@@ -22,6 +22,7 @@ from onnx_mend.passes.sizes.engine.equations import Hole
 from onnx_mend.passes.sizes.engine.rivals import shared_aspect
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.evidence.exporters import is_from_jax, is_from_tensorflow
+from onnx_mend.passes.sizes.generators.numbers import is_short
 from onnx_mend.passes.sizes.sites.upstream import (
     derived_from,
     follow_upstream,
@@ -71,6 +72,11 @@ def _sizes_from_scales(walk: Walk, op: Operation, axes: Sequence[int]) -> Sequen
         return None
     sizes = [walk.sample.at(source[axis]) * scale for axis, scale in zip(axes, scales)]
     if not np.allclose(sizes, np.round(sizes), rtol=1e-6):
+        scaled = [(source[a], it) for a, it in zip(axes, scales) if walk.is_frozen(source[a])]
+        # `(size + 0.1) / side` gives that size, whichever way the product is rounded.
+        if odd := [side for side, it in scaled if it > 0 and not _is_typed(it)]:
+            slot = Slot(op.node, "baked-resize", "scales", [*scales], depends_on=odd)
+            walk.decide.keep(slot, rules.RESIZE_BY_SCALE, Doubt(rules.ANY_FORMULA))
         return None
     # People scale by whole factors. Other scales that give whole sizes may have come from those.
     is_whole = all(np.isclose(it, round(it)) for it in (max(s, 1 / s) for s in scales if s))
@@ -87,6 +93,12 @@ def _sizes_from_scales(walk: Walk, op: Operation, axes: Sequence[int]) -> Sequen
         walk.decide.equate(slot, 0, label="sizes")
         return as_sizes
     return walk.decide.pick(slot, candidates, ("scales", scales))
+
+
+def _is_typed(scale: float) -> bool:
+    """A decimal such as 0.85, a fraction such as 2/3, or the root of one."""
+    forms = (it for base in (scale, scale**2) for it in (base, 1 / base, 3 * base))
+    return any(is_short(it, 3) for it in forms)
 
 
 def _decide(walk: Walk, slot: Slot, own: Dim, is_spatial: bool) -> Dim | None:
