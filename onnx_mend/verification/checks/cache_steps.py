@@ -16,6 +16,7 @@ from onnx_mend.verification.results import CheckResult, Feeds, Proof, Sizes, for
 
 NAME = "cache-steps"
 PROMPT_LENGTH = 3
+_CAST_ERROR = 0.05  # a cache may pass through float16 or a quantised type
 
 
 def check_cache_steps(session: RepairSession, cache: Cache) -> CheckResult:
@@ -138,9 +139,26 @@ class _CacheCheck:
                 return f"the original's {found.name} depends on how tokens are grouped too"
         elif self._original_looks_ahead(sizes):
             return "in the original, a token sees those after it"
+        elif self._original_rewrites_the_past(sizes):
+            return "the original joins two sequences, and gives neither back as a cache"
         if found.in_values and session.result.is_noise(found, feeds):
             return f"rounding alone changes {found.name} as much"
         return None
+
+    def _original_rewrites_the_past(self, sizes: Sizes) -> bool:
+        """Whether no output that is longer than its input begins with that input."""
+        session = self._session
+        if (trusted := session.nearest_trusted(sizes)) is None:
+            return False
+        outputs = session.original.attempt(feeds := self._feeds(trusted))
+        if isinstance(outputs, RunError):
+            return False
+        pairs = ((feeds[name], outputs[twin]) for name, twin in self._cache.outputs.items())
+        return not any(
+            np.allclose(after[tuple(map(slice, past.shape))], past, _CAST_ERROR, _CAST_ERROR)
+            for past, after in pairs
+            if past.shape != after.shape
+        )
 
     def _original_looks_ahead(self, sizes: Sizes) -> bool:
         """Changes the last token at the sample. A frozen original can be asked nothing else."""

@@ -46,7 +46,7 @@ def check_dynamic_dims(session: RepairSession, request: SizeRequest) -> CheckRes
     for first, second in related:
         if (condition := space.tied_by(first, second)) and _meant_to_differ(space, first, second):
             return _failure(f"{first} and {second} cannot differ", condition)
-    for batch in (name for name in space.row_dims[:1] if name in names):
+    for batch in (it for it in space.row_dims[:1] if it in names and _is_a_batch(session, it)):
         if (condition := _shared_with_batch(space, batch)) is not None:
             return _failure(f"{batch} is mixed with another dim", condition)
     detail = f"no operator holds {', '.join(names[:MAX_RELATED_DIMS])} at one size"
@@ -55,6 +55,13 @@ def check_dynamic_dims(session: RepairSession, request: SizeRequest) -> CheckRes
     ):
         detail += f"; the graph needs {' and '.join(map(str, steps))}"
     return CheckResult(NAME, "passed", detail)
+
+
+def _is_a_batch(session: RepairSession, name: str) -> bool:
+    """Whether more than a guess says so. The steps of `[1, m, 8]` may need a least count."""
+    space = session.space
+    is_first = any(shape[:1] == (dims.symbol(name),) for shape in space.shapes.values())
+    return is_first or space.is_called_a_batch(name) or session.is_frozen_at_one(name)
 
 
 def _is_narrowed(space: SizeSpace, name: str) -> bool:

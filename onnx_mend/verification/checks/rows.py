@@ -8,7 +8,6 @@ import numpy as np
 
 from onnx_mend.execution.errors import RunError
 from onnx_mend.execution.workers import Outputs
-from onnx_mend.passes.batching.held import is_batch_name
 from onnx_mend.verification import taint
 from onnx_mend.verification.checks.repair_session import GoodRun, RepairSession
 from onnx_mend.verification.comparison import Difference
@@ -31,7 +30,7 @@ class _RowCheck:
     def __init__(self, session: RepairSession, dim: str) -> None:
         self._session, self._dim = session, dim
         self._frozen_at_one = session.is_frozen_at_one(dim)
-        is_batch = self._frozen_at_one or is_batch_name(dim)
+        is_batch = self._frozen_at_one or session.space.is_called_a_batch(dim)
         self._is_guess = dim not in session.space.batches and (
             dim != session.space.row_dims[0] or not is_batch
         )

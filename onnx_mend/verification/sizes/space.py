@@ -71,9 +71,19 @@ class SizeSpace:
                 if name is None or is_extent_name(name):
                     break
                 leading.append(name)
-        named = filter(is_batch_name, self.names)
+        named = filter(self.is_called_a_batch, self.names)
         return list(
             dict.fromkeys([*(it for it in self.batches if it in self.names), *named, *leading])
+        )
+
+    def is_called_a_batch(self, name: str) -> bool:
+        """By its name. A lone letter needs a batch's place too: the `n` of `[1, n]` is a length."""
+        places = (
+            shape[:1] if shape and isinstance(shape[0], int) else shape[:2]
+            for shape in self.shapes.values()
+        )
+        return is_batch_name(name) and (
+            len(name) > 1 or any(dims.symbol(name) in it for it in places)
         )
 
     def spare_work(self, is_slow: Callable[[Sizes], bool]) -> None:

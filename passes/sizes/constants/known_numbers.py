@@ -20,6 +20,10 @@ _IN_LAYERS = (
     *(1.6732632, 1.0507010, 1.6732632 * 1.0507010),  # SELU
     *(0.001, (1 / 8 + 1 / 3) / 2),  # Keras's epsilon, and RReLU's slope
 )
+_IN_IMAGES = (
+    *(0.299, 0.2989, 0.587, 0.114, 0.2126, 0.7152, 0.0722),  # the luma of BT.601 and BT.709
+    *(0.485, 0.456, 0.406, 0.229, 0.224, 0.225),  # ImageNet's means and deviations
+)
 _NAMED_NUMBERS = (
     *(math.pi, math.e, math.log(2), math.log(10), math.log(10_000), math.log(2 * math.pi)),
     *(math.sqrt(math.pi), math.sqrt(2 * math.pi), math.sqrt(math.pi / 2)),
@@ -33,7 +37,9 @@ def is_familiar(walk: Walk, node: ir.Node, number: float, rounding: float = 0) -
     widths = [it for it in nearby_dims(walk, node) if isinstance(it, int)]
     roots = (it**power for it in (2, *widths) for power in (1 / 2, 1 / 4))
     known = [form for it in (*_NAMED_NUMBERS, *_IN_LAYERS, *roots) if it for form in (it, 1 / it)]
-    return is_usual(number, rounding) or any(is_copy_of(number, it, rounding) for it in known)
+    return is_usual(number, rounding) or any(
+        is_copy_of(number, it, rounding) for it in (*known, *_IN_IMAGES)
+    )
 
 
 def is_odd(walk: Walk, node: ir.Node, number: float, rounding: float) -> bool:

@@ -142,18 +142,19 @@ def _ramp(content: Content, axis: int, step: Array, base: Array) -> tuple[list[P
         factors = factors.round().astype(np.int64)
     if not found and readings[0].reading != Variant.FIXED_STEP and content.is_real:
         readings = doubted(readings)
+    offsets = base[step != 0] / step[step != 0]
     if not found and (shifted := _after_cache(coordinate)):
         readings = doubted([*shifted, *readings])
-    elif not found and len(content.lengths) == 1 and _starts_far_in(content, axis, step, base):
+    elif not found and len(content.lengths) == 1 and starts_far_in(content, axis, offsets):
         readings = with_size_in_doubt(readings)
     limits = _agreed_sizes(coordinate, readings[0], found)
     scaled = [replace(p, term=p.term * factors, limits=p.limits + limits) for p in readings]
     return scaled, np.where(step != 0, 0, base) if found else base
 
 
-def _starts_far_in(content: Content, axis: int, step: Array, base: Array) -> bool:
+def starts_far_in(content: Content, axis: int, offsets: Array) -> bool:
     """Whether it may start at a length, as `arange(n) - n // 3` and `arange(m, m + n)` do."""
-    offsets, count = abs(base[step != 0] / step[step != 0]), content.array.shape[axis]
+    offsets, count = abs(offsets), content.array.shape[axis]
     is_whole = np.isclose(offsets, offsets.round(), 1e-5, 0)
     is_late = (is_whole & (offsets >= SMALLEST_TELLING_SIZE)).all()
     if is_late and content.context.may_follow_another(content.shape[axis]):

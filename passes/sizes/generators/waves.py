@@ -16,10 +16,9 @@ from onnx_mend.passes.sizes.generators import frequencies
 from onnx_mend.passes.sizes.generators.content import Content, first_slice, precision, with_axis
 from onnx_mend.passes.sizes.generators.coordinates import Coordinate, origins
 from onnx_mend.passes.sizes.generators.frequencies import Spectrum
-from onnx_mend.passes.sizes.generators.linear import linear
+from onnx_mend.passes.sizes.generators.linear import linear, starts_far_in
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, Variant, combine, doubted
 from onnx_mend.passes.sizes.generators.terms import Array, Term, apply, total, where
-from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
 # Frequencies that are only measured drift. They serve so many times the sample's length.
 _REACH_IN_SINGLES, _REACH_IN_HALVES = 32, 3
@@ -170,7 +169,7 @@ def _coordinates(content: Content, axis: int, spectrum: Spectrum) -> list[Progra
     if is_grid:
         return _on_grid(content, spectrum, readings)
     is_from_end = starts[0] in (2 - 2 * length, 1 - 2 * length, -2 * length)
-    is_late = not known and abs(spectrum.offset) >= SMALLEST_TELLING_SIZE
+    is_late = not known and starts_far_in(content, axis, np.array([spectrum.offset]))
     return [_on_sequence(content, axis, spectrum, it, is_from_end or is_late) for it in readings]
 
 

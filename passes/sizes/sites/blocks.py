@@ -37,9 +37,10 @@ def decide_block(
     if isinstance(rest, int) or not walk.is_resolved(rest):
         return written.start, count
     start = decide_front(walk, replace(slot, literal=_start(walk, slot, length, rest)), rest)
-    if not isinstance(start, int) and not dims.is_at_most(count, length):
-        # ScatterND would count a start below 0 from the end.
-        walk.plan.guard(Limit(count, "<=", length, node.name))
+    # ScatterND would count a start below 0 from the end.
+    for low, high in dict.fromkeys([(0, start), (start, rest)]):
+        if not dims.is_at_most(low, high):
+            walk.plan.guard(Limit(count + low, "<=", count + high, node.name))
     return start, count
 
 

@@ -11,13 +11,14 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.graph.nodes import is_standard, optional_input, upstream_values
+from onnx_mend.ir_utils.graph.nodes import attribute, is_standard, optional_input, upstream_values
 from onnx_mend.ir_utils.shapes.operation import Operation, Undecided
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.rules.padding import CROP_BACK
 from onnx_mend.passes.rules.sequences import LAST_STEPS
-from onnx_mend.passes.sizes.analyses.precision import readers_of, uses_of
+from onnx_mend.passes.sizes.analyses.kernels import CONVOLUTIONS, kernel_of
+from onnx_mend.passes.sizes.analyses.precision import producer_of, readers_of, uses_of
 from onnx_mend.passes.sizes.analyses.rounding import before_rounding_up
 from onnx_mend.passes.sizes.constants.contents import context_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
@@ -143,6 +144,8 @@ def _from_the_end(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
     if known := [it for it in cuts_by_idioms(walk, slot, length) if it.value != slot.literal]:
         # A fixed count from the end is a window, which is just as usual.
         return walk.decide.pick_size(slot, signed([*known, stay(slot.literal)]))
+    if _chomps(walk, slot.node, count):
+        return walk.decide.pick_size(slot, [Candidate(-count, rules.LAYER_SETTING)])
     is_sequence = walk.shared(context_of).is_sequence
     is_shared = sibling_cuts(walk, slot.node, axis).count(slot.literal) > 1
     found = follow_upstream(walk, slot.node, count, lambda dim, *_: is_sequence(dim))
@@ -187,6 +190,16 @@ def _counts(walk: Walk, length: Dim, count: int, is_shared: bool) -> list[Candid
     is_share = is_simple_ratio(count, size) or is_part or is_exact_share(count, size)
     is_share |= is_shared and count == size // 2  # a roll by half of an odd length
     return [fixed, *shares] if is_share else [fixed]
+
+
+def _chomps(walk: Walk, node: ir.Node, count: int) -> bool:
+    """A causal convolution pads its whole reach at both ends, and the back is then cut off."""
+    source = producer_of(node.inputs[0])
+    if source is None or not is_standard(source, *CONVOLUTIONS):
+        return False
+    kernel, pads = kernel_of(walk, source), attribute(source, "pads", ())
+    reaches = zip(kernel, attribute(source, "dilations", [1] * len(kernel)), pads)
+    return any(count == (size - 1) * gap == pad for size, gap, pad in reaches)
 
 
 def equal_parts(length: Dim, count: int, part: int, rank: float = 0) -> list[Candidate[Dim]]:

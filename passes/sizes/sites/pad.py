@@ -10,12 +10,12 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.graph.nodes import attribute, is_standard, standard_nodes
+from onnx_mend.ir_utils.graph.nodes import attribute, is_standard
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.rules.doubt import Doubt
-from onnx_mend.passes.sizes.analyses.kernels import kernel_of
+from onnx_mend.passes.sizes.analyses.kernels import pads_of_kernels
 from onnx_mend.passes.sizes.analyses.precision import readers_of
 from onnx_mend.passes.sizes.analyses.windows import Windows
 from onnx_mend.passes.sizes.constants.contents import context_of
@@ -44,8 +44,6 @@ from onnx_mend.passes.sizes.sites.upstream import (
 _COMMON_MULTIPLES = (2, 4, 8, 16, 32, 64, 128)
 _LEAST_MULTIPLE = 8  # every other size is a multiple of less by chance
 _LARGEST_MULTIPLE = 256
-_MOST_STEPS_TO_A_KERNEL = 3
-_MOVING = ("Reshape", "Slice", "Transpose", "Unsqueeze")
 
 
 def _pad(walk: Walk, op: Operation) -> Sequence[Fact] | None:
@@ -82,7 +80,11 @@ def _decide_each(walk: Walk, op: Operation, written: list[Dim], axes: Sequence[i
         side = index if pads[index] and not pads[count + index] else count + index
         length, literal = op.shape(0)[axis], pads[side]
         other = pads[index] + pads[count + index] - literal
-        if other and walk.is_frozen(length) and {other, other + literal} & _reaches(walk, op.node):
+        if (
+            other
+            and walk.is_frozen(length)
+            and {other, other + literal} & pads_of_kernels(walk, op.node)
+        ):
             front_slot = Slot(op.node, "baked-pad", f"pads[{index}]", other)
             walk.decide.keep(front_slot, rules.LAYER_SETTING)
         less = functools.partial(_less, length + other)
@@ -122,7 +124,7 @@ def _decide_centred(
 def _telling_fills(walk: Walk, node: ir.Node, length: Dim, amount: Dim) -> list[Dim]:
     """Each `(-side) % multiple` that gave this amount, unless a kernel explains it as well."""
     is_side = walk.is_frozen(length) and walk.shared(context_of).is_image(length)
-    if not is_side or amount in (0, 1, 2) or amount in _reaches(walk, node):
+    if not is_side or amount in (0, 1, 2) or amount in pads_of_kernels(walk, node):
         return []
     fills = (-length % multiple for multiple in _COMMON_MULTIPLES if multiple >= _LEAST_MULTIPLE)
     return [fill for fill in fills if walk.sample.at(fill) == amount]
@@ -239,7 +241,7 @@ def _with_remainder(walk: Walk, length: Dim) -> Dim | None:
 def _kept(walk: Walk, slot: Slot, other: Dim, is_in_front: bool) -> Candidate[Dim]:
     """The pad as it is. Unless something explains its amount, a size may have."""
     node, literal = slot.node, int(slot.literal)
-    if literal + other in _reaches(walk, node):
+    if literal + other in pads_of_kernels(walk, node):
         return Candidate(literal, rules.LAYER_SETTING, rank=LAST_RESORT)
     is_one_step = literal == 1 and (other == 1 or is_in_front)
     if is_one_step or not (literal or _may_fill(walk, node)):
@@ -250,33 +252,6 @@ def _kept(walk: Walk, slot: Slot, other: Dim, is_in_front: bool) -> Candidate[Di
     return replace(
         stay(literal), doubts=(Doubt(rules.ROUNDED_FORMULA if literal else rules.ANY_FORMULA),)
     )
-
-
-def _reaches(walk: Walk, node: ir.Node) -> set[int]:
-    """The pads that keep a length, or divide it by the stride, under the kernels that follow."""
-    found, users = set(), readers_of(node)
-    for _ in range(_MOST_STEPS_TO_A_KERNEL):
-        users = [
-            it
-            for user in users
-            for it in (readers_of(user) if is_standard(user, *_MOVING) else [user])
-        ]
-    if any(is_standard(user, "Gather") for user in users):  # an unfold, which a fold undoes
-        found |= walk.shared(_fold_pads)
-    for user in users:
-        dilation, stride = (max(attribute(user, name, [1])) for name in ("dilations", "strides"))
-        own = attribute(user, "pads", ())
-        for axis, size in enumerate(kernel := kernel_of(walk, user)):
-            if any(own[axis :: len(kernel)]):  # it pads for itself
-                continue
-            reach = (size - 1) * dilation
-            found |= {reach, reach + reach % 2, reach + 1 - stride} - ({0} if stride > 1 else set())
-    return found
-
-
-def _fold_pads(walk: Walk) -> set[int]:
-    pads = (attribute(it, "pads", [0]) for it in standard_nodes(walk.model.graph, ("Col2Im",)))
-    return {2 * amount for amounts in pads for amount in amounts}
 
 
 def _may_fill(walk: Walk, node: ir.Node) -> bool:
