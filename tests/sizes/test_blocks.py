@@ -76,13 +76,14 @@ def test_another_input_is_written_from_the_nearer_end(start):
     np.testing.assert_array_equal(run(result.model, x=x, z=z)[0], expected)
 
 
-def test_a_block_at_the_end_may_not_start_before_the_axis():
-    assert limits(repaired(pasted(9), PAIR)) == ["m <= n"]
+@pytest.mark.parametrize("start", [0, 9])
+def test_a_block_must_fit_its_axis(start):
+    assert limits(repaired(pasted(start), PAIR)) == ["m <= n"]
 
 
 def test_another_input_in_the_middle_may_be_centred():
-    (limit,) = repaired(pasted(4), PAIR).limits
-    assert [n for n in range(7, 40) if limit.holds({"n": n, "m": 7})] == [15, 16]
+    stated = repaired(pasted(4), PAIR).limits
+    assert [n for n in range(40) if all(it.holds({"n": n, "m": 7}) for it in stated)] == [15, 16]
 
 
 def test_a_write_into_zeros_shifts_the_steps():

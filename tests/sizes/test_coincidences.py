@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.repair.support import assert_computes, limits, refusal, repaired
-from tests.support import noise, parse
+from tests.support import noise, parse, run
 
 END = np.iinfo(np.int64).max
 
@@ -153,3 +153,51 @@ def test_a_sort_is_no_fixed_count_just_because_its_weights_cannot_be_rebuilt():
 def test_a_model_that_was_folded_into_its_output_has_lost_its_sizes():
     model = exported("1,3,16,24", "", 2, y=np.arange(24, dtype="f").reshape(6, 4))
     assert refusal(model, {"x": [1, 3, "h", "w"]}).node == "Constant_y"
+
+
+def test_a_remainder_that_an_inferred_dim_would_take_up_fails_loudly():
+    body = "groups = Reshape(x, target)  y = Softmax <axis = 1> (groups)"
+    result = repaired(exported("1,2,20,28", body, 3, target=[1, 8, -1]), {"x": [1, 2, "h", "w"]})
+    assert limits(result) == ["h % 4 == 0"]
+    with pytest.raises(Exception, match="ONNXRuntimeError"):
+        run(result.model, x=noise(1, 2, 7, 28))
+
+
+def test_heads_that_are_cut_across_the_steps_fit_any_length():
+    body = "heads = Reshape(x, apart)  y = CumSum(heads, one)"
+    model = exported("1,12,8", body, 3, apart=[2, -1, 4], one=1)
+    result = repaired(model, {"x": [1, "n", 8]})
+    assert not limits(result)
+    assert_computes(result, lambda x: x.reshape(2, -1, 4).cumsum(1), (1, 7, 8))
+
+
+@pytest.mark.parametrize("reach", [6, 24])
+def test_the_back_of_a_causal_convolution_is_cut_off_by_its_reach(reach):
+    body = f"""wide = Conv <pads = [{reach}, {reach}], dilations = [{reach // 2}]> (x, kernel)
+               y = Slice(wide, zero, chomp, two)"""
+    kernel = np.float32([[[1, 0, 0]]])
+    model = exported("1,1,24", body, 3, kernel=kernel, zero=[0], chomp=[-reach], two=[2])
+    result = repaired(model, {"x": [1, 1, "n"]})
+    assert_computes(result, lambda x: np.r_[np.zeros(reach), x[0, 0]][None, None, :31], (1, 1, 31))
+
+
+def test_a_pad_before_a_product_and_its_blur_is_the_kernels():
+    body = 'wide = Pad <mode = "edge"> (x, pads)  squares = Mul(wide, wide)  y = Conv(squares, box)'
+    model = exported("1,1,40", body, 3, pads=[0, 0, 5] * 2, box=np.ones((1, 1, 11), np.float32))
+
+    def blurred(x):
+        return np.convolve(np.pad(x[0, 0], 5, "edge") ** 2, np.ones(11), "valid")[None, None]
+
+    assert_computes(repaired(model, {"x": [1, 1, "n"]}), blurred, (1, 1, 17))
+
+
+def test_half_a_frame_at_each_end_centres_the_frames_of_an_stft():
+    body = 'wide = Pad(x, pads)  y = STFT(wide, hop, "", frame)'
+    model = exported("1,200,1", body, 4, pads=[0, 20, 0] * 2, hop=16, frame=40)
+    result = repaired(model, {"x": [1, "n", 1]})
+    assert run(result.model, x=noise(1, 333, 1))[0].shape[1] == 333 // 16 + 1
+
+
+def test_a_weight_of_the_luma_is_no_function_of_the_size():
+    model = exported("1,24,40", "y = Mul(x, red)", 3, red=np.float32(0.299))
+    assert_computes(repaired(model, {"x": [1, "h", "w"]}), lambda x: x * 0.299, (1, 5, 7))

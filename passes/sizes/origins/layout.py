@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -144,6 +145,16 @@ class Origins:
         """The dim that an axis is one window of, if the count of windows is beside it."""
         splits = filter(None, map(self._wholes.get, shape))
         return next((whole for whole, window in splits if window == shape[axis]), shape[axis])
+
+    def rejoin_after(
+        self, windows: Sequence[tuple[Dim, int]], is_grid: bool, shape: Sequence[Dim]
+    ) -> list[Dim]:
+        """What `rejoin` would give for each dim after these splits, which are not noted."""
+        trial = copy.copy(self)
+        trial._wholes, trial._grids = dict(self._wholes), dict(self._grids)
+        for dim, window in windows:
+            trial.remember_split(dim, window, is_grid)
+        return [trial.rejoin(dim) for dim in shape]
 
     def rejoin(self, dim: Dim) -> Dim:
         """Turns `(height//2)*2` back into `height`, where a split showed them equal."""
