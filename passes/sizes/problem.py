@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.registry import ShapeRules
 from onnx_mend.passes.sizes.evidence.gathered import Evidence
 
@@ -20,7 +21,9 @@ class Problem:
     model: ir.Model
     rules: ShapeRules | None
     live: frozenset[ir.Node]
-    """The nodes that some output depends on."""
+    """The nodes that some output depends on, less the inner ones of a composite."""
+    composites: Mapping[ir.Node, Callable[[Any], Sequence[Fact]]]
+    """By its last node, the site of several nodes that spell out one operator. It takes a walk."""
     sample: Mapping[str, int]
     """Only the dims in here can have been baked."""
     frozen: frozenset[str]

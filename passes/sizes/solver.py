@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import replace
 
 import onnx_ir as ir
@@ -10,6 +11,7 @@ from onnx_mend.ir_utils.errors import UsageError
 from onnx_mend.ir_utils.graph.nodes import live_nodes
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.inputs import interface
+from onnx_mend.passes.sizes.analyses.spelt_pools import spelt_pools
 from onnx_mend.passes.sizes.engine.apply import apply_edits, can_apply
 from onnx_mend.passes.sizes.engine.budget import SEARCH_STEPS, Budget
 from onnx_mend.passes.sizes.engine.findings import diagnostics_of, explain
@@ -21,6 +23,7 @@ from onnx_mend.passes.sizes.evidence.gathered import Evidence
 from onnx_mend.passes.sizes.evidence.user import node_named
 from onnx_mend.passes.sizes.operators import OPERATORS
 from onnx_mend.passes.sizes.problem import Problem
+from onnx_mend.passes.sizes.sites.spelt_pool import decide_spelt_pool
 
 _ZERO_CODES = ("resize-zero-size", "reshape-zero-size")
 
@@ -76,10 +79,13 @@ class Solver:
 
     def _next_solution(self, export: ExportSizes, frozen: set[str]) -> Solution:
         model, context = self._model, self._context
+        has_lengths = any(export.sample.get(name, 1) > 1 for name in frozen)
+        pools = list(spelt_pools(context.analysis(model), export.sample)) if has_lengths else []
         problem = Problem(
             model=model,
             rules=context.rules,
-            live=frozenset(live_nodes(model.graph)),
+            live=frozenset(live_nodes(model.graph)).difference(*(it.inner for it in pools)),
+            composites={it.last: functools.partial(decide_spelt_pool, pool=it) for it in pools},
             sample=export.sample,
             frozen=frozenset(frozen),
             fixed={name: size for name, (size, _) in export.fixed.items()},

@@ -118,3 +118,11 @@ def test_the_cells_of_a_constant_mask_are_read_as_indices():
     body = "cells = NonZero(mask)  rows = Squeeze(cells)  y = Gather(x, rows)"
     result = repaired(exported(f"{N},2", body, 2, mask=np.ones(N, bool)), STEPS)
     assert_computes(result, lambda x: x, (41, 2), (9, 2))
+
+
+@pytest.mark.parametrize("start", [0, 1])
+def test_zeros_between_the_steps_grow_with_them(start):
+    cells, zeros = np.arange(start, 2 * N, 2)[:, None], np.zeros((2 * N, 2), np.float32)
+    model = exported(f"{N},2", "y = ScatterND(zeros, cells, x)", 2, cells=cells, zeros=zeros)
+    result = repaired(model, STEPS)
+    assert_computes(result, lambda x: assigned(np.zeros((18, 2)), np.s_[start::2], x), (9, 2))

@@ -201,3 +201,9 @@ def test_half_a_frame_at_each_end_centres_the_frames_of_an_stft():
 def test_a_weight_of_the_luma_is_no_function_of_the_size():
     model = exported("1,24,40", "y = Mul(x, red)", 3, red=np.float32(0.299))
     assert_computes(repaired(model, {"x": [1, "h", "w"]}), lambda x: x * 0.299, (1, 5, 7))
+
+
+def test_a_literal_is_not_quietly_made_of_pieces_of_two_sides():
+    body = "groups = Reshape(x, target)  y = Softmax <axis = 3> (groups)"
+    model = exported("1,3,64,96", body, 5, target=[1, 3, 32, 32, -1])
+    assert "multiplies other dims" in refusal(model, {"x": [1, 3, "h", "w"]}).message

@@ -252,6 +252,8 @@ class Walk(ShapeAnalysis):
 
     def _visit(self, op: Operation) -> Sequence[Fact]:
         node, operators = op.node, self._operators
+        if node in self.problem.composites:
+            return self.problem.composites[node](self)
         op_type = node.op_type if node.domain == "" else f"{node.domain}.{node.op_type}"
         try:
             with contextlib.suppress(Undecided):

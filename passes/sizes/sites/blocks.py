@@ -5,14 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.sizes.constants.contents import contents_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.walk import Walk
+from onnx_mend.passes.sizes.generators.linear import measure
 from onnx_mend.passes.sizes.sites.cuts import joint_at
 from onnx_mend.passes.sizes.sites.ends import decide_front
 from onnx_mend.passes.sizes.sites.upstream import (
@@ -97,3 +101,18 @@ def _start(walk: Walk, slot: Slot, length: Dim, rest: Dim) -> Dim:
     else:
         found = [replace(from_end, refuted=from_end.rule.rivals), stay(before, Standing.UNSEEN)]
     return walk.decide.pick_size(slot, found)
+
+
+def fit_strided_buffer(walk: Walk, op: Operation, lengths: Sequence[Dim]) -> None:
+    """`buffer[1::2] = x` needs a buffer that grows twice as fast as `x`."""
+    node, (data, indices, _) = op.node, op.node.inputs
+    is_open = data is not None and walk.is_constant(data) and walk.equations.holes_in(*lengths)
+    cells = walk.shared(contents_of).of(indices) if is_open and indices is not None else None
+    for column, length in zip(() if cells is None else np.moveaxis(cells, -1, 0), lengths):
+        slopes = measure(column, list(range(column.ndim)))
+        if slopes is None or len(slopes.steps) != 1:
+            continue
+        ((axis, steps),) = slopes.steps.items()
+        step, size, count = int(steps.item()), walk.sample.at(length), op.shape(2)[axis]
+        if step > 1 and size == step * column.shape[axis] and walk.is_frozen(count):
+            walk.require_equal(length, step * count, node)

@@ -40,7 +40,7 @@ from onnx_mend.passes.sizes.generators.indices import (
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, UnrestorableError
 from onnx_mend.passes.sizes.generators.terms import Array, Term, cast
 from onnx_mend.passes.sizes.origins import layout
-from onnx_mend.passes.sizes.sites.blocks import decide_block
+from onnx_mend.passes.sizes.sites.blocks import decide_block, fit_strided_buffer
 from onnx_mend.passes.sizes.sites.nearest import resize_by_gather
 from onnx_mend.passes.sizes.sites.operands import fit_operands, opened_operand
 from onnx_mend.passes.sizes.sites.steps import decide_gathered_step, decide_step
@@ -75,6 +75,8 @@ def _gather_nd(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     shape = data.shape or shape
     if op.node.op_type == "ScatterND":
         _doubt_a_fixed_buffer(walk, op.node, shape[:width], op.shape(1))
+        fit_strided_buffer(walk, op, shape[:width])
+        shape = tuple(map(walk.equations.resolve, shape))
     if not walk.is_frozen(*shape[: batch + width]):
         return None if data == op.inputs[0] else walk.general(op, {0: data})
     hints = op.input(2).shape or ()
@@ -142,8 +144,11 @@ def _mend_indices(
         slot = Slot(
             node, "folded-tensor", "indices", array.shape, depends_on=lengths, subject=indices
         )
+        # Where a scatter's updates grow, so must its indices.
+        may_be_fixed = not walk.is_frozen(*hints[: len(shape) - 1])
         signs = {
-            FIXED_COUNT: _may_be_spread(array, shape) or _is_part(walk, node, array, lengths),
+            FIXED_COUNT: may_be_fixed
+            and (_may_be_spread(array, shape) or _is_part(walk, node, array, lengths)),
             GROWING_FRAMES: _has_long_frames(walk, shape, lengths),
         }
         doubts = tuple(Doubt(rival) for rival, is_shown in signs.items() if is_shown)

@@ -179,20 +179,32 @@ def _has_twin_upstream(node: ir.Node) -> bool:
 
 
 def _rewrite(node: ir.Node, shape: Sequence[Dim], cells: Cells, edit: Rewriter) -> None:
-    value = node.inputs[0]
-    assert value is not None
+    assert node.inputs[0] is not None
+    edit.replace_node(node, pool_to_cells(edit, node.op_type, node.inputs[0], shape, cells))
+
+
+def pool_to_cells(
+    edit: Rewriter, op_type: str, value: ir.Value, shape: Sequence[Dim], cells: Cells
+) -> ir.Value:
+    """An adaptive AveragePool or MaxPool of a value of this shape."""
+    dtype = None if op_type == "MaxPool" else edit.fact(value).dtype or ir.DataType.FLOAT
     whole = [axis for axis, count in cells.items() if count == 1]
-    if len(whole) == len(shape) - 2:
-        value = edit.add(f"Global{node.op_type}", value)
+    if whole and whole == list(range(2, len(shape))):
+        value = edit.add(f"Global{op_type}", value)
     elif whole:
-        value = edit.add_with_axes(_REDUCTIONS[node.op_type], value, whole, keepdims=1)
+        value = edit.add_with_axes(_REDUCTIONS[op_type], value, whole, keepdims=1)
     for axis in (axis for axis in cells if axis not in whole):
-        value = _pool_axis(edit, node, value, shape, axis, cells[axis])
-    edit.replace_node(node, value)
+        value = _pool_axis(edit, dtype, value, shape, axis, cells[axis])
+    return value
 
 
 def _pool_axis(
-    edit: Rewriter, node: ir.Node, value: ir.Value, shape: Sequence[Dim], axis: int, count: Dim
+    edit: Rewriter,
+    mean_type: ir.DataType | None,
+    value: ir.Value,
+    shape: Sequence[Dim],
+    axis: int,
+    count: Dim,
 ) -> ir.Value:
     """Cell i covers `floor(i*n/count)` up to `ceil((i + 1)*n/count)`, as in PyTorch."""
     length, int64 = shape[axis], ir.DataType.INT64
@@ -201,8 +213,7 @@ def _pool_axis(
     starts = edit.add("Div", firsts, divisor)
     ends = edit.add("Div", edit.add("Add", firsts, edit.number(length + count - 1, int64)), divisor)
     steps = edit.positions(dims.ceildiv(length, count) + 1, 1, 2)
-    dtype = edit.fact(node.inputs[0]).dtype or ir.DataType.FLOAT
-    sizes = None if node.op_type == "MaxPool" else edit.cast(edit.add("Sub", ends, starts), dtype)
+    sizes = None if mean_type is None else edit.cast(edit.add("Sub", ends, starts), mean_type)
     return pool_windows(edit, value, axis, len(shape), (starts, ends, steps), sizes)
 
 

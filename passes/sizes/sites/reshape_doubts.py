@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -81,6 +82,8 @@ def with_doubts(
         doubts += doubts_of_joined_cells(walk, source, shape)
     if kept is not None and -1 in target and any(map(_is_whole_windows, shape, target)):
         doubts.append(Doubt(rules.INFERRED_COUNT))
+    if kept is not None and -1 in target and _crosses_windows(candidate.value, target):
+        doubts.append(Doubt(rules.OTHER_PRODUCT))
     return replace(candidate, doubts=tuple(dict.fromkeys(doubts)))
 
 
@@ -97,6 +100,19 @@ def _names_a_side(
     return any(
         entry in sizes and dim not in named and target.count(entry) > factors.count(entry)
         for entry, dim in zip(target, shape)
+    )
+
+
+def _crosses_windows(reading: Reading, target: Sequence[Dim]) -> bool:
+    """Whether a literal is read as the windows of one side times a piece of the other side."""
+    windows = reading.grouping.windows if reading.grouping else ()
+    literals = (
+        dim for dim, entry in zip(reading.shape, target) if isinstance(entry, int) and entry > 0
+    )
+    return any(
+        layout.factors_of(dim) == (side // size, piece)
+        for dim in literals
+        for (side, size), (_, piece) in itertools.permutations(windows, 2)
     )
 
 
