@@ -126,3 +126,10 @@ def test_zeros_between_the_steps_grow_with_them(start):
     model = exported(f"{N},2", "y = ScatterND(zeros, cells, x)", 2, cells=cells, zeros=zeros)
     result = repaired(model, STEPS)
     assert_computes(result, lambda x: assigned(np.zeros((18, 2)), np.s_[start::2], x), (9, 2))
+
+
+def test_a_constant_mask_of_a_compress_does_not_cut_a_longer_axis():
+    model = exported(f"{N},2", "y = Compress <axis = 0> (x, mask)", 2, mask=np.arange(N) != 1)
+    assert refusal(model, STEPS).node == "Compress_y"
+    result = repaired(model, STEPS, assume="likeliest")
+    assert_computes(result, lambda x: np.delete(x, 1, 0), (41, 2), (9, 2))

@@ -207,3 +207,16 @@ def test_a_literal_is_not_quietly_made_of_pieces_of_two_sides():
     body = "groups = Reshape(x, target)  y = Softmax <axis = 3> (groups)"
     model = exported("1,3,64,96", body, 5, target=[1, 3, 32, 32, -1])
     assert "multiplies other dims" in refusal(model, {"x": [1, 3, "h", "w"]}).message
+
+
+def test_the_taps_of_an_unfold_do_not_follow_a_side_that_equals_their_count():
+    body = """row = Unsqueeze(x, first)  down = Add(row, taps)  column = Unsqueeze(down, first)
+              across = Add(column, more_taps)  size = Shape(x)
+              target = Concat <axis = 0> (rest, size)  flat = Reshape(across, target)
+              y = Mul(flat, z)"""
+    text = f"g (float[3] x, float[9,3] z) => (float[?,?] y) {{ {body} }}"
+    taps = np.zeros((3, 1), np.float32)
+    model = parse(text, first=[0], rest=[-1], taps=taps, more_taps=taps[:, None])
+    result = repaired(model, {"x": ["n"], "z": [9, "n"]})
+    x, z = noise(5), noise(9, 5)
+    np.testing.assert_allclose(run(result.model, x=x, z=z)[0], x * z)

@@ -188,3 +188,14 @@ def test_a_pad_of_its_own_before_a_stride_may_have_been_computed(shape, pads):
     model.producer_name = "pytorch"
     (limit,) = repaired(model, {"x": [1, 1, "n", 6][:rank]}).limits
     assert [n for n in range(8, 13) if limit.holds({"n": n})] == [8, 10, 12]
+
+
+@pytest.mark.parametrize("tool", ["onnx.quantize", "onnxruntime.transformers"])
+def test_the_exporter_is_known_after_a_tool_has_signed_the_file(tool):
+    model = exported("y = MaxPool <kernel_shape = [2], strides = [2], pads = [0, 0]> (x)", tool)
+    model.graph.name = "tf2onnx"
+
+    def same(x):
+        return max_pool(np.concatenate([x, x[..., -1:]], 2), 2)
+
+    assert_computes(repaired(model, SIGNAL), same, (1, 1, 7))

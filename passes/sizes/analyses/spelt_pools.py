@@ -6,20 +6,21 @@ operator equals that, so the nodes cannot be lifted. They are known by what they
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.evaluation.evaluator import evaluate_node
-from onnx_mend.ir_utils.graph.nodes import is_standard, produced_by, standard_nodes
+from onnx_mend.ir_utils.graph.nodes import attribute, is_standard, nodes_of, produced_by
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.sizes.generators.content import precision
 from onnx_mend.passes.sizes.generators.terms import Array
 from onnx_mend.passes.sizes.lifting.at_sample import AtSample
 
-_INNER = ("Add", "Gather", "Transpose", "Where")
+_STEPS = ("Add", "Div", "Gather", "GatherND", "Mul", "ReduceMean", "Transpose", "Where")
 _INDEX_RANK = 5  # the cells and the taps of two axes, and a pair of coordinates
 _ROUNDINGS = 64
 
@@ -42,60 +43,65 @@ class SpeltPool:
 
 
 def spelt_pools(analysis: ShapeAnalysis, sample: Mapping[str, int]) -> Iterator[SpeltPool]:
-    """Those of the main graph."""
+    """Those of the main graph, but for pools of a constant, which are folded tensors."""
     static: AtSample | None = None
-    for gather in standard_nodes(analysis.model.graph, ("GatherND",)):
+    for gather in nodes_of(analysis.model.graph, "GatherND"):
         shape = analysis.fact(gather.inputs[1]).static_shape or ()
-        moved = produced_by(gather.inputs[0], "Transpose")
-        if len(shape) == _INDEX_RANK and moved and moved.inputs[0]:
+        first = produced_by(gather.inputs[0], "Transpose")
+        if len(shape) == _INDEX_RANK and first is not None:
             static = static or AtSample(analysis, sample)
-            inner, (last, *others) = _spread_from(gather)
-            pool = SpeltPool(moved, inner, last or gather, (shape[0], shape[2]))
-            if not others and is_standard(last, "Div", "ReduceMean") and _pools(static, pool):
-                yield pool
+            cells = shape[0], shape[2]
+            nodes = (
+                _until_pooled(static, first, gather, cells)
+                if _may_pool(static, first, cells)
+                else []
+            )
+            if nodes and _keep_to_themselves(nodes):
+                yield SpeltPool(first, tuple(nodes[:-1]), nodes[-1], cells)
 
 
-def _spread_from(gather: ir.Node) -> tuple[tuple[ir.Node, ...], list[ir.Node | None]]:
-    """The nodes that move and add the taps, and what reads those. None is the model's caller."""
-    inner, readers = {gather: None}, dict[ir.Node | None, None]()
-    pending = [gather]
-    while pending:
-        value = pending.pop().outputs[0]
-        if value.is_graph_output():
-            readers[None] = None
-        for user in (it for it in value.consumers() if it not in inner):
-            if is_standard(user, *_INNER):
-                inner[user] = None
-                pending.append(user)
-            else:
-                readers[user] = None
-    return tuple(it for it in gather.graph or () if it in inner), [*readers] or [None]
+def _may_pool(static: AtSample, first: ir.Node, cells: tuple[int, int]) -> bool:
+    """For cells that divide both sides, dynamo writes one AveragePool."""
+    shape, dtype = static.shape(first.inputs[0]), static.fact(first.inputs[0]).dtype
+    is_real = dtype is not None and dtype.is_floating_point()
+    is_uneven = len(shape) > 1 and any(size % count for size, count in zip(shape[-2:], cells))
+    return is_real and is_uneven and static.operand(first, 0) is None
 
 
-def _pools(static: AtSample, pool: SpeltPool) -> bool:
-    """Whether the nodes give the adaptive pool of one random map."""
-    shape, dtype = static.shape(pool.source), static.fact(pool.source).dtype
-    if len(shape) < 2 or dtype is None or not dtype.is_floating_point():
-        return False
-    if static.operand(pool.first, 0) is not None:
-        return False  # a table that is pooled is a folded tensor
-    if not any(size % count for size, count in zip(shape[-2:], pool.cells)):
-        return False  # a pool of a fixed kernel gives that too, and dynamo writes one node for it
-    image = np.random.default_rng(0).normal(size=shape[-2:]).astype(dtype.numpy())
-    known: dict[ir.Value | None, Array] = {pool.source: image[(None,) * (len(shape) - 2)]}
-    for node in (pool.first, *pool.inner, pool.last):
+def _until_pooled(
+    static: AtSample, first: ir.Node, gather: ir.Node, cells: tuple[int, int]
+) -> list[ir.Node]:
+    """Runs one random map through the nodes from `gather` on, until one gives its adaptive pool."""
+    *leading, height, width = static.shape(first.inputs[0])
+    dtype, ones = static.fact(first.inputs[0]).dtype or ir.DataType.FLOAT, (1,) * len(leading)
+    image = np.random.default_rng(0).normal(size=(*ones, height, width)).astype(dtype.numpy())
+    expected = _averages(height, cells[0]) @ image @ _averages(width, cells[1]).T
+    known: dict[ir.Value | None, Array] = {}
+    moved = image.transpose(attribute(first, "perm"))
+    nodes, opset = list[ir.Node](), static.model.opset_imports.get("", 1)
+    for node in itertools.dropwhile(lambda it: it is not gather, gather.graph or ()):
+        if node is not gather and known.keys().isdisjoint(node.inputs):
+            continue
         inputs = [
-            known[value] if value in known else static.operand(node, index)
-            for index, value in enumerate(node.inputs)
+            known[it] if it in known else static.operand(node, at)
+            for at, it in enumerate(node.inputs)
         ]
-        outputs = evaluate_node(node, inputs, static.model.opset_imports.get("", 1))
+        inputs[0] = moved if node is gather else inputs[0]
+        outputs = evaluate_node(node, inputs, opset) if is_standard(node, *_STEPS) else None
         if outputs is None:
-            return False
-        known[node.outputs[0]] = outputs[0]
-    rows, columns = map(_averages, image.shape, pool.cells)
-    expected, actual = rows @ image @ columns.T, known[pool.last.outputs[0]]
-    is_alike = actual.shape == (1,) * (len(shape) - 2) + pool.cells
-    return is_alike and np.allclose(actual, expected, 0, _ROUNDINGS * precision(image))
+            break
+        nodes.append(node)
+        known[node.outputs[0]] = result = outputs[0]
+        error = _ROUNDINGS * precision(image)
+        if result.shape == expected.shape and np.allclose(result, expected, 0, error):
+            return nodes
+    return []
+
+
+def _keep_to_themselves(nodes: Sequence[ir.Node]) -> bool:
+    """Whether nothing else reads any but the last."""
+    values, own = [it.outputs[0] for it in nodes[:-1]], set(nodes)
+    return all(own.issuperset(it.consumers()) and not it.is_graph_output() for it in values)
 
 
 def _averages(size: int, count: int) -> Array:

@@ -142,11 +142,20 @@ class Equations:
         values = {str(hole.symbol): dim}
         for equation in self.pending:
             sides = [self.resolve(side) for side in (equation.left, equation.right)]
-            if [h.symbol for h in self.holes_in(*sides)] == [hole.symbol] and not self.sample.agree(
-                *(layout.substitute(side, values) for side in sides)
-            ):
+            holes = [it.symbol for it in self.holes_in(*sides)]
+            if holes == [hole.symbol]:
+                if not self.sample.agree(*(layout.substitute(side, values) for side in sides)):
+                    return False
+            elif hole.symbol in holes and self._outgrows(hole, dim, sides):
                 return False
         return True
+
+    def _outgrows(self, hole: Hole, dim: Dim, sides: Sequence[Dim]) -> bool:
+        """Whether a product that equals a number would get a factor that grows."""
+        is_fixed = any(isinstance(side, int) and side > 0 for side in sides)
+        is_factor = any(dims.divide_exactly(it, hole.symbol) not in (None, 0) for it in sides)
+        grows = not isinstance(dim, int) and not self.holes_in(dim)
+        return is_fixed and is_factor and grows
 
     def solve(self, left: Dim, right: Dim, reason: Answer) -> bool:
         """Assigns holes so that the dims are equal. True if none is left in their difference."""

@@ -15,6 +15,12 @@ from onnx_mend.passes.rules import contents, sizes
 from onnx_mend.passes.rules.rule import Rival, Rule
 from onnx_mend.passes.sizes.evidence.variances import is_bessel_correction, is_in_jax_variance
 
+_REWRITER = re.compile(r"onnx(runtime)?\.|onnx-quantizer")
+_GRAPH_NAMES = {
+    "tf2onnx": "tf2onnx",
+    "jax_model": "jax2onnx",
+    **dict.fromkeys(("main_graph", "torch_jit", "torch-jit-export"), "pytorch"),
+}
 _POOLS = ("AveragePool", "MaxPool")
 _FIXED = (sizes.FIXED_KERNEL, sizes.HALVING_POOL)
 _ADAPTIVE = (sizes.ADAPTIVE_POOL, sizes.WHOLE_MAP)
@@ -43,19 +49,26 @@ class Trace:
 _STATISTIC_TRACE = Trace((contents.MEAN,), (contents.NUMBER_BY_CHANCE,))
 
 
+def _exporter_of(model: ir.Model) -> str | None:
+    """The tools of onnx and onnxruntime sign a file that they rewrite, and keep its graph's name."""
+    if not _REWRITER.match(model.producer_name or ""):
+        return model.producer_name
+    return next((it for name, it in _GRAPH_NAMES.items() if name in (model.graph.name or "")), None)
+
+
 def is_from_tensorflow(model: ir.Model) -> bool:
     """Whether the exporter knew each size, and wrote SAME as pads and target sizes as scales."""
-    return model.producer_name in ("tf2onnx", "keras2onnx")
+    return _exporter_of(model) in ("tf2onnx", "keras2onnx")
 
 
 def is_from_jax(model: ir.Model) -> bool:
     """JAX computes SAME's pads and every slice's end itself, before any exporter sees them."""
-    return model.producer_name == "jax2onnx"
+    return _exporter_of(model) == "jax2onnx"
 
 
 def is_from_pytorch(model: ir.Model) -> bool:
     """Whether one of its two exporters wrote the file."""
-    return model.producer_name == "pytorch"
+    return _exporter_of(model) == "pytorch"
 
 
 def is_pool_module(node: ir.Node) -> bool:
@@ -79,7 +92,7 @@ def may_be_adaptive(model: ir.Model, node: ir.Node) -> bool:
 
 def trace_at(model: ir.Model, node: ir.Node) -> Trace | None:
     """What the exporter left at the node, if it tells readings apart."""
-    if model.producer_name == "tf2onnx":
+    if _exporter_of(model) == "tf2onnx":
         return _by_tf2onnx(model, node)
     if is_from_jax(model):
         return _STATISTIC_TRACE if is_in_jax_variance(node) else None

@@ -46,7 +46,7 @@ def _cells(walk: Walk, pool: SpeltPool, axis: int, count: int, shape: Sequence[D
     if count == 1 or not walk.is_frozen(length):
         return walk.decide.as_set(slot)
     # A layer's `None` keeps the axis, and looks like the number that the axis had.
-    if is_pool_module(pool.last) and count != walk.sample.at(length):
+    if is_pool_module(pool.inner[0]) and count != walk.sample.at(length):
         return walk.decide.pick_size(slot, [Candidate(count, LAYER_SETTING)])
     height, width = map(walk.sample.at, shape[-2:])
     # No one share of two sides gives as many cells, if one side is longer by a whole cell.
