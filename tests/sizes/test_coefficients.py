@@ -57,3 +57,16 @@ def test_the_levels_of_a_mask_may_hold_the_length():
 
 def test_rows_along_a_side_may_have_been_resampled():
     assert "stretched or scaled" in refusal(adding(noise(4, 24, 1)), SIDES).message
+
+
+def test_a_size_is_seen_in_the_scale_of_a_quantised_mask():
+    levels, scale = np.uint8(255 * np.eye(22)), np.float32(22 / 255)
+    body = "c = DequantizeLinear(levels, scale)  y = Add(x, c)"
+    model = exported("22,22", body, 2, levels=levels, scale=scale)
+    assert "computed from the size" in refusal(model, {"x": ["n", "n"]}).message
+
+
+def test_rows_along_a_side_may_have_been_resampled_behind_a_cast():
+    body = "c = Cast <to = 1> (halves)  y = Add(x, c)"
+    model = exported("1,4,24,40", body, 4, halves=np.float16(noise(4, 24, 1)))
+    assert "stretched or scaled" in refusal(model, {"x": [1, 4, "h", "w"]}).message

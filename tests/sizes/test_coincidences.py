@@ -220,3 +220,14 @@ def test_the_taps_of_an_unfold_do_not_follow_a_side_that_equals_their_count():
     result = repaired(model, {"x": ["n"], "z": [9, "n"]})
     x, z = noise(5), noise(9, 5)
     np.testing.assert_allclose(run(result.model, x=x, z=z)[0], x * z)
+
+
+def test_a_pad_does_not_wait_for_a_length_that_is_measured_after_it():
+    body = """same = Pad(x, pads)  size = Size(same)  narrow = Cast <to = 10> (size)
+              count = Cast <to = 1> (narrow)  steps = Range(zero, count, one)
+              y = Add(same, steps)"""
+    numbers = {"zero": np.float32(0), "one": np.float32(1)}
+    result = repaired(
+        exported("22", body, 1, pads=[0, 0], **numbers), {"x": ["n"]}, assume="likeliest"
+    )
+    assert_computes(result, lambda x: x + np.arange(len(x)), (9,))

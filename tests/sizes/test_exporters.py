@@ -196,6 +196,6 @@ def test_the_exporter_is_known_after_a_tool_has_signed_the_file(tool):
     model.graph.name = "tf2onnx"
 
     def same(x):
-        return max_pool(np.concatenate([x, x[..., -1:]], 2), 2)
+        return max_pool(np.concatenate([x, x[..., -1:]], 2), 2, 2)
 
     assert_computes(repaired(model, SIGNAL), same, (1, 1, 7))

@@ -52,6 +52,8 @@ class ProgramFinder:
         self._found: dict[object, list[Program] | UnrestorableError] = {}
         self._summaries = Summaries(walk.fact)
         self._depth = 0
+        self._computing = 0
+        """How many of the nodes that were followed so far do more than change the precision."""
         self._goal: Shape = ()
 
     def programs(self, value: ir.Value, shape: Sequence[Dim]) -> list[Program]:
@@ -77,7 +79,7 @@ class ProgramFinder:
             repeat = functools.partial(repeated, narrow=narrow, wide=shape)
             inner = self.programs(value, narrow)
             return [replace(p.then(repeat), kind=max(p.kind, Kind.UNIFORM)) for p in inner]
-        key = (value, tuple(map(layout.factors_of, shape)), self._depth == 0)
+        key = (value, tuple(map(layout.factors_of, shape)), self._depth == 0, self._computing == 0)
         if key not in self._found:
             try:
                 self._found[key] = self._search(value, shape)
@@ -116,12 +118,10 @@ class ProgramFinder:
             # The nodes say what the content only suggests, such as which length divides it.
             return self._from_summary(value, shape)
         through = self._through_producer(value, shape)
-        if through and not self._depth and self._is_quantised_fill(value, shape):
-            # The levels are a plain fill. Only the number that they stand for can show a size.
-            real = self._from_content(value, shape)[0]
-            doubts = (*through[0].doubts, *real.doubts)
-            is_evident = through[0].is_evident and real.is_evident
-            return [replace(through[0], is_evident=is_evident, doubts=doubts), *through[1:]]
+        if through and not self._depth and quantises(value.producer()):
+            through = [self._with_real_doubts(through[0], value, shape), *through[1:]]
+            if self._is_fill(value, shape):
+                return through
         is_followed = bool(through) and through[0].is_evident
         if through and not is_followed and keeps_content(value.producer()):
             return through  # rounding would only hide the signs that they rest on
@@ -150,8 +150,21 @@ class ProgramFinder:
         is_formula = is_grid and fitted[0].kind in (Kind.LINEAR, Kind.SHIFT_MASK, Kind.WAVE)
         return fitted if is_formula else ranked([*through, *fitted])
 
-    def _is_quantised_fill(self, value: ir.Value, shape: Shape) -> bool:
-        array = self.contents.of(value) if quantises(value.producer()) else None
+    def _with_real_doubts(self, levels: Program, value: ir.Value, shape: Shape) -> Program:
+        """Quantised levels look plain. Only the numbers that they stand for can show a size."""
+        is_fill, node = self._is_fill(value, shape), value.producer()
+        if not is_fill and node is not None and constant_tensor(node.inputs[0]) is None:
+            return levels  # they were read off real numbers further up, which are exact
+        try:
+            real = self._from_content(value, shape)[0]
+        except UnrestorableError:
+            return levels
+        is_evident = levels.is_evident and (real.is_evident or not is_fill)
+        doubts = tuple(dict.fromkeys((*levels.doubts, *real.doubts)))
+        return replace(levels, is_evident=is_evident, doubts=doubts)
+
+    def _is_fill(self, value: ir.Value, shape: Shape) -> bool:
+        array = self.contents.of(value)
         axes = (axis for axis, dim in enumerate(shape) if not isinstance(dim, int))
         return array is not None and all(is_uniform(array, axis) for axis in axes)
 
@@ -164,7 +177,9 @@ class ProgramFinder:
             return []
         if any(self.fact_of(source).static_shape is None for source in filter(None, node.inputs)):
             return []
+        computes = not keeps_content(node)
         self._depth += 1
+        self._computing += computes
         try:
             # Unchanged operands at another shape, as a token that is expanded, are a change.
             found = step(Producer(self, node, value, shape))
@@ -173,6 +188,7 @@ class ProgramFinder:
             return []
         finally:
             self._depth -= 1
+            self._computing -= computes
 
     def _summarise(self, step: Producer) -> list[Program]:
         return step.again(step.operand(0, self._summaries.operand_shape(step.node, step.shape)))
@@ -186,7 +202,7 @@ class ProgramFinder:
             lengths = [dim for dim in shape if not isinstance(dim, int)]
             if self._depth and array.dtype == bool and len(set(lengths)) < len(lengths):
                 raise UnrestorableError("it tests a distance that the sample is too short to reach")
-        is_source = self._depth > 0 and constant_tensor(value) is not None
+        is_source = self._computing > 0 and constant_tensor(value) is not None
         context = replace(self.context, is_source=is_source, rounding=self.contents.rounding(value))
         if array.dtype.kind in "iu":
             context = replace(context, axes=frozen_axes(self._walk))

@@ -41,7 +41,8 @@ from onnx_mend.passes.sizes.sites.upstream import is_margin
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
 _STEPS_TO_A_COUNT = 8
-_STEPS_TO_A_RESIZE = 6
+_STEPS_TO_A_RESIZE = 3
+_RATIO_DIGITS = 1e-4  # people type 0.3333 for a third
 _SMALLEST_SHARE = 0.009  # a hundredth, however it was rounded
 _COORDINATES = (2, 3, 4)
 
@@ -72,18 +73,29 @@ def ratios_of_resizes(walk: Walk, numbers: Numbers) -> tuple[Limit, ...]:
     node, array = numbers.node, numbers.array
     if not is_standard(node, "Mul", "Div") or array.size > 2 or not 0 < array.min() < MASK_FILL:
         return ()
-    above = (it.producer() for it in itertools.islice(upstream_values(node), _STEPS_TO_A_RESIZE))
+    above = {node}
+    for _ in range(_STEPS_TO_A_RESIZE):
+        above |= {it for user in above for it in map(producer_of, user.inputs) if it}
     below = [*readers_of(node), *(it for user in readers_of(node) for it in readers_of(user))]
-    factors = {round(max(it, 1 / it), 4) for it in map(float, array.flat)}
+    factors = [max(it, 1 / it) for it in map(float, array.flat)]
+    value = node.inputs[numbers.index]
+    step = walk.shared(contents_of).rounding(value) if value else 0
+    rounding = max(precision(array), step / (2 * float(array.min())), _RATIO_DIGITS)
     limits = []
-    for resize in (it for it in (*above, *below) if it and is_standard(it, "Resize")):
+    for resize in sorted(
+        (it for it in (*above, *below) if is_standard(it, "Resize")), key=lambda it: it.name or ""
+    ):
         shapes = (walk.fact(it).shape or () for it in (resize.inputs[0], resize.outputs[0]))
         for sides in zip(*shapes):
             if walk.is_frozen(*sides) and walk.sample.covers(*sides):
                 small, large = sorted(sides, key=walk.sample.at)
                 ratio = Fraction(walk.sample.at(large), walk.sample.at(small))
                 left, right = large * ratio.denominator, small * ratio.numerator
-                if ratio > 1 and round(float(ratio), 4) in factors and left != right:
+                if (
+                    ratio > 1
+                    and left != right
+                    and np.isclose(factors, float(ratio), rounding, 0).any()
+                ):
                     limits.append(Limit(left, "==", right))
     return tuple(limits)
 

@@ -11,6 +11,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim, Expr
 from onnx_mend.ir_utils.dims.probes import Sample
+from onnx_mend.ir_utils.graph.nodes import upstream_values
 from onnx_mend.passes.sizes.engine.decisions import Answer, Candidate, Slot
 from onnx_mend.passes.sizes.origins import layout
 
@@ -49,6 +50,8 @@ class Equations:
         self.origins = layout.Origins()
         self.holes: dict[Hashable, Hole] = {}
         self.pending: list[Equation] = []
+        self.arises_at: dict[str, ir.Node] = {}
+        """For each dim that has no formula, the node at whose output it can be measured."""
         self._by_name: dict[str, Hole] = {}
         self._answers: dict[str, Answer] = {}
         self._followers: dict[Dim, list[Hole]] = {}
@@ -143,6 +146,8 @@ class Equations:
         for equation in self.pending:
             sides = [self.resolve(side) for side in (equation.left, equation.right)]
             holes = [it.symbol for it in self.holes_in(*sides)]
+            if not self.arises_at.keys().isdisjoint(dims.symbols_of(*sides)):
+                continue  # with no formula, there is nothing to compare
             if holes == [hole.symbol]:
                 if not self.sample.agree(*(layout.substitute(side, values) for side in sides)):
                     return False
@@ -206,11 +211,22 @@ class Equations:
                 value = -rest // slope if self.sample.at(rest) % slope == 0 else None
             if value is None or not self._may_equal(hole.symbol, value):
                 continue
+            if self._comes_too_late(hole, value):
+                continue
             # An operand as it stands still has its origin.
             value = next((side for side in (left, right) if side == value), value)
             self.assign(hole, replace(reason, dim=value))
             return True
         return False
+
+    def _comes_too_late(self, hole: Hole, dim: Dim) -> bool:
+        """Whether the dim is known only after a node that would need it."""
+        sources = [self.arises_at[it] for it in dims.symbols_of(dim) if it in self.arises_at]
+        if not sources:
+            return False
+        tied = (it for it in self.holes.values() if hole in self.holes_in(self.resolve(it.symbol)))
+        needing = {it.slot.node for it in tied}
+        return any(it.producer() in needing for node in sources for it in upstream_values(node))
 
     def _solve_product(self, left: Dim, right: Dim, reason: Answer) -> bool:
         """Solves `k*u*v + rest == k*height*width + rest` from where the products came from."""

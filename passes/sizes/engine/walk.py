@@ -111,6 +111,8 @@ class Walk(ShapeAnalysis):
         """Named after its node, so that it means the same in every walk."""
         made = self._fresh_dims.setdefault(self._node, [])
         made.append(dims.symbol(f"?{self._node and self._node.name}#{len(made)}"))
+        if self._node is not None:
+            self.equations.arises_at[str(made[-1])] = self._node
         return made[-1]
 
     def infer_node(self, node: ir.Node) -> None:

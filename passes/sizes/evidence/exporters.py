@@ -50,7 +50,7 @@ _STATISTIC_TRACE = Trace((contents.MEAN,), (contents.NUMBER_BY_CHANCE,))
 
 
 def _exporter_of(model: ir.Model) -> str | None:
-    """The tools of onnx and onnxruntime sign a file that they rewrite, and keep its graph's name."""
+    """The tools of onnx and onnxruntime sign what they rewrite, and keep the graph's name."""
     if not _REWRITER.match(model.producer_name or ""):
         return model.producer_name
     return next((it for name, it in _GRAPH_NAMES.items() if name in (model.graph.name or "")), None)
