@@ -80,6 +80,8 @@ class Limit(Relation):
     def in_words(self) -> str:
         """The limit as a person would say it: `height is a multiple of 32`."""
         remainder, right = _as_remainder(self.left), self.right
+        if self.relation == "==" and right == 0 and (ends := _as_two_sizes(self.left)):
+            return "{} is {} or {}".format(*ends)
         if remainder is None or not isinstance(right, int):
             words = {"<=": "is at most", ">=": "is at least"}.get(self.relation, "equals")
             return f"{self.left} {words} {right}"
@@ -101,6 +103,17 @@ class Limit(Relation):
             whole, period = remainder
             left = f"{whole!r} % {period}" if dims.symbol_name(whole) else f"({whole!r}) % {period}"
         return f"{left} {self.relation} {self.right!r}"
+
+
+def _as_two_sizes(dim: Dim) -> tuple[Dim, int, int] | None:
+    """`size`, `low` and `high`, if the dim is `min(size - low, high - size)`."""
+    atom = None if isinstance(dim, int) else dim.atom
+    if atom is None or atom.kind != "min" or not isinstance(gap := sum(atom.args), int):
+        return None
+    offsets = {it: dict(dims.terms_of(it)).get((), 0) for it in atom.args}
+    rising = min(offsets, key=lambda it: offsets[it])
+    low = -offsets[rising]
+    return rising + low, low, low + gap
 
 
 def _as_remainder(dim: Dim) -> tuple[Dim, int] | None:

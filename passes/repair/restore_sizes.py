@@ -31,7 +31,12 @@ from onnx_mend.passes.sizes.evidence.export_sizes import (
     live_constraints,
     read_export_sizes,
 )
-from onnx_mend.passes.sizes.evidence.pins import limits_of, pinned_names
+from onnx_mend.passes.sizes.evidence.pins import (
+    broadcast_limit,
+    broadcasts_a_length,
+    limits_of,
+    pinned_names,
+)
 from onnx_mend.passes.sizes.evidence.truncation import exact_divisions
 from onnx_mend.passes.sizes.evidence.user import given_sample, node_named
 
@@ -196,7 +201,14 @@ class _Restoration:
             listed = ", ".join(sorted(names))
             if kind == "broadcast":
                 message = f"{listed} takes only some values: {pin.left} and {pin.right} broadcast"
-                self._note("dim-restricted", pin.node.name, message)
+                if broadcasts_a_length(pin, self.context.analysis(self.model)):
+                    hint = (
+                        f"if a size is baked in, tell the export-time sizes: {_sample_flags(names)}"
+                    )
+                    self._note("dim-restricted", pin.node.name, message, Severity.WARNING, hint)
+                    self.context.limits.append(broadcast_limit(pin))
+                else:
+                    self._note("dim-restricted", pin.node.name, message)
                 continue
             limits = limits_of(pin)
             words = ", and ".join(limit.in_words() for limit in limits)

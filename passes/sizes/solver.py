@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import shlex
 from dataclasses import replace
 
 import onnx_ir as ir
@@ -15,6 +16,7 @@ from onnx_mend.passes.sizes.analyses.spelt_pools import spelt_pools
 from onnx_mend.passes.sizes.engine.apply import apply_edits, can_apply
 from onnx_mend.passes.sizes.engine.budget import SEARCH_STEPS, Budget
 from onnx_mend.passes.sizes.engine.findings import diagnostics_of, explain
+from onnx_mend.passes.sizes.engine.gate import CONTESTED
 from onnx_mend.passes.sizes.engine.limits import merge_limits
 from onnx_mend.passes.sizes.engine.refusals import refusals
 from onnx_mend.passes.sizes.engine.search import Search, Solution
@@ -51,8 +53,15 @@ class Solver:
     @property
     def first_conflict(self) -> str:
         """Why the dims cannot be restored."""
-        conflict = self._solution.walk.plan.conflicts[0]
-        return f"no other size can be restored: at {conflict.node.name}, {conflict.message}"
+        walk = self._solution.walk
+        conflict, sample = walk.plan.conflicts[0], walk.problem.sample
+        reason = f"no other size can be restored: at {conflict.node.name}, {conflict.message}"
+        flags = " ".join(f"--sample {shlex.quote(f'{it}={sample[it]}')}" for it in sorted(sample))
+        return (
+            f"{reason}; {flags} shows what would settle that"
+            if conflict.code == CONTESTED
+            else reason
+        )
 
     def apply(self) -> bool:
         """Reports the decisions or the refusals, makes the edits, and says if there were any."""

@@ -7,8 +7,8 @@ import pytest
 
 import onnx_mend
 from onnx_mend.cli import main
-from tests.repair.support import assert_computes, refusal, repaired
-from tests.support import parse
+from tests.repair.support import assert_computes, limits, refusal, repaired
+from tests.support import noise, parse, run
 from tests.text.oracles import max_pool, nearest
 
 RESIZE = 'Resize <coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">'
@@ -130,3 +130,43 @@ def test_a_relabelled_model_with_an_open_choice_is_not_left_at_its_sample():
     faded = model.graph[0].outputs[0]
     faded.shape, faded.dtype = ir.Shape([2, 6]), ir.DataType.FLOAT
     assert "scaled to the length" in refusal(model).message
+
+
+def relabelled(body, output, **constants):
+    return parse(f"g (float[1,n,8] x) => (float[{output}] y) {{ {body} }}", **constants)
+
+
+def test_a_length_that_only_broadcasts_against_a_table_was_relabelled():
+    model = relabelled("y = Add(x, steps)", "1,22,8", steps=np.float32(np.arange(22))[:, None])
+    assert_computes(repaired(model), lambda x: x + np.arange(9)[:, None], (1, 9, 8))
+
+
+def test_static_annotations_show_a_relabelling_where_the_output_is_static_at_any_size():
+    body = "active = Relu(x)  y = Gather <axis = 1> (active, middle)"
+    model = relabelled(body, "1,8", middle=11)
+    model.graph.node(0).outputs[0].shape = ir.Shape([1, 22, 8])
+    assert "(middle-step)" in refusal(model).message
+
+
+def test_a_model_that_begins_with_a_resize_keeps_it_whatever_its_annotations_say():
+    model = relabelled('half = Neg(x)  y = Resize(half, "", "", sizes)', "1,22,8", sizes=[1, 22, 8])
+    model.graph.node(0).outputs[0].shape = ir.Shape([1, 22, 8])
+    assert run(repaired(model).model, x=noise(1, 9, 8))[0].shape == (1, 22, 8)
+
+
+def traced(body, **constants):
+    return parse(f"g (float[batch,n] x) => (float[batch,?] y) {{ {body} }}", **constants)
+
+
+def test_a_dynamic_export_states_the_two_lengths_that_broadcast():
+    (limit,) = repaired(traced("y = Add(x, table)", table=noise(22))).limits
+    assert [n for n in range(50) if limit.holds({"n": n})] == [1, 22]
+    assert limit.in_words() == "n is 1 or 22"
+
+
+def test_either_part_of_a_traced_split_may_hold_the_length():
+    body = "head, tail = Split <axis = 1> (x, parts)  y = Concat <axis = 1> (tail, head)"
+    result = repaired(traced(body, parts=[17, 5]))
+    assert limits(result) == ["n == 22"]
+    assert "--sample n=22" in result.warnings[0].hint
+    assert "(cut-from-end)" in refusal(traced(body, parts=[17, 5]), sample={"n": 22}).message

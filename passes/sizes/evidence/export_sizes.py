@@ -207,6 +207,9 @@ def _find_sample(
     was_static = _was_static(pins, claims, analysis) & found.sample.keys()
     found.relabelled = was_static - claims.declared_dynamic
     found.frozen = found.relabelled | {n for n in pinned_names(pins) if found.sample.get(n) == 1}
+    # Parts that add up to a baked length were computed from it, and any of them may hold it.
+    splits = (pin for pin in pins if is_standard(pin.node, "Split"))
+    found.frozen |= pinned_names(splits) & found.sample.keys()
 
 
 def _names(evidence: Iterable[SizeAtExport]) -> frozenset[str]:

@@ -19,7 +19,7 @@ _REWRITER = re.compile(r"onnx(runtime)?\.|onnx-quantizer")
 _GRAPH_NAMES = {
     "tf2onnx": "tf2onnx",
     "jax_model": "jax2onnx",
-    **dict.fromkeys(("main_graph", "torch_jit", "torch-jit-export"), "pytorch"),
+    "main_graph|torch.jit": "pytorch",
 }
 _POOLS = ("AveragePool", "MaxPool")
 _FIXED = (sizes.FIXED_KERNEL, sizes.HALVING_POOL)
@@ -53,7 +53,8 @@ def _exporter_of(model: ir.Model) -> str | None:
     """The tools of onnx and onnxruntime sign what they rewrite, and keep the graph's name."""
     if not _REWRITER.match(model.producer_name or ""):
         return model.producer_name
-    return next((it for name, it in _GRAPH_NAMES.items() if name in (model.graph.name or "")), None)
+    named = (it for name, it in _GRAPH_NAMES.items() if re.search(name, model.graph.name or ""))
+    return next(named, None)
 
 
 def is_from_tensorflow(model: ir.Model) -> bool:

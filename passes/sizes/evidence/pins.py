@@ -16,6 +16,7 @@ from onnx_mend.ir_utils.graph.nodes import is_standard, upstream_values
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import Constraint
 from onnx_mend.passes.sizes.operand_roles import data_axes
+from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
 SIZES = range(1, 2**24)
 _ROUND_SIZE = 2**10 * 3**2 * 5 * 7
@@ -35,6 +36,13 @@ def is_pin(constraint: Constraint, analysis: ShapeAnalysis) -> bool:
         return False
     # `total == past + total` only says that past is 0, as in a first decoding step.
     return dims.divide_exactly(left - right, dims.product(map(dims.symbol, first ^ second))) is None
+
+
+def broadcasts_a_length(pin: Constraint, analysis: ShapeAnalysis) -> bool:
+    """A batch may be meant to broadcast against beams, and 1 channel against 3. A length is not."""
+    sizes = (it for it in (pin.left, pin.right) if isinstance(it, int))
+    is_length = all(analysis.input_symbols[name][1] > 0 for name in pinned_names([pin]))
+    return pin.kind == "broadcast" and is_length and max(sizes, default=0) >= SMALLEST_TELLING_SIZE
 
 
 def pinned_names(pins: Iterable[Constraint]) -> frozenset[str]:
@@ -62,6 +70,12 @@ def limits_of(pin: Constraint) -> list[Limit]:
     difference = dims.from_terms((monomial, c // scale) for monomial, c in terms)
     number = -next((c for monomial, c in dims.terms_of(difference) if not monomial), 0)
     return [Limit(difference + number, "==", number, node)]
+
+
+def broadcast_limit(pin: Constraint) -> Limit:
+    """That the dim is the number that it is broadcast against, or else 1."""
+    dim, size = sorted((pin.left, pin.right), key=lambda it: isinstance(it, int))
+    return Limit(dims.minimum(dim - 1, size - dim), "==", 0, pin.node.name)
 
 
 def solutions(difference: Dim, name: str) -> range:

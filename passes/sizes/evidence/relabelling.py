@@ -10,21 +10,24 @@ from onnx_mend.ir_utils.graph.nodes import standard_nodes
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.batching.held import is_batch_name
 from onnx_mend.passes.sizes.evidence.annotations import compare_annotations
-from onnx_mend.passes.sizes.evidence.pins import is_pin, pinned_names
+from onnx_mend.passes.sizes.evidence.pins import broadcasts_a_length, is_pin, pinned_names
+from onnx_mend.passes.sizes.operand_roles import ELEMENTWISE
 
 
 def has_static_rows(model: ir.Model) -> bool:
-    """Whether each output's first dim is a number, and the others are numbers or placeholders."""
+    """Whether the outputs have only numbers and placeholders, and none of those is a batch."""
+    firsts = (dim for value in model.graph.inputs for dim in (value.shape or ())[:1])
+    rows = 0 if all(isinstance(it, int) for it in firsts) else 1
     return all(
         value.shape is not None
-        and all(isinstance(it, int) for it in value.shape[:1])
+        and all(isinstance(it, int) for it in value.shape[:rows])
         and all(isinstance(it, int) or is_made_up(it.value or "unnamed") for it in value.shape)
         for value in model.graph.outputs
     )
 
 
 def is_relabelled(analysis: ShapeAnalysis) -> bool:
-    """Whether a static output is false at other sizes, or a literal keeps it from being so."""
+    """Whether the outputs are static, and an annotation or a literal holds for one size alone."""
     if not has_static_rows(analysis.model):
         return False
     claims, names = compare_annotations(analysis), analysis.input_symbols.keys()
@@ -33,9 +36,24 @@ def is_relabelled(analysis: ShapeAnalysis) -> bool:
     false = (dim for dim, _ in claims.static_outputs if analysis.is_resolved(dim))
     if dims.symbols_of(*false):
         return True
-    held = pinned_names(it for it in analysis.constraints if is_pin(it, analysis))
+    pins = [it for it in analysis.constraints if is_pin(it, analysis)]
+    if any(broadcasts_a_length(it, analysis) for it in pins):
+        return True
+    if claims.stale and not _resizes_at_once(analysis):
+        return True
+    held = pinned_names(pins)
     # One dim alone may be meant to broadcast, as a batch of 1 does against several beams.
     return len(names) > 1 and (held >= names or _loses_its_batch(analysis))
+
+
+def _resizes_at_once(analysis: ShapeAnalysis) -> bool:
+    """A model that begins by resizing its image takes any size, whatever it was exported at."""
+    reached = {
+        node.op_type
+        for node in analysis.model.graph
+        if any(dims.symbols_of(*analysis.fact(it).shape or ()) for it in node.inputs)
+    }
+    return reached - ELEMENTWISE - {"Shape", "Transpose"} == {"Resize"}
 
 
 def traced_dims(analysis: ShapeAnalysis) -> frozenset[str]:
