@@ -7,7 +7,7 @@ import pytest
 
 import onnx_mend
 from onnx_mend.cli import main
-from tests.repair.support import assert_computes, limits, refusal, repaired
+from tests.repair.support import assert_computes, findings, limits, refusal, repaired
 from tests.support import noise, parse, run
 from tests.text.oracles import max_pool, nearest
 
@@ -136,6 +136,11 @@ def relabelled(body, output, **constants):
     return parse(f"g (float[1,n,8] x) => (float[{output}] y) {{ {body} }}", **constants)
 
 
+def annotate_as_static(model):
+    value = next(it for it in model.graph if it.op_type != "Constant").outputs[0]
+    value.dtype, value.shape = ir.DataType.FLOAT, ir.Shape([1, 22, 8])
+
+
 def test_a_length_that_only_broadcasts_against_a_table_was_relabelled():
     model = relabelled("y = Add(x, steps)", "1,22,8", steps=np.float32(np.arange(22))[:, None])
     assert_computes(repaired(model), lambda x: x + np.arange(9)[:, None], (1, 9, 8))
@@ -144,13 +149,13 @@ def test_a_length_that_only_broadcasts_against_a_table_was_relabelled():
 def test_static_annotations_show_a_relabelling_where_the_output_is_static_at_any_size():
     body = "active = Relu(x)  y = Gather <axis = 1> (active, middle)"
     model = relabelled(body, "1,8", middle=11)
-    model.graph.node(0).outputs[0].shape = ir.Shape([1, 22, 8])
+    annotate_as_static(model)
     assert "(middle-step)" in refusal(model).message
 
 
 def test_a_model_that_begins_with_a_resize_keeps_it_whatever_its_annotations_say():
     model = relabelled('half = Neg(x)  y = Resize(half, "", "", sizes)', "1,22,8", sizes=[1, 22, 8])
-    model.graph.node(0).outputs[0].shape = ir.Shape([1, 22, 8])
+    annotate_as_static(model)
     assert run(repaired(model).model, x=noise(1, 9, 8))[0].shape == (1, 22, 8)
 
 
@@ -168,5 +173,5 @@ def test_either_part_of_a_traced_split_may_hold_the_length():
     body = "head, tail = Split <axis = 1> (x, parts)  y = Concat <axis = 1> (tail, head)"
     result = repaired(traced(body, parts=[17, 5]))
     assert limits(result) == ["n == 22"]
-    assert "--sample n=22" in result.warnings[0].hint
+    assert "--sample n=22" in findings(result, "dim-restricted")[0].hint
     assert "(cut-from-end)" in refusal(traced(body, parts=[17, 5]), sample={"n": 22}).message
