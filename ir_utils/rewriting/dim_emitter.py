@@ -119,6 +119,11 @@ class DimEmitter:
         pair = functools.partial(self.node, op_type, label)
         if self._maker.opset >= 12:
             return functools.reduce(pair, args)
-        # Min and Max took floats only.
+        # Min and Max took floats only, which lose the last digits of a large size.
+        if self._maker.opset >= 9:
+            test = "Less" if op_type == "Min" else "Greater"
+            return functools.reduce(
+                lambda a, b: self.node("Where", label, self.node(test, label, a, b), a, b), args
+            )
         floats = [self.node("Cast", label, value, to=_FLOAT) for value in args]
         return self.node("Cast", label, functools.reduce(pair, floats), to=_INT64)

@@ -10,8 +10,9 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 import onnx_ir as ir
 
+from onnx_mend.ir_utils.graph.nodes import produced_by
 from onnx_mend.ir_utils.shapes import arithmetic
-from onnx_mend.ir_utils.shapes.facts import Element, Fact, array_of, fact_with
+from onnx_mend.ir_utils.shapes.facts import INTEGER_RANGES, Element, Fact, array_of, fact_with
 from onnx_mend.ir_utils.shapes.operation import Operation, Undecided
 from onnx_mend.ir_utils.shapes.registry import ShapeRules
 
@@ -141,6 +142,10 @@ def _untracked(op: Operation) -> Fact:
 @RULES.register("Where")
 def _where(op: Operation) -> Fact:
     dtype = op.inputs[1].dtype or op.inputs[2].dtype
+    test, branches = produced_by(op.node.inputs[0], "Greater", "Less"), op.node.inputs[1:]
+    if test is not None and tuple(test.inputs) == tuple(branches) and dtype in INTEGER_RANGES:
+        pick = arithmetic.maximum if test.op_type == "Greater" else arithmetic.minimum
+        return broadcast_inputs(op, dtype, lambda operands: pick(op, *operands[1:]))
     return broadcast_inputs(op, dtype, lambda operands: arithmetic.where(op, *operands))
 
 

@@ -80,6 +80,8 @@ def _expand(op: Operation) -> Fact:
         is_unknown = entry is None or (entry != -1 and _is_negative(entry))
         if is_unknown and not op.is_nonnegative(shape[axis] - 2):
             shape[axis] = op.fresh()
+        elif entry is None and op.inputs[0].elements is not None:
+            op.broadcast([shape[axis]], [op.fresh()])  # it may fail, so its facts cannot replace it
     result = Fact(op.inputs[0].dtype, tuple(shape))
     if op.inputs[0].elements is None or (static := result.static_shape) is None:
         return result

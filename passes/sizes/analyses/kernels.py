@@ -25,6 +25,8 @@ from onnx_mend.passes.sizes.operand_roles import ELEMENTWISE
 
 _WEIGHT = {"Conv": 1, "ConvInteger": 1, "QLinearConv": 3}
 CONVOLUTIONS = tuple(_WEIGHT)
+PADS_AS_INPUT = 11
+"""The opset from which the amounts of a Pad can be computed at run time."""
 _MOST_STEPS_TO_A_KERNEL = 3
 _MOVING = ("Reshape", "Slice", "Transpose", "Unsqueeze")
 
@@ -75,6 +77,11 @@ def written_kernel(analysis: ShapeAnalysis, node: ir.Node) -> Sequence[int]:
         return kernel
     weight = analysis.fact(node.inputs[_WEIGHT[node.op_type]])
     return (weight.static_shape or ())[2:]
+
+
+def written_pads(analysis: ShapeAnalysis, pad: ir.Node) -> Sequence[int]:
+    """The amounts of a Pad, which were an attribute before opset 11. Empty if unknown."""
+    return analysis.fact(optional_input(pad, 1)).ints or attribute(pad, "pads", ())
 
 
 def pads_of_kernels(walk: Walk, node: ir.Node) -> set[int]:

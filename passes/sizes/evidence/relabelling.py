@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
@@ -39,7 +41,9 @@ def is_relabelled(analysis: ShapeAnalysis) -> bool:
     pins = [it for it in analysis.constraints if is_pin(it, analysis)]
     if any(broadcasts_a_length(it, analysis) for it in pins):
         return True
-    if claims.stale and not _resizes_at_once(analysis):
+    # A dynamic export by dynamo declares `x[:16]` as 16 steps, too.
+    is_stale = any(dims.bounds(dim)[1] == math.inf for dim, _ in claims.stale)
+    if is_stale and not _resizes_at_once(analysis):
         return True
     held = pinned_names(pins)
     # One dim alone may be meant to broadcast, as a batch of 1 does against several beams.

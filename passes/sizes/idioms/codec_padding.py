@@ -12,12 +12,12 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.graph.nodes import attribute, is_standard, optional_input
+from onnx_mend.ir_utils.graph.nodes import attribute, is_standard
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.rules.sequences import FULL_LAST_WINDOW
-from onnx_mend.passes.sizes.analyses.kernels import CONVOLUTIONS
+from onnx_mend.passes.sizes.analyses.kernels import CONVOLUTIONS, written_pads
 from onnx_mend.passes.sizes.analyses.precision import readers_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
 from onnx_mend.passes.sizes.engine.walk import Walk
@@ -66,7 +66,7 @@ def _padding_of(walk: Walk, node: ir.Node) -> _Padding | None:
     shape = written(node.inputs[0]).shape or ()
     if node.op_type == "Pad":
         convolution = _convolution_after(node)
-        pads = (written(optional_input(node, 1)).ints or ())[_SIGNAL_RANK - 1 :: _SIGNAL_RANK]
+        pads = written_pads(walk.problem.as_written, node)[_SIGNAL_RANK - 1 :: _SIGNAL_RANK]
     else:
         convolution, pads = node, attribute(node, "pads", ())
     window = window_of(walk, convolution) if convolution else None

@@ -20,7 +20,12 @@ from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.rules.doubt import Doubt
-from onnx_mend.passes.sizes.analyses.kernels import CONVOLUTIONS, kernel_of
+from onnx_mend.passes.sizes.analyses.kernels import (
+    CONVOLUTIONS,
+    PADS_AS_INPUT,
+    kernel_of,
+    written_pads,
+)
 from onnx_mend.passes.sizes.analyses.precision import producer_of, readers_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.walk import Walk
@@ -88,6 +93,7 @@ def _decide_pad_node(
         return list(written)
     # PyTorch's layers pad evenly by themselves, so a Pad of its own may have computed its amounts.
     is_apart = is_from_pytorch(walk.model) and any(pads) and len(window.kernel) > 1
+    is_apart |= not any(written) and op.version < PADS_AS_INPUT  # no other site weighs this one
     is_signed = is_apart or walk.shared(_signs).has_uneven_pads
     if not is_signed or not _fits(walk, window, shape[2:], pads):
         return None
@@ -168,20 +174,11 @@ def _signs(walk: Walk) -> _Signs:
 
 def _is_uneven(walk: Walk, node: ir.Node) -> bool:
     """Whether it pads one more at the back than at the front, before a stride."""
-    if is_standard(node, "Pad") and len(node.inputs) > 1 and _window_after(walk, node):
-        pads = walk.shared(_plain_ints).get(node.inputs[1], ())
+    if is_standard(node, "Pad") and _window_after(walk, node):
+        pads = written_pads(walk.problem.as_written, node)
     else:
         pads = attribute(node, "pads", ()) if window_of(walk, node) else ()
     return any(back == front + 1 for front, back in zip(pads, pads[len(pads) // 2 :]))
-
-
-def _plain_ints(walk: Walk) -> dict[ir.Value | None, tuple[int, ...]]:
-    """The pads of every Pad, also of those that the walk has not reached."""
-    analysis = walk.problem.as_written
-    pads = (
-        node.inputs[1] for node in walk.model.graph if is_standard(node, "Pad") and node.inputs[1:]
-    )
-    return {value: analysis.fact(value).ints or () for value in pads}
 
 
 def _window_after(walk: Walk, pad: ir.Node) -> _Window | None:

@@ -9,10 +9,8 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.graph.nodes import attribute, nodes_of, optional_input
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
-from onnx_mend.passes.sizes.analyses.kernels import CONVOLUTIONS, written_kernel
+from onnx_mend.passes.sizes.analyses.kernels import CONVOLUTIONS, PADS_AS_INPUT, written_kernel
 from onnx_mend.passes.sizes.evidence.dropped_calls import pads_before_merging
-
-_PADS_AS_INPUT = 11
 
 
 def split_pads(edit: Rewriter) -> None:
@@ -55,7 +53,7 @@ def _plausible_part(node: ir.Node, kernel: Sequence[int], pads: list[int]) -> li
 
 def _pad(edit: Rewriter, node: ir.Node, pads: list[int], dtype: ir.DataType) -> ir.Node:
     data, fill = node.inputs[0], float(dtype.min) if node.op_type == "MaxPool" else 0.0
-    if edit.opset < _PADS_AS_INPUT:
+    if edit.opset < PADS_AS_INPUT:
         return edit.make_node("Pad", [data], "Pad", pads=pads, value=fill)
     if node.op_type in ("ConvInteger", "QLinearConv"):
         value = optional_input(node, 2)  # the zero point

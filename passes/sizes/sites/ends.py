@@ -14,10 +14,16 @@ import onnx_ir as ir
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim, Expr
-from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_standard, upstream_values
+from onnx_mend.ir_utils.graph.nodes import (
+    constant_tensor,
+    is_standard,
+    optional_input,
+    upstream_values,
+)
 from onnx_mend.passes.rules import padding as rules
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.rules.sizes import CENTRED_CUT, LITERAL_STAYS
+from onnx_mend.passes.sizes.analyses.kernels import written_pads
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.walk import Walk
 
@@ -82,7 +88,7 @@ def cuts_of_a_fill(walk: Walk, length: Dim, literal: int) -> list[Candidate[Dim]
 
 def doubts_of_a_fill(walk: Walk, node: ir.Node, fill: Dim) -> tuple[Doubt, ...]:
     """A fill of 0 shows no end. One of 1 at the back may be the larger of two halves."""
-    pads = walk.fact(node.inputs[1]).ints or (0,)
+    pads = written_pads(walk, node) or (0,)
     fronts, most = pads[: len(pads) // 2], max(pads[len(pads) // 2 :])
     if most > 1 or any(fronts) or computes_only_backs(walk, node):
         return ()
@@ -103,6 +109,6 @@ def computes_only_backs(walk: Walk, pad: ir.Node) -> bool:
 
 def behind_amounts(pad: ir.Node) -> Iterator[ir.Node]:
     """The nodes that compute a Pad's amounts, nearest first."""
-    source = pad.inputs[1].producer() if pad.inputs[1] else None
+    source = amounts.producer() if (amounts := optional_input(pad, 1)) else None
     nearby = itertools.islice(upstream_values(source), _NEARBY_VALUES) if source else ()
     return filter(None, (source, *(value.producer() for value in nearby)))

@@ -15,7 +15,7 @@ from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.rules.doubt import Doubt
-from onnx_mend.passes.sizes.analyses.kernels import pads_of_kernels
+from onnx_mend.passes.sizes.analyses.kernels import PADS_AS_INPUT, pads_of_kernels, written_pads
 from onnx_mend.passes.sizes.analyses.precision import readers_of
 from onnx_mend.passes.sizes.analyses.windows import Windows
 from onnx_mend.passes.sizes.constants.contents import context_of
@@ -48,16 +48,19 @@ _LARGEST_MULTIPLE = 256
 
 def _pad(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     node, shape = op.node, list(op.shape(0))
-    if op.version < 11 or not (walk.is_suspect(*shape) or walk.decide.is_set(node)):
+    if not (walk.is_suspect(*shape) or walk.decide.is_set(node)):
         return None
     written, listed = known_entries(op, "pads", 1), op.int_list("axes", 3)
     if listed is None:
         return None
     axes = [axis % len(shape) for axis in listed or range(len(shape))]
     answers = (idiom.pads(walk, op, written, axes) for idiom in idioms_of(walk))
-    pads = next(filter(None, answers), None) or _decide_each(walk, op, written, axes)
+    pads = next(filter(None, answers), None)
+    if pads is None and op.version < PADS_AS_INPUT:
+        return None  # an attribute cannot follow a size, so the sweep weighs it as it stands
+    pads = pads or _decide_each(walk, op, written, axes)
     if pads != written:
-        walk.plan.edit(node, lambda edit: edit.set_entries(node, 1, pads))
+        walk.plan.edit(node, lambda edit: edit.set_entries(node, 1, pads), PADS_AS_INPUT)
     for place, (amount, literal) in enumerate(zip(pads, written)):
         if amount != literal and walk.sample.at(amount) >= 0:
             length = shape[axes[place % len(axes)]]
@@ -256,7 +259,7 @@ def _kept(walk: Walk, slot: Slot, other: Dim, is_in_front: bool) -> Candidate[Di
 
 def _may_fill(walk: Walk, node: ir.Node) -> bool:
     """Whether a 0 may have been computed: the Pad does nothing, or pads a dynamic axis."""
-    shape, pads = walk.fact(node.inputs[0]).shape or (), walk.fact(node.inputs[1]).ints or ()
+    shape, pads = walk.fact(node.inputs[0]).shape or (), written_pads(walk, node)
     padded = [shape[place % len(shape)] for place, amount in enumerate(pads) if amount]
     return not padded or len(pads) != 2 * len(shape) or walk.is_frozen(*padded)
 
