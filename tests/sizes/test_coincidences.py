@@ -231,3 +231,11 @@ def test_a_pad_does_not_wait_for_a_length_that_is_measured_after_it():
         exported("22", body, 1, pads=[0, 0], **numbers), {"x": ["n"]}, assume="likeliest"
     )
     assert_computes(result, lambda x: x + np.arange(len(x)), (9,))
+
+
+def test_the_second_of_three_chunks_ends_at_twice_the_first():
+    body = """first = Slice(x, zero, third)  second = Slice(x, third, later)
+              last = Slice(x, later, end)  y = Concat <axis = 0> (last, first, second)"""
+    model = exported(24, body, 1, zero=[0], third=[8], later=[16], end=[24])
+    result = repaired(model, {"x": ["n"]}, assume=["fraction-up", "likeliest"])
+    assert_computes(result, lambda x: np.roll(x, -12), (16,))

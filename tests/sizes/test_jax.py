@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.repair.support import assert_computes, limits, refusal, repaired
-from tests.support import noise, op_types, parse
+from tests.support import noise, op_types, parse, run
 from tests.text.oracles import max_pool
 
 SIGNAL = {"x": [1, 1, "n"]}
@@ -191,3 +191,12 @@ def test_a_same_padding_that_cannot_be_written_is_limited_to_the_remainder(windo
         y = Conv <strides = [2, 2], {window}> (x, kernel) }}"""
     result = repaired(parse(text, kernel=noise(1, 1, 3, 3)), {"x": [1, 1, "h", "w"]})
     assert limits(result) == ["h % 2 == 0", "w % 2 == 0"]
+
+
+def test_a_negative_index_counts_from_the_end_of_the_restored_axis():
+    body = """peak = ArgMax <axis = 2> (x)  before = Sub(peak, far)
+              is_negative = Less(before, zero)  wrapped = Add(before, size)
+              at = Where(is_negative, wrapped, before)  y = GatherElements <axis = 2> (x, at)"""
+    result = repaired(exported(body, far=1, zero=0, size=12), SIGNAL)
+    x = np.float32([[[9, 1, 2, 3, 4]]])
+    assert run(result.model, x=x)[0].item() == 4

@@ -82,3 +82,14 @@ def test_the_length_of_a_cache_is_found_behind_a_reshape():
     result = repaired(model, {"past": [1, 2, "p", 4], "x": [2, "n", 4]})
     actual = run(result.model, past=noise(1, 2, 5, 4), x=np.zeros((2, 4, 4), np.float32))[0]
     np.testing.assert_array_equal(actual[0, 5:, 0], [5, 6, 7, 8])
+
+
+def test_an_example_with_the_same_longer_input_does_not_tell_a_length_from_the_longer_one():
+    body = (
+        "keys = Transpose <perm = [0, 2, 1]> (z)  scores = MatMul(x, keys)  y = Div(scores, count)"
+    )
+    x, z = noise(1, 36, 8), noise(1, 19, 8)
+    examples = [({"x": x, "z": z}, {"y": x @ z[0].T / 36})]
+    assert limits(repaired(paired(body, count=np.float32(N)), PAIR, examples=examples)) == [
+        "m <= n"
+    ]

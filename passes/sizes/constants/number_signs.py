@@ -195,6 +195,22 @@ def _divides_a_quotient(numbers: Numbers, peak: ir.Node) -> bool:
     return is_standard(above, "Div")
 
 
+def in_wrapped_index(walk: Walk, numbers: Numbers) -> Readings:
+    """`where(i < 0, i + n, i)` counts an index from the end of an axis, as JAX does for each."""
+    node = numbers.node
+    if not is_standard(node, "Add") or numbers.array.size != 1 or numbers.array.dtype.kind != "i":
+        return {}
+    index, users = node.inputs[1 - numbers.index], readers_of(node)
+    is_choice = len(users) == 1 and is_standard(users[0], "Where") and users[0].inputs[2] is index
+    test = producer_of(users[0].inputs[0]) if is_choice else None
+    if test is None or not is_standard(test, "Less") or walk.fact(test.inputs[1]).ints != (0,):
+        return {}
+    # Only one axis of the whole model may have had that length, or a table's may be meant.
+    lengths = dict.fromkeys(it for shape in walk.shapes(walk.facts) for it in shape)
+    found = numbers.explain(walk, 0, lengths, [forms.SIZE])
+    return {0: found} if len(found) == 1 and numbers.array.item() not in lengths else {}
+
+
 def as_rare_number(walk: Walk, numbers: Numbers) -> Readings:
     """A side, a side less 1 or an area, where no one would choose such a number for itself."""
     context, array = walk.shared(context_of), numbers.array

@@ -16,7 +16,7 @@ from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.constants import number_signs
 from onnx_mend.passes.sizes.constants.attributes import decide_attributes
 from onnx_mend.passes.sizes.constants.choosing import choose, input_of
-from onnx_mend.passes.sizes.constants.contents import contents_of
+from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.constants.differing_numbers import with_second_exports
 from onnx_mend.passes.sizes.constants.grid_numbers import in_grids
 from onnx_mend.passes.sizes.constants.kept_numbers import (
@@ -123,7 +123,8 @@ def _numbers_of(walk: Walk, node: ir.Node) -> Iterator[Numbers]:
 
 def _decide(walk: Walk, numbers: Numbers, in_grid: Readings) -> None:
     counts = number_signs.as_count(walk, numbers)
-    signs = counts or in_grid or number_signs.in_flat_index(walk, numbers)
+    addresses = in_grid or number_signs.in_wrapped_index(walk, numbers)
+    signs = counts or addresses or number_signs.in_flat_index(walk, numbers)
     signs = signs or number_signs.as_rare_number(walk, numbers)
     signs = signs or number_signs.as_logarithm(walk, numbers)
     readings = signs or number_signs.as_input_size(walk, numbers)
@@ -139,10 +140,12 @@ def _decide(walk: Walk, numbers: Numbers, in_grid: Readings) -> None:
             keep_in_doubt(walk, node, f"input {index}", literal, doubt=None)
         return
     computed = _computed(numbers.array, readings, Kind.COUNT if counts else Kind.SIZE)
-    if in_grid and not counts:  # with a fixed number, the grid would miss a map of another size
+    if addresses and not counts:  # with a fixed number, they would miss an axis of another size
         computed = [replace(it, refuted=(FIXED_NUMBER,)) for it in computed]
-    if not counts and not in_grid and computed[1:] and _is_lone(walk, numbers):
+    if not counts and not addresses and computed[1:] and _is_lone(walk, numbers):
         computed[1:] = (_or_by_length(it, readings[0]) for it in computed[1:])
+    elif not counts and not addresses and (doubts := _or_an_extreme(walk, numbers, readings)):
+        computed = [replace(it, doubts=(*it.doubts, *doubts)) for it in computed]
     kept = [Program(literal, Kind.UNCHANGED)]
     programs = [*computed, *doubted(kept)] if signs or differs else [*kept, *doubted(computed)]
     sizes = [dim for found in readings.values() for _, dim in found]
@@ -158,6 +161,23 @@ def _is_lone(walk: Walk, numbers: Numbers) -> bool:
     nodes = (it for it in standard_nodes(walk.model.graph, _ARITHMETIC) if it is not numbers.node)
     others = (walk.fact(value).floats for node in nodes for value in node.inputs)
     return numbers.array.size == 1 and (numbers.array.item(),) not in others
+
+
+def _or_an_extreme(walk: Walk, numbers: Numbers, readings: Readings) -> list[Doubt]:
+    """A number that is one of two sides, or lengths, may be whichever is the longer or shorter."""
+    own, context = readings.get(0, [(None, 0)])[0][1], walk.shared(context_of)
+    sides = [it for it in context.input_dims if it not in context.batches and context.at(it) > 1]
+    others = [it for it in sides if it != own and context.is_image(it) == context.is_image(own)]
+    if numbers.array.size > 1 or own not in sides or len(others) != 1:
+        return []
+    other, (form, _) = others[0], readings[0][0]
+    operands = (it for node in standard_nodes(walk.model.graph, _ARITHMETIC) for it in node.inputs)
+    known = (it for fact in map(walk.fact, operands) for it in fact.floats or fact.ints or ())
+    if any(math.isclose(abs(it), form.at(context.at(other)), rel_tol=1e-3) for it in known):
+        return []  # each side has a number of its own
+    if context.at(own) > context.at(other):
+        return [Doubt(LONGER_SIDE, (Limit(other, "<=", own),))]
+    return [Doubt(SHORTER_SIDE, (Limit(own, "<=", other),))]
 
 
 def _or_by_length(program: Program, found: Sequence[tuple[Form, Dim]]) -> Program:

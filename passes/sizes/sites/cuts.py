@@ -287,6 +287,8 @@ def _candidates(walk: Walk, node: ir.Node, axis: int, literal: int) -> list[Cand
     is_shared = node.op_type == "Split" or sibling_cuts(walk, node, axis).count(literal) > 1
     if 2 * literal == size and is_shared:
         found += equal_parts(length, 2, 1, LAST_RESORT - 1)
+    elif literal < size and (count := _equal_siblings(walk, node, axis, size)):
+        found += equal_parts(length, count, literal * count // size, LAST_RESORT - 1)
     ratios = derived_from(walk, length, literal)[:-1] if is_simple_ratio(literal, size) else []
     if not found and 2 * literal == size and literal >= SMALLEST_TELLING_SIZE:
         rivals = [*ratios[1:], replace(from_end, standing=Standing.UNSEEN)]
@@ -296,6 +298,14 @@ def _candidates(walk: Walk, node: ir.Node, axis: int, literal: int) -> list[Cand
         return [from_end, stay(literal, Standing.SIGNED), *ratios]
     kept = (margin if is_margin(literal, size) or _is_explained(walk, literal) else stay)(literal)
     return [*found, kept, replace(from_end, standing=Standing.UNSEEN), *ratios]
+
+
+def _equal_siblings(walk: Walk, node: ir.Node, axis: int, size: int) -> int:
+    """How many Slices cut the axis into equal parts, as `chunk(3)` does; else 0."""
+    spans = sorted({(start, min(end, size)) for start, end in sibling_spans(walk, node, axis)})
+    width = size // max(len(spans), 1)
+    is_equal = width > 1 and spans == [(it, it + width) for it in range(0, size, width)]
+    return len(spans) if is_equal else 0
 
 
 def _wrapping_pads(walk: Walk, node: ir.Node, axis: int, literal: int) -> list[Candidate[Dim]]:
