@@ -48,16 +48,13 @@ def spelt_pools(analysis: ShapeAnalysis, sample: Mapping[str, int]) -> Iterator[
     for gather in nodes_of(analysis.model.graph, "GatherND"):
         shape = analysis.fact(gather.inputs[1]).static_shape or ()
         first = produced_by(gather.inputs[0], "Transpose")
-        if len(shape) == _INDEX_RANK and first is not None:
-            static = static or AtSample(analysis, sample)
-            cells = shape[0], shape[2]
-            nodes = (
-                _until_pooled(static, first, gather, cells)
-                if _may_pool(static, first, cells)
-                else []
-            )
-            if nodes and _keep_to_themselves(nodes):
-                yield SpeltPool(first, tuple(nodes[:-1]), nodes[-1], cells)
+        if len(shape) != _INDEX_RANK or 0 in shape or first is None or first in analysis.malformed:
+            continue
+        static, cells = static or AtSample(analysis, sample), (shape[0], shape[2])
+        if not _may_pool(static, first, cells):
+            continue
+        if (nodes := _until_pooled(static, first, gather, cells)) and _keep_to_themselves(nodes):
+            yield SpeltPool(first, tuple(nodes[:-1]), nodes[-1], cells)
 
 
 def _may_pool(static: AtSample, first: ir.Node, cells: tuple[int, int]) -> bool:
@@ -93,7 +90,8 @@ def _until_pooled(
         nodes.append(node)
         known[node.outputs[0]] = result = outputs[0]
         error = _ROUNDINGS * precision(image)
-        if result.shape == expected.shape and np.allclose(result, expected, 0, error):
+        is_shaped = static.shape(node.outputs[0]) == (*leading, *cells)
+        if is_shaped and result.shape == expected.shape and np.allclose(result, expected, 0, error):
             return nodes
     return []
 

@@ -227,8 +227,11 @@ def record(walk: Walk, op: Operation, reading: Reading) -> Sequence[Fact]:
     is_grid = reading.grouping is not None and reading.grouping.is_grid
     shape = origins.rejoin_after(windows, is_grid, reading.shape)
     # `view(batch * heads, -1, size)` cuts the steps apart, and has as many again at any length.
-    if reading.moves or dims.product(shape) != dims.product(op.inputs[0].shape or ()):
-        for dim, window in windows:
+    is_rejoined = not reading.moves and dims.product(shape) == dims.product(
+        op.inputs[0].shape or ()
+    )
+    for dim, window in windows:
+        if not is_rejoined or dim % window == 0:
             origins.remember_split(dim, window, is_grid)
             if walk.is_suspect(dim):
                 _require_whole(walk, op, shape, dim, window)
