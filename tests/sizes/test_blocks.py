@@ -24,7 +24,7 @@ def zeroed(cut):
 
 
 @pytest.mark.parametrize(
-    "cut", [np.s_[:], np.s_[:-3], np.s_[-7:-3], np.s_[-3:], np.s_[1:-1], np.s_[2:], np.s_[2:5]]
+    "cut", [np.s_[:], np.s_[:-1], np.s_[-7:-3], np.s_[-3:], np.s_[1:-1], np.s_[2:], np.s_[2:5]]
 )
 def test_a_few_steps_keep_their_end_and_the_rest_grows(cut):
     result = repaired(zeroed(cut), STEPS)
@@ -34,6 +34,12 @@ def test_a_few_steps_keep_their_end_and_the_rest_grows(cut):
 @pytest.mark.parametrize("cut", [np.s_[:14], np.s_[14:], np.s_[7:21], np.s_[12:16], np.s_[:-7]])
 def test_a_block_that_may_be_a_share_or_in_the_middle_is_an_open_choice(cut):
     assert refusal(zeroed(cut), STEPS).node == "ScatterND_y"
+
+
+def test_a_block_that_ends_near_the_end_may_have_a_fixed_count():
+    assert "(cut-from-end)" in refusal(zeroed(np.s_[:-3]), STEPS).message
+    result = repaired(zeroed(np.s_[:-3]), STEPS, assume="cut-from-end")
+    assert_computes(result, lambda x: assigned(x, np.s_[:-3]), (41, 2), (9, 2))
 
 
 def test_an_example_tells_that_a_block_is_centred():

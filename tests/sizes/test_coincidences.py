@@ -239,3 +239,10 @@ def test_the_second_of_three_chunks_ends_at_twice_the_first():
     model = exported(24, body, 1, zero=[0], third=[8], later=[16], end=[24])
     result = repaired(model, {"x": ["n"]}, assume=["fraction-up", "likeliest"])
     assert_computes(result, lambda x: np.roll(x, -12), (16,))
+
+
+def test_the_last_steps_of_a_causal_convolution_may_be_as_many_as_its_input_has():
+    body = """wide = Conv <pads = [24, 24], dilations = [12]> (x, kernel)
+              y = Slice(wide, start, end, two)"""
+    model = exported("1,1,24", body, 3, kernel=noise(1, 1, 3), start=[-24], end=[END], two=[2])
+    assert refusal(model, {"x": [1, 1, "n"]}).node == "Slice_y"

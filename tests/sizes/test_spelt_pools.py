@@ -68,7 +68,9 @@ def test_as_many_cells_on_unlike_sides_were_typed():
     assert_computes(result, lambda x: pooled(x, 3, 3), (1, 2, 23, 12))
 
 
-@pytest.mark.parametrize(("sides", "cells"), [((14, 14), (3, 3)), ((14, 21), (7, 10))])
+@pytest.mark.parametrize(
+    ("sides", "cells"), [((14, 14), (3, 3)), ((14, 21), (7, 10)), ((20, 33), (10, 10))]
+)
 def test_other_cells_of_a_function_may_be_a_share(sides, cells):
     assert "(fraction)" in refusal(spelt_out(sides, cells), SIDES).message
 

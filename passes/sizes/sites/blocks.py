@@ -59,9 +59,11 @@ def _count(walk: Walk, slot: Slot, own: Dim | None, written: range, length: Dim)
         and (literal < size or not isinstance(own, int))
     ):
         return own
-    inner = length - (size - literal)
-    if is_margin(written.start, size) and is_margin(size - written.stop, size):
-        return inner
+    before, after = written.start, size - written.stop
+    # The indices of `x[:-2] = 0` are those of `x[:20] = 0`. A frame, or data, tells more.
+    is_from_end = after <= 1 or after == before or is_data
+    if is_from_end and is_margin(before, size) and is_margin(after, size):
+        return length - (size - literal)
     return walk.decide.size(slot, lambda _: _counts(walk, slot, written, length))
 
 

@@ -144,7 +144,7 @@ def _from_the_end(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
     if known := [it for it in cuts_by_idioms(walk, slot, length) if it.value != slot.literal]:
         # A fixed count from the end is a window, which is just as usual.
         return walk.decide.pick_size(slot, signed([*known, stay(slot.literal)]))
-    if _chomps(walk, slot.node, count):
+    if slot.place.startswith("ends") and _chomps(walk, slot.node, count):
         return walk.decide.pick_size(slot, [Candidate(-count, rules.LAYER_SETTING)])
     is_sequence = walk.shared(context_of).is_sequence
     is_shared = sibling_cuts(walk, slot.node, axis).count(slot.literal) > 1

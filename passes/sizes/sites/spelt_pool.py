@@ -21,6 +21,7 @@ from onnx_mend.passes.sizes.sites.upstream import (
     same_origin,
     stay,
 )
+from onnx_mend.passes.sizes.thresholds import MOST_PYRAMID_CELLS
 
 
 def decide_spelt_pool(walk: Walk, pool: SpeltPool) -> Sequence[Fact]:
@@ -51,6 +52,7 @@ def _cells(walk: Walk, pool: SpeltPool, axis: int, count: int, shape: Sequence[D
     height, width = map(walk.sample.at, shape[-2:])
     # No one share of two sides gives as many cells, if one side is longer by a whole cell.
     is_typed = pool.cells[0] == pool.cells[1] and abs(height - width) * count > max(height, width)
+    is_typed = is_typed and count <= MOST_PYRAMID_CELLS  # more may be a share of one side
     kept = margin(count) if is_typed and count != walk.sample.at(length) else stay(count)
 
     def candidates(_: object) -> list[Candidate[Dim]]:
