@@ -164,13 +164,6 @@ def placeholder_names(graph: ir.Graph) -> set[str]:
     return found
 
 
-def image_dims(graph: ir.Graph) -> set[str]:
-    """The dims that only inputs with two or more spatial axes have, other than their first."""
-    shapes = [[str(dim) for dim in value.shape or ()] for value in graph.inputs]
-    sides = {name for shape in shapes if len(shape) >= 4 for name in shape[1:]}
-    return sides - {name for shape in shapes if len(shape) < 4 for name in shape}
-
-
 def dim_name(value: ir.Value, axis: int, taken: Collection[str]) -> str:
     """A new identifier for an axis of an input."""
     name = re.sub(r"\W+|^(?=\d)", "_", f"{value.name}_dim{axis}", flags=re.ASCII)

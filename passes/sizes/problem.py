@@ -11,6 +11,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.registry import ShapeRules
+from onnx_mend.passes.sizes.evidence.dim_roles import DimRoles
 from onnx_mend.passes.sizes.evidence.gathered import Evidence
 
 
@@ -20,8 +21,8 @@ class Problem:
 
     model: ir.Model
     rules: ShapeRules | None
-    live: frozenset[ir.Node]
-    """The nodes that some output depends on, less the inner ones of a composite."""
+    live: Collection[ir.Node]
+    """In order, the nodes that some output depends on, less the inner ones of a composite."""
     composites: Mapping[ir.Node, Callable[[Any], Sequence[Fact]]]
     """By its last node, the site of several nodes that spell out one operator. It takes a walk."""
     sample: Mapping[str, int]
@@ -34,6 +35,7 @@ class Problem:
     evidence: Evidence
     as_written: ShapeAnalysis
     """The plain analysis, for a look at nodes that a walk has not reached. Its literals stand."""
+    roles: DimRoles
     memo: dict[Hashable, Any] = field(default_factory=dict)
     """What was measured of the constants' contents, which no walk changes."""
 

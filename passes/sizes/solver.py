@@ -9,7 +9,7 @@ from dataclasses import replace
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.errors import UsageError
-from onnx_mend.ir_utils.graph.nodes import live_nodes
+from onnx_mend.ir_utils.graph.nodes import all_nodes, live_nodes
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.inputs import interface
 from onnx_mend.passes.sizes.analyses.spelt_pools import spelt_pools
@@ -20,6 +20,7 @@ from onnx_mend.passes.sizes.engine.gate import CONTESTED
 from onnx_mend.passes.sizes.engine.limits import merge_limits
 from onnx_mend.passes.sizes.engine.refusals import refusals
 from onnx_mend.passes.sizes.engine.search import Search, Solution
+from onnx_mend.passes.sizes.evidence.dim_roles import read_roles
 from onnx_mend.passes.sizes.evidence.export_sizes import ExportSizes
 from onnx_mend.passes.sizes.evidence.gathered import Evidence
 from onnx_mend.passes.sizes.evidence.user import node_named
@@ -90,10 +91,11 @@ class Solver:
         model, context = self._model, self._context
         has_lengths = any(export.sample.get(name, 1) > 1 for name in frozen)
         pools = list(spelt_pools(context.analysis(model), export.sample)) if has_lengths else []
+        live = set(live_nodes(model.graph)).difference(*(it.inner for it in pools))
         problem = Problem(
             model=model,
             rules=context.rules,
-            live=frozenset(live_nodes(model.graph)).difference(*(it.inner for it in pools)),
+            live=dict.fromkeys(node for node in all_nodes(model.graph) if node in live),
             composites={it.last: functools.partial(decide_spelt_pool, pool=it) for it in pools},
             sample=export.sample,
             frozen=frozenset(frozen),
@@ -101,6 +103,7 @@ class Solver:
             has_zero_sizes=export.has_zero_sizes,
             evidence=Evidence.gather(model, context.request),
             as_written=context.analysis(model),
+            roles=read_roles(context.analysis(model)),
         )
         alternatives, fresh = context.alternatives, Search(OPERATORS, Budget(SEARCH_STEPS))
         search = alternatives.searches.setdefault(tuple(export.sample), fresh)

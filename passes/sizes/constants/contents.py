@@ -14,7 +14,6 @@ from onnx_mend.ir_utils.dims.probes import Sample
 from onnx_mend.ir_utils.evaluation.evaluator import can_evaluate, evaluate_node
 from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_standard
 from onnx_mend.ir_utils.shapes.facts import Fact, Ratio
-from onnx_mend.passes.inputs.interface import image_dims
 from onnx_mend.passes.sizes.analyses.caches import cache_lengths, caches, key_dims
 from onnx_mend.passes.sizes.analyses.precision import forms_of, quantises
 from onnx_mend.passes.sizes.analyses.windows import shifted_dims
@@ -31,12 +30,12 @@ def context_of(walk: Walk) -> Context:
     return Context(
         walk.sample.at,
         walk.sample.agree,
-        image_dims(walk.model.graph) - key_dims(walk),
+        walk.problem.roles.sides - key_dims(walk),
         [dims.symbol(name) for name in sorted(walk.problem.frozen)],
         walk.shared(cache_lengths),
         next((cache.new for cache in walk.shared(caches)), 0),
         walk.shared(shifted_dims),
-        batches=walk.first_dims,
+        batches=walk.batch_dims,
         padded=walk.equations.origins.padded,
     )
 

@@ -12,6 +12,7 @@ from dataclasses import replace
 
 import onnx_ir as ir
 
+from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_standard
 from onnx_mend.passes.rules.contents import SCALED_TABLE, VALUE_FROM_SIZE
@@ -32,7 +33,13 @@ from onnx_mend.passes.sizes.generators.arrangement import repeated
 from onnx_mend.passes.sizes.generators.content import Content, is_uniform, precision
 from onnx_mend.passes.sizes.generators.fitting import fit
 from onnx_mend.passes.sizes.generators.nodes import Existing
-from onnx_mend.passes.sizes.generators.programs import Kind, Program, UnrestorableError, ranked
+from onnx_mend.passes.sizes.generators.programs import (
+    Kind,
+    Program,
+    UnrestorableError,
+    Variant,
+    ranked,
+)
 from onnx_mend.passes.sizes.idiom import idioms_of
 from onnx_mend.passes.sizes.operand_roles import ELEMENTWISE
 from onnx_mend.passes.sizes.origins import layout
@@ -82,13 +89,23 @@ class ProgramFinder:
         key = (value, tuple(map(layout.factors_of, shape)), self._depth == 0, self._computing == 0)
         if key not in self._found:
             try:
-                self._found[key] = self._search(value, shape)
+                found = self._search(value, shape)
+                self._found[key] = [self._within_range(it, value, shape) for it in found]
             except UnrestorableError as error:
                 self._found[key] = error
         known = self._found[key]
         if isinstance(known, UnrestorableError):
             raise known
         return known
+
+    def _within_range(self, program: Program, value: ir.Value, shape: Shape) -> Program:
+        """A quantiser's range ends where the sample's positions did, and it clips later ones."""
+        grows = program.reading in (Variant.FIXED_STEP, Variant.ROW_LENGTH) and not program.reach
+        if not (grows and program.kind == Kind.LINEAR and quantises(value.producer())):
+            return program
+        lengths = (it for it in _factors(shape) if not isinstance(it, int))
+        ends = (Limit(it, "<=", self.context.at(it)) for it in lengths if self._was_seen(it))
+        return replace(program, limits=tuple(dict.fromkeys((*program.limits, *ends))))
 
     def _at_its_own_shape(self, value: ir.Value, shape: Shape) -> list[Program]:
         if self._summaries.reach(value):

@@ -64,7 +64,7 @@ class LaneTracer:
     def _affordable(self, value: ir.Value) -> tuple[int, ...] | None:
         """The value's shape at the sample. A batch that was dynamic then has one row."""
         shape, walk = self._walk.fact(value).shape, self._walk
-        known = dict.fromkeys(dims.symbols_of(*walk.first_dims), 1) | walk.sample.sizes
+        known = dict.fromkeys(dims.symbols_of(*walk.batch_dims), 1) | walk.sample.sizes
         if shape is None or not dims.symbols_of(*shape) <= known.keys():
             return None
         sizes = tuple(dims.evaluate(dim, known) for dim in shape)

@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.graph.nodes import all_nodes, is_standard, standard_nodes
+from onnx_mend.ir_utils.graph.nodes import is_standard, standard_nodes
 from onnx_mend.passes.rules.contents import FIXED_NUMBER, LONGER_SIDE, RESIZE_RATIO, SHORTER_SIDE
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.constants import number_signs
@@ -55,7 +55,7 @@ def restore_numbers(walk: Walk) -> None:
     """Looks at each small constant in arithmetic, once the walk has found every shape."""
     if not walk.problem.frozen and (walk.problem.has_zero_sizes or not walk.problem.sample):
         return
-    nodes = [node for node in all_nodes(walk.model.graph) if node in walk.problem.live]
+    nodes = list(walk.problem.live)
     rebuilt = {(it.slot.node, it.slot.subject) for it in walk.plan.decisions if it.is_change}
     uses = [
         numbers

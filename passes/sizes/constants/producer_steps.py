@@ -112,7 +112,11 @@ def _tile(step: Producer) -> list[Program]:
 
 
 def _requantise(step: Producer) -> list[Program]:
-    return step.again(step.operand(0, step.shape)) if math.prod(step.own(1)) == 1 else []
+    """Stored levels that rise evenly may span a range, and would wrap around if they went on."""
+    found = step.operand(0, step.shape) if math.prod(step.own(1)) == 1 else []
+    if step.node.op_type == "DequantizeLinear" and constant_tensor(step.value(0)) is not None:
+        found = [it for it in found if it.kind not in (Kind.LINEAR, Kind.CONTINUED)]
+    return step.again(found)
 
 
 def _same_shape(step: Producer) -> list[Program]:

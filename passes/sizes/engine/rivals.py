@@ -13,7 +13,6 @@ from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import is_standard
-from onnx_mend.passes.inputs.interface import image_dims
 from onnx_mend.passes.rules.caution import Weight
 from onnx_mend.passes.rules.rule import Agrees, Rival, rare
 from onnx_mend.passes.rules.sizes import OTHER_SIDE
@@ -112,7 +111,7 @@ def of_another_aspect(walk: Walk, choice: Choice, decision: Decision) -> Iterato
 
 def shared_aspect(walk: Walk, runs: Sequence[Observation]) -> Limit | None:
     """The aspect ratio of the sample's image, if there are runs and all of them have it too."""
-    sample, sides = walk.problem.sample, sorted(image_dims(walk.model.graph) & walk.problem.frozen)
+    sample, sides = walk.problem.sample, sorted(walk.problem.roles.sides & walk.problem.frozen)
     if len(sides) != 2 or not runs:
         return None
     unit = math.gcd(*(sample[it] for it in sides))

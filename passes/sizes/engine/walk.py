@@ -196,16 +196,9 @@ class Walk(ShapeAnalysis):
         return Attempt(self.plan, self.equations)
 
     @functools.cached_property
-    def first_dims(self) -> list[Dim]:
-        """The first dim of each input, which is taken for its batch."""
-        return [
-            dim for value in self.model.graph.inputs for dim in (self.fact(value).shape or ())[:1]
-        ]
-
-    @functools.cached_property
     def batch_dims(self) -> list[Dim]:
-        """The first dims but for those of vectors, which are as likely to be lengths."""
-        return [shape[0] for shape in self.shapes(self.model.graph.inputs) if len(shape) > 1]
+        """The input dims that count rows."""
+        return [dims.symbol(name) for name in sorted(self.problem.roles.batches)]
 
     def is_constant(self, value: ir.Value) -> bool:
         """Whether the value was folded, or could be."""

@@ -57,7 +57,7 @@ class Context:
     axes: Collection[tuple[Dim, ...]] = ()
     """For a tensor of integers, the factors of each axis before it that was static at export."""
     batches: Collection[Dim] = ()
-    """The first dim of each input."""
+    """The input dims that count rows."""
     rounding: float = 0
     """How far quantisation may have moved an entry."""
     padded: Callable[[Dim], Dim] = lambda side: side

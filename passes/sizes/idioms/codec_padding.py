@@ -55,7 +55,7 @@ def _decide_back(walk: Walk, node: ir.Node, length: Dim) -> Dim | None:
 
 
 def _shows_extra(walk: Walk) -> bool:
-    paddings = (_padding_of(walk, node) for node in walk.model.graph)
+    paddings = (_padding_of(walk, node) for node in walk.problem.live)
     return any(it and it.extra and it.front != it.back for it in paddings)
 
 

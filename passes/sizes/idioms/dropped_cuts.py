@@ -19,7 +19,7 @@ from onnx_mend.passes.sizes.sites.upstream import upstream_dims
 
 
 def _decide_dropped_cuts(walk: Walk) -> None:
-    for node in (it for it in walk.model.graph if it in walk.problem.live):
+    for node in walk.problem.live:
         cut = (it for it in inputs_after_dropped_cut(node) if not walk.is_constant(it))
         for length in dict.fromkeys(dim for shape in walk.shapes(cut) for dim in shape):
             is_known = walk.is_frozen(length) and walk.sample.covers(length)

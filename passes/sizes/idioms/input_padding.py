@@ -108,7 +108,7 @@ def _sides(walk: Walk) -> list[Dim]:
     """The restored dims, other than batches, that are whole axes of real inputs alone."""
     if walk.opset < _OPSET:
         return []
-    sides = {dims.symbol(name) for name in walk.problem.frozen} - set(walk.first_dims)
+    sides = {dims.symbol(name) for name in walk.problem.frozen} - set(walk.batch_dims)
     graph = walk.model.graph
     for value in graph.inputs:
         fact = walk.fact(value)
@@ -172,7 +172,7 @@ def _inputs(walk: Walk, sides: Sequence[Dim]) -> list[ir.Value]:
 
 def _readers(walk: Walk, sides: Sequence[Dim]) -> list[ir.Node]:
     readers = {node for value in _inputs(walk, sides) for node in value.consumers()}
-    return [node for node in walk.model.graph if node in readers and node in walk.problem.live]
+    return [node for node in walk.problem.live if node in readers]
 
 
 # With the pad

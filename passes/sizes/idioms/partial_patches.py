@@ -26,7 +26,7 @@ def _decide_partial_patches(walk: Walk) -> None:
     if not has_positions and (is_from_tensorflow(walk.model) or is_from_jax(walk.model)):
         return  # their layers choose between SAME and VALID, which `same_padding` weighs
     is_image = walk.shared(context_of).is_image
-    for node in (it for it in walk.model.graph if _cuts_patches(walk, it)):
+    for node in (it for it in walk.problem.live if _cuts_patches(walk, it)):
         image, cells = (walk.fact(v).shape or () for v in (node.inputs[0], node.outputs[0]))
         rests = tuple(
             side % patch
@@ -43,7 +43,7 @@ def _decide_partial_patches(walk: Walk) -> None:
 
 
 def _cuts_patches(walk: Walk, node: ir.Node) -> bool:
-    is_layer = node.op_type in (*CONVOLUTIONS, "FusedConv") and node in walk.problem.live
+    is_layer = node.op_type in (*CONVOLUTIONS, "FusedConv")
     return is_layer and tuple(kernel_of(walk, node)) == tuple(attribute(node, "strides", ()))
 
 

@@ -167,7 +167,7 @@ class _Signs:
 
 
 def _signs(walk: Walk) -> _Signs:
-    uneven = [node for node in walk.model.graph if _is_uneven(walk, node)]
+    uneven = [node for node in walk.problem.live if _is_uneven(walk, node)]
     on_input = all(producer_of(node.inputs[0]) is None for node in uneven)
     return _Signs(bool(uneven), is_from_tensorflow(walk.model), on_input)
 

@@ -10,7 +10,6 @@ from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_standard, standard_nodes
-from onnx_mend.passes.batching.held import is_extent_name
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.rules.sequences import UNIT_LENGTH
 from onnx_mend.passes.rules.sizes import DROPPED_TRANSPOSE
@@ -31,8 +30,7 @@ def _decide_unit_lengths(walk: Walk) -> None:
     stepped = dims.symbols_of(*(dim for it in walk.shared(caches) for dim in (it.past, it.new)))
     for name in sorted(walk.problem.frozen - stepped):
         length = dims.symbol(name)
-        is_batch = length in walk.first_dims and not is_extent_name(name)
-        if is_batch or not walk.sample.is_unit(length):
+        if length in walk.batch_dims or not walk.sample.is_unit(length):
             continue
         inputs = (it for it in walk.model.graph.inputs if length in (walk.fact(it).shape or ()))
         readers = (node for it in inputs for node in it.consumers() if node in walk.problem.live)

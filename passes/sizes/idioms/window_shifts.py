@@ -59,7 +59,7 @@ def _cut_sides(walk: Walk, node: ir.Node) -> list[tuple[Dim, int]]:
     sides = [
         (walk.equations.origins.rejoin(layout.merge([count, size])), size)
         for count, size in itertools.pairwise(shape)
-        if len(dims.symbols_of(count)) == 1 and count not in walk.first_dims
+        if len(dims.symbols_of(count)) == 1 and count not in walk.batch_dims
         if isinstance(size, int) and size > 1
     ]
     if len(sides) < 2 or node not in walk.problem.live or not order_after(node, len(shape)):

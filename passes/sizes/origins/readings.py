@@ -56,7 +56,7 @@ def readings_of(
     known, key = walk.shared(_groupings), (tuple(map(layout.factors_of, source)), sizes, inferred)
     if key not in known:
         origins = walk.equations.origins
-        known[key] = regroup(source, sizes, inferred, walk.sample, origins, walk.first_dims)
+        known[key] = regroup(source, sizes, inferred, walk.sample, origins, walk.batch_dims)
     order = order_after(node, len(sizes))
     groupings = sorted(known[key], key=lambda it: -_signs_for(walk, order, it))
     if cut := areas.cut_into_areas(walk, source, sizes):

@@ -150,7 +150,7 @@ def _from_the_end(walk: Walk, slot: Slot, axis: int, length: Dim) -> Dim:
     is_shared = sibling_cuts(walk, slot.node, axis).count(slot.literal) > 1
     found = follow_upstream(walk, slot.node, count, lambda dim, *_: is_sequence(dim))
     if is_shared:  # nothing is rolled by the size of the batch
-        found = [it for it in found if it.value not in walk.first_dims]
+        found = [it for it in found if it.value not in walk.batch_dims]
     if not found and is_shared and 2 * count == walk.sample.at(length):
         # A roll by half, as in fftshift. Its inverse rounds the other way.
         halves = [

@@ -160,7 +160,7 @@ def _dropped_level(walk: Walk, node: ir.Node) -> list[Candidate[None]]:
 def _tiling_pools(walk: Walk) -> dict[ir.Node, dict[int, int]]:
     """Each pool that cuts its map into more than one cell."""
     found = {}
-    for node in walk.model.graph:
+    for node in walk.problem.live:
         if is_standard(node, *_REDUCTIONS):
             cells = _cells(walk, node, walk.problem.as_written.fact(node.inputs[0]).shape or ())
             if cells and set(cells.values()) != {1}:

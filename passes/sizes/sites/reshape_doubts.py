@@ -69,7 +69,7 @@ def with_doubts(
     """Adds the sources in which the node meant just what it says."""
     shape, doubts = candidate.value.shape, list(candidate.doubts)
     if node.op_type == "Squeeze" and not walk.shared(caches):
-        lost = (it for it in source if walk.sample.is_unit(it) and it not in walk.first_dims)
+        lost = (it for it in source if walk.sample.is_unit(it) and it not in walk.batch_dims)
         doubts += [Doubt(rules.IDLE_SQUEEZE)] * any(it not in shape for it in lost)
     if kept is not None and -1 in target[1:] and 1 not in source[1:]:
         axis = target.index(-1)
@@ -92,7 +92,7 @@ def _names_a_side(
 ) -> bool:
     """Whether a literal equals a side or the area of the input, and is read as neither."""
     factors = [it for dim in source for it in layout.factors_of(dim)]
-    sides = [it for it in factors if walk.is_frozen(it) and it not in walk.first_dims]
+    sides = [it for it in factors if walk.is_frozen(it) and it not in walk.batch_dims]
     if dims.symbols_of(*sides) <= dims.symbols_of(*target):
         return False  # the graph computes its entries from those itself
     named = (*sides, dims.product(sides))

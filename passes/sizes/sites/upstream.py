@@ -155,9 +155,9 @@ def same_origin(first: Dim, second: Dim) -> bool:
 
 
 def is_batch(walk: Walk, dim: Dim) -> bool:
-    """Whether each input dim in it that was 1 is the first of some input."""
+    """Whether each input dim in it that was 1 is a batch."""
     names = (name for name in dims.symbols_of(dim) if walk.problem.sample.get(name) == 1)
-    return all(dims.symbol(name) in walk.first_dims for name in names)
+    return all(dims.symbol(name) in walk.batch_dims for name in names)
 
 
 def require_order(walk: Walk, node: ir.Node, *positions: Dim) -> None:
