@@ -130,6 +130,7 @@ class _Restoration:
         if solver.apply():
             self._changed()
             self.context.restored.baked |= export.sample.keys()
+        solver.state_limits()
         self._report_sample(export, requested)
         if frozen:
             forget_claims(self.model)
@@ -199,13 +200,11 @@ class _Restoration:
         firsts = {(pinned_names([pin]), pin.kind): pin for pin in reversed(pins)}
         for (names, kind), pin in (item for item in reversed(firsts.items()) if item[0][0]):
             listed = ", ".join(sorted(names))
+            asking = f"if a size is baked in, tell the export-time sizes: {_sample_flags(names)}"
             if kind == "broadcast":
                 message = f"{listed} takes only some values: {pin.left} and {pin.right} broadcast"
                 if broadcasts_a_length(pin, self.context.analysis(self.model)):
-                    hint = (
-                        f"if a size is baked in, tell the export-time sizes: {_sample_flags(names)}"
-                    )
-                    self._note("dim-restricted", pin.node.name, message, Severity.WARNING, hint)
+                    self._note("dim-restricted", pin.node.name, message, Severity.WARNING, asking)
                     self.context.limits.append(broadcast_limit(pin))
                 else:
                     self._note("dim-restricted", pin.node.name, message)
@@ -213,8 +212,7 @@ class _Restoration:
             limits = limits_of(pin)
             words = ", and ".join(limit.in_words() for limit in limits)
             message = f"{listed} takes only some values: {words}"
-            flags = _sample_flags(names)
-            hint = obstacle or f"if a size is baked in, tell the export-time sizes: {flags}"
+            hint = obstacle or asking
             if (
                 export.must_be_restored
                 and not names <= export.sample.keys()

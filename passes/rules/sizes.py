@@ -35,6 +35,7 @@ IDLE_SQUEEZE = rare("a `squeeze` that leaves the axis in place when it is longer
 VARIED_ALONG_UNIT = rare("a tensor that varied along that dim")
 INFERRED_COUNT = rare("a fixed size, with a -1 that counts how often it fits")
 MORE_CHUNKS = rare("chunks of a fixed size, whose number grows with the axis")
+FILLING_REPEATS = rare("as many repeats as it takes to fill the length that is cut out")
 LONGER_CHUNKS = Rival(
     "chunks that are longer than the export length", is_common=False, agrees=Agrees.UP_TO_SAMPLE
 )
@@ -356,6 +357,12 @@ FIXED_PARTS = Rule(
     "a Split has the same number of parts at every size",
     rivals=(MORE_CHUNKS,),
     example="Split into [4,2] stays in two parts",
+)
+FIXED_REPEATS = Rule(
+    "fixed-repeats",
+    "a tensor that is repeated and then cut is repeated as often at every size",
+    rivals=(FILLING_REPEATS,),
+    example="x.repeat(2)[:10] stays",
 )
 PAD_TO_WINDOW = Rule(
     "pad-to-window",

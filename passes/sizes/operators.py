@@ -5,6 +5,7 @@ from __future__ import annotations
 import onnx_ir as ir
 
 from onnx_mend.passes.sizes.analyses.kernels import CONVOLUTIONS
+from onnx_mend.passes.sizes.constants.contents import constant_facts
 from onnx_mend.passes.sizes.constants.folded import open_output
 from onnx_mend.passes.sizes.constants.numbers import restore_numbers
 from onnx_mend.passes.sizes.engine.walk import Operators, Walk
@@ -17,8 +18,10 @@ from onnx_mend.passes.sizes.idioms.codec_padding import CodecPadding
 from onnx_mend.passes.sizes.idioms.distance_lookups import DistanceLookups
 from onnx_mend.passes.sizes.idioms.dropped_cuts import DroppedCuts
 from onnx_mend.passes.sizes.idioms.early_position import EarlyPosition
+from onnx_mend.passes.sizes.idioms.filling_repeats import FillingRepeats
 from onnx_mend.passes.sizes.idioms.frame_padding import FramePadding
 from onnx_mend.passes.sizes.idioms.input_padding import InputPadding
+from onnx_mend.passes.sizes.idioms.later_tables import LaterTables
 from onnx_mend.passes.sizes.idioms.new_steps import NewSteps
 from onnx_mend.passes.sizes.idioms.partial_patches import PartialPatches
 from onnx_mend.passes.sizes.idioms.same_padding import SamePadding
@@ -60,6 +63,8 @@ _IDIOMS = (
     *(DistanceLookups(), StepPositions(), EarlyPosition()),
     *(WindowSpans(), WindowAttention(), WindowPadding(), WindowShifts(), WindowStages()),
     PartialPatches(),
+    FillingRepeats(),
+    LaterTables(),
     DroppedCuts(),
     UnitLengths(),
 )
@@ -101,6 +106,7 @@ OPERATORS = Operators(
     sites={op_type: site for sites in _SITES for op_type, site in sites.items()},
     guards=mixed_rows.GUARDS | unrolled.GUARDS,
     general=fit_operands,
+    constant=constant_facts,
     inputs=_inputs,
     outputs=_outputs,
     close=_close,

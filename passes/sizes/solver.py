@@ -23,6 +23,7 @@ from onnx_mend.passes.sizes.engine.search import Search, Solution
 from onnx_mend.passes.sizes.evidence.dim_roles import read_roles
 from onnx_mend.passes.sizes.evidence.export_sizes import ExportSizes
 from onnx_mend.passes.sizes.evidence.gathered import Evidence
+from onnx_mend.passes.sizes.evidence.least_sizes import least_sizes
 from onnx_mend.passes.sizes.evidence.user import node_named
 from onnx_mend.passes.sizes.operators import OPERATORS
 from onnx_mend.passes.sizes.problem import Problem
@@ -32,7 +33,7 @@ _ZERO_CODES = ("resize-zero-size", "reshape-zero-size")
 
 
 class Solver:
-    """Call `solve`, and then `apply` unless the model is to be left as it is."""
+    """Call `solve`, and unless the model is to be left as it is, `apply` and `state_limits`."""
 
     _solution: Solution
 
@@ -81,11 +82,19 @@ class Solver:
         if can_apply(walk):
             context.diagnostics += diagnostics_of(self._solution, decisions)
         context.diagnostics += errors
-        if not errors and only is None:
-            context.limits += merge_limits(walk.plan.limits, walk.problem.sample)
         is_edited = can_apply(walk) and apply_edits(walk, only)
         interface.replace_dims(self._model.graph.inputs, self._named_sides)
         return is_edited
+
+    def state_limits(self) -> None:
+        """Adds the solution's limits, and those that only the edited model shows."""
+        walk = self._solution.walk
+        if self.is_refused or self._named_sides:
+            return
+        sample = walk.problem.sample
+        frozen = {name: size for name, size in sample.items() if name in walk.problem.frozen}
+        least = least_sizes(self._context.analysis(self._model), frozen) if frozen else ()
+        self._context.limits += merge_limits([*walk.plan.limits, *least], sample)
 
     def _next_solution(self, export: ExportSizes, frozen: set[str]) -> Solution:
         model, context = self._model, self._context

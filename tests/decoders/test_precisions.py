@@ -33,10 +33,16 @@ def decisions(model, input_shapes, assume):
 
 
 def assert_same_decisions(model, input_shapes):
+    """Quantised positions end with their range, which may also limit a dim to its export size."""
+    shapes = ((input_shapes.get(it.name, ()), it.shape) for it in model.graph.inputs)
+    ends = {f"{dim} <= {size}" for asked, own in shapes for dim, size in zip(asked, own or ())}
     for assume in ((), "likeliest"):
         plain = decisions(model, input_shapes, assume)
         assert decisions(in_float16(model), input_shapes, assume) == plain
-        assert decisions(in_qdq(model), input_shapes, assume) == plain
+        quantised = decisions(in_qdq(model), input_shapes, assume)
+        if isinstance(plain, tuple) and isinstance(quantised, tuple):
+            quantised[1][:] = (it for it in quantised[1] if it in plain[1] or it not in ends)
+        assert quantised == plain
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)

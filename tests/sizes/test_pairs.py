@@ -93,3 +93,24 @@ def test_an_example_with_the_same_longer_input_does_not_tell_a_length_from_the_l
     assert limits(repaired(paired(body, count=np.float32(N)), PAIR, examples=examples)) == [
         "m <= n"
     ]
+
+
+def test_a_number_may_be_the_difference_of_two_lengths():
+    model = paired(f"queries = Mul(z, gap)  {ATTENDED}", gap=np.float32(N - M))
+    assert "n - m" in refusal(model, PAIR).message
+
+
+def test_learned_rows_of_a_sequence_that_is_joined_last_may_go_on_from_the_first():
+    body = "first = Relu(x)  placed = Add(z, table)  y = Concat <axis = 1> ({})"
+    table = noise(M, 8)
+    assert "first row" in refusal(paired(body.format("first, placed"), table=table), PAIR).message
+    assert limits(repaired(paired(body.format("placed, first"), table=table), PAIR)) == ["m <= 13"]
+
+
+def test_learned_rows_that_another_table_has_later_do_not_start_at_the_first():
+    body = """queries = Add(z, own)  placed = Add(x, table)
+        keys = Transpose <perm = [0, 2, 1]> (placed)  y = MatMul(queries, keys)"""
+    table = noise(N, 8)
+    assert refusal(paired(body, own=table[-M:], table=table), PAIR).node == "Add_queries"
+    result = repaired(paired(body, own=table[:M], table=table), PAIR)
+    assert limits(result) == ["m <= 13", "n <= 22"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import onnx_ir as ir
@@ -14,8 +15,9 @@ from onnx_mend.ir_utils.dims.probes import Sample
 from onnx_mend.ir_utils.evaluation.evaluator import can_evaluate, evaluate_node
 from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_standard
 from onnx_mend.ir_utils.shapes.facts import Fact, Ratio
+from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.sizes.analyses.caches import cache_lengths, caches, key_dims
-from onnx_mend.passes.sizes.analyses.precision import forms_of, quantises
+from onnx_mend.passes.sizes.analyses.precision import forms_of, quantises, source_of
 from onnx_mend.passes.sizes.analyses.windows import shifted_dims
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators.content import Context
@@ -23,6 +25,7 @@ from onnx_mend.passes.sizes.generators.terms import Array
 from onnx_mend.passes.sizes.origins import layout
 
 MAX_JUDGED_ELEMENTS = 2**26
+_MOST_SIZES = 16
 
 
 def context_of(walk: Walk) -> Context:
@@ -76,6 +79,19 @@ def contents_of(walk: Walk) -> SampleContents:
     return SampleContents(walk.fact, walk.sample, walk.opset)
 
 
+def constant_facts(walk: Walk, op: Operation) -> Sequence[Fact]:
+    """The analysis does not evaluate a quantiser, and a size may have passed through one."""
+    facts = walk.apply_rule(op.node, op.inputs)
+    if not is_standard(op.node, "Cast") or (source := op.node.inputs[0]) is None:
+        return facts
+    dtype, shape = facts[0].dtype, facts[0].static_shape
+    is_sizes = dtype is not None and dtype.is_integer() and shape is not None and len(shape) <= 1
+    if not is_sizes or facts[0].elements is not None or math.prod(shape or ()) > _MOST_SIZES:
+        return facts
+    array = walk.shared(contents_of).of(source)
+    return facts if array is None else [replace(facts[0], elements=tuple(map(int, array.flat)))]
+
+
 class SampleContents:
     """Evaluates on demand, so that weights are read only if they meet a dynamic dim."""
 
@@ -93,6 +109,11 @@ class SampleContents:
             else:
                 stack.append(missing)
         return self._arrays[value]
+
+    def unrounded(self, value: ir.Value) -> Array | None:
+        """The content before the graph narrowed or quantised it, if that is still there."""
+        source = self.of(source_of(value))
+        return source if source is not None and source.dtype.kind == "f" else self.of(value)
 
     def rounding(self, value: ir.Value) -> float:
         """How far quantisation may have moved the value's entries."""

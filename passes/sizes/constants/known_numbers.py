@@ -47,7 +47,8 @@ def is_odd(walk: Walk, node: ir.Node, number: float, rounding: float) -> bool:
     if not LARGEST_EPSILON <= number < MASK_FILL:
         return False
     is_long = not is_short(number, 3, rounding)
-    if is_long and any(is_short(number * size, 1) for size in telling_sizes(walk)):
+    sizes = telling_sizes(walk) if is_usual(number, rounding) else telling_sizes_at(walk, node)
+    if is_long and any(is_short(number * size, 1) for size in sizes):
         return True  # 0.0015625 is 0.1 over a length of 64
     # At a low precision, some multiple of a named number is near to any other.
     named = _NAMED_NUMBERS if rounding < _COARSE_ROUNDING else ()
@@ -88,3 +89,10 @@ def static_dims(walk: Walk) -> set[int]:
 def telling_sizes(walk: Walk) -> list[int]:
     """The sizes of the sample that a number would hardly equal by chance."""
     return [size for size in walk.problem.sample.values() if size >= SMALLEST_TELLING_SIZE]
+
+
+def telling_sizes_at(walk: Walk, node: ir.Node) -> set[int]:
+    """Those, and the lengths and sides that strides or joins have made of them before a node."""
+    near = (it for it in nearby_dims(walk, node) if walk.is_frozen(it) and walk.sample.covers(it))
+    sizes = (size for size in map(walk.sample.at, near) if size >= SMALLEST_TELLING_SIZE)
+    return {*telling_sizes(walk), *sizes}

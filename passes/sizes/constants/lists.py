@@ -32,7 +32,7 @@ def lists_a_size(walk: Walk, node: ir.Node, value: ir.Value) -> bool:
     """Whether a size explains a constant that is longer than a box, and that nobody learned."""
     count = math.prod(walk.fact(value).static_shape or ())
     is_list = MOST_SIDES < count <= _MOST_ENTRIES and not is_learned(value)
-    array = walk.shared(contents_of).of(value) if is_list else None
+    array = walk.shared(contents_of).unrounded(value) if is_list else None
     if array is None or array.dtype.kind not in "fi" or not np.isfinite(array).all():
         return False
     levels, rounding = np.unique(array).astype(float), max(precision(array), LEAST_ROUNDING)

@@ -271,7 +271,7 @@ def _from_a_nearby_dim(
     """A number that a static dim gives as well, as a head's size does, is no sign."""
     nearby = dict.fromkeys(nearby_dims(walk, numbers.node))
     maps = [it for it in nearby if walk.sample.at(it) >= _SMALLEST_RARE_NUMBER]
-    pairs = list(itertools.combinations(dict.fromkeys(sizes), 2))
+    pairs = _pairs(sizes) + _pairs([it for it in maps if walk.is_frozen(it)])
     others = [*(a * b for a, b in pairs), *(a + b for a, b in pairs)]
     others += [a * a + b * b for a, b in pairs]
     others += [it for n in sizes for it in (n + 1, 2 * n - 1, 2 * n, n * n, n * (n + 1) // 2)]
@@ -282,7 +282,9 @@ def _from_a_nearby_dim(
     else:
         found = found or numbers.explain(walk, 0, sizes, forms.FORMS)
         found = found or numbers.explain(walk, 0, [*maps, *others], forms.GROWTHS)
-        small = (it for it in nearby if walk.sample.at(it) >= SMALLEST_TELLING_SIZE)
+        is_sequence = walk.shared(context_of).is_sequence
+        gaps = (it for a, b in pairs if is_sequence(a) and is_sequence(b) for it in (a - b, b - a))
+        small = (it for it in (*nearby, *gaps) if walk.sample.at(it) >= SMALLEST_TELLING_SIZE)
         found = found or numbers.explain(walk, 0, small, (forms.SIZE, forms.INVERSE))
     if not found:
         return []
@@ -295,6 +297,12 @@ def _from_a_nearby_dim(
     is_stride = walk.shared(context_of).is_image(side) and form is forms.ROOTS[0]
     is_stride = is_stride and any(walk.sample.at(it) == number for it in cells)
     return [] if is_static or is_stride else [it for it in found if it[0] is found[0][0]]
+
+
+def _pairs(sizes: Sequence[Dim]) -> list[tuple[Dim, Dim]]:
+    """Each two that follow different input dims."""
+    pairs = itertools.combinations(dict.fromkeys(sizes), 2)
+    return [(a, b) for a, b in pairs if not dims.symbols_of(a) & dims.symbols_of(b)]
 
 
 def _terms_above(walk: Walk, node: ir.Node) -> list[Dim]:

@@ -19,6 +19,7 @@ from onnx_mend.passes.sizes.constants.known_numbers import (
     is_odd,
     is_odd_divisor,
     telling_sizes,
+    telling_sizes_at,
 )
 from onnx_mend.passes.sizes.constants.number_signs import Numbers, is_usual, terms_of
 from onnx_mend.passes.sizes.engine.walk import Walk
@@ -112,8 +113,9 @@ def _is_in_proportion(walk: Walk, numbers: Numbers) -> bool:
         entries = {min(entries) / max(entries)}
     elif len(entries) != 1:
         return False
-    (number,), sides = entries, telling_sizes(walk)
-    ratios = (first / second for first, second in itertools.permutations(set(sides), 2))
+    (number,), sides = entries, telling_sizes_at(walk, node)
+    pairs = itertools.permutations(set(telling_sizes(walk)), 2)
+    ratios = (first / second for first, second in pairs)
     if not is_everyday(number) and any(_is_close(number, it) for it in ratios):
         return True
     if array.size > 1 or is_usual(number) or math.log2(number).is_integer():

@@ -68,6 +68,8 @@ def _tightness(limit: Limit) -> int:
 
 def _plain(limit: Limit) -> Limit:
     """`seq + 2 <= 514` is `seq <= 512`, and `(time + 1)//2 <= 8` is `time <= 16`."""
+    if limit.relation == "<=" and isinstance(limit.left, int):
+        limit = replace(limit, left=limit.right, relation=">=", right=limit.left)
     if limit.relation == ">=" and isinstance(limit.right, int):
         below = _plain(replace(limit, relation="<=", right=limit.right - 1))
         return replace(below, relation=">=", right=below.right + 1)

@@ -45,6 +45,8 @@ class Operators:
     guards: Mapping[str, Callable[[Walk, Operation], None]]
     """They run before the site, and can only refuse."""
     general: Callable[[Walk, Operation], Sequence[Fact]]
+    constant: Callable[[Walk, Operation], Sequence[Fact]]
+    """The outputs of a node that only computes a constant."""
     inputs: Callable[[Walk, ir.Node], None]
     """Runs before each node that reads an input of a graph."""
     outputs: Callable[[Walk], None]
@@ -128,7 +130,7 @@ class Walk(ShapeAnalysis):
         op = Operation(self, node, [self.fact(value) for value in node.inputs], self.opset)
         conflicts = self.plan.conflicts
         is_constant, before = self._computes_constant(node), len(conflicts)
-        outputs = self.apply_rule(node, op.inputs) if is_constant else self._visit(op)
+        outputs = self._operators.constant(self, op) if is_constant else self._visit(op)
         if len(conflicts) > before:
             conflicts[before:] = relations.accept(self.problem, self.state, conflicts[before:])
         if node in self._fresh_dims and not subgraphs(node):

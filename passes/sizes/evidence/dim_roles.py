@@ -30,10 +30,12 @@ def read_roles(analysis: ShapeAnalysis) -> DimRoles:
     batches = frozenset(name for name in firsts - slid if not is_extent_name(name))
     sides, lengths = set[str](), set[str]()
     for fact in facts:
-        extents = dims.symbols_of(*fact.shape or ()) - batches
-        if len(fact.shape or ()) >= _IMAGE_RANK:
+        shape = fact.shape or ()
+        extents = dims.symbols_of(*shape) - batches
+        second_batch = set(filter(is_batch_name, dims.symbols_of(*shape[1:2]) - slid))
+        if len(shape) >= _IMAGE_RANK:
             sides |= extents
-        elif sum(name in slid or not is_batch_name(name) for name in extents) < 2:
+        elif len(extents - second_batch) < 2:
             lengths |= extents
         elif extents <= slid or (fact.dtype is not None and fact.dtype.is_floating_point()):
             sides |= extents  # `[3, h, w]`, where integers may be a mask or several texts

@@ -10,9 +10,10 @@ from dataclasses import replace
 import numpy as np
 
 from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.passes.rules.contents import VALUE_FROM_SIZE
 from onnx_mend.passes.rules.doubt import Doubt
-from onnx_mend.passes.sizes.generators.content import MASK_FILL, Content, precision
+from onnx_mend.passes.sizes.generators.content import MASK_FILL, Content, Context, precision
 from onnx_mend.passes.sizes.generators.numbers import (
     GROWTHS,
     HALVES,
@@ -55,6 +56,13 @@ def ramp_holds_a_size(content: Content, offsets: Array, steps: Iterable[Array]) 
     moving = [*_few(offsets[~is_still]), *(strides if content.is_real else ())]
     telling = (it for it in moving if math.log2(it) % 1 and it not in range(SMALLEST_TELLING_SIZE))
     return _is_explained([*still, *telling], content)
+
+
+def holds_a_count(array: Array, lengths: Iterable[Dim], context: Context) -> bool:
+    """Whether a few fixed entries count the others, as a token's place after all cells does."""
+    counts = {context.at(it) for it in lengths if not isinstance(it, int)}
+    is_numeric = array.dtype.kind in "fiu"
+    return is_numeric and any(it in counts and it >= SMALLEST_TELLING_SIZE for it in _few(array))
 
 
 def _few(array: Array) -> list[float]:

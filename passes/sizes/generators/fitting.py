@@ -21,7 +21,11 @@ from onnx_mend.passes.sizes.generators import (
     waves,
 )
 from onnx_mend.passes.sizes.generators.arrangement import Concat, Expand, Reshape
-from onnx_mend.passes.sizes.generators.coefficients import levels_hold_a_size, with_size_in_doubt
+from onnx_mend.passes.sizes.generators.coefficients import (
+    holds_a_count,
+    levels_hold_a_size,
+    with_size_in_doubt,
+)
 from onnx_mend.passes.sizes.generators.content import (
     Content,
     Context,
@@ -182,8 +186,10 @@ def _reproduces(program: Program, content: Content) -> bool:
 
 
 def _is_one_sequence(dim: Dim, context: Context) -> bool:
-    has_cache = not set(layout.parts_of(dim)).isdisjoint(context.cache_lengths)
-    return context.is_sequence(dim) and (has_cache or len(dims.symbols_of(dim)) == 1)
+    growing = [part for part in layout.parts_of(dim) if not isinstance(part, int)]
+    has_cache = not set(growing).isdisjoint(context.cache_lengths)
+    is_alone = len(growing) == len(dims.symbols_of(dim)) == 1
+    return context.is_sequence(dim) and (has_cache or is_alone)
 
 
 def _unflattened(content: Content, axis: int) -> list[Program]:
@@ -218,10 +224,13 @@ def _in_order(content: Content, axis: int, factors: Sequence[Dim]) -> list[Progr
 def _by_parts(content: Content, axis: int) -> list[Program]:
     parts = layout.parts_of(content.shape[axis])
     ends = np.cumsum([content.context.at(part) for part in parts])
-    fits = [
-        _fit(Content(piece, with_axis(content.shape, axis, part), content.context))
+    pieces = [
+        Content(piece, with_axis(content.shape, axis, part), content.context)
         for piece, part in zip(np.split(content.array, ends[:-1], axis), parts)
     ]
+    fits = [_fit(piece) for piece in pieces]
     # A table over joined sequences may as well run on from one into the next.
     formulas = [[program for program in found if program.kind != Kind.TABLE] for found in fits]
-    return combine(formulas, lambda terms: Concat(tuple(terms), axis))
+    joined = combine(formulas, lambda terms: Concat(tuple(terms), axis))
+    is_sized = any(not it.lengths and holds_a_count(it.array, parts, it.context) for it in pieces)
+    return with_size_in_doubt(joined) if is_sized else joined

@@ -13,7 +13,7 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.passes.rules.contents import SCALED_TABLE
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.generators.arrangement import Cut
-from onnx_mend.passes.sizes.generators.content import MASK_FILL, Content
+from onnx_mend.passes.sizes.generators.content import MASK_FILL, Content, precision
 from onnx_mend.passes.sizes.generators.numbers import is_short
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, Variant
 from onnx_mend.passes.sizes.generators.terms import Array, Constant
@@ -133,7 +133,7 @@ def _follows_length(content: Content, values: Array, lines: Sequence[Array]) -> 
     reach = float(abs(values).max())
     slope = reach / max(count - 1, 1)
     is_chosen = not slope or math.log2(slope).is_integer() or is_short(slope, 2)
-    is_span = np.isclose(reach, [1, 1 - 1 / count]).any() or (
+    is_span = np.isclose(reach, [1, 1 - 1 / count], max(precision(content.array), 1e-5)).any() or (
         not is_chosen and (is_short(reach, 2) or is_short(slope * count, 2))
     )
     return bool(is_span) or any(_is_mirrored(rows[..., 0]) for rows in lines[:1])

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
+import onnx_ir as ir
+
 from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.graph.nodes import is_standard
+from onnx_mend.ir_utils.graph.nodes import is_standard, optional_input
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.rules.doubt import Doubt
+from onnx_mend.passes.sizes.analyses.precision import readers_of
 from onnx_mend.passes.sizes.engine.decisions import Decision, Slot
 from onnx_mend.passes.sizes.engine.rivals import erased_choices
 from onnx_mend.passes.sizes.engine.walk import Walk
@@ -21,6 +25,7 @@ def doubt_pinned_axes(walk: Walk, layers: Collection[str]) -> None:
     for decision in walk.plan.decisions:
         if (lengths := _pinned_lengths(walk, decision)) is None:
             continue
+        _limit_a_cut_pad(walk, decision.slot.node, *lengths)
         cause = decision.forced_by
         is_unsure = cause is not None and cause.op_type not in layers and not decision.choice
         if is_unsure or _moves_a_margin(walk, decision, *lengths):
@@ -30,6 +35,14 @@ def doubt_pinned_axes(walk: Walk, layers: Collection[str]) -> None:
         shape = list(walk.fact(node.outputs[0]).shape or ())
         slot = Slot(node, "baked-count", "output", shape, depends_on=frozen)
         walk.decide.keep(slot, rules.PINNED_AXIS, Doubt(rules.LOST_SIZE))
+
+
+def _limit_a_cut_pad(walk: Walk, node: ir.Node, before: Dim, after: Dim) -> None:
+    """The source leaves a longer axis to the Slice that follows, where our pad would crop it."""
+    cuts = (it for it in readers_of(node) if is_standard(it, "Slice"))
+    starts = (start for it in cuts for start in walk.fact(optional_input(it, 1)).ints or ())
+    if node.op_type == "Pad" and -walk.sample.at(after) in starts:
+        walk.plan.guard(Limit(before, "<=", after, node.name))
 
 
 def _pinned_lengths(walk: Walk, decision: Decision) -> tuple[Dim, Dim] | None:
