@@ -88,12 +88,30 @@ def _entries(walk: Walk, op: Operation, name: str, operand: ir.Value | None) -> 
         return [written] if isinstance(written, int) else list(written)
     if name != "indices" and (elements := walk.fact(operand).elements) is not None:
         return [int(it) if isinstance(it, float) and it.is_integer() else it for it in elements]
-    while (step := produced_by(operand, *_REPEATING)) and step.inputs[0]:
-        if walk.is_constant(operand) or op.node.op_type.endswith("ND"):
-            break
-        operand = step.inputs[0]
-    array = walk.shared(contents_of).of(operand) if walk.is_constant(operand) else None
+    if not op.node.op_type.endswith("ND"):
+        return _farthest(walk, operand, 1)
+    # With a batch that was dynamic at export, the columns are still joined at run time.
+    join = None if walk.is_constant(operand) else produced_by(operand, "Concat")
+    widths = [(walk.fact(it).shape or (0,))[-1] for it in (join.inputs if join else [operand])]
+    if join is not None and set(widths) == {1}:
+        columns = filter(None, join.inputs)
+        return [next(iter(_farthest(walk, it, 1)), None) for it in columns]
+    is_folded = walk.is_constant(operand) and isinstance(widths[0], int)
+    return _farthest(walk, operand, walk.sample.at(widths[0])) if is_folded else []
+
+
+def _farthest(walk: Walk, indices: ir.Value, width: int) -> list[object]:
+    is_repeated = not walk.is_constant(indices)
+    while not walk.is_constant(indices):
+        step = produced_by(indices, *_REPEATING)
+        if step is None or step.inputs[0] is None:
+            return []
+        indices = step.inputs[0]
+    if is_repeated and any(
+        it.slot.subject is indices and _gives_entries(it) for it in walk.plan.decisions
+    ):
+        return []
+    array = walk.shared(contents_of).of(indices)
     if array is None or not array.size:
         return []
-    columns = array.reshape(-1, array.shape[-1] if op.node.op_type.endswith("ND") else 1)
-    return [int(column[np.argmax(abs(column))]) for column in columns.T]
+    return [int(column[np.argmax(abs(column))]) for column in array.reshape(-1, width).T]

@@ -1,6 +1,7 @@
 """Signs of a size hold for a length that a join or a stride has made of an input's, too."""
 
 import numpy as np
+import pytest
 
 from tests.repair.support import assert_computes, limits, refusal, repaired
 from tests.support import noise, parse
@@ -64,3 +65,17 @@ def test_sizes_that_pass_through_a_quantiser_are_decided():
         sizes = Cast <to = 7> (real)  y = Resize(x, "", "", sizes) }"""
     model = parse(text, sides=np.float32([1, 1, 12, 20]), unit=np.float32(1))
     assert "h//2" in refusal(model, {"x": [1, 1, "h", "w"]}).message
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        np.cos(np.outer(range(22), 100 ** -(np.arange(8) / 8))) / np.sqrt(22),
+        np.sin(np.outer(range(22), 22 ** -(np.arange(8) / 8))),
+        np.sin(np.outer(np.arange(22) / 22, [13.1, 4.7, 29.3, 8.2, 17.9, 2.3, 40.6, 21.4])),
+    ],
+    ids=["amplitude", "base", "features"],
+)
+def test_waves_whose_own_numbers_may_hold_the_length_are_not_cut(table):
+    model = after_a_token("y = Add(steps, table)", table=np.float32(table))
+    assert "scaled to the length" in refusal(model, SEQUENCE).message

@@ -61,3 +61,20 @@ def test_quantised_positions_end_where_their_range_does():
     counted = quantised_ramp(1 / 17)
     assert limits(counted) == ["n <= 16"]
     assert_computes(counted, lambda x: x + np.arange(9)[:, None], (1, 9, 8))
+
+
+WIDTH = {"x": [1, 3, H, "w"]}
+
+
+def one_side(body, **constants):
+    return parse(f"g (float[1,3,{H},{W}] x) => (float[?,?,?,?] y) {{ {body} }}", **constants)
+
+
+def test_a_channel_may_hold_a_size_beside_the_coordinates_of_a_static_side():
+    grid = np.float32([*np.indices((H, W)), np.full((H, W), 2 / W)])
+    assert "from the size" in refusal(one_side("y = Add(x, grid)", grid=grid), WIDTH).message
+
+
+def test_the_last_cells_of_both_sides_show_a_size_if_one_side_stays_static():
+    model = one_side("y = Div(x, ends)", ends=np.float32([W - 1, H - 1, 1]).reshape(3, 1, 1))
+    assert "w - 1" in refusal(model, WIDTH).message

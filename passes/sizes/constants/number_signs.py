@@ -227,6 +227,8 @@ def as_rare_number(walk: Walk, numbers: Numbers) -> Readings:
             if form.less or dim in inputs or len(dims.symbols_of(dim)) > 1
             if _is_rare(walk.sample.at(dim) - form.less, form, is_listed=len(entries) > 1)
         ]
+        if abs(float(array.flat[entry])) + 1 in seen and len(entries) > 1 and not found:
+            continue  # the last cell of a side that stays static
         if not found or abs(float(array.flat[entry])) in seen:
             return {}
         readings[entry] = plainest(found)

@@ -20,7 +20,7 @@ _LARGEST_SIZE = 2**31
 
 def merge_limits(limits: Iterable[Limit], sample: Mapping[str, int]) -> list[Limit]:
     """The limits in their plainest form, without those that the others imply."""
-    limits = list(limits)
+    limits = list(map(_dim_first, limits))
     lasting = _merged([it for it in limits if not it.lifted_by], sample)
     merged = _merged(limits, sample)
     is_lasting = {replace(it, node=None) for it in lasting}.__contains__
@@ -28,6 +28,11 @@ def merge_limits(limits: Iterable[Limit], sample: Mapping[str, int]) -> list[Lim
         replace(it, lifted_by=None if is_lasting(replace(it, node=None)) else _flags(it, limits))
         for it in merged
     ]
+
+
+def _dim_first(limit: Limit) -> Limit:
+    is_turned = limit.relation == "<=" and isinstance(limit.left, int)
+    return replace(limit, left=limit.right, relation=">=", right=limit.left) if is_turned else limit
 
 
 def _flags(merged: Limit, limits: Sequence[Limit]) -> str | None:
@@ -68,8 +73,6 @@ def _tightness(limit: Limit) -> int:
 
 def _plain(limit: Limit) -> Limit:
     """`seq + 2 <= 514` is `seq <= 512`, and `(time + 1)//2 <= 8` is `time <= 16`."""
-    if limit.relation == "<=" and isinstance(limit.left, int):
-        limit = replace(limit, left=limit.right, relation=">=", right=limit.left)
     if limit.relation == ">=" and isinstance(limit.right, int):
         below = _plain(replace(limit, relation="<=", right=limit.right - 1))
         return replace(below, relation=">=", right=below.right + 1)

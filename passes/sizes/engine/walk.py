@@ -287,12 +287,9 @@ class Walk(ShapeAnalysis):
 
     def _measure_fresh_dims(self, op: Operation, outputs: Sequence[Fact]) -> None:
         """A dim with no formula still has a size at the sample, which the rule can tell."""
-        shapes = [fact.shape for fact in op.inputs]
-        if not all(self.sample.covers(*shape) for shape in shapes if shape is not None):
-            return
         at_sample = [
-            fact if shape is None else replace(fact, shape=tuple(map(self.sample.at, shape)))
-            for fact, shape in zip(op.inputs, shapes)
+            it if it.shape is None else replace(it, shape=tuple(map(self._known_size, it.shape)))
+            for it in op.inputs
         ]
         with self.quietly():
             measured = self.apply_rule(op.node, at_sample)
@@ -300,6 +297,9 @@ class Walk(ShapeAnalysis):
             for dim, size in zip(fact.shape or (), static.shape or ()):
                 if dim in self._fresh_dims[op.node] and isinstance(size, int):
                     self.sample.sizes[str(dim)] = size
+
+    def _known_size(self, dim: Dim) -> Dim:
+        return self.sample.at(dim) if self.sample.covers(dim) else dim
 
     def _is_judged(self, first: Dim, second: Dim) -> bool:
         """A zero size has no sample to mark its answers, so then every requirement is judged."""

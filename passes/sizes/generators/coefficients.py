@@ -41,7 +41,7 @@ def levels_hold_a_size(content: Content) -> bool:
         for it in levels
     )
     is_odd = is_odd and bool(_sizes(content)) and not content.context.rounding
-    return is_odd or _is_explained(levels, content)
+    return is_odd or is_explained(levels, content)
 
 
 def ramp_holds_a_size(content: Content, offsets: Array, steps: Iterable[Array]) -> bool:
@@ -55,7 +55,7 @@ def ramp_holds_a_size(content: Content, offsets: Array, steps: Iterable[Array]) 
     still = [it for it in _few(offsets[is_still]) if it not in strides]
     moving = [*_few(offsets[~is_still]), *(strides if content.is_real else ())]
     telling = (it for it in moving if math.log2(it) % 1 and it not in range(SMALLEST_TELLING_SIZE))
-    return _is_explained([*still, *telling], content)
+    return is_explained([*still, *telling], content)
 
 
 def holds_a_count(array: Array, lengths: Iterable[Dim], context: Context) -> bool:
@@ -67,8 +67,12 @@ def holds_a_count(array: Array, lengths: Iterable[Dim], context: Context) -> boo
 
 def _few(array: Array) -> list[float]:
     """The distinct magnitudes that tell something. Among many, one meets a size by chance."""
-    levels = np.unique(abs(array.astype(np.float64)))
-    telling = [it for it in map(float, levels) if math.isfinite(it) and not is_everyday(it)]
+    levels, counts = np.unique(abs(array.astype(np.float64)), return_counts=True)
+    found = zip(map(float, levels), counts)
+    times = {it: count for it, count in found if math.isfinite(it) and not is_everyday(it)}
+    # Beside the coordinates along a static side, the value of a whole channel is frequent.
+    least = MOST_SIDES * np.median(counts) if len(times) > MOST_SIDES else 0
+    telling = [it for it, count in times.items() if count > least]
     return telling if len(telling) <= MOST_SIDES else []
 
 
@@ -78,7 +82,8 @@ def _sizes(content: Content) -> set[int]:
     return {size for size in found if size >= SMALLEST_TELLING_SIZE}
 
 
-def _is_explained(numbers: Iterable[float], content: Content) -> bool:
+def is_explained(numbers: Iterable[float], content: Content) -> bool:
+    """Whether any of the numbers is a plain function of a size, or a ratio of two."""
     rounding, forms, sizes = precision(content.array), (*GROWTHS, *HALVES), _sizes(content)
     sides = map(content.context.at, content.lengths.values())
     ratios = [a / b for a, b in itertools.permutations(sides, 2) if b and a % b and b % a]

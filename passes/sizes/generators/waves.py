@@ -13,15 +13,18 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.passes.rules.contents import SCALED_TABLE
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.generators import frequencies
+from onnx_mend.passes.sizes.generators.coefficients import is_explained
 from onnx_mend.passes.sizes.generators.content import Content, first_slice, precision, with_axis
 from onnx_mend.passes.sizes.generators.coordinates import Coordinate, origins
 from onnx_mend.passes.sizes.generators.frequencies import Spectrum
 from onnx_mend.passes.sizes.generators.linear import linear, starts_far_in
+from onnx_mend.passes.sizes.generators.numbers import is_everyday, is_short
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, Variant, combine, doubted
 from onnx_mend.passes.sizes.generators.terms import Array, Term, apply, total, where
 
 # Frequencies that are only measured drift. They serve so many times the sample's length.
 _REACH_IN_SINGLES, _REACH_IN_HALVES = 32, 3
+_MEASURING_ERROR = 0.01
 
 
 def waves(content: Content) -> list[Program]:
@@ -198,8 +201,20 @@ def _on_sequence(
         return replace(program, kind=Kind.WAVE, is_evident=program.is_evident and spectrum.is_exact)
     limits = () if spectrum.is_exact else drift_limits(content, content.shape[axis])
     # Positions may count from the end, go on from another sequence, or span the length.
-    doubts = (Doubt(SCALED_TABLE),) if may_start_elsewhere or program.doubts else ()
+    is_open = may_start_elsewhere or program.doubts or _may_hold_a_size(content, spectrum)
+    doubts = (Doubt(SCALED_TABLE),) if is_open else ()
     return replace(program, kind=Kind.CONTINUED, is_evident=False, limits=limits, doubts=doubts)
+
+
+def _may_hold_a_size(content: Content, spectrum: Spectrum) -> bool:
+    """A size may explain the amplitude or the base. Waves of no series may span the length."""
+    ratios = np.unique(abs(spectrum.ratios))
+    if not spectrum.is_exact and not np.isclose(ratios[-1], 1, _MEASURING_ERROR, 0):
+        return True
+    steps = len(ratios) - 1
+    bases = [ratios[0] ** (-it / steps) for it in (steps, steps + 1)] if spectrum.is_exact else []
+    numbers = (spectrum.amplitude, *(it for it in bases if not is_short(it, 1)))
+    return is_explained([it for it in numbers if not is_everyday(it)], content)
 
 
 def drift_limits(content: Content, length: Dim) -> tuple[Limit, ...]:

@@ -50,7 +50,8 @@ def _fronts(walk: Walk, slot: Slot, total: Dim) -> Iterator[Candidate[Dim]]:
     at, agree, front = walk.sample.at, walk.sample.agree, slot.literal
     # torchvision's centre crop takes Python's `round`, which goes to the even number.
     rounded = [(total + total // 2 % 2) // 2] if slot.node.op_type == "Slice" else []
-    for half in dict.fromkeys([total // 2, *rounded]):
+    larger = [dims.ceildiv(total, 2)] if at(front) > 0 else []
+    for half in dict.fromkeys([total // 2, *rounded, *larger]):
         # A front of 0 is no sign of a centre, unless there is only a remainder to share out.
         if agree(half, front) or at(half) == at(front) > 0:
             yield Candidate(half, CENTRED_CUT)

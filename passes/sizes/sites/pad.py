@@ -62,7 +62,7 @@ def _pad(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     if pads != written:
         walk.plan.edit(node, lambda edit: edit.set_entries(node, 1, pads), PADS_AS_INPUT)
     for place, (amount, literal) in enumerate(zip(pads, written)):
-        if amount != literal and walk.sample.at(amount) >= 0:
+        if (amount != literal or walk.is_frozen(amount)) and walk.sample.at(amount) >= 0:
             length = shape[axes[place % len(axes)]]
             require_order(walk, node, length, length + amount)
     for axis, front, back in zip(axes, pads, pads[len(axes) :]):

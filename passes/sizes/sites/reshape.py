@@ -31,6 +31,7 @@ from onnx_mend.passes.sizes.origins.traced_targets import TracedTarget
 from onnx_mend.passes.sizes.sites.operands import fit_to_target
 from onnx_mend.passes.sizes.sites.reshape_doubts import (
     doubts_of_order,
+    doubts_of_poured_rows,
     doubts_of_units,
     with_doubts,
 )
@@ -93,6 +94,7 @@ def decide_target(
     if not by_hand:
         candidates = [with_doubts(walk, node, it, source, target, kept) for it in candidates]
     doubts = (*candidates[0].doubts, *doubts_of_order(source, target, readings))
+    doubts += doubts_of_poured_rows(walk, source, readings[0].shape)
     candidates[0] = replace(candidates[0], doubts=doubts)
     reading = walk.decide.pick(Slot(node, _CODE, "shape", list(written)), candidates, signature)
     assert reading is not None

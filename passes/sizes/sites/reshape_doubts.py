@@ -52,6 +52,18 @@ def doubts_of_order(
         yield Doubt(rules.OTHER_PRODUCT)
 
 
+def doubts_of_poured_rows(
+    walk: Walk, source: Sequence[Dim], shape: Sequence[Dim]
+) -> tuple[Doubt, ...]:
+    """A -1 that divides rows and sides together shows nothing of what the other entries were."""
+    batches = dims.symbols_of(*walk.batch_dims) - walk.problem.sample.keys()
+    made = (dim for dim in shape if dim not in source and walk.is_frozen(dim))
+    terms = (term for dim in made for term, _ in dims.terms_of(dim))
+    divided = (atom.args[0] for term in terms for atom in term if atom.kind == "floordiv")
+    is_poured = any(dims.symbols_of(it) & batches for it in divided)
+    return (Doubt(rules.OTHER_PRODUCT),) * is_poured
+
+
 def _swaps_lengths(source: Sequence[Dim], shape: Sequence[Dim]) -> bool:
     """Whether only dims of one origin change places, as in the shift of relative attention."""
     moved = (it for pair in zip(source, shape) if pair[0] != pair[1] for it in pair)

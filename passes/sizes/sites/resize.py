@@ -68,9 +68,10 @@ def _resize(walk: Walk, op: Operation) -> Sequence[Fact] | None:
 def _sizes_from_scales(walk: Walk, op: Operation, axes: Sequence[int]) -> Sequence[Dim] | None:
     """Some exporters divide the wanted sizes by the input's. The search may take that view."""
     source, scales = op.shape(0), op.input(_SCALES).floats
-    if op.version < 11 or not scales or not walk.problem.frozen or not walk.sample.covers(*source):
+    is_known = walk.sample.covers(*(source[a] for a, it in zip(axes, scales or ()) if it != 1))
+    if op.version < 11 or not scales or not walk.problem.frozen or not is_known:
         return None
-    sizes = [walk.sample.at(source[axis]) * scale for axis, scale in zip(axes, scales)]
+    sizes = [1 if it == 1 else walk.sample.at(source[a]) * it for a, it in zip(axes, scales)]
     if not np.allclose(sizes, np.round(sizes), rtol=1e-6):
         scaled = [(source[a], it) for a, it in zip(axes, scales) if walk.is_frozen(source[a])]
         # `(size + 0.1) / side` gives that size, whichever way the product is rounded.

@@ -59,13 +59,16 @@ def _slice(walk: Walk, op: Operation) -> Sequence[Fact] | None:
         if end != ends[index]:
             ends[index] = _as_entry(length, end, is_end=True)
         begin, stop = (_position(walk, length, bound) for bound in (start, end))
-        if start != first.literal or end != last.literal:
+        is_moved = (start, end) != (first.literal, last.literal)
+        # The tracer keeps the sizes in `x[1 : 1 + min(h, w)]`, and folds what Python did to them.
+        is_traced = walk.is_frozen(length) and walk.is_frozen(last.literal)
+        if is_moved or is_traced:
             require_order(walk, node, 0, begin, stop, length)
-        elif walk.sample.agree(stop, length) and dims.is_at_most(length, stop):
+        if not is_moved and walk.sample.agree(stop, length) and dims.is_at_most(length, stop):
             stop = length  # the last of TorchScript's chunks is rounded up, and ends with the axis
         shape[axis] = length_between(walk, length, begin, stop, step)
-        is_moved = (start, end) != (first.literal, last.literal)
-        if step == 1 and (is_moved or isinstance(shape[axis], int)):
+        is_offset = is_traced and isinstance(first.literal, int) and first.literal > 0
+        if step == 1 and (is_moved or is_offset or isinstance(shape[axis], int)):
             front = decide_front(walk, replace(first, literal=begin), length - shape[axis])
             if front != begin:
                 starts[index], ends[index] = front, front + shape[axis]

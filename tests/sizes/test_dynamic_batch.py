@@ -1,0 +1,67 @@
+"""Exports whose batch was dynamic all along, and whose other dims were static."""
+
+import numpy as np
+
+from tests.repair.support import assert_computes, limits, refusal, repaired
+from tests.support import noise, parse
+
+IMAGE, SEQUENCE = {"x": ["batch", 8, "h", "w"]}, {"x": ["batch", "n", 8]}
+SIDES = "shape = Shape(x)  h = Gather(shape, two)  w = Gather(shape, three)"
+
+
+def image_model(body, **constants):
+    text = f"g (float[batch,8,24,40] x) => (float[?,?,?,?] y) {{ {SIDES}  {body} }}"
+    model = parse(text, zero=[0], one=[1], two=[2], three=[3], **constants)
+    model.producer_name = "pytorch"
+    return model
+
+
+def test_a_scale_may_have_come_from_a_size():
+    model = image_model('y = Resize(x, "", scales)', scales=np.float32([1, 1, 2 / 3, 0.4]))
+    assert "scale-from-sizes" in refusal(model, IMAGE).message
+
+
+def test_a_target_that_pours_the_batch_into_a_side_settles_nothing():
+    body = "cells = Reshape(x, target)  y = ReduceSum <keepdims = 0> (cells, inner)"
+    model = image_model(body, target=[1, 8, 6, 4, -1, 4], inner=[3, 5])
+    assert "multiplies other dims" in refusal(model, IMAGE).message
+
+
+def test_positions_that_are_joined_to_the_rows_at_run_time_get_a_decision():
+    text = """g (float[batch,22,8] x) => (float[?,?,?] y) {
+        shape = Shape(x)  count = Gather(shape, nought)  all = Range(nought, count, unit)
+        rows = Reshape(all, column)  cells = Add(rows, last)  size = Shape(cells)
+        a = Expand(rows, size)  b = Expand(last, size)
+        c = Unsqueeze(a, back)  d = Unsqueeze(b, back)  places = Concat <axis = -1> (c, d)
+        wide = Concat <axis = 0> (size, width)  tokens = Expand(token, wide)
+        y = ScatterND(x, places, tokens) }"""
+    numbers = {"nought": np.int64(0), "unit": np.int64(1), "column": [-1, 1], "back": [-1]}
+    model = parse(text, last=[18, 19, 20, 21], width=[8], token=noise(8), **numbers)
+    assert "indices[1]" in refusal(model, SEQUENCE).message
+
+
+def test_a_width_that_is_cut_to_the_height_stays_the_longer_side():
+    result = repaired(image_model("y = Slice(x, zero, h, three)"), IMAGE)
+    assert limits(result) == ["h <= w"]
+    assert_computes(result, lambda x: x[..., :5], (2, 8, 5, 9))
+
+
+def test_a_height_that_is_padded_to_the_width_stays_the_shorter_side():
+    body = 'gap = Sub(w, h)  pads = Concat <axis = 0> (zero, gap)  y = Pad(x, pads, "", two)'
+    assert limits(repaired(image_model(body), IMAGE)) == ["h <= w"]
+
+
+UPSAMPLED = """small = MaxPool <kernel_shape = [1, 1], strides = [1, 2]> (x)
+    large = ConvTranspose <strides = [1, 2]> (small, kernel)"""
+
+
+def test_a_folded_margin_beside_a_traced_size_may_be_half_of_a_difference():
+    body = f"{UPSAMPLED}  end = Add(w, one)  y = Slice(large, one, end, three)"
+    assert limits(repaired(image_model(body, kernel=noise(8, 8, 1, 4)), IMAGE)) == ["w % 2 == 0"]
+
+
+def test_half_of_a_difference_that_falls_below_zero_rounds_as_python_may():
+    body = f"""{UPSAMPLED}  sides = Shape(large)  own = Gather(sides, three)  gap = Sub(w, own)
+        front = Div(gap, two)  back = Sub(gap, front)  pads = Concat <axis = 0> (front, back)
+        y = Pad(large, pads, "", three)"""
+    assert limits(repaired(image_model(body, kernel=noise(8, 8, 1, 2)), IMAGE)) == ["w % 2 == 0"]
