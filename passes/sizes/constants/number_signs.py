@@ -27,7 +27,6 @@ from onnx_mend.passes.sizes.generators.numbers import (
     is_short,
 )
 from onnx_mend.passes.sizes.generators.terms import Array
-from onnx_mend.passes.sizes.origins import layout
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
 Readings = dict[int, list[tuple[Form, Dim]]]
@@ -35,12 +34,12 @@ Readings = dict[int, list[tuple[Form, Dim]]]
 
 _MOST_ROUNDING = 2**-8  # a number that was quantised more coarsely would equal any size
 _SMALLEST_RARE_NUMBER = 11
-_NEARBY_VALUES = 32
+NEARBY_VALUES = 32
 _STEPS_FROM_A_SUM = 3
 _SOFTMAX_DISTANCE = 8
 _SUMS = ("ReduceSum", "ReduceMean", "ReduceSumSquare", "MatMul", "Einsum")
 _SCALING = ("Add", "Div", "Mul", "Neg", "Sqrt")
-_MOVING = ("Expand", "Flatten", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
+MOVING = ("Expand", "Flatten", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
 _USUAL_NUMBERS = (3, 4, 6, 10, 100, 255, 127.5)  # they and their inverses are in many models
 
 
@@ -124,7 +123,7 @@ def as_share_of_count(walk: Walk, numbers: Numbers) -> Readings:
 def _reduction_above(walk: Walk, value: ir.Value | None) -> tuple[ir.Node | None, int]:
     for distance in range(_STEPS_FROM_A_SUM):
         node = producer_of(value)
-        while node is not None and is_standard(node, *_MOVING):
+        while node is not None and is_standard(node, *MOVING):
             node = producer_of(node.inputs[0])
         if node is None or not is_standard(node, *_SCALING):
             is_sum = is_standard(node, *_SUMS)
@@ -159,56 +158,6 @@ def _feeds_softmax(node: ir.Node) -> bool:
         if any(is_standard(user, "Softmax") for user in frontier):
             return True
     return False
-
-
-def in_flat_index(walk: Walk, numbers: Numbers) -> Readings:
-    """`index // width` and `index % width`, for the index of a flattened map's peak."""
-    is_one = numbers.array.size == 1 and not is_everyday(numbers.array.item())
-    if not is_one or not is_standard(numbers.node, "Div", "Mod", "Mul"):
-        return {}
-    nearby = itertools.islice(upstream_values(numbers.node), _NEARBY_VALUES)
-    for value in nearby:
-        source = value.producer()
-        if source is None or not is_standard(source, "ArgMax", "ArgMin", "TopK"):
-            if is_standard(source, "Conv", "Gemm", "MatMul"):
-                break
-        elif value is source.outputs[-1]:
-            shape = walk.fact(source.inputs[0]).shape or (1,)
-            axis = source.attributes.get_int("axis", -1 if source.op_type == "TopK" else 0)
-            factors = layout.factors_of(shape[axis % len(shape)])
-            rows = [dims.product(factors[place:]) for place in range(1, len(factors))]
-            if _divides_a_quotient(numbers, source):
-                rows = list(factors[:-1])
-            found = numbers.explain(walk, 0, rows, (forms.SIZE, forms.INVERSE))
-            return {0: found[:1]} if found and numbers.array.item() not in rows else {}
-    return {}
-
-
-def _divides_a_quotient(numbers: Numbers, peak: ir.Node) -> bool:
-    """`index // width` is a row, and is normalised by the height."""
-    node, is_fraction = numbers.node, abs(numbers.array.item()) < 1
-    if node.op_type != ("Mul" if is_fraction else "Div"):
-        return False
-    above = producer_of(node.inputs[1 - numbers.index])
-    while above is not None and above is not peak and not is_standard(above, "Div", "Mod"):
-        above = producer_of(above.inputs[0]) if above.inputs else None
-    return is_standard(above, "Div")
-
-
-def in_wrapped_index(walk: Walk, numbers: Numbers) -> Readings:
-    """`where(i < 0, i + n, i)` counts an index from the end of an axis, as JAX does for each."""
-    node = numbers.node
-    if not is_standard(node, "Add") or numbers.array.size != 1 or numbers.array.dtype.kind != "i":
-        return {}
-    index, users = node.inputs[1 - numbers.index], readers_of(node)
-    is_choice = len(users) == 1 and is_standard(users[0], "Where") and users[0].inputs[2] is index
-    test = producer_of(users[0].inputs[0]) if is_choice else None
-    if test is None or not is_standard(test, "Less") or walk.fact(test.inputs[1]).ints != (0,):
-        return {}
-    # Only one axis of the whole model may have had that length, or a table's may be meant.
-    lengths = dict.fromkeys(it for shape in walk.shapes(walk.facts) for it in shape)
-    found = numbers.explain(walk, 0, lengths, [forms.SIZE])
-    return {0: found} if len(found) == 1 and numbers.array.item() not in lengths else {}
 
 
 def as_rare_number(walk: Walk, numbers: Numbers) -> Readings:
@@ -309,21 +258,21 @@ def _pairs(sizes: Sequence[Dim]) -> list[tuple[Dim, Dim]]:
 
 def _terms_above(walk: Walk, node: ir.Node) -> list[Dim]:
     """How many entries each reduction before a node takes, such as `channels*height*width`."""
-    sources = (it.producer() for it in itertools.islice(upstream_values(node), _NEARBY_VALUES))
+    sources = (it.producer() for it in itertools.islice(upstream_values(node), NEARBY_VALUES))
     sums = (it for it in sources if it and not it.domain and it.op_type.startswith("Reduce"))
     return [terms_of(walk, it)[0] for it in sums]
 
 
 def nearby_dims(walk: Walk, node: ir.Node) -> list[Dim]:
     """The dims of the values before a node, nearest first."""
-    nearby = itertools.islice(upstream_values(node), _NEARBY_VALUES)
+    nearby = itertools.islice(upstream_values(node), NEARBY_VALUES)
     computed = (it for it in nearby if not walk.is_constant(it))  # a folded one has the sample's
     return [dim for shape in walk.shapes(computed) for dim in shape[::-1]]
 
 
 def frozen_sizes_near(walk: Walk, node: ir.Node) -> set[int]:
     """What the frozen dims before a node were at the sample, and the areas of its maps."""
-    shapes = walk.shapes(itertools.islice(upstream_values(node), _NEARBY_VALUES))
+    shapes = walk.shapes(itertools.islice(upstream_values(node), NEARBY_VALUES))
     rows = [[it for it in shape if not isinstance(it, int)] for shape in shapes]
     sizes = {*walk.shared(_input_dims), *map(dims.product, rows), *itertools.chain(*rows)}
     return {walk.sample.at(it) for it in sizes if walk.is_frozen(it) and walk.sample.covers(it)}
@@ -365,7 +314,7 @@ def _is_rare(count: int, form: Form, is_listed: bool = False) -> bool:
 def _only_ranks_boxes(node: ir.Node) -> bool:
     """Boxes are scaled for suppression so that all lie within 1: by the longer side."""
     frontier = {node}
-    for _ in range(_NEARBY_VALUES):
+    for _ in range(NEARBY_VALUES):
         if any(value.is_graph_output() for user in frontier for value in user.outputs):
             return False
         users = {user for source in frontier for user in source.successors()}

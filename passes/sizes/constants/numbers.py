@@ -19,6 +19,11 @@ from onnx_mend.passes.sizes.constants.choosing import choose, input_of
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.constants.differing_numbers import with_second_exports
 from onnx_mend.passes.sizes.constants.grid_numbers import in_grids
+from onnx_mend.passes.sizes.constants.index_numbers import (
+    as_row_length,
+    in_flat_index,
+    in_wrapped_index,
+)
 from onnx_mend.passes.sizes.constants.kept_numbers import (
     decide_computed_operands,
     decide_coordinates,
@@ -123,8 +128,8 @@ def _numbers_of(walk: Walk, node: ir.Node) -> Iterator[Numbers]:
 
 def _decide(walk: Walk, numbers: Numbers, in_grid: Readings) -> None:
     counts = number_signs.as_count(walk, numbers)
-    addresses = in_grid or number_signs.in_wrapped_index(walk, numbers)
-    signs = counts or addresses or number_signs.in_flat_index(walk, numbers)
+    addresses = in_grid or in_wrapped_index(walk, numbers) or as_row_length(walk, numbers)
+    signs = counts or addresses or in_flat_index(walk, numbers)
     signs = signs or number_signs.as_rare_number(walk, numbers)
     signs = signs or number_signs.as_logarithm(walk, numbers)
     readings = signs or number_signs.as_input_size(walk, numbers)

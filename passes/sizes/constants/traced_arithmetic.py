@@ -29,7 +29,15 @@ def may_be_a_folded_size(walk: Walk, node: ir.Node, index: int) -> bool:
         return False
     own, others = (walk.fact(node.inputs[at]).elements or () for at in (index, 1 - index))
     literals = own * len(others) if len(own) == 1 else own
-    sizes = (it.numerator if isinstance(it, Ratio) else it for it in others)
+    sizes = [it.numerator if isinstance(it, Ratio) else it for it in others]
+    if is_standard(node, "Mul") and len(own) == len(sizes) == 1 and _counts_rows(walk, sizes[0]):
+        is_a_size = own[0] in frozen_sizes_near(walk, node) - set(range(SMALLEST_TELLING_SIZE))
+        is_cancelled = all(walk.is_constant(it.outputs[0]) for it in node.successors())
+        return (
+            is_a_size
+            and not is_cancelled
+            and not _is_left_to_reshapes(walk, node, is_quotient=True)
+        )
     return any(
         isinstance(literal, int | float)
         and isinstance(size, Expr)
@@ -38,6 +46,12 @@ def may_be_a_folded_size(walk: Walk, node: ir.Node, index: int) -> bool:
         and _is_suspect(walk, node, abs(literal), walk.sample.at(size))
         for literal, size in zip(literals, sizes)
     ) and not _is_left_to_reshapes(walk, node, node.op_type == "Div")
+
+
+def _counts_rows(walk: Walk, size: object) -> bool:
+    """Whether it follows only a batch that was dynamic at export, as in `batch * 48 * 40`."""
+    names = size.symbols if isinstance(size, Expr) else frozenset()
+    return bool(names) and names <= dims.symbols_of(*walk.batch_dims) - walk.problem.sample.keys()
 
 
 def _is_suspect(walk: Walk, node: ir.Node, number: float, size: int) -> bool:

@@ -73,7 +73,8 @@ class ExportSizes:
     def unexplained(self) -> list[Constraint]:
         """The pins on dims whose export size is not known."""
         known = self.sample.keys() | self.fixed.keys()
-        return [pin for pin in self.pins if not pinned_names([pin]) <= known]
+        unmet = (it for it in self.pins if with_sizes(it.left - it.right, self.sample) != 0)
+        return [pin for pin in unmet if not pinned_names([pin]) <= known]
 
 
 def read_export_sizes(

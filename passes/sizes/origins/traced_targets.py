@@ -37,7 +37,9 @@ class TracedTarget:
         self.kept = None if is_stale else shape_as_written(walk, source, target)
         """The output's shape if the target stays, provided that works at other sizes."""
         self._is_exact = self.kept is not None and dims.product(self.kept) == dims.product(source)
-        quotients = () if self._is_exact else _quotients(walk, node)
+        scaled = {it for it in target if not self._is_exact and _scales_rows(walk, source, it)}
+        self._scales_rows = bool(scaled)
+        quotients = () if self._is_exact else scaled | _quotients(walk, node)
         self._computed = [
             a for a, it in enumerate(target) if a in by_hand or not isinstance(it, int)
         ]
@@ -50,7 +52,8 @@ class TracedTarget:
         # A hole fits anything, but only by changing a literal that another reading lets be.
         first = [it for it in first if self._agrees(it)] or first
         if others and self.kept is not None and not first:  # it gives way only to a pad's windows
-            others = [it for it in others if it.is_exact and self._cuts_padded_dim()]
+            gives_way = self._scales_rows or self._cuts_padded_dim()
+            others = [it for it in others if it.is_exact and gives_way]
         return first + others
 
     def shape_under(self, reading: Reading, is_kept: bool) -> tuple[Dim, ...]:
@@ -81,6 +84,13 @@ class TracedTarget:
                 if walk.is_frozen(*(after - before).intersection(self._source)):
                     return True
         return False
+
+
+def _scales_rows(walk: Walk, source: Sequence[Dim], entry: Dim) -> bool:
+    """In `batch * 20`, a simplifier has folded the one size of the product that was static."""
+    batches = (it for it in walk.batch_dims if not walk.sample.covers(it))
+    factors = (dims.divide_exactly(entry, it) for it in batches) if walk.is_frozen(*source) else ()
+    return any(isinstance(it, int) and it > 1 for it in factors) and entry not in source
 
 
 def _overruled(_: Walk) -> set[Dim]:

@@ -15,6 +15,8 @@ from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.ir_utils.shapes.rules.windows import slide, windows_of
 from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.sizes.constants.choosing import input_of
+from onnx_mend.passes.sizes.constants.folded import open_constant
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
 from onnx_mend.passes.sizes.engine.equations import Hole
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
@@ -113,7 +115,9 @@ def _expanded(walk: Walk, op: Operation, slot: Slot, position: int) -> Dim:
     source, written = op.shape(0), op.entries(1)
     offset = position - len(written)
     own = source[offset] if -offset <= len(source) else 1
-    if own == 1:
+    # A folded tensor that is only repeated for each row has the sample's sizes, like the target.
+    is_folded = own == slot.literal and all(map(walk.is_constant, filter(None, op.node.inputs[:1])))
+    if own == 1 or is_folded:
         is_akin = _not_in([*source, *written])
         return count(walk, slot, _in_its_place(walk, slot, position, len(written), is_akin))
     is_own = slot.literal > 1 and walk.is_suspect(own) and walk.sample.at(own) == slot.literal
@@ -222,6 +226,11 @@ def _tile(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     repeats = sizes_of(walk, op, ROWS["Tile"]) if len(op.entries(1)) == len(source) else [None]
     if None in repeats:
         return None
+    value = op.node.inputs[0]
+    if value is not None and walk.is_constant(value) and walk.problem.frozen:
+        axes = [axis for axis, times in enumerate(repeats) if times == 1 != source[axis]]
+        opened = open_constant(walk, op.node, 0, value, axes, input_of(op.node, 0))
+        source = opened.shape or source
     shape = (layout.merge([op.or_fresh(times), own]) for times, own in zip(repeats, source))
     return [Fact(op.inputs[0].dtype, tuple(shape))]
 
