@@ -45,9 +45,10 @@ class PassContext:
         return self._analysis
 
     def sound_analysis(self, model: ir.Model) -> ShapeAnalysis:
-        """Like `analysis`, but axes are equal by name only if the user made them dynamic so."""
+        """Like `analysis`, but axes are equal by name only if a restoration was asked so."""
         if self._sound is None or self._sound.model is not model:
-            apart = AxesApart(model, self.rules, self.restored.baked & self._asked_names())
+            vouched = self._asked_names() if self.restored.baked else ()
+            apart = AxesApart(model, self.rules, {str(name) for name in vouched})
             self._sound = apart.run() if apart.twins else self.analysis(model)
         return self._sound
 

@@ -65,3 +65,62 @@ def test_half_of_a_difference_that_falls_below_zero_rounds_as_python_may():
         front = Div(gap, two)  back = Sub(gap, front)  pads = Concat <axis = 0> (front, back)
         y = Pad(large, pads, "", three)"""
     assert limits(repaired(image_model(body, kernel=noise(8, 8, 1, 2)), IMAGE)) == ["w % 2 == 0"]
+
+
+ROWS = """shape = Shape(x)  batch = Gather(shape, zero)  count = Squeeze(batch)
+    all = Range(nought, count, unit)  rows = Unsqueeze(all, one)"""
+STEPS = {"x": ["batch", "n"]}
+
+
+def step_model(body, result="?,?", **constants):
+    text = f"g (float[batch,22] x) => (float[{result}] y) {{ {ROWS}  {body} }}"
+    numbers = {"zero": [0], "one": [1], "nought": np.int64(0), "unit": np.int64(1)}
+    return parse(text, length=[22], back=[-1], **numbers, **constants)
+
+
+def test_a_tensor_that_is_expanded_for_each_row_follows_the_length():
+    body = "size = Concat <axis = 0> (batch, length)  each = Expand(places, size)  y = Add(x, each)"
+    result = repaired(step_model(body, places=np.float32([range(22)])), STEPS)
+    assert_computes(result, lambda x: x + np.arange(x.shape[1]), (3, 7), (2, 30))
+
+
+def test_a_tensor_that_is_tiled_for_each_row_follows_the_length():
+    body = "times = Concat <axis = 0> (batch, one)  each = Tile(places, times)  y = Add(x, each)"
+    result = repaired(step_model(body, places=np.float32([range(22)])), STEPS)
+    assert_computes(result, lambda x: x + np.arange(x.shape[1]), (3, 7), (2, 30))
+
+
+def test_a_target_of_the_batch_times_a_literal_follows_the_length():
+    body = """total = Mul(batch, length)  target = Concat <axis = 0> (total, back)
+        column = Reshape(x, target)  y = MatMul(column, weight)"""
+    weight = noise(1, 3)
+    result = repaired(step_model(body, weight=weight), STEPS)
+    assert_computes(result, lambda x: x.reshape(-1, 1) @ weight, (3, 7), (2, 30))
+
+
+def test_a_count_of_the_batch_times_a_literal_is_open():
+    body = "total = Mul(batch, length)  real = Cast <to = 1> (total)  y = Div(x, real)"
+    assert refusal(step_model(body), STEPS).node == "Mul_total"
+
+
+FLAT = """flat = Reshape(x, back)  starts = Mul(rows, length)  places = Add(steps, starts)
+    y = Gather(flat, places)"""
+
+
+def test_all_steps_of_all_rows_are_gathered_at_any_length():
+    result = repaired(step_model(FLAT, steps=[list(range(22))]), STEPS)
+    assert_computes(result, lambda x: x, (3, 7), (2, 30))
+
+
+def test_the_start_of_each_row_in_a_flat_copy_follows_the_length():
+    body = f"steps = ArgMax <axis = 1> (x)  {FLAT}"
+    result = repaired(step_model(body), STEPS)
+    assert_computes(result, lambda x: x.max(1, keepdims=True), (3, 7), (2, 30))
+
+
+def test_a_mask_that_is_gathered_from_a_flat_copy_must_cover_the_keys():
+    text = f"""g (float[batch,22] x, float[batch,22] keys) => (float[?,?] y) {{ {ROWS}
+        length = Gather(shape, one)  size = Shape(keys)  end = Gather(size, unit)
+        steps = Range(nought, end, unit)  {FLAT} }}"""
+    model = parse(text, zero=[0], one=[1], back=[-1], nought=np.int64(0), unit=np.int64(1))
+    assert limits(repaired(model, STEPS | {"keys": ["batch", "m"]})) == ["m <= n"]

@@ -6,6 +6,7 @@ regions of the others are intersected. That is the limit, or a refusal if only t
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -192,8 +193,9 @@ def _can_move(
     for moved in (*far, *near):
         alone = {**sample, name: moved}
         together = {**sample, **{it: sample[it] + moved - size for it in names}}
-        # A total of two lengths may be at its bound, and still be shared out in another way.
-        traded = ({**alone, it: sample[it] + size - moved} for it in names - {name})
+        # A total of two lengths may be shared out in another way, or move with one of them.
+        shifts = itertools.product(names - {name}, (size - moved, moved - size))
+        traded = ({**alone, it: sample[it] + shift} for it, shift in shifts)
         for sizes in (alone, together, *traded):
             if min(sizes[it] for it in names) >= 0 and all(it.holds(sizes) for it in limits):
                 return True

@@ -137,6 +137,14 @@ class Content:
         pairs = itertools.combinations(self.lengths.values(), 2)
         return any(dims.symbols_of(one) == dims.symbols_of(other) for one, other in pairs)
 
+    @property
+    def is_by_distance(self) -> bool:
+        """Whether it is over two axes, and alike along each of their diagonals."""
+        if len(self.lengths) != 2 or self.array.dtype.kind in "OSUc":
+            return False
+        pairs = np.moveaxis(self.array, list(self.lengths), (0, 1))
+        return min(pairs.shape[:2]) > 1 and is_close(pairs[1:, 1:], pairs[:-1, :-1])
+
     def index(self, axis: int) -> Index:
         """The coordinate along an axis."""
         return Index(self.shape[axis], len(self.shape) - 1 - axis)

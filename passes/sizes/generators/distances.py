@@ -12,7 +12,7 @@ from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.passes.rules.contents import GROWING_BAND, LONGER_WINDOW, OTHER_CORNER
 from onnx_mend.passes.rules.doubt import Doubt
-from onnx_mend.passes.sizes.generators.content import MASK_FILL, Content, first_slice, is_close
+from onnx_mend.passes.sizes.generators.content import MASK_FILL, Content, first_slice
 from onnx_mend.passes.sizes.generators.linear import linear
 from onnx_mend.passes.sizes.generators.numbers import is_share
 from onnx_mend.passes.sizes.generators.programs import Kind, Program
@@ -56,19 +56,21 @@ def band(content: Content) -> Iterator[Program]:
 
 def table_corner(content: Content) -> tuple[Doubt, ...]:
     """The same doubt as a band's, for any table that is alike along each diagonal."""
-    if len(content.lengths) != 2 or content.array.dtype.kind in "OSUc":
-        return ()
-    pairs = np.moveaxis(content.array, list(content.lengths), (0, 1))
-    is_by_distance = min(pairs.shape[:2]) > 1 and is_close(pairs[1:, 1:], pairs[:-1, :-1])
-    return _other_corner(content) if is_by_distance else ()
+    return _other_corner(content) if content.is_by_distance else ()
 
 
 def _other_corner(content: Content) -> tuple[Doubt, ...]:
     """Between two sequences, a diagonal may start at their first steps or end at their last."""
     rows, columns = content.lengths.values()
-    if content.context.cache_lengths or dims.symbols_of(rows) & dims.symbols_of(columns):
+    context = content.context
+    if dims.symbols_of(rows) & dims.symbols_of(columns):
         return ()
-    gap = content.context.at(columns - rows)
+    if context.cache_lengths:  # a mask may be longer than the keys, which then end before it does
+        totals = (past + context.new_steps for past in context.cache_lengths)
+        keys = [it for it in totals if context.at(it) == context.at(columns)]
+        is_open = keys and not any(context.agree(it, columns) for it in keys)
+        return (Doubt(OTHER_CORNER, (Limit(columns, "==", keys[0]),)),) if is_open else ()
+    gap = context.at(columns - rows)
     return (Doubt(OTHER_CORNER, (Limit(columns, "==", rows + gap),)),)
 
 

@@ -76,7 +76,7 @@ def signs_of_scaling(content: Content, formulas: Sequence[Program]) -> tuple[Dou
     # `distance % n` and `n - distance` hold the length itself.
     if len(axes) == 2 and np.array_equal(np.roll(array, 1, axes), array):
         return (Doubt(SCALED_TABLE),)
-    if _numbers_distances(content):
+    if content.dtype.is_integer() and content.is_by_distance:  # a bucket for each distance
         is_counted = array.flat[0] in (array.shape[axis] for axis in axes)
         return (Doubt(SCALED_TABLE),) if is_counted else ()
     values = np.where(abs(content.values) < MASK_FILL, content.values, 0)  # without a mask
@@ -91,14 +91,6 @@ def signs_of_scaling(content: Content, formulas: Sequence[Program]) -> tuple[Dou
         return (doubt,) if is_made else ()
     is_tied = bool(lines) and any(doubt in it.doubts for it in formulas)
     return (doubt,) if is_tied or _follows_length(content, values, lines) else ()
-
-
-def _numbers_distances(content: Content) -> bool:
-    """Whether it holds a bucket for each distance between two steps."""
-    if not content.dtype.is_integer() or len(content.lengths) != 2:
-        return False
-    pairs = np.moveaxis(content.array, list(content.lengths), (0, 1))
-    return np.array_equal(pairs[1:, 1:], pairs[:-1, :-1])
 
 
 def _is_mirrored(rows: Array) -> bool:

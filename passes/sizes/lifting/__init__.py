@@ -6,6 +6,7 @@ which the solver then decides like any other.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 
 import onnx_ir as ir
@@ -14,6 +15,7 @@ from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.sizes.evidence.exporters import is_from_jax, is_from_tensorflow
 from onnx_mend.passes.sizes.lifting.at_sample import AtSample
+from onnx_mend.passes.sizes.lifting.flat_rows import reshape_flat_rows
 from onnx_mend.passes.sizes.lifting.frames import gather_frames
 from onnx_mend.passes.sizes.lifting.loops import count_loops
 from onnx_mend.passes.sizes.lifting.masks import constant_masks, list_masks
@@ -30,19 +32,26 @@ def lift(model: ir.Model, analysis: ShapeAnalysis, sample: Mapping[str, int]) ->
     gather_windows(edit)
     count_loops(edit)
     has_lengths = any(size > 1 for size in sample.values())
+
+    @functools.lru_cache(1)
+    def after(_changes: int) -> AtSample:
+        return AtSample(analysis, sample)
+
+    def static() -> AtSample:
+        return after(edit.changes)
+
     if has_lengths:
         split_pads(edit)
+        reshape_flat_rows(edit, sample)
     if is_from_tensorflow(model):
-        static = AtSample(analysis, sample)
-        gather_frames(edit, static)
-        roll_steps(edit, static)
+        gather_frames(edit, static())
+        roll_steps(edit, static())
     if is_from_jax(model):
-        static = AtSample(analysis, sample)
-        join_pads(edit, static)
-        shape_scatters(edit, static)
+        join_pads(edit, static())
+        shape_scatters(edit, static())
     if has_lengths and (scatters := baked_scatters(analysis)):
-        pad_blocks(edit, AtSample(analysis, sample), scatters)
+        pad_blocks(edit, static(), scatters)
     if has_lengths and (masks := constant_masks(edit.graph)):
-        list_masks(edit, AtSample(analysis, sample), masks)
+        list_masks(edit, static(), masks)
     edit.finish()
     return edit.changes > 0

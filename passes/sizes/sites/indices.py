@@ -10,6 +10,7 @@ import numpy as np
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import is_standard, upstream_values
 from onnx_mend.ir_utils.shapes.facts import Fact
@@ -60,8 +61,20 @@ def _gather(walk: Walk, op: Operation) -> Sequence[Fact] | None:
         return None
     if resized := resize_by_gather(walk, op, axis):
         return resized
+    _keep_within_rows(walk, op, shape[axis])
     mended = _mend_indices(walk, op, [shape[axis]], (), ())
     return None if mended is None else walk.general(op, {1: mended})
+
+
+def _keep_within_rows(walk: Walk, op: Operation, length: Dim) -> None:
+    """`mask[rows, arange(keys)]` is gathered from a flat copy, and needs rows that are as long."""
+    factors, shape = layout.factors_of(walk.equations.origins.recall(length)), op.shape(1)
+    if len(factors) != 2 or len(shape) < 2 or not walk.sample.covers(factors[1], shape[-1]):
+        return
+    is_apart = not dims.symbols_of(factors[1]) & dims.symbols_of(shape[-1])
+    is_counted = {factors[0], shape[-1]} <= {*_ranges_above(walk, op.node.inputs[1])}
+    if is_apart and is_counted and walk.sample.at(factors[1]) == walk.sample.at(shape[-1]):
+        walk.plan.guard(Limit(shape[-1], "<=", factors[1], op.node.name))
 
 
 def _gather_nd(walk: Walk, op: Operation) -> Sequence[Fact] | None:
