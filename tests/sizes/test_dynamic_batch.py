@@ -92,7 +92,7 @@ def test_a_tensor_that_is_tiled_for_each_row_follows_the_length():
 
 def test_a_target_of_the_batch_times_a_literal_follows_the_length():
     body = """total = Mul(batch, length)  target = Concat <axis = 0> (total, back)
-        column = Reshape(x, target)  y = MatMul(column, weight)"""
+        cells = Unsqueeze(x, back)  wide = Mul(cells, weight)  y = Reshape(wide, target)"""
     weight = noise(1, 3)
     result = repaired(step_model(body, weight=weight), STEPS)
     assert_computes(result, lambda x: x.reshape(-1, 1) @ weight, (3, 7), (2, 30))

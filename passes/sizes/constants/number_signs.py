@@ -168,7 +168,7 @@ def as_rare_number(walk: Walk, numbers: Numbers) -> Readings:
         return {}
     seen, inputs = nearby_dims(walk, numbers.node), walk.shared(_input_dims)
     sizes = [dim for dim in (*seen, *inputs) if context.is_image(dim)]
-    readings = {}
+    readings, has_untold_side = {}, not walk.sample.covers(*filter(context.is_image, inputs))
     for entry in entries:
         found = [
             (form, dim)
@@ -176,8 +176,9 @@ def as_rare_number(walk: Walk, numbers: Numbers) -> Readings:
             if form.less or dim in inputs or len(dims.symbols_of(dim)) > 1
             if _is_rare(walk.sample.at(dim) - form.less, form, is_listed=len(entries) > 1)
         ]
-        if abs(float(array.flat[entry])) + 1 in seen and len(entries) > 1 and not found:
-            continue  # the last cell of a side that stays static
+        is_other_side = has_untold_side or abs(float(array.flat[entry])) + 1 in seen
+        if is_other_side and len(entries) > 1 and not found:
+            continue  # the last cell of a side that is not being restored
         if not found or abs(float(array.flat[entry])) in seen:
             return {}
         readings[entry] = plainest(found)

@@ -30,14 +30,8 @@ def may_be_a_folded_size(walk: Walk, node: ir.Node, index: int) -> bool:
     own, others = (walk.fact(node.inputs[at]).elements or () for at in (index, 1 - index))
     literals = own * len(others) if len(own) == 1 else own
     sizes = [it.numerator if isinstance(it, Ratio) else it for it in others]
-    if is_standard(node, "Mul") and len(own) == len(sizes) == 1 and _counts_rows(walk, sizes[0]):
-        is_a_size = own[0] in frozen_sizes_near(walk, node) - set(range(SMALLEST_TELLING_SIZE))
-        is_cancelled = all(walk.is_constant(it.outputs[0]) for it in node.successors())
-        return (
-            is_a_size
-            and not is_cancelled
-            and not _is_left_to_reshapes(walk, node, is_quotient=True)
-        )
+    if len(own) == len(sizes) == 1 and _meets_an_untold_size(walk, node, own[0], sizes[0]):
+        return not _is_left_to_reshapes(walk, node, is_quotient=node.op_type in ("Div", "Mul"))
     return any(
         isinstance(literal, int | float)
         and isinstance(size, Expr)
@@ -48,10 +42,15 @@ def may_be_a_folded_size(walk: Walk, node: ir.Node, index: int) -> bool:
     ) and not _is_left_to_reshapes(walk, node, node.op_type == "Div")
 
 
-def _counts_rows(walk: Walk, size: object) -> bool:
-    """Whether it follows only a batch that was dynamic at export, as in `batch * 48 * 40`."""
-    names = size.symbols if isinstance(size, Expr) else frozenset()
-    return bool(names) and names <= dims.symbols_of(*walk.batch_dims) - walk.problem.sample.keys()
+def _meets_an_untold_size(walk: Walk, node: ir.Node, literal: object, size: object) -> bool:
+    """Beside a dim that was dynamic at export, a static one is a literal: `batch * 48 * 40`."""
+    is_untold = isinstance(size, Expr) and walk.is_resolved(size) and not walk.sample.covers(size)
+    if not is_untold or not isinstance(literal, int | float):
+        return False
+    telling = (it for it in frozen_sizes_near(walk, node) if it >= SMALLEST_TELLING_SIZE)
+    is_a_size = any(abs(literal) in (it, it - 1) for it in telling)
+    is_cancelled = all(walk.is_constant(it.outputs[0]) for it in node.successors())
+    return is_a_size and not is_cancelled and not _rounds_up(walk, node, int(literal))
 
 
 def _is_suspect(walk: Walk, node: ir.Node, number: float, size: int) -> bool:
