@@ -124,3 +124,25 @@ def test_a_mask_that_is_gathered_from_a_flat_copy_must_cover_the_keys():
         steps = Range(nought, end, unit)  {FLAT} }}"""
     model = parse(text, zero=[0], one=[1], back=[-1], nought=np.int64(0), unit=np.int64(1))
     assert limits(repaired(model, STEPS | {"keys": ["batch", "m"]})) == ["m <= n"]
+
+
+def test_all_cells_that_pairs_of_indices_take_follow_the_length():
+    body = """both = Max(rows, steps)  size = Shape(both)  a = Expand(rows, size)
+        b = Expand(steps, size)  c = Unsqueeze(a, back)  d = Unsqueeze(b, back)
+        cells = Concat <axis = -1> (c, d)  y = GatherND(x, cells)"""
+    result = repaired(step_model(body, steps=[list(range(22))]), STEPS)
+    assert_computes(result, lambda x: x, (3, 7), (2, 30))
+
+
+def test_a_fill_for_the_batch_times_a_literal_follows_the_length():
+    body = """total = Mul(batch, length)  ones = Expand(unity, total)
+        flat = Reshape(x, back)  y = Add(flat, ones)"""
+    result = repaired(step_model(body, "?", unity=np.float32(1)), STEPS)
+    assert_computes(result, lambda x: x.ravel() + 1, (3, 7), (2, 30))
+
+
+def test_a_static_side_in_a_sum_with_a_dynamic_one_is_open():
+    text = """g (float[1,8,h,40] x) => (float[?,?,?,?] y) { shape = Shape(x)
+        height = Gather(shape, two)  sides = Add(height, width)
+        real = Cast <to = 1> (sides)  y = Div(x, real) }"""
+    assert refusal(parse(text, two=[2], width=[40]), {"x": [1, 8, "h", "w"]}).node == "Add_sides"

@@ -20,6 +20,8 @@ from onnx_mend.passes.sizes.generators.numbers import is_share
 from onnx_mend.passes.sizes.idiom import idioms_of
 from onnx_mend.passes.sizes.thresholds import LARGEST_DENOMINATOR, SMALLEST_TELLING_SIZE
 
+FACTOR_OF_ROWS = "the factor in"
+"""Begins the place of a slot that decides the 20 in an entry of `batch * 20`."""
 _STEPS_TO_A_DIVISOR = 3
 
 
@@ -31,7 +33,7 @@ def may_be_a_folded_size(walk: Walk, node: ir.Node, index: int) -> bool:
     literals = own * len(others) if len(own) == 1 else own
     sizes = [it.numerator if isinstance(it, Ratio) else it for it in others]
     if len(own) == len(sizes) == 1 and _meets_an_untold_size(walk, node, own[0], sizes[0]):
-        return not _is_left_to_reshapes(walk, node, is_quotient=node.op_type in ("Div", "Mul"))
+        return not _is_left_to_sites(walk, node, is_quotient=node.op_type in ("Div", "Mul"))
     return any(
         isinstance(literal, int | float)
         and isinstance(size, Expr)
@@ -39,7 +41,7 @@ def may_be_a_folded_size(walk: Walk, node: ir.Node, index: int) -> bool:
         and dims.bounds(size)[1] == math.inf
         and _is_suspect(walk, node, abs(literal), walk.sample.at(size))
         for literal, size in zip(literals, sizes)
-    ) and not _is_left_to_reshapes(walk, node, node.op_type == "Div")
+    ) and not _is_left_to_sites(walk, node, node.op_type == "Div")
 
 
 def _meets_an_untold_size(walk: Walk, node: ir.Node, literal: object, size: object) -> bool:
@@ -79,16 +81,13 @@ def _rounds_up(walk: Walk, node: ir.Node, literal: int) -> bool:
     return False
 
 
-def _is_left_to_reshapes(walk: Walk, node: ir.Node, is_quotient: bool) -> bool:
-    """Whether the result goes only into targets that were replaced, or that weigh a quotient."""
+def _is_left_to_sites(walk: Walk, node: ir.Node, is_quotient: bool) -> bool:
+    """Whether the result goes only into sizes that were replaced, or that weigh it themselves."""
     is_a_size = walk.fact(node.outputs[0]).elements is not None
-    if is_standard(node, "Reshape") and not is_a_size:
-        return is_quotient or any(
-            it.slot.node is node and it.is_change for it in walk.plan.decisions
-        )
+    if not is_a_size:
+        decisions = walk.plan.decisions_at(node)
+        if is_standard(node, "Reshape"):
+            return is_quotient or any(it.is_change for it in decisions)
+        return any(it.slot.place.startswith(FACTOR_OF_ROWS) for it in decisions)
     users = [user for user in node.successors() if user in walk.problem.live]
-    return (
-        is_a_size
-        and bool(users)
-        and all(_is_left_to_reshapes(walk, it, is_quotient) for it in users)
-    )
+    return bool(users) and all(_is_left_to_sites(walk, it, is_quotient) for it in users)

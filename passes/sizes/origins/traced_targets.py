@@ -37,7 +37,8 @@ class TracedTarget:
         self.kept = None if is_stale else shape_as_written(walk, source, target)
         """The output's shape if the target stays, provided that works at other sizes."""
         self._is_exact = self.kept is not None and dims.product(self.kept) == dims.product(source)
-        scaled = {it for it in target if not self._is_exact and _scales_rows(walk, source, it)}
+        is_open = not self._is_exact and walk.is_frozen(*source)
+        scaled = {it for it in target if is_open and it not in source and walk.times_a_batch(it)}
         self._scales_rows = bool(scaled)
         quotients = () if self._is_exact else scaled | _quotients(walk, node)
         self._computed = [
@@ -84,13 +85,6 @@ class TracedTarget:
                 if walk.is_frozen(*(after - before).intersection(self._source)):
                     return True
         return False
-
-
-def _scales_rows(walk: Walk, source: Sequence[Dim], entry: Dim) -> bool:
-    """In `batch * 20`, a simplifier has folded the one size of the product that was static."""
-    batches = (it for it in walk.batch_dims if not walk.sample.covers(it))
-    factors = (dims.divide_exactly(entry, it) for it in batches) if walk.is_frozen(*source) else ()
-    return any(isinstance(it, int) and it > 1 for it in factors) and entry not in source
 
 
 def _overruled(_: Walk) -> set[Dim]:

@@ -17,6 +17,7 @@ from onnx_mend.ir_utils.shapes.rules.windows import slide, windows_of
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.sizes.constants.choosing import input_of
 from onnx_mend.passes.sizes.constants.folded import open_constant
+from onnx_mend.passes.sizes.constants.traced_arithmetic import FACTOR_OF_ROWS
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
 from onnx_mend.passes.sizes.engine.equations import Hole
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
@@ -60,12 +61,23 @@ def sizes_of(walk: Walk, op: Operation, row: Row) -> list[Dim | None]:
     entries: list[Dim | None] = [
         row.read(walk, op, slot, position)
         if isinstance(slot.literal, int)
-        else walk.decide.as_set(slot)
+        else _computed(walk, op, row, slot, position)
         for position, slot in enumerate(slots)
     ]
     if entries != written:
         walk.plan.edit(op.node, lambda edit: edit.set_entries(op.node, row.operand, entries))
     return entries
+
+
+def _computed(walk: Walk, op: Operation, row: Row, slot: Slot, position: int) -> Dim | None:
+    """An entry that the graph computes stays, but for a literal factor on the batch."""
+    times = walk.times_a_batch(slot.literal)
+    is_own = op.node.op_type == "Expand" and slot.literal in op.shape(0)
+    if not times or is_own or not walk.problem.frozen or walk.decide.is_set(op.node):
+        return walk.decide.as_set(slot)
+    factor = Slot(op.node, row.code, f"{FACTOR_OF_ROWS} {row.name}[{position}]", times)
+    batch: Dim = slot.literal // times
+    return batch * count(walk, factor, lambda dim, *_: walk.is_frozen(dim))
 
 
 def count(walk: Walk, slot: Slot, is_akin: Kinship, least: int = 2) -> Dim:
