@@ -137,13 +137,13 @@ FRACTION_UP = Rule(
 )
 FLOORED_QUOTIENT = Rule(
     "floored-quotient",
-    "PyTorch's integer Div of a negative size was Python's `//`, which rounds down",
+    "an integer Div of a negative size was Python's `//`, which rounds down",
     rivals=(common("a division that truncates, as the export's does", "truncated-quotient"),),
     example="-Div(-n, 2) becomes (n + 1)//2",
 )
 TRUNCATED_QUOTIENT = Rule(
     "truncated-quotient",
-    "PyTorch's integer Div of a negative size truncates in the source too",
+    "an integer Div of a negative size truncates in the source too",
     rivals=(common("Python's `//`, which rounds down", "floored-quotient"),),
     example="-Div(-n, 2) stays n//2",
 )

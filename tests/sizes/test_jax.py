@@ -200,3 +200,14 @@ def test_a_negative_index_counts_from_the_end_of_the_restored_axis():
     result = repaired(exported(body, far=1, zero=0, size=12), SIGNAL)
     x = np.float32([[[9, 1, 2, 3, 4]]])
     assert run(result.model, x=x)[0].item() == 4
+
+
+def test_slices_that_pad_become_a_pad_where_the_batch_was_dynamic():
+    text = """g (float[batch,1,12] x) => (float[?,?,?] y) {
+        front = Slice(x, last, end, axis)  back = Slice(x, start, first, axis)
+        padded = Concat <axis = 2> (front, x, back)  y = MaxPool <kernel_shape = [5]> (padded) }"""
+    model = parse(text, 21, last=[10], end=[12], start=[0], first=[2], axis=[2])
+    model.producer_name = "jax2onnx"
+    result = repaired(model, {"x": ["batch", 1, "n"]})
+    wrapped = lambda x: np.pad(x, [(0, 0), (0, 0), (2, 2)], "wrap")  # noqa: E731
+    assert_computes(result, lambda x: max_pool(wrapped(x), 5, 1), (2, 1, 7), (1, 1, 19))

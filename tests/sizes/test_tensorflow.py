@@ -142,3 +142,10 @@ def test_a_dense_layer_shows_that_a_resize_before_it_has_one_size():
     x = noise(1, 1, 24, 18)
     cells = nearest(x, 6, 6).reshape(3, 2, 3, 2).max((1, 3))
     np.testing.assert_allclose(run(result.model, x=x)[0][0], cells.ravel() @ noise(9, 2), 1e-4)
+
+
+def test_a_count_of_frames_that_rounds_up_is_limited_to_whole_hops():
+    body = """size = Shape(x)  less = Neg(size)  part = Div(less, two)  count = Neg(part)
+        y = Slice(x, zero, count)"""
+    model = exported("8", body, 1, two=[2], zero=[0])
+    assert limits(repaired(model, {"x": ["n"]})) == ["n % 2 == 0"]

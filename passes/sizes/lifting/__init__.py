@@ -6,13 +6,13 @@ which the solver then decides like any other.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Mapping
 
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.passes.sizes.evidence.dim_roles import read_roles
 from onnx_mend.passes.sizes.evidence.exporters import is_from_jax, is_from_tensorflow
 from onnx_mend.passes.sizes.lifting.at_sample import AtSample
 from onnx_mend.passes.sizes.lifting.flat_rows import reshape_flat_rows
@@ -25,6 +25,8 @@ from onnx_mend.passes.sizes.lifting.scatters import baked_scatters, pad_blocks, 
 from onnx_mend.passes.sizes.lifting.steps import roll_steps
 from onnx_mend.passes.sizes.lifting.unfold import gather_windows
 
+_ANY_BATCH = 3
+
 
 def lift(model: ir.Model, analysis: ShapeAnalysis, sample: Mapping[str, int]) -> bool:
     """Makes every lift that applies, and says whether there was any."""
@@ -32,26 +34,22 @@ def lift(model: ir.Model, analysis: ShapeAnalysis, sample: Mapping[str, int]) ->
     gather_windows(edit)
     count_loops(edit)
     has_lengths = any(size > 1 for size in sample.values())
-
-    @functools.lru_cache(1)
-    def after(_changes: int) -> AtSample:
-        return AtSample(analysis, sample)
-
-    def static() -> AtSample:
-        return after(edit.changes)
-
     if has_lengths:
         split_pads(edit)
         reshape_flat_rows(edit, sample)
     if is_from_tensorflow(model):
-        gather_frames(edit, static())
-        roll_steps(edit, static())
+        static = AtSample(analysis, sample)
+        gather_frames(edit, static)
+        roll_steps(edit, static)
     if is_from_jax(model):
-        join_pads(edit, static())
-        shape_scatters(edit, static())
+        # A Pad holds no size of an axis that it leaves alone, so any batch will do.
+        batches = dict.fromkeys(read_roles(analysis).batches - sample.keys(), _ANY_BATCH)
+        static = AtSample(analysis, sample)
+        join_pads(edit, AtSample(analysis, {**sample, **batches}) if batches else static)
+        shape_scatters(edit, static)
     if has_lengths and (scatters := baked_scatters(analysis)):
-        pad_blocks(edit, static(), scatters)
+        pad_blocks(edit, AtSample(analysis, sample), scatters)
     if has_lengths and (masks := constant_masks(edit.graph)):
-        list_masks(edit, static(), masks)
+        list_masks(edit, AtSample(analysis, sample), masks)
     edit.finish()
     return edit.changes > 0

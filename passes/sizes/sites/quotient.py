@@ -1,4 +1,4 @@
-"""The quotient of a negative size, which TorchScript truncates where Python rounds down."""
+"""The quotient of a negative size, which an export truncates where Python rounds down."""
 
 from __future__ import annotations
 
