@@ -171,7 +171,7 @@ class _Restoration:
             if self.request.least_weight(node.name) <= Weight.COMMON:
                 message = (
                     f"{number:g} may have been computed from {' or '.join(sorted(names))}: "
-                    "the static outputs show that the inputs were relabelled after export"
+                    "the declared shapes show that the inputs were relabelled after export"
                 )
                 hint = f"tell the export-time sizes: {_sample_flags(names)}"
                 self.context.refuse("size-unresolved", node.name, message, hint)

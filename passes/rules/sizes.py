@@ -35,6 +35,7 @@ IDLE_SQUEEZE = rare("a `squeeze` that leaves the axis in place when it is longer
 VARIED_ALONG_UNIT = rare("a tensor that varied along that dim")
 INFERRED_COUNT = rare("a fixed size, with a -1 that counts how often it fits")
 MORE_CHUNKS = rare("chunks of a fixed size, whose number grows with the axis")
+POWER_OF_TWO = rare("a pad up to the next power of 2")
 FILLING_REPEATS = rare("as many repeats as it takes to fill the length that is cut out")
 LONGER_CHUNKS = Rival(
     "chunks that are longer than the export length", is_common=False, agrees=Agrees.UP_TO_SAMPLE
@@ -146,6 +147,12 @@ TRUNCATED_QUOTIENT = Rule(
     "an integer Div of a negative size truncates in the source too",
     rivals=(common("Python's `//`, which rounds down", "floored-quotient"),),
     example="-Div(-n, 2) stays n//2",
+)
+BETWEEN_CORNERS = Rule(
+    "between-corners",
+    "a Resize multiplies the steps between the first cell and the last by a whole factor",
+    rivals=(FIXED_SIZE,),
+    example="Resize of 6 to 11 becomes 2*n - 1",
 )
 OFFSET = Rule(
     "offset",

@@ -146,3 +146,9 @@ def test_a_static_side_in_a_sum_with_a_dynamic_one_is_open():
         height = Gather(shape, two)  sides = Add(height, width)
         real = Cast <to = 1> (sides)  y = Div(x, real) }"""
     assert refusal(parse(text, two=[2], width=[40]), {"x": [1, 8, "h", "w"]}).node == "Add_sides"
+
+
+def test_a_side_that_was_renamed_with_another_is_not_taken_for_dynamic():
+    text = """g (float[batch,8,h,w] x) => (float[batch,8,24,20] y) <float[batch,8,24,20] half> {
+        half = Slice(x, zero, end, three)  y = Relu(half) }"""
+    assert "--sample w=SIZE" in refusal(parse(text, zero=[0], end=[20], three=[3])).hint

@@ -180,17 +180,20 @@ def _or_an_extreme(walk: Walk, numbers: Numbers, readings: Readings) -> list[Dou
     known = (it for fact in map(walk.fact, operands) for it in fact.floats or fact.ints or ())
     if any(math.isclose(abs(it), form.at(context.at(other)), rel_tol=1e-3) for it in known):
         return []  # each side has a number of its own
-    if context.at(own) > context.at(other):
-        return [Doubt(LONGER_SIDE, (Limit(other, "<=", own),))]
-    return [Doubt(SHORTER_SIDE, (Limit(own, "<=", other),))]
+    longer, shorter = _extremes(own, other)
+    return [longer if context.at(own) > context.at(other) else shorter]
 
 
 def _or_by_length(program: Program, found: Sequence[tuple[Form, Dim]]) -> Program:
     """A wide example does not tell the width from the longer side."""
     sides = (found[0][1], found[-1][1])
     own, other = sides if program.reading == Variant.WIDTH_FIRST else sides[::-1]
-    longer = Doubt(LONGER_SIDE, (Limit(other, "<=", own),))
-    return replace(program, doubts=(longer, Doubt(SHORTER_SIDE, (Limit(own, "<=", other),))))
+    return replace(program, doubts=_extremes(own, other))
+
+
+def _extremes(own: Dim, other: Dim) -> tuple[Doubt, Doubt]:
+    longer, shorter = (Limit(other, "<=", own),), (Limit(own, "<=", other),)
+    return Doubt(LONGER_SIDE, longer), Doubt(SHORTER_SIDE, shorter)
 
 
 def _keep_in_doubt(walk: Walk, numbers: Numbers) -> None:

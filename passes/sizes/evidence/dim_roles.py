@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import onnx_ir as ir
+
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.graph.nodes import standard_nodes
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
@@ -37,9 +39,14 @@ def read_roles(analysis: ShapeAnalysis) -> DimRoles:
             sides |= extents
         elif len(extents - second_batch) < 2:
             lengths |= extents
-        elif extents <= slid or (fact.dtype is not None and fact.dtype.is_floating_point()):
-            sides |= extents  # `[3, h, w]`, where integers may be a mask or several texts
+        elif extents <= slid or _holds_pixels(fact.dtype):
+            sides |= extents
     return DimRoles(batches, frozenset(sides - lengths))
+
+
+def _holds_pixels(dtype: ir.DataType | None) -> bool:
+    """Other integers may be a mask, or several texts."""
+    return dtype is not None and (dtype == ir.DataType.UINT8 or dtype.is_floating_point())
 
 
 def _under_kernels(analysis: ShapeAnalysis) -> frozenset[str]:

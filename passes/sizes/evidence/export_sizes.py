@@ -32,6 +32,7 @@ from onnx_mend.passes.sizes.evidence.annotations import (
     compare_annotations,
 )
 from onnx_mend.passes.sizes.evidence.declared_outputs import held_outputs
+from onnx_mend.passes.sizes.evidence.dim_roles import read_roles
 from onnx_mend.passes.sizes.evidence.pins import (
     SIZES,
     difference_of,
@@ -105,8 +106,10 @@ def read_export_sizes(
     if found.must_be_restored or literals:
         telling = found.pins if found.must_be_restored or is_stale else literals
         _find_sample(found, telling, claims, analysis)
-    if is_relabelled:
+    if is_relabelled or (claims.stale and found.relabelled - given.keys()):
         static = analysis.input_symbols.keys() - traced_dims(analysis) - fixed.keys()
+        if not is_relabelled:  # the export's batch was dynamic, and others may have been too
+            static -= read_roles(analysis).batches | claims.declared_dynamic
         found.relabelled |= static & found.sample.keys()
         found.frozen |= found.relabelled
         found.untold = static - found.sample.keys()

@@ -169,6 +169,9 @@ def _coordinates(content: Content, axis: int, spectrum: Spectrum) -> list[Progra
             program for program in (*readings, *corner) if program.reading == Variant.FIXED_STEP
         ]
         readings = doubted(map(_named, fixed, (Variant.CENTRE_CROP, Variant.FIXED_STEP)))
+    if {-length, -2 * (length // 2)} <= {*known}:  # its centre is `n/2`, or `n//2`
+        even = Limit(length % 2, "==", 0)
+        readings = [replace(it, limits=(*it.limits, even)) for it in readings]
     if is_grid:
         return _on_grid(content, spectrum, readings)
     is_from_end = starts[0] in (2 - 2 * length, 1 - 2 * length, -2 * length)
@@ -199,7 +202,8 @@ def _on_sequence(
     """Past the sample, a sliding window or another rotary scale may have left no trace."""
     if program.reading != Variant.FIXED_STEP:
         return replace(program, kind=Kind.WAVE, is_evident=program.is_evident and spectrum.is_exact)
-    limits = () if spectrum.is_exact else drift_limits(content, content.shape[axis])
+    drift = () if spectrum.is_exact else drift_limits(content, content.shape[axis])
+    limits = (*program.limits, *drift)
     # Positions may count from the end, go on from another sequence, or span the length.
     is_open = may_start_elsewhere or program.doubts or _may_hold_a_size(content, spectrum)
     doubts = (Doubt(SCALED_TABLE),) if is_open else ()

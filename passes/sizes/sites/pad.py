@@ -9,6 +9,7 @@ from dataclasses import replace
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import attribute, is_standard
 from onnx_mend.ir_utils.shapes.facts import Fact
@@ -184,6 +185,7 @@ def pad_candidates(
             rules.PAD_TO_WINDOW,
             Standing.UNSEEN,
             multiple == total and total not in _COMMON_MULTIPLES,
+            doubts=_or_a_power(length + other, total) if multiple == total > 2 * literal else (),
         )
         for multiple in multiples
         if literal < multiple and total % multiple == 0
@@ -202,6 +204,12 @@ def pad_candidates(
         standing = Standing.SIGNED if is_long else Standing.UNSEEN
         found.append(Candidate(total - length - other, rules.PAD_TO_SIZE, standing))
     return [*found, kept]
+
+
+def _or_a_power(length: Dim, total: int) -> tuple[Doubt, ...]:
+    """An FFT's input is padded to a power of 2, which its first two multiples are as well."""
+    within = (Limit(length, ">=", total // 2 + 1), Limit(length, "<=", 2 * total))
+    return () if total & (total - 1) else (Doubt(rules.POWER_OF_TWO, within),)
 
 
 def _greater_fills(walk: Walk, length: Dim, window: int, literal: int) -> list[Candidate[Dim]]:

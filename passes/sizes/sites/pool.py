@@ -125,13 +125,15 @@ def _adaptive_readings(
 def _with_shrinking(
     walk: Walk, op: Operation, cells: Cells, readings: list[Candidate[Cells | None]]
 ) -> list[Candidate[Cells | None]]:
-    """Pools of a map's channel groups at several scales may be adaptive, to `n//kernel` cells."""
+    """Pools of channel groups at several scales, or adaptive ones, may give `n//kernel` cells."""
     kernel, split = op.attribute("kernel_shape"), producer_of(op.node.inputs[0])
     pools = walk.shared(_tiling_pools)
     levels = [
         it for it in pools if is_standard(split, "Split") and producer_of(it.inputs[0]) is split
     ]
-    if op.node not in levels or all(attribute(it, "kernel_shape") == kernel for it in levels):
+    is_level = op.node in levels and any(attribute(it, "kernel_shape") != kernel for it in levels)
+    is_suspect = set(cells.values()) != {1} and may_be_adaptive(walk.model, op.node)
+    if not is_level and not is_suspect:
         return readings
     sides = {axis: (op.shape(0)[axis], kernel[axis - 2]) for axis in cells}
     counts = {axis: side // extent for axis, (side, extent) in sides.items()}
@@ -139,8 +141,12 @@ def _with_shrinking(
     sizes = tuple(walk.sample.at(side) + side % extent for side, extent in sides.values())
     label = f"{text_of([*counts.values()])} cells"
     shrinking = Candidate(counts, rules.SHRINKING_POOL, label=label, sizes=sizes)
-    doubt = Doubt(rules.SHRINKING_CELLS)
-    return [*(replace(it, doubts=(*it.doubts, doubt)) for it in readings), shrinking]
+    doubts = (Doubt(rules.SHRINKING_CELLS),)
+    weighed = (
+        replace(it, doubts=it.doubts + doubts) if is_level or it.value is None else it
+        for it in readings
+    )
+    return [*weighed, shrinking]
 
 
 def _dropped_level(walk: Walk, node: ir.Node) -> list[Candidate[None]]:

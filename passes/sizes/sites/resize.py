@@ -224,6 +224,9 @@ def _for_a_literal(walk: Walk, slot: Slot) -> list[Candidate[Dim]]:
         )
     if literal == size and walk.is_frozen(own) and _reads_an_input(node):
         derived += _to_multiples(own, size)
+    if walk.is_frozen(own) and literal > size > 2 and (literal - 1) % (size - 1) == 0:
+        steps = (literal - 1) // (size - 1) * (own - 1)
+        derived.append(Candidate(steps + 1, rules.BETWEEN_CORNERS, Standing.UNSEEN))
     return or_stay([*found, *derived], literal)
 
 
