@@ -114,3 +114,10 @@ def test_learned_rows_that_another_table_has_later_do_not_start_at_the_first():
     assert refusal(paired(body, own=table[-M:], table=table), PAIR).node == "Add_queries"
     result = repaired(paired(body, own=table[:M], table=table), PAIR)
     assert limits(result) == ["m <= 13", "n <= 22"]
+
+
+def test_a_cut_to_the_other_length_has_no_least_length_of_its_own():
+    model = paired(
+        "cut = Slice(x, zero, end, one)  y = Concat <axis = 2> (cut, z)", zero=[0], end=[M], one=[1]
+    )
+    assert limits(repaired(model, PAIR, assume="likeliest")) == ["m <= n"]

@@ -32,10 +32,11 @@ def least_sizes(analysis: ShapeAnalysis, sample: Mapping[str, int]) -> Iterator[
 
 
 def _least(need: Limit, others: Mapping[str, int], name: str, size: int) -> int:
-    """0 if the sizes below the first one that is found do not all fail."""
+    """0 if another dim sets the bound, or if the sizes below it do not all fail."""
 
     def holds(tried: int) -> bool:
         return need.holds({**others, name: tried})
 
     least = bisect.bisect_left(range(size), True, lo=1, key=holds)
-    return 0 if any(map(holds, range(1, least)[-_CHECKED_SIZES:])) else least
+    is_bound = holds(least) and not any(map(holds, range(1, least)[-_CHECKED_SIZES:]))
+    return least if is_bound else 0

@@ -127,9 +127,10 @@ def _expanded(walk: Walk, op: Operation, slot: Slot, position: int) -> Dim:
     source, written = op.shape(0), op.entries(1)
     offset = position - len(written)
     own = source[offset] if -offset <= len(source) else 1
-    # A folded tensor that is only repeated for each row has the sample's sizes, like the target.
-    is_folded = own == slot.literal and all(map(walk.is_constant, filter(None, op.node.inputs[:1])))
-    if own == 1 or is_folded:
+    is_folded = all(map(walk.is_constant, filter(None, op.node.inputs[:1])))
+    if is_folded and own == slot.literal > 1 and walk.problem.frozen:
+        return walk.decide.size(slot, lambda _: [])  # it is whatever the tensor's axis becomes
+    if own == 1:
         is_akin = _not_in([*source, *written])
         return count(walk, slot, _in_its_place(walk, slot, position, len(written), is_akin))
     is_own = slot.literal > 1 and walk.is_suspect(own) and walk.sample.at(own) == slot.literal
