@@ -132,8 +132,8 @@ def _with_shrinking(
         it for it in pools if is_standard(split, "Split") and producer_of(it.inputs[0]) is split
     ]
     is_level = op.node in levels and any(attribute(it, "kernel_shape") != kernel for it in levels)
-    is_suspect = set(cells.values()) != {1} and may_be_adaptive(walk.model, op.node)
-    if not is_level and not is_suspect:
+    is_call = not is_pool_module(op.node) and may_be_adaptive(walk.model, op.node)
+    if not is_level and not (is_call and set(cells.values()) != {1}):
         return readings
     sides = {axis: (op.shape(0)[axis], kernel[axis - 2]) for axis in cells}
     counts = {axis: side // extent for axis, (side, extent) in sides.items()}
