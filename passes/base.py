@@ -15,6 +15,7 @@ from onnx_mend.ir_utils.errors import PassError
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.axes_apart import AxesApart
 from onnx_mend.ir_utils.shapes.registry import ShapeRules
+from onnx_mend.passes.batching.held import is_batch_name
 from onnx_mend.passes.overflows import Overflows
 from onnx_mend.passes.request import SizeRequest
 from onnx_mend.passes.restoration import Alternatives, RestoredDims
@@ -45,12 +46,17 @@ class PassContext:
         return self._analysis
 
     def sound_analysis(self, model: ir.Model) -> ShapeAnalysis:
-        """Like `analysis`, but axes are equal by name only if a restoration was asked so."""
+        """Like `analysis`, but axes are equal by name only if the user made them dynamic so."""
         if self._sound is None or self._sound.model is not model:
-            vouched = self._asked_names() if self.restored.baked else ()
-            apart = AxesApart(model, self.rules, {str(name) for name in vouched})
+            apart = AxesApart(model, self.rules, self._tied_names(model) & self._asked_names())
             self._sound = apart.run() if apart.twins else self.analysis(model)
         return self._sound
+
+    def _tied_names(self, model: ir.Model) -> set[str]:
+        """A restored size may read a batch that was dynamic all along from any input."""
+        firsts = (str(dim) for value in model.graph.inputs for dim in (value.shape or ())[:1])
+        baked = self.restored.baked
+        return baked | set(filter(is_batch_name, firsts)) if baked else set()
 
     def _asked_names(self) -> set[object]:
         named = (

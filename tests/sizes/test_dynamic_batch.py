@@ -152,3 +152,10 @@ def test_a_side_that_was_renamed_with_another_is_not_taken_for_dynamic():
     text = """g (float[batch,8,h,w] x) => (float[batch,8,24,20] y) <float[batch,8,24,20] half> {
         half = Slice(x, zero, end, three)  y = Relu(half) }"""
     assert "--sample w=SIZE" in refusal(parse(text, zero=[0], end=[20], three=[3])).hint
+
+
+def test_a_target_that_multiplies_a_dynamic_side_by_a_static_one_is_not_kept():
+    text = """g (float[1,8,h,40] x) => (float[?,?] y) { shape = Shape(x)
+        height = Gather(shape, two)  cells = Mul(height, width)
+        target = Concat <axis = 0> (rest, cells)  y = Reshape(x, target) }"""
+    assert refusal(parse(text, two=[2], width=[40], rest=[-1]), {"x": [1, 8, "h", "w"]})

@@ -33,7 +33,8 @@ def may_be_a_folded_size(walk: Walk, node: ir.Node, index: int) -> bool:
     literals = own * len(others) if len(own) == 1 else own
     sizes = [it.numerator if isinstance(it, Ratio) else it for it in others]
     if len(own) == len(sizes) == 1 and _meets_an_untold_size(walk, node, own[0], sizes[0]):
-        return not _is_left_to_sites(walk, node, is_quotient=node.op_type in ("Div", "Mul"))
+        is_weighed = any(map(walk.times_a_batch, walk.fact(node.outputs[0]).dims or ()))
+        return not _is_left_to_sites(walk, node, is_weighed)
     return any(
         isinstance(literal, int | float)
         and isinstance(size, Expr)
@@ -81,13 +82,13 @@ def _rounds_up(walk: Walk, node: ir.Node, literal: int) -> bool:
     return False
 
 
-def _is_left_to_sites(walk: Walk, node: ir.Node, is_quotient: bool) -> bool:
+def _is_left_to_sites(walk: Walk, node: ir.Node, is_weighed: bool) -> bool:
     """Whether the result goes only into sizes that were replaced, or that weigh it themselves."""
     is_a_size = walk.fact(node.outputs[0]).elements is not None
     if not is_a_size:
         decisions = walk.plan.decisions_at(node)
         if is_standard(node, "Reshape"):
-            return is_quotient or any(it.is_change for it in decisions)
+            return is_weighed or any(it.is_change for it in decisions)
         return any(it.slot.place.startswith(FACTOR_OF_ROWS) for it in decisions)
     users = [user for user in node.successors() if user in walk.problem.live]
-    return bool(users) and all(_is_left_to_sites(walk, it, is_quotient) for it in users)
+    return bool(users) and all(_is_left_to_sites(walk, it, is_weighed) for it in users)
