@@ -14,6 +14,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.dims.probes import Sample
 from onnx_mend.ir_utils.graph.annotations import is_made_up
 from onnx_mend.ir_utils.graph.nodes import (
     is_standard,
@@ -74,8 +75,12 @@ class ExportSizes:
     def unexplained(self) -> list[Constraint]:
         """The pins on dims whose export size is not known."""
         known = self.sample.keys() | self.fixed.keys()
-        unmet = (it for it in self.pins if with_sizes(it.left - it.right, self.sample) != 0)
-        return [pin for pin in unmet if not pinned_names([pin]) <= known]
+        return [pin for pin in self.unmet(self.pins) if not pinned_names([pin]) <= known]
+
+    def unmet(self, pins: Iterable[Constraint]) -> list[Constraint]:
+        """Less those that the sample meets at a large size of each other dim, such as the batch."""
+        at = Sample(self.sample).at
+        return [pin for pin in pins if at(pin.left) != at(pin.right)]
 
 
 def read_export_sizes(
@@ -195,7 +200,8 @@ def _find_sample(
     constraints = live_constraints(analysis, analysis.constraints)
     given, fixed = set(found.sample), {name: size for name, (size, _) in found.fixed.items()}
     # What an Expand is given is 1 as often as not, so its literal tells no size.
-    telling = [(difference_of(pin), 0) for pin in pins if not is_standard(pin.node, "Expand")]
+    unmet = (it for it in found.unmet(pins) if not is_standard(it.node, "Expand"))
+    telling = [(difference_of(pin), 0) for pin in unmet]
     at_outputs = [*claims.static_outputs, *claims.named_outputs]
     evidence = [(with_sizes(dim, fixed), n) for dim, n in (*claims.stale, *telling, *at_outputs)]
     _solve(evidence, found.sample, analysis)
