@@ -90,14 +90,18 @@ def _entries(walk: Walk, op: Operation, name: str, operand: ir.Value | None) -> 
         return [int(it) if isinstance(it, float) and it.is_integer() else it for it in elements]
     if not op.node.op_type.endswith("ND"):
         return _farthest(walk, operand, 1)
+    if walk.is_constant(operand):
+        width = _width(walk, operand)
+        return _farthest(walk, operand, width) if isinstance(width, int) else []
     # With a batch that was dynamic at export, the columns are still joined at run time.
-    join = None if walk.is_constant(operand) else produced_by(operand, "Concat")
-    widths = [(walk.fact(it).shape or (0,))[-1] for it in (join.inputs if join else [operand])]
-    if join is not None and set(widths) == {1}:
-        columns = filter(None, join.inputs)
-        return [next(iter(_farthest(walk, it, 1)), None) for it in columns]
-    is_folded = walk.is_constant(operand) and isinstance(widths[0], int)
-    return _farthest(walk, operand, walk.sample.at(widths[0])) if is_folded else []
+    join = produced_by(operand, "Concat")
+    if join is None or any(_width(walk, it) != 1 for it in join.inputs):
+        return []
+    return [next(iter(_farthest(walk, it, 1)), None) for it in filter(None, join.inputs)]
+
+
+def _width(walk: Walk, indices: ir.Value | None) -> Dim:
+    return (walk.fact(indices).shape or (0,))[-1]
 
 
 def _farthest(walk: Walk, indices: ir.Value, width: int) -> list[object]:

@@ -202,10 +202,14 @@ class Walk(ShapeAnalysis):
         """The input dims that count rows."""
         return [dims.symbol(name) for name in sorted(self.problem.roles.batches)]
 
+    @functools.cached_property
+    def untold_batches(self) -> list[Dim]:
+        """Those that were dynamic at export, and so have no sample."""
+        return [it for it in self.batch_dims if not self.sample.covers(it)]
+
     def times_a_batch(self, size: Dim | None) -> int:
         """The 20 of `batch * 20`, where the batch was dynamic and 20 may be a size; else 0."""
-        batches = (it for it in self.batch_dims if not self.sample.covers(it))
-        factors = (dims.divide_exactly(size or 0, it) for it in batches)
+        factors = (dims.divide_exactly(size or 0, it) for it in self.untold_batches)
         return next((it for it in factors if isinstance(it, int) and it > 1), 0)
 
     def is_constant(self, value: ir.Value) -> bool:

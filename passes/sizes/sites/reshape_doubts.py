@@ -56,7 +56,7 @@ def doubts_of_poured_rows(
     walk: Walk, source: Sequence[Dim], shape: Sequence[Dim]
 ) -> tuple[Doubt, ...]:
     """A -1 that divides rows and sides together shows nothing of what the other entries were."""
-    batches = dims.symbols_of(*walk.batch_dims) - walk.problem.sample.keys()
+    batches = dims.symbols_of(*walk.untold_batches)
     made = (dim for dim in shape if dim not in source and walk.is_frozen(dim))
     terms = (term for dim in made for term, _ in dims.terms_of(dim))
     divided = (atom.args[0] for term in terms for atom in term if atom.kind == "floordiv")
