@@ -16,6 +16,7 @@ from onnx_mend.passes.sizes.analyses.rounding import whole_multiple
 from onnx_mend.passes.sizes.engine.decisions import Slot
 from onnx_mend.passes.sizes.engine.limits import period_of
 from onnx_mend.passes.sizes.engine.walk import Walk
+from onnx_mend.passes.sizes.sites.upstream import upstream_dims
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_OUTPUT
 
 _ROUNDING = (
@@ -65,12 +66,24 @@ def decide_rounded_outputs(walk: Walk) -> None:
         node, shape = output.producer(), walk.fact(output).shape or ()
         told = walk.problem.evidence.output_dims
         strided = (d for a, d in enumerate(shape) if period_of(d) > 1 and (output, a) not in told)
-        wholes = ((dim, whole_multiple(walk, dim, side)) for dim in strided for side in sides)
+        wholes = ((dim, _unrounded(walk, output, dim, side)) for dim in strided for side in sides)
         within = tuple(Limit(dim, "==", whole) for dim, whole in wholes if whole is not None)
         if node is not None and within:
             slot = Slot(node, "baked-pad", f"output {output.name}", list(shape), depends_on=shape)
             doubts = (Doubt(DROPPED_PAD, within),)
             walk.decide.keep(slot, ROUNDED_OUTPUT, *doubts)
+
+
+def _unrounded(walk: Walk, output: ir.Value, dim: Dim, side: Dim) -> Dim | None:
+    """The multiple of the side, or else the frames of a sequence, that the dim is rounded from."""
+    whole, node = whole_multiple(walk, dim, side), output.producer()
+    is_sequence = (
+        dims.symbols_of(dim) == dims.symbols_of(side) and str(side) not in walk.problem.roles.sides
+    )
+    if whole is not None or node is None or not is_sequence:
+        return whole
+    finer = (it for it, *_ in upstream_dims(walk, node) if 0 < period_of(it) < period_of(dim))
+    return next((it for it in finer if walk.sample.agree(it, dim)), None)
 
 
 def _keep(walk: Walk, node: ir.Node, place: str, size: Dim, lost: Sequence[Dim]) -> None:

@@ -11,7 +11,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.graph.nodes import attribute, is_standard
+from onnx_mend.ir_utils.graph.nodes import attribute, is_standard, upstream_values
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.rules import sizes as rules
@@ -24,6 +24,7 @@ from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing, t
 from onnx_mend.passes.sizes.engine.equations import Hole
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.idiom import idioms_of
+from onnx_mend.passes.sizes.origins import layout
 from onnx_mend.passes.sizes.sites.cuts import known_entries
 from onnx_mend.passes.sizes.sites.ends import (
     behind_amounts,
@@ -31,6 +32,7 @@ from onnx_mend.passes.sizes.sites.ends import (
     decide_front,
     doubts_of_a_fill,
     front_fills,
+    unlisted_axes,
 )
 from onnx_mend.passes.sizes.sites.upstream import (
     LAST_RESORT,
@@ -74,9 +76,11 @@ def _pad(walk: Walk, op: Operation) -> Sequence[Fact] | None:
 def _decide_each(walk: Walk, op: Operation, written: list[Dim], axes: Sequence[int]) -> list[Dim]:
     pads, count = list(written), len(axes)
     is_filling = not any(written[:count])  # then a 0 at the back may have been computed too
-    is_traced = _is_traced(walk, op.node)
+    is_traced, unlisted = _is_traced(walk, op.node), unlisted_axes(walk, op.node)
     for index, axis in enumerate(axes):
         front, back = pads[index], pads[count + index]
+        if axis < unlisted and not walk.decide.is_set(op.node, axis):
+            continue
         if not is_traced and (both := _decide_centred(walk, op, axis, front, back)):
             pads[index], pads[count + index] = both
             continue
@@ -96,7 +100,13 @@ def _decide_each(walk: Walk, op: Operation, written: list[Dim], axes: Sequence[i
         is_open = isinstance(literal, int) and walk.is_suspect(length) and not is_traced
         is_open = is_open and (slot.literal > 0 or (is_filling and not walk.sample.is_unit(length)))
         candidates = functools.partial(pad_candidates, walk, slot, other, side < count)
-        pads[side] = walk.decide.size(slot, candidates) if is_open else walk.decide.as_set(slot)
+        if not is_open:
+            pads[side] = walk.decide.as_set(slot)
+        elif literal == 0 and _is_flattened(length):
+            # Behind a hole, the Reshape that takes the axes apart would seem to cut windows.
+            pads[side] = walk.decide.pick_size(slot, candidates(()))
+        else:
+            pads[side] = walk.decide.size(slot, candidates)
         if side >= count and pads[side] != literal and not computes_only_backs(walk, op.node):
             total = other + pads[side]
             first = Slot(op.node, "baked-pad", f"pads[{index}]", other)
@@ -105,6 +115,10 @@ def _decide_each(walk: Walk, op: Operation, written: list[Dim], axes: Sequence[i
         if not isinstance(pads[index], int):
             walk.shared(front_fills)[length + pads[index] + pads[count + index]] = pads[index]
     return pads
+
+
+def _is_flattened(length: Dim) -> bool:
+    return sum(not isinstance(it, int) for it in layout.factors_of(length)) > 1
 
 
 def _decide_centred(
@@ -160,7 +174,7 @@ def pad_candidates(
     # Even pads are a convolution's; uneven ones may have been computed from the size.
     if literal and literal == other:
         return [kept]
-    window = walk.shared(Windows).of_hole.get(equal[0].symbol, 0)
+    window = walk.shared(Windows).of_hole.get(equal[0].symbol, 0) if equal else 0
     if window and other == 0 and -walk.sample.at(length) % window == literal:
         # A fixed pad leaves whole windows only where it equals this one.
         fill = -length % window
@@ -226,10 +240,12 @@ def _traced_fill(walk: Walk, node: ir.Node, length: Dim, literal: int) -> Dim | 
     """TorchScript folds the size in `(m - size % m) % m`, and keeps the arithmetic on it."""
     if length in walk.batch_dims:
         return None  # the batch may equal that size by chance
+    remainders = [it for it in behind_amounts(node) if is_standard(it, "Mod")]
+    results = {it.outputs[0] for it in remainders}
     operands = (
         [walk.fact(value).ints for value in it.inputs]
-        for it in behind_amounts(node)
-        if is_standard(it, "Mod")
+        for it in remainders
+        if results.isdisjoint(upstream_values(it))  # the outer one divides `m`, which is no size
     )
     size = walk.sample.at(length)
     fills = {-length % it[0] for own, it in operands if own == (size,) and it and it[0] > 1}
