@@ -24,7 +24,7 @@ from onnx_mend.passes.sizes.constants.contents import (
     counts_steps,
     frozen_axes,
 )
-from onnx_mend.passes.sizes.constants.leftovers import shows_a_size
+from onnx_mend.passes.sizes.constants.leftovers import applies_a_size, shows_a_size
 from onnx_mend.passes.sizes.constants.producer_steps import Producer, Shape, is_clipped, step_for
 from onnx_mend.passes.sizes.constants.summaries import Summaries
 from onnx_mend.passes.sizes.engine.walk import Walk
@@ -103,7 +103,7 @@ class ProgramFinder:
         grows = program.reading in (Variant.FIXED_STEP, Variant.ROW_LENGTH) and not program.reach
         if not (grows and program.kind == Kind.LINEAR and quantises(value.producer())):
             return program
-        lengths = (it for it in _factors(shape) if not isinstance(it, int))
+        lengths = (it for it in layout.all_factors(shape) if not isinstance(it, int))
         ends = (Limit(it, "<=", self.context.at(it)) for it in lengths if self._was_seen(it))
         return replace(program, limits=tuple(dict.fromkeys((*program.limits, *ends))))
 
@@ -119,7 +119,11 @@ class ProgramFinder:
         return (Doubt(VALUE_FROM_SIZE),) if shows_a_size(self._walk, value, sizes) else ()
 
     def _growing_sizes(self) -> list[int]:
-        return [self.context.at(dim) for dim in _factors(self._goal) if not isinstance(dim, int)]
+        return [
+            self.context.at(dim)
+            for dim in layout.all_factors(self._goal)
+            if not isinstance(dim, int)
+        ]
 
     def _from_summary(self, value: ir.Value, shape: Shape) -> list[Program]:
         through = self._through_producer(value, shape)
@@ -144,7 +148,7 @@ class ProgramFinder:
             return through  # rounding would only hide the signs that they rest on
         is_settled = is_followed and through[0].kind < Kind.TABLE
         # Arithmetic on a grid's coordinates knows no more than its result, and hides its rivals.
-        is_grid = sum(map(self.context.is_image, _factors(shape))) > 1
+        is_grid = sum(map(self.context.is_image, layout.all_factors(shape))) > 1
         is_arithmetic = is_settled and through[0].kind == Kind.LINEAR and not through[0].reach
         is_arithmetic = is_arithmetic and not is_clipped(value)
         # So does a border, of which a shifted window's mask is made.
@@ -200,7 +204,11 @@ class ProgramFinder:
         try:
             # Unchanged operands at another shape, as a token that is expanded, are a change.
             found = step(Producer(self, node, value, shape))
-            return [replace(program, kind=max(program.kind, Kind.UNIFORM)) for program in found]
+            doubts = (Doubt(VALUE_FROM_SIZE),) * applies_a_size(self._walk, node, shape)
+            return [
+                replace(it, kind=max(it.kind, Kind.UNIFORM), doubts=(*it.doubts, *doubts))
+                for it in found
+            ]
         except UnrestorableError:
             return []
         finally:
@@ -261,7 +269,3 @@ def _may_mix_rows(value: ir.Value) -> bool:
     """A node that cannot be followed may give each row something of the later ones."""
     node = producer_of(value)
     return node is not None and not is_standard(node, "Constant", *ELEMENTWISE)
-
-
-def _factors(shape: Shape) -> list[Dim]:
-    return [f for dim in shape for part in layout.parts_of(dim) for f in layout.factors_of(part)]

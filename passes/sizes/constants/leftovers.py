@@ -6,22 +6,34 @@ At a length of 64, `n ** -0.5` is a plain 0.125. But a tracer leaves `Pow(64, -0
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 import onnx_ir as ir
 
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_standard
-from onnx_mend.passes.sizes.analyses.precision import keeps_content, source_of
+from onnx_mend.passes.sizes.analyses.precision import keeps_content, producer_of, source_of
 from onnx_mend.passes.sizes.constants.contents import contents_of
-from onnx_mend.passes.sizes.constants.known_numbers import static_dims
-from onnx_mend.passes.sizes.constants.number_signs import is_usual
+from onnx_mend.passes.sizes.constants.known_numbers import static_dims, telling_sizes
+from onnx_mend.passes.sizes.constants.number_signs import Numbers, is_usual
+from onnx_mend.passes.sizes.constants.odd_numbers import may_be_computed
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.evidence.parameters import is_parameter
-from onnx_mend.passes.sizes.generators.numbers import MOST_SIDES
+from onnx_mend.passes.sizes.generators.content import precision
+from onnx_mend.passes.sizes.generators.numbers import (
+    GROWTHS,
+    INVERSE,
+    MOST_SIDES,
+    form_of,
+    is_everyday,
+)
 from onnx_mend.passes.sizes.operand_roles import ELEMENTWISE
+from onnx_mend.passes.sizes.origins import layout
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
 _CALCULATING = ("Add", "Div", "Gemm", "Log", "MatMul", "Mul", "Pow", "Reciprocal", "Sqrt", "Sub")
+_FORMS = (*GROWTHS, INVERSE.times(math.pi), INVERSE.times(2 * math.pi))
 _NORMALISING = ("LogSoftmax", "LpNormalization", "Softmax")
 
 
@@ -36,6 +48,31 @@ def shows_a_size(walk: Walk, value: ir.Value, sizes: Collection[int]) -> bool:
             counts += (it for it in _operands_like(walk, node, few) if it in few)
         # A tracer leaves the same for a width, such as a head's.
         if counts and not static_dims(walk).issuperset(counts):
+            return True
+    return False
+
+
+def applies_a_size(walk: Walk, node: ir.Node, shape: Sequence[Dim]) -> bool:
+    """Whether a node that is to give this shape has a number that a size may have given.
+
+    Exporters leave large tensors unfolded, and Python has computed the 8 of `table / sqrt(n)`.
+    """
+    lengths = [it for it in layout.all_factors(shape) if not isinstance(it, int)]
+    if not lengths or not is_standard(node, "Add", "Div", "Mul", "Sub"):
+        return False
+    grown = (*lengths, *(it + 1 for it in lengths), dims.product(lengths))
+    sizes = {*telling_sizes(walk), *map(walk.sample.at, grown)}
+    sizes = {it for it in sizes if it >= SMALLEST_TELLING_SIZE} - static_dims(walk)
+    for index, operand in enumerate(node.inputs):
+        is_number = operand is not None and _count(walk, operand) == 1
+        array = walk.shared(contents_of).of(operand) if operand and is_number else None
+        if array is None or array.dtype.kind != "f" or is_everyday(array.item()):
+            continue
+        if any(form_of(array.item(), it, precision(array), _FORMS) for it in sizes):
+            return True
+        # A long context scales its rotary waves by an odd factor.
+        is_amplitude = is_standard(producer_of(node.inputs[1 - index]), "Cos", "Sin")
+        if not is_amplitude and may_be_computed(walk, Numbers(node, index, array)):
             return True
     return False
 

@@ -166,7 +166,9 @@ def _counted(walk: Walk, node: ir.Node) -> Dim:
 def is_share_of_positions(walk: Walk, numbers: Numbers) -> bool:
     """`distance > 16` over 64 steps is a window of 16, or of a quarter of the steps."""
     node, array = numbers.node, numbers.array
-    if not is_standard(node, *COMPARISONS) or array.size != 1 or array.dtype.kind != "i":
+    if not is_standard(node, *COMPARISONS) or array.size != 1:
+        return False
+    if array.dtype.kind != "i" and not (walk.is_constant(node.outputs[0]) and array % 1 == 0):
         return False
     bound, shape = abs(int(array.item())), walk.fact(node.outputs[0]).shape or ()
     # A folded comparison still has the sizes of the sample.

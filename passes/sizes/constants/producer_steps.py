@@ -20,7 +20,7 @@ from onnx_mend.ir_utils.graph.nodes import (
     upstream_values,
 )
 from onnx_mend.ir_utils.shapes.facts import Fact
-from onnx_mend.passes.rules.contents import FIXED_OFFSET
+from onnx_mend.passes.rules.contents import FIXED_OFFSET, SCALED_TABLE
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.analyses.precision import quantises, source_of
 from onnx_mend.passes.sizes.constants.contents import SampleContents
@@ -277,11 +277,24 @@ def _gather(step: Producer) -> list[Program]:
     indices = step.operand(1, shape[axis:end])
     if (written := step.finder.contents.of(step.value(1))) is not None and (written < 0).any():
         return []  # no limit keeps those from the end apart from those from the front
+    grows = indices[0].kind in (Kind.INDICES, Kind.LINEAR) and not is_clipped(step.value(1))
+    if grows and written is not None and written.size > 1:
+        taken = np.unique(written)
+        if taken[-1] + 1 == rows and _is_over_cells(step.finder.context, shape[axis:end]):
+            return []  # the table is for this map alone, and is weighed as if it were folded
+        if len(taken) > 1 and np.diff(taken).min() > 1:  # as `arange(n) * rows // n` skips rows
+            indices = [replace(it, doubts=(*it.doubts, Doubt(SCALED_TABLE))) for it in indices]
     limits = _reach(step, shape[axis:end], rows)
     # An index below 0 would not fail, but count from the end.
     held = [replace(p, reach=p.reach + limits[:1], limits=p.limits + limits[1:]) for p in indices]
     programs = step.again(table, held)
     return [*programs, *_from_resampled(step, limits, indices[0])]
+
+
+def _is_over_cells(context: Context, shape: Shape) -> bool:
+    """Whether the shape holds a side of an image, other than for the pairs along that side."""
+    sides = list(filter(context.is_image, layout.all_factors(shape)))
+    return bool(sides) and not (len(sides) == 2 and sides[0] == sides[1] in shape)
 
 
 def _from_resampled(step: Producer, reach: Sequence[Limit], indices: Program) -> list[Program]:
@@ -306,7 +319,7 @@ def _reach(step: Producer, shape: Shape, rows: int) -> tuple[Limit, ...]:
     array, context = step.finder.contents.of(step.value(1)), step.finder.context
     axes = [axis for axis, dim in enumerate(shape) if not isinstance(dim, int)]
     slopes = None if array is None else measure(array, axes)
-    if array is None or slopes is None or any(len(layout.factors_of(shape[a])) > 1 for a in axes):
+    if array is None or slopes is None:
         return ()
     if is_clipped(step.value(1)):
         return ()  # they are linear only as far as the sample goes, and then stay in the table

@@ -65,7 +65,9 @@ def _is_suspect(walk: Walk, node: ir.Node, number: float, size: int) -> bool:
         is_like_a_size = is_alike or any(is_share(literal, it) for it in nearby)
         return is_like_a_size and not _rounds_up(walk, node, literal)
     # A stride or a window is a share of most sides, and equals the side of some map.
-    is_odd_share = is_rare_count(literal) and any(is_share(literal, it) for it in nearby)
+    is_shift = node.op_type == "Mod" and walk.fact(node.inputs[0]).ints is not None  # of a roll
+    is_telling = is_shift or is_rare_count(literal)
+    is_odd_share = is_telling and any(is_share(literal, it) for it in nearby)
     is_window = any(idiom.explains(walk, literal) for idiom in idioms_of(walk))
     is_window |= node.op_type == "Mod" and literal == size  # nobody writes `h % h`
     return (literal in nearby or is_odd_share) and not is_window

@@ -30,7 +30,10 @@ Site: TypeAlias = Callable[["Walk", Operation], Sequence[Fact] | None]
 """An operator's part in the solver. None leaves the node's outputs to `Walk.general`."""
 
 # These are not evaluated, and give a constant for constants all the same.
-_FOLDABLE = ("Constant", "Conv", "DequantizeLinear", "Gelu", "LayerNormalization", "QuantizeLinear")
+_FOLDABLE = (
+    *("Constant", "Conv", "DequantizeLinear", "Gelu", "LayerNormalization", "QuantizeLinear"),
+    *("ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceSumSquare"),
+)
 
 _STEPS_PER_MEASURE, _ELEMENTS_PER_STEP = 50, 200
 

@@ -55,7 +55,11 @@ def ramp_holds_a_size(content: Content, offsets: Array, steps: Iterable[Array]) 
     still = [it for it in _few(offsets[is_still]) if it not in strides]
     moving = [*_few(offsets[~is_still]), *(strides if content.is_real else ())]
     telling = (it for it in moving if math.log2(it) % 1 and it not in range(SMALLEST_TELLING_SIZE))
-    return is_explained([*still, *telling], content)
+    # Queries that end with their keys start at the difference of the two lengths.
+    pairs = itertools.combinations(map(content.context.at, content.lengths.values()), 2)
+    gaps = {abs(a - b) // parts for a, b in pairs for parts in (1, 2)}
+    is_aligned = not content.is_over_image and not gaps.isdisjoint(_few(offsets))
+    return is_aligned or is_explained([*still, *telling], content)
 
 
 def holds_a_count(array: Array, lengths: Iterable[Dim], context: Context) -> bool:

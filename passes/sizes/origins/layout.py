@@ -77,6 +77,11 @@ def parts_of(dim: Dim) -> tuple[Dim, ...]:
     return dim.parts if isinstance(dim, Joined) else (dim,)
 
 
+def all_factors(shape: Iterable[Dim]) -> list[Dim]:
+    """The factors of each part of each dim."""
+    return [factor for dim in shape for part in parts_of(dim) for factor in factors_of(part)]
+
+
 def substitute(dim: Dim, values: Mapping[str, Dim]) -> Dim:
     """`dims.substitute` that keeps the origins, of the dim and of what is put into it."""
     if isinstance(dim, int) or all(name not in values for name in dim.symbols):

@@ -197,7 +197,7 @@ def _image_side(walk: Walk, op: Operation, slot: Slot, position: int) -> Dim:
             return [out_of_reach(slot.literal)]
 
         def gives_blocks(dim: Dim, *_: int) -> bool:
-            return (dim + sum(pads) - span) // stride + 1 == blocks
+            return walk.sample.agree((dim + sum(pads) - span) // stride + 1, blocks)
 
         found = follow_upstream(walk, slot.node, slot.literal, gives_blocks)
         rest = slot.literal - walk.sample.at(covered)

@@ -1,0 +1,105 @@
+"""An exporter leaves a large tensor to the nodes that compute it, which are weighed as it is."""
+
+import math
+
+import numpy as np
+import pytest
+
+from tests.repair.support import assert_computes, limits, refusal, repaired
+from tests.support import noise, parse
+
+H, W, N = 6, 10, 22
+IMAGE, SEQUENCE = {"x": [1, 4, "h", "w"]}, {"x": [1, "n", 4]}
+
+
+def cells_with_positions(table, ids):
+    text = f"""g (float[1,4,{H},{W}] x) => (float[?,?,?] y) {{
+        flat = Reshape(x, to)  cells = Transpose <perm = [0, 2, 1]> (flat)
+        rows = Gather(table, ids)  y = Add(cells, rows) }}"""
+    return parse(text, to=[1, 4, -1], table=table, ids=ids)
+
+
+def steps_with(body, **constants):
+    text = f"g (float[1,{N},4] x) => (float[?,?,?] y) {{ {body}  y = Add(x, added) }}"
+    return parse(text, **constants)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_table_that_the_cells_use_up_is_for_one_image_size(first):
+    model = cells_with_positions(noise(first + H * W, 4), first + np.arange(H * W))
+    assert "for one image size" in refusal(model, IMAGE).message
+
+
+def test_a_longer_table_serves_as_many_cells_as_it_has_rows():
+    table = noise(100, 4)
+    result = repaired(cells_with_positions(table, np.arange(H * W)), IMAGE)
+    assert limits(result) == ["h*w <= 100"]
+    assert_computes(result, lambda x: x.reshape(1, 4, -1).swapaxes(1, 2) + table[:72], (1, 4, 9, 8))
+
+
+def test_rows_that_one_side_uses_up_may_be_resampled():
+    text = f"""g (float[1,4,{H},{W}] x) => (float[?,?,?,?] y) {{
+        cells = Transpose <perm = [0, 2, 3, 1]> (x)
+        rows = Gather(table, ids)  y = Add(cells, rows) }}"""
+    assert "stretched" in refusal(parse(text, table=noise(W, 4), ids=np.arange(W)), IMAGE).message
+
+
+def test_positions_that_skip_rows_may_be_spread_over_the_table():
+    model = steps_with("added = Gather(table, ids)", table=noise(44, 4), ids=2 * np.arange(N))
+    assert "stretched" in refusal(model, SEQUENCE).message
+
+
+SCALED_ROWS = "rows = Slice(table, zero, end)  added = Div(rows, by)"
+
+
+@pytest.mark.parametrize("by", [math.sqrt(N), math.log(N), N + 1, math.pi / N, N**0.3])
+def test_a_number_that_scales_the_rows_may_follow_the_length(by):
+    model = steps_with(SCALED_ROWS, table=noise(99, 4), zero=[0], end=[N], by=np.float32(by))
+    assert "computed from the size" in refusal(model, SEQUENCE).message
+
+
+def test_a_typed_number_scales_the_rows_at_every_length():
+    table = noise(99, 4)
+    model = steps_with(SCALED_ROWS, table=table, zero=[0], end=[N], by=np.float32(0.3))
+    assert_computes(repaired(model, SEQUENCE), lambda x: x + table[:40] / 0.3, (1, 40, 4))
+
+
+def test_a_norm_over_the_rows_is_taken_over_as_many_as_there_are():
+    table = noise(99, 4)
+    body = """rows = Slice(table, zero, end)  norm = ReduceL2(rows, zero)
+              wide = Expand(norm, to)  added = Div(rows, wide)"""
+    result = repaired(steps_with(body, table=table, zero=[0], end=[N], to=[N, 4]), SEQUENCE)
+    assert_computes(result, lambda x: x + table[:9] / np.linalg.norm(table[:9], axis=0), (1, 9, 4))
+
+
+def test_a_bound_on_real_positions_may_count_from_the_end():
+    text = f"""g (float[1,4,{N}] x) => (float[?,?,?] y) {{
+        is_late = GreaterOrEqual(steps, bound)  y = Where(is_late, nought, x) }}"""
+    numbers = {"bound": np.float32(N - 3), "nought": np.float32(0)}
+    model = parse(text, steps=np.arange(N, dtype=np.float32), **numbers)
+    assert "function of the size" in refusal(model, {"x": [1, 4, "n"]}).message
+
+
+@pytest.mark.parametrize("start", [9, 4])
+def test_queries_may_start_at_the_difference_of_two_lengths(start):
+    text = f"""g (float[13,4] x, float[4,{N}] keys) => (float[?,?] y) {{
+        scores = MatMul(x, keys)  far = Abs(distances)
+        bias = Cast <to = 1> (far)  y = Sub(scores, bias) }}"""
+    model = parse(text, distances=start + np.arange(13)[:, None] - np.arange(N))
+    assert "computed from the size" in refusal(model, {"x": ["m", 4], "keys": [4, "n"]}).message
+
+
+def test_a_scatter_to_one_repeated_index_may_be_to_the_last_step():
+    text = f"""g (float[1,{N},4] x, float[1,1,4] new) => (float[?,?,?] y) {{
+        to = Shape(new)  at = Expand(index, to)  y = ScatterElements <axis = 1> (x, at, new) }}"""
+    asked = {"x": ["batch", "n", "d"], "new": ["batch", 1, "d"]}
+    assert "n - 1 (cut-from-end)" in refusal(parse(text, index=N - 1), asked).message
+
+
+def test_a_roll_by_a_remainder_may_be_by_half_of_the_length():
+    text = """g (float[1,40,4] x) => (float[?,?,?] y) {
+        n = Shape <start = 1, end = 2> (x)  cut = Mod(shift, n)
+        front = Slice(x, zero, cut, one)  back = Slice(x, cut, n, one)
+        y = Concat <axis = 1> (back, front) }"""
+    model = parse(text, shift=[-20], zero=[0], one=[1])
+    assert "function of the size" in refusal(model, SEQUENCE).message
