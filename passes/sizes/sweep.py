@@ -105,16 +105,14 @@ def _width(walk: Walk, indices: ir.Value | None) -> Dim:
 
 
 def _farthest(walk: Walk, indices: ir.Value, width: int) -> list[object]:
-    is_repeated = not walk.is_constant(indices)
     while not walk.is_constant(indices):
         step = produced_by(indices, *_REPEATING)
         if step is None or step.inputs[0] is None:
             return []
         indices = step.inputs[0]
-    if is_repeated and any(
-        it.slot.subject is indices and _gives_entries(it) for it in walk.plan.decisions
-    ):
-        return []
+        decided = walk.plan.decisions_at(step)
+        if any(it.slot.subject is indices and _gives_entries(it) for it in decided):
+            return []
     array = walk.shared(contents_of).of(indices)
     if array is None or not array.size:
         return []

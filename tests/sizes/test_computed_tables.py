@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from onnx_mend import RepairError, repair
+from tests.repair.support import refusal
 from tests.support import noise, parse, run
 
 LENGTH = 64
@@ -70,3 +71,16 @@ def test_frames_of_a_quarter_of_the_axis_may_grow_with_it():
     model = parse("g (float[64] x) => (float[?,?] y) { y = Gather(x, frames) }", frames=frames)
     with pytest.raises(RepairError, match="frames whose length is a share"):
         repair(model, input_shapes={"x": ["n"]}, verify=False)
+
+
+def test_waves_in_whole_steps_over_a_grid_may_have_been_rounded_down():
+    def waves(height, width):
+        rows, columns = np.meshgrid(
+            *(np.arange(n) * 32 // n for n in (height, width)), indexing="ij"
+        )
+        angles = [it[..., None] * 100.0 ** -(np.arange(4) / 4) for it in (rows, columns)]
+        return np.cos(np.concatenate(angles, -1), dtype=np.float32)
+
+    text = "g (float[1,8,16,8] x) => (float[?,?,?,?] y) { y = Mul(x, waves) }"
+    error = refusal(parse(text, waves=waves(8, 16)), {"x": [1, "h", "w", 8]})
+    assert "rounded down" in error.message

@@ -140,3 +140,10 @@ def test_a_hole_is_not_defined_by_one_that_follows_it():
     equations.state(first.symbol, second.symbol, node)
     assert equations.is_solved(second) and equations.is_circular(first, second.symbol)
     assert equations.admits(first, dims.symbol("n"))
+
+
+def test_a_reading_that_was_left_after_a_conflict_without_weights_is_still_a_rival():
+    text = """g (float[12] x) => (float[?] y) {
+        values, order = TopK(x, all)  is_kept = Equal(x, x)  kept = Compress(x, is_kept)
+        wide = Expand(kept, all)  y = Add(values, wide) }"""
+    assert "n (topk-sorts)" in refusal(parse(text, all=[12]), {"x": ["n"]}).message

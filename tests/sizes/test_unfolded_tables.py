@@ -89,11 +89,13 @@ def test_queries_may_start_at_the_difference_of_two_lengths(start):
     assert "computed from the size" in refusal(model, {"x": ["m", 4], "keys": [4, "n"]}).message
 
 
-def test_a_scatter_to_one_repeated_index_may_be_to_the_last_step():
-    text = f"""g (float[1,{N},4] x, float[1,1,4] new) => (float[?,?,?] y) {{
-        to = Shape(new)  at = Expand(index, to)  y = ScatterElements <axis = 1> (x, at, new) }}"""
-    asked = {"x": ["batch", "n", "d"], "new": ["batch", 1, "d"]}
-    assert "n - 1 (cut-from-end)" in refusal(parse(text, index=N - 1), asked).message
+def test_an_index_that_follows_the_length_at_one_node_is_still_open_at_another():
+    text = f"""g (float[1,{N},4] x) => (float[?,?,?] y) {{
+        last = Gather <axis = 1> (x, index)  new = Neg(last)  to = Shape(new)
+        at = Expand(index, to)  y = ScatterElements <axis = 1> (x, at, new) }}"""
+    model = parse(text, index=[N - 1])
+    error = refusal(model, {"x": ["batch", "n", "d"]}, assume="cut-from-end")
+    assert error.node == "ScatterElements_y"
 
 
 def test_a_roll_by_a_remainder_may_be_by_half_of_the_length():
@@ -103,3 +105,17 @@ def test_a_roll_by_a_remainder_may_be_by_half_of_the_length():
         y = Concat <axis = 1> (back, front) }"""
     model = parse(text, shift=[-20], zero=[0], one=[1])
     assert "function of the size" in refusal(model, SEQUENCE).message
+
+
+def test_cells_that_start_far_into_a_table_may_be_its_centre():
+    ids = (np.arange(5, 5 + H)[:, None] * 16 + np.arange(3, 3 + W)).ravel()
+    assert "starts at a length" in refusal(cells_with_positions(noise(256, 4), ids), IMAGE).message
+
+
+def test_a_centre_crop_of_an_even_table_is_limited_to_even_sides():
+    text = f"""g (float[1,4,{H},{W}] x) => (float[?,?,?,?] y) {{
+        middle = Slice(table, starts, ends, axes)  y = Add(x, middle) }}"""
+    table = noise(1, 4, 16, 17)
+    result = repaired(parse(text, table=table, starts=[5, 3], ends=[11, 13], axes=[2, 3]), IMAGE)
+    assert "h % 2 == 0" in limits(result)
+    assert_computes(result, lambda x: x + table[..., 4:12, 6:11], (1, 4, 8, 5))

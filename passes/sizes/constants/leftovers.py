@@ -70,9 +70,9 @@ def applies_a_size(walk: Walk, node: ir.Node, shape: Sequence[Dim]) -> bool:
             continue
         if any(form_of(array.item(), it, precision(array), _FORMS) for it in sizes):
             return True
-        # A long context scales its rotary waves by an odd factor.
-        is_amplitude = is_standard(producer_of(node.inputs[1 - index]), "Cos", "Sin")
-        if not is_amplitude and may_be_computed(walk, Numbers(node, index, array)):
+        # Settings give odd factors to the rotary waves of a long context, and to log buckets.
+        is_setting = is_standard(producer_of(node.inputs[1 - index]), "Cos", "Log", "Sin")
+        if not is_setting and may_be_computed(walk, Numbers(node, index, array)):
             return True
     return False
 

@@ -20,7 +20,7 @@ from onnx_mend.ir_utils.graph.nodes import (
     upstream_values,
 )
 from onnx_mend.ir_utils.shapes.facts import Fact
-from onnx_mend.passes.rules.contents import FIXED_OFFSET, SCALED_TABLE
+from onnx_mend.passes.rules.contents import FIXED_OFFSET, OTHER_CENTRE, SCALED_TABLE
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.analyses.precision import quantises, source_of
 from onnx_mend.passes.sizes.constants.contents import SampleContents
@@ -30,7 +30,7 @@ from onnx_mend.passes.sizes.generators.linear import measure
 from onnx_mend.passes.sizes.generators.nodes import Recomputed
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, combine
 from onnx_mend.passes.sizes.generators.resampling import interpolated
-from onnx_mend.passes.sizes.generators.terms import Constant, cast
+from onnx_mend.passes.sizes.generators.terms import Array, Constant, cast
 from onnx_mend.passes.sizes.operand_roles import ELEMENTWISE
 from onnx_mend.passes.sizes.origins import layout
 
@@ -279,10 +279,10 @@ def _gather(step: Producer) -> list[Program]:
         return []  # no limit keeps those from the end apart from those from the front
     grows = indices[0].kind in (Kind.INDICES, Kind.LINEAR) and not is_clipped(step.value(1))
     if grows and written is not None and written.size > 1:
-        taken = np.unique(written)
-        if taken[-1] + 1 == rows and _is_over_cells(step.finder.context, shape[axis:end]):
+        taken, sides = np.unique(written), _sides_of_cells(step.finder.context, shape[axis:end])
+        if sides and taken[-1] + 1 == rows:
             return []  # the table is for this map alone, and is weighed as if it were folded
-        if len(taken) > 1 and np.diff(taken).min() > 1:  # as `arange(n) * rows // n` skips rows
+        if _may_be_placed_by_size(taken, sides):
             indices = [replace(it, doubts=(*it.doubts, Doubt(SCALED_TABLE))) for it in indices]
     limits = _reach(step, shape[axis:end], rows)
     # An index below 0 would not fail, but count from the end.
@@ -291,10 +291,17 @@ def _gather(step: Producer) -> list[Program]:
     return [*programs, *_from_resampled(step, limits, indices[0])]
 
 
-def _is_over_cells(context: Context, shape: Shape) -> bool:
-    """Whether the shape holds a side of an image, other than for the pairs along that side."""
+def _sides_of_cells(context: Context, shape: Shape) -> list[Dim]:
+    """The sides of an image that the shape holds, other than for the pairs along one side."""
     sides = list(filter(context.is_image, layout.all_factors(shape)))
-    return bool(sides) and not (len(sides) == 2 and sides[0] == sides[1] in shape)
+    return [] if len(sides) == 2 and sides[0] == sides[1] in shape else sides
+
+
+def _may_be_placed_by_size(rows: Array, sides: Sequence[Dim]) -> bool:
+    """`arange(n) * count // n` skips rows, and a centre crop of a larger grid starts far in."""
+    is_spread = len(rows) > 1 and np.diff(rows).min() > 1
+    is_cropped = 0 < len(sides) == len(set(sides)) and rows[0] > _LONGEST_FIXED_START
+    return bool(is_spread or is_cropped)
 
 
 def _from_resampled(step: Producer, reach: Sequence[Limit], indices: Program) -> list[Program]:
@@ -362,6 +369,8 @@ def _slice(step: Producer) -> list[Program]:
             starts[axis] = start
             if start == size - length != first and _may_start_fixed(step, first):
                 doubts.append(Doubt(FIXED_OFFSET))
+            if start == (size - length) // 2 != first and size % 2 == 0 == at(length) % 2:
+                doubts.append(Doubt(OTHER_CENTRE, (Limit(length % 2, "==", 0),)))
             if not isinstance(length, int):
                 limits.append(Limit(length, "<=", size - start if isinstance(start, int) else size))
     whole = step.operand(0, [own[a] if a in starts else dim for a, dim in enumerate(shape)])

@@ -43,12 +43,12 @@ class Weighing:
     confirmed_by: dict[Choice, str] = field(default_factory=dict)
 
 
-def weigh(walk: Walk, conflicts: Conflicts, unbuilt: Collection[Hashable]) -> Weighing:
+def weigh(walk: Walk, conflicts: Conflicts, passed_over: Collection[Hashable]) -> Weighing:
     """Adds the limits and the refusals that the surviving rivals call for.
 
-    `unbuilt` has the keys of likelier candidates, for which a folded tensor could not be rebuilt.
+    `passed_over` has the keys of the likeliest candidates that the search left after a conflict.
     """
-    gate = _Gate(walk, conflicts, unbuilt)
+    gate = _Gate(walk, conflicts, passed_over)
     for choice, decision in rivals.own_choices(walk).items():
         if choice.is_vouched_for:
             gate.verdict.confirmed_by[choice] = BY_ASSUME
@@ -58,9 +58,9 @@ def weigh(walk: Walk, conflicts: Conflicts, unbuilt: Collection[Hashable]) -> We
 
 
 class _Gate:
-    def __init__(self, walk: Walk, conflicts: Conflicts, unbuilt: Collection[Hashable]) -> None:
+    def __init__(self, walk: Walk, conflicts: Conflicts, passed_over: Collection[Hashable]) -> None:
         self.verdict = Weighing()
-        self._walk, self._conflicts, self._unbuilt = walk, conflicts, unbuilt
+        self._walk, self._conflicts, self._passed_over = walk, conflicts, passed_over
         self._request = walk.problem.evidence.request
         self._unmet: dict[Hashable, Sequence[Limit]] = {}
         self._has_room: dict[frozenset[Limit], bool] = {}
@@ -73,7 +73,7 @@ class _Gate:
             self._refuse(decision, f"no example shows that {rule.text}", rule)
         least, examples = self._request.least_weight(name), []
         is_told = rivals.rests_on_examples(choice)
-        contenders = rivals.contenders(walk, choice, decision, self._unbuilt)
+        contenders = rivals.contenders(walk, choice, decision, self._passed_over)
         for contender in sorted(contenders, key=lambda it: -it.weight):
             examples.append(rivals.example_against(walk, contender))
             is_told |= examples[-1] is not None and contender.weight >= least

@@ -70,7 +70,7 @@ def erased_choices(walk: Walk) -> list[Choice]:
 
 
 def contenders(
-    walk: Walk, choice: Choice, decision: Decision, unbuilt: Collection[Hashable]
+    walk: Walk, choice: Choice, decision: Decision, passed_over: Collection[Hashable]
 ) -> Iterator[Contender]:
     """The other candidates, and then the rivals that cannot be built."""
     chosen = choice.chosen
@@ -86,7 +86,7 @@ def contenders(
         declared = (it for it in (*doubts, *chosen.rule.rivals) if other.rule.id in it.rules)
         rival = next(declared, rare(f"a source in which {other.rule.text}", other.rule.id))
         weight = Weight.EQUAL if other.is_signed else weight_of(rival)
-        if choice.key_of(other) in unbuilt:  # a formula that we lack rules no source out
+        if choice.key_of(other) in passed_over:  # a reading that we lack rules no source out
             weight = max(weight, Weight.COMMON)
         yield Contender(decision, choice, rival, weight, other)
     for rival in chosen.hidden_rivals:

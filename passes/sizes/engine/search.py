@@ -55,7 +55,7 @@ class Search:
         self._seen: set[frozenset[tuple[Hashable, int]]] = set()
         self._found: set[tuple[object, ...]] = set()
         self._after_last: list[Picks] = []
-        self._unbuilt: set[Hashable] = set()
+        self._passed_over: set[Hashable] = set()
 
     @property
     def has_more(self) -> bool:
@@ -92,9 +92,9 @@ class Search:
             if not conflicts and self._is_new(walk):
                 self._after_last = list(_other_readings(walk, picks))
                 return Solution(walk, self._weigh(walk))
-            if conflicts and conflicts[0].code == "content-lost":
+            if not _differs_only(walk):
                 choices = _choices_at(walk, walk.state.choices)
-                self._unbuilt |= {
+                self._passed_over |= {
                     it.key_of(it.chosen) for it in choices if it.chosen is it.options[0]
                 }
             if likeliest is None or (_differs_only(walk) and not _differs_only(likeliest)):
@@ -124,7 +124,7 @@ class Search:
     def _weigh(self, walk: Walk) -> Weighing:
         allowed = min(RIVAL_STEPS, self._budget.steps)
         budget = Budget(allowed)
-        verdict = weigh(walk, functools.partial(self._needs, walk, budget), self._unbuilt)
+        verdict = weigh(walk, functools.partial(self._needs, walk, budget), self._passed_over)
         self._budget.steps -= allowed - budget.steps + STEPS_TO_TEST_A_NODE * len(walk.problem.live)
         return verdict
 

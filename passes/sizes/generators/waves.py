@@ -10,7 +10,7 @@ import numpy as np
 
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.passes.rules.contents import SCALED_TABLE
+from onnx_mend.passes.rules.contents import SCALED_TABLE, WHOLE_POSITIONS
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.generators import frequencies
 from onnx_mend.passes.sizes.generators.coefficients import is_explained
@@ -173,7 +173,7 @@ def _coordinates(content: Content, axis: int, spectrum: Spectrum) -> list[Progra
         even = Limit(length % 2, "==", 0)
         readings = [replace(it, limits=(*it.limits, even)) for it in readings]
     if is_grid:
-        return _on_grid(content, spectrum, readings)
+        return _on_grid(content, axis, spectrum, readings)
     is_from_end = starts[0] in (2 - 2 * length, 1 - 2 * length, -2 * length)
     is_late = not known and starts_far_in(content, axis, np.array([spectrum.offset]))
     return [_on_sequence(content, axis, spectrum, it, is_from_end or is_late) for it in readings]
@@ -183,17 +183,30 @@ def _named(program: Program, reading: str) -> Program:
     return replace(program, reading=reading)
 
 
-def _on_grid(content: Content, spectrum: Spectrum, readings: list[Program]) -> list[Program]:
+def _on_grid(
+    content: Content, axis: int, spectrum: Spectrum, readings: list[Program]
+) -> list[Program]:
     """Sources that rescale positions to the grid of their training count 0, 1, ... on that grid."""
     counts = [content.array.shape[axis] for axis in content.lengths]
     is_square = len(set(counts)) < len(counts)
     if readings[0].reading == Variant.FIXED_STEP and readings[0].is_evident:
         if round(spectrum.top) > 1:
-            readings = [replace(readings[1], is_evident=True), *doubted(readings[:1])]
+            doubts = (*readings[1].doubts, *_or_rounded(content, axis, spectrum.top))
+            readings = [
+                replace(readings[1], is_evident=True, doubts=doubts),
+                *doubted(readings[:1]),
+            ]
         elif is_square:
             readings = doubted(readings)
     waved = [replace(program, kind=Kind.WAVE) for program in readings]
     return waved if spectrum.is_exact else doubted(waved)
+
+
+def _or_rounded(content: Content, axis: int, step: float) -> tuple[Doubt, ...]:
+    """Whole steps may come from `arange(n) * span // n`, which looks its waves up in a table."""
+    span = round(step) * content.array.shape[axis]
+    within = (Limit(span % content.shape[axis], "==", 0),)
+    return (Doubt(WHOLE_POSITIONS, within),) if np.isclose(step, round(step), 1e-3, 0) else ()
 
 
 def _on_sequence(

@@ -24,7 +24,6 @@ from onnx_mend.passes.rules.contents import (
 )
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.rules.sizes import GROWING_CANVAS, LITERAL_STAYS, OUT_OF_REACH
-from onnx_mend.passes.sizes.analyses.precision import producer_of
 from onnx_mend.passes.sizes.constants.choosing import choose, input_of
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.constants.folded import open_constant
@@ -292,8 +291,6 @@ def _elements(walk: Walk, op: Operation) -> Sequence[Fact]:
     outputs = fit_operands(walk, op, require if walk.problem.frozen else lambda _: None)
     if node.op_type == "ScatterElements" and outputs and outputs[0].shape:
         _doubt_a_fixed_buffer(walk, node, [outputs[0].shape[axis]], [op.shape(1)[axis]])
-    if (step := _repeated_index(walk, node)) is not None and walk.is_frozen(data[axis]):
-        decide_gathered_step(walk, node, step, data[axis])
     is_table = any(
         it.choice and it.choice.chosen.rule is TABLE for it in walk.plan.decisions_at(node)
     )
@@ -301,15 +298,6 @@ def _elements(walk: Walk, op: Operation) -> Sequence[Fact]:
         message = f"its indices into {data[axis]} follow no pattern"
         walk.plan.refuse(node, "content-lost", message, data[axis])
     return outputs
-
-
-def _repeated_index(walk: Walk, node: ir.Node) -> int | None:
-    """dynamo writes `x[:, 23] = y` as a scatter of 23, expanded to the run-time shape of `y`."""
-    source = producer_of(node.inputs[1])
-    if source is None or not is_standard(source, "Expand") or walk.is_constant(source.outputs[0]):
-        return None
-    index = walk.fact(source.inputs[0]).ints or ()
-    return index[0] if len(index) == 1 and index[0] >= 0 else None
 
 
 SITES: dict[str, Site] = {
