@@ -180,17 +180,20 @@ class CachePositions:
             # A window's far end lies anywhere before the step, and so may a fixed number of keys.
             doubts = (Doubt(FIXED_BOUND),) if self._count == 1 and first > 0 else ()
             return [replace(program, doubts=doubts)] if bounds_keys else []
-        past = self._context.at(self._past)
-        rates: Array = rows[-1] / max(past + self._count - 1, 1)
-        is_angle = any(is_standard(user, "Cos", "Sin") for user in readers)
-        error = content.context.rounding
-        if (
-            is_angle
-            and rates.any()
-            and is_close(content.array, (past + counted) * rates, error=error)
-        ):
-            return [_after_cache(self._positions(past) * rates)]
-        return []
+        return self._angles(content) if any(is_standard(it, "Cos", "Sin") for it in readers) else []
+
+    def _angles(self, content: Content) -> list[Program]:
+        """One row fits any first position. The fastest rate tells which, if it is 1 or `1/k`."""
+        past, counted = self._context.at(self._past), np.arange(self._count)[:, None]
+        fitting: dict[int, Array] = {}
+        for first in range(past, past + _MOST_RESERVED_ROWS + 1):
+            rates = content.values[-1] / max(first + self._count - 1, 1)
+            angles = (first + counted) * rates
+            if rates.any() and is_close(content.array, angles, error=content.context.rounding):
+                fitting[first] = rates
+        periods = {first: 1 / abs(rates).max() for first, rates in fitting.items()}
+        whole = (first for first, it in periods.items() if np.isclose(it, round(it), 1e-3, 0))
+        return [_after_cache(self._positions(it) * fitting[it]) for it in [*whole, *fitting][:1]]
 
     def _compares_keys(self, node: ir.Node) -> bool:
         """Whether it compares with the keys' positions, and not with distances or anything else."""
