@@ -14,7 +14,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.graph.nodes import is_standard
+from onnx_mend.ir_utils.graph.nodes import is_standard, upstream_values
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.rules.sequences import FIXED_BOUND
 from onnx_mend.passes.sizes.analyses.caches import caches
@@ -172,7 +172,7 @@ class CachePositions:
         first = int(np.nan_to_num(rows[0, 0]).clip(-(2**40), 2**40))
         if rows.shape[1] == 1 and (rows == first + counted).all():
             program = _after_cache(self._positions(first))
-            bounds_keys = first != 0 and any(map(self._compares_keys, readers))
+            bounds_keys = first != 0 and any(self._compares_keys(it, value) for it in readers)
             if self._is_after_cache(first) or (
                 bounds_keys and first == self._context.at(self._past)
             ):
@@ -195,11 +195,12 @@ class CachePositions:
         whole = (first for first, it in periods.items() if np.isclose(it, round(it), 1e-3, 0))
         return [_after_cache(self._positions(it) * fitting[it]) for it in [*whole, *fitting][:1]]
 
-    def _compares_keys(self, node: ir.Node) -> bool:
+    def _compares_keys(self, node: ir.Node, value: ir.Value) -> bool:
         """Whether it compares with the keys' positions, and not with distances or anything else."""
         total = self._context.at(self._past) + self._count
         operands = filter(None, node.inputs if is_standard(node, *_COMPARISONS) else ())
-        contents = (self._contents.of(it) for it in operands)
+        # The walk has not got to what is computed from the value, and must not be sent ahead.
+        contents = (self._contents.of(it) for it in operands if not _follows(it, value))
         return any(
             it is not None and it.size >= total and np.array_equal(it.flat[:total], range(total))
             for it in contents
@@ -217,6 +218,11 @@ class CachePositions:
         drift = () if spectrum.is_exact else waves.drift_limits(content, total)
         continued = [Program(table, Kind.CONTINUED, Variant.AFTER_CACHE, False, drift)]
         return [*steps.within_the_sample(continued, [total], self._context), *continued]
+
+
+def _follows(later: ir.Value, value: ir.Value) -> bool:
+    node = later.producer()
+    return node is not None and value in upstream_values(node)
 
 
 def _after_cache(term: Term) -> Program:
