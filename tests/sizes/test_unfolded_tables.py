@@ -119,3 +119,12 @@ def test_a_centre_crop_of_an_even_table_is_limited_to_even_sides():
     result = repaired(parse(text, table=table, starts=[5, 3], ends=[11, 13], axes=[2, 3]), IMAGE)
     assert "h % 2 == 0" in limits(result)
     assert_computes(result, lambda x: x + table[..., 4:12, 6:11], (1, 4, 8, 5))
+
+
+@pytest.mark.parametrize("lookup", ["Slice(cache, zero, end)", "Gather(cache, ids)"])
+def test_a_cache_that_one_run_filled_is_not_read_past_its_last_row(lookup):
+    rates = np.float32([1, 0.1, 0.01, 0.001])
+    cache = np.pad(np.arange(N, dtype=np.float32)[:, None] * rates, [(0, 77), (0, 0)])
+    body = f"angles = {lookup}  added = Sin(angles)"
+    result = repaired(steps_with(body, cache=cache, zero=[0], end=[N], ids=np.arange(N)), SEQUENCE)
+    assert_computes(result, lambda x: x + np.sin(np.arange(40)[:, None] * rates), (1, 40, 4))

@@ -46,19 +46,16 @@ def is_familiar(walk: Walk, node: ir.Node, number: float, rounding: float = 0) -
 
 
 def belongs_to_a_layer(walk: Walk, numbers: Numbers) -> bool:
-    """GELU cubes its input. The root of a width scales embeddings up, and a head's queries down."""
+    """GELU cubes its input. The root of a width scales embeddings, and the queries of a head."""
     node, array = numbers.node, numbers.array
     if not numbers.is_factor:
         return (node.op_type, numbers.index) == ("Pow", 1) and bool((array == _CUBE).all())
     lookup = producer_of(node.inputs[1 - numbers.index])
     table = lookup.inputs[0] if lookup and is_standard(lookup, "Gather") else None
-    if table is not None and walk.is_constant(table):
-        scaled, power = [node], 1 / 2
-    else:
-        scaled, power = [it for it in readers_of(node) if is_standard(it, "Reshape")], -1 / 2
-    power = -power if node.op_type == "Div" else power
+    heads = [it for it in readers_of(node) if is_standard(it, "Reshape")]
+    scaled = [node] if table is not None and walk.is_constant(table) else heads
     widths = (dim for it in scaled for dim in (walk.fact(it.outputs[0]).shape or ())[-1:])
-    roots = (it**power for it in widths if isinstance(it, int) and it)
+    roots = (it**power for it in widths if isinstance(it, int) and it for power in (1 / 2, -1 / 2))
     return any(is_copy_of(float(array.item()), it, precision(array)) for it in roots)
 
 

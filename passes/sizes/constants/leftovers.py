@@ -15,7 +15,11 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_standard
 from onnx_mend.passes.sizes.analyses.precision import keeps_content, producer_of, source_of
 from onnx_mend.passes.sizes.constants.contents import contents_of
-from onnx_mend.passes.sizes.constants.known_numbers import static_dims, telling_sizes
+from onnx_mend.passes.sizes.constants.known_numbers import (
+    belongs_to_a_layer,
+    static_dims,
+    telling_sizes,
+)
 from onnx_mend.passes.sizes.constants.number_signs import Numbers, is_usual
 from onnx_mend.passes.sizes.constants.odd_numbers import may_be_computed
 from onnx_mend.passes.sizes.engine.walk import Walk
@@ -72,7 +76,8 @@ def applies_a_size(walk: Walk, node: ir.Node, shape: Sequence[Dim]) -> bool:
             return True
         # Settings give odd factors to the rotary waves of a long context, and to log buckets.
         is_setting = is_standard(producer_of(node.inputs[1 - index]), "Cos", "Log", "Sin")
-        if not is_setting and may_be_computed(walk, Numbers(node, index, array)):
+        numbers = Numbers(node, index, array)
+        if not (is_setting or belongs_to_a_layer(walk, numbers)) and may_be_computed(walk, numbers):
             return True
     return False
 

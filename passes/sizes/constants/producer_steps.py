@@ -280,8 +280,8 @@ def _gather(step: Producer) -> list[Program]:
     grows = indices[0].kind in (Kind.INDICES, Kind.LINEAR) and not is_clipped(step.value(1))
     if grows and written is not None and written.size > 1:
         taken, sides = np.unique(written), _sides_of_cells(step.finder.context, shape[axis:end])
-        if sides and taken[-1] + 1 == rows:
-            return []  # the table is for this map alone, and is weighed as if it were folded
+        if (sides and taken[-1] + 1 == rows) or _is_blank_from(step, axis, taken[-1] + 1):
+            return []  # the table is for this size alone, and is weighed as if it were folded
         if _may_be_placed_by_size(taken, sides):
             indices = [replace(it, doubts=(*it.doubts, Doubt(SCALED_TABLE))) for it in indices]
     limits = _reach(step, shape[axis:end], rows)
@@ -289,6 +289,15 @@ def _gather(step: Producer) -> list[Program]:
     held = [replace(p, reach=p.reach + limits[:1], limits=p.limits + limits[1:]) for p in indices]
     programs = step.again(table, held)
     return [*programs, *_from_resampled(step, limits, indices[0])]
+
+
+def _is_blank_from(step: Producer, axis: int, row: int) -> bool:
+    """Whether the table is a cache, of which the export's one run filled just the rows before."""
+    table = step.finder.contents.of(step.value(0))
+    if table is None or table.dtype.kind != "f" or not 0 < row < table.shape[axis]:
+        return False
+    filled, rest = np.split(table, [row], axis)
+    return bool(filled.any() and not rest.any())
 
 
 def _sides_of_cells(context: Context, shape: Shape) -> list[Dim]:
@@ -364,14 +373,15 @@ def _slice(step: Producer) -> list[Program]:
         length, size = shape[axis], own[axis]
         if at(length) != size:
             start = _start_of_cut(step, first + size if first < 0 else first, length, size)
-            if start is None:
+            is_growing = not isinstance(length, int)
+            if start is None or (is_growing and _is_blank_from(step, axis, first + at(length))):
                 return []
             starts[axis] = start
             if start == size - length != first and _may_start_fixed(step, first):
                 doubts.append(Doubt(FIXED_OFFSET))
             if start == (size - length) // 2 != first and size % 2 == 0 == at(length) % 2:
                 doubts.append(Doubt(OTHER_CENTRE, (Limit(length % 2, "==", 0),)))
-            if not isinstance(length, int):
+            if is_growing:
                 limits.append(Limit(length, "<=", size - start if isinstance(start, int) else size))
     whole = step.operand(0, [own[a] if a in starts else dim for a, dim in enumerate(shape)])
     if not starts:
