@@ -122,7 +122,7 @@ def five_weights_are_not_the_distances_among_three_steps():
     return not told(model, {"x": ["n", 1]})
 
 
-@fails_with("constants.producer_steps._LONGEST_FIXED_START", math.inf)
+@fails_with("constants.table_steps._LONGEST_FIXED_START", math.inf)
 def a_cut_from_deep_in_a_table_may_start_anywhere():
     model = parse(
         "g (float[6,4] x) => (float[?,?] y) { rows = Slice(table, start, end)\n y = Add(x, rows) }",

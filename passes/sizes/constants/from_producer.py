@@ -25,8 +25,10 @@ from onnx_mend.passes.sizes.constants.contents import (
     frozen_axes,
 )
 from onnx_mend.passes.sizes.constants.leftovers import applies_a_size, shows_a_size
-from onnx_mend.passes.sizes.constants.producer_steps import Producer, Shape, is_clipped, step_for
+from onnx_mend.passes.sizes.constants.producer import Producer, Shape
+from onnx_mend.passes.sizes.constants.producer_steps import step_for
 from onnx_mend.passes.sizes.constants.summaries import Summaries
+from onnx_mend.passes.sizes.constants.table_steps import is_clipped
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators import numbers, tables
 from onnx_mend.passes.sizes.generators.arrangement import repeated
