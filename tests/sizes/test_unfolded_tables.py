@@ -128,3 +128,26 @@ def test_a_cache_that_one_run_filled_is_not_read_past_its_last_row(lookup):
     body = f"angles = {lookup}  added = Sin(angles)"
     result = repaired(steps_with(body, cache=cache, zero=[0], end=[N], ids=np.arange(N)), SEQUENCE)
     assert_computes(result, lambda x: x + np.sin(np.arange(40)[:, None] * rates), (1, 40, 4))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "added = Gather(table, last)",
+        "added = Gather(table, end)",
+        "added = Slice(table, last, end)",
+        "rows = Slice(table, zero, end)  added = MatMul(weights, rows)",
+    ],
+)
+def test_one_row_may_be_picked_or_summed_by_the_length(body):
+    constants = {"table": noise(99, 4), "weights": noise(1, N), "zero": [0]}
+    model = steps_with(body, last=[N - 1], end=[N], **constants)
+    assert "function of the size" in refusal(model, SEQUENCE).message
+
+
+def test_rows_that_are_picked_one_after_the_other_stay():
+    body = """first = Gather(table, earlier)  second = Gather(table, last)
+              third = Gather(table, end)  added = Sum(first, second, third)"""
+    table = noise(99, 4)
+    model = steps_with(body, table=table, earlier=[N - 2], last=[N - 1], end=[N])
+    assert_computes(repaired(model, SEQUENCE), lambda x: x + table[N - 2 : N + 1].sum(0), (1, 7, 4))

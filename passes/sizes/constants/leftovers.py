@@ -12,7 +12,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_standard
+from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_standard, optional_input
 from onnx_mend.passes.sizes.analyses.precision import keeps_content, producer_of, source_of
 from onnx_mend.passes.sizes.constants.contents import contents_of
 from onnx_mend.passes.sizes.constants.known_numbers import (
@@ -46,7 +46,7 @@ def shows_a_size(walk: Walk, value: ir.Value, sizes: Collection[int]) -> bool:
     telling = [size for size in sizes if size >= SMALLEST_TELLING_SIZE]
     few = [size for size in sizes if 2 < size < SMALLEST_TELLING_SIZE]
     for node in _nodes_behind(walk, value) if telling or few else ():
-        signs = (_operands_like, _summed_lengths, _last_rows)
+        signs = (_operands_like, _summed_lengths, _picked_rows)
         counts = [count for sign in signs for count in sign(walk, node, telling)]
         if _count(walk, node.outputs[0]) == 1:
             counts += (it for it in _operands_like(walk, node, few) if it in few)
@@ -116,7 +116,7 @@ def _operands_like(walk: Walk, node: ir.Node, sizes: Collection[int]) -> Iterato
 def _summed_lengths(walk: Walk, node: ir.Node, sizes: Collection[int]) -> Iterator[int]:
     """A sum may cover the channels too, and a parameter's own axes are no restored dims."""
     is_sum = not node.domain and node.op_type.startswith("Reduce")
-    operand = node.inputs[0] if is_sum or is_standard(node, *_NORMALISING) else None
+    operand = node.inputs[0] if is_sum or is_standard(node, *_NORMALISING, "MatMul") else None
     if operand is None or is_parameter(source_of(operand)):
         return
     if is_sum:
@@ -128,14 +128,23 @@ def _summed_lengths(walk: Walk, node: ir.Node, sizes: Collection[int]) -> Iterat
             yield size
 
 
-def _last_rows(walk: Walk, node: ir.Node, sizes: Collection[int]) -> Iterator[int]:
-    """The last row of a table that has one for each step, and perhaps one more."""
-    table = node.inputs[0] if is_standard(node, "Gather") else None
-    if table is not None and not is_parameter(source_of(table)):
-        shape, picked = walk.fact(table).static_shape, walk.fact(node.inputs[1]).ints
-        rows = shape[node.attributes.get_int("axis", 0)] if shape else 0
-        if picked in ((-1,), (rows - 1,)):
-            yield from (size for size in sizes if rows - size in (0, 1))
+def _picked_rows(walk: Walk, node: ir.Node, sizes: Collection[int]) -> Iterator[int]:
+    """The row of the last step or of the next, unless each is picked, as an expert's is."""
+    row, table = _lone_row(walk, node), optional_input(node, 0)
+    if row is None or table is None:
+        return
+    if row == -1 and is_standard(node, "Gather") and not is_parameter(source_of(table)):
+        row = (walk.fact(table).static_shape or (0,))[node.attributes.get_int("axis", 0)] - 1
+    if all(_lone_row(walk, it) != row - 1 for it in table.consumers()):
+        yield from (size for size in sizes if size - row in (0, 1))
+
+
+def _lone_row(walk: Walk, node: ir.Node) -> int | None:
+    if not is_standard(node, "Gather", "Slice"):
+        return None
+    first, end = (walk.fact(optional_input(node, it)).ints or () for it in (1, 2))
+    is_one = len(first) == 1 and (node.op_type == "Gather" or end == (first[0] + 1,))
+    return first[0] if is_one else None
 
 
 def _count(walk: Walk, value: ir.Value) -> int:
