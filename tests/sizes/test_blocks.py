@@ -139,3 +139,10 @@ def test_a_constant_mask_of_a_compress_does_not_cut_a_longer_axis():
     assert refusal(model, STEPS).node == "Compress_y"
     result = repaired(model, STEPS, assume="likeliest")
     assert_computes(result, lambda x: np.delete(x, 1, 0), (41, 2), (9, 2))
+
+
+def test_a_constant_buffer_may_grow_with_the_updates_of_folded_indices():
+    text = "g (float[12,2] x) => (float[?,?] y) { y = ScatterElements(buffer, places, x) }"
+    places = np.repeat(2 * np.arange(12)[:, None], 2, axis=1)
+    model = parse(text, buffer=np.zeros((24, 2), np.float32), places=places)
+    assert "size of input 0" in refusal(model, {"x": ["n", 2]}).message

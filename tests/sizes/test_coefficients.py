@@ -5,7 +5,7 @@ import pytest
 
 from tests.repair.support import assert_computes, refusal, repaired
 from tests.sizes.test_coincidences import exported
-from tests.support import noise
+from tests.support import noise, parse
 
 SIDES = {"x": [1, 4, "h", "w"]}
 
@@ -70,3 +70,9 @@ def test_rows_along_a_side_may_have_been_resampled_behind_a_cast():
     body = "c = Cast <to = 1> (halves)  y = Add(x, c)"
     model = exported("1,4,24,40", body, 4, halves=np.float16(noise(4, 24, 1)))
     assert "stretched or scaled" in refusal(model, {"x": [1, 4, "h", "w"]}).message
+
+
+def test_a_sum_of_coordinates_may_count_from_the_centre():
+    text = "g (float[1,1,16,24] x) => (float[?,?,?,?] y) { y = Add(x, slope) }"
+    model = parse(text, slope=np.float32(np.indices((16, 24)).sum(0) - 19))
+    assert "computed from the size" in refusal(model, {"x": [1, 1, "h", "w"]}).message

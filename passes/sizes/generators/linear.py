@@ -80,7 +80,8 @@ def linear(content: Content) -> list[Program]:
     is_fixed = programs[0].reading == Variant.FIXED_STEP
     # A normalised step is explained by the length already, so only its channels' ratios count.
     steps = (it if is_fixed else it / abs(it).max() for it in slopes.steps.values())
-    if ramp_holds_a_size(content, base, steps) or _runs_on_across_rows(content, slopes):
+    is_placed = _runs_on_across_rows(content, slopes) or _starts_inside(content, slopes, base)
+    if is_placed or ramp_holds_a_size(content, base, steps):
         programs = with_size_in_doubt(programs)
     is_normalised = not is_fixed and content.is_real
     if _is_relative_grid(content):
@@ -234,6 +235,13 @@ def _runs_on_across_rows(content: Content, slopes: Slopes) -> bool:
         (np.isclose(outer, inner * content.array.shape[axis], 1e-4, 0) & (inner != 0)).any()
         for (_, outer), (axis, inner) in itertools.permutations(slopes.steps.items(), 2)
     )
+
+
+def _starts_inside(content: Content, slopes: Slopes, offsets: Array) -> bool:
+    """Whether a sum of a grid's coordinates has a large offset, as it has from the centre."""
+    is_sum = sum(step != 0 for step in slopes.steps.values()) > 1
+    is_grid = content.is_over_image and not content.is_pairwise
+    return is_grid and bool((is_sum & (abs(offsets) >= SMALLEST_TELLING_SIZE)).any())
 
 
 def _is_pairs(content: Content) -> bool:

@@ -290,7 +290,7 @@ def _elements(walk: Walk, op: Operation) -> Sequence[Fact]:
 
     outputs = fit_operands(walk, op, require if walk.problem.frozen else lambda _: None)
     if node.op_type == "ScatterElements" and outputs and outputs[0].shape:
-        _doubt_a_fixed_buffer(walk, node, [outputs[0].shape[axis]], [op.shape(1)[axis]])
+        _doubt_a_fixed_buffer(walk, node, [outputs[0].shape[axis]], [op.shape(2)[axis]])
     is_table = any(
         it.choice and it.choice.chosen.rule is TABLE for it in walk.plan.decisions_at(node)
     )
