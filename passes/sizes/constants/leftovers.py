@@ -64,22 +64,26 @@ def applies_a_size(walk: Walk, node: ir.Node, shape: Sequence[Dim]) -> bool:
     lengths = [it for it in layout.all_factors(shape) if not isinstance(it, int)]
     if not lengths or not is_standard(node, "Add", "Div", "Mul", "Sub"):
         return False
+    operands = enumerate(node.inputs)
+    lone = ((at, it) for at, it in operands if it is not None and _count(walk, it) == 1)
+    arrays = ((at, walk.shared(contents_of).of(it)) for at, it in lone)
+    return any(
+        _may_follow(walk, Numbers(node, at, it), lengths)
+        for at, it in arrays
+        if it is not None and it.dtype.kind == "f" and not is_everyday(it.item())
+    )
+
+
+def _may_follow(walk: Walk, numbers: Numbers, lengths: Sequence[Dim]) -> bool:
     grown = (*lengths, *(it + 1 for it in lengths), dims.product(lengths))
-    sizes = {*telling_sizes(walk), *map(walk.sample.at, grown)}
-    sizes = {it for it in sizes if it >= SMALLEST_TELLING_SIZE} - static_dims(walk)
-    for index, operand in enumerate(node.inputs):
-        is_number = operand is not None and _count(walk, operand) == 1
-        array = walk.shared(contents_of).of(operand) if operand and is_number else None
-        if array is None or array.dtype.kind != "f" or is_everyday(array.item()):
-            continue
-        if any(form_of(array.item(), it, precision(array), _FORMS) for it in sizes):
-            return True
-        # Settings give odd factors to the rotary waves of a long context, and to log buckets.
-        is_setting = is_standard(producer_of(node.inputs[1 - index]), "Cos", "Log", "Sin")
-        numbers = Numbers(node, index, array)
-        if not (is_setting or belongs_to_a_layer(walk, numbers)) and may_be_computed(walk, numbers):
-            return True
-    return False
+    sizes = {*telling_sizes(walk), *map(walk.sample.at, grown)} - static_dims(walk)
+    number, rounding = numbers.array.item(), precision(numbers.array)
+    if any(form_of(number, it, rounding, _FORMS) for it in sizes if it >= SMALLEST_TELLING_SIZE):
+        return True
+    # Settings give odd factors to the rotary waves of a long context, and to log buckets.
+    scaled = producer_of(numbers.node.inputs[1 - numbers.index])
+    is_setting = is_standard(scaled, "Cos", "Log", "Sin") or belongs_to_a_layer(walk, numbers)
+    return not is_setting and may_be_computed(walk, numbers)
 
 
 def _nodes_behind(walk: Walk, value: ir.Value) -> Iterator[ir.Node]:

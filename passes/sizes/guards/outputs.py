@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import onnx_ir as ir
@@ -80,7 +81,8 @@ def _unrounded(walk: Walk, output: ir.Value, dim: Dim, side: Dim) -> Dim | None:
     is_sequence = (
         dims.symbols_of(dim) == dims.symbols_of(side) and str(side) not in walk.problem.roles.sides
     )
-    if whole is not None or node is None or not is_sequence:
+    is_upsampled = math.gcd(*(factor for _, factor in dims.terms_of(dim))) > 1
+    if whole is not None or node is None or not (is_sequence and is_upsampled):
         return whole
     finer = (it for it, *_ in upstream_dims(walk, node) if 0 < period_of(it) < period_of(dim))
     return next((it for it in finer if walk.sample.agree(it, dim)), None)
