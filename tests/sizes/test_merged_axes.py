@@ -59,6 +59,11 @@ def test_an_inferred_count_of_one_head_stays_one():
     assert_computes(result, lambda x: x[:, None], (1, 12, 4), (1, 5, 4))
 
 
+def test_under_strict_one_head_may_be_one_group_of_many():
+    model = split_into_heads("Transpose <perm = [0, 2, 1, 3]> (heads)")
+    assert refusal(model, {"x": [1, "n", 4]}, strict=True).node == "Reshape_heads"
+
+
 def test_an_inferred_count_that_is_averaged_may_grow():
     error = refusal(split_into_heads("ReduceMean(heads, axes)"), {"x": [1, "n", 4]})
     assert "counts how often it fits" in error.message

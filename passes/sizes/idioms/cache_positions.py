@@ -23,7 +23,7 @@ from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.generators import rotary, steps, waves
 from onnx_mend.passes.sizes.generators.arrangement import Cut, Reshape
-from onnx_mend.passes.sizes.generators.content import Content, is_close, is_uniform
+from onnx_mend.passes.sizes.generators.content import Content, is_close, is_uniform, precision
 from onnx_mend.passes.sizes.generators.nodes import Existing, Recomputed
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, Variant, combine
 from onnx_mend.passes.sizes.generators.terms import Array, Index, Term, cast
@@ -192,7 +192,8 @@ class CachePositions:
             if rates.any() and is_close(content.array, angles, error=content.context.rounding):
                 fitting[first] = rates
         periods = {first: 1 / abs(rates).max() for first, rates in fitting.items()}
-        whole = (first for first, it in periods.items() if np.isclose(it, round(it), 1e-3, 0))
+        error = 4 * precision(content.array)
+        whole = (first for first, it in periods.items() if np.isclose(it, round(it), error, 0))
         return [_after_cache(self._positions(it) * fitting[it]) for it in [*whole, *fitting][:1]]
 
     def _compares_keys(self, node: ir.Node, value: ir.Value) -> bool:
