@@ -248,33 +248,17 @@ def test_the_last_steps_of_a_causal_convolution_may_be_as_many_as_its_input_has(
     assert refusal(model, {"x": [1, 1, "n"]}).node == "Slice_y"
 
 
-LAYER_NUMBERS = [
-    (9, "y = Pow(x, number)", 3, lambda x: x**3),
-    (
-        16,
-        """scaled = Mul(x, number)  heads = Reshape(scaled, to)
-           y = ReduceMax <keepdims = 0> (heads, two)""",
-        0.25,
-        lambda x: x.reshape(1, -1, 4, 16).max(2) / 4,
-    ),
-]
+def test_a_scale_before_heads_as_wide_as_the_length_may_follow_either():
+    body = """scaled = Mul(x, number)  heads = Reshape(scaled, to)
+              y = ReduceMax <keepdims = 0> (heads, two)"""
+    model = exported("1,16,64", body, 3, number=np.float32(0.25), to=[1, 16, 4, 16], two=[2])
+    asked = {"x": [1, "n", 64]}
+    assert "1 / sqrt(n) (size-number)" in refusal(model, asked).message
+    result = repaired(model, asked, assume="number-by-chance")
+    assert_computes(result, lambda x: x.reshape(1, -1, 4, 16).max(2) / 4, (1, 5, 64))
 
 
-@pytest.mark.parametrize("length, body, number, source", LAYER_NUMBERS, ids=["cube", "head"])
-def test_a_layer_explains_a_number_that_the_length_gives_too(length, body, number, source):
-    constants = {"number": np.float32(number), "to": [1, length, 4, 16], "two": [2]}
-    model, asked = exported(f"1,{length},64", body, 3, **constants), {"x": [1, "n", 64]}
-    assert_computes(repaired(model, asked), source, (1, 5, 64))
-    assert "number-by-chance" in refusal(model, asked, strict=True).message
-
-
-@pytest.mark.parametrize("width, is_served", [(64, True), (48, False)])
-def test_the_root_of_their_width_explains_a_factor_on_embeddings(width, is_served):
+def test_a_factor_on_embeddings_may_be_the_length_or_the_root_of_their_width():
     text = "g (int64[1,8] x) => (float[?,?,?] y) { rows = Gather(table, x)  y = Mul(rows, eight) }"
-    table, ids = noise(10, width), np.array([[1, 2, 3]])
-    model = parse(text, table=table, eight=np.float32(8))
-    if is_served:
-        result = repaired(model, {"x": [1, "n"]})
-        np.testing.assert_allclose(run(result.model, x=ids)[0], 8 * table[ids])
-    else:
-        assert "n (size-number)" in refusal(model, {"x": [1, "n"]}).message
+    model = parse(text, table=noise(10, 64), eight=np.float32(8))
+    assert "n (size-number)" in refusal(model, {"x": [1, "n"]}).message

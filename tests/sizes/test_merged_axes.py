@@ -52,16 +52,11 @@ def split_into_heads(then):
     return parse(text, to=[1, 6, -1, 4], axes=[2])
 
 
-def test_an_inferred_count_of_one_head_stays_one():
-    result = repaired(
-        split_into_heads("Transpose <perm = [0, 2, 1, 3]> (heads)"), {"x": [1, "n", 4]}
-    )
+def test_one_head_may_be_one_group_of_many():
+    model, asked = split_into_heads("Transpose <perm = [0, 2, 1, 3]> (heads)"), {"x": [1, "n", 4]}
+    assert "counts how often it fits" in refusal(model, asked).message
+    result = repaired(model, asked, assume="memory-order")
     assert_computes(result, lambda x: x[:, None], (1, 12, 4), (1, 5, 4))
-
-
-def test_under_strict_one_head_may_be_one_group_of_many():
-    model = split_into_heads("Transpose <perm = [0, 2, 1, 3]> (heads)")
-    assert refusal(model, {"x": [1, "n", 4]}, strict=True).node == "Reshape_heads"
 
 
 def test_an_inferred_count_that_is_averaged_may_grow():

@@ -109,7 +109,8 @@ def test_a_roll_by_a_remainder_may_be_by_half_of_the_length():
 
 def test_cells_that_start_far_into_a_table_may_be_its_centre():
     ids = (np.arange(5, 5 + H)[:, None] * 16 + np.arange(3, 3 + W)).ravel()
-    assert "the file fits both" in refusal(cells_with_positions(noise(256, 4), ids), IMAGE).message
+    error = refusal(cells_with_positions(noise(256, 4), ids), IMAGE)
+    assert "computed from the size" in error.message
 
 
 def test_a_centre_crop_of_an_even_table_is_limited_to_even_sides():

@@ -6,18 +6,15 @@ import math
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.graph.nodes import is_standard
-from onnx_mend.passes.sizes.analyses.precision import producer_of, readers_of
-from onnx_mend.passes.sizes.constants.number_signs import Numbers, is_usual, nearby_dims
+from onnx_mend.passes.sizes.constants.number_signs import is_usual, nearby_dims
 from onnx_mend.passes.sizes.engine.walk import Walk
-from onnx_mend.passes.sizes.generators.content import MASK_FILL, precision
+from onnx_mend.passes.sizes.generators.content import MASK_FILL
 from onnx_mend.passes.sizes.generators.numbers import is_copy_of, is_everyday, is_short
 from onnx_mend.passes.sizes.thresholds import LARGEST_EPSILON, SMALLEST_TELLING_SIZE
 
 _MOST_TYPED_DIGITS = 2
 _COARSE_ROUNDING = 6e-4
 _MOST_WIDTHS = 4
-_CUBE = 3
 _IN_LAYERS = (
     *(0.044715, 1.702, 0.044715 * math.sqrt(2 / math.pi)),  # GELU
     *(1.6732632, 1.0507010, 1.6732632 * 1.0507010),  # SELU
@@ -43,20 +40,6 @@ def is_familiar(walk: Walk, node: ir.Node, number: float, rounding: float = 0) -
     return is_usual(number, rounding) or any(
         is_copy_of(number, it, rounding) for it in (*known, *_IN_IMAGES)
     )
-
-
-def belongs_to_a_layer(walk: Walk, numbers: Numbers) -> bool:
-    """GELU cubes its input. The root of a width scales embeddings, and the queries of a head."""
-    node, array = numbers.node, numbers.array
-    if not numbers.is_factor:
-        return (node.op_type, numbers.index) == ("Pow", 1) and bool((array == _CUBE).all())
-    lookup = producer_of(node.inputs[1 - numbers.index])
-    table = lookup.inputs[0] if lookup and is_standard(lookup, "Gather") else None
-    heads = [it for it in readers_of(node) if is_standard(it, "Reshape")]
-    scaled = [node] if table is not None and walk.is_constant(table) else heads
-    widths = (dim for it in scaled for dim in (walk.fact(it.outputs[0]).shape or ())[-1:])
-    roots = (it**power for it in widths if isinstance(it, int) and it for power in (1 / 2, -1 / 2))
-    return any(is_copy_of(float(array.item()), it, precision(array)) for it in roots)
 
 
 def is_odd(walk: Walk, node: ir.Node, number: float, rounding: float) -> bool:

@@ -15,11 +15,7 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_standard, optional_input
 from onnx_mend.passes.sizes.analyses.precision import keeps_content, producer_of, source_of
 from onnx_mend.passes.sizes.constants.contents import contents_of
-from onnx_mend.passes.sizes.constants.known_numbers import (
-    belongs_to_a_layer,
-    static_dims,
-    telling_sizes,
-)
+from onnx_mend.passes.sizes.constants.known_numbers import static_dims, telling_sizes
 from onnx_mend.passes.sizes.constants.number_signs import Numbers, is_usual
 from onnx_mend.passes.sizes.constants.odd_numbers import may_be_computed
 from onnx_mend.passes.sizes.engine.walk import Walk
@@ -82,8 +78,7 @@ def _may_follow(walk: Walk, numbers: Numbers, lengths: Sequence[Dim]) -> bool:
         return True
     # Settings give odd factors to the rotary waves of a long context, and to log buckets.
     scaled = producer_of(numbers.node.inputs[1 - numbers.index])
-    is_setting = is_standard(scaled, "Cos", "Log", "Sin") or belongs_to_a_layer(walk, numbers)
-    return not is_setting and may_be_computed(walk, numbers)
+    return not is_standard(scaled, "Cos", "Log", "Sin") and may_be_computed(walk, numbers)
 
 
 def _nodes_behind(walk: Walk, value: ir.Value) -> Iterator[ir.Node]:

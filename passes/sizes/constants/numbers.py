@@ -31,7 +31,6 @@ from onnx_mend.passes.sizes.constants.kept_numbers import (
     is_bound,
     keep_in_doubt,
 )
-from onnx_mend.passes.sizes.constants.known_numbers import belongs_to_a_layer
 from onnx_mend.passes.sizes.constants.lanes import MOST_NUMBERS
 from onnx_mend.passes.sizes.constants.number_signs import Numbers, Readings
 from onnx_mend.passes.sizes.constants.odd_numbers import (
@@ -144,9 +143,6 @@ def _decide(walk: Walk, numbers: Numbers, in_grid: Readings) -> None:
             keep_in_doubt(walk, node, f"input {index}", literal, doubt=Doubt(RESIZE_RATIO, ratios))
         elif is_unfamiliar(walk, numbers):
             keep_in_doubt(walk, node, f"input {index}", literal, doubt=None)
-        return
-    if not signs and not differs and belongs_to_a_layer(walk, numbers):
-        keep_in_doubt(walk, node, f"input {index}", literal, doubt=None)
         return
     computed = _computed(numbers.array, readings, Kind.COUNT if counts else Kind.SIZE)
     if addresses and not counts:  # with a fixed number, they would miss an axis of another size

@@ -19,11 +19,11 @@ from onnx_mend.passes.sizes.engine.decisions import Candidate
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.idioms.unit_lengths import doubts_of_joined_cells, may_misplace_a_cell
 from onnx_mend.passes.sizes.origins import layout
-from onnx_mend.passes.sizes.origins.readings import Reading, order_after
+from onnx_mend.passes.sizes.origins.readings import (
+    Reading,
+)
 from onnx_mend.passes.sizes.sites.upstream import is_batch
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
-
-_HEADS_FIRST = ((0, 2, 1, 3), (0, 2, 3, 1))  # the second is of keys
 
 
 def doubts_of_units(walk: Walk, source: Sequence[Dim], reading: Reading) -> tuple[Doubt, ...]:
@@ -85,8 +85,7 @@ def with_doubts(
         doubts += [Doubt(rules.IDLE_SQUEEZE)] * any(it not in shape for it in lost)
     if kept is not None and -1 in target[1:] and 1 not in source[1:]:
         axis = target.index(-1)
-        is_count = shape[axis] == 1 != kept[axis] and not _is_one_head(node, source, target)
-        doubts += [Doubt(rules.INFERRED_COUNT)] * is_count
+        doubts += [Doubt(rules.INFERRED_COUNT)] * (shape[axis] == 1 != kept[axis])
     if node.op_type != "Squeeze" and may_misplace_a_cell(walk, tuple(source), target, shape):
         doubts.append(Doubt(rules.MISPLACED_UNIT))
     if -1 in target and not candidate.value.is_exact and _names_a_side(walk, source, target, shape):
@@ -98,11 +97,6 @@ def with_doubts(
     if kept is not None and -1 in target and _crosses_windows(candidate.value, target):
         doubts.append(Doubt(rules.OTHER_PRODUCT))
     return replace(candidate, doubts=tuple(dict.fromkeys(doubts)))
-
-
-def _is_one_head(node: ir.Node, source: Sequence[Dim], target: Sequence[Dim]) -> bool:
-    """`view(batch, n, -1, size)` counts heads, which attention then moves before the steps."""
-    return tuple(target[2:]) == (-1, source[-1]) and order_after(node, 4) in _HEADS_FIRST
 
 
 def _names_a_side(
