@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,6 +21,11 @@ class Assumption:
 
     rule: str
     node: str | None = None
+
+
+def sample_flags(names: Collection[str]) -> str:
+    """The flags that tell these dims' sizes at export, for the user to fill in."""
+    return " ".join(f"--sample {shlex.quote(f'{name}=SIZE')}" for name in sorted(names))
 
 
 def assume_flag(rule: str, node: str | None = None) -> str:

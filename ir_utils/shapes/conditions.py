@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims.relations import Relation
 from onnx_mend.ir_utils.dims.search import Conditions, Wish
+from onnx_mend.ir_utils.graph.nodes import attribute, optional_input, standard_nodes
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import Constraint
 from onnx_mend.ir_utils.shapes.grouped_query import growing_caches
@@ -42,7 +43,7 @@ def condition_tiers(
     required = reduced(_relation(it, strict=False) for it in analysis.constraints)
     sized = {dim for fact in analysis.facts.values() for dim in fact.shape or () if dim != 0}
     positive = usable(Relation(1, "<=", dim) for dim in sorted(sized, key=repr))
-    positive = [it for it in positive if _holds_when_large(it)]
+    positive = [it for it in (*positive, *usable(_reflections(analysis))) if _holds_when_large(it)]
     wanted = reduced(_relation(it, strict=True) for it in analysis.constraints)
     wanted += [*reduced(growing_caches(analysis.model, analysis)), *positive]
     # What the export itself does not meet cannot be needed.
@@ -58,6 +59,17 @@ def strictest_met(tiers: Sequence[Sequence[Relation]], wishes: Mapping[str, Wish
     listed = (Conditions(tier, list(wishes)) for tier in tiers)
     found = next((it for it in listed if it.solve(wishes) is not None), None)
     return found or Conditions((), list(wishes))
+
+
+def _reflections(analysis: ShapeAnalysis) -> Iterator[Relation]:
+    """A Pad reflects an axis only once, so a centred STFT needs half a window of samples."""
+    for node in standard_nodes(analysis.model.graph, ("Pad",)):
+        if attribute(node, "mode") == "reflect" and optional_input(node, 3) is None:
+            shape = analysis.fact(optional_input(node, 0)).shape or ()
+            pads = attribute(node, "pads") or analysis.fact(optional_input(node, 1)).dims or ()
+            for amount, length in zip(pads, shape * 2):
+                if amount != 0:
+                    yield Relation(amount + 1, "<=", length, node.name)
 
 
 def _with_equal_dims_merged(relations: Iterable[Relation], names: Iterable[str]) -> list[Relation]:

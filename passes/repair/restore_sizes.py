@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
@@ -14,8 +13,6 @@ from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Limit, Severity
 from onnx_mend.ir_utils.graph.annotations import forget_claims, has_other_size
 from onnx_mend.ir_utils.graph.nodes import computed_values, upstream_values
 from onnx_mend.ir_utils.rewriting.inlining import inline_functions
-from onnx_mend.ir_utils.rewriting.limit_guard import guard_limits, unguarded
-from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Constraint
 from onnx_mend.passes.base import Pass, PassContext
 from onnx_mend.passes.batching.add_batch import AddBatch
@@ -23,9 +20,9 @@ from onnx_mend.passes.batching.hold_batch import HoldBatch
 from onnx_mend.passes.batching.initializer_inputs import literals_made_constant
 from onnx_mend.passes.inputs import interface
 from onnx_mend.passes.inputs.outputs import declare_output_dims
-from onnx_mend.passes.request import assume_flag
+from onnx_mend.passes.repair.traced_dims import TracedDims
+from onnx_mend.passes.request import sample_flags
 from onnx_mend.passes.rules.caution import Weight
-from onnx_mend.passes.rules.sizes import FLOORED_QUOTIENT, TRUNCATED_QUOTIENT
 from onnx_mend.passes.sizes.evidence.export_sizes import (
     ExportSizes,
     live_constraints,
@@ -36,8 +33,8 @@ from onnx_mend.passes.sizes.evidence.pins import (
     broadcasts_a_length,
     limits_of,
     pinned_names,
+    ties_two_dims,
 )
-from onnx_mend.passes.sizes.evidence.truncation import exact_divisions
 from onnx_mend.passes.sizes.evidence.user import given_sample, node_named
 
 
@@ -75,7 +72,8 @@ class _Restoration:
             export = self._export_sizes({n: size for n, size in given.items() if n not in at_once})
         self._report_fixed_dims(export)
         self._restore(export, set(wanted.sample))
-        self._limit_quotients(export)
+        if TracedDims(self.model, self.context, {*wanted.sample, *export.frozen}).settle():
+            self._changed()
         later = {name: size for name, size in wanted.pins.items() if name not in at_once}
         if later:
             self.context.restored.dynamic_form = self.model.clone()
@@ -138,31 +136,6 @@ class _Restoration:
         self.context.restored.sample.update(export.sample)
         self.context.restored.baked |= requested
 
-    def _limit_quotients(self, export: ExportSizes) -> None:
-        """In a dim that was dynamic all along, `-(-n // 2)` is wrong at odd sizes."""
-        analysis, request = self.context.analysis(self.model), self.request
-        limits = [
-            limit
-            for limit in exact_divisions(analysis, export.sample)
-            if request.least_weight(limit.node) <= Weight.COMMON
-            and not request.assumes(TRUNCATED_QUOTIENT.id, limit.node)
-        ]
-        if not (limits := unguarded(self.model.graph, limits)):
-            return
-        rewriter = Rewriter(self.model, analysis)
-        guard_limits(rewriter, limits)
-        rewriter.finish()
-        self._changed()
-        self.context.limits += limits
-        for limit in limits:
-            flags = f"{_sample_flags(limit.symbols)} {assume_flag(FLOORED_QUOTIENT.id)}"
-            message = (
-                "it rounds a negative size up, unlike Python's `//`, and now fails where they "
-                f"differ; to round down, give {flags}"
-            )
-            node = node_named(self.model, limit.node or "")
-            self.context.report_repair("truncated-division", node, message)
-
     def _refuses_untold(self, names: set[str]) -> bool:
         """Without its size at export, nothing tells whether a dim went into a literal."""
         from onnx_mend.passes.sizes.evidence.untold_sizes import open_literals
@@ -173,7 +146,7 @@ class _Restoration:
                     f"{number:g} may have been computed from {' or '.join(sorted(names))}: "
                     "the declared shapes show that the inputs were relabelled after export"
                 )
-                hint = f"tell the export-time sizes: {_sample_flags(names)}"
+                hint = f"tell the export-time sizes: {sample_flags(names)}"
                 self.context.refuse("size-unresolved", node.name, message, hint)
                 return True
         return False
@@ -200,8 +173,8 @@ class _Restoration:
         firsts = {(pinned_names([pin]), pin.kind): pin for pin in reversed(pins)}
         for (names, kind), pin in (item for item in reversed(firsts.items()) if item[0][0]):
             listed = ", ".join(sorted(names))
-            asking = f"if a size is baked in, tell the export-time sizes: {_sample_flags(names)}"
-            if kind == "broadcast":
+            asking = f"if a size is baked in, tell the export-time sizes: {sample_flags(names)}"
+            if kind == "broadcast" and not ties_two_dims(pin):
                 message = f"{listed} takes only some values: {pin.left} and {pin.right} broadcast"
                 if broadcasts_a_length(pin, self.context.analysis(self.model)):
                     self._note("dim-restricted", pin.node.name, message, Severity.WARNING, asking)
@@ -288,10 +261,6 @@ class _Restoration:
             self.context.refuse(
                 "size-conflict", constraint.node.name, message, hint if is_edited else None
             )
-
-
-def _sample_flags(names: Collection[str]) -> str:
-    return " ".join(f"--sample {shlex.quote(f'{name}=SIZE')}" for name in sorted(names))
 
 
 def _listed(sizes: Mapping[str, int]) -> str:

@@ -42,5 +42,12 @@ FIXED_FRONT = Rule(
     rivals=(common("one that is centred", "centred-cut"),),
     example="x[:8] of an axis of 4*((n + 3)//4) starts at 0 for every n",
 )
+OTHER_CROP = common("a source that keeps the other end of a longer input, or takes none")
+PAD_CROPS = Rule(
+    "pad-crops",
+    "a pad up to a fixed size crops a longer axis, at the end that it fills",
+    rivals=(OTHER_CROP,),
+    example="a pad of 8 - n at the back keeps the first 8 steps of 11",
+)
 OTHER_ENDS = rare("a pad that comes first, or is shared between both ends")
 FILLS = (PAD_TO_WINDOW, PAD_REFLECT, PAD_ZEROS, PAD_EDGE, PAD_SYMMETRIC)

@@ -13,6 +13,7 @@ from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit, Severity
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import is_standard
+from onnx_mend.ir_utils.graph.stored_limits import stored_limits
 from onnx_mend.ir_utils.rewriting.limit_guard import excess, guard_limits, unguarded
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
@@ -29,7 +30,7 @@ class GuardLimits(TargetPass):
 
     def run(self, model: ir.Model, context: PassContext) -> bool:
         analysis = context.analysis(model)
-        limits = unguarded(model.graph, _limits(analysis, context.limits))
+        limits = unguarded(model.graph, _limits(analysis, [*context.limits, *stored_limits(model)]))
         has_carrier = any(value.producer() for value in model.graph.outputs)
         is_possible = has_carrier and model.opset_imports.get("", 0) >= MINIMUM_OPSET
         for limit in limits:

@@ -62,3 +62,13 @@ def test_a_slow_model_is_tried_on_both_sides_of_its_sample_at_little_cost():
     small, large, _ = space.new_sizes()
     assert small["batch"] > 1 and small["h"] < 240 and small["w"] < 320
     assert large["batch"] == 1 and 480 < large["h"] < 560 and 640 < large["w"] < 760
+
+
+def test_a_signal_is_long_enough_to_be_reflected():
+    body = 'y = Pad <mode = "reflect"> (x, pads)'
+    chosen = space(unary(body, "batch, samples", "?, ?", pads=ints(0, 200, 0, 200))).new_sizes()
+    assert chosen and all(sizes["samples"] > 200 for sizes in chosen)
+
+
+def test_a_lone_letter_behind_the_batch_is_no_second_batch():
+    assert space(unary("y = Relu(x)", "batch, n")).row_dims == ["batch"]

@@ -77,9 +77,9 @@ class SizeSpace:
         )
 
     def is_called_a_batch(self, name: str) -> bool:
-        """By its name. A lone letter needs a batch's place too: the `n` of `[1, n]` is a length."""
+        """By its name. A lone letter needs a batch's place too: the `n` of `[b, n]` is a length."""
         places = (
-            shape[:1] if shape and isinstance(shape[0], int) else shape[:2]
+            shape[:1] if shape and _takes_the_rows(shape[0]) else shape[:2]
             for shape in self.shapes.values()
         )
         return is_batch_name(name) and (
@@ -262,6 +262,10 @@ class SizeSpace:
         )
         names = filter(None, (dims.symbol_name(dim) for shape in images for dim in shape))
         return {name for name in names if not re.search("seq|past|dim", name)}
+
+
+def _takes_the_rows(first: Dim) -> bool:
+    return isinstance(first, int) or is_batch_name(str(first))
 
 
 def _is_upper_bound(relation: Relation) -> bool:

@@ -105,9 +105,7 @@ def _as_remainders(limits: Sequence[Limit]) -> list[Limit] | None:
     """Equalities in one dim as one condition on its remainder, if they come to that."""
     (name,), differences = limits[0].symbols, [limit.left - limit.right for limit in limits]
     period = math.lcm(*map(period_of, differences))
-    if not 0 < period <= MAX_PERIOD or any(
-        dims.evaluate(it, {name: 0}) != dims.evaluate(it, {name: period}) for it in differences
-    ):
+    if not 0 < period <= MAX_PERIOD or not all(map(is_periodic, differences)):
         return None
     served = [all(limit.holds({name: size}) for limit in limits) for size in range(period)]
     period = next(p for p in range(1, period + 1) if served == served[:p] * (len(served) // p))
@@ -119,6 +117,13 @@ def _as_remainders(limits: Sequence[Limit]) -> list[Limit] | None:
     if sum(served) == 1:
         return [Limit(size % period, "==", starts[0], node)]
     return [Limit((size - starts[0]) % period, "<=", sum(served) - 1, node)]
+
+
+def is_periodic(dim: Dim) -> bool:
+    """Whether the dim depends on the remainder of one size alone, as `n - 8*(n//8)` does."""
+    names, period = dims.symbols_of(dim), period_of(dim)
+    ends = (dims.evaluate(dim, dict.fromkeys(names, size)) for size in (0, period))
+    return len(names) == 1 and period > 0 and len(set(ends)) == 1
 
 
 def period_of(dim: Dim) -> int:

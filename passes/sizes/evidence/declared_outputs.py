@@ -1,20 +1,23 @@
-"""Outputs that their author declared to follow an input dim, and that a literal holds at one size.
+"""Outputs whose dims are not what their author declared.
 
-Either the tracer baked that size in, or the declaration is false. Both are common.
+Either the tracer baked a size or a branch in, or the declaration is false. Both are common.
 """
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.graph.annotations import claimed_dims
-from onnx_mend.ir_utils.graph.nodes import is_standard, upstream_values
+from onnx_mend.ir_utils.graph.annotations import claimed_dims, is_made_up
+from onnx_mend.ir_utils.graph.nodes import is_standard, optional_input, upstream_values
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.passes.sizes.engine.limits import is_periodic
 from onnx_mend.passes.sizes.evidence.annotations import SizeAtExport
 
 _MAKING = ("AffineGrid", "Col2Im", "ConstantOfShape", "Expand", "MaxUnpool", "Resize", "Tile")
@@ -22,14 +25,13 @@ _CUTTING = ("CenterCropPad", "DFT", "Resize", "Slice", "TopK")
 
 
 def held_outputs(analysis: ShapeAnalysis) -> Iterator[SizeAtExport]:
-    """Each such declared dim, with the size at which it is held."""
+    """Each input dim that an output is declared to follow, with the size at which it is held."""
     for value in analysis.model.graph.outputs:
         shape, node = analysis.fact(value).shape or (), value.producer()
         for dim, claim in zip(shape, claimed_dims(value, len(shape), analysis.input_symbols)):
             if node is None or claim is None or _most(claim) or (size := _most(dim)) < 2:
                 continue
-            above = dict.fromkeys([node, *(it.producer() for it in upstream_values(node))])
-            if any(_holds(analysis, it, claim, size) for it in above if it is not None):
+            if any(_holds(analysis, it, claim, size) for it in _above(node)):
                 yield claim, size
 
 
@@ -50,3 +52,53 @@ def _holds(analysis: ShapeAnalysis, node: ir.Node, claim: Dim, size: int) -> boo
         _most(new) > 1 and not _most(old) and dims.symbols_of(claim) <= dims.symbols_of(old)
         for old, new in zip(before, after)
     )
+
+
+def pinched_outputs(analysis: ShapeAnalysis) -> Iterator[tuple[ir.Value, int, ir.Node]]:
+    """Output axes with a name of their own, such as `frames`, that a Resize or a Pad fixes."""
+    for value in analysis.model.graph.outputs:
+        shape, node, declared = analysis.fact(value).shape or (), value.producer(), value.shape
+        if node is None or declared is None or len(declared) != len(shape):
+            continue
+        claims = claimed_dims(value, len(shape), analysis.input_symbols)
+        for axis, (dim, name, claim) in enumerate(zip(shape, declared, claims)):
+            is_named = claim is None and not is_made_up(getattr(name, "value", None) or "")
+            if is_named and isinstance(dim, int) and dim > 1:
+                pinching = (it for it in _above(node) if _pinches(analysis, it, shape, axis))
+                yield from ((value, axis, it) for it in itertools.islice(pinching, 1))
+
+
+def _pinches(analysis: ShapeAnalysis, node: ir.Node, output: Sequence[Dim], axis: int) -> bool:
+    """Whether the node gives one size to that axis, which grew with the input until then."""
+    if not is_standard(node, "Pad", "Resize"):
+        return False
+    before, after = (analysis.fact(it).shape or () for it in (node.inputs[0], node.outputs[0]))
+    if not len(before) == len(after) == len(output) or _most(before[axis]):
+        return False
+    # A model that begins by resizing its image has maps of one size on purpose.
+    return after[axis] == output[axis] if node.op_type == "Resize" else bool(_most(after[axis]))
+
+
+def short_outputs(analysis: ShapeAnalysis) -> Iterator[Limit]:
+    """Where an output is as long as declared, if a crop to that length can only leave it shorter.
+
+    Such a crop is what a tracer keeps of `pad(y) if len(y) < n else y[:n]`.
+    """
+    for value in analysis.model.graph.outputs:
+        shape, node = analysis.fact(value).shape or (), value.producer()
+        for dim, claim in zip(shape, claimed_dims(value, len(shape), analysis.input_symbols)):
+            if node and claim and is_periodic(claim - dim) and dims.is_at_most(dim, claim):
+                crops = (it for it in _above(node) if _is_idle_crop(analysis, it, dim, claim))
+                yield from (Limit(dim, "==", claim, it.name) for it in itertools.islice(crops, 1))
+
+
+def _is_idle_crop(analysis: ShapeAnalysis, node: ir.Node, length: Dim, end: Dim) -> bool:
+    if not is_standard(node, "Slice"):
+        return False
+    ends = analysis.fact(optional_input(node, 2)).elements or ()
+    return end in ends and length in (analysis.fact(node.inputs[0]).shape or ())
+
+
+def _above(node: ir.Node) -> Iterable[ir.Node]:
+    """The node, and all that it reads from."""
+    return filter(None, dict.fromkeys([node, *(it.producer() for it in upstream_values(node))]))

@@ -19,7 +19,7 @@ from onnx_mend.passes.sizes.operand_roles import data_axes
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
 SIZES = range(1, 2**24)
-_ROUND_SIZE = 2**10 * 3**2 * 5 * 7
+ROUND_SIZE = 2**10 * 3**2 * 5 * 7
 """Stands for a dim that both sides have as a factor. Every common stride divides it."""
 
 
@@ -53,21 +53,35 @@ def pinned_names(pins: Iterable[Constraint]) -> frozenset[str]:
 def difference_of(pin: Constraint) -> Dim:
     """What must be 0, in the pinned dims alone: `batch*seq - 10*batch` pins only seq."""
     shared = dims.symbols_of(pin.left) & dims.symbols_of(pin.right)
-    return with_sizes(pin.left - pin.right, dict.fromkeys(shared, _ROUND_SIZE))
+    return with_sizes(pin.left - pin.right, dict.fromkeys(shared, ROUND_SIZE))
+
+
+def ties_two_dims(pin: Constraint) -> bool:
+    """Whether the pinned dim must follow the shared one, as in `height*width == height*height`."""
+    shared = dims.symbols_of(pin.left) & dims.symbols_of(pin.right)
+    doubled = with_sizes(pin.left - pin.right, dict.fromkeys(shared, 2 * ROUND_SIZE))
+    return _reduced(doubled) != _reduced(difference_of(pin))
+
+
+def _reduced(difference: Dim) -> Dim:
+    """Without a common factor, and with a positive first term."""
+    terms = dims.terms_of(difference)
+    scale = math.gcd(*(coefficient for _, coefficient in terms))
+    return dims.from_terms((it, c // (scale if terms[0][1] > 0 else -scale)) for it, c in terms)
 
 
 def limits_of(pin: Constraint) -> list[Limit]:
     """An equality in its plainest form. For one dim, that is the range of its sizes."""
     difference, node = difference_of(pin), pin.node.name
+    if ties_two_dims(pin):
+        return [Limit(pin.left, "==", pin.right, node)]
     name, *others = dims.symbols_of(difference)
     if not others and (sizes := solutions(difference, name)):
         dim = dims.symbol(name)
         if len(sizes) == 1:
             return [Limit(dim, "==", sizes[0], node)]
         return [Limit(dim, ">=", sizes[0], node), Limit(dim, "<=", sizes[-1], node)]
-    terms = dims.terms_of(difference)
-    scale = math.gcd(*(coefficient for _, coefficient in terms)) * (1 if terms[0][1] > 0 else -1)
-    difference = dims.from_terms((monomial, c // scale) for monomial, c in terms)
+    difference = _reduced(difference)
     number = -next((c for monomial, c in dims.terms_of(difference) if not monomial), 0)
     return [Limit(difference + number, "==", number, node)]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 import onnx_ir as ir
 
@@ -31,12 +31,11 @@ def inexact_quotient(analysis: ShapeAnalysis, node: ir.Node) -> tuple[Expr, int]
     return None if is_corrected else (size, divisor)
 
 
-def exact_divisions(analysis: ShapeAnalysis, decided: Collection[str]) -> Iterator[Limit]:
-    """For each negated size of other dims than these, where both roundings give the same."""
+def exact_divisions(analysis: ShapeAnalysis) -> Iterator[Limit]:
+    """For each negated size, where both roundings give the same."""
     graph = analysis.model.graph
     live = live_nodes(graph)
     for node in (it for it in standard_nodes(graph, ("Div",)) if it in live):
         size, divisor = inexact_quotient(analysis, node) or (0, 1)
-        is_open = size != 0 and analysis.is_resolved(size) and dims.bounds(size)[1] <= 0
-        if is_open and dims.symbols_of(size).isdisjoint(decided):
+        if size != 0 and analysis.is_resolved(size) and dims.bounds(size)[1] <= 0:
             yield Limit(-size % divisor, "==", 0, node.name)

@@ -12,20 +12,23 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import is_standard, optional_input
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.rules.doubt import Doubt
+from onnx_mend.passes.rules.padding import OTHER_CROP, PAD_CROPS
 from onnx_mend.passes.sizes.analyses.precision import readers_of
 from onnx_mend.passes.sizes.engine.decisions import Decision, Slot
 from onnx_mend.passes.sizes.engine.rivals import erased_choices
 from onnx_mend.passes.sizes.engine.walk import Walk
+from onnx_mend.passes.sizes.sites.ends import front_fills
 from onnx_mend.passes.sizes.sites.upstream import is_margin
 
 
 def doubt_pinned_axes(walk: Walk, layers: Collection[str]) -> None:
     """Weights are sure, unless a Reshape that has other readings lies on the way to them."""
     nodes = [choice.node for choice in erased_choices(walk)]
-    for decision in walk.plan.decisions:
+    for decision in list(walk.plan.decisions):
         if (lengths := _pinned_lengths(walk, decision)) is None:
             continue
-        _limit_a_cut_pad(walk, decision.slot.node, *lengths)
+        if decision.slot.node.op_type == "Pad":
+            _doubt_a_cropping_pad(walk, decision.slot.node, *lengths)
         cause = decision.forced_by
         is_unsure = cause is not None and cause.op_type not in layers and not decision.choice
         if is_unsure or _moves_a_margin(walk, decision, *lengths):
@@ -37,12 +40,15 @@ def doubt_pinned_axes(walk: Walk, layers: Collection[str]) -> None:
         walk.decide.keep(slot, rules.PINNED_AXIS, Doubt(rules.LOST_SIZE))
 
 
-def _limit_a_cut_pad(walk: Walk, node: ir.Node, before: Dim, after: Dim) -> None:
-    """The source leaves a longer axis to the Slice that follows, where our pad would crop it."""
+def _doubt_a_cropping_pad(walk: Walk, node: ir.Node, before: Dim, after: Dim) -> None:
+    """Our pad crops a longer axis at the end that it fills. A Slice after it shows the source's."""
     cuts = (it for it in readers_of(node) if is_standard(it, "Slice"))
-    starts = (start for it in cuts for start in walk.fact(optional_input(it, 1)).ints or ())
-    if node.op_type == "Pad" and -walk.sample.at(after) in starts:
-        walk.plan.guard(Limit(before, "<=", after, node.name))
+    starts = {start for it in cuts for start in walk.fact(optional_input(it, 1)).ints or ()}
+    kept_end = -walk.sample.at(after) if after in walk.shared(front_fills) else 0
+    if starts != {kept_end}:
+        slot = Slot(node, "baked-pad", "a longer axis", "cropped", depends_on=[before])
+        within = (Limit(before, "<=", after),)
+        walk.decide.keep(slot, PAD_CROPS, Doubt(OTHER_CROP, within, is_as_likely=bool(starts)))
 
 
 def _pinned_lengths(walk: Walk, decision: Decision) -> tuple[Dim, Dim] | None:

@@ -1,0 +1,115 @@
+"""Limits and assumptions for the dims that were dynamic at export, and that no repair restores."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.diagnostics import Limit
+from onnx_mend.ir_utils.graph.stored_limits import stored_limits
+from onnx_mend.ir_utils.rewriting.limit_guard import guard_limits, unguarded
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
+from onnx_mend.passes.base import PassContext
+from onnx_mend.passes.request import assume_flag, sample_flags
+from onnx_mend.passes.rules.caution import Weight
+from onnx_mend.passes.rules.padding import ROUNDED_OUTPUT
+from onnx_mend.passes.rules.rule import Rule
+from onnx_mend.passes.rules.sizes import FLOORED_QUOTIENT, TRUNCATED_QUOTIENT
+from onnx_mend.passes.rules.tracing import FIXED_COUNT, STATIC_OUTPUT
+from onnx_mend.passes.sizes.engine.limits import merge_limits
+from onnx_mend.passes.sizes.evidence.counts import baked_counts
+from onnx_mend.passes.sizes.evidence.declared_outputs import pinched_outputs, short_outputs
+from onnx_mend.passes.sizes.evidence.requirements import required_limits
+from onnx_mend.passes.sizes.evidence.truncation import exact_divisions
+from onnx_mend.passes.sizes.evidence.user import node_named
+
+
+class TracedDims:
+    """Reads what a tracer has left in a graph. The dims in `frozen` were static at export."""
+
+    def __init__(self, model: ir.Model, context: PassContext, frozen: Collection[str]) -> None:
+        self._model, self._context, self._frozen = model, context, frozen
+
+    def settle(self) -> bool:
+        """Reports what is assumed, states the limits, and says whether a guard was added."""
+        self._assume_fixed_counts()
+        self._assume_static_outputs()
+        self._state_required_limits()
+        limits = [*self._quotient_limits(), *self._output_limits()]
+        if limits:
+            rewriter = Rewriter(self._model, self._context.analysis(self._model))
+            guard_limits(rewriter, limits)
+            rewriter.finish()
+            self._context.limits += limits
+        return bool(limits)
+
+    def _is_open(self, node: str | None, rule: Rule) -> bool:
+        """Whether the rule's common rival counts at this node."""
+        request = self._context.request
+        return request.least_weight(node) <= Weight.COMMON and not request.assumes(rule.id, node)
+
+    def _assume_fixed_counts(self) -> None:
+        for split, count, selector in baked_counts(self._context.analysis(self._model)):
+            message = f"it takes exactly {count} of the things that {selector.name} selects"
+            self._context.report_assumed("baked-count", split.name, message, FIXED_COUNT)
+
+    def _assume_static_outputs(self) -> None:
+        analysis = self._context.analysis(self._model)
+        for output, axis, node in pinched_outputs(analysis):
+            shape, before = (analysis.fact(it).shape or () for it in (output, node.inputs[0]))
+            if dims.symbols_of(before[axis]).isdisjoint(self._frozen):
+                code = "baked-pad" if node.op_type == "Pad" else "baked-resize"
+                message = (
+                    f"it holds axis {axis} of {output.name} at {shape[axis]}, which is declared "
+                    f"{output.shape} (--output-shape says what it is to be)"
+                )
+                self._context.report_assumed(code, node.name, message, STATIC_OUTPUT)
+
+    def _state_required_limits(self) -> None:
+        """The graph's own nodes fail outside these, so they need no guard."""
+        stated = {
+            (name, limit.relation)
+            for limit in (*stored_limits(self._model), *self._context.limits)
+            for name in limit.symbols
+        }
+        self._context.limits += [
+            limit
+            for limit in self._unsolved(required_limits(self._context.analysis(self._model)))
+            if stated.isdisjoint((name, limit.relation) for name in limit.symbols)
+        ]
+
+    def _quotient_limits(self) -> list[Limit]:
+        """`-(-n // 2)` is wrong at odd sizes."""
+        found = self._unsolved(exact_divisions(self._context.analysis(self._model)))
+        limits = [it for it in found if self._is_open(it.node, TRUNCATED_QUOTIENT)]
+        for limit in (limits := unguarded(self._model.graph, limits)):
+            flags = f"{sample_flags(limit.symbols)} {assume_flag(FLOORED_QUOTIENT.id)}"
+            message = (
+                "it rounds a negative size up, unlike Python's `//`, and now fails where they "
+                f"differ; to round down, give {flags}"
+            )
+            self._report("truncated-division", limit, message)
+        return limits
+
+    def _output_limits(self) -> list[Limit]:
+        found = self._unsolved(short_outputs(self._context.analysis(self._model)))
+        limits, problem = (
+            [],
+            "it crops an output to its declared length, and nothing pads it to that",
+        )
+        for limit in unguarded(self._model.graph, merge_limits(found, {})):
+            if self._is_open(limit.node, ROUNDED_OUTPUT):
+                limits.append(replace(limit, lifted_by=assume_flag(ROUNDED_OUTPUT.id)))
+                self._report("short-output", limit, f"{problem}, so a shorter one now fails")
+            else:
+                self._context.report_assumed("short-output", limit.node, problem, ROUNDED_OUTPUT)
+        return limits
+
+    def _unsolved(self, limits: Iterable[Limit]) -> list[Limit]:
+        return [it for it in limits if it.symbols.isdisjoint(self._context.restored.sample)]
+
+    def _report(self, code: str, limit: Limit, message: str) -> None:
+        self._context.report_repair(code, node_named(self._model, limit.node or ""), message)

@@ -1,0 +1,40 @@
+"""The sizes at which a graph fails by itself, as a traced Swin does off a multiple of 224."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.diagnostics import Limit
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.ir_utils.shapes.facts import Constraint
+from onnx_mend.passes.sizes.engine.limits import is_periodic, merge_limits
+from onnx_mend.passes.sizes.evidence.export_sizes import live_constraints
+from onnx_mend.passes.sizes.evidence.pins import ROUND_SIZE, with_sizes
+
+
+def required_limits(analysis: ShapeAnalysis) -> list[Limit]:
+    """The ends of the tables that the graph cuts to length, and the remainders that it needs."""
+    distinct = {
+        (it.left, it.right): it for it in live_constraints(analysis, analysis.constraints)[::-1]
+    }
+    known = (it for it in distinct.values() if all(map(analysis.is_resolved, (it.left, it.right))))
+    found = [limit for it in known for limit in (*_caps(it), *_remainders(it))]
+    return merge_limits(found[::-1], dict.fromkeys(analysis.input_symbols, ROUND_SIZE))
+
+
+def _caps(need: Constraint) -> Iterator[Limit]:
+    for capped, dim in ((need.left, need.right), (need.right, need.left)):
+        if (cap := dims.cap_of(capped, dim) or 0) > 1:  # one row broadcasts
+            yield Limit(dim, "<=", cap, need.node.name)
+
+
+def _remainders(need: Constraint) -> Iterator[Limit]:
+    """A count of elements is taken apart, with the other dims at a size that leaves none over."""
+    names = dims.symbols_of(need.left, need.right)
+    for name in sorted(names):
+        others = dict.fromkeys(names - {name}, ROUND_SIZE)
+        left, right = (with_sizes(it, others) for it in (need.left, need.right))
+        limit = Limit(left, "==", right, need.node.name)
+        if is_periodic(left - right) and (not others or limit.holds({name: ROUND_SIZE})):
+            yield limit

@@ -1,0 +1,128 @@
+"""Dynamic exports in which a tracer kept one branch of an `if`, or one run of a loop."""
+
+import numpy as np
+import pytest
+
+import onnx_mend
+from tests.repair.support import assert_computes, findings, limits, refusal, repaired
+from tests.support import noise, parse, run
+
+
+def assert_fails(result, *shape):
+    with pytest.raises(Exception, match="ONNXRuntimeError"):
+        run(result.model, x=noise(*shape))
+
+
+def windows():
+    text = """g (float[batch,h,w] x) => (float[?,?,?,?,?] y) {
+        sizes = Shape(x)  counts = Div(sizes, steps)
+        rows = Slice(counts, zero, two)  across = Slice(counts, two, three)
+        to = Concat <axis = 0> (rows, seven, across, seven)  y = Reshape(x, to) }"""
+    return parse(text, steps=[1, 7, 7], zero=[0], two=[2], three=[3], seven=[7])
+
+
+def test_windows_without_a_pad_state_their_multiple_for_each_side():
+    result = onnx_mend.repair(windows())
+    assert limits(result) == ["h % 7 == 0", "w % 7 == 0"]
+    assert not result.repairs
+    assert_computes(result, lambda x: x.reshape(2, 1, 7, 3, 7), (2, 7, 21))
+    assert_fails(result, 1, 8, 7)
+
+
+def test_a_second_repair_states_no_limit_twice():
+    assert limits(repaired(repaired(windows()).model)) == ["h % 7 == 0", "w % 7 == 0"]
+
+
+def test_a_target_guards_the_limits_that_a_model_has_stored():
+    result = repaired(repaired(windows()).model, target="iree")
+    guards = [node.name for node in result.model.graph if ": needs " in node.name]
+    assert len(guards) == 1 and "h is a multiple of 7" in guards[0]
+
+
+def test_a_table_that_is_cut_to_length_states_its_end():
+    text = """g (float[n,2] x) => (float[n,2] y) {
+        end = Shape <end = 1> (x)  rows = Slice(table, zero, end)  y = Add(x, rows) }"""
+    result = onnx_mend.repair(parse(text, table=noise(24, 2), zero=[0]))
+    assert limits(result) == ["n <= 24"]
+    assert_fails(result, 25, 2)
+
+
+@pytest.mark.parametrize("last", ["Reshape(cells, count)", "Add(cells, square)"])
+def test_a_square_grid_ties_the_sides_to_each_other(last):
+    text = f"""g (float[1,h,w] x) => (float[?] y) {{
+        cells = Reshape(x, flat)  side = Shape <start = 1, end = 2> (x)  count = Mul(side, side)
+        square = ConstantOfShape(count)  y = {last} }}"""
+    result = repaired(parse(text, flat=[-1]))
+    (limit,) = result.limits
+    assert limit.holds({"h": 5, "w": 5}) and not limit.holds({"h": 5, "w": 6})
+
+
+def separator(last):
+    """Pools by 4 and repeats each step, which gives `4*(n//4)` steps."""
+    text = f"""g (float[1,1,n] x) => (float[1,1,n] y) {{
+        pooled = MaxPool <kernel_shape = [4], strides = [4]> (x)
+        wide = Resize(pooled, , scales)  n = Shape <start = 2> (x)  y = {last} }}"""
+    return parse(text, scales=np.float32([1, 1, 4]), zero=[0], two=[2])
+
+
+def pooled(x):
+    return x[..., : x.shape[-1] // 4 * 4].reshape(1, 1, -1, 4).max(-1).repeat(4, -1)
+
+
+def test_a_crop_that_can_only_leave_an_output_short_limits_it():
+    result = onnx_mend.repair(separator("Slice(wide, zero, n, two)"))
+    assert limits(result) == ["n % 4 == 0"] and findings(result, "short-output")
+    assert_computes(result, pooled, (1, 1, 12))
+    assert_fails(result, 1, 1, 13)
+    assert not findings(repaired(result.model), "short-output")
+
+
+def test_a_short_output_is_served_if_it_is_assumed_or_nothing_crops_it():
+    assumed = repaired(separator("Slice(wide, zero, n, two)"), assume="rounded-output")
+    for result in (assumed, repaired(separator("Identity(wide)"))):
+        assert_computes(result, pooled, (1, 1, 13))
+
+
+def codec(declared):
+    text = f"""g (float[1,1,n] x) => (float[1,1,{declared}] y) {{
+        n = Shape <start = 2> (x)  missing = Sub(full, n)  pads = Concat <axis = 0> (zeros, missing)
+        wide = Pad(x, pads)  y = MaxPool <kernel_shape = [4], strides = [4]> (wide) }}"""
+    return parse(text, full=[40], zeros=[0] * 5)
+
+
+def test_a_named_output_axis_that_a_pad_fixes_is_refused():
+    error = refusal(codec("frames"))
+    assert error.node == "Pad_wide" and error.rule_id == "static-output"
+    assert repaired(codec("frames"), output_shapes={"y": [1, 1, 10]}).ok
+
+
+@pytest.mark.parametrize("declared", ["10", "?", "MaxPooly_dim_2"])
+def test_a_pad_to_a_fixed_size_stays_if_no_author_called_the_output_dynamic(declared):
+    expected = lambda x: np.pad(x.ravel(), (0, 7)).reshape(1, 1, 10, 4).max(-1)  # noqa: E731
+    assert_computes(repaired(codec(declared)), expected, (1, 1, 33))
+
+
+def resized(last):
+    text = f"""g (float[1,2,h,w] x) => (float[1,2,rows,columns] y) {{
+        fixed = Resize(x, , , sizes)  y = {last} }}"""
+    return parse(text, sizes=[1, 2, 24, 32])
+
+
+def test_a_named_output_axis_that_a_resize_fixes_is_refused():
+    assert refusal(resized("Relu(fixed)")).node == "Resize_fixed"
+
+
+def test_maps_behind_a_resize_of_the_image_may_have_names():
+    result = repaired(resized("MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (fixed)"))
+    assert run(result.model, x=noise(1, 2, 9, 7))[0].shape == (1, 2, 12, 16)
+
+
+@pytest.mark.parametrize(("length", "shapes"), [("n", None), ("6", {"x": ["n"]})])
+def test_a_loop_over_what_the_data_selects_is_refused(length, shapes):
+    text = f"""g (float[{length}] x) => (int64[1,1] y) {{
+        hit = Greater(x, zero)  kept = NonZero(hit)
+        first, second = Split <axis = 1> (kept, ones)  y = Add(first, second) }}"""
+    error = refusal(parse(text, zero=np.float32(0), ones=[1, 1]), shapes)
+    assert (
+        error.node == "Split_first" and "exactly 2 of the things that NonZero_kept" in error.message
+    )
