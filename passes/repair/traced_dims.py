@@ -15,10 +15,10 @@ from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.request import assume_flag, sample_flags
 from onnx_mend.passes.rules.caution import Weight
+from onnx_mend.passes.rules.dynamic_exports import FIXED_COUNT, STATIC_OUTPUT
 from onnx_mend.passes.rules.padding import ROUNDED_OUTPUT
 from onnx_mend.passes.rules.rule import Rule
 from onnx_mend.passes.rules.sizes import FLOORED_QUOTIENT, TRUNCATED_QUOTIENT
-from onnx_mend.passes.rules.tracing import FIXED_COUNT, STATIC_OUTPUT
 from onnx_mend.passes.sizes.engine.limits import merge_limits
 from onnx_mend.passes.sizes.evidence.counts import baked_counts
 from onnx_mend.passes.sizes.evidence.declared_outputs import pinched_outputs, short_outputs

@@ -1,4 +1,4 @@
-"""Rules that keep a number in a dynamic export, although a tracer may have baked it in."""
+"""Rules for dynamic exports. Each keeps a number, although a tracer may have baked it in."""
 
 from onnx_mend.passes.rules.rule import Rule, common
 
