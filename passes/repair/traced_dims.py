@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
 import onnx_ir as ir
@@ -15,16 +15,24 @@ from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.request import assume_flag, sample_flags
 from onnx_mend.passes.rules.caution import Weight
-from onnx_mend.passes.rules.dynamic_exports import FIXED_COUNT, STATIC_OUTPUT
+from onnx_mend.passes.rules.dynamic_exports import (
+    BLANK_ROWS,
+    FIXED_COUNT,
+    FIXED_MASK,
+    STATIC_OUTPUT,
+)
 from onnx_mend.passes.rules.padding import ROUNDED_OUTPUT
 from onnx_mend.passes.rules.rule import Rule
 from onnx_mend.passes.rules.sizes import FLOORED_QUOTIENT, TRUNCATED_QUOTIENT
 from onnx_mend.passes.sizes.engine.limits import merge_limits
-from onnx_mend.passes.sizes.evidence.counts import baked_counts
 from onnx_mend.passes.sizes.evidence.declared_outputs import pinched_outputs, short_outputs
 from onnx_mend.passes.sizes.evidence.requirements import required_limits
+from onnx_mend.passes.sizes.evidence.traced_runs import baked_counts, baked_masks, filled_rows
 from onnx_mend.passes.sizes.evidence.truncation import exact_divisions
 from onnx_mend.passes.sizes.evidence.user import node_named
+
+_SHORT = "it crops an output to its declared length, and nothing pads a shorter one"
+_BLANK = "it cuts a table to length, and most of the table's rows are 0"
 
 
 class TracedDims:
@@ -36,14 +44,19 @@ class TracedDims:
     def settle(self) -> bool:
         """Reports what is assumed, states the limits, and says whether a guard was added."""
         self._assume_fixed_counts()
+        self._assume_fixed_masks()
         self._assume_static_outputs()
-        self._state_required_limits()
-        limits = [*self._quotient_limits(), *self._output_limits()]
+        analysis = self._context.analysis(self._model)
+        limits = [
+            *self._quotient_limits(),
+            *self._unless_assumed(short_outputs(analysis), ROUNDED_OUTPUT, "short-output", _SHORT),
+            *self._unless_assumed(filled_rows(analysis), BLANK_ROWS, "folded-tensor", _BLANK),
+        ]
+        self._context.limits += merge_limits([*self._required_limits(), *limits], {})
         if limits:
-            rewriter = Rewriter(self._model, self._context.analysis(self._model))
+            rewriter = Rewriter(self._model, analysis)
             guard_limits(rewriter, limits)
             rewriter.finish()
-            self._context.limits += limits
         return bool(limits)
 
     def _is_open(self, node: str | None, rule: Rule) -> bool:
@@ -55,6 +68,14 @@ class TracedDims:
         for split, count, selector in baked_counts(self._context.analysis(self._model)):
             message = f"it takes exactly {count} of the things that {selector.name} selects"
             self._context.report_assumed("baked-count", split.name, message, FIXED_COUNT)
+
+    def _assume_fixed_masks(self) -> None:
+        for node, count, windows in baked_masks(self._context.analysis(self._model)):
+            message = (
+                f"it has masks for {count} windows, and there are {windows} (to rebuild them, fix "
+                "the export's size with --input-shape, and repair that result)"
+            )
+            self._context.report_assumed("folded-tensor", node.name, message, FIXED_MASK)
 
     def _assume_static_outputs(self) -> None:
         analysis = self._context.analysis(self._model)
@@ -68,18 +89,12 @@ class TracedDims:
                 )
                 self._context.report_assumed(code, node.name, message, STATIC_OUTPUT)
 
-    def _state_required_limits(self) -> None:
+    def _required_limits(self) -> list[Limit]:
         """The graph's own nodes fail outside these, so they need no guard."""
-        stated = {
-            (name, limit.relation)
-            for limit in (*stored_limits(self._model), *self._context.limits)
-            for name in limit.symbols
-        }
-        self._context.limits += [
-            limit
-            for limit in self._unsolved(required_limits(self._context.analysis(self._model)))
-            if stated.isdisjoint((name, limit.relation) for name in limit.symbols)
-        ]
+        earlier = (*stored_limits(self._model), *self._context.limits)
+        stated = {(limit.symbols, limit.relation) for limit in earlier}
+        found = self._unsolved(required_limits(self._context.analysis(self._model)))
+        return [it for it in found if (it.symbols, it.relation) not in stated]
 
     def _quotient_limits(self) -> list[Limit]:
         """`-(-n // 2)` is wrong at odd sizes."""
@@ -94,19 +109,16 @@ class TracedDims:
             self._report("truncated-division", limit, message)
         return limits
 
-    def _output_limits(self) -> list[Limit]:
-        found = self._unsolved(short_outputs(self._context.analysis(self._model)))
-        limits, problem = (
-            [],
-            "it crops an output to its declared length, and nothing pads it to that",
-        )
-        for limit in unguarded(self._model.graph, merge_limits(found, {})):
-            if self._is_open(limit.node, ROUNDED_OUTPUT):
-                limits.append(replace(limit, lifted_by=assume_flag(ROUNDED_OUTPUT.id)))
-                self._report("short-output", limit, f"{problem}, so a shorter one now fails")
+    def _unless_assumed(
+        self, found: Iterable[Limit], rule: Rule, code: str, problem: str
+    ) -> Iterator[Limit]:
+        """The limits within which the rule's rival cannot matter, where it counts."""
+        for limit in unguarded(self._model.graph, merge_limits(self._unsolved(found), {})):
+            if self._is_open(limit.node, rule):
+                self._report(code, limit, f"{problem}; the model now fails where that matters")
+                yield replace(limit, lifted_by=assume_flag(rule.id))
             else:
-                self._context.report_assumed("short-output", limit.node, problem, ROUNDED_OUTPUT)
-        return limits
+                self._context.report_assumed(code, limit.node, problem, rule)
 
     def _unsolved(self, limits: Iterable[Limit]) -> list[Limit]:
         return [it for it in limits if it.symbols.isdisjoint(self._context.restored.sample)]

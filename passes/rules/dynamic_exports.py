@@ -14,3 +14,15 @@ STATIC_OUTPUT = Rule(
     rivals=(common("a size that follows the input, and that the tracer baked in"),),
     example="y[batch,frames] after a pad up to 4000 samples is declared y[batch,500]",
 )
+FIXED_MASK = Rule(
+    "fixed-mask",
+    "the masks of a fixed number of windows repeat over as many windows as there are",
+    rivals=(common("masks that were made for the size at which the model was traced"),),
+    example="scores[batch*(h//8)*(w//8),2,64,64] keep a mask of [1,16,1,64,64]",
+)
+BLANK_ROWS = Rule(
+    "blank-rows",
+    "the zeros in the second half of a table are meant",
+    rivals=(common("a cache that the traced run filled only as far as it needed"),),
+    example="table[:n] of 8192 rows, of which 6 are filled, serves every n up to 8192",
+)

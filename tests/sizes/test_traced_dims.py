@@ -126,3 +126,47 @@ def test_a_loop_over_what_the_data_selects_is_refused(length, shapes):
     assert (
         error.node == "Split_first" and "exactly 2 of the things that NonZero_kept" in error.message
     )
+
+
+def test_the_last_rows_of_a_table_end_with_it():
+    text = """g (float[n,2] x) => (float[n,2] y) {
+        n = Shape <end = 1> (x)  back = Neg(n)  end = Slice(table, back, far)  y = Add(x, end) }"""
+    assert limits(repaired(parse(text, table=noise(24, 2), far=[2**62]))) == ["n <= 24"]
+
+
+def cached(filled):
+    text = """g (float[n,2] x) => (float[n,2] y) {
+        end = Shape <end = 1> (x)  rows = Slice(table, zero, end)  y = Add(x, rows) }"""
+    table = noise(64, 2) * (np.arange(64) < filled)[:, None]
+    return parse(text, table=table, zero=[0]), lambda x: x + table[: len(x)]
+
+
+def test_a_cache_ends_where_the_traced_run_stopped_filling_it():
+    model, expected = cached(6)
+    result = onnx_mend.repair(model)
+    assert limits(result) == ["n <= 6"] == limits(repaired(result.model))
+    assert_computes(result, expected, (6, 2))
+    assert_fails(result, 7, 2)
+    assert_computes(repaired(model, assume="blank-rows"), expected, (9, 2))
+
+
+@pytest.mark.parametrize("filled", [0, 63])
+def test_a_table_of_zeros_or_with_a_last_row_of_zeros_is_no_cache(filled):
+    model, expected = cached(filled)
+    assert_computes(repaired(model), expected, (64, 2))
+
+
+def masked(shape):
+    """Windows of two steps. Every fourth has the same mask."""
+    text = f"""g (float[{shape}] x) => (float[?,?,?,?,?] y) {{
+        scores = Reshape(x, windows)  groups = Reshape(scores, grouped)  y = Add(groups, mask) }}"""
+    return parse(text, windows=[-1, 1, 2, 2], grouped=[-1, 4, 1, 2, 2], mask=noise(1, 4, 1, 2, 2))
+
+
+def test_masks_for_a_fixed_number_of_windows_are_refused():
+    error = refusal(masked("batch,n,2"))
+    assert (error.node, error.rule_id) == ("Add_y", "fixed-mask")
+
+
+def test_masks_may_repeat_over_the_batch():
+    assert not repaired(masked("batch,8,2")).repairs

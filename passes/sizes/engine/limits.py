@@ -83,6 +83,10 @@ def _plain(limit: Limit) -> Limit:
     atom = None if isinstance(left, int) else left.atom
     if atom is not None and atom.kind == "floordiv" and isinstance(divisor := atom.args[1], int):
         return _plain(replace(limit, left=atom.args[0], right=(right + 1) * divisor - 1))
+    if atom is not None and atom.kind == "min":
+        lower = [it for it in atom.args if not isinstance(it, int) or it <= right]
+        if len(lower) == 1 and not isinstance(lower[0], int):
+            return _plain(replace(limit, left=lower[0], right=right))
     if len(limit.symbols) == 1 and _only_grows(left):
         (name,) = limit.symbols
         sizes = range(1, _LARGEST_SIZE)

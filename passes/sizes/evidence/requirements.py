@@ -24,9 +24,12 @@ def required_limits(analysis: ShapeAnalysis) -> list[Limit]:
 
 
 def _caps(need: Constraint) -> Iterator[Limit]:
-    for capped, dim in ((need.left, need.right), (need.right, need.left)):
-        if (cap := dims.cap_of(capped, dim) or 0) > 1:  # one row broadcasts
-            yield Limit(dim, "<=", cap, need.node.name)
+    """`table[-n:]` has the plain form of a cap only once `n` is known not to be 0."""
+    positive = {name: dims.symbol(name) + 1 for name in dims.symbols_of(need.left, need.right)}
+    for pair in ((need.left, need.right), (need.right, need.left)):
+        cap = dims.cap_of(*(dims.substitute(it, positive) for it in pair)) or 0
+        if cap > 1:  # one row broadcasts
+            yield Limit(pair[1], "<=", cap, need.node.name)
 
 
 def _remainders(need: Constraint) -> Iterator[Limit]:
