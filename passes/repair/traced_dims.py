@@ -113,7 +113,8 @@ class TracedDims:
         self, found: Iterable[Limit], rule: Rule, code: str, problem: str
     ) -> Iterator[Limit]:
         """The limits within which the rule's rival cannot matter, where it counts."""
-        for limit in unguarded(self._model.graph, merge_limits(self._unsolved(found), {})):
+        traced = (it for it in found if it.symbols.isdisjoint(self._frozen))
+        for limit in unguarded(self._model.graph, merge_limits(traced, {})):
             if self._is_open(limit.node, rule):
                 self._report(code, limit, f"{problem}; the model now fails where that matters")
                 yield replace(limit, lifted_by=assume_flag(rule.id))

@@ -170,3 +170,12 @@ def test_masks_for_a_fixed_number_of_windows_are_refused():
 
 def test_masks_may_repeat_over_the_batch():
     assert not repaired(masked("batch,8,2")).repairs
+
+
+def test_a_skip_connection_states_the_remainders_that_fit():
+    text = """g (float[1,1,n] x) => (float[1,2,?] y) {
+        half = MaxPool <kernel_shape = [1], strides = [2]> (x)
+        quarter = MaxPool <kernel_shape = [1], strides = [2]> (half)
+        wide = Resize(quarter, , scales)  y = Concat <axis = 1> (half, wide) }"""
+    result = repaired(parse(text, scales=np.float32([1, 1, 2])))
+    assert [it.in_words() for it in result.limits] == ["n is a multiple of 4, or up to 1 less"]

@@ -76,7 +76,7 @@ def _plain(limit: Limit) -> Limit:
     if limit.relation == ">=" and isinstance(limit.right, int):
         below = _plain(replace(limit, relation="<=", right=limit.right - 1))
         return replace(below, relation=">=", right=below.right + 1)
-    if limit.relation != "<=" or not isinstance(limit.right, int):
+    if limit.relation != "<=" or not isinstance(limit.right, int) or is_periodic(limit.left):
         return limit
     offset = next((c for monomial, c in dims.terms_of(limit.left) if not monomial), 0)
     left, right = limit.left - offset, limit.right - offset
