@@ -17,6 +17,7 @@ from onnx_mend.passes.request import assume_flag, sample_flags
 from onnx_mend.passes.rules.caution import Weight
 from onnx_mend.passes.rules.dynamic_exports import (
     BLANK_ROWS,
+    FIRST_STEPS,
     FIXED_COUNT,
     FIXED_MASK,
     STATIC_OUTPUT,
@@ -27,6 +28,7 @@ from onnx_mend.passes.rules.sizes import FLOORED_QUOTIENT, TRUNCATED_QUOTIENT
 from onnx_mend.passes.sizes.engine.limits import merge_limits
 from onnx_mend.passes.sizes.evidence.declared_outputs import pinched_outputs, short_outputs
 from onnx_mend.passes.sizes.evidence.requirements import required_limits
+from onnx_mend.passes.sizes.evidence.traced_loops import unrolled_loops
 from onnx_mend.passes.sizes.evidence.traced_runs import baked_counts, baked_masks, filled_rows
 from onnx_mend.passes.sizes.evidence.truncation import exact_divisions
 from onnx_mend.passes.sizes.evidence.user import node_named
@@ -43,6 +45,7 @@ class TracedDims:
 
     def settle(self) -> bool:
         """Reports what is assumed, states the limits, and says whether a guard was added."""
+        self._assume_first_steps()
         self._assume_fixed_counts()
         self._assume_fixed_masks()
         self._assume_static_outputs()
@@ -63,6 +66,12 @@ class TracedDims:
         """Whether the rule's common rival counts at this node."""
         request = self._context.request
         return request.least_weight(node) <= Weight.COMMON and not request.assumes(rule.id, node)
+
+    def _assume_first_steps(self) -> None:
+        for node, length, end in unrolled_loops(self._context.analysis(self._model)):
+            if dims.symbols_of(length).isdisjoint(self._frozen):
+                message = f"it is the last of the cuts that read {length} in steps, up to {end}"
+                self._context.report_assumed("baked-slice", node.name, message, FIRST_STEPS)
 
     def _assume_fixed_counts(self) -> None:
         for split, count, selector in baked_counts(self._context.analysis(self._model)):

@@ -26,3 +26,9 @@ BLANK_ROWS = Rule(
     rivals=(common("a cache that the traced run filled only as far as it needed"),),
     example="table[:n] of 8192 rows, of which 6 are filled, serves every n up to 8192",
 )
+FIRST_STEPS = Rule(
+    "first-steps",
+    "cuts in equal steps along a dynamic axis read the same first steps at every length",
+    rivals=(common("a Python loop over that axis, which the tracer unrolled"),),
+    example="x[0] + x[1] + ... + x[5] of an axis of n stays",
+)

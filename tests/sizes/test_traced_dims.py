@@ -179,3 +179,41 @@ def test_a_skip_connection_states_the_remainders_that_fit():
         wide = Resize(quarter, , scales)  y = Concat <axis = 1> (half, wide) }"""
     result = repaired(parse(text, scales=np.float32([1, 1, 2])))
     assert [it.in_words() for it in result.limits] == ["n is a multiple of 4, or up to 1 less"]
+
+
+def summed(parts, shape="batch,n,2", before=""):
+    lines = [f"p{index} = {part}" for index, part in enumerate(parts)]
+    total = ", ".join(f"p{index}" for index in range(len(parts)))
+    body = f"{before} {' '.join(lines)} y = Sum({total})"
+    text = f"g (float[{shape}] x) => (float[?,?,?] y) {{ {body} }}"
+    numbers = {f"i{it}": [it] for it in range(9)}
+    return parse(text, **numbers, far=[2**63 - 1], tokens=noise(1, 3, 2))
+
+
+def picks(count, axis=1, source="x"):
+    return [f"Gather <axis = {axis}> ({source}, i{it})" for it in range(count)]
+
+
+CHUNKS = [f"Slice(x, i{it}, i{it + 2}, i1)" for it in (0, 2, 4)]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [summed(picks(3)), summed(CHUNKS), summed([*picks(1), *CHUNKS]), summed(picks(5, 2), "1,2,n")],
+)
+def test_an_unrolled_loop_is_refused(model):
+    assert refusal(model).rule_id == "first-steps"
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        summed(picks(2)),
+        summed(picks(4, 2), "1,2,n"),
+        summed([*CHUNKS, "Slice(x, i6, far, i1)"]),
+        summed(picks(3, source="all"), "1,n,2", "all = Concat <axis = 1> (tokens, x)"),
+    ],
+    ids=["two", "coordinates", "with-the-rest", "own-tokens"],
+)
+def test_a_few_fixed_cuts_are_no_loop(model):
+    assert not repaired(model).repairs
