@@ -20,15 +20,26 @@ from onnx_mend.passes.rules.dynamic_exports import (
     FIRST_STEPS,
     FIXED_COUNT,
     FIXED_MASK,
+    POURED_ROWS,
     STATIC_OUTPUT,
 )
 from onnx_mend.passes.rules.padding import ROUNDED_OUTPUT
 from onnx_mend.passes.rules.rule import Rule
-from onnx_mend.passes.rules.sizes import FLOORED_QUOTIENT, TRUNCATED_QUOTIENT
+from onnx_mend.passes.rules.sizes import (
+    FIXED_KERNEL,
+    FLOORED_QUOTIENT,
+    TRUNCATED_QUOTIENT,
+    WHOLE_MAP,
+)
 from onnx_mend.passes.sizes.engine.limits import merge_limits
-from onnx_mend.passes.sizes.evidence.declared_outputs import pinched_outputs, short_outputs
+from onnx_mend.passes.sizes.evidence.declared_outputs import (
+    pinched_outputs,
+    poured_outputs,
+    short_outputs,
+)
 from onnx_mend.passes.sizes.evidence.requirements import required_limits
 from onnx_mend.passes.sizes.evidence.traced_loops import unrolled_loops
+from onnx_mend.passes.sizes.evidence.traced_pools import one_cell_pools
 from onnx_mend.passes.sizes.evidence.traced_runs import baked_counts, baked_masks, filled_rows
 from onnx_mend.passes.sizes.evidence.truncation import exact_divisions
 from onnx_mend.passes.sizes.evidence.user import node_named
@@ -47,7 +58,9 @@ class TracedDims:
         """Reports what is assumed, states the limits, and says whether a guard was added."""
         self._assume_first_steps()
         self._assume_fixed_counts()
+        self._assume_fixed_kernels()
         self._assume_fixed_masks()
+        self._assume_poured_rows()
         self._assume_static_outputs()
         analysis = self._context.analysis(self._model)
         limits = [
@@ -77,6 +90,24 @@ class TracedDims:
         for split, count, selector in baked_counts(self._context.analysis(self._model)):
             message = f"it takes exactly {count} of the things that {selector.name} selects"
             self._context.report_assumed("baked-count", split.name, message, FIXED_COUNT)
+
+    def _assume_fixed_kernels(self) -> None:
+        for node, lengths in one_cell_pools(self._context.analysis(self._model)):
+            if (names := dims.symbols_of(*lengths)).isdisjoint(self._context.restored.sample):
+                flags = f"{sample_flags(names)} {assume_flag(WHOLE_MAP.id)}"
+                message = (
+                    f"it must give one cell, and has a fixed kernel (to pool all, give {flags})"
+                )
+                self._context.report_assumed("baked-pool", node.name, message, FIXED_KERNEL)
+
+    def _assume_poured_rows(self) -> None:
+        for output, rows, node in poured_outputs(self._context.analysis(self._model)):
+            if (names := dims.symbols_of(rows)).isdisjoint(self._frozen):
+                message = (
+                    f"it gives {output.name} {rows} rows, and that is declared {output.shape} "
+                    f"(to restore its sizes, give {sample_flags(names)})"
+                )
+                self._context.report_assumed("baked-reshape", node.name, message, POURED_ROWS)
 
     def _assume_fixed_masks(self) -> None:
         for node, count, windows in baked_masks(self._context.analysis(self._model)):

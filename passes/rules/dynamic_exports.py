@@ -32,3 +32,9 @@ FIRST_STEPS = Rule(
     rivals=(common("a Python loop over that axis, which the tracer unrolled"),),
     example="x[0] + x[1] + ... + x[5] of an axis of n stays",
 )
+POURED_ROWS = Rule(
+    "poured-rows",
+    "an output has more rows for a larger input, although it is declared to have the batch's",
+    rivals=(common("a Reshape whose -1 was the batch, beside sizes that the tracer baked in"),),
+    example="x[batch,n] reshaped to [-1,6] gives y[batch*n//6,6]",
+)

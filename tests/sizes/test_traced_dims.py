@@ -217,3 +217,63 @@ def test_an_unrolled_loop_is_refused(model):
 )
 def test_a_few_fixed_cuts_are_no_loop(model):
     assert not repaired(model).repairs
+
+
+def pooling(rest, kernel=6):
+    text = f"""g (float[batch,2,n] x) => (float[?,?] y) {{
+        cell = MaxPool <kernel_shape = [{kernel}], strides = [{kernel}]> (x)  {rest} }}"""
+    dense = {"w": np.eye(2, dtype=np.float32), "wide": noise(6, 2)}
+    return parse(text, **dense, rows=[-1, 2], last=[2], one=[1])
+
+
+DENSE = "flat = Flatten(cell)  y = MatMul(flat, w)"
+SQUEEZE_AN_AXIS = """count = Shape <start = 2> (cell)  is_one = Equal(count, one)
+    y = If(is_one) <then_branch = a () => (float[?,?] p) { p = Squeeze(cell, last) },
+                    else_branch = b () => (float[?,?] q) { q = Flatten(cell) }>"""
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        DENSE,
+        "y = Reshape(cell, rows)",
+        "y = Squeeze(cell)",
+        "y = Squeeze(cell, last)",
+        "gated = Mul(x, cell)  y = Flatten(gated)",
+        SQUEEZE_AN_AXIS,
+    ],
+)
+def test_a_pool_that_must_give_one_cell_may_have_been_global(rest):
+    error = refusal(pooling(rest))
+    assert error.node == "MaxPool_cell" and "--sample n=SIZE --assume whole-map" in error.message
+
+
+def test_such_a_pool_becomes_global_with_the_flags_that_are_offered():
+    result = repaired(pooling(DENSE), sample={"n": 6}, assume="whole-map")
+    assert_computes(result, lambda x: x.max(-1), (2, 2, 9), (1, 2, 20))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [pooling(DENSE, 2), pooling("y = Flatten(cell)"), pooling(DENSE.replace("w)", "wide)"))],
+    ids=["halving", "any-count", "three-cells"],
+)
+def test_other_pools_keep_their_kernel(model):
+    assert not repaired(model).repairs
+
+
+def test_a_pool_that_dynamo_names_as_a_layer_keeps_its_kernel():
+    model = pooling(DENSE)
+    modules = "['torch.nn.modules.pooling.MaxPool1d', 'aten.max_pool1d.default']"
+    model.graph[0].metadata_props["pkg.torch.onnx.class_hierarchy"] = modules
+    assert limits(repaired(model)) == ["n >= 6", "n <= 11"]
+
+
+def regrouped(declared):
+    text = f"g (float[batch,n] x) => (float[{declared},?] y) {{ y = Reshape(x, to) }}"
+    return parse(text, to=[-1, 6])
+
+
+def test_rows_that_take_up_a_length_contradict_a_declared_batch():
+    assert refusal(regrouped("batch")).rule_id == "poured-rows"
+    assert_computes(repaired(regrouped("chunks")), lambda x: x.reshape(-1, 6), (2, 12))

@@ -79,6 +79,25 @@ def _pinches(analysis: ShapeAnalysis, node: ir.Node, output: Sequence[Dim], axis
     return after[axis] == output[axis] if node.op_type == "Resize" else bool(_most(after[axis]))
 
 
+def poured_outputs(analysis: ShapeAnalysis) -> Iterator[tuple[ir.Value, Dim, ir.Node]]:
+    """Outputs that are declared to have the batch's rows, and have `batch*h*w // 960` of them."""
+    for value in analysis.model.graph.outputs:
+        shape, node = analysis.fact(value).shape or (), value.producer()
+        rows, claim = shape[:1], claimed_dims(value, len(shape), analysis.input_symbols)[:1]
+        if node and rows and claim[0] and _is_poured_with(rows[0], claim[0]):
+            views = (it for it in _above(node) if is_standard(it, "Reshape"))
+            pouring = (it for it in views if -1 in (analysis.fact(it.inputs[1]).dims or ()))
+            first = [it for it in pouring if rows[0] in (analysis.fact(it.outputs[0]).shape or ())]
+            yield from ((value, rows[0], it) for it in first[-1:])
+
+
+def _is_poured_with(rows: Dim, batch: Dim) -> bool:
+    atom = None if isinstance(rows, int) else rows.atom
+    if atom is None or atom.kind != "floordiv" or not isinstance(atom.args[1], int):
+        return False
+    return not isinstance(dims.divide_exactly(atom.args[0], batch), int | None)
+
+
 def short_outputs(analysis: ShapeAnalysis) -> Iterator[Limit]:
     """Where an output is as long as declared, if a crop to that length can only leave it shorter.
 

@@ -1,0 +1,66 @@
+"""`avg_pool2d(x, x.shape[2:])`, whose kernel a tracer took for a fixed one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.graph.nodes import attribute, is_standard, live_nodes, standard_nodes
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.passes.sizes.evidence.exporters import is_pool_module
+from onnx_mend.passes.sizes.thresholds import LARGEST_HALVING_KERNEL
+
+
+def one_cell_pools(analysis: ShapeAnalysis) -> Iterator[tuple[ir.Node, list[Dim]]]:
+    """Each pool whose readers need it to give one cell, and the lengths that it pools.
+
+    It gives one cell until the map is twice its kernel, and leaves the rest of the map out.
+    """
+    graph = analysis.model.graph
+    live = live_nodes(graph)
+    for node in standard_nodes(graph, ("AveragePool", "LpPool", "MaxPool")):
+        is_fixed = is_pool_module(node) or any(attribute(node, "pads", ()))
+        if node not in live or node in analysis.malformed or is_fixed:
+            continue
+        before, after = (analysis.fact(it[0]).shape or () for it in (node.inputs, node.outputs))
+        windows = zip(attribute(node, "kernel_shape", ()), attribute(node, "strides", ()))
+        cells: dict[Dim, Dim] = {
+            length: count
+            for (kernel, stride), length, count in zip(windows, before[2:], after[2:])
+            if kernel == stride > LARGEST_HALVING_KERNEL and not isinstance(length, int)
+            if analysis.is_resolved(length)
+        }
+        if cells and (_must_be_one(analysis, cells) or _is_squeezed(analysis, node, cells)):
+            yield node, list(cells)
+
+
+def _must_be_one(analysis: ShapeAnalysis, cells: Mapping[Dim, Dim]) -> bool:
+    """Whether the cells meet a layer's weights, or broadcast against their own map."""
+    count = dims.product(cells.values())
+    for need in analysis.constraints:
+        for first, second in ((need.left, need.right), (need.right, need.left)):
+            if cells.get(first) == second or (second == 1 and first in cells.values()):
+                return True
+            if need.kind == "equal" and dims.divide_exactly(first, count) == second:
+                return True
+    return False
+
+
+def _is_squeezed(analysis: ShapeAnalysis, pool: ir.Node, cells: Mapping[Dim, Dim]) -> bool:
+    """By `squeeze()`, by `view(-1, channels)`, or by the test and the If of `squeeze(axis)`."""
+    channels = (analysis.fact(pool.outputs[0]).shape or ())[1]
+    for reader in pool.outputs[0].consumers():
+        is_bare = len(reader.inputs) == 1 and "axes" not in reader.attributes
+        if is_standard(reader, "Squeeze") and is_bare:
+            return True
+        if is_standard(reader, "Reshape") and analysis.fact(reader.inputs[1]).dims == (
+            -1,
+            channels,
+        ):
+            return True
+    tests = standard_nodes(analysis.model.graph, ("Equal",))
+    compared = {tuple(analysis.fact(it).dims for it in test.inputs) for test in tests}
+    return any(((count,), (1,)) in compared for count in cells.values())
