@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Severity
 from onnx_mend.ir_utils.errors import ModelError
-from onnx_mend.passes.request import BY_ASSUME
+from onnx_mend.passes.request import BY_ASSUME, Assumption
 from onnx_mend.results import Result
 from onnx_mend.verification.results import Proof
 
@@ -107,6 +107,13 @@ def stored_provenance(model: ir.Model) -> Provenance | None:
             f"the metadata entry {METADATA_KEY} cannot be read ({error}). "
             "Upgrade onnx-mend if a newer one wrote it, or remove the entry."
         ) from error
+
+
+def earlier_assumptions(model: ir.Model) -> list[Assumption]:
+    """What the record says was assumed. A model that was written by force has settled nothing."""
+    record = stored_provenance(model)
+    assumed = record.assumed if record and record.verified != _FAULTY else ()
+    return [Assumption(it.rule, node) for it in assumed for node in it.nodes]
 
 
 def _read_assumed(entry: dict[str, object]) -> Assumed:

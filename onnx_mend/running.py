@@ -22,6 +22,7 @@ from onnx_mend.passes.inputs.spelling import plain_request
 from onnx_mend.passes.inputs.values import bind_values, without_bound
 from onnx_mend.passes.manager import PassManager
 from onnx_mend.passes.pipeline import Pipeline
+from onnx_mend.provenance import earlier_assumptions
 from onnx_mend.results import Overview, Result, declared_shapes, with_severity
 from onnx_mend.task import Task
 from onnx_mend.verification import CheckResult
@@ -49,6 +50,7 @@ class Run:
                 take_part(self.model, task.cut, task.rules)
             options = options.without(self._before.inputs.keys() - declared_shapes(graph.inputs))
         request = plain_request(in_old_names(task.request, graph, task.renames), graph)
+        request = dataclasses.replace(request, earlier_assumptions=earlier_assumptions(self.model))
         notes = load_faults(self.model).notes + bind_values(self.model, request.input_values)
         check_renames(graph, task.renames)
         self.context = PassContext(request=request, rules=task.rules, diagnostics=notes)

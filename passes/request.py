@@ -74,6 +74,8 @@ class SizeRequest:
     overrides: Mapping[str, Mapping[int, int | str]] = field(default_factory=dict)
     """Sizes settled by hand: node name -> axis -> expression of the input dims."""
     assumptions: Sequence[Assumption] = ()
+    earlier_assumptions: Sequence[Assumption] = ()
+    """What the model's record says that earlier repairs have assumed."""
     is_strict: bool = False
     """Whether rare rivals count too."""
     explain: Sequence[str] = ()
@@ -84,6 +86,10 @@ class SizeRequest:
     def assumes(self, rule: str, node: str | None) -> bool:
         """Whether the user vouches for the rule with this id at this node."""
         return any(it.rule == rule and it.node in (None, node) for it in self.assumptions)
+
+    def was_settled(self, rule: str, node: str | None) -> bool:
+        """Whether an earlier repair has weighed this rule, or any rule at this node."""
+        return any(it.rule == rule or it.node == node for it in self.earlier_assumptions)
 
     def least_weight(self, node: str | None) -> Weight:
         """The lightest rival that a repair at this node must be safe against."""

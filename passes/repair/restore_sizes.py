@@ -20,7 +20,7 @@ from onnx_mend.passes.batching.hold_batch import HoldBatch
 from onnx_mend.passes.batching.initializer_inputs import literals_made_constant
 from onnx_mend.passes.inputs import interface
 from onnx_mend.passes.inputs.outputs import declare_output_dims
-from onnx_mend.passes.repair.traced_dims import TracedDims
+from onnx_mend.passes.repair.traced_dims import weigh_traced_dims
 from onnx_mend.passes.request import sample_flags
 from onnx_mend.passes.rules.caution import Weight
 from onnx_mend.passes.sizes.evidence.export_sizes import (
@@ -72,7 +72,7 @@ class _Restoration:
             export = self._export_sizes({n: size for n, size in given.items() if n not in at_once})
         self._report_fixed_dims(export)
         self._restore(export, set(wanted.sample))
-        if TracedDims(self.model, self.context, {*wanted.sample, *export.frozen}).settle():
+        if weigh_traced_dims(self.model, self.context, {*wanted.sample, *export.frozen}):
             self._changed()
         later = {name: size for name, size in wanted.pins.items() if name not in at_once}
         if later:

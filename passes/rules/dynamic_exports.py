@@ -12,7 +12,7 @@ STATIC_OUTPUT = Rule(
     "static-output",
     "an output axis has one size, although its author gave it a name",
     rivals=(common("a size that follows the input, and that the tracer baked in"),),
-    example="y[batch,frames] after a pad up to 4000 samples is declared y[batch,500]",
+    example="y[batch,rows] after a Resize to 6 is declared y[batch,6]",
 )
 FIXED_MASK = Rule(
     "fixed-mask",
@@ -37,4 +37,16 @@ POURED_ROWS = Rule(
     "an output has more rows for a larger input, although it is declared to have the batch's",
     rivals=(common("a Reshape whose -1 was the batch, beside sizes that the tracer baked in"),),
     example="x[batch,n] reshaped to [-1,6] gives y[batch*n//6,6]",
+)
+FIXED_CANVAS = Rule(
+    "fixed-canvas",
+    "a pad before a convolution or a pool brings every input to one size",
+    rivals=(common("SAME padding or a codec's, whose count of windows the tracer baked in"),),
+    example="a pad of 7 - n before a kernel of 3 stays",
+)
+SAME_AREA = Rule(
+    "same-area",
+    "a Reshape gives the same sides to every image of one area",
+    rivals=(common("sides that the tracer baked in"),),
+    example="x[h,w] reshaped to [6,4] takes an image of [4,6] too",
 )

@@ -120,8 +120,9 @@ def test_a_table_that_only_broadcasts_is_cut_once_the_sample_is_given():
 def test_a_literal_target_alone_does_not_tell_the_sample(declared, op_type, target):
     """The input may as well have been [2, 3, 4], or [3, 1]."""
     source = parse(f"g (float[{declared}] x) => (float[?] y) {{ y = {op_type}(x, t) }}", t=target)
-    result = repaired(source)
-    assert findings(result, "dim-restricted") and not findings(result, f"baked-{op_type.lower()}")
+    result = repaired(source, assume="same-area")
+    assert findings(result, "dim-restricted")
+    assert [node.op_type for node in result.model.graph] == [op_type]
 
 
 def test_a_traced_batch_leaves_a_deliberate_resize_alone():

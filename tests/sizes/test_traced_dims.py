@@ -83,23 +83,59 @@ def test_a_short_output_is_served_if_it_is_assumed_or_nothing_crops_it():
         assert_computes(result, pooled, (1, 1, 13))
 
 
-def codec(declared):
+def padded(last, declared="?"):
     text = f"""g (float[1,1,n] x) => (float[1,1,{declared}] y) {{
         n = Shape <start = 2> (x)  missing = Sub(full, n)  pads = Concat <axis = 0> (zeros, missing)
-        wide = Pad(x, pads)  y = MaxPool <kernel_shape = [4], strides = [4]> (wide) }}"""
+        wide = Pad(x, pads)  y = {last} }}"""
     return parse(text, full=[40], zeros=[0] * 5)
 
 
-def test_a_named_output_axis_that_a_pad_fixes_is_refused():
-    error = refusal(codec("frames"))
-    assert error.node == "Pad_wide" and error.rule_id == "static-output"
-    assert repaired(codec("frames"), output_shapes={"y": [1, 1, 10]}).ok
+WINDOWS = "MaxPool <kernel_shape = [4], strides = [4]> (wide)"
 
 
-@pytest.mark.parametrize("declared", ["10", "?", "MaxPooly_dim_2"])
-def test_a_pad_to_a_fixed_size_stays_if_no_author_called_the_output_dynamic(declared):
-    expected = lambda x: np.pad(x.ravel(), (0, 7)).reshape(1, 1, 10, 4).max(-1)  # noqa: E731
-    assert_computes(repaired(codec(declared)), expected, (1, 1, 33))
+def test_a_pad_to_one_size_before_a_kernel_may_have_been_same_padding():
+    error = refusal(padded(WINDOWS))
+    assert (error.node, error.rule_id) == ("Pad_wide", "fixed-canvas")
+
+
+def test_any_other_pad_to_one_size_does_not_crop():
+    result = repaired(padded("Neg(wide)"))
+    assert limits(result) == ["n <= 40"]
+    assert_computes(result, lambda x: -np.pad(x, [(0, 0), (0, 0), (0, 7)]), (1, 1, 33))
+    assert_fails(result, 1, 1, 41)
+
+
+def test_a_pad_to_one_size_contradicts_an_output_that_follows_the_input():
+    with pytest.raises(onnx_mend.RepairError):
+        repaired(padded("Neg(wide)", "n"))
+
+
+@pytest.mark.parametrize(("last", "rule"), [(WINDOWS, "fixed-canvas"), ("Neg(wide)", "pad-crops")])
+def test_what_a_repair_has_assumed_is_not_asked_again(last, rule):
+    result = repaired(repaired(padded(last), assume=rule).model)
+    assert not result.repairs and not result.limits
+
+
+def test_a_repair_that_was_forced_has_settled_nothing():
+    assert refusal(repaired(padded(WINDOWS), force=True).model).rule_id == "fixed-canvas"
+
+
+def viewed(target):
+    return parse("g (float[batch,2,h,w] x) => (float[?] y) { y = Reshape(x, to) }", to=target)
+
+
+def test_fixed_sides_would_mix_up_an_image_that_is_turned():
+    assert refusal(viewed([0, 1, 2, 6, 4])).rule_id == "same-area"
+
+
+def test_an_area_that_stays_in_one_axis_is_only_a_limit():
+    assert limits(repaired(viewed([0, 2, 24]))) == ["h*w == 24"]
+
+
+def test_a_baked_difference_states_the_one_size_that_runs():
+    text = """g (float[1,n] x) => (float[2,n] y) {
+        two = Concat <axis = 1> (x, x)  cut = Pad(two, pads)  y = Concat <axis = 0> (x, cut) }"""
+    assert limits(repaired(parse(text, pads=[0, 0, 0, -6]))) == ["n == 6"]
 
 
 def resized(last):
@@ -223,7 +259,7 @@ def pooling(rest, kernel=6):
     text = f"""g (float[batch,2,n] x) => (float[?,?] y) {{
         cell = MaxPool <kernel_shape = [{kernel}], strides = [{kernel}]> (x)  {rest} }}"""
     dense = {"w": np.eye(2, dtype=np.float32), "wide": noise(6, 2)}
-    return parse(text, **dense, rows=[-1, 2], last=[2], one=[1])
+    return parse(text, **dense, rows=[-1, 2], gates=[-1, 2, 1], last=[2], one=[1])
 
 
 DENSE = "flat = Flatten(cell)  y = MatMul(flat, w)"
@@ -240,6 +276,7 @@ SQUEEZE_AN_AXIS = """count = Shape <start = 2> (cell)  is_one = Equal(count, one
         "y = Squeeze(cell)",
         "y = Squeeze(cell, last)",
         "gated = Mul(x, cell)  y = Flatten(gated)",
+        "a = Relu(cell)  gate = Reshape(a, gates)  gated = Mul(x, gate)  y = Flatten(gated)",
         SQUEEZE_AN_AXIS,
     ],
 )

@@ -11,7 +11,7 @@ from onnx_mend.ir_utils.graph.nodes import standard_nodes
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.batching.held import is_batch_name, is_extent_name
 
-_SLIDING = ("AveragePool", "Conv", "ConvInteger", "ConvTranspose", "MaxPool", "QLinearConv")
+SLIDING = ("AveragePool", "Conv", "ConvInteger", "ConvTranspose", "MaxPool", "QLinearConv")
 _IMAGE_RANK = 4
 
 
@@ -50,7 +50,7 @@ def _holds_pixels(dtype: ir.DataType | None) -> bool:
 
 
 def _under_kernels(analysis: ShapeAnalysis) -> frozenset[str]:
-    layers = standard_nodes(analysis.model.graph, _SLIDING)
+    layers = standard_nodes(analysis.model.graph, SLIDING)
     shapes = (analysis.fact(node.inputs[0]).shape or () for node in layers)
     # A baked Reshape infers its -1 from the batch too.
     spatial = (dims.symbols_of(dim) for shape in shapes for dim in shape[2:])

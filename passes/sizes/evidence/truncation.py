@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Expr
-from onnx_mend.ir_utils.graph.nodes import is_standard, live_nodes, standard_nodes
+from onnx_mend.ir_utils.graph.nodes import is_standard
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.sizes.evidence.exporters import is_from_pytorch, is_from_tensorflow
 
@@ -29,13 +26,3 @@ def inexact_quotient(analysis: ShapeAnalysis, node: ir.Node) -> tuple[Expr, int]
     # This is how PyTorch's exporters write a division that is asked to round down.
     is_corrected = any(is_standard(it, "Mod") for it in node.inputs[0].consumers())
     return None if is_corrected else (size, divisor)
-
-
-def exact_divisions(analysis: ShapeAnalysis) -> Iterator[Limit]:
-    """For each negated size, where both roundings give the same."""
-    graph = analysis.model.graph
-    live = live_nodes(graph)
-    for node in (it for it in standard_nodes(graph, ("Div",)) if it in live):
-        size, divisor = inexact_quotient(analysis, node) or (0, 1)
-        if size != 0 and analysis.is_resolved(size) and dims.bounds(size)[1] <= 0:
-            yield Limit(-size % divisor, "==", 0, node.name)

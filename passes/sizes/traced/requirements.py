@@ -8,18 +8,18 @@ from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import Constraint
-from onnx_mend.passes.sizes.engine.limits import is_periodic, merge_limits
+from onnx_mend.passes.sizes.engine.limits import is_periodic, merge_limits, period_of
 from onnx_mend.passes.sizes.evidence.export_sizes import live_constraints
-from onnx_mend.passes.sizes.evidence.pins import ROUND_SIZE, with_sizes
+from onnx_mend.passes.sizes.evidence.pins import ROUND_SIZE, solutions, with_sizes
 
 
 def required_limits(analysis: ShapeAnalysis) -> list[Limit]:
-    """The ends of the tables that the graph cuts to length, and the remainders that it needs."""
+    """The ends of the tables that the graph cuts to length, and the sizes that its sums need."""
     distinct = {
         (it.left, it.right): it for it in live_constraints(analysis, analysis.constraints)[::-1]
     }
     known = (it for it in distinct.values() if all(map(analysis.is_resolved, (it.left, it.right))))
-    found = [limit for it in known for limit in (*_caps(it), *_remainders(it))]
+    found = [limit for it in known for limit in (*_caps(it), *_remainders(it), *_only_size(it))]
     return merge_limits(found[::-1], dict.fromkeys(analysis.input_symbols, ROUND_SIZE))
 
 
@@ -41,3 +41,13 @@ def _remainders(need: Constraint) -> Iterator[Limit]:
         limit = Limit(left, "==", right, need.node.name)
         if is_periodic(left - right) and (not others or limit.holds({name: ROUND_SIZE})):
             yield limit
+
+
+def _only_size(need: Constraint) -> Iterator[Limit]:
+    """`h == 2*h - 48` holds a dim at one size, although it has the dim on both sides."""
+    names, difference = dims.symbols_of(need.left), need.left - need.right
+    is_linear = dims.symbols_of(difference) == names and period_of(difference) == 1
+    if need.kind == "equal" and is_linear and len(names) == 1:
+        (name,) = names
+        sizes = solutions(difference, name)
+        yield from (Limit(dims.symbol(name), "==", it, need.node.name) for it in sizes)

@@ -1,4 +1,4 @@
-"""A Python loop along a dynamic axis, which a tracer unrolled for the length that it saw."""
+"""Python loops that a tracer unrolled for the length, or the data, that it saw."""
 
 from __future__ import annotations
 
@@ -12,12 +12,19 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.graph.nodes import live_nodes, standard_nodes
+from onnx_mend.ir_utils.graph.nodes import is_standard, live_nodes, standard_nodes
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.operation import Operation, Undecided
+from onnx_mend.passes.rules.dynamic_exports import (
+    FIRST_STEPS,
+    FIXED_COUNT,
+)
+from onnx_mend.passes.sizes.evidence.export_sizes import live_constraints
 from onnx_mend.passes.sizes.slots import ENDLESS
 from onnx_mend.passes.sizes.thresholds import MOST_CUTS
+from onnx_mend.passes.sizes.traced.suspicion import Suspicion
 
+_SELECTING = ("Compress", "NonMaxSuppression", "NonZero", "Unique")
 _FEWEST_ROUNDS = 3  # two cuts are as likely to be a head and a body
 
 
@@ -27,8 +34,8 @@ class _Cut(NamedTuple):
     end: int
 
 
-def unrolled_loops(analysis: ShapeAnalysis) -> Iterator[tuple[ir.Node, Dim, int]]:
-    """The last read of each length that is read in equal steps, that length, and where it ends."""
+def unrolled_loops(analysis: ShapeAnalysis) -> Iterator[Suspicion]:
+    """The last read of each length that is read in equal steps, up to a fixed end."""
     for length, cuts in _cuts_by_length(analysis).items():
         by_end = {it.end: it for it in cuts if it.end < ENDLESS}
         ends = max(_progressions(sorted(by_end)), key=len, default=[])
@@ -39,7 +46,20 @@ def unrolled_loops(analysis: ShapeAnalysis) -> Iterator[tuple[ir.Node, Dim, int]
         has_rest = any(it.start == ends[-1] and it.end >= ENDLESS for it in cuts)
         # Tokens that the model itself puts in front are there at every length.
         if is_from_start and not has_rest and not dims.is_at_most(ends[-1], length):
-            yield by_end[ends[-1]].node, length, ends[-1]
+            message = f"it is the last of the cuts that read {length} in steps, up to {ends[-1]}"
+            yield Suspicion(by_end[ends[-1]].node, "baked-slice", FIRST_STEPS, message, [length])
+
+
+def baked_counts(analysis: ShapeAnalysis) -> Iterator[Suspicion]:
+    """Each Split that a loop such as `for box in kept:` has left."""
+    splits = [it for it in analysis.constraints if is_standard(it.node, "Split")]
+    for need in live_constraints(analysis, splits):
+        for length, count in ((need.left, need.right), (need.right, need.left)):
+            if isinstance(count, int) and dims.symbol_name(length) and length in analysis.sources:
+                selector = analysis.sources[length][0].producer()
+                if selector is not None and is_standard(selector, *_SELECTING):
+                    message = f"it takes exactly {count} of the things that {selector.name} selects"
+                    yield Suspicion(need.node, "baked-count", FIXED_COUNT, message)
 
 
 def _progressions(ends: list[int]) -> Iterator[list[int]]:

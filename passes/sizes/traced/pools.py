@@ -7,15 +7,18 @@ from collections.abc import Iterator, Mapping
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.dims import Dim, Expr
 from onnx_mend.ir_utils.graph.nodes import attribute, is_standard, live_nodes, standard_nodes
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.passes.request import assume_flag, sample_flags
+from onnx_mend.passes.rules.sizes import FIXED_KERNEL, WHOLE_MAP
 from onnx_mend.passes.sizes.evidence.exporters import is_pool_module
 from onnx_mend.passes.sizes.thresholds import LARGEST_HALVING_KERNEL
+from onnx_mend.passes.sizes.traced.suspicion import Suspicion
 
 
-def one_cell_pools(analysis: ShapeAnalysis) -> Iterator[tuple[ir.Node, list[Dim]]]:
-    """Each pool whose readers need it to give one cell, and the lengths that it pools.
+def one_cell_pools(analysis: ShapeAnalysis) -> Iterator[Suspicion]:
+    """Each pool whose readers need it to give one cell.
 
     It gives one cell until the map is twice its kernel, and leaves the rest of the map out.
     """
@@ -34,7 +37,11 @@ def one_cell_pools(analysis: ShapeAnalysis) -> Iterator[tuple[ir.Node, list[Dim]
             if analysis.is_resolved(length)
         }
         if cells and (_must_be_one(analysis, cells) or _is_squeezed(analysis, node, cells)):
-            yield node, list(cells)
+            flags = f"{sample_flags(dims.symbols_of(*cells))} {assume_flag(WHOLE_MAP.id)}"
+            message = f"it must give one cell, and has a fixed kernel (to pool all, give {flags})"
+            yield Suspicion(
+                node, "baked-pool", FIXED_KERNEL, message, list(cells), is_solved_with_a_sample=True
+            )
 
 
 def _must_be_one(analysis: ShapeAnalysis, cells: Mapping[Dim, Dim]) -> bool:
@@ -44,7 +51,9 @@ def _must_be_one(analysis: ShapeAnalysis, cells: Mapping[Dim, Dim]) -> bool:
         for first, second in ((need.left, need.right), (need.right, need.left)):
             if cells.get(first) == second or (second == 1 and first in cells.values()):
                 return True
-            if need.kind == "equal" and dims.divide_exactly(first, count) == second:
+            rest = dims.divide_exactly(first, count)
+            # With a batch that was baked too, nothing tells how many cells there are.
+            if rest == second or (isinstance(rest, Expr) and isinstance(second, int)):
                 return True
     return False
 

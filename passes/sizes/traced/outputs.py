@@ -1,0 +1,84 @@
+"""Outputs whose dims are not what their author declared, in ways that tell no size at export."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.diagnostics import Limit
+from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.graph.annotations import claimed_dims, is_made_up
+from onnx_mend.ir_utils.graph.nodes import is_standard, optional_input
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.passes.request import sample_flags
+from onnx_mend.passes.rules.dynamic_exports import POURED_ROWS, STATIC_OUTPUT
+from onnx_mend.passes.rules.padding import ROUNDED_OUTPUT
+from onnx_mend.passes.sizes.engine.limits import is_periodic
+from onnx_mend.passes.sizes.evidence.declared_outputs import most, nodes_above
+from onnx_mend.passes.sizes.traced.suspicion import Suspicion
+
+
+def false_outputs(analysis: ShapeAnalysis) -> Iterator[Suspicion]:
+    """For each axis of an output that is not as declared, the node that makes it so."""
+    for value in analysis.model.graph.outputs:
+        shape, declared = analysis.fact(value).shape or (), value.shape or ()
+        claims = claimed_dims(value, len(shape), analysis.input_symbols)
+        for axis, (dim, name, claim) in enumerate(zip(shape, declared, claims)):
+            found: Iterator[Suspicion] = iter(())
+            if claim is None and isinstance(name, ir.SymbolicDim):
+                if isinstance(dim, int) and dim > 1 and not is_made_up(name.value or ""):
+                    found = _resized(analysis, value, shape, axis)
+            elif claim is not None and axis == 0 and _is_poured_with(dim, claim):
+                found = _poured(analysis, value, dim)
+            elif claim is not None and is_periodic(claim - dim) and dims.is_at_most(dim, claim):
+                found = _cropped(analysis, value, dim, claim)
+            yield from itertools.islice(found, 1)
+
+
+def _resized(
+    analysis: ShapeAnalysis, output: ir.Value, shape: Sequence[Dim], axis: int
+) -> Iterator[Suspicion]:
+    """A Resize gives one size to an axis that has a name of its own, such as `rows`."""
+    for node in (it for it in nodes_above(output) if is_standard(it, "Resize")):
+        before, after = (analysis.fact(it[0]).shape or () for it in (node.inputs, node.outputs))
+        is_alike = len(before) == len(after) == len(shape)
+        if is_alike and not most(before[axis]) and after[axis] == shape[axis]:
+            message = (
+                f"it holds axis {axis} of {output.name} at {shape[axis]}, which is declared "
+                f"{output.shape} (--output-shape says what it is to be)"
+            )
+            yield Suspicion(node, "baked-resize", STATIC_OUTPUT, message, [before[axis]])
+
+
+def _is_poured_with(rows: Dim, batch: Dim) -> bool:
+    """Whether the rows are as `batch*h*w // 960`."""
+    atom = None if isinstance(rows, int) else rows.atom
+    if atom is None or atom.kind != "floordiv" or not isinstance(atom.args[1], int):
+        return False
+    return not isinstance(dims.divide_exactly(atom.args[0], batch), int | None)
+
+
+def _poured(analysis: ShapeAnalysis, output: ir.Value, rows: Dim) -> Iterator[Suspicion]:
+    """The -1 of a Reshape makes these rows."""
+    for node in (it for it in nodes_above(output) if is_standard(it, "Reshape")):
+        before, after = (analysis.fact(it[0]).shape or () for it in (node.inputs, node.outputs))
+        is_inferred = -1 in (analysis.fact(optional_input(node, 1)).dims or ())
+        if is_inferred and rows in after and rows not in before:
+            message = (
+                f"it gives {output.name} {rows} rows, and that is declared {output.shape} "
+                f"(to restore its sizes, give {sample_flags(dims.symbols_of(rows))})"
+            )
+            yield Suspicion(node, "baked-reshape", POURED_ROWS, message, [rows])
+
+
+def _cropped(analysis: ShapeAnalysis, output: ir.Value, dim: Dim, end: Dim) -> Iterator[Suspicion]:
+    """A crop that never crops is what a tracer keeps of `pad(y) if len(y) < n else y[:n]`."""
+    message = "it crops an output to its declared length, and nothing pads a shorter one"
+    for node in (it for it in nodes_above(output) if is_standard(it, "Slice")):
+        ends = analysis.fact(optional_input(node, 2)).elements or ()
+        if end in ends and dim in (analysis.fact(node.inputs[0]).shape or ()):
+            whole = Limit(dim, "==", end, node.name)
+            yield Suspicion(node, "short-output", ROUNDED_OUTPUT, message, [end], whole)
