@@ -314,3 +314,11 @@ def regrouped(declared):
 def test_rows_that_take_up_a_length_contradict_a_declared_batch():
     assert refusal(regrouped("batch")).rule_id == "poured-rows"
     assert_computes(repaired(regrouped("chunks")), lambda x: x.reshape(-1, 6), (2, 12))
+
+
+def test_windows_behind_a_residual_sum_state_their_multiple():
+    text = """g (float[1,1,n] x) => (float[?,?] y) {
+        a = MaxPool <kernel_shape = [1], strides = [2]> (x)
+        b = MaxPool <kernel_shape = [2], strides = [2]> (x)
+        sum = Add(a, b)  y = Reshape(sum, windows) }"""
+    assert limits(repaired(parse(text, windows=[-1, 8]))) == ["n % 16 == 0"]

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import onnx_ir as ir
+
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
+from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.facts import Constraint
 from onnx_mend.passes.sizes.engine.limits import is_periodic, merge_limits, period_of
@@ -13,8 +16,24 @@ from onnx_mend.passes.sizes.evidence.export_sizes import live_constraints
 from onnx_mend.passes.sizes.evidence.pins import ROUND_SIZE, solutions, with_sizes
 
 
+class _Aligned(ShapeAnalysis):
+    """Takes maps that differ by a remainder to be equal, which keeps the dims after them plain."""
+
+    def require_broadcast(self, first: Dim, second: Dim, node: ir.Node) -> Dim:
+        if _differ_by_a_remainder(first, second):
+            return self.require_equal(first, second, node)
+        return super().require_broadcast(first, second, node)
+
+
+def _differ_by_a_remainder(first: Dim, second: Dim) -> bool:
+    return not isinstance(first, int) and is_periodic(first - second)
+
+
 def required_limits(analysis: ShapeAnalysis) -> list[Limit]:
     """The ends of the tables that the graph cuts to length, and the sizes that its sums need."""
+    broadcasts = (it for it in analysis.constraints if it.kind == "broadcast")
+    if any(_differ_by_a_remainder(it.left, it.right) for it in broadcasts):
+        analysis = _Aligned(analysis.model, analysis.rules).run()
     distinct = {
         (it.left, it.right): it for it in live_constraints(analysis, analysis.constraints)[::-1]
     }
