@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.repair.support import assert_computes, limits, refusal, repaired
-from tests.support import noise, parse
+from tests.support import noise, parse, run
 
 H, W, N = 6, 10, 22
 IMAGE, SEQUENCE = {"x": [1, 4, "h", "w"]}, {"x": [1, "n", 4]}
@@ -152,3 +152,44 @@ def test_rows_that_are_picked_one_after_the_other_stay():
     table = noise(99, 4)
     model = steps_with(body, table=table, earlier=[N - 2], last=[N - 1], end=[N])
     assert_computes(repaired(model, SEQUENCE), lambda x: x + table[N - 2 : N + 1].sum(0), (1, 7, 4))
+
+
+def looked_up(ids, rows=100):
+    """dynamo's form of `table[ids]`."""
+    table = noise(rows, 4)
+    return steps_with("added = GatherND(table, ids)", table=table, ids=ids[:, None]), table
+
+
+def test_an_index_by_dynamo_reaches_as_far_as_its_table():
+    model, table = looked_up(np.arange(N))
+    result = repaired(model, SEQUENCE)
+    assert limits(result) == ["n <= 100"]
+    assert_computes(result, lambda x: x + table[:40], (1, 40, 4))
+
+
+@pytest.mark.parametrize("lookup", ["Gather(table, ids)", "GatherND(table, column)"])
+def test_clipped_indices_that_skip_rows_may_be_spread_over_the_table(lookup):
+    body = f"""places = Mul(steps, apart)  low = Max(places, zero)  whole = Cast <to = 7> (low)
+        ids = Min(whole, last)  column = Unsqueeze(ids, one)  added = {lookup}"""
+    numbers = {"apart": np.float32(5), "zero": np.float32(0), "last": 109, "one": [1]}
+    model = steps_with(body, steps=np.arange(N, dtype="f"), table=noise(110, 4), **numbers)
+    assert "the file fits both" in refusal(model, SEQUENCE).message
+
+
+def test_a_stride_that_thins_a_table_to_the_length_may_follow_it():
+    body = "thin = Slice(table, zero, far, zero, stride)  added = Slice(thin, zero, length)"
+    model = steps_with(body, table=noise(100, 4), zero=[0], far=[999], stride=[4], length=[N])
+    assert "computed from the size" in refusal(model, SEQUENCE).message
+
+
+def test_the_end_of_a_segment_follows_the_first_length():
+    text = f"""g (float[1,{N},4] x, float[1,13,4] z) => (float[?,?,?] y) {{
+        all = Concat <axis = 1> (token, x, token, z)
+        steps = Range(zero, total, one)  late = Greater(steps, end)
+        ids = Cast <to = 7> (late)  rows = Gather(table, ids)  y = Add(all, rows) }}"""
+    table, token = noise(2, 4), noise(1, 1, 4)
+    model = parse(text, zero=0, one=1, total=N + 15, end=N + 1, table=table, token=token)
+    result = repaired(model, SEQUENCE | {"z": [1, "m", 4]})
+    x, z = noise(1, 5, 4), noise(1, 9, 4)
+    expected = np.concatenate([token, x, token, z], 1) + table.repeat([7, 9], 0)
+    np.testing.assert_allclose(run(result.model, x=x, z=z)[0], expected)

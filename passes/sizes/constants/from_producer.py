@@ -7,6 +7,7 @@ where the 20 rows that it gave at the sample serve 20. Where they give out, the 
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -126,6 +127,11 @@ class ProgramFinder:
             for dim in layout.all_factors(self._goal)
             if not isinstance(dim, int)
         ]
+
+    def _joints(self) -> list[int]:
+        """Where the parts of a joined axis meet, as a segment's end does."""
+        ends = (end for dim in self._goal for end in itertools.accumulate(layout.parts_of(dim)))
+        return [self.context.at(end) for end in ends if not isinstance(end, int)]
 
     def _from_summary(self, value: ir.Value, shape: Shape) -> list[Program]:
         through = self._through_producer(value, shape)
@@ -253,7 +259,7 @@ class ProgramFinder:
             return
         if array.size > numbers.MOST_SIDES and (array != array.flat[0]).any():
             return
-        sizes = self._growing_sizes()
+        sizes = [*self._growing_sizes(), *self._joints()]
         for number in map(float, array.flat[: numbers.MOST_SIDES]):
             forms = (
                 numbers.form_of(number, size, max(precision(array), _EPSILON)) for size in sizes

@@ -42,7 +42,7 @@ def shows_a_size(walk: Walk, value: ir.Value, sizes: Collection[int]) -> bool:
     telling = [size for size in sizes if size >= SMALLEST_TELLING_SIZE]
     few = [size for size in sizes if 2 < size < SMALLEST_TELLING_SIZE]
     for node in _nodes_behind(walk, value) if telling or few else ():
-        signs = (_operands_like, _summed_lengths, _picked_rows)
+        signs = (_operands_like, _summed_lengths, _picked_rows, _thinned_to)
         counts = [count for sign in signs for count in sign(walk, node, telling)]
         if _count(walk, node.outputs[0]) == 1:
             counts += (it for it in _operands_like(walk, node, few) if it in few)
@@ -136,6 +136,15 @@ def _picked_rows(walk: Walk, node: ir.Node, sizes: Collection[int]) -> Iterator[
         row = (walk.fact(table).static_shape or (0,))[node.attributes.get_int("axis", 0)] - 1
     if all(_lone_row(walk, it) != row - 1 for it in table.consumers()):
         yield from (size for size in sizes if size - row in (0, 1))
+
+
+def _thinned_to(walk: Walk, node: ir.Node, sizes: Collection[int]) -> Iterator[int]:
+    """The `n` of `table[:: len(table) // n]`."""
+    if is_standard(node, "Slice"):
+        shape = walk.fact(node.inputs[0]).static_shape or ()
+        axes, strides = (walk.fact(optional_input(node, it)).ints or () for it in (3, 4))
+        for axis, stride in zip(axes or range(len(shape)), strides if shape else ()):
+            yield from (size for size in sizes if shape[axis] // size == stride > 1)
 
 
 def _lone_row(walk: Walk, node: ir.Node) -> int | None:

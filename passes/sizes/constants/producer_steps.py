@@ -215,6 +215,7 @@ _STEPS: dict[str, Step] = {
     "Einsum": _einsum,
     "Expand": _expand,
     "Gather": gathered,
+    "GatherND": gathered,
     "Gemm": _gemm,
     "LayerNormalization": _along_channels,
     "MatMul": _matmul,

@@ -11,6 +11,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import (
+    attribute,
     constant_tensor,
     is_standard,
     upstream_values,
@@ -32,23 +33,31 @@ _LONGEST_FIXED_START = 2  # rows for padding, or for a class token, at the head 
 
 def gathered(step: Producer) -> list[Program]:
     """The rows that the indices name at other sizes, as far as the table has them."""
-    axis, shape = step.axis(), step.shape
-    end, rows = axis + len(step.own(1)), step.own(0)[axis]
+    # dynamo writes `table[indices]` as a GatherND, whose indices have a last axis of 1.
+    axis, shape, depth = step.axis(), step.shape, (1,) * (step.node.op_type == "GatherND")
+    if depth and (step.own(1)[-1:] != depth or attribute(step.node, "batch_dims", 0)):
+        return []
+    end, rows = axis + len(step.own(1)) - len(depth), step.own(0)[axis]
     content = step.finder.contents.of(step.value(0))
     if content is not None and content.dtype == bool and content.all():
         return []  # a mask that hides nothing has no end, and the result's content says so
     table = step.finder.programs(step.value(0), (*shape[:axis], rows, *shape[end:]))
-    indices = step.operand(1, shape[axis:end])
+    indices = step.operand(1, (*shape[axis:end], *depth))
     if (written := step.finder.contents.of(step.value(1))) is not None and (written < 0).any():
         return []  # no limit keeps those from the end apart from those from the front
     grows = indices[0].kind in (Kind.INDICES, Kind.LINEAR) and not is_clipped(step.value(1))
-    if grows and written is not None and written.size > 1:
+    if (
+        written is not None
+        and written.size > 1
+        and not all(isinstance(it, int) for it in shape[axis:end])
+    ):
         taken, sides = np.unique(written), _sides_of_cells(step.finder.context, shape[axis:end])
-        if (sides and taken[-1] + 1 == rows) or _is_blank_from(step, axis, taken[-1] + 1):
+        is_used_up = bool(sides) and taken[-1] + 1 == rows
+        if grows and (is_used_up or _is_blank_from(step, axis, taken[-1] + 1)):
             return []  # the table is for this size alone, and is weighed as if it were folded
-        if _may_be_placed_by_size(taken, sides):
+        if _may_be_placed_by_size(taken, sides if grows else ()):
             indices = [replace(it, doubts=(*it.doubts, Doubt(SCALED_TABLE))) for it in indices]
-    limits = _reach(step, shape[axis:end], rows)
+    limits = _reach(step, (*shape[axis:end], *depth), rows)
     # An index below 0 would not fail, but count from the end.
     held = [replace(p, reach=p.reach + limits[:1], limits=p.limits + limits[1:]) for p in indices]
     programs = step.again(table, held)
