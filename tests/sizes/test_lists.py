@@ -5,7 +5,7 @@ import pytest
 
 from tests.repair.support import assert_computes, refusal, repaired
 from tests.sizes.test_coincidences import exported
-from tests.support import noise
+from tests.support import noise, parse
 
 H, W = 24, 40
 SIDES = {"x": ["h", "w", 8]}
@@ -60,3 +60,17 @@ def test_the_amounts_of_a_pad_are_no_list():
     model = exported("1,2,8,8", "y = Pad(x, pads)", 4, pads=[0, 4, 0, 0, 0, 8, 0, 0])
     result = repaired(model, {"x": [1, 2, "h", "w"]})
     assert_computes(result, lambda x: np.pad(x, [(0, 0), (4, 8), (0, 0), (0, 0)]), (1, 2, 5, 6))
+
+
+def scaled_in_halves(entries):
+    text = f"g (float16[{H},{W},{len(entries)}] x) => (float16[?,?,?] y) {{ y = Mul(x, c) }}"
+    return parse(text, c=np.float16(entries)), {"x": ["h", "w", len(entries)]}
+
+
+def test_the_few_digits_of_float16_are_no_sign_of_a_size():
+    assert not repaired(*scaled_in_halves(1 + noise(64) / 20)).repairs
+
+
+def test_anchors_of_three_digits_show_their_size_in_float16_too():
+    anchors = np.array([*ANCHORS, 62, 45, 59, 119, 116, 90, 156, 198, 373, 326])
+    assert "function of the size" in refusal(*scaled_in_halves(anchors / ([W, H] * 9))).message

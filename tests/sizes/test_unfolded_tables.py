@@ -193,3 +193,14 @@ def test_the_end_of_a_segment_follows_the_first_length():
     x, z = noise(1, 5, 4), noise(1, 9, 4)
     expected = np.concatenate([token, x, token, z], 1) + table.repeat([7, 9], 0)
     np.testing.assert_allclose(run(result.model, x=x, z=z)[0], expected)
+
+
+def zeroed_column(column):
+    text = f"g (float[{N},{N}] x) => (float[?,?] y) {{ y = ScatterND(x, cells, zeros) }}"
+    cells = np.stack([np.arange(N), np.full(N, column)], 1)
+    return parse(text, cells=cells, zeros=np.zeros(N, np.float32)), {"x": ["n", "n"]}
+
+
+def test_an_index_from_the_end_that_reaches_the_start_may_be_the_length():
+    assert f"both -{N} (literal-stays)" in refusal(*zeroed_column(-N)).message
+    assert_computes(repaired(*zeroed_column(-2)), lambda x: x * (np.arange(7) != 5), (7, 7))

@@ -12,6 +12,7 @@ from onnx_mend.passes.sizes.generators.terms import Array
 
 _MEASURED_ROWS = 128
 _FARTHEST_OFFSET = 4096
+_MOST_SEARCHED_COLUMNS = 64  # they tell an offset, which is then held against all
 _ALIASED_FREQUENCIES = 4  # so many of the highest may be above pi, and look like lower ones
 _ROUGH_FIT = 0.25
 _NEWTON_STEPS = 6
@@ -133,7 +134,9 @@ def _progressions(rough: Array) -> Iterator[tuple[Array, float, float]]:
 
 def _whole_offset(spectrum: Spectrum, first: Array) -> Iterator[float]:
     """The row of the full table that is most like this one."""
-    angles, sizes = spectrum.angles(_FARTHEST_OFFSET), abs(first) / spectrum.amplitude
+    some = slice(None, None, -(-len(first) // _MOST_SEARCHED_COLUMNS))
+    angles = replace(spectrum, ratios=spectrum.ratios[some]).angles(_FARTHEST_OFFSET)
+    sizes = abs(first[some]) / spectrum.amplitude
     misses = np.minimum(abs(abs(np.sin(angles)) - sizes), abs(abs(np.cos(angles)) - sizes))
     yield float(misses.sum(1).argmin())
 

@@ -65,7 +65,8 @@ class IndexReader:
         ]
         for place, array in enumerate(arrays):
             if array.flat[0] < 0 and (array == array.flat[0]).all():  # counted from the end
-                digits[place], walks[place] = [(array, lengths[place])], [term(int(array.flat[0]))]
+                index = self._step(int(array.flat[0]), lengths[place])
+                digits[place], walks[place] = [(array, lengths[place])], [term(index)]
         return [self._sum(row, found) for row, found in zip(digits, walks)]
 
     def _digits(self, array: Array, length: Dim) -> list[tuple[Array, Dim]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import onnx_ir as ir
@@ -23,7 +24,12 @@ from onnx_mend.passes.rules.contents import (
     TABLE,
 )
 from onnx_mend.passes.rules.doubt import Doubt
-from onnx_mend.passes.rules.sizes import GROWING_CANVAS, LITERAL_STAYS, OUT_OF_REACH
+from onnx_mend.passes.rules.sizes import (
+    GROWING_CANVAS,
+    LITERAL_STAYS,
+    OUT_OF_REACH,
+    ROUNDED_FORMULA,
+)
 from onnx_mend.passes.sizes.constants.choosing import choose, input_of
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.constants.folded import open_constant
@@ -263,7 +269,12 @@ def _lone_position(walk: Walk, node: ir.Node, count: int, index: int, length: Di
         return length - 1
     if (node.op_type == "Gather" and count == 1) or not walk.is_resolved(length):
         return index
-    return decide_step(walk, Slot(node, "baked-slice", f"index into {length}", index), length)
+    slot = Slot(node, "baked-slice", f"index into {length}", index)
+    if index >= 0:
+        return decide_step(walk, slot, length)
+    if index < -1 and walk.is_frozen(length) and not is_margin(index, walk.sample.at(length)):
+        walk.decide.keep(replace(slot, depends_on=[length]), LITERAL_STAYS, Doubt(ROUNDED_FORMULA))
+    return index
 
 
 def _ranges_above(walk: Walk, indices: ir.Value | None) -> list[Dim]:
