@@ -56,17 +56,14 @@ class IndexReader:
         """A term for each array of indices into an axis of that length. Completes `shape`."""
         digits = [self._digits(array, length) for array, length in zip(arrays, lengths)]
         # The dynamic digits come first: they tell the shape to which the static ones stretch.
-        walks = [
-            [
-                None if isinstance(factor, int) else self._walk(digit, factor)
-                for digit, factor in row
-            ]
-            for row in digits
-        ]
-        for place, array in enumerate(arrays):
+        walks: list[list[Term | None]] = []
+        for place, (array, length) in enumerate(zip(arrays, lengths)):
             if array.flat[0] < 0 and (array == array.flat[0]).all():  # counted from the end
-                index = self._step(int(array.flat[0]), lengths[place])
-                digits[place], walks[place] = [(array, lengths[place])], [term(index)]
+                digits[place] = [(array, length)]
+                walks.append([term(self._step(int(array.flat[0]), length))])
+            else:
+                row = digits[place]
+                walks.append([None if isinstance(n, int) else self._walk(it, n) for it, n in row])
         return [self._sum(row, found) for row, found in zip(digits, walks)]
 
     def _digits(self, array: Array, length: Dim) -> list[tuple[Array, Dim]]:
