@@ -39,6 +39,13 @@ def test_a_map_that_is_also_subsampled_is_whole_in_iree():
 
 
 @needs_iree
+def test_a_scale_that_rounds_two_ways_gives_onnxruntimes_size_in_iree():
+    text = "g (float[n, 2, 10, 10] x) => (float[?, ?, ?, ?] y) { y = Resize(x, , scales) }"
+    model = parse(text, scales=np.float32([1, 1, 0.7, 0.7]))
+    assert_right_in_iree(legalized(model), model, {"x": noise(2, 2, 10, 10)})
+
+
+@needs_iree
 @pytest.mark.parametrize("name", ["bytes_clip", "bytes_div", "bytes_max_pool"])
 def test_bytes_above_127_are_right_in_iree(name):
     assert_right_in_iree(legalized(model_of(name)), model_of(name), *CASES[name][0][1])

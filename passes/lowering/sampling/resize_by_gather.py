@@ -48,7 +48,14 @@ def unusual_setting(node: ir.Node, analysis: ShapeAnalysis) -> str | None:
     source, result = analysis.fact(node.inputs[0]).shape, analysis.fact(node.outputs[0]).shape
     if source and result and (len(source) != 4 or _changes_channels(source, result)):
         return "other axes than the last two of four"
-    return None
+    scales = analysis.fact(node.inputs[2]).floats or ()
+    odd = (scale for dim, scale in zip(source or (), scales) if _rounds_two_ways(dim, scale))
+    return next((f"by {scale:g}, whose size it rounds down too far" for scale in odd), None)
+
+
+def _rounds_two_ways(dim: Dim, scale: float) -> bool:
+    """10 times 0.7 is 7 in onnxruntime's float32, and 6 in the importer's shape inference."""
+    return isinstance(dim, int) and int(np.float32(dim) * np.float32(scale)) != int(dim * scale)
 
 
 def follows_a_dynamic_resize(node: ir.Node, analysis: ShapeAnalysis) -> bool:

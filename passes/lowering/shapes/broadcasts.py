@@ -88,11 +88,11 @@ def _canonical(dim: Dim, equal: dict[Dim, Dim]) -> Dim:
         counts = [it for it in atom.args if it != 0]
         if atom.kind == "max" and len(counts) == 1 and dim == dims.maximum(counts[0], 0):
             return _canonical(counts[0], equal)  # a Range's length is `n` where that is a dim too
-        if atom.kind in ("broadcast", "max") and dim in _spellings(atom.args):
+        is_plain = atom.kind == "broadcast" and dim == dims.apply_atom("broadcast", atom.args)
+        if is_plain or (atom.kind == "max" and dim == _spelled(atom.args)):
             return dims.apply_atom("broadcast", (_canonical(arg, equal) for arg in atom.args))
     return equal.get(dim, dim)
 
 
-def _spellings(args: tuple[Dim, ...]) -> tuple[Dim, Dim]:
-    spelled = dims.apply_atom("max", args) * dims.apply_atom("min", [*args, 1])
-    return dims.apply_atom("broadcast", args), spelled
+def _spelled(args: tuple[Dim, ...]) -> Dim:
+    return dims.apply_atom("max", args) * dims.apply_atom("min", [*args, 1])
