@@ -322,3 +322,14 @@ def test_windows_behind_a_residual_sum_state_their_multiple():
         b = MaxPool <kernel_shape = [2], strides = [2]> (x)
         sum = Add(a, b)  y = Reshape(sum, windows) }"""
     assert limits(repaired(parse(text, windows=[-1, 8]))) == ["n % 16 == 0"]
+
+
+def test_a_pad_that_still_stands_under_its_if_is_left_alone():
+    text = """g (float[n] x) => (float[?] y) {
+        n = Shape(x)  is_short = Less(n, full)
+        y = If(is_short) <
+            then_branch = a () => (float[?] p) {
+                gap = Sub(full, n)  pads = Concat <axis = 0> (zero, gap)  p = Pad(x, pads) },
+            else_branch = b () => (float[?] q) { q = Identity(x) }> }"""
+    result = repaired(parse(text, full=[8], zero=[0]))
+    assert_computes(result, lambda x: np.pad(x, (0, max(8 - len(x), 0))), (5,), (11,))

@@ -24,11 +24,11 @@ from onnx_mend.passes.sizes.traced.suspicion import AS_STATIC, Suspicion
 
 
 def fixed_pads(analysis: ShapeAnalysis) -> Iterator[Suspicion]:
-    """Each Pad by `size - length`."""
+    """Each Pad by `size - length`. One in a branch still has the test that it stands under."""
     graph = analysis.model.graph
     live = live_nodes(graph)
     for node in standard_nodes(graph, ("Pad",)):
-        if node in live and node not in analysis.malformed:
+        if node.graph is graph and node in live and node not in analysis.malformed:
             shapes = (analysis.fact(it[0]).shape or () for it in (node.inputs, node.outputs))
             for length, size in zip(*shapes):
                 is_growing = analysis.is_resolved(length) and not isinstance(length, int)
