@@ -16,10 +16,7 @@ from onnx_mend.ir_utils.graph.nodes import (
     standard_nodes,
 )
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.passes.rules.dynamic_exports import (
-    BLANK_ROWS,
-    FIXED_MASK,
-)
+from onnx_mend.passes.rules.dynamic_exports import BLANK_ROWS, FIXED_MASK
 from onnx_mend.passes.sizes.evidence.dim_roles import read_roles
 from onnx_mend.passes.sizes.traced.suspicion import AS_STATIC, Suspicion
 
@@ -45,7 +42,7 @@ def baked_masks(analysis: ShapeAnalysis) -> Iterator[Suspicion]:
 
 
 def filled_rows(analysis: ShapeAnalysis) -> Iterator[Suspicion]:
-    """Each cut of a table whose second half is 0, as that of a cache is which one run filled."""
+    """Each cut of a table whose second half is 0, like a cache that one run has filled."""
     for node in standard_nodes(analysis.model.graph, ("Slice",)):
         table = constant_tensor(optional_input(node, 0))
         shape = analysis.fact(node.outputs[0]).shape or ()
@@ -54,8 +51,16 @@ def filled_rows(analysis: ShapeAnalysis) -> Iterator[Suspicion]:
             continue
         (axis,), starts = growing, analysis.fact(optional_input(node, 1)).ints
         if starts is not None and not any(starts) and analysis.is_resolved(shape[axis]):
-            rows = np.moveaxis(table.numpy(), axis, 0)
-            if len(rows) > 1 and not rows[len(rows) // 2 :].any() and rows.any():
-                filled = Limit(shape[axis], "<=", int(rows.nonzero()[0].max()) + 1, node.name)
+            if count := _rows_before_zeros(table, axis):
+                filled = Limit(shape[axis], "<=", count, node.name)
                 message = "it cuts a table to length, and most of the table's rows are 0"
                 yield Suspicion(node, "folded-tensor", BLANK_ROWS, message, [shape[axis]], filled)
+
+
+def _rows_before_zeros(table: ir.TensorProtocol, axis: int) -> int:
+    """0 unless some of the first half is filled, and none of the second."""
+    try:
+        rows = np.moveaxis(table.numpy(), axis, 0)
+    except (OSError, ValueError):  # missing or short data is the loader's to report
+        return 0
+    return 0 if rows[len(rows) // 2 :].any() else int(rows.nonzero()[0].max(initial=-1)) + 1

@@ -12,10 +12,7 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import is_standard, live_nodes, standard_nodes
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.request import sample_flags
-from onnx_mend.passes.rules.dynamic_exports import (
-    FIXED_CANVAS,
-    SAME_AREA,
-)
+from onnx_mend.passes.rules.dynamic_exports import FIXED_CANVAS, SAME_AREA
 from onnx_mend.passes.rules.padding import PAD_CROPS
 from onnx_mend.passes.sizes.evidence.dim_roles import SLIDING, read_roles
 from onnx_mend.passes.sizes.evidence.export_sizes import live_constraints

@@ -15,10 +15,7 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import is_standard, live_nodes, standard_nodes
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.operation import Operation, Undecided
-from onnx_mend.passes.rules.dynamic_exports import (
-    FIRST_STEPS,
-    FIXED_COUNT,
-)
+from onnx_mend.passes.rules.dynamic_exports import FIRST_STEPS, FIXED_COUNT
 from onnx_mend.passes.sizes.evidence.export_sizes import live_constraints
 from onnx_mend.passes.sizes.slots import ENDLESS
 from onnx_mend.passes.sizes.thresholds import MOST_CUTS
@@ -79,7 +76,7 @@ def _may_be_channels(analysis: ShapeAnalysis, length: Dim) -> bool:
 
 
 def _cuts_by_length(analysis: ShapeAnalysis) -> dict[Dim, list[_Cut]]:
-    graph, found = analysis.model.graph, defaultdict(list)
+    graph, found = analysis.model.graph, defaultdict[Dim, list[_Cut]](list)
     live = live_nodes(graph)
     for node in standard_nodes(graph, ("Gather", "Slice")):
         if node in live and node not in analysis.malformed:
@@ -87,11 +84,8 @@ def _cuts_by_length(analysis: ShapeAnalysis) -> dict[Dim, list[_Cut]]:
             op = Operation(analysis, node, facts, analysis.model.opset_imports.get("", 1))
             with contextlib.suppress(Undecided):
                 for length, start, end in _ranges(op):
-                    if (
-                        0 <= start < end
-                        and dims.symbols_of(length)
-                        and analysis.is_resolved(length)
-                    ):
+                    is_dynamic = not isinstance(length, int) and analysis.is_resolved(length)
+                    if is_dynamic and 0 <= start < end:
                         found[length].append(_Cut(node, start, end))
     return found
 

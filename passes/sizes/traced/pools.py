@@ -8,10 +8,17 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim, Expr
-from onnx_mend.ir_utils.graph.nodes import attribute, is_standard, live_nodes, standard_nodes
+from onnx_mend.ir_utils.graph.nodes import (
+    attribute,
+    is_standard,
+    live_nodes,
+    optional_input,
+    standard_nodes,
+)
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.request import assume_flag, sample_flags
 from onnx_mend.passes.rules.sizes import FIXED_KERNEL, WHOLE_MAP
+from onnx_mend.passes.sizes.evidence.dim_roles import read_roles
 from onnx_mend.passes.sizes.evidence.exporters import is_pool_module
 from onnx_mend.passes.sizes.thresholds import LARGEST_HALVING_KERNEL
 from onnx_mend.passes.sizes.traced.suspicion import Suspicion
@@ -25,15 +32,16 @@ def one_cell_pools(analysis: ShapeAnalysis) -> Iterator[Suspicion]:
     graph = analysis.model.graph
     live = live_nodes(graph)
     for node in standard_nodes(graph, ("AveragePool", "LpPool", "MaxPool")):
-        is_fixed = is_pool_module(node) or any(attribute(node, "pads", ()))
-        if node not in live or node in analysis.malformed or is_fixed:
+        if node not in live or node in analysis.malformed:
+            continue
+        if is_pool_module(node) or any(attribute(node, "pads", ())):
             continue
         before, after = (analysis.fact(it[0]).shape or () for it in (node.inputs, node.outputs))
         windows = zip(attribute(node, "kernel_shape", ()), attribute(node, "strides", ()))
         cells: dict[Dim, Dim] = {
             length: count
             for (kernel, stride), length, count in zip(windows, before[2:], after[2:])
-            if kernel == stride > LARGEST_HALVING_KERNEL and not isinstance(length, int)
+            if kernel == stride > LARGEST_HALVING_KERNEL and not isinstance(count, int)
             if analysis.is_resolved(length)
         }
         if cells and (_must_be_one(analysis, cells) or _is_squeezed(analysis, node, cells)):
@@ -53,7 +61,10 @@ def _must_be_one(analysis: ShapeAnalysis, cells: Mapping[Dim, Dim]) -> bool:
                 return True
             rest = dims.divide_exactly(first, count)
             # With a batch that was baked too, nothing tells how many cells there are.
-            if rest == second or (isinstance(rest, Expr) and isinstance(second, int)):
+            is_baked = isinstance(rest, Expr) and isinstance(second, int)
+            if rest == second or (
+                is_baked and dims.symbols_of(rest or 0) <= read_roles(analysis).batches
+            ):
                 return True
     return False
 
@@ -65,10 +76,8 @@ def _is_squeezed(analysis: ShapeAnalysis, pool: ir.Node, cells: Mapping[Dim, Dim
         is_bare = len(reader.inputs) == 1 and "axes" not in reader.attributes
         if is_standard(reader, "Squeeze") and is_bare:
             return True
-        if is_standard(reader, "Reshape") and analysis.fact(reader.inputs[1]).dims == (
-            -1,
-            channels,
-        ):
+        target = analysis.fact(optional_input(reader, 1)).dims
+        if is_standard(reader, "Reshape") and target == (-1, channels):
             return True
     tests = standard_nodes(analysis.model.graph, ("Equal",))
     compared = {tuple(analysis.fact(it).dims for it in test.inputs) for test in tests}
