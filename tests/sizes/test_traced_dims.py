@@ -86,15 +86,16 @@ def test_a_short_output_is_served_if_it_is_assumed_or_nothing_crops_it():
 def padded(last, declared="?"):
     text = f"""g (float[1,1,n] x) => (float[1,1,{declared}] y) {{
         n = Shape <start = 2> (x)  missing = Sub(full, n)  pads = Concat <axis = 0> (zeros, missing)
-        wide = Pad(x, pads)  y = {last} }}"""
-    return parse(text, full=[40], zeros=[0] * 5)
+        wide = Pad(x, pads)  cut = Slice(wide, zero, full, two)  y = {last} }}"""
+    return parse(text, full=[40], zeros=[0] * 5, zero=[0], two=[2])
 
 
 WINDOWS = "MaxPool <kernel_shape = [4], strides = [4]> (wide)"
 
 
-def test_a_pad_to_one_size_before_a_kernel_may_have_been_same_padding():
-    error = refusal(padded(WINDOWS))
+@pytest.mark.parametrize("is_cut", [False, True])
+def test_a_pad_to_one_size_before_a_kernel_may_have_been_same_padding(is_cut):
+    error = refusal(padded(WINDOWS.replace("wide", "cut") if is_cut else WINDOWS))
     assert (error.node, error.rule_id) == ("Pad_wide", "fixed-canvas")
 
 

@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Iterator
 
 import numpy as np
+import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
@@ -50,11 +51,11 @@ def filled_rows(analysis: ShapeAnalysis) -> Iterator[Suspicion]:
         if table is None or len(growing) != 1 or not table.dtype.is_floating_point():
             continue
         (axis,), starts = growing, analysis.fact(optional_input(node, 1)).ints
-        if starts is not None and not any(starts) and analysis.is_resolved(shape[axis]):
-            if count := _rows_before_zeros(table, axis):
-                filled = Limit(shape[axis], "<=", count, node.name)
-                message = "it cuts a table to length, and most of the table's rows are 0"
-                yield Suspicion(node, "folded-tensor", BLANK_ROWS, message, [shape[axis]], filled)
+        is_cut = starts is not None and not any(starts) and analysis.is_resolved(shape[axis])
+        if is_cut and (count := _rows_before_zeros(table, axis)):
+            filled = Limit(shape[axis], "<=", count, node.name)
+            message = "it cuts a table to length, and most of the table's rows are 0"
+            yield Suspicion(node, "folded-tensor", BLANK_ROWS, message, [shape[axis]], filled)
 
 
 def _rows_before_zeros(table: ir.TensorProtocol, axis: int) -> int:

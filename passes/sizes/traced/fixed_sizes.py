@@ -14,6 +14,7 @@ from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.request import sample_flags
 from onnx_mend.passes.rules.dynamic_exports import FIXED_CANVAS, SAME_AREA
 from onnx_mend.passes.rules.padding import PAD_CROPS
+from onnx_mend.passes.sizes.analyses.precision import readers_of
 from onnx_mend.passes.sizes.evidence.dim_roles import SLIDING, read_roles
 from onnx_mend.passes.sizes.evidence.export_sizes import live_constraints
 from onnx_mend.passes.sizes.evidence.pins import is_pin, limits_of
@@ -36,7 +37,10 @@ def fixed_pads(analysis: ShapeAnalysis) -> Iterator[Suspicion]:
 def _suspect_pad(pad: ir.Node, length: Dim, size: int) -> Suspicion:
     """SAME's `(ceil(n/stride) - 1)*stride + kernel - n` is one, as `math.ceil` gives a number."""
     message = f"it pads or crops {length} to {size}"
-    if any(is_standard(it, *SLIDING) for it in pad.outputs[0].consumers()):
+    readers = readers_of(pad)
+    # A codec's reflection is followed by a Slice, which acts only on very short signals.
+    readers += [it for cut in readers if is_standard(cut, "Slice") for it in readers_of(cut)]
+    if any(is_standard(it, *SLIDING) for it in readers):
         return Suspicion(pad, "baked-pad", FIXED_CANVAS, f"{message} ({AS_STATIC})", [length])
     within = Limit(length, "<=", size, pad.name)
     return Suspicion(pad, "baked-pad", PAD_CROPS, message, [length], within)
