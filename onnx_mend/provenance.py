@@ -113,7 +113,9 @@ def earlier_assumptions(model: ir.Model) -> list[Assumption]:
     """What the record says was assumed. A model that was written by force has settled nothing."""
     record = stored_provenance(model)
     assumed = record.assumed if record and record.verified != _FAULTY else ()
-    return [Assumption(it.rule, node) for it in assumed for node in it.nodes]
+    named = [Assumption(it.rule, node) for it in assumed for node in it.nodes]
+    # The record names only the first few nodes of a rule.
+    return [*named, *(Assumption(it.rule) for it in assumed if it.count > _MOST_NODES)]
 
 
 def _read_assumed(entry: dict[str, object]) -> Assumed:

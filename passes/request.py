@@ -22,6 +22,10 @@ class Assumption:
     rule: str
     node: str | None = None
 
+    def covers(self, rule: str, node: str | None) -> bool:
+        """Whether it vouches for the rule with this id at this node."""
+        return self.rule == rule and self.node in (None, node)
+
 
 def sample_flags(names: Collection[str]) -> str:
     """The flags that tell these dims' sizes at export, for the user to fill in."""
@@ -85,11 +89,11 @@ class SizeRequest:
 
     def assumes(self, rule: str, node: str | None) -> bool:
         """Whether the user vouches for the rule with this id at this node."""
-        return any(it.rule == rule and it.node in (None, node) for it in self.assumptions)
+        return any(it.covers(rule, node) for it in self.assumptions)
 
     def was_settled(self, rule: str, node: str | None) -> bool:
-        """Whether an earlier repair has weighed this rule, or any rule at this node."""
-        return any(it.rule == rule or it.node == node for it in self.earlier_assumptions)
+        """Whether an earlier repair has assumed this rule at this node."""
+        return any(it.covers(rule, node) for it in self.earlier_assumptions)
 
     def least_weight(self, node: str | None) -> Weight:
         """The lightest rival that a repair at this node must be safe against."""

@@ -67,8 +67,9 @@ def scaled_in_halves(entries):
     return parse(text, c=np.float16(entries)), {"x": ["h", "w", len(entries)]}
 
 
-def test_the_few_digits_of_float16_are_no_sign_of_a_size():
-    assert not repaired(*scaled_in_halves(1 + noise(64) / 20)).repairs
+def test_fractions_that_a_size_scales_are_an_open_choice_in_float16():
+    fractions = np.array([0.613, 0.728, 0.851, 0.934, 0.577, 0.692, 0.785, 0.869])
+    assert "function of the size" in refusal(*scaled_in_halves(fractions * H)).message
 
 
 def test_anchors_of_three_digits_show_their_size_in_float16_too():

@@ -1,5 +1,7 @@
 """Dynamic exports in which a tracer kept one branch of an `if`, or one run of a loop."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -115,6 +117,14 @@ def test_a_pad_to_one_size_contradicts_an_output_that_follows_the_input():
 def test_what_a_repair_has_assumed_is_not_asked_again(last, rule):
     result = repaired(repaired(padded(last), assume=rule).model)
     assert not result.repairs and not result.limits
+
+
+@pytest.mark.parametrize(("rule", "node"), [("fixed-canvas", "other"), ("table", "Pad_wide")])
+def test_another_assumption_on_record_settles_nothing(rule, node):
+    entry = {"rule": rule, "nodes": [node], "count": 1, "confirmed_by": None, "open_rivals": None}
+    model, record = padded(WINDOWS), {"version": 1, "verified": "unverified", "assumed": [entry]}
+    model.metadata_props["onnx_mend.repair"] = json.dumps(record)
+    assert refusal(model).rule_id == "fixed-canvas"
 
 
 def test_a_repair_that_was_forced_has_settled_nothing():

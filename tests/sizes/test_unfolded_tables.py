@@ -203,4 +203,6 @@ def zeroed_column(column):
 
 def test_an_index_from_the_end_that_reaches_the_start_may_be_the_length():
     assert f"both -{N} (literal-stays)" in refusal(*zeroed_column(-N)).message
-    assert_computes(repaired(*zeroed_column(-2)), lambda x: x * (np.arange(7) != 5), (7, 7))
+    assert "both -2 (literal-stays)" in refusal(*zeroed_column(-2)).message
+    result = repaired(*zeroed_column(-2), assume="literal-stays")
+    assert_computes(result, lambda x: x * (np.arange(7) != 5), (7, 7))

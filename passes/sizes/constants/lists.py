@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Collection, Iterator
 
@@ -19,13 +18,13 @@ from onnx_mend.passes.sizes.generators.numbers import (
     MOST_SIDES,
     form_of,
     is_everyday,
+    is_short,
 )
 from onnx_mend.passes.sizes.generators.terms import Array
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
 _MOST_ENTRIES = 1024
 _MOST_DIGITS = 3
-_MOST_CHANCE = 1e-4
 _STRIDES = (2, 4, 8, 16, 32, 64)
 
 
@@ -80,26 +79,10 @@ def _is_scaled(levels: Array, sizes: Collection[int], rounding: float) -> bool:
     """
     if len(levels) <= MOST_SIDES or not (np.log2(levels) % 1).any():
         return False
-    sides = [*itertools.combinations_with_replacement(sizes, 2), tuple(sizes)]
     for digits in range(1, _MOST_DIGITS + 1):
-        for groups, is_size in (([(1,)], False), (sides, True), ([_STRIDES], False)):
-            for factors, power in itertools.product(groups, (1, -1)):
-                if _are_short(
-                    np.outer(levels, np.array(factors, float) ** power), digits, rounding
-                ):
+        for factors, is_size in (([1], False), (sizes, True), (_STRIDES, False)):
+            for power in (1, -1):
+                bare = ([it * factor**power for factor in factors] for it in levels)
+                if all(any(is_short(it, digits, rounding) for it in row) for row in bare):
                     return is_size
-    return False
-
-
-def _are_short(numbers: Array, digits: int, rounding: float) -> bool:
-    """Whether each row has a number of so few digits, and random rows would seldom have.
-
-    In float16 most numbers pass for three digits, and only whole ones, as pixels are, tell more.
-    """
-    finest = 10.0 ** (np.floor(np.log10(numbers)) + 1 - digits)
-    for spacing in (finest, np.maximum(finest, 1)):
-        is_short = abs(numbers - (numbers / spacing).round() * spacing) <= rounding * numbers
-        chances = np.minimum(2 * rounding * numbers / spacing, 1)
-        if is_short.any(1).all() and np.prod(1 - np.prod(1 - chances, 1)) < _MOST_CHANCE:
-            return True
     return False

@@ -272,7 +272,7 @@ def _lone_position(walk: Walk, node: ir.Node, count: int, index: int, length: Di
     slot = Slot(node, "baked-slice", f"index into {length}", index)
     if index >= 0:
         return decide_step(walk, slot, length)
-    if index < -1 and walk.is_frozen(length) and not is_margin(index, walk.sample.at(length)):
+    if index < -1 and walk.is_frozen(length):
         walk.decide.keep(replace(slot, depends_on=[length]), LITERAL_STAYS, Doubt(ROUNDED_FORMULA))
     return index
 
