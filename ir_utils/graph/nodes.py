@@ -165,6 +165,13 @@ def computed_values(graph: ir.Graph) -> list[ir.Value]:
     return values
 
 
+def nodes_above(value: ir.Value) -> list[ir.Node]:
+    """The nodes that have a part in the value, its producer first."""
+    node = value.producer()
+    above = (node, *(it.producer() for it in upstream_values(node))) if node else ()
+    return list(filter(None, dict.fromkeys(above)))
+
+
 def live_nodes(graph: ir.Graph) -> set[ir.Node]:
     """The nodes that the graph's outputs depend on, in subgraphs too."""
     live: set[ir.Node] = set()

@@ -9,6 +9,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
+from onnx_mend.ir_utils.graph.nodes import live_nodes
 from onnx_mend.ir_utils.graph.stored_limits import stored_limits
 from onnx_mend.ir_utils.rewriting.limit_guard import guard_limits, unguarded
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
@@ -50,8 +51,10 @@ def weigh_traced_dims(model: ir.Model, context: PassContext, frozen: Collection[
 def _suspicions(
     model: ir.Model, context: PassContext, frozen: Collection[str]
 ) -> Iterator[Suspicion]:
-    """Those that neither the solver nor an earlier repair has weighed."""
-    for found in (it for search in _SEARCHES for it in search(context.analysis(model))):
+    """Those at live nodes that neither the solver nor an earlier repair has weighed."""
+    every = [it for search in _SEARCHES for it in search(context.analysis(model))]
+    live = live_nodes(model.graph) if every else set()
+    for found in (it for it in every if it.node in live):
         solved = context.restored.sample if found.is_solved_with_a_sample else frozen
         is_settled = context.request.was_settled(found.rule.id, found.node.name)
         if not is_settled and dims.symbols_of(*found.sizes).isdisjoint(solved):

@@ -14,7 +14,7 @@ from onnx_mend.ir_utils.graph.nodes import (
     attribute,
     constant_tensor,
     is_standard,
-    upstream_values,
+    nodes_above,
 )
 from onnx_mend.passes.rules.contents import FIXED_OFFSET, OTHER_CENTRE, SCALED_TABLE
 from onnx_mend.passes.rules.doubt import Doubt
@@ -98,9 +98,7 @@ def _from_resampled(step: Producer, reach: Sequence[Limit], indices: Program) ->
 
 def is_clipped(value: ir.Value) -> bool:
     """Whether a node that bounds its entries from above has a part in the value."""
-    node = value.producer()
-    above = (node, *(it.producer() for it in upstream_values(node))) if node else ()
-    return any(is_standard(it, "Clip", "Min") for it in above)
+    return any(is_standard(it, "Clip", "Min") for it in nodes_above(value))
 
 
 def _reach(step: Producer, shape: Shape, rows: int) -> tuple[Limit, ...]:

@@ -6,14 +6,14 @@ Either the tracer baked that size in, or the declaration is false. Both are comm
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.annotations import claimed_dims
-from onnx_mend.ir_utils.graph.nodes import is_standard, upstream_values
+from onnx_mend.ir_utils.graph.nodes import is_standard, nodes_above
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.sizes.evidence.annotations import SizeAtExport
 
@@ -49,10 +49,3 @@ def _holds(analysis: ShapeAnalysis, node: ir.Node, claim: Dim, size: int) -> boo
         most(new) > 1 and not most(old) and dims.symbols_of(claim) <= dims.symbols_of(old)
         for old, new in zip(before, after)
     )
-
-
-def nodes_above(value: ir.Value) -> Iterable[ir.Node]:
-    """The nodes that have a part in the value, nearest first."""
-    node = value.producer()
-    above = (node, *(it.producer() for it in upstream_values(node))) if node else ()
-    return filter(None, dict.fromkeys(above))

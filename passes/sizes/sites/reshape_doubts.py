@@ -19,9 +19,7 @@ from onnx_mend.passes.sizes.engine.decisions import Candidate
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.idioms.unit_lengths import doubts_of_joined_cells, may_misplace_a_cell
 from onnx_mend.passes.sizes.origins import layout
-from onnx_mend.passes.sizes.origins.readings import (
-    Reading,
-)
+from onnx_mend.passes.sizes.origins.readings import Reading
 from onnx_mend.passes.sizes.sites.upstream import is_batch
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 

@@ -9,14 +9,13 @@ import onnx_ir as ir
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.graph.nodes import is_standard, live_nodes, standard_nodes
+from onnx_mend.ir_utils.graph.nodes import is_standard, standard_nodes
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.request import sample_flags
 from onnx_mend.passes.rules.dynamic_exports import FIXED_CANVAS, SAME_AREA
 from onnx_mend.passes.rules.padding import PAD_CROPS
 from onnx_mend.passes.sizes.analyses.precision import readers_of
 from onnx_mend.passes.sizes.evidence.dim_roles import SLIDING, read_roles
-from onnx_mend.passes.sizes.evidence.export_sizes import live_constraints
 from onnx_mend.passes.sizes.evidence.pins import is_pin, limits_of
 from onnx_mend.passes.sizes.traced.suspicion import AS_STATIC, Suspicion
 
@@ -24,9 +23,8 @@ from onnx_mend.passes.sizes.traced.suspicion import AS_STATIC, Suspicion
 def fixed_pads(analysis: ShapeAnalysis) -> Iterator[Suspicion]:
     """Each Pad by `size - length`. One in a branch still has the test that it stands under."""
     graph = analysis.model.graph
-    live = live_nodes(graph)
     for node in standard_nodes(graph, ("Pad",)):
-        if node.graph is graph and node in live and node not in analysis.malformed:
+        if node.graph is graph and node not in analysis.malformed:
             shapes = (analysis.fact(it[0]).shape or () for it in (node.inputs, node.outputs))
             for length, size in zip(*shapes):
                 is_growing = analysis.is_resolved(length) and not isinstance(length, int)
@@ -51,8 +49,8 @@ def fixed_grids(analysis: ShapeAnalysis) -> Iterator[Suspicion]:
 
     It also runs on an image that is turned by a right angle, and then mixes up its rows.
     """
-    pins = [it for it in analysis.constraints if is_standard(it.node, "Reshape")]
-    for pin in live_constraints(analysis, [it for it in pins if is_pin(it, analysis)]):
+    needs = (it for it in analysis.constraints if is_standard(it.node, "Reshape"))
+    for pin in (it for it in needs if is_pin(it, analysis)):
         for area in limits_of(pin):
             sides = area.symbols - read_roles(analysis).batches
             is_product = len(sides) > 1 and len(dims.terms_of(area.left)) == 1

@@ -16,7 +16,6 @@ from onnx_mend.ir_utils.graph.nodes import is_standard, live_nodes, standard_nod
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.operation import Operation, Undecided
 from onnx_mend.passes.rules.dynamic_exports import FIRST_STEPS, FIXED_COUNT
-from onnx_mend.passes.sizes.evidence.export_sizes import live_constraints
 from onnx_mend.passes.sizes.slots import ENDLESS
 from onnx_mend.passes.sizes.thresholds import MOST_CUTS
 from onnx_mend.passes.sizes.traced.suspicion import Suspicion
@@ -49,8 +48,7 @@ def unrolled_loops(analysis: ShapeAnalysis) -> Iterator[Suspicion]:
 
 def baked_counts(analysis: ShapeAnalysis) -> Iterator[Suspicion]:
     """Each Split that a loop such as `for box in kept:` has left."""
-    splits = [it for it in analysis.constraints if is_standard(it.node, "Split")]
-    for need in live_constraints(analysis, splits):
+    for need in (it for it in analysis.constraints if is_standard(it.node, "Split")):
         for length, count in ((need.left, need.right), (need.right, need.left)):
             if isinstance(count, int) and dims.symbol_name(length) and length in analysis.sources:
                 selector = analysis.sources[length][0].producer()

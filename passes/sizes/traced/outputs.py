@@ -11,13 +11,13 @@ from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.annotations import claimed_dims, is_made_up
-from onnx_mend.ir_utils.graph.nodes import is_standard, optional_input
+from onnx_mend.ir_utils.graph.nodes import is_standard, nodes_above, optional_input
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.request import sample_flags
 from onnx_mend.passes.rules.dynamic_exports import POURED_ROWS, STATIC_OUTPUT
 from onnx_mend.passes.rules.padding import ROUNDED_OUTPUT
 from onnx_mend.passes.sizes.engine.limits import is_periodic
-from onnx_mend.passes.sizes.evidence.declared_outputs import most, nodes_above
+from onnx_mend.passes.sizes.evidence.declared_outputs import most
 from onnx_mend.passes.sizes.traced.suspicion import Suspicion
 
 

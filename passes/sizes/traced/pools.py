@@ -11,7 +11,6 @@ from onnx_mend.ir_utils.dims import Dim, Expr
 from onnx_mend.ir_utils.graph.nodes import (
     attribute,
     is_standard,
-    live_nodes,
     optional_input,
     standard_nodes,
 )
@@ -29,12 +28,8 @@ def one_cell_pools(analysis: ShapeAnalysis) -> Iterator[Suspicion]:
 
     It gives one cell until the map is twice its kernel, and leaves the rest of the map out.
     """
-    graph = analysis.model.graph
-    live = live_nodes(graph)
-    for node in standard_nodes(graph, ("AveragePool", "LpPool", "MaxPool")):
-        if node not in live or node in analysis.malformed:
-            continue
-        if is_pool_module(node) or any(attribute(node, "pads", ())):
+    for node in standard_nodes(analysis.model.graph, ("AveragePool", "LpPool", "MaxPool")):
+        if node in analysis.malformed or is_pool_module(node) or any(attribute(node, "pads", ())):
             continue
         before, after = (analysis.fact(it[0]).shape or () for it in (node.inputs, node.outputs))
         windows = zip(attribute(node, "kernel_shape", ()), attribute(node, "strides", ()))
