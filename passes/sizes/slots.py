@@ -113,6 +113,7 @@ _RECURRENT = (*_any("sequence_lens"), *_settings("hidden_size"))
 _HEADS = ("q_num_heads", "kv_num_heads")
 _PACKING = _settings("radix", "bits", "group_size")
 _INDICES = ("indices", "index")
+_GEOMETRY = ("axes", "axis", "grid", "roi", "rois", "scales")
 
 PLACES: Mapping[str, tuple[Place, ...]] = {
     **dict.fromkeys(("Conv", "ConvInteger", "QLinearConv"), _CONVOLUTION),
@@ -121,6 +122,10 @@ PLACES: Mapping[str, tuple[Place, ...]] = {
     **dict.fromkeys(("BlackmanWindow", "HammingWindow", "HannWindow"), _any("size")),
     **dict.fromkeys(("DepthToSpace", "SpaceToDepth"), _settings("blocksize")),
     **dict.fromkeys(("DequantizeLinear", "QuantizeLinear"), _settings("block_size")),
+    **dict.fromkeys(
+        ("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"),
+        (Place("ignore_index", _one_axis(1), is_usual=lambda index, _: index < 0),),
+    ),
     **dict.fromkeys(("RandomNormal", "RandomUniform"), _any("shape")),
     **dict.fromkeys(("SequenceAt", "SequenceErase", "SequenceInsert"), _any("position")),
     **dict.fromkeys(
@@ -195,7 +200,7 @@ NO_SIZES = frozenset(
     qk_matmul_output_mode reverse saturate scan_input_directions scan_output_directions
     select_last_index sorted spatial storage_order training_mode transA transB upper dtype
     output_datatype output_dtype output_type precision softmax_precision stash_type to
-    B group_indices ignore_index labels max_gram_length max_skip_count maxsplit min_gram_length
+    B group_indices labels max_gram_length max_skip_count maxsplit min_gram_length
     ngram_counts ngram_indexes num_scan_inputs p pool_int64s sample_rate seed target value_int
     value_ints""".split()  # noqa: SIM905
 )
@@ -205,6 +210,13 @@ def operand_named(node: ir.Node, name: str, opset: int) -> ir.Value | None:
     """The node's input for a place. None if it is left out, or is an attribute at this opset."""
     names = _input_names(node.op_type, opset)
     return optional_input(node, names.index(name)) if name in names else None
+
+
+def holds_data(node: ir.Node, index: int, opset: int) -> bool:
+    """Whether an input of a standard operator is none of its sizes, positions or axes."""
+    names = _input_names(node.op_type, opset)
+    places = (it.name for it in PLACES.get(node.op_type, ()))
+    return not names or names[min(index, len(names) - 1)] not in (*places, *_GEOMETRY)
 
 
 @functools.cache

@@ -5,7 +5,7 @@ Each stays, with that source as a rival.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -21,14 +21,16 @@ from onnx_mend.ir_utils.graph.nodes import (
 )
 from onnx_mend.passes.rules.contents import NUMBER_BY_CHANCE, OTHER_FUNCTION
 from onnx_mend.passes.rules.doubt import Doubt
+from onnx_mend.passes.sizes.analyses.precision import quantises
 from onnx_mend.passes.sizes.constants.contents import contents_of, reads_data
 from onnx_mend.passes.sizes.constants.leftovers import shows_a_size
-from onnx_mend.passes.sizes.constants.lists import lists_a_size
+from onnx_mend.passes.sizes.constants.lists import is_filled_with_a_size, lists_a_size
 from onnx_mend.passes.sizes.constants.number_signs import frozen_sizes_near
 from onnx_mend.passes.sizes.engine.decisions import Slot
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.evidence.parameters import is_learned
 from onnx_mend.passes.sizes.operand_roles import COMPARISONS
+from onnx_mend.passes.sizes.slots import holds_data
 
 _OTHER_FUNCTION = Doubt(OTHER_FUNCTION)
 
@@ -54,11 +56,29 @@ def is_bound(walk: Walk, node: ir.Node) -> bool:
     return is_on_data and is_standard(node, "Clip", "Max", "Min", *COMPARISONS)
 
 
-def decide_computed_operands(walk: Walk, node: ir.Node, constants: Mapping[int, ir.Value]) -> None:
+def constant_operands(walk: Walk, node: ir.Node) -> dict[int, ir.Value]:
+    """By index. Sizes, positions and axes are left out, as they have sites of their own."""
+    return {
+        index: value
+        for index, value in enumerate(node.inputs)
+        if value is not None and walk.is_constant(value) and holds_data(node, index, walk.opset)
+    }
+
+
+def decide_layer_operands(walk: Walk, node: ir.Node) -> None:
+    """A weight or a table that nobody learned may be filled with a size, such as `1/n`."""
+    if node.domain or quantises(node) or all(map(walk.is_constant, node.outputs)):
+        return
+    for index, value in constant_operands(walk, node).items():
+        if is_filled_with_a_size(walk, node, value):
+            keep_in_doubt(walk, node, f"input {index}", "a constant")
+
+
+def decide_computed_operands(walk: Walk, node: ir.Node) -> None:
     """A constant that keeps its shape may still be computed from a size."""
     if walk.is_constant(node.outputs[0]):
         return
-    for index, value in constants.items():
+    for index, value in constant_operands(walk, node).items():
         if _nodes_hold_a_size(walk, node, value) or lists_a_size(walk, node, value):
             keep_in_doubt(walk, node, f"input {index}", "a constant")
 

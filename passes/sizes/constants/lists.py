@@ -14,6 +14,7 @@ from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.evidence.parameters import is_learned
 from onnx_mend.passes.sizes.generators.content import precision
 from onnx_mend.passes.sizes.generators.numbers import (
+    GROWTHS,
     LEAST_ROUNDING,
     MOST_SIDES,
     form_of,
@@ -43,6 +44,21 @@ def lists_a_size(walk: Walk, node: ir.Node, value: ir.Value) -> bool:
     numbers = [it for it in _defining_numbers(levels, rounding) if _is_telling(it)]
     is_formed = any(form_of(number, size, rounding) for number in numbers for size in sizes)
     return is_formed or _is_scaled(abs(levels[levels != 0]), sizes, rounding)
+
+
+def is_filled_with_a_size(walk: Walk, node: ir.Node, value: ir.Value) -> bool:
+    """Whether a constant has only a few values, and a size gives one of them to all its digits."""
+    shape = walk.fact(value).static_shape
+    is_list = shape is not None and math.prod(shape) <= _MOST_ENTRIES and not is_learned(value)
+    array = walk.shared(contents_of).unrounded(value) if is_list else None
+    if array is None or array.dtype.kind not in "fi":
+        return False
+    levels = np.unique(array)
+    numbers = [it for it in map(float, levels) if _is_telling(it)]
+    if len(levels) > MOST_SIDES or not numbers:
+        return False
+    sizes = [it for it in frozen_sizes_near(walk, node) if it >= SMALLEST_TELLING_SIZE]
+    return any(form_of(it, size, precision(array), GROWTHS) for it in numbers for size in sizes)
 
 
 def _defining_numbers(levels: Array, rounding: float) -> Iterator[float]:

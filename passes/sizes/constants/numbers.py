@@ -13,6 +13,7 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import is_standard, standard_nodes
 from onnx_mend.passes.rules.contents import FIXED_NUMBER, LONGER_SIDE, RESIZE_RATIO, SHORTER_SIDE
 from onnx_mend.passes.rules.doubt import Doubt
+from onnx_mend.passes.sizes.analyses.precision import uses_of
 from onnx_mend.passes.sizes.constants import number_signs
 from onnx_mend.passes.sizes.constants.attributes import decide_attributes
 from onnx_mend.passes.sizes.constants.choosing import choose, input_of
@@ -25,8 +26,10 @@ from onnx_mend.passes.sizes.constants.index_numbers import (
     in_wrapped_index,
 )
 from onnx_mend.passes.sizes.constants.kept_numbers import (
+    constant_operands,
     decide_computed_operands,
     decide_coordinates,
+    decide_layer_operands,
     decide_outputs,
     is_bound,
     keep_in_doubt,
@@ -47,13 +50,14 @@ from onnx_mend.passes.sizes.generators.programs import Kind, Program, Variant, d
 from onnx_mend.passes.sizes.generators.terms import Array, Constant
 from onnx_mend.passes.sizes.idiom import idioms_of
 from onnx_mend.passes.sizes.operand_roles import COMPARISONS, PRODUCTS
+from onnx_mend.passes.sizes.slots import holds_data
 
 _ARITHMETIC = (
     *("Add", "Sub", "Mul", "Div", "Mod", "Min", "Max", "Clip", "Sum", *PRODUCTS),
-    *(*COMPARISONS, "Equal", "Where", "Pow"),
+    *(*COMPARISONS, "Equal", "Where", "Pow", "Mean", "BitwiseAnd"),
 )
 _MOST_AXES = 8
-_FILL_OF_A_PAD = 2
+_JOINING = ("Concat", "Expand", "Loop", "OneHot", "Pad", "Scan", "ScatterElements", "ScatterND")
 
 
 def restore_numbers(walk: Walk) -> None:
@@ -86,26 +90,19 @@ def _decide_all(walk: Walk, nodes: Sequence[ir.Node], uses: Sequence[Numbers]) -
     kept = [node for node in nodes if node not in edited]
     decide_coordinates(walk, kept, {it.node for it, readings in coordinates.items() if readings})
     decide_attributes(walk, kept)
-    for node in (it for it in kept if _is_arithmetic(walk, it)):
-        decide_computed_operands(walk, node, _constant_operands(walk, node))
+    for node in kept:
+        if _is_arithmetic(walk, node):
+            decide_computed_operands(walk, node)
+        elif not is_standard(node, *_ARITHMETIC, *_JOINING):
+            decide_layer_operands(walk, node)
     decide_outputs(walk)
 
 
 def _is_arithmetic(walk: Walk, node: ir.Node) -> bool:
     """Whether it computes with its constants, or joins them to its data."""
-    return is_standard(node, *_ARITHMETIC, "Concat", "Pad") and not any(
+    return is_standard(node, *_ARITHMETIC, *_JOINING) and not any(
         idiom.explains_numbers(walk, node) for idiom in idioms_of(walk)
     )
-
-
-def _constant_operands(walk: Walk, node: ir.Node) -> dict[int, ir.Value]:
-    """By index. The amounts of a Pad have a site of their own."""
-    return {
-        index: value
-        for index, value in enumerate(node.inputs)
-        if value is not None and walk.is_constant(value)
-        if node.op_type != "Pad" or index == _FILL_OF_A_PAD
-    }
 
 
 def _numbers_of(walk: Walk, node: ir.Node) -> Iterator[Numbers]:
@@ -114,9 +111,13 @@ def _numbers_of(walk: Walk, node: ir.Node) -> Iterator[Numbers]:
     # A shape has a few entries. A longer list of known integers is one of positions.
     listed = [walk.fact(value).elements for value in node.inputs if value is not None]
     is_shape_arithmetic = all(it is not None and len(it) <= _MOST_AXES for it in listed)
-    if is_shape_arithmetic and node.op_type not in _ARITHMETIC:
-        return
-    for index, value in _constant_operands(walk, node).items():
+    if node.op_type in _JOINING:
+        result = node.outputs[0]
+        is_index = not all(holds_data(*use, walk.opset) for use in uses_of(result))
+        is_shape_arithmetic &= walk.fact(result).elements is not None
+        if is_shape_arithmetic or (is_index and node.op_type == "Expand"):
+            return
+    for index, value in constant_operands(walk, node).items():
         shape = walk.fact(value).static_shape
         if shape is None or not 0 < math.prod(shape) <= MOST_NUMBERS:
             continue

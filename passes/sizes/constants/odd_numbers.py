@@ -12,6 +12,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import is_standard, upstream_values
+from onnx_mend.passes.sizes.analyses.loops import stepping_loops
 from onnx_mend.passes.sizes.analyses.precision import producer_of, readers_of
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.constants.known_numbers import (
@@ -39,6 +40,7 @@ from onnx_mend.passes.sizes.generators.numbers import (
 )
 from onnx_mend.passes.sizes.operand_roles import COMPARISONS, PRODUCTS
 from onnx_mend.passes.sizes.sites.upstream import is_margin
+from onnx_mend.passes.sizes.slots import ENDLESS
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
 _STEPS_TO_A_COUNT = 8
@@ -55,6 +57,7 @@ def may_be_computed(walk: Walk, numbers: Numbers) -> bool:
         _is_in_proportion,
         _maps_coordinates,
         _bounds_a_count,
+        _steers_a_loop,
         is_share_of_positions,
     )
     return any(sign(walk, numbers) for sign in signs)
@@ -161,6 +164,20 @@ def _counted(walk: Walk, node: ir.Node) -> Dim:
     axis = walk.fact(node.inputs[1]).ints if is_standard(node, "CumSum") else None
     shape = walk.fact(node.outputs[0]).shape
     return shape[axis[0]] if axis and shape else 1
+
+
+def _steers_a_loop(walk: Walk, numbers: Numbers) -> bool:
+    """Whether a Loop along a restored axis starts at it, or compares its position with it."""
+    node, array = numbers.node, numbers.array
+    if array.size != 1 or array % 1 or not 1 < abs(array.item()) < ENDLESS:
+        return False
+    is_test = is_standard(node, *COMPARISONS, "Equal")
+    return any(
+        not is_margin(int(array.item()), walk.sample.at(length))
+        for steps in walk.shared(stepping_loops)
+        if node is steps.loop or (is_test and not steps.positions.isdisjoint(node.inputs))
+        for length in steps.lengths
+    )
 
 
 def is_share_of_positions(walk: Walk, numbers: Numbers) -> bool:

@@ -13,6 +13,7 @@ from onnx_mend.ir_utils.graph.nodes import is_standard
 from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation, replaced
 from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.sizes.analyses.loops import steps_of
 from onnx_mend.passes.sizes.analyses.precision import uses_of
 from onnx_mend.passes.sizes.constants.choosing import input_of
 from onnx_mend.passes.sizes.constants.contents import contents_of
@@ -21,11 +22,15 @@ from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot
 from onnx_mend.passes.sizes.engine.equations import Hole
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
 from onnx_mend.passes.sizes.sites.upstream import (
+    derived_from,
     derived_upstream,
     follow_upstream,
+    is_simple_ratio,
     or_stay,
     out_of_reach,
+    signed,
 )
+from onnx_mend.passes.sizes.slots import ENDLESS
 
 _SEQUENCE_LENGTHS = 4
 
@@ -83,7 +88,7 @@ def _scan(walk: Walk, op: Operation) -> Sequence[Fact] | None:
 def _trip_count(walk: Walk, op: Operation) -> Dim | None:
     node, literal = op.node, op.scalar(0)
     slot = Slot(node, "baked-count", "trip count", literal, 0)
-    is_open = isinstance(literal, int) and literal > 1
+    is_open = isinstance(literal, int) and 1 < literal < ENDLESS
     candidates = functools.partial(_trip_candidates, walk, node, slot.literal)
     count = walk.decide.size(slot, candidates) if is_open else walk.decide.as_set(slot)
     if count != literal:
@@ -104,10 +109,19 @@ def _trip_candidates(
     for length in filter(walk.is_frozen, lengths):
         if (spare := walk.sample.at(length) - literal) in (0, 1):
             return [Candidate(length - spare, rules.STEPS_ALONG)]
-    if not walk.problem.frozen or any(isinstance(length, int) for length in lengths):
+    stepped = steps_of(walk, node).lengths
+    if not walk.problem.frozen or (literal in lengths and not stepped):
         return [out_of_reach(literal)]
     followed = follow_upstream(walk, node, literal)
+    followed = followed or [it for dim in stepped for it in _part_of(walk, dim, literal)]
     return or_stay(followed or derived_upstream(walk, node, literal), literal)
+
+
+def _part_of(walk: Walk, length: Dim, trips: int) -> list[Candidate[Dim]]:
+    """Windows of 4 take `n - 3` trips, and pairs take `n//2`."""
+    is_simple = is_simple_ratio(trips, walk.sample.at(length))
+    found = derived_from(walk, length, trips)
+    return signed([it for it in found if is_simple or it.rule is rules.OFFSET])
 
 
 def _first_state(walk: Walk, op: Operation, index: int) -> Fact:
