@@ -20,7 +20,7 @@ from onnx_mend.passes.batching.hold_batch import HoldBatch
 from onnx_mend.passes.batching.initializer_inputs import literals_made_constant
 from onnx_mend.passes.inputs import interface
 from onnx_mend.passes.inputs.outputs import declare_output_dims
-from onnx_mend.passes.repair.traced_dims import weigh_traced_dims
+from onnx_mend.passes.repair.traced_dims import TracedDims
 from onnx_mend.passes.request import sample_flags
 from onnx_mend.passes.rules.caution import Weight
 from onnx_mend.passes.sizes.evidence.export_sizes import (
@@ -60,19 +60,25 @@ class _Restoration:
         self.is_modified = False
 
     def run(self) -> bool:
+        traced = TracedDims(self.model, self.context)
         wanted = interface.apply_request(self.model, self.request)
         if declare_output_dims(self.model.graph, self.request) or wanted.is_modified:
             self._changed()
         given = given_sample(self.model, self.request, wanted.sample)
         export = self._export_sizes(given)
         # A dim that is asked to be what it was at export, or that was never baked, needs no repair.
-        at_once = {n: size for n, size in wanted.pins.items() if export.sample.get(n, size) == size}
+        doubted = traced.in_doubt_at(wanted.pins, {*wanted.sample, *export.frozen})
+        at_once = {
+            name: size
+            for name, size in wanted.pins.items()
+            if export.sample.get(name, None if name in doubted else size) == size
+        }
         if at_once:
             self._pin(at_once)
             export = self._export_sizes({n: size for n, size in given.items() if n not in at_once})
         self._report_fixed_dims(export)
         self._restore(export, set(wanted.sample))
-        if weigh_traced_dims(self.model, self.context, {*wanted.sample, *export.frozen}):
+        if traced.weigh({*wanted.sample, *export.frozen}):
             self._changed()
         later = {name: size for name, size in wanted.pins.items() if name not in at_once}
         if later:

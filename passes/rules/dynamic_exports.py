@@ -50,3 +50,9 @@ SAME_AREA = Rule(
     rivals=(common("sides that the tracer baked in"),),
     example="x[h,w] reshaped to [6,4] takes an image of [4,6] too",
 )
+SAME_BRANCH = Rule(
+    "same-branch",
+    "the source does the same outside the range that dynamo recorded for a dim",
+    rivals=(common("a Python `if` on the size, of which the file has one branch"),),
+    example="a dim that was recorded as 2 to 32 takes every size",
+)

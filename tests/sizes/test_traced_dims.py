@@ -344,3 +344,10 @@ def test_a_pad_that_still_stands_under_its_if_is_left_alone():
             else_branch = b () => (float[?] q) { q = Identity(x) }> }"""
     result = repaired(parse(text, full=[8], zero=[0]))
     assert_computes(result, lambda x: np.pad(x, (0, max(8 - len(x), 0))), (5,), (11,))
+
+
+def test_a_fixed_size_does_not_get_round_a_sign():
+    model, shapes = summed(picks(6)), {"x": [1, 9, 2]}
+    assert refusal(model, shapes).rule_id == "first-steps"
+    result = repaired(model, {"x": [1, 6, 2]}, sample={"n": 6})
+    assert_computes(result, lambda x: run(model, x=x)[0], (1, 6, 2))

@@ -11,7 +11,9 @@ from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.passes.rules.rule import Rule
 
-AS_STATIC = "to restore it, fix the export's size with --input-shape, and repair that result"
+AS_STATIC = (
+    "to restore it, give the export's size to --input-shape and --sample, and repair that result"
+)
 
 
 @dataclass(frozen=True)
