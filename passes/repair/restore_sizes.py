@@ -64,6 +64,8 @@ class _Restoration:
         wanted = interface.apply_request(self.model, self.request)
         if declare_output_dims(self.model.graph, self.request) or wanted.is_modified:
             self._changed()
+        if traced.inline_suspects():
+            self._changed()
         given = given_sample(self.model, self.request, wanted.sample)
         export = self._export_sizes(given)
         # A dim that is asked to be what it was at export, or that was never baked, needs no repair.

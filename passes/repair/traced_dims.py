@@ -11,14 +11,25 @@ from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.graph.nodes import live_nodes
 from onnx_mend.ir_utils.graph.stored_limits import stored_limits
+from onnx_mend.ir_utils.rewriting.inlining import MAX_INLINED_NODES, inline_functions, inlined_size
 from onnx_mend.ir_utils.rewriting.limit_guard import guard_limits, unguarded
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.request import assume_flag
 from onnx_mend.passes.rules.caution import Weight
 from onnx_mend.passes.sizes.engine.limits import merge_limits
 from onnx_mend.passes.sizes.evidence.examples import observe
-from onnx_mend.passes.sizes.traced import contents, fixed_sizes, loops, outputs, pools, quotients
+from onnx_mend.passes.sizes.traced import (
+    contents,
+    fixed_sizes,
+    grids,
+    loops,
+    outputs,
+    pools,
+    quotients,
+    rows,
+)
 from onnx_mend.passes.sizes.traced.ranges import narrowed_ranges, recorded_ranges
 from onnx_mend.passes.sizes.traced.requirements import required_limits
 from onnx_mend.passes.sizes.traced.suspicion import Suspicion
@@ -30,7 +41,9 @@ _SEARCHES = (
     contents.filled_rows,
     fixed_sizes.fixed_pads,
     fixed_sizes.fixed_grids,
+    grids.baked_scales,
     pools.one_cell_pools,
+    rows.poured_rows,
     outputs.false_outputs,
     quotients.truncated_divisions,
 )
@@ -42,6 +55,18 @@ class TracedDims:
     def __init__(self, model: ir.Model, context: PassContext) -> None:
         self._model, self._context = model, context
         self._ranges = recorded_ranges(model)
+
+    def inline_suspects(self) -> bool:
+        """Inlines the local functions, if a sign lies in one. The searches do not follow calls."""
+        model = self._model
+        has_dims = model.functions and self._context.analysis(model).input_symbols
+        if not has_dims or inlined_size(model) > MAX_INLINED_NODES:
+            return False
+        copy = model.clone()
+        inline_functions(copy)
+        analysis = ShapeAnalysis(copy, self._context.rules).run()
+        is_suspect = any(True for search in _SEARCHES for _ in search(analysis))
+        return is_suspect and inline_functions(model)
 
     def in_doubt_at(self, sizes: Mapping[str, int], frozen: Collection[str]) -> frozenset[str]:
         """The dims that must not be fixed at these sizes before `weigh` has seen them."""

@@ -34,7 +34,7 @@ FIRST_STEPS = Rule(
 )
 POURED_ROWS = Rule(
     "poured-rows",
-    "an output has more rows for a larger input, although it is declared to have the batch's",
+    "a Reshape gives more rows for a larger input, and keeps its other sizes",
     rivals=(common("a Reshape whose -1 was the batch, beside sizes that the tracer baked in"),),
     example="x[batch,n] reshaped to [-1,6] gives y[batch*n//6,6]",
 )
@@ -55,4 +55,10 @@ SAME_BRANCH = Rule(
     "the source does the same outside the range that dynamo recorded for a dim",
     rivals=(common("a Python `if` on the size, of which the file has one branch"),),
     example="a dim that was recorded as 2 to 32 takes every size",
+)
+FIXED_SCALE = Rule(
+    "fixed-scale",
+    "a number that divides a GridSample's coordinates is the same for a map of any size",
+    rivals=(common("a side of the map, which the tracer baked in"),),
+    example="a flow over x[h,w] stays divided by [8,6]",
 )

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import onnx
 import pytest
 
 import onnx_mend
@@ -351,3 +352,55 @@ def test_a_fixed_size_does_not_get_round_a_sign():
     assert refusal(model, shapes).rule_id == "first-steps"
     result = repaired(model, {"x": [1, 6, 2]}, sample={"n": 6})
     assert_computes(result, lambda x: run(model, x=x)[0], (1, 6, 2))
+
+
+def test_a_sign_in_a_local_function_counts_too():
+    text = """<ir_version: 10, opset_import: ["" : 18, "local" : 1]>
+        g (float[batch,2,h,w] x) => (float[?,?,?,?,?] y) { y = local.Cells(x) }
+        <domain: "local", opset_import: ["" : 18]> Cells (x) => (y) {
+            to = Constant <value_ints = [TARGET]> ()  y = Reshape(x, to) }"""
+    baked, healthy = (text.replace("TARGET", it) for it in ("0, 1, 2, 6, 4", "0, 1, 1, 2, -1"))
+    assert refusal(onnx.parser.parse_model(baked)).rule_id == "same-area"
+    assert repaired(onnx.parser.parse_model(healthy)).model.functions
+
+
+def test_a_simplifiers_minus_one_would_pour_a_larger_image_into_more_rows():
+    text = """g (float[batch,2,h,w] x) => (float[batch,?] y) {
+        cells = Reshape(x, to)  turned = Transpose <perm = [0, 1, 3, 2]> (cells)
+        rows = Shape <end = 1> (x)  flat = Concat <axis = 0> (rows, rest)
+        y = Reshape(turned, flat) }"""
+    model = parse(text, to=[-1, 2, 6, 4], rest=[-1])
+    assert refusal(model).rule_id == "poured-rows"
+    result = repaired(model, sample={"h": 6, "w": 4})
+    assert_computes(result, lambda x: x.swapaxes(2, 3).reshape(3, -1), (3, 2, 5, 8))
+
+
+def warped(scale, **constants):
+    text = f"""g (float[1,2,h,w] x) => (float[1,2,h,w] y) {{
+        flow = Transpose <perm = [0, 2, 3, 1]> (x)  {scale}
+        grid = Sub(scaled, half)  y = GridSample(x, grid) }}"""
+    return parse(text, half=np.float32(0.5), **constants)
+
+
+def test_a_grid_that_numbers_divide_may_have_followed_the_sides():
+    model = warped("scaled = Div(flow, sides)", sides=np.float32([24, 14]))
+    assert refusal(model).rule_id == "fixed-scale"
+    other = warped("scaled = Div(flow, sides)", sides=np.float32([9, 7]))
+    result = repaired(model, sample={"h": 14, "w": 24})
+    assert_computes(result, lambda x: run(other, x=x)[0], (1, 2, 7, 9))
+
+
+def test_a_factor_may_be_two_over_a_side():
+    assert refusal(warped("scaled = Mul(flow, by)", by=np.float32(2 / 23))).node == "Mul_scaled"
+
+
+@pytest.mark.parametrize(
+    "scale",
+    [
+        "scaled = Mul(flow, tenth)",
+        """pixels = Div(flow, eight)  sizes = Shape <start = 2> (x)  sides = Cast <to = 1> (sizes)
+        scaled = Div(pixels, sides)""",
+    ],
+)
+def test_other_scales_of_a_grid_stay(scale):
+    assert not repaired(warped(scale, tenth=np.float32(0.1), eight=np.float32(8))).repairs

@@ -13,8 +13,7 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.annotations import claimed_dims, is_made_up
 from onnx_mend.ir_utils.graph.nodes import is_standard, nodes_above, optional_input
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.passes.request import sample_flags
-from onnx_mend.passes.rules.dynamic_exports import POURED_ROWS, STATIC_OUTPUT
+from onnx_mend.passes.rules.dynamic_exports import STATIC_OUTPUT
 from onnx_mend.passes.rules.padding import ROUNDED_OUTPUT
 from onnx_mend.passes.sizes.engine.limits import is_periodic
 from onnx_mend.passes.sizes.evidence.declared_outputs import most
@@ -31,8 +30,6 @@ def false_outputs(analysis: ShapeAnalysis) -> Iterator[Suspicion]:
             if claim is None and isinstance(name, ir.SymbolicDim):
                 if isinstance(dim, int) and dim > 1 and not is_made_up(name.value or ""):
                     found = _resized(analysis, value, shape, axis)
-            elif claim is not None and axis == 0 and _is_poured_with(dim, claim):
-                found = _poured(analysis, value, dim)
             elif claim is not None and is_periodic(claim - dim) and dims.is_at_most(dim, claim):
                 found = _cropped(analysis, value, dim, claim)
             yield from itertools.islice(found, 1)
@@ -51,27 +48,6 @@ def _resized(
                 f"{output.shape} (--output-shape says what it is to be)"
             )
             yield Suspicion(node, "baked-resize", STATIC_OUTPUT, message, [before[axis]])
-
-
-def _is_poured_with(rows: Dim, batch: Dim) -> bool:
-    """Whether the rows are as `batch*h*w // 960`."""
-    atom = None if isinstance(rows, int) else rows.atom
-    if atom is None or atom.kind != "floordiv" or not isinstance(atom.args[1], int):
-        return False
-    return not isinstance(dims.divide_exactly(atom.args[0], batch), int | None)
-
-
-def _poured(analysis: ShapeAnalysis, output: ir.Value, rows: Dim) -> Iterator[Suspicion]:
-    """The -1 of a Reshape makes these rows."""
-    for node in (it for it in nodes_above(output) if is_standard(it, "Reshape")):
-        before, after = (analysis.fact(it[0]).shape or () for it in (node.inputs, node.outputs))
-        is_inferred = -1 in (analysis.fact(optional_input(node, 1)).dims or ())
-        if is_inferred and rows in after and rows not in before:
-            message = (
-                f"it gives {output.name} {rows} rows, and that is declared {output.shape} "
-                f"(to restore its sizes, give {sample_flags(dims.symbols_of(rows))})"
-            )
-            yield Suspicion(node, "baked-reshape", POURED_ROWS, message, [rows])
 
 
 def _cropped(analysis: ShapeAnalysis, output: ir.Value, dim: Dim, end: Dim) -> Iterator[Suspicion]:
