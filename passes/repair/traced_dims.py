@@ -22,8 +22,8 @@ from onnx_mend.passes.sizes.engine.limits import merge_limits
 from onnx_mend.passes.sizes.evidence.examples import observe
 from onnx_mend.passes.sizes.traced import (
     contents,
+    divisors,
     fixed_sizes,
-    grids,
     loops,
     outputs,
     pools,
@@ -41,7 +41,8 @@ _SEARCHES = (
     contents.filled_rows,
     fixed_sizes.fixed_pads,
     fixed_sizes.fixed_grids,
-    grids.baked_scales,
+    divisors.baked_means,
+    divisors.baked_scales,
     pools.one_cell_pools,
     rows.poured_rows,
     outputs.false_outputs,

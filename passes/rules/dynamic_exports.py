@@ -56,9 +56,9 @@ SAME_BRANCH = Rule(
     rivals=(common("a Python `if` on the size, of which the file has one branch"),),
     example="a dim that was recorded as 2 to 32 takes every size",
 )
-FIXED_SCALE = Rule(
-    "fixed-scale",
-    "a number that divides a GridSample's coordinates is the same for a map of any size",
-    rivals=(common("a side of the map, which the tracer baked in"),),
-    example="a flow over x[h,w] stays divided by [8,6]",
+FIXED_DIVISOR = Rule(
+    "fixed-divisor",
+    "a number that divides a sum, or a GridSample's coordinates, is the same at every size",
+    rivals=(common("the number of terms or a side of the map, which the tracer baked in"),),
+    example="a sum over n stays divided by 6",
 )

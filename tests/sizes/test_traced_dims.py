@@ -384,7 +384,7 @@ def warped(scale, **constants):
 
 def test_a_grid_that_numbers_divide_may_have_followed_the_sides():
     model = warped("scaled = Div(flow, sides)", sides=np.float32([24, 14]))
-    assert refusal(model).rule_id == "fixed-scale"
+    assert refusal(model).rule_id == "fixed-divisor"
     other = warped("scaled = Div(flow, sides)", sides=np.float32([9, 7]))
     result = repaired(model, sample={"h": 14, "w": 24})
     assert_computes(result, lambda x: run(other, x=x)[0], (1, 2, 7, 9))
@@ -404,3 +404,24 @@ def test_a_factor_may_be_two_over_a_side():
 )
 def test_other_scales_of_a_grid_stay(scale):
     assert not repaired(warped(scale, tenth=np.float32(0.1), eight=np.float32(8))).repairs
+
+
+def averaged(divisor, axis=1):
+    text = """g (float[batch,n,8] x) => (float[batch,?] y) {
+        total = ReduceSum <keepdims = 0> (x, axis)  y = Div(total, divisor) }"""
+    return parse(text, axis=[axis], divisor=np.float32(divisor))
+
+
+@pytest.mark.parametrize("divisor", [22, 22**0.5])
+def test_the_divisor_of_a_sum_may_have_been_its_length(divisor):
+    assert refusal(averaged(divisor)).rule_id == "fixed-divisor"
+
+
+def test_such_a_sum_becomes_a_mean_with_its_sample():
+    result = repaired(averaged(22), sample={"n": 22}, assume="mean")
+    assert_computes(result, lambda x: x.mean(1), (2, 9, 8))
+
+
+@pytest.mark.parametrize("model", [averaged(22, axis=2), *map(averaged, (2, 8, 8**0.5, 100, 7.3))])
+def test_other_divisors_stay(model):
+    assert not repaired(model).repairs
