@@ -90,7 +90,8 @@ def _nodes_behind(walk: Walk, value: ir.Value) -> Iterator[ir.Node]:
         for operand in filter(None, () if is_standard(node, "Range") else node.inputs):
             dtype, source = walk.fact(operand).dtype, operand.producer()
             is_entry = takes_integers or (dtype is not None and dtype.is_floating_point())
-            if is_entry and source is not None and source not in nodes:
+            # CastLike takes only a type from its data.
+            if is_entry and walk.is_constant(operand) and source and source not in nodes:
                 nodes.append(source)
 
 
@@ -132,8 +133,9 @@ def _picked_rows(walk: Walk, node: ir.Node, sizes: Collection[int]) -> Iterator[
     row, table = _lone_row(walk, node), optional_input(node, 0)
     if row is None or table is None:
         return
-    if row == -1 and is_standard(node, "Gather") and not is_parameter(source_of(table)):
-        row = (walk.fact(table).static_shape or (0,))[node.attributes.get_int("axis", 0)] - 1
+    shape = walk.fact(table).static_shape
+    if row == -1 and shape and is_standard(node, "Gather") and not is_parameter(source_of(table)):
+        row = shape[node.attributes.get_int("axis", 0)] - 1
     if all(_lone_row(walk, it) != row - 1 for it in table.consumers()):
         yield from (size for size in sizes if size - row in (0, 1))
 

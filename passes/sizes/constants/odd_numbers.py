@@ -169,7 +169,7 @@ def _counted(walk: Walk, node: ir.Node) -> Dim:
 def _steers_a_loop(walk: Walk, numbers: Numbers) -> bool:
     """Whether a Loop along a restored axis starts at it, or compares its position with it."""
     node, array = numbers.node, numbers.array
-    if array.size != 1 or array % 1 or not 1 < abs(array.item()) < ENDLESS:
+    if array.size != 1 or not 1 < abs(array.item()) < ENDLESS or array % 1:
         return False
     is_test = is_standard(node, *COMPARISONS, "Equal")
     return any(
