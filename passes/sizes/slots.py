@@ -213,10 +213,13 @@ def operand_named(node: ir.Node, name: str, opset: int) -> ir.Value | None:
 
 
 def holds_data(node: ir.Node, index: int, opset: int) -> bool:
-    """Whether an input of a standard operator is none of its sizes, positions or axes."""
-    names = _input_names(node.op_type, opset)
-    places = (it.name for it in PLACES.get(node.op_type, ()))
-    return not names or names[min(index, len(names) - 1)] not in (*places, *_GEOMETRY)
+    """Whether an input is none of its operator's sizes, positions, axes or quantisation steps."""
+    if node.domain:
+        return not node.op_type.startswith("Q")
+    names = _input_names(node.op_type, opset) or [""]
+    name, places = names[min(index, len(names) - 1)], PLACES.get(node.op_type, ())
+    is_geometry = name in _GEOMETRY or any(name == it.name for it in places)
+    return not is_geometry and not name.endswith(("_scale", "_zero_point"))
 
 
 @functools.cache

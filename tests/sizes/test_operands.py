@@ -65,3 +65,12 @@ def test_a_label_that_is_ignored_may_be_the_last_step():
 
     assert "ignore_index" in refusal(loss(N - 1), {"x": [8, "n"]}).message
     assert not repaired(loss(-100), {"x": [8, "n"]}).limits
+
+
+def test_the_zero_point_of_a_quantised_layer_is_no_size():
+    body = """levels = QuantizeLinear(x, step, zero)
+        sums = QLinearConv(levels, step, zero, kernel, step, none, step, zero)
+        y = DequantizeLinear(sums, step, zero)"""
+    numbers = {"step": np.float32(1 / N), "zero": np.int8(N), "none": np.int8(0)}
+    model = exported(body, kernel=np.full((8, 8, 1), N, np.int8), **numbers)
+    assert not repaired(model, STEPS).limits

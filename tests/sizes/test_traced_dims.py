@@ -86,10 +86,10 @@ def test_a_short_output_is_served_if_it_is_assumed_or_nothing_crops_it():
         assert_computes(result, pooled, (1, 1, 13))
 
 
-def padded(last, declared="?"):
+def padded(last, declared="?", before=""):
     text = f"""g (float[1,1,n] x) => (float[1,1,{declared}] y) {{
         n = Shape <start = 2> (x)  missing = Sub(full, n)  pads = Concat <axis = 0> (zeros, missing)
-        wide = Pad(x, pads)  cut = Slice(wide, zero, full, two)  y = {last} }}"""
+        wide = Pad(x, pads)  cut = Slice(wide, zero, full, two)  {before}  y = {last} }}"""
     return parse(text, full=[40], zeros=[0] * 5, zero=[0], two=[2])
 
 
@@ -100,6 +100,17 @@ WINDOWS = "MaxPool <kernel_shape = [4], strides = [4]> (wide)"
 def test_a_pad_to_one_size_before_a_kernel_may_have_been_same_padding(is_cut):
     error = refusal(padded(WINDOWS.replace("wide", "cut") if is_cut else WINDOWS))
     assert (error.node, error.rule_id) == ("Pad_wide", "fixed-canvas")
+
+
+@pytest.mark.parametrize(
+    ("before", "last"),
+    [
+        ("turned = Transpose <perm = [1, 0, 2]> (wide)", WINDOWS.replace("wide", "turned")),
+        ("frames = Unsqueeze(zeros, zero)", "Gather <axis = 2> (wide, frames)"),
+    ],
+)
+def test_so_may_one_before_a_transpose_or_an_unfold(before, last):
+    assert refusal(padded(last, before=before)).rule_id == "fixed-canvas"
 
 
 def test_any_other_pad_to_one_size_does_not_crop():

@@ -67,7 +67,7 @@ def constant_operands(walk: Walk, node: ir.Node) -> dict[int, ir.Value]:
 
 def decide_layer_operands(walk: Walk, node: ir.Node) -> None:
     """A weight or a table that nobody learned may be filled with a size, such as `1/n`."""
-    if node.domain or quantises(node) or all(map(walk.is_constant, node.outputs)):
+    if quantises(node) or all(map(walk.is_constant, node.outputs)):
         return
     for index, value in constant_operands(walk, node).items():
         if is_filled_with_a_size(walk, node, value):

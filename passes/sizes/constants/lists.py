@@ -51,7 +51,7 @@ def is_filled_with_a_size(walk: Walk, node: ir.Node, value: ir.Value) -> bool:
     shape = walk.fact(value).static_shape
     is_list = shape is not None and math.prod(shape) <= _MOST_ENTRIES and not is_learned(value)
     array = walk.shared(contents_of).unrounded(value) if is_list else None
-    if array is None or array.dtype.kind not in "fi":
+    if array is None or array.dtype.kind not in "fi" or array.itemsize == 1:  # a quantised level
         return False
     levels = np.unique(array)
     numbers = [it for it in map(float, levels) if _is_telling(it)]

@@ -19,6 +19,9 @@ from onnx_mend.passes.sizes.evidence.dim_roles import SLIDING, read_roles
 from onnx_mend.passes.sizes.evidence.pins import is_pin, limits_of
 from onnx_mend.passes.sizes.traced.suspicion import AS_STATIC, Suspicion
 
+# A codec's reflection is followed by a Slice, which acts only on very short signals.
+_PASSING_ON = ("Pad", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")
+
 
 def fixed_pads(analysis: ShapeAnalysis) -> Iterator[Suspicion]:
     """Each Pad by `size - length`. One in a branch still has the test that it stands under."""
@@ -29,19 +32,26 @@ def fixed_pads(analysis: ShapeAnalysis) -> Iterator[Suspicion]:
             for length, size in zip(*shapes):
                 is_growing = analysis.is_resolved(length) and not isinstance(length, int)
                 if is_growing and isinstance(size, int) and not dims.is_at_most(length, size):
-                    yield _suspect_pad(node, length, size)
+                    yield _suspect_pad(analysis, node, length, size)
 
 
-def _suspect_pad(pad: ir.Node, length: Dim, size: int) -> Suspicion:
+def _suspect_pad(analysis: ShapeAnalysis, pad: ir.Node, length: Dim, size: int) -> Suspicion:
     """SAME's `(ceil(n/stride) - 1)*stride + kernel - n` is one, as `math.ceil` gives a number."""
     message = f"it pads or crops {length} to {size}"
     readers = readers_of(pad)
-    # A codec's reflection is followed by a Slice, which acts only on very short signals.
-    readers += [it for cut in readers if is_standard(cut, "Slice") for it in readers_of(cut)]
-    if any(is_standard(it, *SLIDING) for it in readers):
+    for reader in readers:
+        if is_standard(reader, *_PASSING_ON):
+            readers += (it for it in readers_of(reader) if it not in readers)
+    if any(_slides(analysis, it) for it in readers):
         return Suspicion(pad, "baked-pad", FIXED_CANVAS, f"{message} ({AS_STATIC})", [length])
     within = Limit(length, "<=", size, pad.name)
     return Suspicion(pad, "baked-pad", PAD_CROPS, message, [length], within)
+
+
+def _slides(analysis: ShapeAnalysis, node: ir.Node) -> bool:
+    """`unfold` gathers its windows by a matrix of indices."""
+    is_unfold = is_standard(node, "Gather") and (analysis.fact(node.inputs[1]).rank or 0) > 1
+    return is_unfold or is_standard(node, *SLIDING, "STFT")
 
 
 def fixed_grids(analysis: ShapeAnalysis) -> Iterator[Suspicion]:
