@@ -40,6 +40,8 @@ class Place:
     """The rule that keeps it whole, if it looks like a setting of the layer."""
     is_usual: Callable[[int, int], bool] = is_margin
     """Whether people write this entry, whatever the size that its axis had."""
+    may_be_idle: bool = False
+    """Whether it acts only on data that equals it."""
 
 
 def _anything(op: Operation, count: int) -> list[Dim]:
@@ -124,7 +126,7 @@ PLACES: Mapping[str, tuple[Place, ...]] = {
     **dict.fromkeys(("DequantizeLinear", "QuantizeLinear"), _settings("block_size")),
     **dict.fromkeys(
         ("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"),
-        (Place("ignore_index", _one_axis(1), is_usual=lambda index, _: index < 0),),
+        (Place("ignore_index", _one_axis(1), is_usual=lambda it, _: it < 0, may_be_idle=True),),
     ),
     **dict.fromkeys(("RandomNormal", "RandomUniform"), _any("shape")),
     **dict.fromkeys(("SequenceAt", "SequenceErase", "SequenceInsert"), _any("position")),

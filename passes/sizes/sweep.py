@@ -65,6 +65,7 @@ def _decide(walk: Walk, op: Operation, place: Place, decided: Collection[Decisio
         name = f"{place.name}[{index}]"
         if isinstance(entry, int) and name not in taken and walk.is_frozen(length):
             slot = Slot(node, "baked-count", name, entry, depends_on=[length])
+            slot = replace(slot, may_be_idle=place.may_be_idle)
             walk.decide.pick(slot, [_kept(entry, place.is_usual(entry, walk.sample.at(length)))])
 
 

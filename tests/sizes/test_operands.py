@@ -65,6 +65,9 @@ def test_a_label_that_is_ignored_may_be_the_last_step():
 
     assert "ignore_index" in refusal(loss(N - 1), {"x": [8, "n"]}).message
     assert not repaired(loss(-100), {"x": [8, "n"]}).limits
+    x = np.zeros((8, 30), np.float32)
+    unseen = ({"x": x}, {"y": np.full(8, np.log(30), np.float32)})
+    assert "ignore_index" in refusal(loss(N - 1), {"x": [8, "n"]}, examples=[unseen]).message
 
 
 def test_the_zero_point_of_a_quantised_layer_is_no_size():
@@ -74,3 +77,19 @@ def test_the_zero_point_of_a_quantised_layer_is_no_size():
     numbers = {"step": np.float32(1 / N), "zero": np.int8(N), "none": np.int8(0)}
     model = exported(body, kernel=np.full((8, 8, 1), N, np.int8), **numbers)
     assert not repaired(model, STEPS).limits
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = Where(is_far, mark, x)",
+        """found = NonZero(is_far)  cells = Transpose(found)  count = Shape <end = 1> (cells)
+        marks = Expand(mark, count)  y = ScatterND(x, cells, marks)""",
+    ],
+)
+def test_an_example_that_marks_nothing_does_not_confirm_the_mark(body):
+    model = exported(f"is_far = Greater(x, two)  {body}", two=np.float32(2), mark=np.float32(N))
+    near = np.zeros((1, 8, 9), np.float32)
+    assert "fits both" in refusal(model, STEPS, examples=[({"x": near}, {"y": near})]).message
+    result = repaired(model, STEPS, examples=[({"x": near + 3}, {"y": near + 9})])
+    assert_computes(result, lambda x: np.where(x > 2, 40, x), (1, 8, 40))

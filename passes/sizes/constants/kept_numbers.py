@@ -33,6 +33,9 @@ from onnx_mend.passes.sizes.operand_roles import COMPARISONS
 from onnx_mend.passes.sizes.slots import holds_data
 
 _OTHER_FUNCTION = Doubt(OTHER_FUNCTION)
+_BOUNDING = ("Clip", "Equal", "Max", "Min", *COMPARISONS)
+_SELECTING = {"Gather": 1, "GatherElements": 1, "GatherND": 1, "Where": 0}
+"""The input that says which of the numbers act."""
 
 
 def keep_in_doubt(
@@ -46,14 +49,20 @@ def keep_in_doubt(
     """With no `sizes`, it may depend on any dim that was not 1."""
     seen = [dims.symbol(name) for name, size in walk.problem.sample.items() if size > 1]
     slot = Slot(node, "baked-count", place, literal, depends_on=sizes or seen)
-    slot = replace(slot, may_be_idle=is_bound(walk, node))
+    slot = replace(slot, may_be_idle=may_be_idle(walk, node))
     walk.decide.keep(slot, NUMBER_BY_CHANCE, *filter(None, [doubt]))
 
 
-def is_bound(walk: Walk, node: ir.Node) -> bool:
+def may_be_idle(walk: Walk, node: ir.Node) -> bool:
     """Whether its number acts only on data that gets that far, so that a run need not show it."""
-    is_on_data = walk.fact(node.outputs[0]).elements is None and reads_data(node.outputs[0])
-    return is_on_data and is_standard(node, "Clip", "Max", "Min", *COMPARISONS)
+    result = walk.fact(node.outputs[0])
+    if is_standard(node, "Expand"):  # over as many cells as the data selects
+        return not all(map(walk.is_resolved, result.shape or ()))
+    if is_standard(node, *_SELECTING):
+        selector = optional_input(node, _SELECTING[node.op_type])
+    else:
+        selector = node.outputs[0] if is_standard(node, *_BOUNDING) else None
+    return selector is not None and result.elements is None and reads_data(selector)
 
 
 def constant_operands(walk: Walk, node: ir.Node) -> dict[int, ir.Value]:

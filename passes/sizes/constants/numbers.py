@@ -31,8 +31,8 @@ from onnx_mend.passes.sizes.constants.kept_numbers import (
     decide_coordinates,
     decide_layer_operands,
     decide_outputs,
-    is_bound,
     keep_in_doubt,
+    may_be_idle,
 )
 from onnx_mend.passes.sizes.constants.lanes import MOST_NUMBERS
 from onnx_mend.passes.sizes.constants.number_signs import Numbers, Readings
@@ -158,7 +158,7 @@ def _decide(walk: Walk, numbers: Numbers, in_grid: Readings) -> None:
     slot = Slot(
         node, "baked-count", "divisor" if counts else f"input {index}", literal, depends_on=sizes
     )
-    slot = replace(slot, may_be_idle=is_bound(walk, node))
+    slot = replace(slot, may_be_idle=may_be_idle(walk, node))
     choose(walk, slot, programs, input_of(node, index))
 
 

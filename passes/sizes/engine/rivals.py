@@ -124,7 +124,8 @@ def region_of(walk: Walk, contender: Contender) -> Region:
     """Where the rival surely gives the results of the chosen reading, given the examples."""
     if contender.candidate is not None:
         return _agreement(walk, contender.choice, contender.candidate)
-    lengths, runs = _lengths(walk, contender.decision), _runs(walk, contender.choice)
+    lengths = _lengths(walk, contender.decision)
+    runs = [] if _may_not_show(contender.decision) else _runs(walk, contender.choice)
     if contender.rival.agrees is Agrees.UP_TO_SAMPLE:
         lengths = [limit.left for limit in contender.within or ()] or lengths
         return [Limit(it, "<=", max(_sizes_seen(walk, it, runs))) for it in lengths] or None
@@ -142,7 +143,7 @@ def region_of(walk: Walk, contender: Contender) -> Region:
 
 def example_against(walk: Walk, contender: Contender) -> Observation | None:
     """An example that the rival is shown to miss, provided that the chosen reading matches it."""
-    if contender.decision.slot.may_be_idle and not contender.decision.is_change:
+    if _may_not_show(contender.decision):
         return None
     if contender.candidate is not None:
         return example_that_tells(walk, contender.choice, contender.candidate)
@@ -184,6 +185,10 @@ def is_off_the_sample(walk: Walk, choice: Choice, names: frozenset[str]) -> bool
 
 def _runs(walk: Walk, choice: Choice) -> list[Observation]:
     return [it for it in walk.problem.evidence.observations if choice.node in it.nodes]
+
+
+def _may_not_show(decision: Decision) -> bool:
+    return decision.slot.may_be_idle and not decision.is_change
 
 
 def _lengths(walk: Walk, decision: Decision) -> list[Dim]:
