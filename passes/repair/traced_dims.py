@@ -22,6 +22,7 @@ from onnx_mend.passes.sizes.engine.limits import merge_limits
 from onnx_mend.passes.sizes.evidence.examples import observe
 from onnx_mend.passes.sizes.traced import (
     contents,
+    decoders,
     divisors,
     fixed_sizes,
     loops,
@@ -39,6 +40,8 @@ _SEARCHES = (
     loops.baked_counts,
     contents.baked_masks,
     contents.filled_rows,
+    decoders.lost_masks,
+    decoders.baked_positions,
     fixed_sizes.fixed_pads,
     fixed_sizes.fixed_grids,
     divisors.baked_means,

@@ -62,3 +62,17 @@ FIXED_DIVISOR = Rule(
     rivals=(common("the number of terms or a side of the map, which the tracer baked in"),),
     example="a sum over n stays divided by 6",
 )
+OPEN_ATTENTION = Rule(
+    "open-attention",
+    "the new tokens of a decoder with a cache all attend to each other",
+    rivals=(
+        common("a causal mask that the source leaves out for one token, as in the traced run"),
+    ),
+    example="scores[seq,past + seq] stay without a mask",
+)
+FIXED_START = Rule(
+    "fixed-start",
+    "the positions of a decoder's new tokens start at one number, however long its cache is",
+    rivals=(common("the length of the cache, which the tracer baked in"),),
+    example="arange(6, 6 + seq) stays",
+)

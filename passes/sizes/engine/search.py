@@ -12,7 +12,7 @@ from typing import NamedTuple
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.diagnostics import Limit
-from onnx_mend.ir_utils.graph.nodes import all_nodes, upstream_values
+from onnx_mend.ir_utils.graph.nodes import all_nodes, nodes_above
 from onnx_mend.passes.rules.rule import Risk
 from onnx_mend.passes.sizes.engine import rivals
 from onnx_mend.passes.sizes.engine.budget import RIVAL_STEPS, STEPS_TO_TEST_A_NODE, Budget
@@ -193,8 +193,7 @@ def _ways_round(walk: Walk, picks: Picks) -> Iterator[Picks]:
         erased = rivals.erased_choices(walk)[::-1][:NEAREST_CHOICES]
         return (changed for _, _, changed in _changes(walk, picks, erased))
     node = walk.plan.conflicts[0].node
-    above = dict.fromkeys([node, *(value.producer() for value in upstream_values(node))])
-    choices = _choices_at(walk, filter(None, above))
+    choices = _choices_at(walk, nodes_above(node.outputs[0]))
     if _differs_only(walk):
         return _other_readings(walk, picks, choices)
     plain = [it for it in choices if not it.options[1].needs_confirmation][:NEAREST_CHOICES]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from dataclasses import dataclass
 
 import onnx_ir as ir
@@ -23,8 +24,17 @@ class DimRoles:
     sides: frozenset[str]
 
 
+_READ: weakref.WeakKeyDictionary[ShapeAnalysis, DimRoles] = weakref.WeakKeyDictionary()
+
+
 def read_roles(analysis: ShapeAnalysis) -> DimRoles:
     """An input's first dim is its batch, unless its name or a kernel that slides on it says no."""
+    if analysis not in _READ:
+        _READ[analysis] = _read(analysis)
+    return _READ[analysis]
+
+
+def _read(analysis: ShapeAnalysis) -> DimRoles:
     facts = [analysis.fact(value) for value in analysis.model.graph.inputs]
     # A vector is as likely to be a signal.
     firsts = dims.symbols_of(*(it.shape[0] for it in facts if it.shape and len(it.shape) > 1))

@@ -110,10 +110,11 @@ def computes_only_backs(walk: Walk, pad: ir.Node) -> bool:
 
 def unlisted_axes(walk: Walk, pad: ir.Node) -> int:
     """How many first axes `F.pad` got no amounts for. TorchScript appends zeros for those."""
-    joins = (it for it in behind_amounts(pad) if is_standard(it, "Concat"))
+    behind = list(behind_amounts(pad))
+    joins = (it for it in behind if is_standard(it, "Concat"))
     last = next((it.inputs[-1] for it in joins), None)
     fill = last.producer() if last else None
-    is_reordered = any(is_standard(it, "Transpose") for it in behind_amounts(pad))
+    is_reordered = any(is_standard(it, "Transpose") for it in behind)
     if not is_reordered or not is_standard(fill, "ConstantOfShape"):
         return 0
     return len(walk.fact(last).ints or ()) // 2
