@@ -61,8 +61,9 @@ def _steps(analysis: ShapeAnalysis) -> Iterator[_Step]:
         products = [it for it in terms if produced_by(it, *PRODUCTS)]
         for scores in products[:1]:
             *_, new, total = 0, 0, *(analysis.fact(scores).shape or ())
-            if new in tokens and dims.symbol_name(total - new) in analysis.input_symbols:
-                yield _Step(node, new, total - new, has_mask=terms != products)
+            past = total - new
+            if new in tokens and past != new and dims.symbol_name(past) in analysis.input_symbols:
+                yield _Step(node, new, past, has_mask=terms != products)
 
 
 def _starts(analysis: ShapeAnalysis, node: ir.Node, count: Dim) -> Iterator[Dim]:
