@@ -200,6 +200,19 @@ def upstream_values(node: ir.Node) -> Iterator[ir.Value]:
                 queue.extend(filter(None, [value.producer()]))
 
 
+def reads_data(value: ir.Value) -> bool:
+    """Whether it is computed from some entry of an input, and not just from positions."""
+    pending, seen = [value], {value}
+    while pending:
+        if (value := pending.pop()).is_graph_input():
+            return True
+        source = value.producer()
+        if source and not is_standard(source, "Shape", "Size"):
+            pending += (new := set(filter(None, source.inputs)) - seen)
+            seen |= new
+    return False
+
+
 def has_no_effects(node: ir.Node) -> bool:
     """Whether the node is known to do nothing but compute its outputs."""
     if node.domain != "" or not _has_schema(node.op_type):

@@ -46,7 +46,7 @@ FIXED_CANVAS = Rule(
 )
 SAME_AREA = Rule(
     "same-area",
-    "a Reshape gives the same sides to every image of one area",
+    "a Reshape or a table of positions has the same sides for every image of one area",
     rivals=(common("sides that the tracer baked in"),),
     example="x[h,w] reshaped to [6,4] takes an image of [4,6] too",
 )
@@ -56,9 +56,9 @@ SAME_BRANCH = Rule(
     rivals=(common("a Python `if` on the size, of which the file has one branch"),),
     example="a dim that was recorded as 2 to 32 takes every size",
 )
-FIXED_DIVISOR = Rule(
-    "fixed-divisor",
-    "a number that divides a sum, or a GridSample's coordinates, is the same at every size",
+FIXED_FACTOR = Rule(
+    "fixed-factor",
+    "a number that scales a sum, an index or coordinates is the same at every size",
     rivals=(common("the number of terms or a side of the map, which the tracer baked in"),),
     example="a sum over n stays divided by 6",
 )

@@ -386,53 +386,35 @@ def test_a_simplifiers_minus_one_would_pour_a_larger_image_into_more_rows():
     assert_computes(result, lambda x: x.swapaxes(2, 3).reshape(3, -1), (3, 2, 5, 8))
 
 
-def warped(scale, **constants):
-    text = f"""g (float[1,2,h,w] x) => (float[1,2,h,w] y) {{
-        flow = Transpose <perm = [0, 2, 3, 1]> (x)  {scale}
-        grid = Sub(scaled, half)  y = GridSample(x, grid) }}"""
-    return parse(text, half=np.float32(0.5), **constants)
+def with_positions(table, before=""):
+    text = f"""g (float[1,h,w] x) => (float[?,2] y) {{
+        cells = Reshape(x, column)  {before}  y = Add(cells, table) }}"""
+    constants = {"learned": noise(1, 2, 3, 3), "sides": [1, 2, 4, 6], "pairs": [24, 2]}
+    return parse(text, column=[-1, 1], **constants, **({} if before else {"table": table}))
 
 
-def test_a_grid_that_numbers_divide_may_have_followed_the_sides():
-    model = warped("scaled = Div(flow, sides)", sides=np.float32([24, 14]))
-    assert refusal(model).rule_id == "fixed-divisor"
-    other = warped("scaled = Div(flow, sides)", sides=np.float32([9, 7]))
-    result = repaired(model, sample={"h": 14, "w": 24})
-    assert_computes(result, lambda x: run(other, x=x)[0], (1, 2, 7, 9))
+def cell_centres(height, width):
+    return np.indices((height, width), np.float32).reshape(2, -1).T + 0.5
 
 
-def test_a_factor_may_be_two_over_a_side():
-    assert refusal(warped("scaled = Mul(flow, by)", by=np.float32(2 / 23))).node == "Mul_scaled"
+def test_a_table_for_one_grid_would_misplace_an_image_that_is_turned():
+    resized = "grid = Resize(learned, , , sides)  table = Reshape(grid, pairs)"
+    for model in (with_positions(cell_centres(4, 6)), with_positions(None, resized)):
+        assert refusal(model).rule_id == "same-area"
+    result = repaired(with_positions(cell_centres(4, 6)), sample={"h": 4, "w": 6})
+    assert_computes(result, lambda x: x.reshape(-1, 1) + cell_centres(6, 4), (1, 6, 4))
 
 
-@pytest.mark.parametrize(
-    "scale",
-    [
-        "scaled = Mul(flow, tenth)",
-        """pixels = Div(flow, eight)  sizes = Shape <start = 2> (x)  sides = Cast <to = 1> (sizes)
-        scaled = Div(pixels, sides)""",
-    ],
-)
-def test_other_scales_of_a_grid_stay(scale):
-    assert not repaired(warped(scale, tenth=np.float32(0.1), eight=np.float32(8))).repairs
+def test_a_learned_table_only_limits_the_area():
+    (limit,) = repaired(with_positions(noise(24, 2))).limits
+    assert limit.holds({"h": 6, "w": 4}) and not limit.holds({"h": 6, "w": 5})
 
 
-def averaged(divisor, axis=1):
-    text = """g (float[batch,n,8] x) => (float[batch,?] y) {
-        total = ReduceSum <keepdims = 0> (x, axis)  y = Div(total, divisor) }"""
-    return parse(text, axis=[axis], divisor=np.float32(divisor))
+def test_a_mask_of_lengths_does_not_fix_a_named_output_axis():
+    def expanded(declared):
+        text = f"""g (float[n,1] x) => (float[{declared},1] y) {{
+            total = ReduceSum(x)  is_in = Less(steps, total)  y = Cast <to = 1> (is_in) }}"""
+        return parse(text, steps=np.arange(41, dtype=np.float32)[:, None])
 
-
-@pytest.mark.parametrize("divisor", [22, 22**0.5])
-def test_the_divisor_of_a_sum_may_have_been_its_length(divisor):
-    assert refusal(averaged(divisor)).rule_id == "fixed-divisor"
-
-
-def test_such_a_sum_becomes_a_mean_with_its_sample():
-    result = repaired(averaged(22), sample={"n": 22}, assume="mean")
-    assert_computes(result, lambda x: x.mean(1), (2, 9, 8))
-
-
-@pytest.mark.parametrize("model", [averaged(22, axis=2), *map(averaged, (2, 8, 8**0.5, 100, 7.3))])
-def test_other_divisors_stay(model):
-    assert not repaired(model).repairs
+    assert refusal(expanded("frames")).rule_id == "static-output"
+    assert not repaired(expanded(41)).repairs

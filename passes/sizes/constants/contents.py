@@ -13,7 +13,7 @@ from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.dims.probes import Sample
 from onnx_mend.ir_utils.evaluation.evaluator import can_evaluate, evaluate_node
-from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_standard
+from onnx_mend.ir_utils.graph.nodes import constant_tensor, is_standard, reads_data
 from onnx_mend.ir_utils.shapes.facts import Fact, Ratio
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.sizes.analyses.caches import cache_lengths, caches, key_dims
@@ -59,19 +59,6 @@ def counts_steps(walk: Walk, length: Dim) -> bool:
         [dim for dim in shape if dims.symbols_of(dim) & names] == [length] and reads_data(value)
         for value, shape in zip(walk.facts, walk.shapes(walk.facts))
     )
-
-
-def reads_data(value: ir.Value) -> bool:
-    """Whether it is computed from some entry of an input, and not just from positions."""
-    pending, seen = [value], {value}
-    while pending:
-        if (value := pending.pop()).is_graph_input():
-            return True
-        source = value.producer()
-        if source and not is_standard(source, "Shape", "Size"):
-            pending += (new := set(filter(None, source.inputs)) - seen)
-            seen |= new
-    return False
 
 
 def contents_of(walk: Walk) -> SampleContents:

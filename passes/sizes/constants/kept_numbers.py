@@ -17,12 +17,13 @@ from onnx_mend.ir_utils.graph.nodes import (
     constant_tensor,
     is_standard,
     optional_input,
+    reads_data,
     upstream_values,
 )
 from onnx_mend.passes.rules.contents import NUMBER_BY_CHANCE, OTHER_FUNCTION
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.analyses.precision import quantises
-from onnx_mend.passes.sizes.constants.contents import contents_of, reads_data
+from onnx_mend.passes.sizes.constants.contents import contents_of
 from onnx_mend.passes.sizes.constants.leftovers import shows_a_size
 from onnx_mend.passes.sizes.constants.lists import is_filled_with_a_size, lists_a_size
 from onnx_mend.passes.sizes.constants.number_signs import frozen_sizes_near

@@ -39,7 +39,7 @@ def lost_masks(analysis: ShapeAnalysis) -> Iterator[Suspicion]:
             return
 
 
-def baked_positions(analysis: ShapeAnalysis) -> Iterator[Suspicion]:
+def baked_starts(analysis: ShapeAnalysis) -> Iterator[Suspicion]:
     """A `start_pos` that was a Python number gives every step the positions of the traced one."""
     step = next(_steps(analysis), None)
     if step is None:

@@ -11,12 +11,13 @@ from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Limit
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.annotations import claimed_dims, is_made_up
-from onnx_mend.ir_utils.graph.nodes import is_standard, nodes_above, optional_input
+from onnx_mend.ir_utils.graph.nodes import is_standard, nodes_above, optional_input, reads_data
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.rules.dynamic_exports import STATIC_OUTPUT
 from onnx_mend.passes.rules.padding import ROUNDED_OUTPUT
 from onnx_mend.passes.sizes.engine.limits import is_periodic
 from onnx_mend.passes.sizes.evidence.declared_outputs import most
+from onnx_mend.passes.sizes.operand_roles import COMPARISONS
 from onnx_mend.passes.sizes.traced.suspicion import Suspicion
 
 
@@ -29,7 +30,9 @@ def false_outputs(analysis: ShapeAnalysis) -> Iterator[Suspicion]:
             found: Iterator[Suspicion] = iter(())
             if claim is None and isinstance(name, ir.SymbolicDim):
                 if isinstance(dim, int) and dim > 1 and not is_made_up(name.value or ""):
-                    found = _resized(analysis, value, shape, axis)
+                    found = itertools.chain(
+                        _resized(analysis, value, shape, axis), _counted(analysis, value, dim)
+                    )
             elif claim is not None and is_periodic(claim - dim) and dims.is_at_most(dim, claim):
                 found = _cropped(analysis, value, dim, claim)
             yield from itertools.islice(found, 1)
@@ -48,6 +51,20 @@ def _resized(
                 f"{output.shape} (--output-shape says what it is to be)"
             )
             yield Suspicion(node, "baked-resize", STATIC_OUTPUT, message, [before[axis]])
+
+
+def _counted(analysis: ShapeAnalysis, output: ir.Value, size: int) -> Iterator[Suspicion]:
+    """`arange(int(lengths.max())) < lengths` cuts every result to the traced one's length."""
+    for node in (it for it in nodes_above(output) if is_standard(it, *COMPARISONS)):
+        for steps, lengths in itertools.permutations(filter(None, node.inputs), 2):
+            is_count = size in (analysis.fact(steps).shape or ()) and not reads_data(steps)
+            is_spread = size not in (analysis.fact(lengths).shape or ())
+            if is_count and is_spread and reads_data(lengths):
+                message = (
+                    f"it compares lengths from the data with {size} steps, and {output.name} is "
+                    f"declared {output.shape} (export it again with a tensor as that count)"
+                )
+                yield Suspicion(node, "baked-count", STATIC_OUTPUT, message)
 
 
 def _cropped(analysis: ShapeAnalysis, output: ir.Value, dim: Dim, end: Dim) -> Iterator[Suspicion]:

@@ -1,4 +1,4 @@
-"""Divisions by a size that the tracer took for a number, as it does after `int` or `len`."""
+"""Arithmetic with a size that the tracer took for a number, as it does after `int` or `len`."""
 
 from __future__ import annotations
 
@@ -9,11 +9,18 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.graph.nodes import optional_input, produced_by, standard_nodes
+from onnx_mend.ir_utils.graph.nodes import (
+    attribute,
+    optional_input,
+    produced_by,
+    standard_nodes,
+    upstream_values,
+)
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.request import sample_flags
-from onnx_mend.passes.rules.dynamic_exports import FIXED_DIVISOR
+from onnx_mend.passes.rules.dynamic_exports import FIXED_FACTOR
 from onnx_mend.passes.sizes.analyses.precision import source_of
+from onnx_mend.passes.sizes.evidence.dim_roles import read_roles
 from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 from onnx_mend.passes.sizes.traced.suspicion import Suspicion
 
@@ -22,6 +29,7 @@ _CARRYING = (
     *("Slice", "Split", "Squeeze", "Sub", "Tile", "Transpose", "Unsqueeze"),
 )
 _SUMS = ("MatMul", "ReduceL1", "ReduceSum", "ReduceSumSquare")
+_SMALLEST_IMAGE = 16
 _TYPED_DIVISORS = (5, 10, 20, 50, 100, 255, 1000)  # as of the 0.1 that damps an offset
 
 
@@ -65,11 +73,39 @@ def baked_scales(analysis: ShapeAnalysis) -> Iterator[Suspicion]:
                 pending += node.inputs
 
 
+def baked_widths(analysis: ShapeAnalysis) -> Iterator[Suspicion]:
+    """Each `index // 40` or `index % 40` of the peak of a flattened map whose sides vary."""
+    for node in standard_nodes(analysis.model.graph, ("Div", "Mod")):
+        index = None if node in analysis.malformed else node.inputs[0]
+        peak = produced_by(index and source_of(index), "ArgMax", "ArgMin", "TopK")
+        divisor = analysis.fact(optional_input(node, 1))
+        widths = divisor.ints or divisor.floats or ()
+        if index and peak and source_of(index) is peak.outputs[-1] and len(widths) == 1:
+            shape = analysis.fact(peak.inputs[0]).shape or (1,)
+            cells = shape[attribute(peak, "axis", -1 if peak.op_type == "TopK" else 0) % len(shape)]
+            is_area = len(dims.symbols_of(cells) & read_roles(analysis).sides) > 1
+            is_width = widths[0] >= SMALLEST_TELLING_SIZE and _is_whole(widths[0], 0)
+            # The classes of each cell are a factor of the axis.
+            if is_area and is_width and dims.divide_exactly(cells, int(widths[0])) is None:
+                yield _suspect(node, "it divides the index of a cell", [cells])
+
+
+def baked_corners(analysis: ShapeAnalysis) -> Iterator[Suspicion]:
+    """Each `boxes * [w, h, w, h]`, unless the model itself brings its images to that size."""
+    for node in standard_nodes(analysis.model.graph, ("Div", "Mul")):
+        for box in (it.floats or () for it in map(analysis.fact, node.inputs)):
+            is_box = len(box) == 4 and box[:2] == box[2:] and all(_is_whole(it, 0) for it in box)
+            if is_box and min(box) >= _SMALLEST_IMAGE and (sides := read_roles(analysis).sides):
+                shapes = (analysis.fact(it).shape or () for it in upstream_values(node))
+                if not any(len(it) > 2 and set(box) <= set(it[-3:]) for it in shapes):
+                    yield _suspect(node, "it scales boxes", [*map(dims.symbol, sides)])
+
+
 def _suspect(node: ir.Node, what: str, sizes: Sequence[Dim]) -> Suspicion:
     flags = sample_flags(dims.symbols_of(*sizes))
     message = f"{what} by a number (if that was a size, give {flags})"
     return Suspicion(
-        node, "baked-count", FIXED_DIVISOR, message, sizes, is_solved_with_a_sample=True
+        node, "baked-count", FIXED_FACTOR, message, sizes, is_solved_with_a_sample=True
     )
 
 
