@@ -69,7 +69,7 @@ class _Restoration:
         given = given_sample(self.model, self.request, wanted.sample)
         export = self._export_sizes(given)
         # A dim that is asked to be what it was at export, or that was never baked, needs no repair.
-        doubted = traced.in_doubt_at(wanted.pins, {*wanted.sample, *export.frozen})
+        doubted = traced.in_doubt_at(wanted.pins)
         at_once = {
             name: size
             for name, size in wanted.pins.items()

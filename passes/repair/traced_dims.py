@@ -49,7 +49,7 @@ _SEARCHES = (
     numbers.baked_scales,
     numbers.baked_widths,
     numbers.baked_corners,
-    pools.one_cell_pools,
+    pools.baked_kernels,
     rows.poured_rows,
     outputs.false_outputs,
     quotients.truncated_divisions,
@@ -75,10 +75,10 @@ class TracedDims:
         is_suspect = any(True for search in _SEARCHES for _ in search(analysis))
         return is_suspect and inline_functions(model)
 
-    def in_doubt_at(self, sizes: Mapping[str, int], frozen: Collection[str]) -> frozenset[str]:
+    def in_doubt_at(self, sizes: Mapping[str, int]) -> frozenset[str]:
         """The dims that must not be fixed at these sizes before `weigh` has seen them."""
         names: frozenset[str] = frozenset()
-        for found in self._suspicions(frozen) if sizes else ():
+        for found in self._suspicions(()) if sizes else ():
             within = found.within
             if within is None or not within.symbols <= sizes.keys() or not within.holds(sizes):
                 names |= dims.symbols_of(*found.sizes)
@@ -102,7 +102,8 @@ class TracedDims:
         every += narrowed_ranges(analysis, self._ranges)
         live = live_nodes(self._model.graph) if every else set()
         for found in (it for it in every if it.node in live):
-            solved = context.restored.sample if found.is_solved_with_a_sample else frozen
+            solved = set(context.restored.sample)
+            solved = solved if found.is_solved_with_a_sample else solved.intersection(frozen)
             is_settled = context.request.was_settled(found.rule.id, found.node.name)
             if not is_settled and dims.symbols_of(*found.sizes).isdisjoint(solved):
                 yield found

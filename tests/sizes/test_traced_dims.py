@@ -418,3 +418,28 @@ def test_a_mask_of_lengths_does_not_fix_a_named_output_axis():
 
     assert refusal(expanded("frames")).rule_id == "static-output"
     assert not repaired(expanded(41)).repairs
+
+
+def pyramid(*kernel):
+    window = f"kernel_shape = {list(kernel)}, strides = {list(kernel)}"
+    text = f"""g (float[1,2,h,w] x) => (float[1,2,h,w] y) {{
+        cells = AveragePool <{window}> (x)  sizes = Shape(x)  y = Resize(cells, , , sizes) }}"""
+    return parse(text)
+
+
+@pytest.mark.parametrize("kernel", [(4, 8), (10, 10)])
+def test_the_kernel_of_a_pyramid_may_have_been_a_share_of_its_map(kernel):
+    assert refusal(pyramid(*kernel)).rule_id == "fixed-kernel"
+
+
+@pytest.mark.parametrize("kernel", [(3, 3), (8, 8)])
+def test_a_usual_kernel_stays(kernel):
+    assert not repaired(pyramid(*kernel)).repairs
+
+
+def test_a_sign_counts_where_the_solver_has_left_the_model_as_it_was():
+    text = """g (float[b,h,w] x) => (float[b,h,w] y) {
+        cells = Reshape(x, to)  both = Concat <axis = 1> (cells, table)
+        y = Slice(both, zero, six, one) }"""
+    model = parse(text, to=[-1, 6, 8], table=noise(2, 6, 8), zero=[0], six=[6], one=[1])
+    assert refusal(model).rule_id == "poured-rows"

@@ -17,16 +17,19 @@ from onnx_mend.ir_utils.graph.nodes import (
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.request import assume_flag, sample_flags
 from onnx_mend.passes.rules.sizes import FIXED_KERNEL, WHOLE_MAP
+from onnx_mend.passes.sizes.analyses.precision import readers_of
 from onnx_mend.passes.sizes.evidence.dim_roles import read_roles
 from onnx_mend.passes.sizes.evidence.exporters import is_pool_module
-from onnx_mend.passes.sizes.thresholds import LARGEST_HALVING_KERNEL
+from onnx_mend.passes.sizes.thresholds import LARGEST_HALVING_KERNEL, SMALLEST_TELLING_SIZE
 from onnx_mend.passes.sizes.traced.suspicion import Suspicion
 
+_STEPS_TO_A_RESIZE = 5
 
-def one_cell_pools(analysis: ShapeAnalysis) -> Iterator[Suspicion]:
-    """Each pool whose readers need it to give one cell.
 
-    It gives one cell until the map is twice its kernel, and leaves the rest of the map out.
+def baked_kernels(analysis: ShapeAnalysis) -> Iterator[Suspicion]:
+    """Each pool whose readers need it to give one cell, and each of a pyramid with odd kernels.
+
+    The first gives one cell until the map is twice its kernel, and leaves the rest of the map out.
     """
     for node in standard_nodes(analysis.model.graph, ("AveragePool", "LpPool", "MaxPool")):
         if node in analysis.malformed or is_pool_module(node) or any(attribute(node, "pads", ())):
@@ -39,12 +42,32 @@ def one_cell_pools(analysis: ShapeAnalysis) -> Iterator[Suspicion]:
             if kernel == stride > LARGEST_HALVING_KERNEL and not isinstance(count, int)
             if analysis.is_resolved(length)
         }
+        flags = sample_flags(dims.symbols_of(*before[2:]))
         if cells and (_must_be_one(analysis, cells) or _is_squeezed(analysis, node, cells)):
-            flags = f"{sample_flags(dims.symbols_of(*cells))} {assume_flag(WHOLE_MAP.id)}"
+            flags = f"{flags} {assume_flag(WHOLE_MAP.id)}"
             message = f"it must give one cell, and has a fixed kernel (to pool all, give {flags})"
-            yield Suspicion(
-                node, "baked-pool", FIXED_KERNEL, message, list(cells), is_solved_with_a_sample=True
-            )
+        elif cells and _is_a_level_of_a_pyramid(node):
+            message = f"its kernel may be a share of the map (to restore that, give {flags})"
+        else:
+            continue
+        yield Suspicion(
+            node, "baked-pool", FIXED_KERNEL, message, list(cells), is_solved_with_a_sample=True
+        )
+
+
+def _is_a_level_of_a_pyramid(pool: ir.Node) -> bool:
+    """An average that a Resize enlarges again, with a kernel that is no square power of 2."""
+    kernel = attribute(pool, "kernel_shape")
+    is_uneven = len(set(kernel)) > 1 and min(kernel) > 1
+    is_odd = max(kernel) >= SMALLEST_TELLING_SIZE and max(kernel).bit_count() > 1
+    if pool.op_type != "AveragePool" or not (is_uneven or is_odd):
+        return False
+    readers = {pool}
+    for _ in range(_STEPS_TO_A_RESIZE):
+        readers = {it for node in readers for it in readers_of(node)}
+        if any(is_standard(it, "Resize") for it in readers):
+            return True
+    return False
 
 
 def _must_be_one(analysis: ShapeAnalysis, cells: Mapping[Dim, Dim]) -> bool:
