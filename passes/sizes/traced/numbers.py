@@ -44,7 +44,7 @@ def baked_means(analysis: ShapeAnalysis) -> Iterator[Suspicion]:
         before, after = (analysis.fact(it[0]).shape or () for it in (source.inputs, source.outputs))
         summed = before[-1:] if source.op_type == "MatMul" else set(before) - set(after)
         lengths = [it for it in summed if not isinstance(it, int) and analysis.is_resolved(it)]
-        counts = (divisors[0], divisors[0] ** 2)
+        counts = (divisors[0], divisors[0] * divisors[0])
         count = next((it for it in counts if _is_whole(it, 1e-6)), 0)
         if lengths and _may_be_a_size(count) and round(count) not in (*before, *after):
             yield _suspect(node, f"it divides a sum over {dims.product(lengths)}", lengths)
