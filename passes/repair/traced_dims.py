@@ -30,6 +30,7 @@ from onnx_mend.passes.sizes.traced import (
     pools,
     quotients,
     rows,
+    same_padding,
 )
 from onnx_mend.passes.sizes.traced.ranges import narrowed_ranges, recorded_ranges
 from onnx_mend.passes.sizes.traced.requirements import required_limits
@@ -44,6 +45,7 @@ _SEARCHES = (
     decoders.lost_masks,
     decoders.baked_starts,
     fixed_sizes.fixed_pads,
+    same_padding.baked_remainders,
     fixed_sizes.fixed_grids,
     numbers.baked_means,
     numbers.baked_scales,

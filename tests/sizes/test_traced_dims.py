@@ -443,3 +443,29 @@ def test_a_sign_counts_where_the_solver_has_left_the_model_as_it_was():
         y = Slice(both, zero, six, one) }"""
     model = parse(text, to=[-1, 6, 8], table=noise(2, 6, 8), zero=[0], six=[6], one=[1])
     assert refusal(model).rule_id == "poured-rows"
+
+
+def ported(second):
+    text = f"""g (float[1,1,n] x) => (float[1,1,?] y) {{
+        longer = Pad(x, back)  half = Conv <strides = [2]> (longer, kernel)  {second} }}"""
+    model = parse(text, back=[0, 0, 0, 0, 0, 1], both=[0, 0, 1, 0, 0, 1], kernel=noise(1, 1, 3))
+    model.producer_name = "pytorch"
+    return model
+
+
+def test_a_port_of_same_padding_holds_for_the_remainder_that_was_traced():
+    model = ported("framed = Pad(half, both)  y = Conv(framed, kernel)")
+    result = repaired(model)
+    assert limits(result) == ["n % 2 == 0"]
+    assert_computes(result, lambda x: run(model, x=x)[0], (1, 1, 10))
+    assert_fails(result, 1, 1, 11)
+
+
+def test_the_strides_of_such_a_port_give_one_limit():
+    second = "again = Pad(half, back)  quarter = Conv <strides = [2]> (again, kernel)"
+    result = repaired(ported(f"{second}  framed = Pad(quarter, both)  y = Conv(framed, kernel)"))
+    assert limits(result) == ["n % 4 == 0"] and not repaired(result.model).repairs
+
+
+def test_a_lone_pad_before_a_stride_is_meant():
+    assert not repaired(ported("y = Conv <pads = [1, 1]> (half, kernel)")).limits
