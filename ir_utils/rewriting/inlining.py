@@ -52,6 +52,9 @@ def _align_opsets(model: ir.Model) -> None:
     """A function may import another opset if its operators are the same there. The inliner
     does not know that."""
     for function in model.functions.values():
+        for domain in function.opset_imports.keys() - {""}:
+            version = function.opset_imports[domain]
+            function.opset_imports[domain] = model.opset_imports.setdefault(domain, version)
         own, declared = function.opset_imports.get(""), model.opset_imports.get("")
         op_types = {node.op_type for node in all_nodes(function.graph) if not node.domain}
         if own and declared and all(is_same_operator(it, own, declared) for it in op_types):

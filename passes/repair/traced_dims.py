@@ -18,7 +18,7 @@ from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.base import PassContext
 from onnx_mend.passes.request import assume_flag
 from onnx_mend.passes.rules.caution import Weight
-from onnx_mend.passes.sizes.engine.limits import merge_limits
+from onnx_mend.passes.sizes.engine.limits import is_periodic, merge_limits
 from onnx_mend.passes.sizes.evidence.examples import observe
 from onnx_mend.passes.sizes.traced import (
     contents,
@@ -127,9 +127,11 @@ class TracedDims:
 
     def _widened(self, limit: Limit) -> Limit:
         """A bound moves out to each example, which the result then has to reproduce."""
+        if limit.relation == "==" or is_periodic(limit.left):
+            return limit
         outputs = {value.name for value in self._model.graph.outputs}
         whole = (it for it in self._context.request.examples if outputs <= it.outputs.keys())
-        for seen in (observe(self._model, it) for it in whole if limit.relation != "=="):
+        for seen in (observe(self._model, it) for it in whole):
             if (size := seen.at(limit.left)) is not None and not limit.holds(seen.sizes):
                 limit = replace(limit, right=size)
         return limit

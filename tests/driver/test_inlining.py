@@ -1,5 +1,6 @@
-"""Local functions whose calls multiply."""
+"""Local functions, and their calls that multiply."""
 
+import onnx
 import pytest
 
 import onnx_mend
@@ -31,3 +32,14 @@ def test_each_inlined_node_and_value_has_its_own_name():
 def test_too_many_calls_are_refused_before_any_is_inlined():
     with pytest.raises(onnx_mend.UsageError, match="expand to 1,099,511,627,776 nodes"):
         onnx_mend.repair(doubling(40), opset=19, verify=False)
+
+
+def test_a_function_may_import_another_version_of_a_domain():
+    text = """<ir_version: 10, opset_import: ["" : 18, "local" : 1, "ai.onnx.ml" : 1]>
+        g (float[n,8] x) => (float[n,8] y) { y = local.Signs(x) }
+        <domain: "local", opset_import: ["" : 18, "ai.onnx.ml" : 3]>
+        Signs (a) => (b) { b = ai.onnx.ml.Binarizer(a) }"""
+    model = onnx.parser.parse_model(text)
+    result = onnx_mend.repair(model, opset=19)
+    assert not result.model.functions
+    assert_same_results(result.model, model, x=noise(3, 8))

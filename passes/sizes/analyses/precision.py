@@ -58,5 +58,15 @@ def readers_of(node: ir.Node) -> list[ir.Node]:
     return [user for user in dict.fromkeys(users) if not is_standard(user, "Shape")]
 
 
+def leads_to(node: ir.Node, op_type: str, steps: int) -> bool:
+    """Whether such an operator reads what the node gives, within that many steps."""
+    readers = {node}
+    for _ in range(steps):
+        readers = {it for source in readers for it in readers_of(source)}
+        if any(is_standard(it, op_type) for it in readers):
+            return True
+    return False
+
+
 def _converts(user: ir.Node, index: int) -> bool:
     return index == 0 and keeps_content(user)

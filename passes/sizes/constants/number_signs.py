@@ -13,7 +13,7 @@ import onnx_ir as ir
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import is_standard, upstream_values
-from onnx_mend.passes.sizes.analyses.precision import producer_of, readers_of
+from onnx_mend.passes.sizes.analyses.precision import leads_to, producer_of
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.evidence.variances import takes_squares
@@ -152,12 +152,7 @@ def _row_of_scores(walk: Walk, source: ir.Node) -> Dim:
 
 def _feeds_softmax(node: ir.Node) -> bool:
     """Attention's scale has to do with the head size, which a short sequence may equal."""
-    frontier = {node}
-    for _ in range(_SOFTMAX_DISTANCE):
-        frontier = {user for source in frontier for user in readers_of(source)}
-        if any(is_standard(user, "Softmax") for user in frontier):
-            return True
-    return False
+    return leads_to(node, "Softmax", _SOFTMAX_DISTANCE)
 
 
 def as_rare_number(walk: Walk, numbers: Numbers) -> Readings:

@@ -17,7 +17,7 @@ from onnx_mend.ir_utils.graph.nodes import (
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.request import assume_flag, sample_flags
 from onnx_mend.passes.rules.sizes import FIXED_KERNEL, WHOLE_MAP
-from onnx_mend.passes.sizes.analyses.precision import readers_of
+from onnx_mend.passes.sizes.analyses.precision import leads_to
 from onnx_mend.passes.sizes.evidence.dim_roles import read_roles
 from onnx_mend.passes.sizes.evidence.exporters import is_pool_module
 from onnx_mend.passes.sizes.thresholds import LARGEST_HALVING_KERNEL, SMALLEST_TELLING_SIZE
@@ -60,14 +60,8 @@ def _is_a_level_of_a_pyramid(pool: ir.Node) -> bool:
     kernel = attribute(pool, "kernel_shape")
     is_uneven = len(set(kernel)) > 1 and min(kernel) > 1
     is_odd = max(kernel) >= SMALLEST_TELLING_SIZE and max(kernel).bit_count() > 1
-    if pool.op_type != "AveragePool" or not (is_uneven or is_odd):
-        return False
-    readers = {pool}
-    for _ in range(_STEPS_TO_A_RESIZE):
-        readers = {it for node in readers for it in readers_of(node)}
-        if any(is_standard(it, "Resize") for it in readers):
-            return True
-    return False
+    is_telling = pool.op_type == "AveragePool" and (is_uneven or is_odd)
+    return is_telling and leads_to(pool, "Resize", _STEPS_TO_A_RESIZE)
 
 
 def _must_be_one(analysis: ShapeAnalysis, cells: Mapping[Dim, Dim]) -> bool:
