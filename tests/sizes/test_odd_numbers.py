@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.repair.support import assert_computes, refusal, repaired
-from tests.support import parse
+from tests.support import noise, parse, run
 
 STEPS = {"x": [1, "n", 8]}
 ODD = 24**0.3
@@ -50,6 +50,17 @@ def test_a_learned_output_may_be_scaled_by_the_length():
     assert "output y" in refusal(model, STEPS).message
 
 
+@pytest.mark.parametrize("rows", [24, 12])
+def test_a_buffer_that_is_returned_may_be_a_cache_for_one_length(rows):
+    text = """g (float[1,24,8] x) => (float[?,?,?] y, float[?,?] z) {
+        channels = Transpose <perm = [0, 2, 1]> (x)
+        y = MaxPool <kernel_shape = [2], strides = [2]> (channels)  z = Neg("head.cache") }"""
+    assert "output z" in refusal(parse(text, **{"head.cache": noise(rows, 3)}), STEPS).message
+    result = repaired(parse(text, **{"head.cache": noise(10, 3)}), STEPS)
+    y, z = run(result.model, x=noise(1, 6, 8))
+    assert (y.shape, z.shape) == ((1, 8, 3), (10, 3))
+
+
 def test_pytorch_would_have_named_a_bias():
     assert OPEN in refusal(after_a_layer("pytorch"), STEPS).message
 
@@ -64,6 +75,14 @@ def test_dynamo_marks_a_parameter_whatever_its_name():
     kind = {"pkg.torch.export.graph_signature.InputSpec.kind": "PARAMETER"}
     model.graph.initializers["g"].metadata_props.update(kind)
     assert_computes(repaired(model, STEPS), lambda x: x * np.float32(ODD), (1, 7, 8))
+
+
+def test_dynamo_marks_an_attribute_that_is_named_like_a_parameter():
+    model = exported('y = Mul(x, "head.scale")', "pytorch", **{"head.scale": [ODD]})
+    assert_computes(repaired(model, STEPS), lambda x: x * np.float32(ODD), (1, 7, 8))
+    kind = {"pkg.torch.export.graph_signature.InputSpec.kind": "CONSTANT_TENSOR"}
+    model.graph.initializers["head.scale"].metadata_props.update(kind)
+    assert OPEN in refusal(model, STEPS).message
 
 
 @pytest.mark.parametrize(

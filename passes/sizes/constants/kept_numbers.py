@@ -32,6 +32,7 @@ from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.evidence.parameters import is_learned
 from onnx_mend.passes.sizes.operand_roles import COMPARISONS
 from onnx_mend.passes.sizes.slots import holds_data
+from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_OUTPUT
 
 _OTHER_FUNCTION = Doubt(OTHER_FUNCTION)
 _BOUNDING = ("Clip", "Equal", "Max", "Min", *COMPARISONS)
@@ -135,8 +136,18 @@ def decide_outputs(walk: Walk) -> None:
         node = value.producer() or next(reversed(graph), None)
         if node is None or not walk.is_constant(value) or value in rebuilt:
             continue
-        if is_learned(value) and not shows_a_size(walk, value, frozen_sizes_near(walk, node)):
+        if is_learned(value) and not _shows_the_sample(walk, node, value):
             continue
         array = walk.shared(contents_of).of(value)
         if array is None or array.size > 1 or (array.size and array.item() not in (0, 1)):
             keep_in_doubt(walk, node, f"output {value.name}", "a constant")
+
+
+def _shows_the_sample(walk: Walk, node: ir.Node, output: ir.Value) -> bool:
+    """A buffer has a parameter's name, though it may cache the anchors or biases of one size."""
+    shapes = walk.shapes(it for it in walk.facts if not walk.is_constant(it))
+    lengths = (it for shape in shapes for it in shape if walk.is_frozen(it))
+    sizes = frozen_sizes_near(walk, node)
+    reached = sizes | {walk.sample.at(it) for it in lengths if walk.sample.covers(it)}
+    axes = (it for it in walk.fact(output).static_shape or () if it >= SMALLEST_TELLING_OUTPUT)
+    return not reached.isdisjoint(axes) or shows_a_size(walk, output, sizes)

@@ -23,5 +23,7 @@ def is_learned(value: ir.Value) -> bool:
 
 def is_parameter(value: ir.Value) -> bool:
     """Exporters keep a parameter's dotted path as its name, and number what they make up."""
-    is_marked = value.metadata_props.get(_KIND_IN_DYNAMO) == "PARAMETER"
-    return value.is_initializer() and (is_marked or bool(_PARAMETER.fullmatch(value.name or "")))
+    kind = value.metadata_props.get(_KIND_IN_DYNAMO)
+    if not value.is_initializer() or kind == "CONSTANT_TENSOR":  # an attribute, such as a cache
+        return False
+    return kind == "PARAMETER" or bool(_PARAMETER.fullmatch(value.name or ""))
