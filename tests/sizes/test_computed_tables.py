@@ -84,3 +84,27 @@ def test_waves_in_whole_steps_over_a_grid_may_have_been_rounded_down():
     text = "g (float[1,8,16,8] x) => (float[?,?,?,?] y) { y = Mul(x, waves) }"
     error = refusal(parse(text, waves=waves(8, 16)), {"x": [1, "h", "w", 8]})
     assert "rounded down" in error.message
+
+
+def test_scores_that_were_normalised_and_then_gated_are_not_cut():
+    scores = np.exp(noise(LENGTH, LENGTH))
+    model, shapes = adding(0.3 * scores / scores.sum(1, keepdims=True))
+    assert "scaled to the length" in refusal(model, shapes).message
+
+
+def fourier_features(length, bands):
+    places = np.linspace(-1, 1, length)[:, None]
+    return np.hstack([places, np.sin(np.pi * places * bands), np.cos(np.pi * places * bands)])
+
+
+@pytest.mark.parametrize("bands", [[1, 2, 4, 8, 16], [1.5, 8.5, 15.5, 22.5]])
+def test_fourier_features_follow_their_coordinate(bands):
+    model, shapes = adding(fourier_features(LENGTH, bands))
+    zeros = np.zeros((90, 2 * len(bands) + 1), np.float32)
+    (got,) = run(repair(model, input_shapes=shapes).model, x=zeros)
+    np.testing.assert_allclose(got, fourier_features(90, bands), atol=1e-3)
+
+
+@pytest.mark.parametrize("bands", [[4, 8, 16, 32], np.linspace(1, 112, 16), np.arange(1, 41)])
+def test_fourier_features_that_turn_faster_than_their_rows_are_not_measured(bands):
+    assert "table" in refusal(*adding(fourier_features(LENGTH, bands))).message

@@ -15,6 +15,7 @@ _FARTHEST_OFFSET = 4096
 _MOST_SEARCHED_COLUMNS = 64  # they tell an offset, which is then held against all
 _ALIASED_FREQUENCIES = 4  # so many of the highest may be above pi, and look like lower ones
 _ROUGH_FIT = 0.25
+_SAME_FREQUENCY = 1e-3
 _NEWTON_STEPS = 6
 ANGLE_ERROR = 2.0**-21  # of a float32 angle, relative to it: a power and a product were rounded
 
@@ -78,10 +79,24 @@ def measure(table: Array, offsets: Sequence[float], noise: float) -> Spectrum | 
 
 
 def measure_each(table: Array, offset: float, noise: float) -> Spectrum | None:
-    """The same for unit waves whose frequencies form no series, and are less than pi."""
+    """The same for unit waves, each with a frequency of its own that is less than pi."""
     rough = _rough_frequencies(table[:_MEASURED_ROWS], noise) if len(table) > 2 else None
     spectrum = None if rough is None else _free(rough, offset, 1, table)
     return spectrum if spectrum and spectrum.gives(table, noise) else None
+
+
+def is_series(measured: Array) -> bool:
+    """Whether the frequencies rise by equal steps or ratios, as they do unless some are aliased.
+
+    One above pi is measured as a lower one, which gives other values at another spacing.
+    """
+    ordered = np.sort(abs(measured))
+    distinct = ordered[np.diff(ordered, prepend=-1) > _SAME_FREQUENCY]
+    _, counts = np.unique(abs(abs(measured)[:, None] - distinct).argmin(1), return_counts=True)
+    if np.ptp(counts) or counts[0] > 2:  # more than a sine and a cosine have met
+        return False
+    steps = (np.diff(it, 2) for it in (distinct, np.log(distinct.clip(min=1e-9))))
+    return any((abs(it) <= _SAME_FREQUENCY).all() for it in steps)
 
 
 def measure_biased(table: Array, offsets: Sequence[float], noise: float) -> Spectrum | None:
@@ -151,10 +166,12 @@ def _turned(spectrum: Spectrum, rows: Array) -> Spectrum:
 def _geometric(start: Spectrum, powers: Array, table: Array, noise: float) -> Spectrum | None:
     """Refines the top and the ratio, and prefers a round base such as 10,000."""
     rows = table[:_MEASURED_ROWS]
-    start = _turned(start, rows)
-    if abs(start.misses(rows)).max() >= _ROUGH_FIT * start.amplitude:
-        return None
-    fitted = _refined(start, rows, np.stack([powers * 0 + 1, powers]))
+    # A few columns rule out most of the layouts, of which a wide table has thousands.
+    for some in (slice(_MOST_SEARCHED_COLUMNS), slice(None)):
+        turned = _turned(replace(start, ratios=start.ratios[some]), rows[:, some])
+        if abs(turned.misses(rows[:, some])).max() >= _ROUGH_FIT * start.amplitude:
+            return None
+    fitted = _refined(turned, rows, np.stack([powers * 0 + 1, powers]))
     last = int(powers.max())
     for digits, steps in itertools.product((1, 2, 3), (last + 1, last) if last else ()):
         base = float(f"{fitted.ratios[powers.argmax()] ** (-steps / last):.{digits}g}")

@@ -111,10 +111,15 @@ def _is_smooth(rows: Array) -> bool:
 
 
 def _is_normalised(rows: Array) -> bool:
-    """Whether each column was centred over all its rows, or divided by their norm."""
-    norms = np.sqrt((rows.astype(np.float64) ** 2).sum(axis=0))
-    is_centred = (abs(rows.sum(axis=0)) <= _SUM_ERROR * norms).all()
-    return bool(is_centred or np.allclose(norms, 1, rtol=_SUM_ERROR, atol=0))
+    """Whether each column was centred over all its rows, or divided by their norm or their sum.
+
+    A later factor, such as the gate of a head, leaves the columns of that head with equal sums.
+    """
+    sums, norms = rows.sum(axis=0), np.sqrt((rows.astype(np.float64) ** 2).sum(axis=0))
+    is_centred = (abs(sums) <= _SUM_ERROR * norms).all()
+    axes = (axis for axis, size in enumerate(sums.shape) if size >= _FEWEST_TELLING_ROWS)
+    is_level = any((np.ptp(sums, axis) <= _SUM_ERROR * norms.max(axis)).all() for axis in axes)
+    return bool(is_centred or is_level or np.allclose(norms, 1, rtol=_SUM_ERROR, atol=0))
 
 
 def _follows_length(content: Content, values: Array, lines: Sequence[Array]) -> bool:

@@ -64,7 +64,7 @@ def _features(content: Content, axis: int, is_own: Array) -> list[Program]:
     if not step:
         return []
     spectrum = frequencies.measure_each(line[:, is_wave], ramp[0] / step, 8 * noise_of(content))
-    if spectrum is None:
+    if spectrum is None or not frequencies.is_series(spectrum.ratios):
         return []
     factors, quarters = np.zeros(len(is_own)), np.zeros(len(is_own), np.int64)
     factors[is_wave], quarters[is_wave] = spectrum.ratios / step, spectrum.quarters
