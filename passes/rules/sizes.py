@@ -20,6 +20,7 @@ SHARE_FROM_END = common("a count that is a fraction of the axis", "fraction", "f
 COMPUTED_COUNT = rare("all but the first few steps, or as many as fill whole blocks")
 CAP = common("a maximum length that equalled the export length", "literal-stays", "count-from-end")
 GROWING_WINDOWS = common("a fixed number of windows that grow", "fixed-grid")
+FIXED_WINDOWS = common("windows of a fixed size", "fixed-window")
 SCALE_FACTOR = common(
     "a fixed multiple or fraction of the input size", "whole-factor", "fraction", "fraction-up"
 )
@@ -178,7 +179,7 @@ FIXED_WINDOW = Rule(
 FIXED_GRID = Rule(
     "fixed-grid",
     "a dynamic dim is split into a fixed number of windows, and their size grows",
-    rivals=(common("windows of a fixed size", "fixed-window"),),
+    rivals=(FIXED_WINDOWS,),
     example="[n] reshaped to [2,3] becomes [2,n//2]",
 )
 FIXED_AREAS = Rule(
@@ -377,6 +378,8 @@ PAD_TO_WINDOW = Rule(
     rivals=(
         FIXED_PAD,
         common("a pad up to another multiple or to a fixed size", "pad-to-window", "pad-to-size"),
+        GROWING_WINDOWS,
+        FIXED_WINDOWS,
     ),
     example="a pad of 2 before windows of 4 becomes (-n) % 4",
 )

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.passes.rules.rule import Rule
 from onnx_mend.passes.sizes.engine.walk import Walk
 
 
@@ -17,6 +18,8 @@ class Windows:
         """The sizes of the windows into which a dynamic dim was cut."""
         self.of_hole: dict[Dim, int] = {}
         """For a hole in a dim that is cut into windows, their size."""
+        self.rival_of_hole: dict[Dim, Rule] = {}
+        """The reading of that cut in which the other number is the fixed one, if it is open."""
         self.whole_maps: set[int] = set()
         """The numbers of cells of the maps that the file shows cut into a single window."""
         self.spans: dict[int, set[bool]] = {}

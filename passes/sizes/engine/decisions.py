@@ -81,6 +81,8 @@ class Candidate(Generic[T_co]):
     """The rivals of which the file shows a sign."""
     refuted: tuple[Rival, ...] = ()
     """The rivals of its rule that the file rules out."""
+    acts_further: bool = False
+    """Whether it changes a later node too, so that equal sizes here do not give equal results."""
 
     @property
     def needs_confirmation(self) -> bool:

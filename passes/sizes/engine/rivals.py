@@ -122,8 +122,8 @@ def shared_aspect(walk: Walk, runs: Sequence[Observation]) -> Limit | None:
 
 def region_of(walk: Walk, contender: Contender) -> Region:
     """Where the rival surely gives the results of the chosen reading, given the examples."""
-    if contender.candidate is not None:
-        return _agreement(walk, contender.choice, contender.candidate)
+    if (other := contender.candidate) is not None:
+        return None if other.acts_further else _agreement(walk, contender.choice, other)
     lengths = _lengths(walk, contender.decision)
     runs = [] if _may_not_show(contender.decision) else _runs(walk, contender.choice)
     if contender.rival.agrees is Agrees.UP_TO_SAMPLE:

@@ -19,6 +19,8 @@ from onnx_mend.passes.sizes.origins.areas import areas_seen
 from onnx_mend.passes.sizes.origins.groupings import Division
 from onnx_mend.passes.sizes.origins.readings import Reading, order_after
 
+_OTHER_CUT = {rules.FIXED_WINDOW: rules.FIXED_GRID, rules.FIXED_GRID: rules.FIXED_WINDOW}
+
 
 def _compare_spans(walk: Walk, op: Operation) -> None:
     scores, windows = op.shape(0), walk.shared(Windows)
@@ -49,11 +51,15 @@ def _note_windows(walk: Walk, node: ir.Node, reading: Reading) -> None:
         return
     if Division.AREAS in grouping.cuts:
         walk.shared(areas_seen)[reading.shape[1]] = grouping.windows[0]
+    is_assumed = walk.problem.evidence.request.assumes(reading.rule.id, node.name)
     for dim, window in grouping.windows:
         windows.sizes.add(window)
         for hole in walk.equations.holes_in(dim):
-            if hole not in walk.equations.holes_in(dim - hole.symbol):  # no stride lies between
-                windows.of_hole.setdefault(hole.symbol, window)
+            is_strided = hole in walk.equations.holes_in(dim - hole.symbol)
+            if not is_strided and hole.symbol not in windows.of_hole:
+                windows.of_hole[hole.symbol] = window
+                if reading.rule in _OTHER_CUT and not is_assumed:
+                    windows.rival_of_hole[hole.symbol] = _OTHER_CUT[reading.rule]
     if grouping.windows and (order := order_after(node, len(reading.shape))):
         windows.grids.setdefault(order, grouping.is_grid)
     if grouping.cuts & {Division.ONE_WINDOW, Division.ONE_CELL}:

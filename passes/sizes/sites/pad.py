@@ -180,7 +180,8 @@ def pad_candidates(
         fill = -length % window
         doubts = doubts_of_a_fill(walk, node, fill)
         filled = Candidate(fill, rules.PAD_TO_WINDOW, doubts=doubts, refuted=(rules.FIXED_PAD,))
-        return [filled, *_greater_fills(walk, length, window, literal), kept]
+        others = _fills_of_the_other_cut(walk, equal[0], length, window, literal)
+        return [filled, *others, *_greater_fills(walk, length, window, literal), kept]
     stride = _stride_after(node, axis)
     if literal == other == 0 and stride > 1 and walk.sample.at(length) % stride == 0:
         # A Pad that does nothing before a stride is a sign that it pads at other sizes.
@@ -226,6 +227,16 @@ def _or_a_power(length: Dim, total: int) -> tuple[Doubt, ...]:
     return () if total & (total - 1) else (Doubt(rules.POWER_OF_TWO, within),)
 
 
+def _fills_of_the_other_cut(
+    walk: Walk, hole: Hole, length: Dim, window: int, literal: int
+) -> list[Candidate[Dim]]:
+    """Behind a fill the cut is exact and shows no choice, so its rival is weighed at the Pad."""
+    rule = walk.shared(Windows).rival_of_hole.get(hole.symbol)
+    count = (walk.sample.at(length) + literal) // window
+    is_open = literal < count and count not in (1, window)
+    return [Candidate(-length % count, rule, rank=1, acts_further=True)] if rule and is_open else []
+
+
 def _greater_fills(walk: Walk, length: Dim, window: int, literal: int) -> list[Candidate[Dim]]:
     """An image is often padded to a round multiple, which is more than its first windows need."""
     context = walk.shared(context_of)
@@ -237,7 +248,7 @@ def _greater_fills(walk: Walk, length: Dim, window: int, literal: int) -> list[C
 
 
 def _traced_fill(walk: Walk, node: ir.Node, length: Dim, literal: int) -> Dim | None:
-    """TorchScript folds the size in `(m - size % m) % m`, and keeps the arithmetic on it."""
+    """TorchScript folds the size in `(m - size % m) % m` or `-size % m`, and keeps the rest."""
     if length in walk.batch_dims:
         return None  # the batch may equal that size by chance
     remainders = [it for it in behind_amounts(node) if is_standard(it, "Mod")]
@@ -248,7 +259,8 @@ def _traced_fill(walk: Walk, node: ir.Node, length: Dim, literal: int) -> Dim | 
         if results.isdisjoint(upstream_values(it))  # the outer one divides `m`, which is no size
     )
     size = walk.sample.at(length)
-    fills = {-length % it[0] for own, it in operands if own == (size,) and it and it[0] > 1}
+    moduli = (it[0] for own, it in operands if own in ((size,), (-size,)) and it)
+    fills = {-length % modulus for modulus in moduli if modulus > 1}
     fitting = [fill for fill in fills if walk.sample.at(fill) == literal]
     return fitting[0] if len(fitting) == 1 else None
 
