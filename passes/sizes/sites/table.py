@@ -15,6 +15,7 @@ from onnx_mend.ir_utils.shapes.facts import Fact
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.ir_utils.shapes.rules.windows import slide, windows_of
 from onnx_mend.passes.rules import sizes as rules
+from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.constants.choosing import input_of
 from onnx_mend.passes.sizes.constants.folded import open_constant
 from onnx_mend.passes.sizes.constants.traced_arithmetic import FACTOR_OF_ROWS
@@ -163,9 +164,10 @@ def _top(walk: Walk, op: Operation, slot: Slot, _: int) -> Dim:
     at_most = Candidate(dims.minimum(length, most), rules.TOPK_AT_MOST, refuted=refuted)
     is_sort = walk.is_frozen(length) and most == walk.sample.at(length)
     sorts = [Candidate(length, rules.TOPK_SORTS)] if is_sort else []
+    kept = replace(stay(most), doubts=() if refuted else (Doubt(rules.GROWING_K),))
     shares = derived_from(walk, length, most)[:-1]
     return walk.decide.pick_size(
-        replace(slot, depends_on=[length]), [*sorts, at_most, stay(most), *shares]
+        replace(slot, depends_on=[length]), [*sorts, at_most, kept, *shares]
     )
 
 
