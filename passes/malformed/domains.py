@@ -1,4 +1,4 @@
-"""Nodes that lost their domain, and those that onnxruntime puts into the default one."""
+"""Nodes that lost their domain, and those that other tools put into the default one."""
 
 from __future__ import annotations
 
@@ -14,13 +14,15 @@ from onnx_mend.passes.rules.malformed import KNOWN_DOMAIN
 _RUNTIME_DOMAIN = "com.microsoft"
 
 
-def is_written_by_runtime(model: ir.Model, node: ir.Node) -> bool:
-    """onnxruntime's optimiser writes LayerNormalization at any opset, and imports its domain."""
-    return (
-        is_standard(node, "LayerNormalization")
-        and _RUNTIME_DOMAIN in model.opset_imports
-        and schema_at(node.op_type, model.opset_imports.get("", 0)) is None
-    )
+def is_namesake(model: ir.Model, node: ir.Node) -> bool:
+    """Whether it only shares its name with an operator of a later opset, and so needs none.
+
+    onnxruntime's optimiser writes LayerNormalization at any opset, and imports its domain.
+    tf2onnx leaves TensorFlow's Expm1 and Log1p as they are.
+    """
+    is_fused = is_standard(node, "LayerNormalization") and _RUNTIME_DOMAIN in model.opset_imports
+    is_left = is_standard(node, "Expm1", "Log1p") and model.producer_name == "tf2onnx"
+    return (is_fused or is_left) and schema_at(node.op_type, model.opset_imports.get("", 0)) is None
 
 
 def restore_domains(model: ir.Model, context: PassContext) -> bool:

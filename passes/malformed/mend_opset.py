@@ -17,7 +17,7 @@ from onnx_mend.ir_utils.graph.forms import (
 from onnx_mend.ir_utils.graph.nodes import all_nodes, model_nodes, root_graphs
 from onnx_mend.ir_utils.rewriting.inlining import inline_functions
 from onnx_mend.passes.base import Pass, PassContext
-from onnx_mend.passes.malformed.domains import is_written_by_runtime, restore_domains
+from onnx_mend.passes.malformed.domains import is_namesake, restore_domains
 from onnx_mend.passes.malformed.opset_faults import (
     CODE,
     common_opsets,
@@ -59,7 +59,7 @@ def _misfits(model: ir.Model, graph: ir.Graph) -> Iterator[bool]:
         if node.domain or (model.functions and node.op_identifier() in model.functions):
             continue
         if misfit(NodeForm.of(node), own) or (own != declared and has_drifted(node, own, declared)):
-            yield not is_written_by_runtime(model, node)
+            yield not is_namesake(model, node)
 
 
 def _report_uncalled(model: ir.Model, faulty: list[ir.Graph], context: PassContext) -> None:

@@ -13,7 +13,7 @@ from onnx_mend.ir_utils.graph.forms import (
 )
 from onnx_mend.ir_utils.graph.nodes import all_nodes, is_standard
 from onnx_mend.passes.base import PassContext
-from onnx_mend.passes.malformed.domains import is_written_by_runtime
+from onnx_mend.passes.malformed.domains import is_namesake
 from onnx_mend.passes.malformed.later_opset import changed_nodes, convert_or_halt, source_opset
 from onnx_mend.passes.malformed.mixed_forms import idle_attributes, settle_contradictions
 from onnx_mend.passes.malformed.opset_faults import (
@@ -39,7 +39,7 @@ class OpsetMender:
         self._nodes = [
             node
             for node in all_nodes(model.graph)
-            if not node.domain and not is_written_by_runtime(model, node)
+            if not node.domain and not is_namesake(model, node)
         ]
         self._possible: set[int] = set()
         """The opsets, beside the declared one, that the nodes may have been written for."""

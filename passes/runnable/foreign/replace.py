@@ -39,7 +39,7 @@ class _Entry(NamedTuple):
 
 @dataclass
 class ReplaceForeignOperators(Pass):
-    """Replaces operators of PyTorch, OpenMMLab and early ONNX by their standard equals."""
+    """Replaces operators of PyTorch, TensorFlow, OpenMMLab and early ONNX by standard ones."""
 
     name: ClassVar[str] = "replace-foreign-operators"
 
@@ -109,7 +109,7 @@ def _entry_of(node: ir.Node, model: ir.Model) -> _Entry | None:
     if domain in ("mmcv", "mmdeploy") or (not domain and name.startswith("MMCV")):
         modules = ["openmmlab", "detection"]
     else:
-        modules = [] if domain else ["experimental"]
+        modules = [] if domain else ["experimental", "tensorflow"]
     return next((_Entry(it, name) for it in map(_table, modules) if name in it.rows), None)
 
 

@@ -16,14 +16,14 @@ TABLE = ForeignTable()
 _BOOL = DataType.BOOL
 
 
-def _log1p(x: Tensor) -> Tensor:
+def log1p(x: Tensor) -> Tensor:
     """Near 0, the quotient cancels the rounding of 1 + x."""
     shifted = 1 + x
     near = shifted.equals(1).choose(x, shifted.op("Log") * x / (shifted - 1))
     return (abs(x) < 0.5).choose(near, shifted.op("Log"))
 
 
-def _expm1(x: Tensor) -> Tensor:
+def expm1(x: Tensor) -> Tensor:
     """Near 0, exp(x) - 1 would lose its digits."""
     half = (x / 2).op("Tanh")
     return (abs(x) < 0.5).choose(2 * half / (1 - half), x.op("Exp") - 1)
@@ -112,8 +112,8 @@ _add_unary(
     exp2=lambda x: x.like(2).op("Pow", x),
     log2=lambda x: x.op("Log") / math.log(2),
     log10=lambda x: x.op("Log") / math.log(10),
-    log1p=_log1p,
-    expm1=_expm1,
+    log1p=log1p,
+    expm1=expm1,
     erfc=lambda x: 1 - x.op("Erf"),
     sinc=lambda x: x.equals(0).choose(1, (x * math.pi).op("Sin") / (x * math.pi)),
     deg2rad=lambda x: x * (math.pi / 180),
@@ -296,7 +296,7 @@ def elu(x: Tensor, alpha: float = 1, scale: float = 1, input_scale: float = 1) -
 
 @TABLE.row()
 def celu(x: Tensor, alpha: float = 1) -> Tensor:
-    return (x > 0).choose(x, alpha * _expm1(x / alpha))
+    return (x > 0).choose(x, alpha * expm1(x / alpha))
 
 
 @TABLE.row()
