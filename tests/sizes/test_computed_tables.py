@@ -108,3 +108,26 @@ def test_fourier_features_follow_their_coordinate(bands):
 @pytest.mark.parametrize("bands", [[4, 8, 16, 32], np.linspace(1, 112, 16), np.arange(1, 41)])
 def test_fourier_features_that_turn_faster_than_their_rows_are_not_measured(bands):
     assert "table" in refusal(*adding(fourier_features(LENGTH, bands))).message
+
+
+def against_a_mean(row):
+    text = f"""g (float[{LENGTH},3] x) => (float[?,?] y) {{
+        mean = ReduceMean(x, first)  column = Transpose(mean)  y = Sub(column, row) }}"""
+    return parse(text, first=[0], row=row.astype(np.float32)), {"x": ["n", 3]}
+
+
+@pytest.mark.parametrize("row", [np.arange(LENGTH), np.hanning(LENGTH), 0.9 ** np.arange(LENGTH)])
+def test_a_curve_may_follow_the_length_although_no_node_needs_that(row):
+    assert "fits both n (follow-upstream) and 64" in refusal(*against_a_mean(row)).message
+
+
+def test_such_a_ramp_grows_if_it_is_assumed_to():
+    model, shapes = against_a_mean(np.arange(LENGTH))
+    result, x = repair(model, input_shapes=shapes, assume="likeliest"), noise(90, 3)
+    (y,) = run(result.model, x=x)
+    np.testing.assert_allclose(y, x.mean(0)[:, None] - np.arange(90), rtol=1e-5, atol=1e-5)
+
+
+def test_a_learned_row_of_that_length_stays():
+    model, shapes = against_a_mean(noise(LENGTH))
+    assert run(repair(model, input_shapes=shapes).model, x=noise(90, 3))[0].shape == (3, LENGTH)

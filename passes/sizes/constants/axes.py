@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
@@ -22,6 +23,7 @@ from onnx_mend.passes.sizes.generators.content import Context, is_uniform, with_
 from onnx_mend.passes.sizes.generators.fitting import fit
 from onnx_mend.passes.sizes.generators.linear import measure
 from onnx_mend.passes.sizes.generators.programs import Kind, Variant
+from onnx_mend.passes.sizes.generators.tables import FEWEST_TELLING_ROWS, is_smooth
 from onnx_mend.passes.sizes.generators.terms import Array
 from onnx_mend.passes.sizes.origins import layout
 from onnx_mend.passes.sizes.sites.upstream import follow_upstream, out_of_reach, stay, upstream_dims
@@ -29,12 +31,13 @@ from onnx_mend.passes.sizes.sites.upstream import follow_upstream, out_of_reach,
 _SHORTEST_AXIS = 3  # a 2 is too common to go by, but for the batch in front of an output
 _SHORTEST_RELATIVE_TABLE = 7
 _FIRST_RANK = -1
+_TESTED_ROWS = 32  # of each axis, as every weight is asked
 
 
 def axis_candidates(
     walk: Walk, node: ir.Node, value: ir.Value, axis: int, equal: Sequence[Hole]
 ) -> list[Candidate[Dim]]:
-    """Positions and fills follow a dim that matches them. A weight that matches does not."""
+    """Positions, curves and fills follow a dim that matches them. A weight does not."""
     array = walk.shared(contents_of).of(value) if walk.problem.frozen else None
     size = (walk.fact(value).static_shape or ())[axis]
     if array is None or (size < _SHORTEST_AXIS and not (axis == 0 and value.is_graph_output())):
@@ -44,7 +47,7 @@ def axis_candidates(
             out_of_reach(size)
         ]  # a buffer may be longer than its updates, so only an equation tells
     followed = _relative_positions(walk, node, size, equal) or _grid_axes(walk, node, array, axis)
-    if not followed and _is_fill_or_positions(array, axis):
+    if not followed and (_is_fill_or_positions(array, axis) or _is_curve(array, axis)):
         followed = follow_upstream(walk, node, size)
     return [*followed, stay(size)] if followed else [out_of_reach(size)]
 
@@ -79,6 +82,15 @@ def _is_fill_or_positions(array: Array, axis: int) -> bool:
     shape = [dims.symbol(f"axis {a}") if size > 1 else 1 for a, size in enumerate(array.shape)]
     programs = fit(array, shape, Context(functools.partial(dims.evaluate, sizes=sizes)))
     return any(program.kind == Kind.BAND for program in programs)
+
+
+def _is_curve(array: Array, axis: int) -> bool:
+    """Whether real numbers run smoothly along the axis, as a ramp, a window or sines do."""
+    corner = array[(slice(_TESTED_ROWS),) * array.ndim]
+    if corner.dtype.kind != "f" or corner.shape[axis] < FEWEST_TELLING_ROWS:
+        return False
+    rows = np.moveaxis(corner, axis, 0).astype(np.float64)
+    return bool(np.isfinite(rows).all()) and is_smooth(rows)
 
 
 def _grid_axes(walk: Walk, node: ir.Node, array: Array, axis: int) -> list[Candidate[Dim]]:

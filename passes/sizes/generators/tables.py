@@ -18,7 +18,7 @@ from onnx_mend.passes.sizes.generators.numbers import is_short
 from onnx_mend.passes.sizes.generators.programs import Kind, Program, Variant
 from onnx_mend.passes.sizes.generators.terms import Array, Constant
 
-_FEWEST_TELLING_ROWS = 6
+FEWEST_TELLING_ROWS = 6
 _LEAST_ROUGHNESS = 1.25  # second differences over first ones, which for noise is the root of 3
 _MOST_REPEATS = 0.1
 _MIRROR_ERROR = _SUM_ERROR = 1e-3
@@ -81,13 +81,13 @@ def signs_of_scaling(content: Content, formulas: Sequence[Program]) -> tuple[Dou
         return (Doubt(SCALED_TABLE),) if is_counted else ()
     values = np.where(abs(content.values) < MASK_FILL, content.values, 0)  # without a mask
     counted = (a for a, length in content.lengths.items() if _half(content, length) is None)
-    lines = [np.moveaxis(values, a, 0) for a in counted if values.shape[a] >= _FEWEST_TELLING_ROWS]
+    lines = [np.moveaxis(values, a, 0) for a in counted if values.shape[a] >= FEWEST_TELLING_ROWS]
     if any(map(_is_mirrored, lines)) and content.is_real:
         return (Doubt(SCALED_TABLE, is_as_likely=not formulas),)
     doubt = Doubt(SCALED_TABLE)
     if not formulas:
         is_mask = content.is_pairwise and len(np.unique(content.array)) <= 2
-        is_made = is_mask or any(_is_smooth(it) or _is_normalised(it) for it in lines)
+        is_made = is_mask or any(is_smooth(it) or _is_normalised(it) for it in lines)
         return (doubt,) if is_made else ()
     is_tied = bool(lines) and any(doubt in it.doubts for it in formulas)
     return (doubt,) if is_tied or _follows_length(content, values, lines) else ()
@@ -101,7 +101,7 @@ def _is_mirrored(rows: Array) -> bool:
     return any(np.allclose(part, part[::-1], rtol=0, atol=error) for part in parts)
 
 
-def _is_smooth(rows: Array) -> bool:
+def is_smooth(rows: Array) -> bool:
     """Whether the rows repeat, or bend too little to be noise."""
     steps = np.diff(rows, axis=0)
     repeats = ~steps.reshape(len(steps), -1).any(axis=1)
@@ -117,7 +117,7 @@ def _is_normalised(rows: Array) -> bool:
     """
     sums, norms = rows.sum(axis=0), np.sqrt((rows.astype(np.float64) ** 2).sum(axis=0))
     is_centred = (abs(sums) <= _SUM_ERROR * norms).all()
-    axes = (axis for axis, size in enumerate(sums.shape) if size >= _FEWEST_TELLING_ROWS)
+    axes = (axis for axis, size in enumerate(sums.shape) if size >= FEWEST_TELLING_ROWS)
     is_level = any((np.ptp(sums, axis) <= _SUM_ERROR * norms.max(axis)).all() for axis in axes)
     return bool(is_centred or is_level or np.allclose(norms, 1, rtol=_SUM_ERROR, atol=0))
 
