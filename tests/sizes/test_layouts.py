@@ -3,6 +3,10 @@
 import numpy as np
 import pytest
 
+from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.dims.probes import Sample
+from onnx_mend.passes.sizes.origins.groupings import regroup
+from onnx_mend.passes.sizes.origins.layout import Origins
 from tests.repair.support import assert_computes, limits, refusal, repaired
 from tests.support import noise, parse
 
@@ -78,3 +82,16 @@ def test_a_channel_may_hold_a_size_beside_the_coordinates_of_a_static_side():
 def test_the_last_cells_of_both_sides_show_a_size_if_one_side_stays_static():
     model = one_side("y = Div(x, ends)", ends=np.float32([W - 1, H - 1, 1]).reshape(3, 1, 1))
     assert "w - 1" in refusal(model, WIDTH).message
+
+
+def test_a_refusal_begins_with_the_unknown_operator_that_hides_the_sizes():
+    text = """g (float[1,6,4] x) => (float[?,?] y) {
+        [grouped] mixed = PartitionedCall(x)  y = Reshape(mixed, rows) }"""
+    error = refusal(parse(text, rows=[6, 4]), {"x": [1, "n", 4]})
+    assert error.node == "grouped"
+    assert error.message == "sizes are lost in PartitionedCall, which is no standard operator"
+
+
+def test_a_length_that_a_wrong_reading_makes_negative_has_no_grouping():
+    length = 8 - dims.symbol("n")
+    assert regroup([length], (-64, 1), 0, Sample({"n": 72}), Origins(), ()) == []

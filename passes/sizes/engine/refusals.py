@@ -8,6 +8,8 @@ from dataclasses import replace
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.diagnostics import Diagnostic, Grade, Severity
+from onnx_mend.ir_utils.graph.forms import schema_at
+from onnx_mend.ir_utils.graph.nodes import all_nodes, is_used
 from onnx_mend.passes.request import Assumption, assume_flag
 from onnx_mend.passes.rules.caution import LIKELIEST, Weight
 from onnx_mend.passes.rules.rule import Rule
@@ -42,7 +44,7 @@ def refusals(solution: Solution, operators: Operators, deferred: DeferredAxes) -
         kinds.setdefault(conflict.kind or conflict.message, conflict)
     ways_out = _WaysOut(solution, operators, deferred)
     hints = list(ways_out.hints())
-    return [
+    errors = [
         Diagnostic(
             code="size-unresolved" if conflict.code == CONTESTED else conflict.code,
             severity=Severity.ERROR,
@@ -56,6 +58,25 @@ def refusals(solution: Solution, operators: Operators, deferred: DeferredAxes) -
         )
         for conflict in list(kinds.values())[: MOST_OPEN_CHOICES if is_contested else MAX_REFUSALS]
     ]
+    return errors if is_contested else [*_unknown_operator(walk), *errors]
+
+
+def _unknown_operator(walk: Walk) -> Iterator[Diagnostic]:
+    """The first one that loses a restored dim. Conflicts far from it may follow from that."""
+    for node in all_nodes(walk.model.graph):
+        if node not in walk.problem.live or schema_at(node.op_type, walk.opset, node.domain):
+            continue
+        is_lost = any(walk.fact(it).shape is None for it in node.outputs if is_used(it))
+        if is_lost and any(walk.is_frozen(*walk.fact(it).shape or ()) for it in node.inputs):
+            yield Diagnostic(
+                code="size-unresolved",
+                severity=Severity.ERROR,
+                grade=Grade.UNRESOLVED,
+                node=node.name,
+                message=f"sizes are lost in {node.op_type}, which is no standard operator",
+                hint="export that layer with standard operators",
+            )
+            return
 
 
 class _WaysOut:

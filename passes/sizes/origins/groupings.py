@@ -80,8 +80,8 @@ def regroup(
 
     `firsts` are the inputs' first dims.
     """
-    if math.prod(map(sample.at, shape)) != math.prod(target) or 0 in target:
-        return []
+    if math.prod(map(sample.at, shape)) != math.prod(target) or min(target, default=1) <= 0:
+        return []  # under a wrong reading upstream, a length may even be negative
     choices = list(_Cutter(shape, target, inferred_slot, sample, origins, firsts).choices())
     found = []
     for picked in itertools.islice(itertools.product(*choices), MAX_COMBINATIONS):
