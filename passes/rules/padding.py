@@ -50,4 +50,5 @@ PAD_CROPS = Rule(
     example="a pad of 8 - n at the back keeps the first 8 steps of 11",
 )
 OTHER_ENDS = rare("a pad that comes first, or is shared between both ends")
+SPARE_WINDOW = rare("a pad by a whole window where none is needed, as `k - n % k` gives")
 FILLS = (PAD_TO_WINDOW, PAD_REFLECT, PAD_ZEROS, PAD_EDGE, PAD_SYMMETRIC)

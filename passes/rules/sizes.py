@@ -26,6 +26,7 @@ SCALE_FACTOR = common(
 )
 GROWING_CANVAS = rare("a buffer whose size follows the input")
 LOST_SIZE = rare("a size further on that followed the input, and was folded")
+FIXED_TOTAL = common("a pad up to a fixed size", "pad-to-size")
 FIXED_PAD = common("a fixed pad", "literal-stays")
 MISPLACED_UNIT = rare("a dim of 1 that belongs to another axis", "memory-order")
 DROPPED_TRANSPOSE = rare("a Transpose of a map of one cell, which a simplifier dropped")
@@ -377,7 +378,8 @@ PAD_TO_WINDOW = Rule(
     "a pad fills its axis up to a whole number of windows at every size",
     rivals=(
         FIXED_PAD,
-        common("a pad up to another multiple or to a fixed size", "pad-to-window", "pad-to-size"),
+        common("a pad up to another multiple", "pad-to-window"),
+        FIXED_TOTAL,
         GROWING_WINDOWS,
         FIXED_WINDOWS,
     ),

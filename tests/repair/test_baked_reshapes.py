@@ -143,7 +143,7 @@ def test_a_squeeze_of_the_batch_merges_it():
 
 def test_a_literal_target_behind_an_unknown_operator_is_refused():
     model = sequence_model("odd = local.Plugin(x)\n y = Reshape(odd, target)", target=[1, 24])
-    assert refusal(model, SEQUENCE).node == "Reshape_y"
+    assert refusal(model, SEQUENCE).node == "Plugin_odd"
 
 
 def test_a_constant_that_a_run_time_target_reshapes_gets_its_batch():

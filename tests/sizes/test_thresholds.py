@@ -62,7 +62,7 @@ def a_small_bias_in_the_last_window_is_no_mask():
     return Kind.SHIFT_MASK not in kinds(bias)
 
 
-@fails_with("generators.tables._FEWEST_TELLING_ROWS", 0)
+@fails_with("generators.tables.FEWEST_TELLING_ROWS", 0)
 def a_few_learned_rows_may_be_smooth_by_chance():
     return not is_doubted(np.array([[0.3, 0.9], [0.5, 0.4], [0.8, 0.1], [0.9, -0.5]]))
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim, Expr
-from onnx_mend.passes.rules.sizes import GROWING_WINDOWS, PAD_TO_WINDOW
+from onnx_mend.passes.rules.sizes import FIXED_TOTAL, GROWING_WINDOWS, PAD_TO_WINDOW
 from onnx_mend.passes.sizes.engine.decisions import Choice
 from onnx_mend.passes.sizes.engine.rivals import own_choices
 from onnx_mend.passes.sizes.engine.walk import Walk
@@ -39,7 +39,7 @@ def _compare_stages(walk: Walk) -> None:
             lengths[dims.symbols_of(side), window].add(walk.sample.at(side))
     for choice, windows in cuts:
         if all(len(lengths[dims.symbols_of(side), size]) > 1 for side, size in windows):
-            walk.plan.refuted.add((choice, GROWING_WINDOWS))
+            walk.plan.refuted |= {(choice, GROWING_WINDOWS), (choice, FIXED_TOTAL)}
 
 
 class WindowStages(Idiom):

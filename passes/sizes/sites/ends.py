@@ -6,6 +6,7 @@ Equations give only the total. How it is shared out shows at the sample only if 
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -22,12 +23,19 @@ from onnx_mend.ir_utils.graph.nodes import (
 )
 from onnx_mend.passes.rules import padding as rules
 from onnx_mend.passes.rules.doubt import Doubt
-from onnx_mend.passes.rules.sizes import CENTRED_CUT, LITERAL_STAYS
+from onnx_mend.passes.rules.sizes import (
+    CENTRED_CUT,
+    FIXED_GRID,
+    FIXED_WINDOW,
+    LITERAL_STAYS,
+    PAD_TO_WINDOW,
+)
 from onnx_mend.passes.sizes.analyses.kernels import written_pads
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.walk import Walk
 
 _NEARBY_VALUES = 200
+_TO_MULTIPLES = (PAD_TO_WINDOW, FIXED_WINDOW, FIXED_GRID)
 
 
 def decide_front(walk: Walk, slot: Slot, total: Dim) -> Dim:
@@ -85,6 +93,24 @@ def cuts_of_a_fill(walk: Walk, length: Dim, literal: int) -> list[Candidate[Dim]
     fill = walk.shared(front_fills).get(length, 0)
     is_its_end = walk.sample.covers(fill) and walk.sample.at(fill) == literal
     return [Candidate(fill, rules.CROP_BACK)] if is_its_end else []
+
+
+def with_a_spare_window(walk: Walk, node: ir.Node, reading: Candidate[Dim]) -> Candidate[Dim]:
+    """Separators pad by `k - n % k`. A fill of 0 rules that out, and so does a last `% k`."""
+    fill = reading.value
+    if reading.rule not in _TO_MULTIPLES or not walk.sample.at(fill):
+        return reading
+    if not 1 < (longest := dims.bounds(fill)[1]) < math.inf:
+        return reading  # a fill up to an even length is written `n % 2`
+    remainders = [it for it in behind_amounts(node) if is_standard(it, "Mod")]
+    results = {it.outputs[0] for it in remainders}
+    for remainder in remainders:
+        is_negated = min(walk.fact(remainder.inputs[0]).ints or (0,)) < 0
+        if is_negated or not results.isdisjoint(upstream_values(remainder)):
+            return reading
+    window = int(longest) + 1
+    doubt = Doubt(rules.SPARE_WINDOW, (Limit((window - 1 - fill) % window, "<=", window - 2),))
+    return replace(reading, doubts=(*reading.doubts, doubt))
 
 
 def doubts_of_a_fill(walk: Walk, node: ir.Node, fill: Dim) -> tuple[Doubt, ...]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import onnx_ir as ir
@@ -33,6 +33,7 @@ from onnx_mend.passes.sizes.sites.ends import (
     doubts_of_a_fill,
     front_fills,
     unlisted_axes,
+    with_a_spare_window,
 )
 from onnx_mend.passes.sizes.sites.upstream import (
     LAST_RESORT,
@@ -162,6 +163,13 @@ def pad_candidates(
     walk: Walk, slot: Slot, other: Dim, is_in_front: bool, equal: Sequence[Hole]
 ) -> list[Candidate[Dim]]:
     """The readings of one side's amount. The slot depends on the length that is padded."""
+    found = _amounts(walk, slot, other, is_in_front, equal)
+    return [with_a_spare_window(walk, slot.node, it) for it in found]
+
+
+def _amounts(
+    walk: Walk, slot: Slot, other: Dim, is_in_front: bool, equal: Sequence[Hole]
+) -> list[Candidate[Dim]]:
     node, literal, axis = slot.node, slot.literal, slot.axis or 0
     length = walk.equations.resolve(slot.depends_on[0])
     if walk.sample.is_unit(length):
@@ -180,7 +188,7 @@ def pad_candidates(
         fill = -length % window
         doubts = doubts_of_a_fill(walk, node, fill)
         filled = Candidate(fill, rules.PAD_TO_WINDOW, doubts=doubts, refuted=(rules.FIXED_PAD,))
-        others = _fills_of_the_other_cut(walk, equal[0], length, window, literal)
+        others = _fills_for_a_fixed_count(walk, equal[0], length, window, literal)
         return [filled, *others, *_greater_fills(walk, length, window, literal), kept]
     stride = _stride_after(node, axis)
     if literal == other == 0 and stride > 1 and walk.sample.at(length) % stride == 0:
@@ -227,14 +235,17 @@ def _or_a_power(length: Dim, total: int) -> tuple[Doubt, ...]:
     return () if total & (total - 1) else (Doubt(rules.POWER_OF_TWO, within),)
 
 
-def _fills_of_the_other_cut(
+def _fills_for_a_fixed_count(
     walk: Walk, hole: Hole, length: Dim, window: int, literal: int
-) -> list[Candidate[Dim]]:
-    """Behind a fill the cut is exact and shows no choice, so its rival is weighed at the Pad."""
-    rule = walk.shared(Windows).rival_of_hole.get(hole.symbol)
-    count = (walk.sample.at(length) + literal) // window
-    is_open = literal < count and count not in (1, window)
-    return [Candidate(-length % count, rule, rank=1, acts_further=True)] if rule and is_open else []
+) -> Iterator[Candidate[Dim]]:
+    """Behind a fill the cut is exact and shows no choice, so its rivals are weighed at the Pad."""
+    if (rule := walk.shared(Windows).rival_of_hole.get(hole.symbol)) is None:
+        return
+    total = walk.sample.at(length) + literal
+    if literal < (count := total // window) and count not in (1, window):
+        yield Candidate(-length % count, rule, rank=1, acts_further=True)
+    if literal:
+        yield Candidate(total - length, rules.PAD_TO_SIZE, Standing.UNSEEN)
 
 
 def _greater_fills(walk: Walk, length: Dim, window: int, literal: int) -> list[Candidate[Dim]]:
