@@ -15,31 +15,46 @@ from onnx_mend.passes.sizes.engine.walk import Walk
 from onnx_mend.passes.sizes.idiom import Idiom
 from onnx_mend.passes.sizes.origins.readings import Reading
 
+_Cut = tuple[Choice, Sequence[tuple[Dim, int]]]
+"""A choice, with each side that it cuts into windows and the size of those."""
 
-def _cuts_into_windows(walk: Walk) -> Iterator[tuple[Choice, Sequence[tuple[Dim, int]]]]:
-    """Each Reshape that was read as windows of a fixed size, and each Pad that fills them up."""
-    for choice, decision in own_choices(walk).items():
-        chosen = choice.chosen.value
-        grouping = chosen.grouping if isinstance(chosen, Reading) else None
+
+def _cuts_into_windows(walk: Walk) -> Iterator[_Cut]:
+    """Each Reshape that was read as windows of a fixed size."""
+    for choice in own_choices(walk):
+        reading = choice.chosen.value
+        grouping = reading.grouping if isinstance(reading, Reading) else None
         if grouping and grouping.windows and not grouping.is_grid:
             yield choice, grouping.windows
-        elif choice.chosen.rule is PAD_TO_WINDOW and isinstance(chosen, Expr):
-            side = walk.equations.resolve(decision.slot.depends_on[0])
-            longest = dims.bounds(chosen)[1]
-            if math.isfinite(longest):
-                yield choice, [(side + chosen, int(longest) + 1)]
 
 
-def _compare_stages(walk: Walk) -> None:
-    """Maps of several sizes that are cut into the same window would each need their own count."""
-    cuts = list(_cuts_into_windows(walk))
+def _fills_of_windows(walk: Walk) -> Iterator[_Cut]:
+    """Each pad that was read as a fill up to such windows."""
+    for choice, decision in own_choices(walk).items():
+        fill, slot = choice.chosen.value, decision.slot
+        is_fill = choice.chosen.rule is PAD_TO_WINDOW and slot.code == "baked-pad"
+        if is_fill and isinstance(fill, Expr) and math.isfinite(longest := dims.bounds(fill)[1]):
+            sides = map(walk.equations.resolve, slot.depends_on)
+            yield choice, [(side + fill, int(longest) + 1) for side in sides]
+
+
+def _at_several_stages(walk: Walk, cuts: Sequence[_Cut]) -> Iterator[Choice]:
     lengths: dict[tuple[frozenset[str], int], set[int]] = defaultdict(set)
     for _, windows in cuts:
         for side, window in windows:
             lengths[dims.symbols_of(side), window].add(walk.sample.at(side))
     for choice, windows in cuts:
-        if all(len(lengths[dims.symbols_of(side), size]) > 1 for side, size in windows):
-            walk.plan.refuted |= {(choice, GROWING_WINDOWS), (choice, FIXED_TOTAL)}
+        if windows and all(len(lengths[dims.symbols_of(side), it]) > 1 for side, it in windows):
+            yield choice
+
+
+def _compare_stages(walk: Walk) -> None:
+    """Maps of several sizes with the same window would each need their own count or total."""
+    fills = list(_fills_of_windows(walk))
+    for choice in _at_several_stages(walk, [*_cuts_into_windows(walk), *fills]):
+        walk.plan.refuted.add((choice, GROWING_WINDOWS))
+    for choice in _at_several_stages(walk, fills):
+        walk.plan.refuted.add((choice, FIXED_TOTAL))
 
 
 class WindowStages(Idiom):

@@ -28,7 +28,7 @@ from onnx_mend.passes.sizes.evidence.exporters import is_from_jax
 from onnx_mend.passes.sizes.idiom import idioms_of
 from onnx_mend.passes.sizes.idioms.window_shifts import pieces_of_shift
 from onnx_mend.passes.sizes.origins import layout
-from onnx_mend.passes.sizes.sites.ends import cuts_of_a_fill
+from onnx_mend.passes.sizes.sites.ends import cuts_of_a_fill, or_a_spare_window
 from onnx_mend.passes.sizes.sites.steps import counts_from_the_front
 from onnx_mend.passes.sizes.sites.upstream import (
     LAST_RESORT,
@@ -319,7 +319,13 @@ def _wrapping_pads(walk: Walk, node: ir.Node, axis: int, literal: int) -> list[C
         return []
     total = walk.sample.at(length) + literal
     multiples = (it for it in range(literal + 1, _LARGEST_BLOCK + 1) if total % it == 0)
-    return [Candidate(-length % it, rules.PAD_TO_WINDOW, Standing.UNSEEN) for it in multiples]
+    fills = (-length % it for it in multiples)
+    return [
+        Candidate(
+            it, rules.PAD_TO_WINDOW, Standing.UNSEEN, doubts=or_a_spare_window(walk, node, it)
+        )
+        for it in fills
+    ]
 
 
 def _whole_blocks(walk: Walk, node: ir.Node, axis: int, length: Dim) -> list[Candidate[Dim]]:

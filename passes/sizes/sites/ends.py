@@ -23,19 +23,12 @@ from onnx_mend.ir_utils.graph.nodes import (
 )
 from onnx_mend.passes.rules import padding as rules
 from onnx_mend.passes.rules.doubt import Doubt
-from onnx_mend.passes.rules.sizes import (
-    CENTRED_CUT,
-    FIXED_GRID,
-    FIXED_WINDOW,
-    LITERAL_STAYS,
-    PAD_TO_WINDOW,
-)
+from onnx_mend.passes.rules.sizes import CENTRED_CUT, LITERAL_STAYS
 from onnx_mend.passes.sizes.analyses.kernels import written_pads
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.walk import Walk
 
 _NEARBY_VALUES = 200
-_TO_MULTIPLES = (PAD_TO_WINDOW, FIXED_WINDOW, FIXED_GRID)
 
 
 def decide_front(walk: Walk, slot: Slot, total: Dim) -> Dim:
@@ -95,22 +88,19 @@ def cuts_of_a_fill(walk: Walk, length: Dim, literal: int) -> list[Candidate[Dim]
     return [Candidate(fill, rules.CROP_BACK)] if is_its_end else []
 
 
-def with_a_spare_window(walk: Walk, node: ir.Node, reading: Candidate[Dim]) -> Candidate[Dim]:
+def or_a_spare_window(walk: Walk, node: ir.Node, fill: Dim) -> tuple[Doubt, ...]:
     """Separators pad by `k - n % k`. A fill of 0 rules that out, and so does a last `% k`."""
-    fill = reading.value
-    if reading.rule not in _TO_MULTIPLES or not walk.sample.at(fill):
-        return reading
-    if not 1 < (longest := dims.bounds(fill)[1]) < math.inf:
-        return reading  # a fill up to an even length is written `n % 2`
+    longest = dims.bounds(fill)[1]
+    if not walk.sample.at(fill) or not 1 < longest < math.inf:  # for a k of 2, it is `n % 2`
+        return ()
     remainders = [it for it in behind_amounts(node) if is_standard(it, "Mod")]
     results = {it.outputs[0] for it in remainders}
     for remainder in remainders:
         is_negated = min(walk.fact(remainder.inputs[0]).ints or (0,)) < 0
         if is_negated or not results.isdisjoint(upstream_values(remainder)):
-            return reading
+            return ()
     window = int(longest) + 1
-    doubt = Doubt(rules.SPARE_WINDOW, (Limit((window - 1 - fill) % window, "<=", window - 2),))
-    return replace(reading, doubts=(*reading.doubts, doubt))
+    return (Doubt(rules.SPARE_WINDOW, (Limit((window - 1 - fill) % window, "<=", window - 2),)),)
 
 
 def doubts_of_a_fill(walk: Walk, node: ir.Node, fill: Dim) -> tuple[Doubt, ...]:

@@ -32,8 +32,8 @@ from onnx_mend.passes.sizes.sites.ends import (
     decide_front,
     doubts_of_a_fill,
     front_fills,
+    or_a_spare_window,
     unlisted_axes,
-    with_a_spare_window,
 )
 from onnx_mend.passes.sizes.sites.upstream import (
     LAST_RESORT,
@@ -48,6 +48,7 @@ from onnx_mend.passes.sizes.sites.upstream import (
 _COMMON_MULTIPLES = (2, 4, 8, 16, 32, 64, 128)
 _LEAST_MULTIPLE = 8  # every other size is a multiple of less by chance
 _LARGEST_MULTIPLE = 256
+_TO_MULTIPLES = (rules.PAD_TO_WINDOW, rules.FIXED_WINDOW, rules.FIXED_GRID)
 
 
 def _pad(walk: Walk, op: Operation) -> Sequence[Fact] | None:
@@ -132,7 +133,14 @@ def _decide_centred(
         return None
     fills = _telling_fills(walk, node, length, front + back)
     rivals: list[Candidate[tuple[Dim, Dim] | None]] = [
-        Candidate(halves, rules.PAD_TO_WINDOW, Standing.UNSEEN, label=text_of(halves), sizes=halves)
+        Candidate(
+            halves,
+            rules.PAD_TO_WINDOW,
+            Standing.UNSEEN,
+            label=text_of(halves),
+            sizes=halves,
+            doubts=or_a_spare_window(walk, node, sum(halves)),
+        )
         for halves in ((fill // 2, fill - fill // 2) for fill in fills)
     ]
     kept = Candidate(None, rules.LITERAL_STAYS, sizes=(front, back))
@@ -163,8 +171,12 @@ def pad_candidates(
     walk: Walk, slot: Slot, other: Dim, is_in_front: bool, equal: Sequence[Hole]
 ) -> list[Candidate[Dim]]:
     """The readings of one side's amount. The slot depends on the length that is padded."""
-    found = _amounts(walk, slot, other, is_in_front, equal)
-    return [with_a_spare_window(walk, slot.node, it) for it in found]
+    return [
+        replace(it, doubts=(*it.doubts, *or_a_spare_window(walk, slot.node, it.value)))
+        if it.rule in _TO_MULTIPLES
+        else it
+        for it in _amounts(walk, slot, other, is_in_front, equal)
+    ]
 
 
 def _amounts(
