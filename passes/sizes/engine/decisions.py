@@ -14,7 +14,7 @@ import numpy.typing as npt
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.diagnostics import Grade
+from onnx_mend.ir_utils.diagnostics import Grade, Limit
 from onnx_mend.ir_utils.dims import Dim, Expr
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.rules.rule import Agrees, Rival, Rule
@@ -81,8 +81,8 @@ class Candidate(Generic[T_co]):
     """The rivals of which the file shows a sign."""
     refuted: tuple[Rival, ...] = ()
     """The rivals of its rule that the file rules out."""
-    acts_further: bool = False
-    """Whether it changes a later node too, so that equal sizes here do not give equal results."""
+    idle_within: tuple[Limit, ...] = ()
+    """If it changes a later node too: the sizes at which that change does nothing."""
 
     @property
     def needs_confirmation(self) -> bool:

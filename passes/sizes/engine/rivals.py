@@ -122,8 +122,8 @@ def shared_aspect(walk: Walk, runs: Sequence[Observation]) -> Limit | None:
 
 def region_of(walk: Walk, contender: Contender) -> Region:
     """Where the rival surely gives the results of the chosen reading, given the examples."""
-    if (other := contender.candidate) is not None:
-        return None if other.acts_further else _agreement(walk, contender.choice, other)
+    if contender.candidate is not None:
+        return _agreement(walk, contender.choice, contender.candidate)
     lengths = _lengths(walk, contender.decision)
     runs = [] if _may_not_show(contender.decision) else _runs(walk, contender.choice)
     if contender.rival.agrees is Agrees.UP_TO_SAMPLE:
@@ -227,7 +227,8 @@ def _agreement(walk: Walk, choice: Choice, other: Candidate[Any]) -> Region:
     unequal = [pair for pair in pairs if pair[0] != pair[1]]
     if not unequal or not all(walk.is_resolved(dim) for pair in unequal for dim in pair):
         return None
-    return [_equality(walk, *pair) for pair in unequal]
+    later = (*choice.chosen.idle_within, *other.idle_within)
+    return [*(_equality(walk, *pair) for pair in unequal), *later]
 
 
 def _equality(walk: Walk, first: Dim, second: Dim) -> Limit:

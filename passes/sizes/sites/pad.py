@@ -255,7 +255,8 @@ def _fills_for_a_fixed_count(
         return
     total = walk.sample.at(length) + literal
     if literal < (count := total // window) and count not in (1, window):
-        yield Candidate(-length % count, rule, rank=1, acts_further=True)
+        fill = -length % count
+        yield Candidate(fill, rule, rank=1, idle_within=(Limit(length + fill, "==", total),))
     if literal:
         yield Candidate(total - length, rules.PAD_TO_SIZE, Standing.UNSEEN)
 
