@@ -167,9 +167,9 @@ def _geometric(start: Spectrum, powers: Array, table: Array, noise: float) -> Sp
     """Refines the top and the ratio, and prefers a round base such as 10,000."""
     rows = table[:_MEASURED_ROWS]
     # A few columns rule out most of the layouts, of which a wide table has thousands.
-    for some in (slice(_MOST_SEARCHED_COLUMNS), slice(None)):
-        turned = _turned(replace(start, ratios=start.ratios[some]), rows[:, some])
-        if abs(turned.misses(rows[:, some])).max() >= _ROUGH_FIT * start.amplitude:
+    for count in sorted({min(_MOST_SEARCHED_COLUMNS, len(powers)), len(powers)}):
+        turned = _turned(replace(start, ratios=start.ratios[:count]), rows[:, :count])
+        if abs(turned.misses(rows[:, :count])).max() >= _ROUGH_FIT * start.amplitude:
             return None
     fitted = _refined(turned, rows, np.stack([powers * 0 + 1, powers]))
     last = int(powers.max())
