@@ -27,6 +27,7 @@ SCALE_FACTOR = common(
 GROWING_CANVAS = rare("a buffer whose size follows the input")
 LOST_SIZE = rare("a size further on that followed the input, and was folded")
 FIXED_TOTAL = common("a pad up to a fixed size", "pad-to-size")
+EQUAL_COUNT = rare("as many windows as each is long, and the other of the two fixed")
 FIXED_PAD = common("a fixed pad", "literal-stays")
 MISPLACED_UNIT = rare("a dim of 1 that belongs to another axis", "memory-order")
 DROPPED_TRANSPOSE = rare("a Transpose of a map of one cell, which a simplifier dropped")

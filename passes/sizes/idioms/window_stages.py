@@ -50,11 +50,12 @@ def _at_several_stages(walk: Walk, cuts: Sequence[_Cut]) -> Iterator[Choice]:
 
 def _compare_stages(walk: Walk) -> None:
     """Maps of several sizes with the same window would each need their own count or total."""
+    # A pad may fill up to a stride, so it says nothing of another node's cut.
     fills = list(_fills_of_windows(walk))
-    for choice in _at_several_stages(walk, [*_cuts_into_windows(walk), *fills]):
-        walk.plan.refuted.add((choice, GROWING_WINDOWS))
-    for choice in _at_several_stages(walk, fills):
-        walk.plan.refuted.add((choice, FIXED_TOTAL))
+    for cuts in (list(_cuts_into_windows(walk)), fills):
+        walk.plan.refuted |= {(it, GROWING_WINDOWS) for it in _at_several_stages(walk, cuts)}
+    acting = [it for it in fills if walk.sample.at(it[0].chosen.value)]
+    walk.plan.refuted |= {(it, FIXED_TOTAL) for it in _at_several_stages(walk, acting)}
 
 
 class WindowStages(Idiom):

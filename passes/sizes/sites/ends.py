@@ -25,6 +25,7 @@ from onnx_mend.passes.rules import padding as rules
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.rules.sizes import CENTRED_CUT, LITERAL_STAYS
 from onnx_mend.passes.sizes.analyses.kernels import written_pads
+from onnx_mend.passes.sizes.analyses.precision import readers_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.walk import Walk
 
@@ -97,7 +98,8 @@ def or_a_spare_window(walk: Walk, node: ir.Node, fill: Dim) -> tuple[Doubt, ...]
     results = {it.outputs[0] for it in remainders}
     for remainder in remainders:
         is_negated = min(walk.fact(remainder.inputs[0]).ints or (0,)) < 0
-        if is_negated or not results.isdisjoint(upstream_values(remainder)):
+        is_last = not any(is_standard(it, "Add", "Mod", "Sub") for it in readers_of(remainder))
+        if is_last and (is_negated or not results.isdisjoint(upstream_values(remainder))):
             return ()
     window = int(longest) + 1
     return (Doubt(rules.SPARE_WINDOW, (Limit((window - 1 - fill) % window, "<=", window - 2),)),)

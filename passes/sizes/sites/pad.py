@@ -199,6 +199,9 @@ def _amounts(
         # A fixed pad leaves whole windows only where it equals this one.
         fill = -length % window
         doubts = doubts_of_a_fill(walk, node, fill)
+        is_open = equal[0].symbol in walk.shared(Windows).rival_of_hole
+        if is_open and walk.sample.at(length) + literal == window * window:
+            doubts += (Doubt(rules.EQUAL_COUNT),)  # both readings have this fill
         filled = Candidate(fill, rules.PAD_TO_WINDOW, doubts=doubts, refuted=(rules.FIXED_PAD,))
         others = _fills_for_a_fixed_count(walk, equal[0], length, window, literal)
         return [filled, *others, *_greater_fills(walk, length, window, literal), kept]
