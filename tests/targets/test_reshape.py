@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support import noise, op_types, parse
+from tests.support import noise, op_types, parse, run
 from tests.targets.helpers import apply, assert_right_in_iree, legalized, needs_iree, rewritten
 
 PASS = "iree-explicit-reshape"
@@ -45,6 +45,14 @@ def test_a_minus_one_beside_computed_sizes_is_spelled_out():
     model = rewritten(parse(COMPUTED), PASS, *feeds)
     assert op_types(model).count("Reshape") == 1
     assert not apply(model, PASS).diagnostics
+
+
+def test_a_computed_zero_still_copies_the_inputs_dim():
+    text = """g (float[a, 2, b] x) => (float[?, ?] y) {
+        a = Shape<end=1>(x) b = Shape<start=2>(x) rows = Add(a, a) s = Concat<axis=0>(rows, b)
+        y = Reshape(x, s) }"""
+    model = rewritten(parse(text), PASS, {"x": noise(3, 2, 5)})
+    assert run(model, x=noise(0, 2, 0))[0].shape == (0, 2)
 
 
 FROM_DATA = """g (float[a, b, 6] x, int64[3] s) => (float[?, ?, ?] y) {

@@ -11,6 +11,7 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import attribute, constant_tensor, is_standard
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.ir_utils.shapes.doubts import doubts_about
 from onnx_mend.passes.lowering.base import lowering, operands
 
 
@@ -38,7 +39,8 @@ def has_open_target(node: ir.Node, analysis: ShapeAnalysis) -> bool:
 def spell_out_target(node: ir.Node, rewriter: Rewriter) -> None:
     """Gives a Reshape the dims of its result as its target."""
     source, shape = rewriter.dims(operands(node, 2)[0]), rewriter.fact(node.outputs[0]).shape or ()
-    if all(rewriter.is_known_before(node, dim) for dim in shape):
+    is_known = all(rewriter.is_known_before(node, dim) for dim in shape)
+    if is_known and not _may_copy_into_an_output(node, rewriter.analysis):
         target = rewriter.builder.shape(shape)
     else:
         target = _resolve_at_run_time(node, rewriter, source, len(shape))
@@ -58,6 +60,14 @@ def _count_dynamic(shape: Sequence[Dim]) -> int:
     return sum(not isinstance(dim, int) for dim in shape)
 
 
+def _may_copy_into_an_output(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Whether a computed 0 copies the input's dim in some run, and an output then shows that."""
+    differing = doubts_about(analysis).when_empty
+    return node.outputs[0] in differing and any(
+        it in differing for it in analysis.model.graph.outputs
+    )
+
+
 def _is_explicit(node: ir.Node, analysis: ShapeAnalysis) -> bool:
     """Whether the target holds the result's dims themselves."""
     target = operands(node, 2)[1]
@@ -70,7 +80,7 @@ def _is_explicit(node: ir.Node, analysis: ShapeAnalysis) -> bool:
 def _resolve_at_run_time(
     node: ir.Node, rewriter: Rewriter, source: Sequence[Dim], rank: int
 ) -> ir.Value:
-    """The target with its 0 and -1 worked out by the graph, for one that depends on data."""
+    """The target with its 0 and -1 worked out by the graph, where its dims do not tell them."""
     add, constant, shape = rewriter.add, rewriter.constant, rewriter.builder.shape
     target = operands(node, 2)[1]
     if not attribute(node, "allowzero"):
