@@ -117,6 +117,12 @@ LAYER_SETTING = Rule(
     rivals=(),
     example="Conv(kernel 3, stride 2) stays",
 )
+WHOLE_WEIGHT = Rule(
+    "whole-weight",
+    "a weight or a block of learned tokens is whole, though it is as long as a dim beside it",
+    rivals=(rare("the first rows of a longer table"),),
+    example="x[n,4] times a weight [4,6] stays",
+)
 WHOLE_FACTOR = Rule(
     "whole-factor",
     "a size that was a whole multiple of the input size is that multiple at every size",

@@ -105,7 +105,9 @@ def test_fourier_features_follow_their_coordinate(bands):
     np.testing.assert_allclose(got, fourier_features(90, bands), atol=1e-3)
 
 
-@pytest.mark.parametrize("bands", [[4, 8, 16, 32], np.linspace(1, 112, 16), np.arange(1, 41)])
+@pytest.mark.parametrize(
+    "bands", [[4, 8, 16, 32], np.linspace(1, 112, 16), np.arange(1, 41), [1, 32], [40]]
+)
 def test_fourier_features_that_turn_faster_than_their_rows_are_not_measured(bands):
     assert "table" in refusal(*adding(fourier_features(LENGTH, bands))).message
 
@@ -128,6 +130,14 @@ def test_such_a_ramp_grows_if_it_is_assumed_to():
     np.testing.assert_allclose(y, x.mean(0)[:, None] - np.arange(90), rtol=1e-5, atol=1e-5)
 
 
-def test_a_learned_row_of_that_length_stays():
+def test_a_learned_row_of_that_length_may_be_cut_from_a_table():
+    model, shapes = against_a_mean(row := noise(LENGTH))
+    assert "fits both 64 (literal-stays) and n" in refusal(model, shapes).message
+    result, x = repair(model, input_shapes=shapes, assume="follow-upstream"), noise(9, 3)
+    np.testing.assert_allclose(run(result.model, x=x)[0], x.mean(0)[:, None] - row[:9], atol=1e-5)
+
+
+def test_a_parameter_of_that_length_stays():
     model, shapes = against_a_mean(noise(LENGTH))
+    model.graph.initializers["row"].name = "head.row"
     assert run(repair(model, input_shapes=shapes).model, x=noise(90, 3))[0].shape == (3, LENGTH)

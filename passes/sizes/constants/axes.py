@@ -19,6 +19,7 @@ from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate
 from onnx_mend.passes.sizes.engine.equations import Hole
 from onnx_mend.passes.sizes.engine.walk import Walk
+from onnx_mend.passes.sizes.evidence.parameters import parameters_behind
 from onnx_mend.passes.sizes.generators.content import Context, is_uniform, with_axis
 from onnx_mend.passes.sizes.generators.fitting import fit
 from onnx_mend.passes.sizes.generators.linear import measure
@@ -37,7 +38,7 @@ _TESTED_ROWS = 32  # of each axis, as every weight is asked
 def axis_candidates(
     walk: Walk, node: ir.Node, value: ir.Value, axis: int, equal: Sequence[Hole]
 ) -> list[Candidate[Dim]]:
-    """Positions, curves and fills follow a dim that matches them. A weight does not."""
+    """Positions, curves and fills follow a dim that matches them. Learned rows may."""
     array = walk.shared(contents_of).of(value) if walk.problem.frozen else None
     size = (walk.fact(value).static_shape or ())[axis]
     if array is None or (size < _SHORTEST_AXIS and not (axis == 0 and value.is_graph_output())):
@@ -49,7 +50,16 @@ def axis_candidates(
     followed = _relative_positions(walk, node, size, equal) or _grid_axes(walk, node, array, axis)
     if not followed and (_is_fill_or_positions(array, axis) or _is_curve(array, axis)):
         followed = follow_upstream(walk, node, size)
-    return [*followed, stay(size)] if followed else [out_of_reach(size)]
+    if followed:
+        return [*followed, stay(size)]
+    cuts = follow_upstream(walk, node, size) if may_be_cut(walk, value, size) else []
+    return [replace(stay(size), rank=_FIRST_RANK), *cuts] if cuts else [out_of_reach(size)]
+
+
+def may_be_cut(walk: Walk, value: ir.Value, size: int) -> bool:
+    """Whether an axis of this size may be part of a longer table. A parameter's own is whole."""
+    shapes = (walk.problem.as_written.fact(it).shape or () for it in parameters_behind(value))
+    return size >= FEWEST_TELLING_ROWS and not any(size in shape for shape in shapes)
 
 
 def _is_written_into(walk: Walk, node: ir.Node, value: ir.Value, axis: int) -> bool:

@@ -15,10 +15,15 @@ _KIND_IN_DYNAMO = "pkg.torch.export.graph_signature.InputSpec.kind"
 
 def is_learned(value: ir.Value) -> bool:
     """Whether it is a parameter, or is computed from one."""
+    return bool(parameters_behind(value))
+
+
+def parameters_behind(value: ir.Value) -> list[ir.Value]:
+    """The parameters that it is computed from, or itself if it is one."""
     sources = (value, *(upstream_values(node) if (node := value.producer()) else ()))
     # The scale of a quantised number is named like a parameter, and is none.
     scales = {it for v in sources if (n := v.producer()) and quantises(n) for it in n.inputs[1:]}
-    return any(is_parameter(it) for it in sources if it not in scales)
+    return [it for it in sources if it not in scales and is_parameter(it)]
 
 
 def is_parameter(value: ir.Value) -> bool:

@@ -16,6 +16,7 @@ _MOST_SEARCHED_COLUMNS = 64  # they tell an offset, which is then held against a
 _ALIASED_FREQUENCIES = 4  # so many of the highest may be above pi, and look like lower ones
 _ROUGH_FIT = 0.25
 _SAME_FREQUENCY = 1e-3
+_SHORTEST_SERIES = 3  # any two frequencies are one
 _NEWTON_STEPS = 6
 ANGLE_ERROR = 2.0**-21  # of a float32 angle, relative to it: a power and a product were rounded
 
@@ -94,6 +95,8 @@ def is_series(measured: Array) -> bool:
     distinct = ordered[np.diff(ordered, prepend=-1) > _SAME_FREQUENCY]
     _, counts = np.unique(abs(abs(measured)[:, None] - distinct).argmin(1), return_counts=True)
     if np.ptp(counts) or counts[0] > 2:  # more than a sine and a cosine have met
+        return False
+    if len(distinct) < _SHORTEST_SERIES:
         return False
     steps = (np.diff(it, 2) for it in (distinct, np.log(distinct.clip(min=1e-9))))
     return any((abs(it) <= _SAME_FREQUENCY).all() for it in steps)

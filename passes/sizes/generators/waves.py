@@ -25,6 +25,7 @@ from onnx_mend.passes.sizes.generators.terms import Array, Term, apply, total, w
 # Frequencies that are only measured drift. They serve so many times the sample's length.
 _REACH_IN_SINGLES, _REACH_IN_HALVES = 32, 3
 _MEASURING_ERROR = 0.01
+_WHOLE_ERROR = 1e-4
 
 
 def waves(content: Content) -> list[Program]:
@@ -64,7 +65,7 @@ def _features(content: Content, axis: int, is_own: Array) -> list[Program]:
     if not step:
         return []
     spectrum = frequencies.measure_each(line[:, is_wave], ramp[0] / step, 8 * noise_of(content))
-    if spectrum is None or not frequencies.is_series(spectrum.ratios):
+    if spectrum is None or not _is_unaliased(spectrum.ratios, step):
         return []
     factors, quarters = np.zeros(len(is_own)), np.zeros(len(is_own), np.int64)
     factors[is_wave], quarters[is_wave] = spectrum.ratios / step, spectrum.quarters
@@ -79,6 +80,13 @@ def _features(content: Content, axis: int, is_own: Array) -> list[Program]:
         for x in linear(Content(array, alone, content.context))
         if x.reading in (Variant.BY_SIZE, Variant.BY_STEPS)
     ]
+
+
+def _is_unaliased(per_row: Array, step: float) -> bool:
+    """Aliasing moves a frequency by a multiple of pi, which leaves no whole number."""
+    factors = per_row / step
+    is_whole = np.allclose(factors, factors.round(), rtol=0, atol=_WHOLE_ERROR)
+    return is_whole or frequencies.is_series(per_row)
 
 
 def noise_of(content: Content) -> float:

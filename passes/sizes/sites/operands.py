@@ -18,6 +18,7 @@ from onnx_mend.ir_utils.shapes.operation import Operation, replaced
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.analyses.precision import producer_of
+from onnx_mend.passes.sizes.constants.axes import may_be_cut
 from onnx_mend.passes.sizes.constants.choosing import input_of
 from onnx_mend.passes.sizes.constants.contents import contents_of
 from onnx_mend.passes.sizes.constants.folded import open_constant
@@ -114,11 +115,25 @@ def opened_operand(walk: Walk, op: Operation, index: int) -> Fact:
     axes = data_axes(node, index, len(shape))
     if is_standard(node, *PRODUCTS) and _is_made_of_positions(value):
         axes = list(range(len(shape)))  # no weight, so the axis that is summed over may grow too
+    if is_standard(node, "Concat", *PRODUCTS):
+        _keep_whole(walk, op, index, [size for a, size in enumerate(shape) if a not in axes])
     axes = [a for a in axes if shape[a] > 1 and not _is_fixed(walk, op, a - len(shape), shape[a])]
     opened = open_constant(walk, node, index, value, axes, input_of(node, index)) if axes else fact
     for idiom in idioms_of(walk) if opened == fact else ():
         opened = idiom.operand(walk, op, index, opened)
     return opened
+
+
+def _keep_whole(walk: Walk, op: Operation, index: int, sizes: Sequence[int]) -> None:
+    """`x @ table[:n].T` leaves the file of a dense layer that has n features by chance."""
+    beside = [dim for fact in op.inputs for dim in fact.shape or ()]
+    value = op.node.inputs[index]
+    for dim in (it for it in dict.fromkeys(beside) if walk.is_frozen(it) and walk.is_resolved(it)):
+        size = walk.sample.at(dim)
+        if value and size in sizes and may_be_cut(walk, value, size):
+            slot = Slot(op.node, "folded-tensor", f"input {index}", size, depends_on=[dim])
+            walk.decide.keep(slot, rules.WHOLE_WEIGHT)
+            return
 
 
 def _is_made_of_positions(value: ir.Value) -> bool:
