@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from onnx_mend import RepairError, repair
-from tests.repair.support import refusal
+from tests.repair.support import assert_computes, refusal, repaired
 from tests.support import noise, parse, run
 
 LENGTH = 64
@@ -90,6 +90,35 @@ def test_scores_that_were_normalised_and_then_gated_are_not_cut():
     scores = np.exp(noise(LENGTH, LENGTH))
     model, shapes = adding(0.3 * scores / scores.sum(1, keepdims=True))
     assert "scaled to the length" in refusal(model, shapes).message
+
+
+def adding_rows_named(name):
+    model, shapes = adding(noise(LENGTH, 5))
+    model.graph.initializers["table"].name = name
+    return model, shapes
+
+
+@pytest.mark.parametrize(
+    "name", ["flip", "div_3", "upsample_linear1d", "/embed/Transpose_1_output_0", "/Sin_output_0"]
+)
+def test_rows_whose_name_shows_that_they_were_computed_are_not_cut(name):
+    assert "scaled to the length" in refusal(*adding_rows_named(name)).message
+
+
+@pytest.mark.parametrize(
+    "name", ["embedding_1", "slice_2", "mul", "/conv/Gather_output_0", "t.div"]
+)
+def test_rows_that_were_looked_up_are_cut(name):
+    model, shapes = adding_rows_named(name)
+    table, result = model.graph.initializers[name].const_value.numpy(), repaired(model, shapes)
+    assert_computes(result, lambda x: x + table[:9], (9, 5))
+
+
+def test_the_constant_steps_of_a_recurrent_layer_may_follow_the_length():
+    text = """g (float[12,1,2] x) => (float[?,?,?] y) {
+        state = ReduceMean(x, first)  all, y = RNN<hidden_size = 2>(steps, w, w, "", "", state) }"""
+    model = parse(text, first=[0], steps=noise(12, 1, 2), w=noise(1, 2, 2))
+    assert "fits both 12 (literal-stays) and n" in refusal(model, {"x": ["n", 1, 2]}).message
 
 
 def fourier_features(length, bands):

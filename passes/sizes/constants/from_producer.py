@@ -31,6 +31,7 @@ from onnx_mend.passes.sizes.constants.producer_steps import step_for
 from onnx_mend.passes.sizes.constants.summaries import Summaries
 from onnx_mend.passes.sizes.constants.table_steps import is_clipped
 from onnx_mend.passes.sizes.engine.walk import Walk
+from onnx_mend.passes.sizes.evidence.folded_calls import was_computed
 from onnx_mend.passes.sizes.generators import numbers, tables
 from onnx_mend.passes.sizes.generators.arrangement import repeated
 from onnx_mend.passes.sizes.generators.content import Content, is_uniform, precision
@@ -276,4 +277,6 @@ def _with_doubts(programs: list[Program], doubts: tuple[Doubt, ...]) -> list[Pro
 def _may_mix_rows(value: ir.Value) -> bool:
     """A node that cannot be followed may give each row something of the later ones."""
     node = producer_of(value)
-    return node is not None and not is_standard(node, "Constant", *ELEMENTWISE)
+    if node is None or is_standard(node, "Constant"):
+        return was_computed(value)
+    return not is_standard(node, *ELEMENTWISE)
