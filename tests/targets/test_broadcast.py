@@ -61,6 +61,17 @@ def test_the_first_rows_of_a_table_are_guarded_and_not_gathered():
     assert not apply(guarded, "iree-guard-limits").diagnostics
 
 
+def test_rows_that_are_reshaped_to_the_length_are_guarded_too():
+    text = """g (float[batch, seq] x) => (float[?, ?, ?] y) {
+        size = Shape(x) seq = Shape<start=1>(x) rows = Slice(table, zero, seq, zero)
+        column = Unsqueeze(x, last) batch = Shape<end=1>(x) to = Concat<axis=0>(batch, ones)
+        each = Expand(rows, to) shape = Concat<axis=0>(size, two) same = Reshape(each, shape)
+        y = Add(column, same) }"""
+    model = parse(text, table=noise(8, 2), zero=[0], last=[-1], ones=[1, 1], two=[2])
+    (guard,) = apply(model, "iree-guard-limits").diagnostics
+    assert "seq <= 8" in guard.message
+
+
 @needs_iree
 def test_iree_fails_loudly_past_the_end_of_a_table():
     model = legalized(table_model())

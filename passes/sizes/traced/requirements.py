@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
+import math
+import operator
+from collections import Counter
 from collections.abc import Iterator
 
 import onnx_ir as ir
@@ -45,10 +50,18 @@ def required_limits(analysis: ShapeAnalysis) -> list[Limit]:
 def _caps(need: Constraint) -> Iterator[Limit]:
     """`table[-n:]` has the plain form of a cap only once `n` is known not to be 0."""
     positive = {name: dims.symbol(name) + 1 for name in dims.symbols_of(need.left, need.right)}
-    for pair in ((need.left, need.right), (need.right, need.left)):
+    for pair in itertools.permutations(_in_lowest_terms(need.left, need.right)):
         cap = dims.cap_of(*(dims.substitute(it, positive) for it in pair)) or 0
         if cap > 1:  # one row broadcasts
             yield Limit(pair[1], "<=", cap, need.node.name)
+
+
+def _in_lowest_terms(*sides: Dim) -> list[Dim]:
+    """A Reshape compares counts of elements, which have its other dims as common factors."""
+    terms = [term for side in sides for term in dims.terms_of(side)] or [((), 1)]
+    shared = functools.reduce(operator.and_, (Counter(atoms) for atoms, _ in terms))
+    common = dims.from_terms([(tuple(shared.elements()), math.gcd(*(it for _, it in terms)))])
+    return [dims.divide_exactly(side, common) or 0 for side in sides]
 
 
 def _remainders(need: Constraint) -> Iterator[Limit]:
