@@ -111,6 +111,12 @@ OUT_OF_REACH = Rule(
     rivals=(),
     example="Concat(token[2], x[n])[2:] stays",
 )
+FIXED_AXIS = Rule(
+    "fixed-axis",
+    "a position or a count on an axis of a fixed length stays, though it equalled a dim",
+    rivals=(rare("a size that was copied from that dim"),),
+    example="a TopK of 6 over the classes of scores[n,50] stays",
+)
 LAYER_SETTING = Rule(
     "layer-setting",
     "a kernel, a stride or a block size is a setting of the layer and does not change",

@@ -19,10 +19,12 @@ from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.constants.contents import contents_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Decision, Slot
 from onnx_mend.passes.sizes.engine.walk import Walk
+from onnx_mend.passes.sizes.sites.fixed_axes import copied_dims
 from onnx_mend.passes.sizes.sites.upstream import stay
 from onnx_mend.passes.sizes.slots import ENDLESS, PLACES, Place, operand_named
 
 _REPEATING = ("Cast", "Expand", "Reshape", "Tile", "Unsqueeze")
+_DIVIDING = ("Reshape", "Slice", "Split")  # their literals take a fixed axis apart
 
 
 def decide_what_is_left(walk: Walk) -> None:
@@ -37,10 +39,12 @@ def decide_what_is_left(walk: Walk) -> None:
             continue
         op = Operation(walk, node, [walk.fact(value) for value in node.inputs], walk.opset)
         sizes = (it for fact in op.inputs for it in (*(fact.shape or ()), *_dims_in(fact.elements)))
-        if walk.is_frozen(*sizes):
-            for place in PLACES[node.op_type]:
-                with contextlib.suppress(Undecided):  # its input's rank is unknown
+        is_reached = walk.is_frozen(*sizes)
+        for place in PLACES[node.op_type]:
+            with contextlib.suppress(Undecided):  # its input's rank is unknown
+                if is_reached:
                     _decide(walk, op, place, decided[node])
+                _keep_on_fixed_axes(walk, op, place, decided[node])
 
 
 def _dims_in(elements: Sequence[object] | None) -> list[Dim]:
@@ -67,6 +71,22 @@ def _decide(walk: Walk, op: Operation, place: Place, decided: Collection[Decisio
             slot = Slot(node, "baked-count", name, entry, depends_on=[length])
             slot = replace(slot, may_be_idle=place.may_be_idle)
             walk.decide.pick(slot, [_kept(entry, place.is_usual(entry, walk.sample.at(length)))])
+
+
+def _keep_on_fixed_axes(
+    walk: Walk, op: Operation, place: Place, decided: Collection[Decision]
+) -> None:
+    """The `k` of a TopK over 1,000 classes may be a length from further up."""
+    node = op.node
+    is_settled = any(it.is_change or it.forced_by for it in decided) or place.stays_by(op)
+    if is_settled or node.op_type in _DIVIDING or walk.is_constant(node.outputs[0]):
+        return
+    entries = _entries(walk, op, place.name, operand_named(node, place.name, walk.opset))
+    lengths = place.along(op, len(entries)) if entries else ()
+    for index, (entry, length) in enumerate(zip(entries, lengths)):
+        for copied in copied_dims(walk, node, entry, length)[:1]:
+            slot = Slot(node, "baked-count", f"{place.name}[{index}]", entry)
+            walk.decide.keep(replace(slot, depends_on=[copied.value]), rules.FIXED_AXIS)
 
 
 def _gives_entries(decision: Decision) -> bool:

@@ -27,7 +27,13 @@ from onnx_mend.passes.sizes.generators.programs import Kind, Variant
 from onnx_mend.passes.sizes.generators.tables import FEWEST_TELLING_ROWS, is_smooth
 from onnx_mend.passes.sizes.generators.terms import Array
 from onnx_mend.passes.sizes.origins import layout
-from onnx_mend.passes.sizes.sites.upstream import follow_upstream, out_of_reach, stay, upstream_dims
+from onnx_mend.passes.sizes.sites.upstream import (
+    follow_upstream,
+    out_of_reach,
+    stay,
+    stay_first,
+    upstream_dims,
+)
 
 _SHORTEST_AXIS = 3  # a 2 is too common to go by, but for the batch in front of an output
 _SHORTEST_RELATIVE_TABLE = 7
@@ -53,7 +59,7 @@ def axis_candidates(
     if followed:
         return [*followed, stay(size)]
     cuts = follow_upstream(walk, node, size) if may_be_cut(walk, value, size) else []
-    return [replace(stay(size), rank=_FIRST_RANK), *cuts] if cuts else [out_of_reach(size)]
+    return stay_first(size, cuts) if cuts else [out_of_reach(size)]
 
 
 def may_be_cut(walk: Walk, value: ir.Value, size: int) -> bool:

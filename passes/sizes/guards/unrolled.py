@@ -8,8 +8,9 @@ from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import is_standard
 from onnx_mend.ir_utils.shapes.operation import Operation
 from onnx_mend.passes.sizes.analyses.precision import uses_of
+from onnx_mend.passes.sizes.analyses.siblings import sibling_cuts
 from onnx_mend.passes.sizes.engine.walk import Walk
-from onnx_mend.passes.sizes.sites.cuts import joint_at, known_entries, shifted_views, sibling_cuts
+from onnx_mend.passes.sizes.sites.cuts import joint_at, known_entries, shifted_views
 from onnx_mend.passes.sizes.sites.split import literal_cuts
 from onnx_mend.passes.sizes.thresholds import MOST_CUTS
 

@@ -11,7 +11,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.graph.nodes import attribute, is_standard, optional_input, upstream_values
+from onnx_mend.ir_utils.graph.nodes import attribute, is_standard, upstream_values
 from onnx_mend.ir_utils.shapes.operation import Operation, Undecided
 from onnx_mend.passes.rules import sizes as rules
 from onnx_mend.passes.rules.doubt import Doubt
@@ -20,6 +20,7 @@ from onnx_mend.passes.rules.sequences import LAST_STEPS
 from onnx_mend.passes.sizes.analyses.kernels import CONVOLUTIONS, kernel_of
 from onnx_mend.passes.sizes.analyses.precision import producer_of, readers_of, uses_of
 from onnx_mend.passes.sizes.analyses.rounding import before_rounding_up
+from onnx_mend.passes.sizes.analyses.siblings import sibling_cuts, sibling_spans
 from onnx_mend.passes.sizes.constants.contents import context_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing
 from onnx_mend.passes.sizes.engine.equations import Hole
@@ -29,6 +30,7 @@ from onnx_mend.passes.sizes.idiom import idioms_of
 from onnx_mend.passes.sizes.idioms.window_shifts import pieces_of_shift
 from onnx_mend.passes.sizes.origins import layout
 from onnx_mend.passes.sizes.sites.ends import cuts_of_a_fill, or_a_spare_window
+from onnx_mend.passes.sizes.sites.fixed_axes import lone_cuts
 from onnx_mend.passes.sizes.sites.steps import counts_from_the_front
 from onnx_mend.passes.sizes.sites.upstream import (
     LAST_RESORT,
@@ -219,25 +221,6 @@ def joint_at(walk: Walk, length: Dim, literal: int) -> Dim | None:
     return next((joint for joint in joints if walk.sample.at(joint) == literal), None)
 
 
-def sibling_cuts(walk: Walk, node: ir.Node, axis: int) -> list[int]:
-    """The literal bounds of all Slices of this node's input along the axis."""
-    return [cut for span in sibling_spans(walk, node, axis) for cut in span]
-
-
-def sibling_spans(walk: Walk, node: ir.Node, axis: int) -> list[tuple[int, int]]:
-    """The same, as the start and the end of each Slice."""
-    data, spans = node.inputs[0], []
-    assert data is not None
-    rank, written = walk.fact(data).rank or 1, walk.problem.as_written.fact
-    for user, index in uses_of(data):
-        if is_standard(user, "Slice") and index == 0:
-            starts, ends, listed = (optional_input(user, at) for at in (1, 2, 3))
-            axes = range(rank) if listed is None else written(listed).ints or ()
-            bounds = zip(written(starts).ints or (), written(ends).ints or (), axes)
-            spans += [(start, end) for start, end, a in bounds if a % rank == axis]
-    return spans
-
-
 def shifted_views(walk: Walk, node: ir.Node, axis: int) -> Dim | None:
     """The length of a few overlapping Slices that are each the axis before it was padded."""
     length = (walk.fact(node.inputs[0]).shape or ())[axis]
@@ -267,7 +250,7 @@ def length_between(walk: Walk, length: Dim, begin: Dim, end: Dim, step: int = 1)
 def _candidates(walk: Walk, node: ir.Node, axis: int, literal: int) -> list[Candidate[Dim]]:
     length = (walk.fact(node.inputs[0]).shape or ())[axis]
     if not walk.is_frozen(length):
-        return [out_of_reach(literal)]
+        return lone_cuts(walk, node, axis, literal, length) or [out_of_reach(literal)]
     size = walk.sample.at(length)
     found = follow_upstream(walk, node, literal, lambda dim, *_: same_origin(dim, length))
     is_crop = sibling_spans(walk, node, axis) == [(0, literal)]

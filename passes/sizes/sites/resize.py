@@ -25,6 +25,7 @@ from onnx_mend.passes.sizes.evidence.exporters import is_from_jax, is_from_tenso
 from onnx_mend.passes.sizes.generators.numbers import is_short
 from onnx_mend.passes.sizes.sites.upstream import (
     derived_from,
+    derived_upstream,
     follow_upstream,
     is_simple_ratio,
     or_stay,
@@ -222,6 +223,8 @@ def _for_a_literal(walk: Walk, slot: Slot) -> list[Candidate[Dim]]:
         derived[0] = replace(
             derived[0], standing=Standing.POSSIBLE if is_halved else Standing.SIGNED
         )
+    if isinstance(own, int) and not found and literal != 2 * own:  # a map that was pooled to a size
+        derived += derived_upstream(walk, node, literal)
     if literal == size and walk.is_frozen(own) and _reads_an_input(node):
         derived += _to_multiples(own, size)
     if walk.is_frozen(own) and literal > size > 2 and (literal - 1) % (size - 1) == 0:

@@ -28,6 +28,7 @@ from onnx_mend.passes.sizes.sites.cuts import (
     shifted_views,
 )
 from onnx_mend.passes.sizes.sites.ends import decide_front
+from onnx_mend.passes.sizes.sites.fixed_axes import decide_lone_cut
 from onnx_mend.passes.sizes.sites.steps import counts_from_the_front, decide_step
 from onnx_mend.passes.sizes.sites.upstream import require_order, stay
 
@@ -37,7 +38,8 @@ _LEAST_ENDLESS = 2**31 - 1
 
 def _slice(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     node, shape = op.node, list(op.shape(0))
-    if op.inputs[0].static_shape is not None and not walk.decide.is_set(node):
+    is_static = op.inputs[0].static_shape is not None and not walk.decide.is_set(node)
+    if is_static and op.inputs[0].elements is not None:
         return None
     written = known_entries(op, "starts", 1), known_entries(op, "ends", 2)
     axes, steps = op.int_list("axes", 3), op.int_list("steps", 4)
@@ -48,11 +50,19 @@ def _slice(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     starts, ends = map(list, written)
     for index, axis in enumerate(axis % len(shape) for axis in axes or range(len(starts))):
         length, step = shape[axis], steps[index] if steps else 1
-        if step < 1 or not (walk.decide.is_set(node, axis) or walk.is_suspect(length)):
-            shape[axis] = by_rule[axis]
-            continue
         first = Slot(node, "baked-slice", f"starts[{index}]", starts[index])
         last = Slot(node, "baked-slice", f"ends[{index}]", ends[index], axis)
+        if step < 1 or not (walk.decide.is_set(node, axis) or walk.is_suspect(length)):
+            bounds = [
+                decide_lone_cut(walk, it, axis, length) if step == 1 else it.literal
+                for it in (first, last)
+            ]
+            shape[axis] = by_rule[axis]
+            if bounds != [starts[index], ends[index]]:
+                starts[index], ends[index] = bounds
+                begin, stop = (_position(walk, length, it) for it in bounds)
+                shape[axis] = stop - begin
+            continue
         start, end = _bounds(walk, first, last, length, step)
         if start != starts[index]:
             starts[index] = _as_entry(length, start, is_end=False)
@@ -80,6 +90,8 @@ def _slice(walk: Walk, op: Operation) -> Sequence[Fact] | None:
         walk.plan.edit(
             node, functools.partial(_rewrite, node, starts, ends), 1 if is_literal else 10
         )
+    elif is_static:
+        return None
     return [Fact(op.inputs[0].dtype, tuple(shape))]
 
 

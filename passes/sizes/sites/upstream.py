@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
 
@@ -142,6 +142,11 @@ def or_stay(candidates: list[Candidate[Dim]], literal: int) -> list[Candidate[Di
         it.standing is Standing.SIGNED and it.rule is not rules.FOLLOW_UPSTREAM for it in candidates
     )
     return [*candidates, stay(literal, Standing.SIGNED if is_derived else Standing.POSSIBLE)]
+
+
+def stay_first(literal: int, rivals: Sequence[Candidate[Dim]]) -> list[Candidate[Dim]]:
+    """The literal as the likeliest reading, and then these."""
+    return [replace(stay(literal), rank=-1), *rivals]
 
 
 def signed(candidates: list[Candidate[Dim]]) -> list[Candidate[Dim]]:
