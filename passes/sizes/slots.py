@@ -6,6 +6,7 @@ A test holds the table against the schemas: each integer is in it, or in `NO_SIZ
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -101,6 +102,11 @@ def _settings(*names: str) -> tuple[Place, ...]:
     return tuple(Place(name, _anything, stays_by=lambda _: LAYER_SETTING) for name in names)
 
 
+def _setting_unless_copied(name: str, axis: int) -> Place:
+    """One that equals this axis of the first input may have been copied from it."""
+    return Place(name, lambda op, count: [op.shape(0)[axis]] * count, is_usual=operator.ne)
+
+
 def _any(*names: str) -> tuple[Place, ...]:
     return tuple(Place(name, _anything) for name in names)
 
@@ -158,7 +164,7 @@ PLACES: Mapping[str, tuple[Place, ...]] = {
     "MaxUnpool": (*_any("I"), Place("output_shape", _last_axes), *_settings(*_WINDOW[:3])),
     "MelWeightMatrix": _settings("num_mel_bins", "dft_length"),
     "Multinomial": _any("sample_size"),
-    "NonMaxSuppression": _settings("max_output_boxes_per_class"),
+    "NonMaxSuppression": (_setting_unless_copied("max_output_boxes_per_class", 1),),
     "OneHot": _any("depth"),
     "Pack": _PACKING,
     "Pad": tuple(
@@ -171,7 +177,9 @@ PLACES: Mapping[str, tuple[Place, ...]] = {
     "ReverseSequence": _any("sequence_lens"),
     "RoiAlign": (
         Place("batch_indices", _one_axis(0)),
-        *_settings("output_height", "output_width", "sampling_ratio"),
+        _setting_unless_copied("output_height", 2),
+        _setting_unless_copied("output_width", 3),
+        *_settings("sampling_ratio"),
     ),
     "RotaryEmbedding": (*_any("position_ids"), *_settings("num_heads", "rotary_embedding_dim")),
     "STFT": _settings("frame_step", "frame_length"),

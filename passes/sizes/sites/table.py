@@ -35,6 +35,7 @@ from onnx_mend.passes.sizes.sites.upstream import (
     signed,
     stay,
 )
+from onnx_mend.passes.sizes.thresholds import SMALLEST_TELLING_SIZE
 
 SlotReader = Callable[[Walk, Operation, Slot, int], Dim]
 """Decides the entry at a position of the operand."""
@@ -151,9 +152,10 @@ def _repeats(walk: Walk, op: Operation, slot: Slot, position: int) -> Dim:
     source = op.shape(0)
     own = source[position]
     slot = Slot(slot.node, slot.code, slot.place, slot.literal, slot.axis, lambda size: size // own)
-    # Repeats of a longer axis are a count, and seldom a dim.
+    if own != 1:  # a few repeats are a count, and many may pair each row with each other one
+        return count(walk, slot, lambda *_: slot.literal >= SMALLEST_TELLING_SIZE)
     is_akin = _in_its_place(walk, slot, position, len(source), _not_in(source))
-    return count(walk, slot, is_akin if own == 1 else lambda *_: False)
+    return count(walk, slot, is_akin)
 
 
 def _top(walk: Walk, op: Operation, slot: Slot, _: int) -> Dim:
