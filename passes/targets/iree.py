@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from onnx_mend.passes.lowering.loops import loop_starts
 from onnx_mend.passes.lowering.operators import (
     indexing,
+    negated_parts,
     own_scatter_targets,
     reductions,
     single_taps,
@@ -39,6 +40,13 @@ _OPERATORS = (
         "lets {op}s of one dynamic size write into the same tensor",
         indexing.nonzero,
         indexing.may_share_its_buffer,
+        is_silent=True,
+    ),
+    Gap(
+        "Neg",
+        "takes a {op} of one part of a tensor, joined to another, for a rotation of its halves",
+        negated_parts.by_product,
+        negated_parts.passes_for_a_rotation,
         is_silent=True,
     ),
     # It keeps up to 64 totals on the stack for each other axis.
