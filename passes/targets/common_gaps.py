@@ -210,6 +210,7 @@ _INDEXING = (
         lists.is_built_in_a_loop,
     ),
     Gap("ConcatFromSequence", LACKS, sequences.concat_from_sequence),
+    unreliable("SequenceAt", sequences.item_of_a_split, sequences.reads_a_split),
     unreliable(
         "ScatterElements", indexing.scatter_elements, has("reduction", "max", "min", "mean")
     ),

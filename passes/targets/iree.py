@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from onnx_mend.passes.lowering.loops import loop_starts
 from onnx_mend.passes.lowering.operators import (
+    grouped_convs,
     indexing,
     negated_parts,
     own_scatter_targets,
@@ -34,6 +35,12 @@ _OPERATORS = (
         single_taps.by_slice,
         single_taps.skips_places,
         is_silent=True,
+    ),
+    Gap(
+        "Conv",
+        "fails to compile a grouped {op} with a bias, at batch 1 and dynamic sides",
+        grouped_convs.bias_apart,
+        grouped_convs.has_a_bias_for_one_image,
     ),
     Gap(
         "NonZero",

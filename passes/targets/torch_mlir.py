@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from onnx_mend.passes.base import Pass
-from onnx_mend.passes.lowering.operators import elementwise, sequences
+from onnx_mend.passes.lowering.operators import elementwise
 from onnx_mend.passes.targets import common_gaps as common
 from onnx_mend.passes.targets.assembly import assemble
 from onnx_mend.passes.targets.measured import read_measured
@@ -17,7 +17,6 @@ _COMMON = (
     *(*common.RESIZE_MODES, *common.CONV_TRANSPOSE, *common.POOL_PADDING, *common.PADS),
     *(*common.BACKWARD_SLICES, *common.GRID_SAMPLE, *common.RECURRENT, *common.LOOPS),
     *(*common.BROADCASTS, *common.RESHAPES),
-    Gap("SequenceAt", common.LACKS, sequences.item_of_a_split, sequences.reads_a_split),
     Gap(
         "BitShift",
         "takes the amount of a {op} modulo the width of its type",

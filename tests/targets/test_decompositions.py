@@ -39,6 +39,32 @@ def test_a_map_that_is_also_subsampled_is_whole_in_iree():
 
 
 @needs_iree
+@pytest.mark.parametrize(
+    "split",
+    [
+        "sizes = Constant<value_ints=[1, 0]>() parts = SplitToSequence<axis=0>(x, sizes)",
+        "rest = Sub(n, half) sizes = Concat<axis=0>(half, rest)"
+        " parts = SplitToSequence<axis=1>(x, sizes)",
+        "size = Squeeze(half) parts = SplitToSequence<axis=1>(x, size)",
+    ],
+)
+def test_a_part_of_a_split_has_its_own_length_in_iree(split):
+    text = f"""g (float[1, n, 4] x) => (float[?, 4] y) {{
+        n = Shape<start=1, end=2>(x) half = Div(n, two) {split}
+        part = SequenceAt(parts, first) y = Reshape(part, rows) }}"""
+    model = parse(text, two=[2], first=np.int64(0), rows=[-1, 4])
+    assert_right_in_iree(legalized(model), model, {"x": noise(1, 7, 4)}, {"x": noise(1, 4, 4)})
+
+
+@needs_iree
+def test_a_grouped_convolution_of_one_image_compiles_in_iree():
+    text = """g (float[1, 8, h, w] x) => (float[1, 6, h, w] y) {
+        y = Conv<group=2, pads=[1,1,1,1]>(x, kernel, bias) }"""
+    model = parse(text, kernel=noise(6, 4, 3, 3), bias=noise(6))
+    assert_right_in_iree(legalized(model), model, {"x": noise(1, 8, 5, 7)})
+
+
+@needs_iree
 def test_a_scale_that_rounds_two_ways_gives_onnxruntimes_size_in_iree():
     text = "g (float[n, 2, 10, 10] x) => (float[?, ?, ?, ?] y) { y = Resize(x, , scales) }"
     model = parse(text, scales=np.float32([1, 1, 0.7, 0.7]))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
+from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import (
     attribute,
     is_standard,
@@ -16,6 +17,8 @@ from onnx_mend.passes.lowering.base import (
     constant_ints,
     lowering,
     operands,
+    size_of,
+    static_shape,
 )
 
 
@@ -44,9 +47,17 @@ def item_of_a_split(node: ir.Node, rewriter: Rewriter) -> Outputs:
     sequence, position = operands(node, 2)
     split, (index,) = sequence.producer(), constant_ints(rewriter, position)
     (x, given), axis = operands(split, 2), attribute(split, "axis", 0)
-    length, sizes = rewriter.dims(x)[axis], constant_ints(rewriter, given) if given else (1,)
+    length, sizes = rewriter.dims(x)[axis], _lengths(rewriter, given) if given else [1]
     if given is not None and rewriter.rank(given):
         return [rewriter.slice(x, axis, sum(sizes[:index]), sum(sizes[:index]) + sizes[index])]
     start = sizes[0] * (index if index >= 0 else dims.ceildiv(length, sizes[0]) + index)
     item = rewriter.slice(x, axis, start, dims.minimum(start + sizes[0], length))
     return [item if given or attribute(split, "keepdims", 1) else rewriter.squeeze(item, axis)]
+
+
+def _lengths(rewriter: Rewriter, given: ir.Value) -> list[Dim]:
+    """The entries of a split's sizes, which `chunk` computes from a dynamic length."""
+    if not rewriter.rank(given):
+        return [size_of(rewriter, given)]
+    (count,) = static_shape(rewriter, given)
+    return [size_of(rewriter, rewriter.slice(given, 0, at, at + 1)) for at in range(count)]
