@@ -39,10 +39,11 @@ from onnx_mend.passes.lowering.shapes import (
     expand_rank,
     explicit_broadcast,
     explicit_reshape,
+    signed_sizes,
 )
 from onnx_mend.passes.lowering.shapes.broadcasts import BROADCASTING
 from onnx_mend.passes.targets.measured import Measured
-from onnx_mend.passes.targets.target import Condition, Gap, has
+from onnx_mend.passes.targets.target import Condition, Gap, LegalizeStep, has
 
 FLOAT, INT32 = ir.DataType.FLOAT, ir.DataType.INT32
 LACKS = "has no lowering for {op}"
@@ -444,6 +445,21 @@ RESHAPES = (
         explicit_reshape.spell_out_target,
         explicit_reshape.has_open_target,
     ),
+)
+SIGNED_SIZES = LegalizeStep(
+    "divide-signed-sizes",
+    "signed-size",
+    "Write a Div or a Mod of sizes that may be negative so that its rounding does not matter.",
+    [
+        Gap(
+            "Div Mod",
+            "may round a {op} of negative sizes the wrong way",
+            signed_sizes.whichever_way,
+            signed_sizes.may_round_otherwise,
+            is_silent=True,
+        )
+    ],
+    is_precaution=True,
 )
 
 

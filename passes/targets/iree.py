@@ -261,7 +261,7 @@ TARGET = Target(
     name="iree",
     compiler="IREE",
     opset=17,
-    steps=(_BRANCH_STEP, *_OPERATOR_STEPS, *_SHAPE_STEPS),
+    steps=(_BRANCH_STEP, *_OPERATOR_STEPS, *_SHAPE_STEPS, common.SIGNED_SIZES),
     narrows_doubles=True,
 )
 

@@ -36,7 +36,7 @@ def dialect_target(name: str, gaps: Sequence[Gap], needs_static_shapes: bool) ->
         name=name,
         compiler=f"torch-mlir ({name})",
         opset=17,
-        steps=[LegalizeStep("legalize", "operator", summary, every)],
+        steps=[LegalizeStep("legalize", "operator", summary, every), common.SIGNED_SIZES],
         needs_static_shapes=needs_static_shapes,
     )
 
