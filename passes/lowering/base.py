@@ -91,6 +91,15 @@ def is_dynamic(node: ir.Node, analysis: ShapeAnalysis) -> bool:
     return analysis.fact(node.inputs[0]).static_shape is None
 
 
+def is_nonnegative(value: ir.Value, analysis: ShapeAnalysis) -> bool:
+    """Whether no entry of a list of integers is below 0."""
+    if largest := made_by(value, "Max"):
+        return any(is_nonnegative(it, analysis) for it in filter(None, largest.inputs))
+    entries = analysis.fact(value).dims
+    is_known = entries is not None and all(map(analysis.minimums.is_nonnegative, entries))
+    return is_known or made_by(value, "Abs") is not None
+
+
 def statistics_type(dtype: ir.DataType) -> ir.DataType:
     """The type in which to take sums: squares overflow in half precision."""
     return dtype if dtype == ir.DataType.DOUBLE else ir.DataType.FLOAT

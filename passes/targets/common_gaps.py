@@ -356,6 +356,13 @@ PADS = (
     Gap("Pad", "rejects negative pads", pad_modes.pad_by_gather, pad_modes.has_negative_pads),
     Gap(
         "Pad",
+        "writes outside its result where a computed pad is negative",
+        pad_modes.pad_by_gather,
+        pad_modes.may_crop_at_run_time,
+        is_silent=True,
+    ),
+    Gap(
+        "Pad",
         "rejects a {op} in edge mode whose pads are computed",
         pad_modes.pad_by_gather,
         pad_modes.repeats_edge_at_run_time,

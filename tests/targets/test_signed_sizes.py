@@ -5,7 +5,7 @@ import pytest
 
 import onnx_mend
 from tests.support import noise, parse
-from tests.targets.helpers import apply, assert_right_in_iree, needs_iree, rewritten
+from tests.targets.helpers import apply, assert_right_in_iree, legalized, needs_iree, rewritten
 
 PASS = "iree-divide-signed-sizes"
 FEEDS = [{"x": noise(n)} for n in (3, 7, 9, 14)]
@@ -47,3 +47,23 @@ def test_a_pad_to_a_multiple_is_right_in_iree():
         y = Pad(x, pads) }"""
     model = parse(text, zero=[0], four=[4])
     assert_right_in_iree(onnx_mend.repair(model, target="iree").model, model, *FEEDS)
+
+
+@needs_iree
+@pytest.mark.parametrize("pads", ["zero, amount, zero, zero", "zero, one, zero, amount"])
+def test_a_pad_that_crops_at_some_sizes_is_right_in_iree(pads):
+    text = f"""g (float[2, n] x) => (float[2, ?] y) {{
+        n = Shape<start=1>(x) amount = Sub(n, five) pads = Concat<axis=0>({pads})
+        y = Pad(x, pads) }}"""
+    model, feeds = parse(text, zero=[0], one=[1], five=[5]), [{"x": noise(2, n)} for n in (3, 5, 8)]
+    mended = rewritten(model, "iree-pad-by-gather,annotate", *feeds)
+    assert not apply(mended, "iree-pad-by-gather").diagnostics
+    assert_right_in_iree(mended, model, *feeds)
+
+
+@needs_iree
+@pytest.mark.parametrize("mode", ["constant", "edge", "reflect"])
+def test_pads_that_are_an_input_may_crop_in_iree(mode):
+    text = f'g (float[n] x, int64[2] pads) => (float[?] y) {{ y = Pad<mode="{mode}">(x, pads) }}'
+    feeds = [{"x": noise(7), "pads": np.int64(it)} for it in ([-2, 1], [2, -3], [1, 0])]
+    assert_right_in_iree(legalized(parse(text)), parse(text), *feeds)

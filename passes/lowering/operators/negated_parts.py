@@ -1,4 +1,4 @@
-"""A compiler may take any `Concat(-part, part)` of one tensor for the `rotate_half` of all of it."""
+"""A compiler may take any `Concat(-part, part)` of one tensor for its `rotate_half`."""
 
 from __future__ import annotations
 

@@ -5,15 +5,21 @@ from __future__ import annotations
 import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
-from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.dims import Dim, Expr
 from onnx_mend.ir_utils.graph.nodes import attribute, optional_input
 from onnx_mend.ir_utils.rewriting.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.passes.lowering.base import lowering, operands
+from onnx_mend.passes.lowering.base import Ops, is_nonnegative, lowering, operands
 
 
 def has_negative_pads(node: ir.Node, analysis: ShapeAnalysis) -> bool:
     return any(map(_is_negative, analysis.fact(optional_input(node, 1)).elements or ()))
+
+
+def may_crop_at_run_time(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Whether it fills with a constant, by an amount that is negative at some sizes."""
+    pads, is_filling = optional_input(node, 1), attribute(node, "mode", "constant") == "constant"
+    return is_filling and pads is not None and not is_nonnegative(pads, analysis)
 
 
 def repeats_edge_at_run_time(node: ir.Node, analysis: ShapeAnalysis) -> bool:
@@ -25,22 +31,20 @@ def repeats_edge_at_run_time(node: ir.Node, analysis: ShapeAnalysis) -> bool:
 def pad_by_gather(node: ir.Node, rewriter: Rewriter) -> None:
     """Writes a Pad that copies with Gather, and negative pads with Slice."""
     x, pads, _, axes_input = operands(node, 4)
-    amounts, rank = rewriter.analysis.fact(pads).dims, rewriter.rank(x)
+    mode, rank = attribute(node, "mode", "constant"), rewriter.rank(x)
     axes = rewriter.analysis.fact(axes_input).ints if axes_input else range(rank)
-    if axes is None or amounts is None or not all(map(rewriter.builder.can_build, amounts)):
-        raise CannotRewrite("its pads or its axes depend on data")
-    if len(amounts) != 2 * len(axes):
+    if axes is None:
+        raise CannotRewrite("its axes depend on data")
+    if rewriter.fact(pads).static_shape != (2 * len(axes),):
         raise CannotRewrite("it does not have two pads for each axis")
-    mode = attribute(node, "mode", "constant")
-    added = [0 if _is_negative(amount) else amount for amount in amounts]
+    added, crops = zip(*(_added_and_cut(rewriter, pads, at) for at in range(2 * len(axes))))
     # A crop may reach into a constant filler. The other modes copy from what the crop leaves.
     if mode == "constant":
         x = rewriter.add("Pad", x, rewriter.builder.shape(added), *node.inputs[2:])
     for place, axis in enumerate(axes):
-        before, after = amounts[place :: len(axes)]
-        if _is_negative(before) or _is_negative(after):
-            end = rewriter.dims(x)[axis] + (after if _is_negative(after) else 0)
-            x = rewriter.slice(x, axis, -before if _is_negative(before) else 0, end)
+        before, after = crops[place :: len(axes)]
+        if before != 0 or after != 0:
+            x = rewriter.slice(x, axis, before, rewriter.dims(x)[axis] - after)
         if mode != "constant" and any(added[place :: len(axes)]):
             indices = _sources(rewriter, mode, rewriter.dims(x)[axis], *added[place :: len(axes)])
             x = rewriter.add("Gather", x, indices, axis=axis % rank)
@@ -49,6 +53,18 @@ def pad_by_gather(node: ir.Node, rewriter: Rewriter) -> None:
 
 def _is_negative(amount: object) -> bool:
     return isinstance(amount, int) and amount < 0
+
+
+def _added_and_cut(rewriter: Rewriter, pads: ir.Value, index: int) -> tuple[Dim, Dim]:
+    """The positive and the negative part of one amount."""
+    known = rewriter.fact(pads).elements
+    amount = known[index] if known else None
+    if isinstance(amount, int | Expr) and rewriter.builder.can_build(amount):
+        is_added = rewriter.analysis.minimums.is_nonnegative(amount)
+        return (amount, 0) if is_added else (dims.maximum(amount, 0), dims.maximum(-amount, 0))
+    op = Ops(rewriter)
+    entry = op.Gather(pads, index)
+    return rewriter.dim_of(op.Max(entry, 0)), rewriter.dim_of(op.Max(op.Neg(entry), 0))
 
 
 def _sources(rewriter: Rewriter, mode: str, length: Dim, before: Dim, after: Dim) -> ir.Value:

@@ -12,7 +12,7 @@ from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.graph.nodes import attribute, is_standard
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.passes.lowering.base import Ops, Outputs, lowering, made_by, operands
+from onnx_mend.passes.lowering.base import Ops, Outputs, is_nonnegative, lowering, made_by, operands
 
 _LONGEST_LIST = 16  # of sizes: the pads of eight axes
 _SIGNED = (ir.DataType.INT32, ir.DataType.INT64)
@@ -24,7 +24,7 @@ def may_round_otherwise(node: ir.Node, analysis: ShapeAnalysis) -> bool:
     shape = result.static_shape
     if result.dtype not in _SIGNED or shape is None or len(shape) > 1 or sum(shape) > _LONGEST_LIST:
         return False
-    if all(_is_nonnegative(it, analysis) for it in operands(node, 2)) or _is_exact(node, analysis):
+    if all(is_nonnegative(it, analysis) for it in operands(node, 2)) or _is_exact(node, analysis):
         return False
     sums = node.outputs[0].consumers()
     takers = [node, *(it for total in sums for it in total.outputs[0].consumers())]
@@ -36,20 +36,12 @@ def whichever_way(node: ir.Node, rewriter: Rewriter) -> Outputs:
     op, (dividend, divisor) = Ops(rewriter), operands(node, 2)
     if node.op_type == "Mod" and not attribute(node, "fmod"):
         return [op.Mod(op.Add(op.Mod(dividend, divisor), divisor), divisor)]
-    is_positive = _is_nonnegative(divisor, rewriter.analysis)
+    is_positive = is_nonnegative(divisor, rewriter.analysis)
     size = divisor if is_positive else op.Abs(divisor)
     above, below = (op.Div(op.Max(it, 0), size) for it in (dividend, op.Neg(dividend)))
     quotient = op.Sub(above, below)
     quotient = quotient if is_positive else op.Mul(quotient, op.Sign(divisor))
     return [quotient if node.op_type == "Div" else op.Sub(dividend, op.Mul(quotient, divisor))]
-
-
-def _is_nonnegative(value: ir.Value, analysis: ShapeAnalysis) -> bool:
-    if largest := made_by(value, "Max"):
-        return any(_is_nonnegative(it, analysis) for it in filter(None, largest.inputs))
-    entries = analysis.fact(value).dims
-    is_known = entries is not None and all(map(analysis.minimums.is_nonnegative, entries))
-    return is_known or made_by(value, "Abs") is not None
 
 
 def _is_exact(node: ir.Node, analysis: ShapeAnalysis) -> bool:
