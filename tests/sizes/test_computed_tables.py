@@ -141,6 +141,12 @@ def test_fourier_features_that_turn_faster_than_their_rows_are_not_measured(band
     assert "table" in refusal(*adding(fourier_features(LENGTH, bands))).message
 
 
+def test_whole_frequencies_of_an_angle_may_be_aliased_too():
+    angles = np.linspace(0, 2 * np.pi, LENGTH)[:, None]
+    table = np.hstack([angles, np.sin(angles * [1, 50]), np.cos(angles * [1, 50])])
+    assert "table" in refusal(*adding(table)).message
+
+
 def against_a_mean(row):
     text = f"""g (float[{LENGTH},3] x) => (float[?,?] y) {{
         mean = ReduceMean(x, first)  column = Transpose(mean)  y = Sub(column, row) }}"""

@@ -83,10 +83,10 @@ def _features(content: Content, axis: int, is_own: Array) -> list[Program]:
 
 
 def _is_unaliased(per_row: Array, step: float) -> bool:
-    """Aliasing moves a frequency by a multiple of pi, which leaves no whole number."""
-    factors = per_row / step
-    is_whole = np.allclose(factors, factors.round(), rtol=0, atol=_WHOLE_ERROR)
-    return is_whole or frequencies.is_series(per_row)
+    """Aliasing moves a frequency by a full turn for each row, and mostly off the whole numbers."""
+    numbers = np.append(per_row, 2 * np.pi) / step
+    *are_whole, is_turn_whole = np.isclose(numbers, numbers.round(), rtol=0, atol=_WHOLE_ERROR)
+    return (all(are_whole) and not is_turn_whole) or frequencies.is_series(per_row)
 
 
 def noise_of(content: Content) -> float:
