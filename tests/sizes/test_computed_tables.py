@@ -121,6 +121,13 @@ def test_the_constant_steps_of_a_recurrent_layer_may_follow_the_length():
     assert "fits both 12 (literal-stays) and n" in refusal(model, {"x": ["n", 1, 2]}).message
 
 
+def test_those_steps_are_not_cut_where_a_later_node_needs_the_length():
+    text = """g (float[12,1,1,2] x) => (float[?,?,?,?] y) {
+        all = RNN<hidden_size = 2>(steps, w, w)  y = Add(x, all) }"""
+    model = parse(text, steps=noise(12, 1, 2), w=noise(1, 2, 2))
+    assert "scaled to the length" in refusal(model, {"x": ["n", 1, 1, 2]}).message
+
+
 def fourier_features(length, bands):
     places = np.linspace(-1, 1, length)[:, None]
     return np.hstack([places, np.sin(np.pi * places * bands), np.cos(np.pi * places * bands)])

@@ -9,16 +9,18 @@ from dataclasses import replace
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.dims import Dim
+from onnx_mend.ir_utils.graph.nodes import is_standard
 from onnx_mend.ir_utils.rewriting.editing import route_through_identity
 from onnx_mend.ir_utils.shapes.facts import Fact
-from onnx_mend.passes.rules.contents import RELATIVE_POSITIONS
+from onnx_mend.passes.rules.contents import RELATIVE_POSITIONS, SCALED_TABLE
+from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.analyses.caches import cache_lengths
 from onnx_mend.passes.sizes.analyses.windows import shifted_dims
 from onnx_mend.passes.sizes.constants.axes import axis_candidates
 from onnx_mend.passes.sizes.constants.choosing import Reader, choose
 from onnx_mend.passes.sizes.constants.contents import contents_of, context_of
 from onnx_mend.passes.sizes.constants.differing_tensors import programs_that_agree
-from onnx_mend.passes.sizes.constants.from_producer import ProgramFinder
+from onnx_mend.passes.sizes.constants.from_producer import ProgramFinder, with_doubts
 from onnx_mend.passes.sizes.constants.pools import scaled_pool
 from onnx_mend.passes.sizes.engine.decisions import Slot, text_of
 from onnx_mend.passes.sizes.engine.walk import Walk
@@ -81,6 +83,8 @@ def _rebuild(
     programs = _as_divisor(walk, node, value, shape)
     programs = programs or walk.shared(ProgramFinder).programs(value, shape)
     programs = programs_that_agree(walk, value, programs)
+    if is_standard(node, "GRU", "LSTM", "RNN"):  # a decoder's steps may as well count down
+        programs = with_doubts(programs, (Doubt(SCALED_TABLE),))
     place = "table" if programs[0].kind >= Kind.TABLE else "constant"
     old = walk.fact(value).shape or ()
     slot = Slot(node, "folded-tensor", place, old, depends_on=shape, subject=value)

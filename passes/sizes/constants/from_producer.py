@@ -174,9 +174,9 @@ class ProgramFinder:
                 replace(it, is_evident=False) if it.kind == Kind.LINEAR else it for it in fitted
             )
         if not is_followed and (doubts := self._doubts_from_nodes(value)):
-            fitted = _with_doubts(fitted, doubts)
+            fitted = with_doubts(fitted, doubts)
         if not through and _may_mix_rows(value) and all(it.kind != Kind.CONTINUED for it in fitted):
-            fitted = _with_doubts(fitted, (Doubt(SCALED_TABLE),))
+            fitted = with_doubts(fitted, (Doubt(SCALED_TABLE),))
         is_formula = is_grid and fitted[0].kind in (Kind.LINEAR, Kind.SHIFT_MASK, Kind.WAVE)
         return fitted if is_formula else ranked([*through, *fitted])
 
@@ -269,7 +269,7 @@ class ProgramFinder:
                 raise UnrestorableError("it holds a size")
 
 
-def _with_doubts(programs: list[Program], doubts: tuple[Doubt, ...]) -> list[Program]:
+def with_doubts(programs: list[Program], doubts: tuple[Doubt, ...]) -> list[Program]:
     """Only tables get them. The other kinds are formulas, which account for a size in them."""
     return [replace(p, doubts=(*p.doubts, *doubts)) if p.kind in _TABLES else p for p in programs]
 
