@@ -73,6 +73,11 @@ def _only_filled_part(node: ir.Node, rewriter: CleanupRewriter) -> ir.Value | No
     return filled[0] if len(filled) == 1 else None
 
 
+def _updates_nothing(node: ir.Node, rewriter: CleanupRewriter) -> bool:
+    """As `x[1:] = ...` does on an axis of length 1."""
+    return 0 in (rewriter.fact(optional_input(node, 2)).shape or ())
+
+
 def _is_all(value: ir.Value | None, number: int) -> bool:
     tensor = constant_tensor(value)
     if tensor is None or byte_count(tensor) > MAX_NEUTRAL_BYTES:
@@ -122,6 +127,7 @@ _RULES: dict[str, NoOpRule] = {
     "Dropout": _first_if(_is_idle_dropout),
     "Expand": _first_if(_is_idle_expand),
     "Pad": _first_if(_is_idle_pad),
+    **dict.fromkeys(["ScatterElements", "ScatterND"], _first_if(_updates_nothing)),
     "Slice": _first_if(_is_whole_slice),
     "Split": _first_if(lambda node, r: len(node.outputs) == 1 and _keeps_shape(node, r)),
     "Tile": _first_if(lambda node, r: _is_all(optional_input(node, 1), 1)),

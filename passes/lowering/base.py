@@ -86,6 +86,12 @@ def is_integer(node: ir.Node, analysis: ShapeAnalysis) -> bool:
     return dtype is not None and dtype.is_integer()
 
 
+def is_float(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Whether the first input holds floats."""
+    dtype = analysis.fact(node.inputs[0]).dtype
+    return dtype is not None and dtype.is_floating_point()
+
+
 def is_dynamic(node: ir.Node, analysis: ShapeAnalysis) -> bool:
     """Whether the first input has a dim that is not a number."""
     return analysis.fact(node.inputs[0]).static_shape is None

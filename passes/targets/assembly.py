@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from onnx_mend.passes.base import Pass
 from onnx_mend.passes.targets.check import CheckTarget
-from onnx_mend.passes.targets.common_gaps import SIGNED_SIZES
 from onnx_mend.passes.targets.guard_limits import GuardLimits
 from onnx_mend.passes.targets.inline_functions import InlineFunctions
 from onnx_mend.passes.targets.input_defaults import DropInputDefaults
 from onnx_mend.passes.targets.legalize import Legalize
 from onnx_mend.passes.targets.raise_opset import RaiseOpset
 from onnx_mend.passes.targets.raw_tensors import RawTensors
+from onnx_mend.passes.targets.size_gaps import SIZE_ARITHMETIC
 from onnx_mend.passes.targets.target import Target
 
 
@@ -18,8 +18,9 @@ def assemble(target: Target, middle: str, *own: type[Pass]) -> tuple[tuple[type[
     """`middle` is the pipeline of the steps. One of `own` takes the place of a step's pass."""
     first = [kind.of(target) for kind in (InlineFunctions, RaiseOpset)]
     guard, raw = GuardLimits.of(target), RawTensors.of(target)
-    # The guard computes sizes too, so their divisions are seen to after it.
-    last = [guard.name, f"{target.name}-{SIGNED_SIZES.name}", "remove-dead-code", raw.name]
+    # The steps and the guard compute sizes too, so that arithmetic is seen to after them.
+    sizes = [] if target.needs_static_shapes else [f"{target.name}-{SIZE_ARITHMETIC.name}"]
+    last = [guard.name, *sizes, "remove-dead-code", raw.name]
     names = [*(kind.name for kind in first), middle, *last]
     check = CheckTarget.of(target, legalization=",".join(names))
     steps = {

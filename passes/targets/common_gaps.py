@@ -5,6 +5,7 @@ from __future__ import annotations
 import onnx_ir as ir
 
 from onnx_mend.ir_utils.graph.nodes import attribute
+from onnx_mend.ir_utils.rewriting.sequence_maps import mapped_tensor
 from onnx_mend.passes.lowering.base import Lowering, is_dynamic, is_integer
 from onnx_mend.passes.lowering.fused import attention, math, norms, quantized
 from onnx_mend.passes.lowering.loops import lists, loop_outputs, recurrent, scans, trip_counts
@@ -20,6 +21,7 @@ from onnx_mend.passes.lowering.operators import (
     instance_norm,
     lone_windows,
     losses,
+    not_a_number,
     pad_modes,
     pixel_shuffle,
     pool_padding,
@@ -39,11 +41,10 @@ from onnx_mend.passes.lowering.shapes import (
     expand_rank,
     explicit_broadcast,
     explicit_reshape,
-    signed_sizes,
 )
 from onnx_mend.passes.lowering.shapes.broadcasts import BROADCASTING
 from onnx_mend.passes.targets.measured import Measured
-from onnx_mend.passes.targets.target import Condition, Gap, LegalizeStep, has
+from onnx_mend.passes.targets.target import Condition, Gap, has
 
 FLOAT, INT32 = ir.DataType.FLOAT, ir.DataType.INT32
 LACKS = "has no lowering for {op}"
@@ -144,7 +145,7 @@ _NARROW_TYPES = (
     Gap("Abs", SIGNED, unsigned.as_it_is, unsigned.is_unsigned, is_silent=True),
     Gap("Clip", SIGNED, unsigned.clip, unsigned.is_unsigned, is_silent=True),
     Gap("Div TopK", SIGNED, computed_in(INT32), unsigned.is_byte, is_silent=True),
-    Gap("MaxPool", SIGNED, computed_in(FLOAT), unsigned.is_byte, is_silent=True),
+    unreliable("MaxPool", computed_in(FLOAT), is_integer),
     Gap("Div", SIGNED, None, unsigned.is_unsigned, is_silent=True),
     Gap("Mod", SIGNED, unsigned.by_division, unsigned.is_unsigned, is_silent=True),
     Gap(
@@ -154,6 +155,13 @@ _NARROW_TYPES = (
         unsigned.is_from_float_to_byte,
         is_silent=True,
     ),
+)
+LOST_NAN = Gap(
+    "Clip Max Min",
+    "drops a NaN in {op} that a later node tests for",
+    not_a_number.bounded_or_nan,
+    not_a_number.bounds_what_is_tested,
+    is_silent=True,
 )
 _ELEMENTWISE = (
     Gap("Expm1 Log1p", LACKS, elementwise.by_formula),
@@ -191,6 +199,19 @@ _ELEMENTWISE = (
         generators.may_count_down,
     ),
     Gap(
+        "Equal",
+        "takes a NaN to equal itself",
+        not_a_number.is_a_number,
+        not_a_number.compares_with_itself,
+        is_silent=True,
+    ),
+    Gap(
+        "Max Mean Min Sum",
+        "rejects a {op} that broadcasts three operands",
+        elementwise.in_pairs,
+        elementwise.broadcasts_many,
+    ),
+    Gap(
         "HammingWindow",
         "gives {op} the coefficients of opset 17",
         generators.hamming_window,
@@ -211,6 +232,7 @@ _INDEXING = (
         lists.is_built_in_a_loop,
     ),
     Gap("ConcatFromSequence", LACKS, sequences.concat_from_sequence),
+    Gap("SequenceAt", "rejects a SequenceMap", sequences.item_of_a_map, mapped_tensor),
     unreliable("SequenceAt", sequences.item_of_a_split, sequences.reads_a_split),
     unreliable(
         "ScatterElements", indexing.scatter_elements, has("reduction", "max", "min", "mean")
@@ -257,11 +279,38 @@ _WINDOWS = (
 _SUMS = (
     Gap("MatMul", "rejects some {op}s with a vector", products.matmul, products.has_a_vector),
     Gap("Gemm", "lowers {op} only for matrices", products.gemm, products.is_no_matrix),
+    Gap(
+        "Gemm",
+        "ignores the alpha of a {op} without a bias, and reads a bias whose beta is 0",
+        products.gemm,
+        products.lacks_a_term,
+        is_silent=True,
+    ),
     Gap("Einsum", "fails on many forms of {op}", einsum.einsum),
     Gap("Det", "gives NaN for {op} at a pivot of 0", products.determinant, is_silent=True),
     Gap("ReduceLogSumExp", "overflows in {op}", reductions.log_sum_exp, is_silent=True),
-    unreliable("ReduceMean", reductions.integer_mean, is_integer),
-    unreliable("ReduceL2 ReduceLogSum", reductions.in_floats, is_integer),
+    unreliable("ReduceMean", reductions.mean_by_sum, is_integer),
+    Gap(
+        "ReduceMean",
+        "gives NaN for a {op} of no terms",
+        reductions.mean_by_sum,
+        reductions.may_have_no_terms,
+        is_silent=True,
+    ),
+    unreliable("ReduceL2 ReduceLogSum", reductions.function_of_a_sum, is_integer),
+    Gap(
+        "ReduceL2 ReduceLogSum",
+        "crashes on a {op} of one term",
+        reductions.function_of_a_sum,
+        reductions.keeps_its_shape,
+    ),
+    Gap(
+        "CumSum",
+        "takes each term off an exclusive {op} again, so that a large one wipes out the others",
+        reductions.sum_of_shifted,
+        reductions.excludes_a_float,
+        is_silent=True,
+    ),
     Gap("ReduceProd", "rejects {op} with dynamic dims", reductions.product, is_dynamic),
     Gap("CumProd", LACKS, reductions.cumulative_product),
     Gap("LogCumSumExp", LACKS, reductions.log_cumulative_sum_exp),
@@ -336,6 +385,13 @@ CONV_TRANSPOSE = (
         conv_transpose.plain_conv_transpose,
         conv_transpose.is_grouped_or_uneven,
     ),
+    Gap(
+        "ConvTranspose",
+        "misplaces the output padding of a {op} whose pads are as long as its kernel",
+        conv_transpose.plain_conv_transpose,
+        conv_transpose.crops_and_grows,
+        is_silent=True,
+    ),
 )
 POOL_PADDING = (
     Gap(
@@ -366,6 +422,12 @@ PADS = (
         "rejects a {op} in edge mode whose pads are computed",
         pad_modes.pad_by_gather,
         pad_modes.repeats_edge_at_run_time,
+    ),
+    Gap(
+        "Pad",
+        "lowers a {op} in edge mode only for the sides of an image",
+        pad_modes.pad_by_gather,
+        pad_modes.repeats_edge_of_no_image,
     ),
 )
 BACKWARD_SLICES = (
@@ -452,21 +514,6 @@ RESHAPES = (
         explicit_reshape.spell_out_target,
         explicit_reshape.has_open_target,
     ),
-)
-SIGNED_SIZES = LegalizeStep(
-    "divide-signed-sizes",
-    "signed-size",
-    "Write a Div or a Mod of sizes that may be negative so that its rounding does not matter.",
-    [
-        Gap(
-            "Div Mod",
-            "may round a {op} of negative sizes the wrong way",
-            signed_sizes.whichever_way,
-            signed_sizes.may_round_otherwise,
-            is_silent=True,
-        )
-    ],
-    is_precaution=True,
 )
 
 

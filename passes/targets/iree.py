@@ -23,11 +23,13 @@ from onnx_mend.passes.targets.assembly import assemble
 from onnx_mend.passes.targets.legalize import Legalize
 from onnx_mend.passes.targets.measured import read_measured
 from onnx_mend.passes.targets.narrowed_doubles import RefuseNarrowedDoubles
+from onnx_mend.passes.targets.size_gaps import SIZE_ARITHMETIC
 from onnx_mend.passes.targets.target import Gap, LegalizeStep, Target
 
 _DEEP_STACK = "may run out of stack in a dynamic {op} with four axes or more"
 _OPERATORS = (
     *common.OPERATORS,
+    common.LOST_NAN,
     # It fuses such a window with its producer, which then computes only the places that are read.
     Gap(
         "Conv AveragePool MaxPool",
@@ -261,7 +263,7 @@ TARGET = Target(
     name="iree",
     compiler="IREE",
     opset=17,
-    steps=(_BRANCH_STEP, *_OPERATOR_STEPS, *_SHAPE_STEPS, common.SIGNED_SIZES),
+    steps=(_BRANCH_STEP, *_OPERATOR_STEPS, *_SHAPE_STEPS, SIZE_ARITHMETIC),
     narrows_doubles=True,
 )
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from onnx_mend.passes.lowering.loops import straightening
-from onnx_mend.passes.lowering.operators import flat_indices
+from onnx_mend.passes.lowering.operators import elementwise, flat_indices
 from onnx_mend.passes.lowering.shapes import returned_slices
-from onnx_mend.passes.targets.common_gaps import unreliable
+from onnx_mend.passes.targets.common_gaps import LOST_NAN, unreliable
 from onnx_mend.passes.targets.target import Gap
 from onnx_mend.passes.targets.torch_mlir import assemble_dialect, dialect_target
 
@@ -16,6 +16,8 @@ _GAPS = (
         straightening.select,
         straightening.only_picks,
     ),
+    LOST_NAN,
+    Gap("Reciprocal", "stops a run in which {op} meets a 0", elementwise.reciprocal),
     unreliable("GatherND", flat_indices.gather_nd, flat_indices.has_dynamic_dims),
     unreliable("ScatterND", flat_indices.scatter_nd, flat_indices.is_dynamic_and_nested),
     Gap(

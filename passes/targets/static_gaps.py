@@ -20,7 +20,6 @@ from onnx_mend.passes.lowering.quantized import standard
 from onnx_mend.passes.lowering.sampling import resize_by_gather
 from onnx_mend.passes.lowering.shapes import backward_slices
 from onnx_mend.passes.targets.common_gaps import (
-    FLOAT,
     HALF_SUMS,
     IDLE_PADS,
     INT32,
@@ -84,7 +83,6 @@ STATIC_GAPS = (
     ),
     IDLE_PADS,
     Gap("CenterCropPad", LACKS, indexing.center_crop_pad),
-    Gap("MaxPool", "fails on {op} of integers", computed_in(FLOAT), is_integer),
     Gap(
         "AveragePool",
         "rejects {op} with dilations or uneven pads",

@@ -9,6 +9,7 @@ from onnx_mend.passes.lowering.operators import elementwise
 from onnx_mend.passes.targets import common_gaps as common
 from onnx_mend.passes.targets.assembly import assemble
 from onnx_mend.passes.targets.measured import read_measured
+from onnx_mend.passes.targets.size_gaps import SIZE_ARITHMETIC
 from onnx_mend.passes.targets.target import Gap, LegalizeStep, Target
 
 _COMMON = (
@@ -32,11 +33,12 @@ def dialect_target(name: str, gaps: Sequence[Gap], needs_static_shapes: bool) ->
     """The dialect's own gaps come first, so that it can lower further than the others."""
     every = (*gaps, *_COMMON, *common.unlowered(read_measured(name)))
     summary = f"Write the nodes that torch-mlir fails to take to {name} with simpler ones."
+    legalize = LegalizeStep("legalize", "operator", summary, every)
     return Target(
         name=name,
         compiler=f"torch-mlir ({name})",
         opset=17,
-        steps=[LegalizeStep("legalize", "operator", summary, every), common.SIGNED_SIZES],
+        steps=[legalize] if needs_static_shapes else [legalize, SIZE_ARITHMETIC],
         needs_static_shapes=needs_static_shapes,
     )
 

@@ -13,6 +13,7 @@ from onnx_mend.passes.lowering.operators import (
     pools,
     products,
     reductions,
+    wide_integers,
 )
 from onnx_mend.passes.lowering.sampling import by_gather
 from onnx_mend.passes.targets.common_gaps import LACKS
@@ -55,6 +56,27 @@ _GAPS = (
         "starts {op} from the largest finite number, and so never gives an infinity",
         reductions.extreme_or_infinity,
         reductions.may_stay_infinite,
+        is_silent=True,
+    ),
+    Gap(
+        "Add Sub",
+        "computes {op} of int64 in int32",
+        wide_integers.sum_along_an_axis,
+        wide_integers.may_leave_int32,
+        is_silent=True,
+    ),
+    Gap(
+        "Mod",
+        "may give a {op} of int64 the wrong sign",
+        elementwise.floored_remainder,
+        wide_integers.floors_a_wide_dividend,
+        is_silent=True,
+    ),
+    Gap(
+        "ArgMax ArgMin",
+        "rounds integers to float32 in {op}",
+        wide_integers.place_of_the_extreme,
+        wide_integers.may_tie_as_floats,
         is_silent=True,
     ),
     Gap("Neg", "rejects {op} of int64", elementwise.negate, works_on(_INT64)),

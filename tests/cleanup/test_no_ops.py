@@ -23,6 +23,7 @@ CONSTANTS = {
     "unit": np.float32(1),
     "units": np.ones((1, 1, 4), np.float32),
     "yes": True,
+    "nowhere": np.zeros((0, 1), np.int64),
 }
 
 
@@ -52,6 +53,7 @@ def around(body, rank=2):
         "h = Div(x, unit)",
         "h = Where(yes, x, nought)",
         "e = Slice(x, zero, zero, one)  h = Concat<axis=-1>(x, e)",
+        "e = Slice(x, zero, zero, zero)  h = ScatterND(x, nowhere, e)",
     ],
 )
 def test_a_no_op_is_removed(body):

@@ -11,7 +11,7 @@ import pytest
 
 import onnx_mend
 from onnx_mend.ir_utils.diagnostics import Severity
-from onnx_mend.verification.backends.iree import IreeModule
+from onnx_mend.verification.backends.choosing import backend_named
 from tests.support import assert_same_results, run
 
 
@@ -54,12 +54,17 @@ def legalized(model):
 
 
 def assert_right_in_iree(model, reference, *all_feeds):
+    assert_right_in("iree", model, reference, *all_feeds)
+
+
+def assert_right_in(backend, model, reference, *all_feeds):
     """One compiled module gives what onnxruntime gives for the reference, for all the inputs."""
     with tempfile.TemporaryDirectory() as folder:
-        module = IreeModule(model, Path(folder), 600)
+        module = backend_named(backend)(model, Path(folder), 600)
         module.import_model()
         module.compile()
         for feeds in all_feeds:
             outputs = module.run(feeds).values()
             for actual, expected in zip(outputs, run(reference, **feeds), strict=True):
-                np.testing.assert_allclose(actual, expected, rtol=1e-3, atol=1e-4, strict=True)
+                slack = 1e-3 if expected.dtype.kind == "f" else 0
+                np.testing.assert_allclose(actual, expected, slack, slack / 10, strict=True)

@@ -7,7 +7,7 @@ import onnx_mend
 from tests.support import noise, parse
 from tests.targets.helpers import apply, assert_right_in_iree, legalized, needs_iree, rewritten
 
-PASS = "iree-divide-signed-sizes"
+PASS = "iree-size-arithmetic"
 FEEDS = [{"x": noise(n)} for n in (3, 7, 9, 14)]
 SIGNED = [
     f"{operator}({dividend}, {divisor})"

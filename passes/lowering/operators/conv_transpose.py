@@ -36,13 +36,21 @@ def is_grouped_or_uneven(node: ir.Node, analysis: ShapeAnalysis) -> bool:
     return attribute(node, "group", 1) > 1 or _has_uneven_pads(node)
 
 
+def crops_and_grows(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Whether a pad takes a whole window off an axis that has an output padding."""
+    kernel = (analysis.fact(node.inputs[1]).static_shape or ())[2:]
+    sides = zip(attribute(node, "pads", ()), _windows(node, kernel))
+    return any(extra and pad >= reach for pad, (reach, extra, _) in sides)
+
+
 @lowering(models=_ATTRIBUTES)
 def plain_conv_transpose(node: ir.Node, rewriter: Rewriter) -> Outputs:
     """Gives a ConvTranspose one group, and crops its result in place of uneven pads."""
     x, weight, bias = operands(node, 3)
     shape = static_shape(rewriter, weight)
-    dropped = {"group", *(("pads", "auto_pad", "output_shape") if _has_uneven_pads(node) else ())}
-    crops = _pads(node, rewriter.dims(x)[2:], shape[2:]) if _has_uneven_pads(node) else []
+    is_cropped = _has_uneven_pads(node) or crops_and_grows(node, rewriter.analysis)
+    dropped = {"group", *(("pads", "auto_pad", "output_shape") if is_cropped else ())}
+    crops = _pads(node, rewriter.dims(x)[2:], shape[2:]) if is_cropped else []
     if (groups := attribute(node, "group", 1)) > 1:
         weight = _block_diagonal(rewriter, weight, shape, groups)
     kept = {name: a for name, a in node.attributes.items() if name not in dropped}

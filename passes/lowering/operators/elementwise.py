@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 
 import onnx_ir as ir
@@ -14,11 +15,13 @@ from onnx_mend.passes.lowering.base import (
     Outputs,
     is_integer,
     lowering,
+    made_by,
     operands,
     statistics_type,
 )
 from onnx_mend.passes.lowering.formulas import formula
 
+_MOST_FACTORS = 8
 _EXPONENT_BITS = 6
 """A 64th power overflows for every base but 0, 1 and -1, for which the lowest bit is enough."""
 
@@ -47,6 +50,9 @@ def integer_power(node: ir.Node, rewriter: Rewriter) -> Outputs:
     base, given = operands(node, 2)
     op, dtype = Ops(rewriter), rewriter.dtype(base)
     exponent, known = rewriter.cast(given, ir.DataType.INT64), rewriter.fact(given).elements
+    for count in range(1, _MOST_FACTORS + 1) if rewriter.rank(given) == 0 else ():
+        if known == (count,):
+            return [functools.reduce(op.Mul, [base] * count)]
     result, square = rewriter.number(1, base), base
     for bit in range(_EXPONENT_BITS):
         is_set = op.Equal(op.Mod(op.Div(exponent, 2**bit), 2), 1)
@@ -63,9 +69,14 @@ def integer_power(node: ir.Node, rewriter: Rewriter) -> Outputs:
 def may_lose_the_sign(node: ir.Node, analysis: ShapeAnalysis) -> bool:
     base, exponent = operands(node, 2)
     known = analysis.fact(exponent).floats or analysis.fact(exponent).ints or ()
+    while copy := made_by(base, "Gather"):  # as an explicit broadcast is
+        base = operands(copy, 2)[0]
     bases = analysis.fact(base).floats
-    is_positive = bool(bases and min(bases) > 0) or is_standard(base.producer(), "Abs")
-    return not is_positive and len(known) != 1
+    if len(known) == 1 or (bases and min(bases) > 0):
+        return False
+    has_no_sign = bool(bases and min(bases) == 0) or is_standard(base.producer(), "Abs")
+    # `power` leaves such a Pow, and a Where that sees to its sign and to 0 to the power of 0.
+    return not (has_no_sign and any(is_standard(it, "Where") for it in node.successors()))
 
 
 @lowering()
@@ -123,6 +134,24 @@ def shrink(node: ir.Node, rewriter: Rewriter) -> Outputs:
     (x,) = operands(node, 1)
     shrunk = rewriter.add("Shrink", rewriter.cast(x, ir.DataType.FLOAT), **node.attributes)
     return [rewriter.cast(shrunk, rewriter.dtype(x))]
+
+
+def broadcasts_many(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Whether it has three operands or more, of different shapes."""
+    return len(node.inputs) > 2 and len({analysis.fact(it).shape for it in node.inputs}) > 1
+
+
+@lowering()
+def in_pairs(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    """A Max, Mean, Min or Sum, two operands at a time."""
+    op_type = "Add" if node.op_type in ("Mean", "Sum") else node.op_type
+    result = functools.reduce(functools.partial(rewriter.add, op_type), filter(None, node.inputs))
+    return [Ops(rewriter).Div(result, len(node.inputs)) if node.op_type == "Mean" else result]
+
+
+@lowering()
+def reciprocal(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    return [Ops(rewriter).Div(1, *operands(node, 1))]
 
 
 @lowering()

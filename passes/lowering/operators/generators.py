@@ -6,14 +6,18 @@ import math
 
 import onnx_ir as ir
 
+from onnx_mend.ir_utils.dims import Dim
 from onnx_mend.ir_utils.graph.nodes import attribute
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+from onnx_mend.ir_utils.shapes.facts import Ratio
 from onnx_mend.passes.lowering.base import (
     Ops,
     Outputs,
     is_integer,
+    is_nonnegative,
     lowering,
+    made_by,
     operands,
     size_of,
 )
@@ -22,6 +26,40 @@ from onnx_mend.passes.lowering.base import (
 def may_count_down(node: ir.Node, analysis: ShapeAnalysis) -> bool:
     step = analysis.fact(node.inputs[2]).ints
     return is_integer(node, analysis) and (step is None or step[0] < 0)
+
+
+def may_end_before_its_start(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Whether the limit of a Range may lie on the wrong side of its start, which makes it empty."""
+    start, limit, _ = operands(node, 3)
+    choice = made_by(limit, "Where")
+    if analysis.fact(node.outputs[0]).static_shape or (choice and start in choice.inputs):
+        return False
+    first, last = _whole_number(start, analysis), _whole_number(limit, analysis)
+    (step,) = analysis.fact(node.inputs[2]).elements or (None,)
+    if not isinstance(step, int | float):
+        return True
+    if first is None or last is None:
+        return not (first == 0 and step > 0 and is_nonnegative(limit, analysis))
+    return not analysis.minimums.is_nonnegative(last - first if step > 0 else first - last)
+
+
+def _whole_number(value: ir.Value, analysis: ShapeAnalysis) -> Dim | None:
+    (known,) = analysis.fact(value).elements or (None,)
+    if isinstance(known, Ratio):
+        return known.numerator if known.denominator == 1 else None
+    return (int(known) if known.is_integer() else None) if isinstance(known, float) else known
+
+
+@lowering(models="*")
+def empty_from_its_start(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    (start, limit, step), op = operands(node, 3), Ops(rewriter)
+    if min(rewriter.fact(step).ints or [0]) <= 0:
+        is_empty = op.Xor(op.Less(limit, start), op.Less(step, 0))
+        return [op.Range(start, op.Where(is_empty, start, limit), step)]
+    # This form keeps the formula of the length.
+    if rewriter.fact(start).ints == (0,):
+        return [op.Range(start, op.Max(limit, 0), step)]
+    return [op.Add(op.Range(0, op.Max(op.Sub(limit, start), 0), step), start)]
 
 
 @lowering(models="*")

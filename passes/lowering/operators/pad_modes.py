@@ -27,6 +27,14 @@ def repeats_edge_at_run_time(node: ir.Node, analysis: ShapeAnalysis) -> bool:
     return attribute(node, "mode") == "edge" and analysis.fact(optional_input(node, 1)).ints is None
 
 
+def repeats_edge_of_no_image(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Whether the mode is `edge`, and it pads anything but the sides after a batch and channels."""
+    pads, rank = analysis.fact(optional_input(node, 1)).ints, analysis.fact(node.inputs[0]).rank
+    if attribute(node, "mode") != "edge" or pads is None or rank is None:
+        return False
+    return rank > 5 or optional_input(node, 3) is not None or any(pads[:2] + pads[rank:][:2])
+
+
 @lowering(models="*")
 def pad_by_gather(node: ir.Node, rewriter: Rewriter) -> None:
     """Writes a Pad that copies with Gather, and negative pads with Slice."""

@@ -7,7 +7,7 @@ import itertools
 import numpy as np
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.graph.nodes import attribute
+from onnx_mend.ir_utils.graph.nodes import attribute, optional_input
 from onnx_mend.ir_utils.rewriting.rewriter import CannotRewrite, Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.lowering.base import (
@@ -37,6 +37,13 @@ def matmul(node: ir.Node, rewriter: Rewriter) -> Outputs:
 
 def is_no_matrix(node: ir.Node, analysis: ShapeAnalysis) -> bool:
     return analysis.fact(node.inputs[0]).rank not in (None, 2)
+
+
+def lacks_a_term(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Whether a Gemm is scaled and has no bias, or has one that does not count."""
+    if optional_input(node, 2) is None:
+        return bool(attribute(node, "alpha", 1.0) != 1)
+    return not attribute(node, "beta", 1.0)
 
 
 @lowering(models="alpha beta transA transB")

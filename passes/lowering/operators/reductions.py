@@ -18,6 +18,7 @@ from onnx_mend.passes.lowering.base import (
     Outputs,
     constant_ints,
     is_dynamic,
+    is_float,
     lowering,
     made_by,
     operands,
@@ -60,21 +61,39 @@ def log_sum_exp(node: ir.Node, rewriter: Rewriter) -> Outputs:
     return _finish(node, rewriter, x, axes)
 
 
+def _for_sums(rewriter: Rewriter, x: ir.Value) -> ir.Value:
+    dtype = rewriter.dtype(x)
+    return rewriter.cast(x, ir.DataType.INT64 if dtype.is_integer() else statistics_type(dtype))
+
+
+def may_have_no_terms(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Whether the length of a reduced axis depends on data, as that of an EmbeddingBag's bag."""
+    source, kept = (analysis.fact(it).shape or () for it in (node.inputs[0], node.outputs[0]))
+    return any(dim not in kept and not analysis.is_resolved(dim) for dim in source)
+
+
 @lowering(models=_ATTRIBUTES)
-def integer_mean(node: ir.Node, rewriter: Rewriter) -> Outputs:
+def mean_by_sum(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    """The mean of no terms is 0, as in onnxruntime."""
     x, axes = operands(node, 2)[0], _axes(node, rewriter)
     count = dims.product([rewriter.dims(x)[axis] for axis in axes])
-    total = _reduce(rewriter, "Sum", rewriter.cast(x, ir.DataType.INT64), axes)
+    total = _reduce(rewriter, "Sum", _for_sums(rewriter, x), axes)
     return _finish(node, rewriter, Ops(rewriter).Div(total, dims.maximum(count, 1)), axes)
 
 
+def keeps_its_shape(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    shape = analysis.fact(node.inputs[0]).static_shape
+    return shape is not None and shape == analysis.fact(node.outputs[0]).static_shape
+
+
 @lowering(models=_ATTRIBUTES)
-def in_floats(node: ir.Node, rewriter: Rewriter) -> Outputs:
+def function_of_a_sum(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    """A ReduceL2 or a ReduceLogSum."""
     x, axes, op = operands(node, 2)[0], _axes(node, rewriter), Ops(rewriter)
-    x, is_norm = rewriter.cast(x, ir.DataType.INT64), node.op_type == "ReduceL2"
+    x, is_norm = _for_sums(rewriter, x), node.op_type == "ReduceL2"
     total = _reduce(rewriter, "Sum", op.Mul(x, x) if is_norm else x, axes)
-    result = rewriter.add("Sqrt" if is_norm else "Log", rewriter.cast(total, ir.DataType.FLOAT))
-    return _finish(node, rewriter, result, axes)
+    total = rewriter.cast(total, statistics_type(rewriter.dtype(total)))
+    return _finish(node, rewriter, rewriter.add("Sqrt" if is_norm else "Log", total), axes)
 
 
 @lowering(models=_ATTRIBUTES)
@@ -100,6 +119,21 @@ def cumulative_sum(node: ir.Node, rewriter: Rewriter) -> Outputs:
         "CumSum", merged, rewriter.number(1, ir.DataType.INT64), **node.attributes
     )
     return [rewriter.builder.reshape(totals, rewriter.dims(x))]
+
+
+def excludes_a_float(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    return bool(attribute(node, "exclusive")) and is_float(node, analysis)
+
+
+@lowering(models="exclusive reverse")
+def sum_of_shifted(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    """An exclusive CumSum as the inclusive one of terms that have moved on by one place."""
+    (x, given), op, back = operands(node, 2), Ops(rewriter), attribute(node, "reverse", 0)
+    rank = rewriter.rank(x)
+    axis = constant_ints(rewriter, given)[0] % rank
+    padded = op.Pad(x, [int(at == axis + back * rank) for at in range(2 * rank)])
+    shifted = rewriter.slice(padded, axis, back, rewriter.dims(x)[axis] + back)
+    return [op.CumSum(shifted, given, reverse=back)]
 
 
 def _in_three_axes(rewriter: Rewriter, x: ir.Value, axis: int) -> ir.Value:
@@ -188,17 +222,12 @@ def search_in_three_axes(node: ir.Node, rewriter: Rewriter) -> Outputs:
 
 def may_stay_infinite(node: ir.Node, analysis: ShapeAnalysis) -> bool:
     """Whether all the terms of a ReduceMax can be -inf, or those of a ReduceMin inf."""
-
-    def is_float(value: ir.Value) -> bool:
-        dtype = analysis.fact(value).dtype
-        return dtype is not None and dtype.is_floating_point()
-
     x = operands(node, 2)[0]
     if cast := made_by(x, "Cast"):
-        return is_float(x) and is_float(operands(cast, 1)[0])
+        return is_float(node, analysis) and is_float(cast, analysis)
     bound = made_by(x, node.op_type.removeprefix("Reduce"))
     bounds = filter(None, map(constant_tensor, bound.inputs if bound else ()))
-    return is_float(x) and not any(np.isfinite(it.numpy()).all() for it in bounds)
+    return is_float(node, analysis) and not any(np.isfinite(it.numpy()).all() for it in bounds)
 
 
 @lowering(models=_ATTRIBUTES)

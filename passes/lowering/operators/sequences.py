@@ -11,6 +11,7 @@ from onnx_mend.ir_utils.graph.nodes import (
     is_standard,
 )
 from onnx_mend.ir_utils.rewriting.rewriter import CannotRewrite, Rewriter
+from onnx_mend.ir_utils.rewriting.sequence_maps import mapped_item
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.lowering.base import (
     Outputs,
@@ -35,6 +36,11 @@ def concat_from_sequence(node: ir.Node, rewriter: Rewriter) -> Outputs:
     if attribute(node, "new_axis"):
         items = [rewriter.unsqueeze(item, axis % (rewriter.rank(item) + 1)) for item in items]
     return [rewriter.add("Concat", *items, axis=axis)]
+
+
+@lowering()
+def item_of_a_map(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    return [mapped_item(node, rewriter)]
 
 
 def reads_a_split(node: ir.Node, analysis: ShapeAnalysis) -> bool:

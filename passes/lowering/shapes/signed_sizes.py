@@ -13,16 +13,15 @@ from onnx_mend.ir_utils.graph.nodes import attribute, is_standard
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.lowering.base import Ops, Outputs, is_nonnegative, lowering, made_by, operands
-
-_LONGEST_LIST = 16  # of sizes: the pads of eight axes
-_SIGNED = (ir.DataType.INT32, ir.DataType.INT64)
+from onnx_mend.passes.lowering.shapes.size_lists import may_be_sizes
 
 
 def may_round_otherwise(node: ir.Node, analysis: ShapeAnalysis) -> bool:
     """Whether it divides a few integers, with a remainder, of which one may be negative."""
-    result = analysis.fact(node.outputs[0])
-    shape = result.static_shape
-    if result.dtype not in _SIGNED or shape is None or len(shape) > 1 or sum(shape) > _LONGEST_LIST:
+    if not may_be_sizes(node.outputs[0], analysis) or analysis.fact(node.outputs[0]).rank not in (
+        0,
+        1,
+    ):
         return False
     if all(is_nonnegative(it, analysis) for it in operands(node, 2)) or _is_exact(node, analysis):
         return False
@@ -38,7 +37,7 @@ def whichever_way(node: ir.Node, rewriter: Rewriter) -> Outputs:
         return [op.Mod(op.Add(op.Mod(dividend, divisor), divisor), divisor)]
     is_positive = is_nonnegative(divisor, rewriter.analysis)
     size = divisor if is_positive else op.Abs(divisor)
-    above, below = (op.Div(op.Max(it, 0), size) for it in (dividend, op.Neg(dividend)))
+    above, below = (op.Div(op.Max(it, 0), size) for it in (dividend, op.Sub(0, dividend)))
     quotient = op.Sub(above, below)
     quotient = quotient if is_positive else op.Mul(quotient, op.Sign(divisor))
     return [quotient if node.op_type == "Div" else op.Sub(dividend, op.Mul(quotient, divisor))]

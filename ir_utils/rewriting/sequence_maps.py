@@ -1,0 +1,42 @@
+"""A SequenceMap over tensors in plain sight, which is how dynamo exports `hstack` and `vstack`."""
+
+from __future__ import annotations
+
+import onnx_ir as ir
+
+from onnx_mend.ir_utils.graph.nodes import attribute, is_standard, optional_input, produced_by
+from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
+from onnx_mend.ir_utils.rewriting.splicing import splice
+from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
+
+
+def mapped_tensor(node: ir.Node, analysis: ShapeAnalysis) -> ir.Value | None:
+    """The tensor from which the item of a SequenceAt is made, if a SequenceMap makes it."""
+    mapping = node.inputs[0] and node.inputs[0].producer()
+    if not mapping or not is_standard(mapping, "SequenceMap"):
+        return None
+    (sequence, *others), place = mapping.inputs, analysis.fact(optional_input(node, 1)).ints
+    maker = sequence and sequence.producer()
+    if (
+        others
+        or len(mapping.outputs) > 1
+        or not maker
+        or not is_standard(maker, "SequenceConstruct")
+    ):
+        return None
+    count = len(maker.inputs)
+    return maker.inputs[place[0]] if place and -count <= place[0] < count else None
+
+
+def mapped_item(node: ir.Node, rewriter: Rewriter) -> ir.Value:
+    """The body of the SequenceMap, written out for the item that the SequenceAt reads."""
+    (mapping,) = (it for it in node.predecessors() if is_standard(it, "SequenceMap"))
+    body = attribute(mapping, "body").clone(allow_outer_scope_values=True)
+    (item,) = splice(rewriter.before(node), body, [mapped_tensor(node, rewriter.analysis)])
+    # The body branches on the item's rank, and the other branch does not fit the item.
+    choice = produced_by(item, "If")
+    if choice is None or (known := rewriter.fact(choice.inputs[0]).ints) is None:
+        return item
+    branch = attribute(choice, "then_branch" if known[0] else "else_branch")
+    rewriter.release([item])
+    return splice(rewriter, branch.clone(allow_outer_scope_values=True), [])[item.index() or 0]
