@@ -31,6 +31,7 @@ from onnx_mend.passes.sizes.traced import (
     quotients,
     rows,
     same_padding,
+    splits,
 )
 from onnx_mend.passes.sizes.traced.ranges import narrowed_ranges, recorded_ranges
 from onnx_mend.passes.sizes.traced.requirements import required_limits
@@ -51,8 +52,10 @@ _SEARCHES = (
     numbers.baked_scales,
     numbers.baked_widths,
     numbers.baked_corners,
+    pools.adaptive_kernels,
     pools.baked_kernels,
     rows.poured_rows,
+    splits.baked_shares,
     outputs.false_outputs,
     quotients.truncated_divisions,
 )

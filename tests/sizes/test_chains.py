@@ -112,7 +112,7 @@ def test_an_average_pool_that_lost_its_trace_may_be_adaptive():
 
 
 def test_a_buffer_for_more_and_more_updates_may_grow_with_them():
-    body = """peaks, places = MaxPool <kernel_shape = [2], strides = [2], pads = [0, 0]> (x)
+    body = """peaks, places = MaxPool <kernel_shape = [2], strides = [2], ceil_mode = 0> (x)
               values = Reshape(peaks, flat)  cells = Reshape(places, column)
               y = ScatterND(zeros, cells, values)"""
     model = exported("1,2,6", body, 1, flat=[-1], column=[-1, 1], zeros=np.zeros(12, np.float32))

@@ -88,7 +88,18 @@ def may_be_adaptive(model: ir.Model, node: ir.Node) -> bool:
     usual = "ceil_mode" if node.op_type == "MaxPool" else "pads"
     is_bare = is_recent and usual not in node.attributes
     is_decomposed = _AS_DECOMPOSED.search(node.metadata_props.get("pkg.torch.onnx.fx_node", ""))
-    return is_bare or bool(is_decomposed) or "interpolate(" in _source_line(node)
+    return is_bare or bool(is_decomposed) or calls(node, "interpolate")
+
+
+def was_adaptive(model: ir.Model, node: ir.Node) -> bool:
+    """Whether the exporter shows that it computed the pool's kernel from the size of the map."""
+    trace = trace_at(model, node)
+    return sizes.ADAPTIVE_POOL in trace.shows if trace else calls(node, "interpolate")
+
+
+def calls(node: ir.Node, function: str) -> bool:
+    """Whether dynamo made the node for a line of source that calls this function."""
+    return f"{function}(" in _source_line(node)
 
 
 def trace_at(model: ir.Model, node: ir.Node) -> Trace | None:

@@ -10,13 +10,16 @@ from collections.abc import Mapping
 
 import onnx_ir as ir
 
+from onnx_mend.ir_utils.graph.nodes import standard_nodes
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
+from onnx_mend.ir_utils.rewriting.sequence_maps import mapped_item, mapped_tensor
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.sizes.evidence.dim_roles import read_roles
 from onnx_mend.passes.sizes.evidence.exporters import is_from_jax, is_from_tensorflow
 from onnx_mend.passes.sizes.lifting.at_sample import AtSample
 from onnx_mend.passes.sizes.lifting.flat_rows import reshape_flat_rows
 from onnx_mend.passes.sizes.lifting.frames import gather_frames
+from onnx_mend.passes.sizes.lifting.kernels import free_kernels
 from onnx_mend.passes.sizes.lifting.loops import count_loops
 from onnx_mend.passes.sizes.lifting.masks import constant_masks, list_masks
 from onnx_mend.passes.sizes.lifting.merged_pads import split_pads
@@ -33,6 +36,10 @@ def lift(model: ir.Model, analysis: ShapeAnalysis, sample: Mapping[str, int]) ->
     edit = Rewriter(model, analysis)
     gather_windows(edit)
     count_loops(edit)
+    free_kernels(edit)
+    for node in standard_nodes(edit.graph, ("SequenceAt",)):
+        if mapped_tensor(node, analysis):
+            edit.replace_node(node, mapped_item(node, edit))
     has_lengths = any(size > 1 for size in sample.values())
     if has_lengths:
         split_pads(edit)

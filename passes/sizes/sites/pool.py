@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from onnx_mend.ir_utils import dims
 from onnx_mend.ir_utils.dims import Dim
-from onnx_mend.ir_utils.graph.nodes import attribute, is_standard, upstream_values
+from onnx_mend.ir_utils.graph.nodes import attribute, is_standard, is_used, upstream_values
 from onnx_mend.ir_utils.rewriting.pooling import pool_windows
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.facts import Fact
@@ -20,13 +20,14 @@ from onnx_mend.passes.rules.doubt import Doubt
 from onnx_mend.passes.sizes.analyses.precision import producer_of, readers_of, uses_of
 from onnx_mend.passes.sizes.engine.decisions import Candidate, Slot, Standing, text_of
 from onnx_mend.passes.sizes.engine.walk import Site, Walk
-from onnx_mend.passes.sizes.evidence.exporters import is_pool_module, may_be_adaptive
+from onnx_mend.passes.sizes.evidence.exporters import is_pool_module, may_be_adaptive, was_adaptive
 from onnx_mend.passes.sizes.sites.conv import decide_window
 from onnx_mend.passes.sizes.thresholds import (
     LARGEST_HALVING_KERNEL,
     LARGEST_REPEATED_KERNEL,
     MOST_PYRAMID_CELLS,
 )
+from onnx_mend.passes.sizes.traced.pools import is_a_level_of_a_pyramid
 
 Cells = Mapping[int, Dim]
 """For each axis that is pooled, the number of cells that it gives."""
@@ -35,6 +36,20 @@ _REDUCTIONS = {"AveragePool": "ReduceMean", "MaxPool": "ReduceMax"}
 
 
 def _pool(walk: Walk, op: Operation) -> Sequence[Fact] | None:
+    """A dynamic export bakes the kernel of an adaptive pool just as a static one does."""
+    node, shape = op.node, op.shape(0)
+    is_traced = walk.is_suspect(*shape[2:]) and not walk.is_frozen(*shape[2:])
+    if not is_traced or not (was_adaptive(walk.model, node) or is_a_level_of_a_pyramid(node)):
+        return _decide_kernel(walk, op)
+    with walk.with_traced_dims_frozen():
+        if is_used(node.outputs[0]) and _cells(walk, node, shape) is None:
+            kernel = op.attribute("kernel_shape")
+            slot = Slot(node, "baked-pool", "kernel_shape", kernel, depends_on=shape[2:])
+            walk.decide.keep(slot, rules.FIXED_KERNEL, Doubt(rules.COMPUTED_KERNEL))
+        return _decide_kernel(walk, op)
+
+
+def _decide_kernel(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     node, shape = op.node, op.shape(0)
     cells = _cells(walk, node, shape) if walk.is_suspect(*shape[2:]) else None
     if not cells or not walk.is_suspect(*(shape[axis] for axis in cells)):
@@ -56,6 +71,9 @@ def _pool(walk: Walk, op: Operation) -> Sequence[Fact] | None:
     readings = _with_shrinking(walk, op, cells, weigh(walk, op, fixed, adaptive))
     if (chosen := walk.decide.pick(slot, readings, ("pool", *kernel))) is None:
         return decide_window(walk, op)
+    if any(map(is_used, node.outputs[1:])):
+        walk.plan.refuse(node, "content-lost", "its indices are those of one kernel", *lengths)
+        return None
     walk.plan.edit(node, functools.partial(_rewrite, node, shape, chosen), 1 if is_whole else 11)
     return [Fact(op.inputs[0].dtype, tuple(chosen.get(a, dim) for a, dim in enumerate(shape)))]
 
@@ -66,7 +84,7 @@ def _cells(walk: Walk, node: ir.Node, shape: Sequence[Dim]) -> dict[int, int] | 
     is_padded = any(attribute(node, "pads", ())) or "SAME" in attribute(node, "auto_pad", "")
     if is_padded or max(attribute(node, "dilations", [1])) > 1 or len(kernel) != len(shape) - 2:
         return None
-    if any(value.uses() for value in node.outputs[1:]):
+    if not is_used(node.outputs[0]):  # PyTorch adds such a pool to count indices from
         return None
     if max(kernel) == max(attribute(node, "strides", [1])) == 1:  # nobody asks for such a pool
         return {axis: walk.sample.at(shape[axis]) for axis in range(2, len(shape))}
