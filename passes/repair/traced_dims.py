@@ -23,6 +23,7 @@ from onnx_mend.passes.sizes.evidence.examples import observe
 from onnx_mend.passes.sizes.traced import (
     contents,
     decoders,
+    decompositions,
     fixed_sizes,
     loops,
     numbers,
@@ -31,7 +32,6 @@ from onnx_mend.passes.sizes.traced import (
     quotients,
     rows,
     same_padding,
-    splits,
 )
 from onnx_mend.passes.sizes.traced.ranges import narrowed_ranges, recorded_ranges
 from onnx_mend.passes.sizes.traced.requirements import required_limits
@@ -55,7 +55,8 @@ _SEARCHES = (
     pools.adaptive_kernels,
     pools.baked_kernels,
     rows.poured_rows,
-    splits.baked_shares,
+    decompositions.baked_shares,
+    decompositions.baked_halvings,
     outputs.false_outputs,
     quotients.truncated_divisions,
 )

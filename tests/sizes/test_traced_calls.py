@@ -75,3 +75,27 @@ def test_tensor_split_holds_for_the_remainder_that_was_traced(remainder):
     assert_computes(result, lambda x: np.array_split(x, 3, 2)[2], (1, 1, 15 + remainder))
     with pytest.raises(Exception, match="ONNXRuntimeError"):
         run(result.model, x=noise(1, 1, 16))
+
+
+def from_a_line(text, function, **constants):
+    model = parse(text, **constants)
+    for node in model.graph:
+        node.metadata_props.update(called(function))
+    return model
+
+
+def test_a_binary_search_holds_for_as_many_boundaries_as_its_steps_tell_apart():
+    text = """g (float[n] x, int64[1,1] at) => (float[1] y) {
+        first = GatherND(x, at)  next = Neg(at)  second = GatherND(x, next)
+        y = Add(first, second) }"""
+    assert limits(repaired(from_a_line(text, "bucketize"))) == ["n <= 3"]
+    assert not repaired(from_a_line(text, "take")).limits
+
+
+def test_two_steps_of_a_window_are_enough_where_the_line_shows_an_adaptive_pool():
+    text = """g (float[n] x) => (float y) {
+        thirds = Slice(x, zero, far, zero, three)  window = Pad(thirds, ends)
+        first = Gather(window, head)  second = Gather(window, next)  y = Add(first, second) }"""
+    numbers = {"zero": [0], "far": [2**62], "three": [3], "ends": [0, 2], "head": 0, "next": 1}
+    assert refusal(from_a_line(text, "adaptive_avg_pool1d", **numbers)).rule_id == "first-steps"
+    assert repaired(from_a_line(text, "add", **numbers)).ok

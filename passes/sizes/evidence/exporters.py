@@ -98,8 +98,8 @@ def was_adaptive(model: ir.Model, node: ir.Node) -> bool:
 
 
 def calls(node: ir.Node, function: str) -> bool:
-    """Whether dynamo made the node for a line of source that calls this function."""
-    return f"{function}(" in _source_line(node)
+    """Whether dynamo made the node for a line of source that calls a function of this pattern."""
+    return bool(re.search(rf"(?:{function})\(", _source_line(node)))
 
 
 def trace_at(model: ir.Model, node: ir.Node) -> Trace | None:

@@ -16,6 +16,7 @@ from onnx_mend.ir_utils.graph.nodes import is_standard, live_nodes, standard_nod
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.ir_utils.shapes.operation import Operation, Undecided
 from onnx_mend.passes.rules.dynamic_exports import FIRST_STEPS, FIXED_COUNT
+from onnx_mend.passes.sizes.evidence.exporters import calls
 from onnx_mend.passes.sizes.slots import ENDLESS
 from onnx_mend.passes.sizes.thresholds import MOST_CUTS
 from onnx_mend.passes.sizes.traced.suspicion import Suspicion
@@ -36,12 +37,15 @@ def unrolled_loops(analysis: ShapeAnalysis) -> Iterator[Suspicion]:
         by_end = {it.end: it for it in cuts if it.end < ENDLESS}
         ends = max(_progressions(sorted(by_end)), key=len, default=[])
         is_of_channels = _may_be_channels(analysis, length) and ends[:2] == [1, 2]
-        if len(ends) < (MOST_CUTS + 1 if is_of_channels else _FEWEST_ROUNDS):
+        is_window = _adds_up_a_window(length, cuts)
+        fewest = 2 if is_window else _FEWEST_ROUNDS
+        if len(ends) < (MOST_CUTS + 1 if is_of_channels else fewest):
             continue
         is_from_start = by_end[ends[0]].start <= ends[1] - ends[0]
         has_rest = any(it.start == ends[-1] and it.end >= ENDLESS for it in cuts)
         # Tokens that the model itself puts in front are there at every length.
-        if is_from_start and not has_rest and not dims.is_at_most(ends[-1], length):
+        are_tokens = dims.is_at_most(ends[-1], length) and not is_window
+        if is_from_start and not has_rest and not are_tokens:
             message = f"it is the last of the cuts that read {length} in steps, up to {ends[-1]}"
             yield Suspicion(by_end[ends[-1]].node, "baked-slice", FIRST_STEPS, message, [length])
 
@@ -62,6 +66,12 @@ def _progressions(ends: list[int]) -> Iterator[list[int]]:
     known = set(ends)
     for first, second in itertools.combinations(ends[:_FEWEST_ROUNDS], 2):
         yield list(itertools.takewhile(known.__contains__, itertools.count(first, second - first)))
+
+
+def _adds_up_a_window(length: Dim, cuts: list[_Cut]) -> bool:
+    """dynamo unrolls the windows of an adaptive pool whose cells do not divide the map."""
+    pooling = r"adaptive_avg_pool\dd|interpolate"
+    return not dims.symbol_name(length) and all(calls(it.node, pooling) for it in cuts)
 
 
 def _may_be_channels(analysis: ShapeAnalysis, length: Dim) -> bool:
