@@ -67,9 +67,16 @@ _GAPS = (
     ),
     Gap(
         "Mod",
-        "may give a {op} of int64 the wrong sign",
+        "takes the sign of a {op} from a product that may overflow",
         elementwise.floored_remainder,
-        wide_integers.floors_a_wide_dividend,
+        wide_integers.floors_wide_operands,
+        is_silent=True,
+    ),
+    Gap(
+        "Mod",
+        "multiplies by the reciprocal, so that 41 mod 41 is 41",
+        elementwise.truncated_remainder,
+        elementwise.takes_a_floats_remainder,
         is_silent=True,
     ),
     Gap(

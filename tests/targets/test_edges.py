@@ -15,6 +15,8 @@ CONSTANTS = {
     "back": [-1],
     "large": np.int64(2**53 + 1),
     "prime": np.int64(1_000_003),
+    "words": np.int32(32_000),
+    "width": np.float32(41),
     "sides": [1, 0, 2, 1],
     "matrix": noise(4, 3),
     "unknown": np.float32([np.nan, np.inf, 0]),
@@ -99,6 +101,8 @@ CASES = {
     ),
     "wide_sum": ("tosa", HASHES, "more = Add(x, large)  y = Sub(more, six)"),
     "wide_remainder": ("tosa", HASHES, "y = Mod(x, prime)"),
+    "remainder_of_ids": ("tosa", [np.int32([100_000, 70_001, -5])], "y = Mod(x, words)"),
+    "whole_fmod": ("tosa", [np.float32([41, -82, 5, 45])], "y = Mod<fmod=1>(x, width)"),
     "wide_search": ("tosa", [np.int64([2**24, 2**24 + 1, 3])], "y = ArgMax(x)"),
 }
 

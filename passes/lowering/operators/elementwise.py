@@ -13,6 +13,7 @@ from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.lowering.base import (
     Ops,
     Outputs,
+    is_float,
     is_integer,
     lowering,
     made_by,
@@ -209,6 +210,19 @@ def floored_remainder(node: ir.Node, rewriter: Rewriter) -> Outputs:
     rest = op.Sub(x, op.Mul(op.Div(x, divisor), divisor))
     aligned = op.Where(op.Less(divisor, 0), op.Sub(0, rest), rest)
     return [op.Where(op.Less(aligned, 0), op.Add(rest, divisor), rest)]
+
+
+def takes_a_floats_remainder(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    return is_float(node, analysis) and bool(attribute(node, "fmod"))
+
+
+@lowering(only={"fmod": 1})
+def truncated_remainder(node: ir.Node, rewriter: Rewriter) -> Outputs:
+    (x, divisor), op = operands(node, 2), Ops(rewriter)
+    size, step = op.Abs(x), op.Abs(divisor)
+    count = op.Floor(op.Div(size, step))
+    rest = op.Where(op.Less(size, step), size, op.Sub(size, op.Mul(count, step)))
+    return [op.Mul(op.Sign(x), rest)]
 
 
 @lowering()

@@ -53,9 +53,10 @@ def sum_along_an_axis(node: ir.Node, rewriter: Rewriter) -> Outputs:
     return [rewriter.squeeze(rewriter.slice(totals, 0, 1, 2), 0)]
 
 
-def floors_a_wide_dividend(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+def floors_wide_operands(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Whether a Mod takes the divisor's sign, and the product of its operands may leave int32."""
     is_floored = is_integer(node, analysis) and not attribute(node, "fmod")
-    return is_floored and _largest(operands(node, 2)[0], analysis) >= 2**31
+    return is_floored and math.prod(_largest(it, analysis) for it in operands(node, 2)) >= 2**31
 
 
 def may_tie_as_floats(node: ir.Node, analysis: ShapeAnalysis) -> bool:
