@@ -10,6 +10,7 @@ from onnx_mend.passes.lowering.loops import loop_starts
 from onnx_mend.passes.lowering.operators import (
     grouped_convs,
     indexing,
+    lone_updates,
     negated_parts,
     own_scatter_targets,
     reductions,
@@ -27,6 +28,7 @@ from onnx_mend.passes.targets.size_gaps import SIZE_ARITHMETIC
 from onnx_mend.passes.targets.target import Gap, LegalizeStep, Target
 
 _DEEP_STACK = "may run out of stack in a dynamic {op} with four axes or more"
+_UNREAD_VALUES = "runs out of stack in a {op} whose values nothing reads"
 _OPERATORS = (
     *common.OPERATORS,
     common.LOST_NAN,
@@ -58,6 +60,14 @@ _OPERATORS = (
         negated_parts.passes_for_a_rotation,
         is_silent=True,
     ),
+    Gap(
+        "ScatterElements ScatterND",
+        "may write the index in place of the value, in a {op} of one element",
+        lone_updates.write_twice,
+        lone_updates.writes_one_element,
+        is_silent=True,
+    ),
+    Gap("TopK", _UNREAD_VALUES, top_k_values.best_place, top_k_values.wants_one_place),
     # It keeps up to 64 totals on the stack for each other axis.
     Gap("CumSum", _DEEP_STACK, reductions.cumulative_sum, reductions.has_many_other_axes),
     Gap(
@@ -89,12 +99,13 @@ _SHARED_SCATTER = Gap(
     own_scatter_targets.may_share_its_target,
     is_silent=True,
 )
-_TOP_K = Gap(
-    "TopK",
-    "runs out of stack in a {op} whose values nothing reads",
-    top_k_values.read_values,
-    top_k_values.drops_many_values,
+_PADDED_SCATTER = Gap(
+    "AveragePool Conv MaxPool Pad",
+    "runs out of stack in a scatter whose dynamic result a {op} pads",
+    own_scatter_targets.copy_result,
+    own_scatter_targets.pads_a_scatter,
 )
+_TOP_K = Gap("TopK", _UNREAD_VALUES, top_k_values.read_values, top_k_values.drops_many_values)
 # A first value that shares a buffer with others is read from the wrong place.
 _LOOP_STARTS = Gap(
     "Loop",
@@ -212,7 +223,7 @@ _OPERATOR_STEPS = (
         "own-scatter-targets",
         "shared-scatter",
         "Give each scatter a tensor of its own to write into.",
-        [_SHARED_SCATTER],
+        [_SHARED_SCATTER, _PADDED_SCATTER],
         is_precaution=True,
     ),
     LegalizeStep(

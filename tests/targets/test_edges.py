@@ -17,6 +17,7 @@ CONSTANTS = {
     "prime": np.int64(1_000_003),
     "words": np.int32(32_000),
     "width": np.float32(41),
+    "single": np.float32([3.5]),
     "sides": [1, 0, 2, 1],
     "matrix": noise(4, 3),
     "unknown": np.float32([np.nan, np.inf, 0]),
@@ -60,6 +61,24 @@ CASES = {
         DYNAMIC,
         [noise(1, 2, 6)],
         "y = ConvTranspose<pads=[2, 2], strides=[3], output_padding=[2]>(x, taps)",
+    ),
+    "one_element": ("iree", LISTS, "y = ScatterElements(x, two, single)"),
+    "one_more": ("iree", LISTS, 'y = ScatterElements<reduction="add">(x, back, single)'),
+    "one_scalar": ("iree", LISTS, "y = ScatterND(x, two, top)"),
+    "two_writes_into_one_buffer": (
+        "iree",
+        LISTS,
+        """n = Shape(x)  zeros = ConstantOfShape(n)
+           a = ScatterElements(zeros, two, single)  b = ScatterElements(zeros, one, single)
+           y = Sub(a, b)""",
+    ),
+    "best_place": ("iree", ROWS, "best, y = TopK<largest=0>(x, one)"),
+    "ranks": ("iree", ROWS, "a, order = TopK(x, four)  b, y = TopK<largest=0>(order, four)"),
+    "padded_scatter": (
+        "iree",
+        ROWS,
+        """at = ArgMax<axis=1>(x)  least = ReduceMin(x, one)
+           written = ScatterElements<axis=1>(x, at, least)  y = Pad(written, sides)""",
     ),
     "empty_bag": (
         DYNAMIC,

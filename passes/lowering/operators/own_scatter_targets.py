@@ -8,10 +8,18 @@ from __future__ import annotations
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.graph.nodes import has_one_use, is_standard
+from onnx_mend.ir_utils.graph.nodes import (
+    attribute,
+    has_one_use,
+    is_standard,
+    produced_by,
+    reads_data,
+    required_inputs,
+)
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
-from onnx_mend.passes.lowering.base import Ops, lowering, operands
+from onnx_mend.passes.lowering.base import Ops, is_dynamic, lowering, operands
+from onnx_mend.passes.lowering.operators.pool_padding import pads_to_same
 
 _SCATTERS = ("ScatterND", "ScatterElements")
 _BELOW_EVERY_SUM = -(2**62)
@@ -26,11 +34,36 @@ def may_share_its_target(node: ir.Node, analysis: ShapeAnalysis) -> bool:
 @lowering(models="*")
 def copy_target(node: ir.Node, rewriter: Rewriter) -> None:
     """Gives each scatter a tensor of its own to write into."""
-    (data, indices, _), op = operands(node, 3), Ops(rewriter)
-    dtype, total = rewriter.dtype(data), rewriter.cast(indices, ir.DataType.INT64)
+    data, indices, updates = operands(node, 3)
+    if not reads_data(terms := indices):  # a compiler would sum those itself
+        given = (updates, data, *required_inputs(rewriter.model))
+        unknown = (it for it in given if reads_data(it) and rewriter.fact(it).dtype)
+        terms = rewriter.cast(next(unknown, indices), ir.DataType.BOOL)
+    rewriter.set_input(node, 0, _copy(rewriter, data, terms))
+
+
+def pads_a_scatter(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Whether the node pads the dynamic result of a scatter, or may do so for its windows."""
+    is_padding = node.op_type == "Pad" or any(attribute(node, "pads", ())) or pads_to_same(node)
+    return (
+        is_padding and is_dynamic(node, analysis) and bool(produced_by(node.inputs[0], *_SCATTERS))
+    )
+
+
+@lowering(models="*")
+def copy_result(node: ir.Node, rewriter: Rewriter) -> None:
+    """Keeps the scatter from being moved into the padded tensor."""
+    (data, *_) = operands(node, len(node.inputs))
+    rewriter.set_input(node, 0, _copy(rewriter, data, rewriter.cast(data, ir.DataType.BOOL)))
+
+
+def _copy(rewriter: Rewriter, data: ir.Value, terms: ir.Value) -> ir.Value:
+    """The choice asks whether the sum of `terms` is above a bound that no sum falls below."""
+    op, dtype = Ops(rewriter), rewriter.dtype(data)
+    total = rewriter.cast(terms, ir.DataType.INT64)
     always = op.Greater(op.ReduceSum(total, keepdims=0), _BELOW_EVERY_SUM - rewriter.changes)
     copy = op.Where(always, rewriter.cast(data, _CHOSEN_AS.get(dtype, dtype)), 1)
-    rewriter.set_input(node, 0, rewriter.cast(copy, dtype))
+    return rewriter.cast(copy, dtype)
 
 
 def _is_its_own(data: ir.Value, scatter: ir.Node, analysis: ShapeAnalysis) -> bool:

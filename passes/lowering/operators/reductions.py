@@ -67,9 +67,9 @@ def _for_sums(rewriter: Rewriter, x: ir.Value) -> ir.Value:
 
 
 def may_have_no_terms(node: ir.Node, analysis: ShapeAnalysis) -> bool:
-    """Whether the length of a reduced axis depends on data, as that of an EmbeddingBag's bag."""
+    """Whether the length of a reduced axis is 0 or depends on data, as in an EmbeddingBag."""
     source, kept = (analysis.fact(it).shape or () for it in (node.inputs[0], node.outputs[0]))
-    return any(dim not in kept and not analysis.is_resolved(dim) for dim in source)
+    return any(dim not in kept and (dim == 0 or not analysis.is_resolved(dim)) for dim in source)
 
 
 @lowering(models=_ATTRIBUTES)
