@@ -121,6 +121,13 @@ _BRANCH_STEP = LegalizeStep(
     "Of two branches that differ in rank, keep the one that later nodes accept.",
     common.BRANCHES,
 )
+_SIMPLER_OPERATORS = LegalizeStep(
+    "decompose-operators",
+    "operator",
+    "Write the operators that IREE fails on with simpler ones.",
+    _OPERATORS,
+    revisits=True,
+)
 _OPERATOR_STEPS = (
     LegalizeStep(
         "decompose-fused",
@@ -143,13 +150,7 @@ _OPERATOR_STEPS = (
         common.unlowered(read_measured("iree")),
         revisits=True,
     ),
-    LegalizeStep(
-        "decompose-operators",
-        "operator",
-        "Write the operators that IREE fails on with simpler ones.",
-        _OPERATORS,
-        revisits=True,
-    ),
+    _SIMPLER_OPERATORS,
     LegalizeStep(
         "decompose-instance-norm",
         "instance-norm",
@@ -300,7 +301,8 @@ def _names(*steps: LegalizeStep) -> str:
 _DOUBLES = RefuseNarrowedDoubles.of(TARGET)
 PASSES, PIPELINE = assemble(
     TARGET,
-    f"{_names(_BRANCH_STEP)},inline-ifs,{_names(*_OPERATOR_STEPS)},"
+    # The later steps add operators too, so the simpler ones are put in a second time.
+    f"{_names(_BRANCH_STEP)},inline-ifs,{_names(*_OPERATOR_STEPS, _SIMPLER_OPERATORS)},"
     # ONNX's definitions branch on ranks and compute their axes, which IREE needs as constants.
     f"inline-ifs,fold-constants,{_names(*_SHAPE_STEPS)},{_DOUBLES.name}",
     ExplicitReshape.of_step(TARGET, _SHAPE_STEPS[-1]),

@@ -5,8 +5,9 @@ import onnx_ir as ir
 import pytest
 
 import onnx_mend
-from tests.support import noise, parse
-from tests.targets.helpers import assert_right_in, needs_iree, needs_torch_mlir
+from onnx_mend.ir_utils.diagnostics import Severity
+from tests.support import noise, parse, run
+from tests.targets.helpers import assert_right_in, findings, needs_iree, needs_torch_mlir
 
 CONSTANTS = {
     **{name: [n] for n, name in enumerate(("zero", "one", "two", "three", "four", "five"))},
@@ -160,3 +161,24 @@ def test_the_compiled_model_equals_onnxruntime(name, target):
 def test_a_node_that_cannot_meet_the_fault_stays(target, body):
     text = f"g (float[{4 if target == 'tosa' else 'n'}] x) => (float[?] y) {{ {body} }}"
     assert not onnx_mend.repair(parse(text, **CONSTANTS), target=target, verify=False).repairs
+
+
+@pytest.mark.parametrize("target", DYNAMIC.split())
+@pytest.mark.parametrize(
+    "body",
+    [
+        'h = GridSample<padding_mode="border">(x, grid)',
+        'h = Resize<mode="cubic", cubic_coeff_a=-0.5>(x, , scales)',
+        "wide = Resize(x, , scales)  h = InstanceNormalization(wide, gain, gain)",
+        "other = Transpose<perm=[0, 1, 3, 2]>(x)  h = Max(x, other)",
+    ],
+)
+def test_what_one_rewrite_adds_is_no_fault_to_the_next(body, target):
+    text = f"g (float[1,2,n,m] x) => (y) {{ {body}  no = IsNaN(h)  y = Where(no, top, h) }}"
+    scales, top = np.float32([1, 1, 1.7, 1.3]), CONSTANTS["top"]
+    model = parse(text, opset=20, grid=noise(1, 3, 3, 2), scales=scales, gain=noise(2), top=top)
+    result = onnx_mend.repair(model, target=target, verify=False)
+    assert not findings(result, Severity.WARNING)
+    np.testing.assert_allclose(
+        *(run(it, x=noise(1, 2, 5, 5)) for it in (result.model, model)), atol=1e-5
+    )

@@ -6,7 +6,7 @@ import math
 
 import onnx_ir as ir
 
-from onnx_mend.ir_utils.graph.nodes import attribute
+from onnx_mend.ir_utils.graph.nodes import attribute, reads_data
 from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.lowering.base import Ops, lowering, operands, static_shape
@@ -15,8 +15,10 @@ _NEUTRAL = {"add": 0, "mul": 1}
 
 
 def writes_one_element(node: ir.Node, analysis: ShapeAnalysis) -> bool:
+    """Whether the only update is a scalar, or it and its place are known without any data."""
     shape = analysis.fact(node.inputs[2]).static_shape
-    return shape is not None and math.prod(shape) == 1
+    is_lone = shape is not None and math.prod(shape) == 1
+    return is_lone and (shape == () or not any(map(reads_data, operands(node, 3)[1:])))
 
 
 @lowering(models="axis reduction")

@@ -11,8 +11,8 @@ from onnx_mend.ir_utils.rewriting.rewriter import Rewriter
 from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 from onnx_mend.passes.lowering.base import Ops, Outputs, is_float, lowering, made_by, operands
 
-_LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
-"""These spread a NaN over their whole result, so no model relies on one that goes in."""
+_LAYERS = ("Conv", "ConvTranspose", "Gemm", "GridSample", "MatMul")
+"""These spread a NaN, or make no promise about it, so no model relies on one that goes in."""
 
 
 def compares_with_itself(node: ir.Node, analysis: ShapeAnalysis) -> bool:
@@ -54,10 +54,10 @@ def bounded_or_nan(node: ir.Node, rewriter: Rewriter) -> Outputs:
 
 
 def _is_restored(node: ir.Node) -> bool:
-    """Whether each reader takes the node's first input instead, where that is NaN."""
-    x, readers = node.inputs[0], node.outputs[0].consumers()
-    tests = (
-        is_standard(it, "Where") and it.inputs[1] is x and made_by(operands(it, 3)[0], "IsNaN")
-        for it in readers
+    """Whether it is read only where a test finds no NaN. A Gather may broadcast that test."""
+    return all(
+        is_standard(reader, "Where")
+        and index == 2
+        and made_by(operands(reader, 3)[0], "IsNaN", "Gather")
+        for reader, index in node.outputs[0].uses()
     )
-    return bool(readers) and all(tests)

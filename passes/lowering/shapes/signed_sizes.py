@@ -18,14 +18,12 @@ from onnx_mend.passes.lowering.shapes.size_lists import may_be_sizes
 
 def may_round_otherwise(node: ir.Node, analysis: ShapeAnalysis) -> bool:
     """Whether it divides a few integers, with a remainder, of which one may be negative."""
-    if not may_be_sizes(node.outputs[0], analysis) or analysis.fact(node.outputs[0]).rank not in (
-        0,
-        1,
-    ):
+    (result,) = node.outputs
+    if not may_be_sizes(result, analysis) or analysis.fact(result).rank not in (0, 1):
         return False
     if all(is_nonnegative(it, analysis) for it in operands(node, 2)) or _is_exact(node, analysis):
         return False
-    sums = node.outputs[0].consumers()
+    sums = result.consumers()
     takers = [node, *(it for total in sums for it in total.outputs[0].consumers())]
     return not any(node in _taken_twice(it) for it in takers)
 
