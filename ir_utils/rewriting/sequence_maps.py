@@ -12,18 +12,12 @@ from onnx_mend.ir_utils.shapes.analysis import ShapeAnalysis
 
 def mapped_tensor(node: ir.Node, analysis: ShapeAnalysis) -> ir.Value | None:
     """The tensor from which the item of a SequenceAt is made, if a SequenceMap makes it."""
-    mapping = node.inputs[0] and node.inputs[0].producer()
-    if not mapping or not is_standard(mapping, "SequenceMap"):
+    mapping = produced_by(node.inputs[0], "SequenceMap")
+    if mapping is None or len(mapping.inputs) > 1 or len(mapping.outputs) > 1:
         return None
-    (sequence, *others), place = mapping.inputs, analysis.fact(optional_input(node, 1)).ints
-    maker = sequence and sequence.producer()
-    if (
-        others
-        or len(mapping.outputs) > 1
-        or not maker
-        or not is_standard(maker, "SequenceConstruct")
-    ):
+    if (maker := produced_by(mapping.inputs[0], "SequenceConstruct")) is None:
         return None
+    place = analysis.fact(optional_input(node, 1)).ints
     count = len(maker.inputs)
     return maker.inputs[place[0]] if place and -count <= place[0] < count else None
 
